@@ -1,0 +1,28 @@
+"""Train classifiers under fairness constraints, trace the trade-off, and explain it."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fairexp.estimator import FairLogisticRegression
+    from fairexp.fairness.loss import FairLoss
+    from fairexp.solvers.path import fair_path
+
+__all__ = ["FairLogisticRegression", "FairLoss", "fair_path"]
+
+# Loaded on first use: torch takes seconds to import, and `--help`, `figures` and `audit` do without it.
+_HOMES = {
+    "FairLogisticRegression": "fairexp.estimator",
+    "FairLoss": "fairexp.fairness.loss",
+    "fair_path": "fairexp.solvers.path",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fairexp' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,158 @@
+"""What every data set offers the solvers, and the loaders that follow from it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pytorch_lightning import LightningDataModule
+from torch.utils.data import DataLoader, Dataset
+
+from fairexp.data.order import BatchPlan, TrainingOrder, scoring_batches
+from fairexp.groups import Groups
+from fairexp.labels import Labels
+from fairexp.tables.labelled import describe_groups
+from fairexp.tables.splits import Splits
+
+# Tables: float (rows, features). Images: uint8 (rows, 3, height, width). Text: input_ids and attention_mask.
+Inputs = Any
+
+
+class Batch(NamedTuple):
+    inputs: Inputs
+    label: torch.Tensor
+    group: torch.Tensor
+    row: torch.Tensor
+
+
+@dataclass(frozen=True)
+class DataContext:
+    """What a data set needs from the rest of the job.
+
+    `tokenizer` is the backbone's, for text. `needs_validation` asks a data set that has no validation rows
+    to set some of its training rows aside.
+    """
+
+    data_dir: Path
+    cache_dir: Path
+    seed: int = 0
+    tokenizer: str | None = None
+    needs_validation: bool = False
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Every row's label and group, by row id, and the row ids of each split."""
+
+    target: str
+    labels: Labels
+    sensitive: list[str]
+    groups: Groups
+    splits: Splits
+
+
+class FairDataModule(LightningDataModule, ABC):
+    """A data set says what its rows are and how to fetch their inputs. Batching is the same for all.
+
+    A constructor only keeps its options: it takes a DataContext, then the keys of its YAML file.
+    """
+
+    kind: ClassVar[str]
+
+    def __init__(self, context: DataContext) -> None:
+        super().__init__()
+        self.context = context
+        self.plan = BatchPlan()
+        self._rows: Rows | None = None
+
+    @abstractmethod
+    def check(self) -> None:
+        """Say at once, without reading them, if the files are missing, where to get them and where they go."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of the data's content. It does not depend on where the files lie, nor on the seed."""
+
+    @abstractmethod
+    def load(self) -> Rows:
+        """Read the labels, groups and splits, and make `inputs` ready, filling any cache under a lock."""
+
+    @abstractmethod
+    def inputs(self, rows: NDArray[np.int64]) -> Inputs:
+        """The inputs of these row ids, as one batch."""
+
+    @abstractmethod
+    def save_reader(self, folder: Path) -> None:
+        """Fill a new folder with what it takes to turn a raw row into inputs, for `fairexp predict`."""
+
+    @property
+    def width(self) -> int | None:
+        """How many features a table has, or how many pixels a picture has along a side."""
+        return None
+
+    @property
+    def lengths(self) -> NDArray[np.int64] | None:
+        """Each row's length, if rows differ in it, so that rows of like length can share a batch."""
+        return None
+
+    @property
+    def rows(self) -> Rows:
+        if self._rows is None:
+            self._rows = self.load()
+        return self._rows
+
+    def describe(self) -> list[str]:
+        """What was understood, for the user to check."""
+        rows = self.rows
+        return [
+            f"Rows: {len(rows.groups):,}",
+            f"Label: {rows.target}; positive is {rows.labels.positive!r} ({rows.labels.codes.mean():.1%} of rows)",
+            f"Groups by {' & '.join(rows.sensitive)}: {describe_groups(rows.groups)}",
+        ]
+
+    def batch(self, ids: NDArray[np.int64]) -> Batch:
+        labels, groups = self.rows.labels.codes[ids], self.rows.groups.codes[ids]
+        return Batch(self.inputs(ids), torch.from_numpy(labels), torch.from_numpy(groups), torch.tensor(ids))
+
+    def training_order(self, first_step: Callable[[], int] = int) -> TrainingOrder:
+        return TrainingOrder(
+            self.rows.splits["train"], self.plan, self.context.seed, self.lengths, first_step
+        )
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        return self._loader(self.training_order(lambda: self.trainer.global_step if self.trainer else 0))
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self.scoring_dataloader(self.tuning_rows())
+
+    def predict_dataloader(self) -> DataLoader[Batch]:
+        return self.scoring_dataloader(np.concatenate(list(self.rows.splits.values())))
+
+    def scoring_dataloader(self, ids: NDArray[np.int64]) -> DataLoader[Batch]:
+        return self._loader(scoring_batches(ids, self.plan, self.lengths))
+
+    def tuning_rows(self) -> NDArray[np.int64]:
+        """The half of the validation rows that may steer training. The other half can then back a promise."""
+        return self.rows.splits["val"][::2]
+
+    def _loader(self, batches: Iterable[NDArray[np.int64]]) -> DataLoader[Batch]:
+        # Whole batches are fetched at once, which is far faster than collating single rows.
+        return DataLoader(
+            _Batches(self.batch),
+            batch_size=None,
+            sampler=batches,
+            num_workers=self.plan.workers,
+            pin_memory=self.plan.pin_memory,
+        )
+
+
+class _Batches(Dataset[Batch]):
+    def __init__(self, fetch: Callable[[NDArray[np.int64]], Batch]) -> None:
+        self.fetch = fetch
+
+    def __getitem__(self, ids: NDArray[np.int64]) -> Batch:
+        return self.fetch(ids)

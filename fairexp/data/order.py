@@ -1,0 +1,65 @@
+"""Which rows make up each batch, on one process or several."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import count
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairexp.errors import FairexpError
+
+BATCHES_SORTED_TOGETHER = 50
+Ids = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class BatchPlan:
+    """`batch_size` counts the rows of one step over all processes."""
+
+    batch_size: int = 32
+    rank: int = 0
+    processes: int = 1
+    workers: int = 0
+    pin_memory: bool = False
+
+
+class TrainingOrder:
+    """An endless run of full batches in which step k depends on the seed and on k alone.
+
+    So a resumed job, and a job on any number of processes, sees the batches of an undisturbed single one.
+    """
+
+    def __init__(
+        self, ids: Ids, plan: BatchPlan, seed: int, lengths: Ids | None, first_step: Callable[[], int]
+    ) -> None:
+        if plan.batch_size % plan.processes:
+            raise FairexpError(
+                f"train.batch_size={plan.batch_size} cannot be shared evenly by {plan.processes} processes."
+            )
+        self.ids, self.plan, self.seed, self.lengths, self.first_step = ids, plan, seed, lengths, first_step
+        self.batch_size = min(plan.batch_size, -(-len(ids) // plan.processes) * plan.processes)
+        self.steps_per_epoch = -(-len(ids) // self.batch_size)
+
+    def __iter__(self) -> Iterator[Ids]:
+        first_epoch, skipped = divmod(self.first_step(), self.steps_per_epoch)
+        for epoch in count(first_epoch):
+            yield from self._epoch(epoch)[skipped:, self.plan.rank :: self.plan.processes]
+            skipped = 0
+
+    def _epoch(self, epoch: int) -> Ids:
+        random = np.random.default_rng([self.seed, epoch])
+        # The last batch is filled up from the first rows, so that every step has the same weight.
+        ids = np.resize(random.permutation(self.ids), self.steps_per_epoch * self.batch_size)
+        if self.lengths is None:
+            return ids.reshape(-1, self.batch_size)
+        window = np.arange(len(ids)) // (BATCHES_SORTED_TOGETHER * self.batch_size)
+        return random.permutation(ids[np.lexsort((self.lengths[ids], window))].reshape(-1, self.batch_size))
+
+
+def scoring_batches(ids: Ids, plan: BatchPlan, lengths: Ids | None) -> list[Ids]:
+    """This process's part of `ids`. Every process gets as many batches, so a few rows may be scored twice."""
+    if lengths is not None:
+        ids = ids[np.argsort(lengths[ids], kind="stable")]
+    own = np.resize(ids, -(-len(ids) // plan.processes) * plan.processes)[plan.rank :: plan.processes]
+    return [own[start : start + plan.batch_size] for start in range(0, len(own), plan.batch_size)]

@@ -1,0 +1,36 @@
+"""The errors and warnings that users are meant to read. The command line shows them without a traceback."""
+
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class FairexpError(ValueError):
+    """Something that the user can put right. The message says what, and how."""
+
+
+class ToleranceNotMetError(FairexpError):
+    """No useful model meets the tolerance. The message describes the nearest one."""
+
+
+class FairexpWarning(UserWarning):
+    """The result stands, but needs care."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FairexpWarning, stacklevel=3)
+
+
+def listing(values: Iterable[object], most: int = 40) -> str:
+    """Values for a message, cut short when there are too many to read."""
+    texts = [repr(str(value)) for value in values]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return (", ".join(texts[:most]) + rest) or "none"
+
+
+def unknown_choice(kind: str, given: object, choices: Iterable[object]) -> FairexpError:
+    """The error for a misspelt name: it offers the closest one and lists them all."""
+    names = [str(choice) for choice in choices]
+    closest = get_close_matches(str(given), names, n=1)
+    hint = f" Did you mean {closest[0]!r}?" if closest else ""
+    return FairexpError(f"There is no {kind} {str(given)!r}.{hint} Choose from: {listing(names)}.")

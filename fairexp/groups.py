@@ -1,0 +1,122 @@
+"""Groups, the unknown group, and the rows that each criterion looks at."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairexp.errors import FairexpError, listing, unknown_choice
+
+# As an index, -1 is the last row of a table by group, so unknown rows need no special case there.
+UNKNOWN = -1
+MAX_GROUPS = 100
+MIN_GROUP_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Condition:
+    """One rate that is compared between groups: the share of positive decisions among rows with `labels`."""
+
+    rate: str
+    title: str
+    labels: tuple[int, ...]
+    rows: str
+
+
+SELECTION = Condition("selection_rate", "selection rate", (0, 1), "rows")
+FALSE_POSITIVE = Condition("fpr", "false-positive rate", (0,), "negative rows")
+TRUE_POSITIVE = Condition("tpr", "true-positive rate", (1,), "positive rows")
+
+CRITERIA: dict[str, tuple[Condition, ...]] = {
+    "dp": (SELECTION,),
+    "eo_fpr": (FALSE_POSITIVE,),
+    "eo_tpr": (TRUE_POSITIVE,),
+    "equalized_odds": (FALSE_POSITIVE, TRUE_POSITIVE),
+}
+
+
+def conditions_of(criterion: str) -> tuple[Condition, ...]:
+    if criterion not in CRITERIA:
+        raise unknown_choice("criterion", criterion, CRITERIA)
+    return CRITERIA[criterion]
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Each row's group as an index into `names`, or UNKNOWN."""
+
+    names: tuple[str, ...]
+    codes: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def take(self, rows: NDArray[Any]) -> "Groups":
+        return Groups(self.names, self.codes[rows])
+
+    def code_of(self, name: object) -> int:
+        if as_text(name) not in self.names:
+            raise unknown_choice("group", name, self.names)
+        return self.names.index(as_text(name))
+
+    def values(self) -> NDArray[np.object_]:
+        """Each row's group by name, with None for unknown."""
+        return np.array([*self.names, None], dtype=object)[self.codes]
+
+
+def as_text(value: object) -> str:
+    """One spelling for a value, so that 1, 1.0 and ' 1' name the same thing."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def encode_groups(values: Any, names: tuple[str, ...] | None = None) -> Groups:
+    """Groups from one column of values, or from the intersections of several.
+
+    None, NaN, pd.NA and blank text are unknown, and so is a row with any of its columns unknown.
+    With `names`, the codes refer to those groups and any other group is an error.
+    """
+    # dtype=object, because numpy would turn the NaN of ["f", nan] into the text "nan".
+    typed = isinstance(values, pd.DataFrame | pd.Series | np.ndarray)
+    table = pd.DataFrame(values if typed else np.asarray(values, dtype=object))
+    if table.shape[1] == 0:
+        raise FairexpError("The groups need at least one column.")
+    row_codes = np.zeros(len(table), dtype=np.int64)
+    combinations: list[tuple[str, ...]] = [()]
+    for _, column in table.items():
+        codes, levels = pd.factorize(column)
+        texts = [*map(as_text, levels), ""]
+        row_codes, pairs = pd.factorize(row_codes * len(texts) + codes % len(texts))
+        combinations = [(*combinations[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs]
+    found = [" & ".join(parts) if all(parts) else None for parts in combinations]
+    present = sorted({name for name in found if name is not None})
+    if len(present) > MAX_GROUPS:
+        raise FairexpError(
+            f"There are {len(present):,} groups, and the limit is {MAX_GROUPS}: {listing(present, 5)}. "
+            "Merge them, or cut a number into bands."
+        )
+    names = tuple(present) if names is None else names
+    for name in present:
+        if name not in names:
+            raise unknown_choice("group", name, names)
+    lookup = np.array([UNKNOWN if name is None else names.index(name) for name in found], dtype=np.int64)
+    return Groups(names, lookup[row_codes])
+
+
+def check_rows_are_paired(**inputs: Any) -> None:
+    """Inputs are paired by position, so their lengths, and their pandas indexes if any, must agree."""
+    lengths = {name: rows.shape[0] if hasattr(rows, "shape") else len(rows) for name, rows in inputs.items()}
+    if len(set(lengths.values())) > 1:
+        counts = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
+        raise FairexpError(f"The inputs differ in their number of rows: {counts}.")
+    indexed = [(name, rows) for name, rows in inputs.items() if isinstance(rows, pd.DataFrame | pd.Series)]
+    for name, rows in indexed[1:]:
+        first_name, first = indexed[0]
+        if not rows.index.equals(first.index):
+            raise FairexpError(
+                f"The indexes of {first_name} and {name} disagree, so their rows may not belong together. "
+                f"Align them with {name}.loc[{first_name}.index], or pass arrays to pair them by position."
+            )

@@ -1,0 +1,1 @@
+"""Counts by group, and the rates, gaps and intervals that follow from them."""

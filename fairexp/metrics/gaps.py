@@ -1,0 +1,125 @@
+"""Which rates a criterion compares, and the gap between them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairexp.errors import FairexpError, listing, warn
+from fairexp.groups import MIN_GROUP_ROWS, Condition, Groups, conditions_of
+from fairexp.metrics.counts import GroupCounts, cell_sizes, share
+from fairexp.metrics.intervals import difference_upper_limits
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A gap with its interval, and the lowest rate over the highest. If NaN, `undefined` says why."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+    ratio: float = np.nan
+    undefined: str = ""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The rates that are compared. It is settled on the training rows and then holds for every split.
+
+    `judged[k, g]` says whether group g takes part in the criterion's condition k. With two groups and
+    one condition the gap has a sign: the rate of group `favoured` less the other's. Otherwise it is the
+    highest rate less the lowest, in the condition where that is largest.
+    """
+
+    criterion: str
+    names: tuple[str, ...]
+    judged: NDArray[np.bool_]
+    favoured: int | None = None
+
+    @classmethod
+    def of(
+        cls, criterion: str, labels: NDArray[Any], groups: Groups, min_group_rows: int = MIN_GROUP_ROWS
+    ) -> "Comparison":
+        """Judge the groups that have enough rows, and name the others. Two groups are always both judged."""
+        sizes = cell_sizes(labels, groups)[:-1]
+        present = [name for name, size in zip(groups.names, sizes, strict=True) if size.any()]
+        if len(present) < 2:
+            raise FairexpError(
+                f"A gap needs two groups, but the training rows hold only: {listing(present)}."
+            )
+        judged = []
+        for condition in conditions_of(criterion):
+            rows = sizes[:, list(condition.labels)].sum(axis=1)
+            small = rows < max(min_group_rows, 1)
+            judged.append(rows > 0 if len(groups.names) == 2 else ~small)
+            if judged[-1].sum() < 2:
+                advice = "" if len(groups.names) == 2 else " Merge groups, or lower min_group_rows."
+                raise FairexpError(
+                    f"The {condition.title} needs two groups with enough {condition.rows} to train on, but "
+                    f"there are: {_sizes(groups.names, rows, rows >= 0)}.{advice}"
+                )
+            if small.any():
+                effect = "so the gap is uncertain" if judged[-1].all() else "and left out of the gap"
+                warn(
+                    f"Too small to judge, with under {min_group_rows} {condition.rows} to train on, "
+                    f"{effect}: {_sizes(groups.names, rows, small)}."
+                )
+        return cls(criterion, groups.names, np.array(judged))
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return conditions_of(self.criterion)
+
+    @property
+    def unjudged(self) -> list[str]:
+        return [name for name, judged in zip(self.names, self.judged.all(axis=0), strict=True) if not judged]
+
+    @property
+    def is_one_pair(self) -> bool:
+        """Whether a single multiplier is all there is to choose."""
+        return int(self.judged.sum()) == 2
+
+    def oriented_by(self, direction: NDArray[np.float64]) -> "Comparison":
+        """Give the gap its sign, where it has one: the favoured group is the one that is pushed down."""
+        return replace(self, favoured=int(direction.argmax())) if self.judged.shape == (1, 2) else self
+
+    def rates(self, counts: GroupCounts) -> NDArray[np.float64]:
+        """Rates by condition and group; NaN for a group that is not judged."""
+        return np.where(self.judged, [counts.rates(condition) for condition in self.conditions], np.nan)
+
+    def fractions(self, counts: GroupCounts) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
+        """For each condition, the judged groups' positive decisions and rows."""
+        for condition, judged in zip(self.conditions, self.judged, strict=True):
+            hits, rows = counts.fraction(condition)
+            yield hits[judged], rows[judged]
+
+    def why_undefined(self, counts: GroupCounts) -> str:
+        for condition, judged in zip(self.conditions, self.judged, strict=True):
+            empty = np.array(self.names)[judged & (counts.fraction(condition)[1] == 0)]
+            if len(empty):
+                return f"the {condition.title} is undefined: no {condition.rows} of {listing(empty)}"
+        return ""
+
+    def gap(self, counts: GroupCounts, confidence: float = 0.95) -> Gap:
+        if undefined := self.why_undefined(counts):
+            return Gap(undefined=undefined)
+        fractions = list(self.fractions(counts))
+        rates = [hits / rows for hits, rows in fractions]
+        ratio = float(np.min([share(each.min(), each.max()) for each in rates]))
+        # The widest pair is picked after looking, so the risk is shared out over all ordered pairs.
+        tail = (1 - confidence) / sum(len(each) * (len(each) - 1) for each in rates)
+        uppers = [difference_upper_limits(hits, rows, tail) for hits, rows in fractions]
+        if self.favoured is not None:
+            a, b = self.favoured, 1 - self.favoured
+            return Gap(
+                float(rates[0][a] - rates[0][b]), float(-uppers[0][b, a]), float(uppers[0][a, b]), ratio
+            )
+        low = max(0.0, *(-upper[np.isfinite(upper)].min() for upper in uppers))
+        high = max(upper.max() for upper in uppers)
+        return Gap(float(max(map(np.ptp, rates))), float(low), float(high), ratio)
+
+
+def _sizes(names: tuple[str, ...], rows: NDArray[np.int64], chosen: NDArray[np.bool_]) -> str:
+    return ", ".join(f"{names[group]!r} ({rows[group]:,})" for group in np.flatnonzero(chosen))

@@ -1,0 +1,41 @@
+"""Closed-form limits for rates and for differences of rates. `tail` is the risk on each side."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaincinv, ndtri
+
+Limits = tuple[NDArray[np.float64], NDArray[np.float64]]
+RateLimits = Callable[[NDArray[Any], NDArray[Any], float], Limits]
+
+
+def wilson(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
+    """Wilson's score limits, whose coverage is close to the stated one. NaN where there are no rows."""
+    z = -ndtri(tail)
+    rows = np.where(rows > 0, rows, np.nan)
+    centre = (hits + z**2 / 2) / (rows + z**2)
+    reach = z * np.sqrt(hits * (rows - hits) / rows + z**2 / 4) / (rows + z**2)
+    return np.clip(centre - reach, 0, 1), np.clip(centre + reach, 0, 1)
+
+
+def clopper_pearson(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
+    """Exact binomial limits, whose coverage is never below the stated one."""
+    low = np.where(hits > 0, betaincinv(hits, rows - hits + 1, tail), 0.0)
+    high = np.where(hits < rows, betaincinv(hits + 1, rows - hits, 1 - tail), 1.0)
+    return low, high
+
+
+def difference_upper_limits(
+    hits: NDArray[Any], rows: NDArray[Any], tail: float, limits: RateLimits = wilson, scale: float = 1.0
+) -> NDArray[np.float64]:
+    """Entry (i, j) is an upper limit on scale * rate_i - rate_j. The diagonal is minus infinity.
+
+    The two rates' own margins are added in quadrature; with Wilson's limits that is Newcombe's interval.
+    """
+    rates = hits / rows
+    low, high = limits(hits, rows, tail)
+    upper = scale * rates[:, None] - rates + np.hypot(scale * (high - rates)[:, None], rates - low)
+    np.fill_diagonal(upper, -np.inf)
+    return upper

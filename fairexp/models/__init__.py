@@ -1,0 +1,1 @@
+"""Backbones that return a logit, and the one LightningModule."""

@@ -1,0 +1,44 @@
+"""The contract of a backbone: features, and then one linear layer that gives the logit."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class BackboneContext:
+    """`kind` and `width` are the data set's.
+
+    `saved` is the folder that `save_structure` filled, when a stored model is being rebuilt. Its weights
+    are loaded afterwards, so nothing may be downloaded then.
+    """
+
+    kind: str
+    width: int | None = None
+    saved: Path | None = None
+
+
+class Backbone(nn.Module, ABC):
+    """A constructor takes a BackboneContext, then the keys of its YAML file, and sets `head`."""
+
+    reads: ClassVar[tuple[str, ...]]
+    head: nn.Linear
+
+    @abstractmethod
+    def features(self, inputs: Any) -> Tensor:
+        """The last layer's input, of shape (rows, head.in_features)."""
+
+    def forward(self, inputs: Any) -> Tensor:
+        return self.logits(self.features(inputs))
+
+    def logits(self, features: Tensor) -> Tensor:
+        """In the head's own precision even under autocast, because a decision turns on the logit's sign."""
+        with torch.autocast(features.device.type, enabled=False):
+            return self.head(features.to(self.head.weight.dtype)).squeeze(-1)
+
+    def save_structure(self, folder: Path) -> None:
+        """Add to `folder` whatever, besides options and weights, it takes to rebuild this backbone."""

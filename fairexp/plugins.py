@@ -1,0 +1,26 @@
+"""Backbones and data sets are named in YAML by the import path of their class."""
+
+from collections.abc import Mapping
+from inspect import signature
+from pkgutil import resolve_name
+from typing import Any, TypeVar
+
+from fairexp.errors import FairexpError, unknown_choice
+
+Part = TypeVar("Part")
+
+
+def build(base: type[Part], section: str, options: Mapping[str, Any], *arguments: Any) -> Part:
+    """Make the subclass of `base` that `options['_target_']` names, from `arguments` and the other options."""
+    try:
+        target = resolve_name(options["_target_"])
+    except (ImportError, AttributeError, ValueError) as error:
+        raise FairexpError(f"{section}._target_ cannot be imported: {error}.") from error
+    if not (isinstance(target, type) and issubclass(target, base)):
+        raise FairexpError(f"{section}._target_ must name a subclass of {base.__name__}.")
+    keywords = {key: value for key, value in options.items() if key not in ("_target_", "name")}
+    accepted = list(signature(target).parameters)[len(arguments) :]
+    for key in keywords:
+        if key not in accepted:
+            raise unknown_choice("key", f"{section}.{key}", (f"{section}.{name}" for name in accepted))
+    return target(*arguments, **keywords)

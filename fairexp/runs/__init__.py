@@ -1,0 +1,1 @@
+"""A run's folder, results and provenance, and their mirror in W&B."""

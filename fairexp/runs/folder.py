@@ -1,0 +1,159 @@
+"""A run's folder: the stored truth about one job. docs/runs.md describes the format."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from fairexp.errors import FairexpError, listing
+from fairexp.groups import Groups
+from fairexp.runs.record import FORMAT_VERSION, TEXT_COLUMNS, RunInfo, RunRecord
+from fairexp.storage import atomic, read_json, write_csv, write_json
+
+Weights = Mapping[str, NDArray[Any]]
+_SHARED = "shared"
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """One split's rows. `logits` has one row per lam; a logit above 0 is a positive decision."""
+
+    rows: NDArray[np.int64]
+    labels: NDArray[np.int64]
+    groups: Groups
+    logits: NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def open(cls, path: Path) -> "RunFolder":
+        """A finished run that the user has named, or the only one below the folder that they named."""
+        if (folder := cls(path)).is_finished:
+            return folder
+        if (path / "config.yaml").is_file():
+            raise FairexpError(f"The run in {path} has not finished. Repeat its command to resume it.")
+        below = [results.parent for results in sorted(path.rglob("results.csv"))]
+        if len(below) != 1:
+            raise FairexpError(f"{path} is not a run folder. Finished runs below it: {listing(below, 10)}.")
+        return cls(below[0])
+
+    @property
+    def is_finished(self) -> bool:
+        return (self.path / "results.csv").is_file()
+
+    @property
+    def checkpoints(self) -> Path:
+        return self.path / "checkpoints"
+
+    @property
+    def inputs(self) -> Path:
+        """What turns a raw row into the model's input: an encoding, an image size or a tokenizer."""
+        return self.path / "inputs"
+
+    @cached_property
+    def info(self) -> RunInfo:
+        stored = read_json(self.path / "run.json")
+        if stored["format_version"] > FORMAT_VERSION:
+            raise FairexpError(
+                f"{self.path} has format {stored['format_version']}, and this fairexp reads up to "
+                f"{FORMAT_VERSION}. Upgrade fairexp."
+            )
+        return RunInfo.model_validate(stored)
+
+    def record(self) -> RunRecord:
+        results = pd.read_csv(
+            self.path / "results.csv",
+            dtype=dict.fromkeys(TEXT_COLUMNS, "str"),
+            keep_default_na=False,
+            na_values=[""],
+            float_precision="round_trip",
+        )
+        return RunRecord(self.info, results.fillna({"note": ""}))
+
+    def finish(self, record: RunRecord) -> None:
+        """results.csv comes last, so a folder that holds it is whole."""
+        write_json(self.path / "run.json", record.info.model_dump())
+        write_csv(self.path / "results.csv", record.results)
+
+    def position_of(self, lam: float | None) -> int:
+        """Which of the run's models a user means. With no lam: the only one, or the one that met the target."""
+        lams, choice = self.info.lams, self.info.choice
+        offered = ", ".join(f"{each:g}" for each in lams)
+        if lam is None and choice is not None:
+            if not choice.met:
+                raise FairexpError(
+                    f"{choice.message} To use that model all the same, give lam={choice.lam:g}."
+                )
+            lam = choice.lam
+        if lam is None and len(lams) > 1:
+            raise FairexpError(f"This run holds {len(lams)} models. Pick one with lam=, from: {offered}.")
+        if lam is None:
+            return 0
+        nearest = int(np.abs(np.array(lams) - lam).argmin())
+        if not np.isclose(lams[nearest], lam, rtol=1e-5, atol=0):
+            raise FairexpError(f"This run has no model at lam={lam:g}. Choose from: {offered}.")
+        return nearest
+
+    def save_models(self, shared: Weights, own: Sequence[Weights]) -> None:
+        """Weights that every lam shares, such as a frozen body, are stored once."""
+        parts = {_SHARED: shared} | {str(position): weights for position, weights in enumerate(own)}
+        arrays = {
+            f"{part}/{name}": array for part, weights in parts.items() for name, array in weights.items()
+        }
+        save_arrays(self.path / "model.safetensors", arrays)
+
+    def weights(self, position: int) -> dict[str, NDArray[Any]]:
+        with safe_open(self.path / "model.safetensors", framework="numpy") as stored:
+            keys = [key.split("/", 1) for key in stored.keys()]  # noqa: SIM118 (not a dict)
+            return {
+                name: stored.get_tensor(f"{part}/{name}")
+                for part, name in keys
+                if part in (_SHARED, str(position))
+            }
+
+    def save_held_out(self, splits: Mapping[str, HeldOut]) -> None:
+        arrays: dict[str, NDArray[Any]] = {}
+        for split, held in splits.items():
+            arrays |= {
+                f"{split}/rows": held.rows,
+                f"{split}/labels": held.labels.astype(np.int8),
+                f"{split}/groups": held.groups.codes.astype(np.int8),
+                f"{split}/logits": held.logits,
+            }
+        save_arrays(self.path / "held_out.safetensors", arrays)
+
+    def held_out(self) -> dict[str, HeldOut]:
+        """The `val` and `test` rows, where the run has them."""
+        arrays = load_file(self.path / "held_out.safetensors")
+        return {
+            split: HeldOut(
+                arrays[f"{split}/rows"],
+                arrays[f"{split}/labels"].astype(np.int64),
+                Groups(tuple(self.info.data.groups), arrays[f"{split}/groups"].astype(np.int64)),
+                arrays[f"{split}/logits"],
+            )
+            for split in ("val", "test")
+            if f"{split}/rows" in arrays
+        }
+
+
+def save_arrays(path: Path, arrays: Weights) -> None:
+    with atomic(path) as scratch:
+        save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, scratch)
+        # safetensors makes its files private, which would shut colleagues out of a shared output folder.
+        scratch.chmod(path.parent.stat().st_mode & 0o666)
+
+
+def finished_runs(output_dir: Path) -> Iterator[RunFolder]:
+    for results in sorted(output_dir.glob("runs/*/*/results.csv")):
+        yield RunFolder(results.parent)

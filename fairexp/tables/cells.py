@@ -1,0 +1,147 @@
+"""Decide, column by column, whether cells are numbers or text, and give each value one spelling."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
+
+from fairexp.errors import FairexpError, listing, warn
+from fairexp.groups import as_text
+
+MISSING = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "<na>")
+MIN_SHARE_OF_NUMBERS = 0.9
+SAMPLE_ROWS = 5000
+
+_NUMBER = {
+    ".": r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?",
+    ",": r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d+)?",
+}
+
+
+def tidy_columns(
+    table: pd.DataFrame,
+    *,
+    decimal: str | None,
+    missing: Sequence[str],
+    as_written: Iterable[str],
+    separator: str,
+) -> None:
+    """Turn each column into floats or tidy text, in place, so that only one column is ever held twice."""
+    if decimal not in (None, ".", ","):
+        raise FairexpError(f"decimal must be '.' or ',', not {decimal!r}.")
+    untouched = {name.casefold() for name in as_written}
+    markers = ["", *(marker.casefold() for marker in missing)]
+    written = [
+        name for name in table if not is_numeric_dtype(table[name]) and name.casefold() not in untouched
+    ]
+    for name in table:
+        if is_bool_dtype(table[name]) or not is_numeric_dtype(table[name]):
+            table[name] = as_text_column(table[name])
+        else:
+            table[name] = _finite(table[name].astype(float))
+        if name.casefold() in untouched:
+            table[name] = as_text_column(table[name]).mask(table[name] == "")
+    mark = decimal or _decimal_mark(table[written], markers, separator)
+    for name in written:
+        table[name] = _tidy(table[name], mark, markers)
+
+
+def as_text_column(column: pd.Series) -> pd.Series:
+    """Any column as text, with 1.0 spelt '1' and empty cells left empty."""
+    if column.dtype == "str":
+        return column
+    try:
+        codes, levels = pd.factorize(column)
+    except TypeError as error:
+        raise FairexpError(f"Column {column.name!r} holds lists or records. Flatten or remove it.") from error
+    texts = pd.array([as_text(level) for level in levels], dtype="str")
+    return pd.Series(texts.take(codes, allow_fill=True), index=column.index, name=column.name)
+
+
+def level_keys(text: pd.Series) -> pd.Series:
+    """What two spellings of one category have in common: all but letter case, spacing and composed accents."""
+    codes, levels = pd.factorize(text)
+    keys = levels.str.normalize("NFC").str.replace("[\\s\u00a0]+", " ", regex=True).str.strip().str.lower()
+    return pd.Series(keys.array.take(codes, allow_fill=True), index=text.index, name=text.name)
+
+
+def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
+    """Floats, with NaN for a cell that is not a number. Currency signs and digit grouping are understood."""
+    bare = _bare(text)
+    bare = bare.where(bare.str.fullmatch(_NUMBER[mark]))
+    digits = bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".").str.removeprefix("+")
+    numbers = digits.astype("float64[pyarrow]").astype(float)
+    return _finite(numbers.where(~text.str.endswith("%"), numbers / 100))
+
+
+def _bare(text: pd.Series) -> pd.Series:
+    plain = text.str.replace("[$€£¥%'’\u00a0\u202f]", "", regex=True).str.strip().str.replace("−", "-")
+    return plain.str.replace(r"(\d) (\d{3})", r"\1\2", regex=True).str.replace(
+        r"^\((.*)\)$", r"-\1", regex=True
+    )
+
+
+def _finite(numbers: pd.Series) -> pd.Series:
+    if (infinite := np.isinf(numbers)).any():
+        warn(f"Column {numbers.name!r} has {infinite.sum():,} infinite values. They are read as empty.")
+    return numbers.mask(infinite)
+
+
+def _decimal_mark(table: pd.DataFrame, markers: list[str], separator: str) -> str:
+    """The file's decimal mark, from the numbers that can be read only one way."""
+    evidence: dict[str, str] = {}
+    doubt = ""
+    for name, column in table.iloc[:: 1 + len(table) // SAMPLE_ROWS].items():
+        text = pd.Series(column.dropna().str.strip().unique())
+        cells = _bare(text[~text.str.lower().isin(markers)])
+        point, comma = (cells.str.fullmatch(_NUMBER[mark]) for mark in ".,")
+        if not (point | comma).mean() >= MIN_SHARE_OF_NUMBERS:
+            continue
+        for mark, telling in ((".", point & ~comma), (",", comma & ~point)):
+            if telling.any():
+                evidence.setdefault(mark, f"{cells[telling].iloc[0]!r} in column {name!r}")
+        # 1.234 is in doubt only between semicolons, which are what decimal commas are saved with.
+        either = cells[point & comma & cells.str.contains("[.,]" if separator == ";" else ",")]
+        if len(either):
+            doubt = doubt or f"{either.iloc[0]!r} in column {name!r} could be thousands or decimals"
+    if len(evidence) == 2:
+        doubt = f"{evidence['.']} has a decimal point and {evidence[',']} a decimal comma"
+    elif evidence or not doubt:
+        return next(iter(evidence), ".")
+    raise FairexpError(
+        f"The numbers are ambiguous: {doubt}. Give the decimal mark as decimal='.' or decimal=','."
+    )
+
+
+def _tidy(text: pd.Series, mark: str, markers: list[str]) -> pd.Series:
+    if mark == "." and markers == ["", *MISSING]:
+        # Most columns of a large file are plain numbers, which Arrow reads far faster than a pattern does.
+        with suppress(pa.ArrowInvalid):
+            numbers = pa.array(text.mask(text == "")).cast(pa.float64())
+            return _finite(
+                pd.Series(numbers.to_numpy(zero_copy_only=False), index=text.index, name=text.name)
+            )
+    codes, levels = pd.factorize(text)
+    values = pd.Series(levels.str.strip().str.replace(r'^"(.*)"$', r"\1", regex=True), name=text.name)
+    values = values.mask(values.str.lower().isin(markers))
+    rows = pd.Series(np.bincount(codes[codes >= 0], minlength=len(values))).where(values.notna(), 0)
+    numbers = parse_numbers(values, mark)
+    strays = values.notna() & numbers.isna()
+    # A few words among many different numbers are slips. Among a few codes, such as 1, 2, X, they are levels.
+    if not strays.any() or (
+        numbers.nunique() > 10 and rows[~strays].sum() >= MIN_SHARE_OF_NUMBERS * rows.sum()
+    ):
+        if strays.any():
+            warn(
+                f"Column {text.name!r} holds numbers, but {rows[strays].sum():,} cells are not: "
+                f"{listing(values[strays], 5)}. They are read as empty."
+            )
+        tidied = numbers
+    else:
+        keys = level_keys(values)
+        commonest = values[rows.sort_values(ascending=False, kind="stable").index].groupby(keys).first()
+        tidied = keys.map(commonest).astype("str")
+    return pd.Series(tidied.array.take(codes, allow_fill=True), index=text.index, name=text.name)
