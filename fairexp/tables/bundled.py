@@ -55,7 +55,7 @@ def compas(
     sensitive: str | list[str] = "race", path: Path | None = None, cut: float | None = None
 ) -> LabelledTable:
     """Two-year recidivism under ProPublica's filters. `path` may name their full file."""
-    table = read_table(path) if path else _bundled(COMPAS_FILE)
+    table = read_table(path, as_written=["c_charge_desc"]) if path else _bundled(COMPAS_FILE)
     needed = [*_COMPAS_FEATURES, *_COMPAS_FILTERS, "race", "sex", "two_year_recid"]
     table = table[find_columns(table, needed)].set_axis(needed, axis=1)
     kept = (

@@ -58,8 +58,12 @@ class LevelColumn:
         return [f"{self.name}_{level}" for level in self.levels]
 
     def positions(self, column: pd.Series) -> NDArray[np.intp]:
-        known = pd.Index(level_keys(pd.Series(self.levels, dtype="str")))
-        return known.get_indexer(level_keys(as_text_column(column).fillna(EMPTY_LEVEL)))
+        """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
+        codes, values = pd.factorize(as_text_column(column).fillna(EMPTY_LEVEL))
+        exact = pd.Index(self.levels).get_indexer(values)
+        alike = {key: position for position, key in enumerate(level_keys(pd.Series(self.levels)))}
+        loose = [alike.get(key, -1) for key in level_keys(pd.Series(values))]
+        return np.where(exact >= 0, exact, loose)[codes]
 
 
 @dataclass(frozen=True)
@@ -156,8 +160,7 @@ class TableEncoder:
 def _fit_column(column: pd.Series, scale: bool) -> NumberColumn | LevelColumn:
     name = str(column.name)
     if not is_numeric_dtype(column) or column.isna().all():
-        levels = pd.Series(sorted(as_text_column(column).fillna(EMPTY_LEVEL).unique()), dtype="str")
-        keys = level_keys(levels).drop_duplicates().sort_values()
-        return LevelColumn(name, levels[keys.index].tolist())
+        levels = as_text_column(column).fillna(EMPTY_LEVEL).unique()
+        return LevelColumn(name, sorted(levels, key=lambda level: (level.casefold(), level)))
     low, high = (float(column.min()), float(column.max())) if scale else (0.0, 1.0)
     return NumberColumn(name, low, high - low or 1.0, float(column.median()), bool(column.isna().any()))

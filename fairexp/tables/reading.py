@@ -121,7 +121,7 @@ def _read_delimited(path: Path) -> tuple[pd.DataFrame, str]:
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(content)[start:]),
         pyarrow.csv.ReadOptions(column_names=names, block_size=2**24),
-        pyarrow.csv.ParseOptions(separator, newlines_in_values=True, invalid_row_handler=skip_if_blank),
+        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
     return cells.to_pandas().set_axis(header, axis=1), separator
