@@ -1,0 +1,59 @@
+"""Work that is done once for a data set and then shared by every job, seed and process."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from fairexp.storage import atomic, digest, file_digest, remove_partial_writes
+
+# Raise this when the same key would come to mean other content, so that older entries miss.
+FORMAT = 1
+
+
+def cached(cache_dir: Path, kind: str, key: Any, fill: Callable[[Path], object]) -> Path:
+    """The folder that `fill` makes for `key`. Of several jobs that ask at once, one fills and the rest wait."""
+    # A folder of its own for each key, so that the lock's holder may clear what a killed job left there.
+    home = cache_dir / kind / digest([FORMAT, key])
+    entry = home / "content"
+    if not entry.is_dir():
+        home.mkdir(parents=True, exist_ok=True)
+        with FileLock(home / "lock"):
+            if not entry.is_dir():
+                remove_partial_writes(home)
+                with atomic(entry) as scratch:
+                    scratch.mkdir()
+                    fill(scratch)
+    return entry
+
+
+def stamp(files: Iterable[str | Path]) -> str:
+    """Changes whenever one of the files does, and reads none of them."""
+    summary = hashlib.sha256()
+    for file in files:
+        status = os.stat(file)  # noqa: PTH116 (a Path for each of 200,000 files would triple the time)
+        summary.update(
+            repr((os.fspath(file), status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
+        )
+    return summary.hexdigest()
+
+
+def remembered(cache_dir: Path, key: Any, compute: Callable[[], str]) -> str:
+    """A digest that is slow to compute, kept for as long as `key` stays the same."""
+    entry = cached(cache_dir, "digests", key, lambda folder: (folder / "digest").write_text(compute()))
+    return (entry / "digest").read_text()
+
+
+def large_file_digest(cache_dir: Path, path: Path) -> str:
+    return remembered(cache_dir, stamp([path.resolve()]), lambda: file_digest(path))
+
+
+def digest_of_parts(parts: Iterable[bytes]) -> str:
+    summary = hashlib.sha256()
+    for part in parts:
+        summary.update(len(part).to_bytes(8))
+        summary.update(part)
+    return summary.hexdigest()[:12]

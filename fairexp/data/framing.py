@@ -1,0 +1,85 @@
+"""Turn the bytes of one picture into a square of RGB pixels."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+
+from fairexp.errors import FairexpError
+
+MIN_SIZE, MAX_SIZE = 8, 1024
+Box = tuple[float, float, float, float]  # left, top, width, height
+
+
+@dataclass(frozen=True)
+class Framing:
+    """The shorter side is resized to `size / crop`, and the centre is cut out. `crop=None` stretches instead.
+
+    A picture that is already `size` by `size` is taken as it is.
+    """
+
+    size: int
+    crop: float | None
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.size, int) and MIN_SIZE <= self.size <= MAX_SIZE):
+            raise FairexpError(
+                f"data.image_size must be a whole number from {MIN_SIZE} to {MAX_SIZE}, not {self.size!r}."
+            )
+        if self.crop is not None and not (isinstance(self.crop, int | float) and 0.1 <= self.crop <= 1):
+            raise FairexpError(f"data.crop must be a share from 0.1 to 1, or null, not {self.crop!r}.")
+
+    def pixels(self, name: str, content: bytes, box: Box | None = None) -> NDArray[np.uint8]:
+        """Of shape (size, size, 3). `name` is for the messages."""
+        try:
+            picture: Image.Image = Image.open(io.BytesIO(content))
+            picture.load()
+            if box is None:  # A box refers to the pixels as they are stored.
+                ImageOps.exif_transpose(picture, in_place=True)
+        except Image.DecompressionBombError as error:
+            raise FairexpError(f"{name} is too large: {error} Save it at a smaller size.") from error
+        except (OSError, SyntaxError, ValueError) as error:
+            raise FairexpError(
+                f"{name} is cut short, or is not a picture. Download or save it again, or remove it."
+            ) from error
+        if box is not None:
+            picture = _cut_out(name, picture, box)
+        return np.asarray(self._square(_as_rgb(picture)))
+
+    def _square(self, picture: Image.Image) -> Image.Image:
+        square = (self.size, self.size)
+        if picture.size == square:
+            return picture
+        if self.crop is None:
+            return picture.resize(square, Image.Resampling.BILINEAR)
+        # The rounding is that of torchvision's Resize and CenterCrop. Only the part that is kept is resampled.
+        shorter = round(self.size / self.crop)
+        corners = []
+        for side in picture.size:
+            resized = int(shorter * side / min(picture.size))
+            start = round((resized - self.size) / 2)
+            corners.append((start * side / resized, (start + self.size) * side / resized))
+        (left, right), (top, bottom) = corners
+        return picture.resize(square, Image.Resampling.BILINEAR, box=(left, top, right, bottom))
+
+
+def _cut_out(name: str, picture: Image.Image, box: Box) -> Image.Image:
+    x, y, width, height = map(round, box)
+    left, top = max(x, 0), max(y, 0)
+    right, bottom = min(x + width, picture.width), min(y + height, picture.height)
+    if right <= left or bottom <= top:
+        raise FairexpError(
+            f"The box ({x}, {y}, {width}, {height}) holds no part of {name}, which has {picture.width} by "
+            f"{picture.height} pixels. Use the picture at its original size, or correct the box."
+        )
+    return picture.crop((left, top, right, bottom))
+
+
+def _as_rgb(picture: Image.Image) -> Image.Image:
+    if picture.mode.startswith("I;16"):  # Pillow would clip 16-bit grey to white.
+        picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
+    if picture.has_transparency_data:
+        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+    return picture if picture.mode == "RGB" else picture.convert("RGB")

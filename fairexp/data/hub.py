@@ -1,0 +1,92 @@
+"""Open a `datasets` data set, by its name on the Hugging Face Hub or from a local folder."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairexp.data.pictures import PictureColumn
+from fairexp.data.roles import TEST, TRAIN, VAL
+from fairexp.errors import FairexpError, listing
+from fairexp.tables.reading import EXCEL_SUFFIXES, find_column
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+PARTS = {"train": TRAIN, "val": VAL, "valid": VAL, "validation": VAL, "dev": VAL, "test": TEST}
+SAVED_MARKS = ("dataset_dict.json", "state.json")
+_FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".json", ".jsonl", ".zip", *EXCEL_SUFFIXES)
+
+
+def is_hub_name(path: str) -> bool:
+    """Whether `path` has the form owner/name, and is not just a slip in the path of something local."""
+    return (
+        re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path) is not None
+        and not Path(path).parent.exists()
+        and not path.lower().endswith(_FILE_SUFFIXES)
+    )
+
+
+@dataclass(frozen=True)
+class HubData:
+    """The train, validation and test splits of a data set as one table, and each row's split."""
+
+    source: str
+    dataset: "Dataset"
+    partition: NDArray[np.int64]
+
+    @classmethod
+    def open(cls, source: str, subset: str | None, cache_dir: Path) -> "HubData":
+        import datasets
+
+        try:
+            if any((Path(source) / mark).is_file() for mark in SAVED_MARKS):
+                loaded = datasets.load_from_disk(source)
+            else:
+                loaded = datasets.load_dataset(source, subset, cache_dir=str(cache_dir / "datasets"))
+        except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
+            raise FairexpError(
+                f"{source} cannot be opened as a data set, on disk or on the Hugging Face Hub: "
+                f"{error.__cause__ or error}\nCheck data.path and data.subset."
+            ) from error
+        splits = loaded if isinstance(loaded, dict) else {"train": loaded}
+        if len(splits) == 1:
+            splits = {"train": next(iter(splits.values()))}
+        if "train" not in splits:
+            raise FairexpError(f"{source} has no split named 'train'. Its splits are: {listing(splits)}.")
+        used = sorted((name for name in splits if name in PARTS), key=PARTS.__getitem__)
+        partition = np.repeat([PARTS[name] for name in used], [len(splits[name]) for name in used])
+        return cls(source, datasets.concatenate_datasets([splits[name] for name in used]), partition)
+
+    def column_name(self, name: str) -> str:
+        return find_column(pd.DataFrame(columns=self.dataset.column_names), name)
+
+    def table(self, names: list[str]) -> pd.DataFrame:
+        """These columns, with class labels by name."""
+        import datasets
+
+        columns = list(dict.fromkeys(map(self.column_name, names)))
+        for name in columns:
+            if not isinstance(self.dataset.features[name], datasets.Value | datasets.ClassLabel):
+                raise FairexpError(f"Column {name!r} of {self.source} does not hold one plain value a row.")
+        table = self.dataset.select_columns(columns).to_pandas()
+        for name in columns:
+            if isinstance(feature := self.dataset.features[name], datasets.ClassLabel):
+                table[name] = table[name].map(dict(enumerate(feature.names)))
+        return table
+
+    def pictures(self, name: str, rows: list[int]) -> PictureColumn:
+        import datasets
+
+        name = self.column_name(name)
+        if not isinstance(self.dataset.features[name], datasets.Image):
+            raise FairexpError(
+                f"Column {name!r} of {self.source} does not hold pictures. For a table of paths, give the "
+                "table's own file as data.path."
+            )
+        column = self.dataset.select_columns(name).cast_column(name, datasets.Image(decode=False))
+        return PictureColumn(self.source, column, rows)

@@ -1,0 +1,30 @@
+"""Find a published data set's files, wherever in its folder unpacking has left them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from fairexp.data.base import DataContext
+from fairexp.errors import FairexpError
+
+
+def home(path: str | Path | None, context: DataContext, usual: str) -> Path:
+    """`path`, or else the folder `usual` in the data folder."""
+    if path is not None:
+        return Path(str(path)).expanduser()
+    return find([context.data_dir], usual) or context.data_dir / usual
+
+
+def entries(folders: Iterable[Path], *names: str) -> list[Path]:
+    """What these folders hold under these names, in any letter case. An earlier name comes first."""
+    listed = [entry for folder in folders if folder.is_dir() for entry in folder.iterdir()]
+    return [entry for name in names for entry in listed if entry.name.casefold() == name.casefold()]
+
+
+def find(folders: Iterable[Path], *names: str) -> Path | None:
+    return next(iter(entries(folders, *names)), None)
+
+
+def refuse_web_page(file: Path) -> None:
+    with file.open("rb") as opened:
+        if opened.read(200).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+            raise FairexpError(f"{file} is a web page, not the data. Download the file itself again.")

@@ -1,0 +1,149 @@
+"""Any torchvision classifier, with its last layer replaced by one logit."""
+
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import Tensor, nn
+from torchvision import models
+
+from fairexp.errors import FairexpError, listing, unknown_choice
+from fairexp.models.backbones.base import Backbone, BackboneContext
+
+FROZEN = ("none", "early", "all")
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+# The stem and first stage, in the families that do not keep their stages in one `features` sequence.
+_EARLY_LAYERS = (
+    ("conv1", "bn1", "layer1"),
+    ("conv1", "stage2"),
+    ("conv1", "conv2", "conv3"),
+    ("stem", "trunk_output.block1"),
+    ("stem", "blocks.0"),
+    ("conv_proj", "encoder.layers.0"),
+    ("Conv2d_1a_3x3", "Conv2d_2a_3x3", "Conv2d_2b_3x3", "Conv2d_3b_1x1", "Conv2d_4a_3x3"),
+    ("features.conv0", "features.norm0", "features.denseblock1"),
+    tuple(f"layers.{position}" for position in range(9)),
+    ("features.0", "features.1"),
+)
+
+
+class TorchvisionBackbone(Backbone):
+    """Takes uint8 pictures. `pretrained` is false, true (torchvision's weights), a Hub repository or a file."""
+
+    reads = ("image",)
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(
+        self,
+        context: BackboneContext,
+        architecture: str = "wide_resnet50_2",
+        pretrained: bool | str = False,
+        frozen: str = "none",
+    ) -> None:
+        super().__init__()
+        if architecture not in models.list_models(models):
+            raise unknown_choice("backbone.architecture", architecture, models.list_models(models))
+        if frozen not in FROZEN:
+            raise unknown_choice("backbone.frozen", frozen, FROZEN)
+        size = context.width or 224
+        self.network = _build(architecture, size)
+        classifier = _remove_classifier(self.network)
+        if pretrained and context.saved is None:
+            _load_weights(self.network, architecture, pretrained)
+        mean, std = (torch.tensor(values).view(1, 3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
+        self.register_buffer("scale", 1 / (255 * std), persistent=False)
+        self.register_buffer("shift", -mean / std, persistent=False)
+        self.head = nn.Linear(classifier, 1)
+        self._frozen = {"none": (), "all": ("",)}.get(frozen, _early_layers(self.network))
+        for name in self._frozen:
+            self.network.get_submodule(name).requires_grad_(False)
+        for layer in self.network.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.register_state_dict_post_hook(_make_contiguous)
+        self._check_size(architecture, size)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        pixels = inputs.to(self.scale.dtype, memory_format=torch.channels_last)
+        return self.network(torch.addcmul(self.shift, pixels, self.scale))
+
+    def train(self, mode: bool = True) -> Self:
+        """Frozen layers stay in evaluation mode, or batch norm would go on changing them."""
+        super().train(mode)
+        for name in self._frozen:
+            self.network.get_submodule(name).eval()
+        return self
+
+    def _check_size(self, architecture: str, size: int) -> None:
+        try:
+            with torch.no_grad():
+                self.eval().features(torch.zeros(1, 3, size, size, dtype=torch.uint8))
+        except (RuntimeError, AssertionError) as error:
+            raise FairexpError(
+                f"{architecture} cannot take pictures of {size} by {size} pixels. Try data.image_size=224."
+            ) from error
+        self.train()
+
+
+def _make_contiguous(module: nn.Module, state: dict[str, Tensor], prefix: str, metadata: Any) -> None:
+    """safetensors refuses channels-last weights."""
+    state.update({name: value.contiguous() for name, value in state.items() if name.startswith(prefix)})
+
+
+def _build(architecture: str, size: int) -> nn.Module:
+    options: dict[str, Any] = {}
+    if architecture in ("googlenet", "inception_v3"):
+        # An auxiliary classifier would get no gradient, which stops distributed training.
+        options = {"aux_logits": False, "init_weights": True}
+    elif architecture.startswith("vit_") and size % int(architecture.rpartition("_")[2]) == 0:
+        options = {"image_size": size}
+    return models.get_model(architecture, **options)
+
+
+def _remove_classifier(network: nn.Module) -> int:
+    """Take out the layer that scores ImageNet's classes, and return how many features it read."""
+    name, layer = [each for each in network.named_modules() if isinstance(each[1], nn.Linear | nn.Conv2d)][-1]
+    network.set_submodule(name, nn.Identity())
+    return int(layer.get_parameter("weight").shape[1])
+
+
+def _early_layers(network: nn.Module) -> tuple[str, ...]:
+    present = dict(network.named_modules())
+    return next(names for names in _EARLY_LAYERS if all(name in present for name in names))
+
+
+def _load_weights(network: nn.Module, architecture: str, pretrained: bool | str) -> None:
+    try:
+        if pretrained is True:
+            weights = dict(models.get_model_weights(architecture)["DEFAULT"].get_state_dict(check_hash=True))
+        else:
+            weights = load_file(_weights_file(str(pretrained)))
+    except (OSError, ValueError, SafetensorError) as error:
+        raise FairexpError(
+            f"The weights of backbone.pretrained={pretrained} for {architecture} cannot be had: {error}\n"
+            "Give a .safetensors file, a Hub repository such as timm/resnet18.a1_in1k, or false."
+        ) from error
+    own = network.state_dict()
+    wanted = [name for name in own if not name.endswith("num_batches_tracked")]
+    unfit = [name for name in wanted if name not in weights or weights[name].shape != own[name].shape]
+    # A deeper network of the same family has every layer of this one, and more inside the same stages.
+    stages = {name.partition(".")[0] for name in own} - {"classifier", "head", "heads"}
+    unfit += [name for name in weights if name not in own and name.partition(".")[0] in stages]
+    if unfit:
+        raise FairexpError(
+            f"backbone.pretrained={pretrained} does not fit {architecture}: they differ in {listing(unfit, 3)}. "
+            "Name the backbone.architecture, and the data.image_size, that the weights were made for."
+        )
+    network.load_state_dict({name: weights[name] for name in wanted}, strict=False)
+
+
+def _weights_file(source: str) -> str | Path:
+    if source.endswith(".safetensors"):
+        return Path(source).expanduser()
+    from huggingface_hub import hf_hub_download
+
+    return hf_hub_download(source, "model.safetensors")
