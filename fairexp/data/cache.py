@@ -15,7 +15,7 @@ FORMAT = 1
 
 
 def cached(cache_dir: Path, kind: str, key: Any, fill: Callable[[Path], object]) -> Path:
-    """The folder that `fill` makes for `key`. Of several jobs that ask at once, one fills and the rest wait."""
+    """The folder that `fill` makes for `key`. Of several jobs that ask at once, only one fills it."""
     # A folder of its own for each key, so that the lock's holder may clear what a killed job left there.
     home = cache_dir / kind / digest([FORMAT, key])
     entry = home / "content"

@@ -54,7 +54,7 @@ class Framing:
             return picture
         if self.crop is None:
             return picture.resize(square, Image.Resampling.BILINEAR)
-        # The rounding is that of torchvision's Resize and CenterCrop. Only the part that is kept is resampled.
+        # The rounding is that of torchvision's Resize and CenterCrop. Only what is kept is resampled.
         shorter = round(self.size / self.crop)
         corners = []
         for side in picture.size:

@@ -80,7 +80,7 @@ class PictureZip:
 
 @dataclass(frozen=True)
 class PictureColumn:
-    """`column` has one column, of the Image feature and not decoded. `rows` are the positions that are used."""
+    """`column` has one column, of the Image feature and not decoded. `rows` are the positions in use."""
 
     source: str
     column: "Dataset"

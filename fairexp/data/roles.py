@@ -18,7 +18,7 @@ SHARE_WHEN_NEEDED = 0.2
 
 @dataclass(frozen=True)
 class Roles:
-    """`partition` is TRAIN, VAL or TEST for each row. `column` is where `fairexp predict` looks for inputs."""
+    """`partition` is TRAIN, VAL or TEST for each row. `column` is where `fairexp predict` finds inputs."""
 
     target: str
     labels: Labels

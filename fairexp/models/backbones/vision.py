@@ -1,7 +1,7 @@
 """Any torchvision classifier, with its last layer replaced by one logit."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -10,12 +10,12 @@ from torch import Tensor, nn
 from torchvision import models
 
 from fairexp.errors import FairexpError, listing, unknown_choice
-from fairexp.models.backbones.base import Backbone, BackboneContext
+from fairexp.models.backbones.base import BackboneContext
+from fairexp.models.backbones.freezable import FreezableBackbone
 
-FROZEN = ("none", "early", "all")
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-# The stem and first stage, in the families that do not keep their stages in one `features` sequence.
+# The stem and the first stage of each family. The first entry whose layers all exist is the network's.
 _EARLY_LAYERS = (
     ("conv1", "bn1", "layer1"),
     ("conv1", "stage2"),
@@ -30,8 +30,8 @@ _EARLY_LAYERS = (
 )
 
 
-class TorchvisionBackbone(Backbone):
-    """Takes uint8 pictures. `pretrained` is false, true (torchvision's weights), a Hub repository or a file."""
+class TorchvisionBackbone(FreezableBackbone):
+    """Takes uint8 pictures. `pretrained` is false, true for torchvision's weights, a Hub name or a file."""
 
     reads = ("image",)
     scale: Tensor
@@ -44,39 +44,33 @@ class TorchvisionBackbone(Backbone):
         pretrained: bool | str = False,
         frozen: str = "none",
     ) -> None:
-        super().__init__()
+        super().__init__(frozen)
         if architecture not in models.list_models(models):
             raise unknown_choice("backbone.architecture", architecture, models.list_models(models))
-        if frozen not in FROZEN:
-            raise unknown_choice("backbone.frozen", frozen, FROZEN)
         size = context.width or 224
         self.network = _build(architecture, size)
-        classifier = _remove_classifier(self.network)
+        width = _remove_classifier(self.network)
         if pretrained and context.saved is None:
             _load_weights(self.network, architecture, pretrained)
         mean, std = (torch.tensor(values).view(1, 3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
-        self.head = nn.Linear(classifier, 1)
-        self._frozen = {"none": (), "all": ("",)}.get(frozen, _early_layers(self.network))
-        for name in self._frozen:
-            self.network.get_submodule(name).requires_grad_(False)
+        self.head = nn.Linear(width, 1)
         for layer in self.network.modules():
             if isinstance(layer, nn.Conv2d):
                 layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.register_state_dict_post_hook(_make_contiguous)
         self._check_size(architecture, size)
+        self.freeze()
 
     def features(self, inputs: Tensor) -> Tensor:
         pixels = inputs.to(self.scale.dtype, memory_format=torch.channels_last)
         return self.network(torch.addcmul(self.shift, pixels, self.scale))
 
-    def train(self, mode: bool = True) -> Self:
-        """Frozen layers stay in evaluation mode, or batch norm would go on changing them."""
-        super().train(mode)
-        for name in self._frozen:
-            self.network.get_submodule(name).eval()
-        return self
+    def early_layers(self) -> list[nn.Module]:
+        layers = dict(self.network.named_modules())
+        names = next(names for names in _EARLY_LAYERS if all(name in layers for name in names))
+        return [layers[name] for name in names]
 
     def _check_size(self, architecture: str, size: int) -> None:
         try:
@@ -86,7 +80,6 @@ class TorchvisionBackbone(Backbone):
             raise FairexpError(
                 f"{architecture} cannot take pictures of {size} by {size} pixels. Try data.image_size=224."
             ) from error
-        self.train()
 
 
 def _make_contiguous(module: nn.Module, state: dict[str, Tensor], prefix: str, metadata: Any) -> None:
@@ -111,11 +104,6 @@ def _remove_classifier(network: nn.Module) -> int:
     return int(layer.get_parameter("weight").shape[1])
 
 
-def _early_layers(network: nn.Module) -> tuple[str, ...]:
-    present = dict(network.named_modules())
-    return next(names for names in _EARLY_LAYERS if all(name in present for name in names))
-
-
 def _load_weights(network: nn.Module, architecture: str, pretrained: bool | str) -> None:
     try:
         if pretrained is True:
@@ -135,7 +123,7 @@ def _load_weights(network: nn.Module, architecture: str, pretrained: bool | str)
     unfit += [name for name in weights if name not in own and name.partition(".")[0] in stages]
     if unfit:
         raise FairexpError(
-            f"backbone.pretrained={pretrained} does not fit {architecture}: they differ in {listing(unfit, 3)}. "
+            f"backbone.pretrained={pretrained} does not fit {architecture}, in {listing(unfit, 3)}. "
             "Name the backbone.architecture, and the data.image_size, that the weights were made for."
         )
     network.load_state_dict({name: weights[name] for name in wanted}, strict=False)

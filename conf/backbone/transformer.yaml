@@ -1,0 +1,10 @@
+# @package _global_
+defaults:
+  - override /solver: sgd
+
+backbone:
+  name: transformer
+  _target_: fairexp.models.backbones.text.TransformerBackbone
+  encoder: ${scale.text_encoder}  # a name on the Hugging Face Hub, or a folder
+  pretrained: true
+  frozen: none  # none, early (the embeddings and the first layer) or all

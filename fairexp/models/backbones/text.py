@@ -1,0 +1,101 @@
+"""Any `transformers` encoder. A text's features are the mean of its tokens' last hidden states."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from torch import Tensor, nn
+from transformers import MODEL_MAPPING, AutoConfig, AutoModel
+from transformers.utils import logging
+
+from fairexp.errors import FairexpError, listing, warn
+from fairexp.models.backbones.base import BackboneContext
+from fairexp.models.backbones.freezable import FreezableBackbone
+
+STRUCTURE_FOLDER = "encoder"
+# These accept a finished attention mask. Given a plain one, transformers asks the device whether any token
+# is padding, which makes the host wait in every step.
+_TAKE_FINISHED_MASK = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
+
+
+class TransformerBackbone(FreezableBackbone):
+    """`encoder` is a name on the Hugging Face Hub or a folder."""
+
+    reads = ("text",)
+
+    def __init__(
+        self,
+        context: BackboneContext,
+        encoder: str = "google-bert/bert-base-cased",
+        pretrained: bool = True,
+        frozen: str = "none",
+    ) -> None:
+        super().__init__(frozen)
+        if not isinstance(pretrained, bool):
+            raise FairexpError("backbone.pretrained is true or false. Name the model as backbone.encoder.")
+        source = context.saved / STRUCTURE_FOLDER if context.saved else Path(str(encoder)).expanduser()
+        try:
+            model = _build(str(source), pretrained and context.saved is None)
+        except (OSError, ValueError, SafetensorError) as error:
+            raise FairexpError(
+                f"backbone.encoder={encoder} cannot be loaded: {error}\n"
+                "Give a model's name on the Hugging Face Hub, or a folder that save_pretrained wrote."
+            ) from error
+        self.config = model.config
+        if model.main_input_name != "input_ids":
+            raise FairexpError(f"backbone.encoder={encoder} does not read text. Name a text encoder.")
+        self.network = model.get_encoder() if self.config.is_encoder_decoder else model
+        # Some models cannot be built without a pooler. It gets no gradient, which stops distributed training.
+        if getattr(self.network, "pooler", None) is not None:
+            self.network.get_submodule("pooler").requires_grad_(False)
+        self.head = nn.Linear(self.config.hidden_size, 1)
+        self.freeze()
+
+    def features(self, inputs: dict[str, Tensor]) -> Tensor:
+        mask = attention = inputs["attention_mask"]
+        if self.config.model_type in _TAKE_FINISHED_MASK:
+            attention = mask.bool()[:, None, None, :]
+        states = self.network(input_ids=inputs["input_ids"], attention_mask=attention, return_dict=True)
+        weights = mask / mask.sum(dim=1, keepdim=True).clamp(min=1)
+        return (states.last_hidden_state * weights.unsqueeze(-1)).sum(dim=1)
+
+    def early_layers(self) -> list[nn.Module]:
+        """The embeddings and the first layer."""
+        network: Any = self.network
+        layers = next(module for module in network.modules() if isinstance(module, nn.ModuleList))
+        return [getattr(network, "embeddings", None) or network.get_input_embeddings(), layers[0]]
+
+    def save_structure(self, folder: Path) -> None:
+        self.config.save_pretrained(folder / STRUCTURE_FOLDER)
+
+
+def _build(source: str, pretrained: bool) -> Any:
+    config = AutoConfig.from_pretrained(source, trust_remote_code=False)
+    options: dict[str, Any] = {"dtype": torch.float32, "trust_remote_code": False}
+    model_class = MODEL_MAPPING.get(type(config), None)
+    if isinstance(model_class, type) and "add_pooling_layer" in signature(model_class).parameters:
+        options["add_pooling_layer"] = False
+    if config.model_type in _TAKE_FINISHED_MASK:
+        options["attn_implementation"] = "sdpa"  # The kind of attention that reads a boolean mask.
+    if not pretrained:
+        return AutoModel.from_config(config, **options)
+    with _quiet():
+        model, report = AutoModel.from_pretrained(source, config=config, output_loading_info=True, **options)
+    if absent := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
+        warn(f"{source} has no weights for {listing(absent, 3)}, so those start at random.")
+    return model
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Hide the table of the pretraining heads that are left out, which is expected and looks like a fault."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
