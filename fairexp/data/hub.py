@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairexp.data.cache import stamp
 from fairexp.data.pictures import PictureColumn
 from fairexp.data.roles import TEST, TRAIN, VAL
 from fairexp.errors import FairexpError, listing
@@ -45,9 +46,11 @@ class HubData:
 
         try:
             if any((Path(source) / mark).is_file() for mark in SAVED_MARKS):
-                loaded = datasets.load_from_disk(source)
+                loaded = datasets.load_from_disk(source, keep_in_memory=False)
             else:
-                loaded = datasets.load_dataset(source, subset, cache_dir=str(cache_dir / "datasets"))
+                loaded = datasets.load_dataset(
+                    source, subset, cache_dir=str(cache_dir / "datasets"), keep_in_memory=False
+                )
         except (OSError, ValueError, datasets.exceptions.DatasetsError) as error:
             raise FairexpError(
                 f"{source} cannot be opened as a data set, on disk or on the Hugging Face Hub: "
@@ -78,6 +81,15 @@ class HubData:
             if isinstance(feature := self.dataset.features[name], datasets.ClassLabel):
                 table[name] = table[name].map(dict(enumerate(feature.names)))
         return table
+
+    def stamp(self) -> str:
+        return stamp(entry["filename"] for entry in self.dataset.cache_files)
+
+    def texts(self, name: str, rows: list[int]) -> list[str]:
+        texts = self.dataset.select_columns(name)[rows][name]
+        if not all(text is None or isinstance(text, str) for text in texts):
+            raise FairexpError(f"Column {name!r} of {self.source} does not hold text. Check data.column.")
+        return [text or "" for text in texts]
 
     def pictures(self, name: str, rows: list[int]) -> PictureColumn:
         import datasets

@@ -33,7 +33,7 @@ class Album:
 
     roles: Roles
     pictures: Pictures
-    boxes: list[Box] | None = None
+    boxes: list[Box | None] | None = None
 
 
 class ImageDataModule(FairDataModule):
@@ -114,7 +114,7 @@ class ImageDataModule(FairDataModule):
 
 
 def decode(
-    pictures: Pictures, framing: Framing, boxes: list[Box] | None = None
+    pictures: Pictures, framing: Framing, boxes: list[Box | None] | None = None
 ) -> Iterator[NDArray[np.uint8]]:
     """The pictures in order, a few at a time, each lot of shape (rows, size, size, 3)."""
     rows = zip(pictures, boxes or repeat(None), strict=False)

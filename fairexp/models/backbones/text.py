@@ -92,7 +92,7 @@ def _build(source: str, pretrained: bool) -> Any:
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Hide the table of the pretraining heads that are left out, which is expected and looks like a fault."""
+    """Hide the table of the pretraining heads that are left out, which looks like a fault and is not."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:

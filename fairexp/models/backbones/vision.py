@@ -52,7 +52,7 @@ class TorchvisionBackbone(FreezableBackbone):
         width = _remove_classifier(self.network)
         if pretrained and context.saved is None:
             _load_weights(self.network, architecture, pretrained)
-        mean, std = (torch.tensor(values).view(1, 3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
+        mean, std = (torch.tensor(values).repeat(size) for values in (IMAGENET_MEAN, IMAGENET_STD))
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
         self.head = nn.Linear(width, 1)
@@ -64,8 +64,13 @@ class TorchvisionBackbone(FreezableBackbone):
         self.freeze()
 
     def features(self, inputs: Tensor) -> Tensor:
-        pixels = inputs.to(self.scale.dtype, memory_format=torch.channels_last)
-        return self.network(torch.addcmul(self.shift, pixels, self.scale))
+        return self.network(self.normalise(inputs))
+
+    def normalise(self, inputs: Tensor) -> Tensor:
+        """By ImageNet's statistics, channels-last."""
+        # With a line of pixels as the last axis the arithmetic vectorises. Three channels are too few.
+        lines = inputs.permute(0, 2, 3, 1).flatten(2).to(self.scale.dtype, copy=True)
+        return lines.mul_(self.scale).add_(self.shift).unflatten(2, (-1, 3)).permute(0, 3, 1, 2)
 
     def early_layers(self) -> list[nn.Module]:
         layers = dict(self.network.named_modules())

@@ -1,0 +1,118 @@
+"""The user's own pictures: to train on, and to score with a saved model."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from fairexp.data.base import DataContext
+from fairexp.data.framing import Framing
+from fairexp.data.hub import HubData
+from fairexp.data.image_base import READER_FILE, Album, ImageDataModule, as_batch, decode
+from fairexp.data.own import OwnData, spellings
+from fairexp.data.pictures import PictureFiles
+from fairexp.errors import FairexpError, listing, warn
+from fairexp.storage import read_json
+from fairexp.tables.reading import find_column, name_key, read_table
+
+SUFFIXES = (
+    ".jpg",
+    ".jpeg",
+    ".jfif",
+    ".png",
+    ".webp",
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".tif",
+    ".tiff",
+    ".ppm",
+    ".pgm",
+)
+FILE_COLUMN = "file"
+
+
+class Images(ImageDataModule):
+    """A table's paths start from `pictures_path`, or else from the table's own folder."""
+
+    def __init__(
+        self,
+        context: DataContext,
+        path: str | Path | None = None,
+        pictures_path: str | Path | None = None,
+        subset: str | None = None,
+        column: str | None = None,
+        target: str | None = None,
+        positive: object = None,
+        sensitive: str | Sequence[str] | None = None,
+        cut: float | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        image_size: int = 224,
+        crop: float | None = 1.0,
+        val: float = 0.2,
+        test: float = 0.2,
+    ) -> None:
+        super().__init__(context, Framing(image_size, crop), val, test)
+        self.own = OwnData(path, subset, column, target, positive, sensitive, cut, sheet, decimal)
+        self.pictures_path = None if pictures_path is None else Path(str(pictures_path)).expanduser()
+
+    def check(self) -> None:
+        self.own.check()
+        if self.pictures_path and not self.pictures_path.is_dir():
+            raise FairexpError(f"There is no folder {self.pictures_path}. Check data.pictures_path.")
+
+    def read_album(self) -> Album:
+        rows = self.own.read(self.context.cache_dir)
+        if isinstance(rows.source, HubData):
+            return Album(rows.roles, rows.source.pictures(rows.roles.column, rows.used))
+        names = rows.source[rows.roles.column].iloc[rows.used].tolist()
+        table = self.own.place
+        return Album(rows.roles, PictureFiles.named(self.pictures_path or table.parent, names, table))
+
+
+def read_pictures(
+    folder: Path, source: Path, **table_options: Any
+) -> tuple[pd.DataFrame, Iterator[torch.Tensor]]:
+    """The rows of `source` and their inputs, framed as `save_reader` recorded in `folder`.
+
+    `source` is a folder of pictures, one picture, or a table of paths that start from its own folder.
+    """
+    reader = read_json(folder / READER_FILE)
+    if source.is_dir() or source.suffix.lower() in SUFFIXES:
+        top, names = (source, _list_pictures(source)) if source.is_dir() else (source.parent, [source.name])
+        table, pictures = (
+            pd.DataFrame({FILE_COLUMN: names}),
+            PictureFiles([str(top / name) for name in names]),
+        )
+    else:
+        table = read_table(source, as_written=[*spellings(reader["column"]), FILE_COLUMN], **table_options)
+        pictures = PictureFiles.named(source.parent, _paths(table, reader["column"], source), source)
+    return table, map(as_batch, decode(pictures, Framing(**reader["framing"])))
+
+
+def _list_pictures(folder: Path) -> list[str]:
+    """Those in subfolders too. Hidden files, such as the ._ twins that macOS leaves, are not pictures."""
+    inside = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    files = sorted(file.as_posix() for file in inside if not any(part[0] == "." for part in file.parts))
+    pictures = [file for file in files if file.lower().endswith(SUFFIXES)]
+    if not pictures:
+        raise FairexpError(f"{folder} holds no pictures. These kinds are read: {', '.join(SUFFIXES)}.")
+    if others := [file for file in files if not file.lower().endswith(SUFFIXES)]:
+        warn(f"{len(others):,} files in {folder} are not read as pictures: {listing(others, 3)}.")
+    return pictures
+
+
+def _paths(table: pd.DataFrame, column: str, source: Path) -> list[str]:
+    present = {name_key(name) for name in table.columns}
+    name = next((name for name in (column, FILE_COLUMN) if name_key(name) in present), None)
+    if name is None:
+        raise FairexpError(
+            f"{source} needs a column of paths named {column!r}, but it has {listing(table.columns)}."
+        )
+    paths = table[find_column(table, name)]
+    if (empty := paths.isna()).any():
+        raise FairexpError(f"{source} has no path in rows {listing(table.index[empty] + 1, 5)}. Remove them.")
+    return paths.tolist()

@@ -1,0 +1,86 @@
+"""The user's own texts: to train on, and to score with a saved model."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+
+from fairexp.data.base import DataContext
+from fairexp.data.cache import digest_of_parts, remembered
+from fairexp.data.hub import HubData
+from fairexp.data.own import OwnData, OwnRows, spellings
+from fairexp.data.roles import Roles
+from fairexp.data.text_base import READER_FILE, TEXTS_AT_ONCE, TOKENIZER_FOLDER, TextDataModule
+from fairexp.data.tokens import TextEncoder, pad
+from fairexp.errors import warn
+from fairexp.storage import read_json
+from fairexp.tables.reading import find_column, read_table
+
+SCORING_ROWS = 16
+
+
+class Texts(TextDataModule):
+    def __init__(
+        self,
+        context: DataContext,
+        path: str | Path | None = None,
+        subset: str | None = None,
+        column: str | None = None,
+        target: str | None = None,
+        positive: object = None,
+        sensitive: str | Sequence[str] | None = None,
+        cut: float | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        max_length: int = 512,
+        val: float = 0.2,
+        test: float = 0.2,
+    ) -> None:
+        super().__init__(context, max_length, val, test)
+        self.own = OwnData(path, subset, column, target, positive, sensitive, cut, sheet, decimal)
+
+    def check(self) -> None:
+        self.own.check()
+
+    def read_roles(self) -> Roles:
+        return self._read.roles
+
+    def texts(self) -> Iterator[list[str]]:
+        source, used, column = self._read.source, self._read.used, self.roles.column
+        for start in range(0, len(used), TEXTS_AT_ONCE):
+            rows = used[start : start + TEXTS_AT_ONCE]
+            yield (
+                source.texts(column, rows)
+                if isinstance(source, HubData)
+                else source[column].iloc[rows].tolist()
+            )
+
+    def texts_digest(self) -> str:
+        def compute() -> str:
+            return digest_of_parts(text.encode() for texts in self.texts() for text in texts)
+
+        column, source = self.roles.column, self._read.source
+        if isinstance(source, HubData):
+            return remembered(self.context.cache_dir, [source.stamp(), column, self._read.used], compute)
+        return compute()
+
+    @cached_property
+    def _read(self) -> OwnRows:
+        return self.own.read(self.context.cache_dir)
+
+
+def read_texts(
+    folder: Path, source: Path, **table_options: Any
+) -> tuple[pd.DataFrame, Iterator[dict[str, torch.Tensor]]]:
+    """The rows of the table `source` and their inputs, tokenised as `save_reader` recorded in `folder`."""
+    reader = read_json(folder / READER_FILE)
+    table = read_table(source, as_written=spellings(reader["column"]), keep_empty_rows=True, **table_options)
+    texts = table[find_column(table, reader["column"])].fillna("")
+    if empty := int((texts.str.strip() == "").sum()):
+        warn(f"{empty:,} rows of {source} have no text. They get the score of an empty text.")
+    encoder = TextEncoder.load(folder / TOKENIZER_FOLDER, reader["max_length"])
+    lots = (texts.iloc[start : start + SCORING_ROWS].tolist() for start in range(0, len(texts), SCORING_ROWS))
+    return table, (pad(encoder.encode(lot), encoder.pad_id) for lot in lots)

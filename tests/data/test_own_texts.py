@@ -1,0 +1,113 @@
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairexp.data.base import DataContext
+from fairexp.data.texts import Texts, read_texts
+from fairexp.errors import FairexpError, FairexpWarning
+from tests import samples
+
+ROWS = 40
+OPTIONS = {"column": "comment", "target": "outcome", "positive": "grant", "sensitive": "gender"}
+
+
+@pytest.fixture
+def context(tmp_path):
+    return DataContext(tmp_path, tmp_path / "cache", tokenizer=str(samples.write_bert(tmp_path / "bert")))
+
+
+@pytest.fixture
+def table(tmp_path):
+    return samples.write_text_table(tmp_path, ROWS)
+
+
+def ids_of(*batches):
+    return [
+        ids[mask == 1].tolist()
+        for batch in batches
+        for ids, mask in zip(batch["input_ids"], batch["attention_mask"], strict=True)
+    ]
+
+
+def expected_ids(texts, most=512):
+    words = samples.vocabulary()
+    return [[words.index(word) for word in ["[CLS]", *text.split()[: most - 2], "[SEP]"]] for text in texts]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".xlsx"])
+def test_a_table_of_texts(context, table, suffix):
+    rows = pd.read_csv(table)
+    file = table.with_suffix(suffix)
+    {".csv": rows.to_csv, ".parquet": rows.to_parquet, ".xlsx": rows.to_excel}[suffix](file, index=False)
+    data = Texts(context, file, **OPTIONS)
+    assert ids_of(data.inputs(np.arange(ROWS))) == expected_ids(rows["comment"])
+    assert data.rows.labels.codes.tolist() == samples.people(ROWS)["label"].tolist()
+    assert {name: len(ids) for name, ids in data.rows.splits.items()} == {"train": 24, "val": 8, "test": 8}
+
+
+def test_prose_is_not_read_as_numbers_or_as_missing(context, table):
+    texts = ["007", "N/A", 'He said, "no";\nthen left', "1,5"] * 10
+    pd.read_csv(table).assign(comment=texts).rename(columns={"comment": "Free text"}).to_csv(
+        table, index=False
+    )
+    assert next(Texts(context, table, **OPTIONS | {"column": "free_text"}).texts()) == texts
+
+
+def test_a_data_set_keeps_its_splits_and_class_names(tmp_path, context, table):
+    import datasets
+
+    rows = pd.read_csv(table).assign(outcome=samples.people(ROWS)["label"])
+    rows.loc[36:, "outcome"] = -1  # as a benchmark hides its test labels
+    whole = datasets.Dataset.from_pandas(rows).cast_column(
+        "outcome", datasets.ClassLabel(names=["refuse", "grant"])
+    )
+    parts = {"train": range(30), "validation": range(30, 36), "test": range(36, 40)}
+    datasets.DatasetDict({name: whole.select(part) for name, part in parts.items()}).save_to_disk(
+        tmp_path / "set"
+    )
+    data = Texts(context, tmp_path / "set", **OPTIONS)
+    assert data.rows.labels.codes.tolist() == rows["outcome"][:36].tolist()
+    assert data.rows.splits["val"].tolist() == [*range(30, 36)]
+    assert sorted([*data.rows.splits["train"], *data.rows.splits["test"]]) == [*range(30)]
+    assert ids_of(data.inputs(np.arange(36))) == expected_ids(rows["comment"][:36])
+
+
+def test_a_folder_that_is_no_data_set_is_explained(tmp_path, context):
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(FairexpError, match="empty cannot be opened as a data set"):
+        Texts(context, tmp_path / "empty", **OPTIONS).load()
+
+
+def test_prediction_needs_only_the_reader_and_keeps_every_row(tmp_path, context, table):
+    Texts(context, table, max_length=8, **OPTIONS).save_reader(tmp_path / "reader")
+    shutil.rmtree(context.tokenizer)
+    rows = pd.read_csv(table)[::-1][["gender", "comment"]]
+    rows.iloc[3, 1] = ""
+    rows.to_csv(table, index=False)
+    with pytest.warns(FairexpWarning, match="1 rows .* have no text"):
+        frame, batches = read_texts(tmp_path / "reader", table, sheet=None, decimal=None)
+    assert frame["comment"].fillna("").tolist() == rows["comment"].tolist()
+    assert ids_of(*batches) == expected_ids(rows["comment"], most=8)
+
+
+def test_a_new_process_finds_the_cache_and_imports_only_what_it_needs(tmp_path, context):
+    from fairexp.data.celeba import CelebA
+
+    samples.write_celeba(tmp_path / "celeba", 10)
+    CelebA(context, image_size=32).load()
+    before = {file: file.stat().st_mtime_ns for file in context.cache_dir.rglob("*")}
+    script = (
+        "import sys, pathlib; from fairexp.data import base, celeba, fotw, images, texts, yelp;"
+        "top = pathlib.Path(sys.argv[1]);"
+        "celeba.CelebA(base.DataContext(top, top / 'cache'), image_size=32).load();"
+        "print({'datasets', 'nomquamgender', 'transformers.modeling_utils'} & set(sys.modules))"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, tmp_path], capture_output=True, text=True, check=True
+    )
+    assert done.stdout.strip() == "set()"
+    assert {file: file.stat().st_mtime_ns for file in context.cache_dir.rglob("*")} == before
