@@ -73,6 +73,15 @@ class Comparison:
         return conditions_of(self.criterion)
 
     @property
+    def by_label(self) -> bool:
+        """Whether the criterion looks at each label apart."""
+        return len(self.conditions[0].labels) == 1
+
+    @property
+    def favoured_name(self) -> str | None:
+        return None if self.favoured is None else self.names[self.favoured]
+
+    @property
     def unjudged(self) -> list[str]:
         return [name for name, judged in zip(self.names, self.judged.all(axis=0), strict=True) if not judged]
 

@@ -1,0 +1,1 @@
+"""Surrogates, the loss, degeneracy and the evaluator. Torch, without Lightning."""

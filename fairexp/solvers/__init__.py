@@ -1,0 +1,1 @@
+"""The Newton path, the search for a tolerance, and the kernel baseline."""

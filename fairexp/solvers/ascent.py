@@ -1,0 +1,117 @@
+"""Search the multipliers of several constraints at once, moved by the true rates.
+
+Each round asks the solved model how every rate and the likelihood would answer each multiplier, picks the
+cheapest multipliers that this linear picture says would meet the target, solves for them, and measures
+the true rates again. A trust region keeps the steps where the picture holds.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from fairexp.fairness.multipliers import Multipliers, shares
+from fairexp.metrics.status import OK
+from fairexp.metrics.target import Target
+from fairexp.solvers import newton
+from fairexp.solvers.problem import Fit, LinearProblem
+from fairexp.solvers.ray import Judge
+from fairexp.solvers.sensitivity import rate_changes
+
+MAX_ROUNDS = 60
+ROUNDS_AFTER_SUCCESS = 5
+FIRST_RADIUS, MAX_RADIUS, MIN_RADIUS = 0.4, 1.0, 0.003  # in c, a multiplier over its group's share
+PROBE = 1e-3
+PRICE_OF_A_MISS = 30.0  # in NLL per unit of gap: far above what closing a gap ever costs
+
+
+def ascend(problem: LinearProblem, target: Target, judge: Judge) -> list[Fit]:
+    """Every model that was solved on the way to `target`."""
+    comparison = problem.comparison
+    fit, solution = problem.baseline, problem.unconstrained
+    tried = [fit]
+    excess = target.excess(comparison, judge(fit))
+    radius, margin, rounds_left = FIRST_RADIUS, 0.0, MAX_ROUNDS if excess > 0 else 0
+    picture = None
+    while rounds_left and radius > MIN_RADIUS:
+        rounds_left -= 1
+        picture = picture or _Picture(problem, fit, solution, comparison.rates(judge(fit)))
+        multipliers, predicted = picture.best_step(target, margin, radius)
+        new_solution = newton.solve(problem.objective(multipliers), solution.anchor, solution)
+        tried.append(new := problem.fit_of(multipliers, new_solution))
+        new_excess = target.excess(comparison, judge(new))
+        # True rates move in jumps, so a step that is only a little worse still counts as progress.
+        if new.status != OK or new_excess > max(excess, 0) + 0.25 * abs(excess) + 0.002:
+            radius /= 2
+            continue
+        if new_excess <= 0:
+            margin, rounds_left = margin / 2, min(rounds_left, ROUNDS_AFTER_SUCCESS)
+        elif predicted <= 0:
+            margin += min(new_excess / 2, 0.001)
+        kept_promise = excess - new_excess > (excess - predicted) / 2
+        radius = min(MAX_RADIUS, 1.5 * radius) if kept_promise else 0.85 * radius
+        fit, solution, excess, picture = new, new_solution, new_excess, None
+    return tried
+
+
+class _Picture:
+    """The rates as linear, and the loss of likelihood as quadratic, in the judged cells' c."""
+
+    def __init__(self, problem: LinearProblem, fit: Fit, solution: newton.Solution, rates: NDArray[np.float64]) -> None:
+        self.judged = judged = problem.comparison.judged
+        self.shares = shares(problem.comparison, problem.evaluator.sizes)[judged]
+        self.rates, self.c = rates[judged], fit.multipliers[judged] / self.shares
+        self.condition = np.nonzero(judged)[0]
+        logits = solution.point.logits
+        # A sum surrogate has a corner at c = 0, so each probe goes the way that its c leans.
+        lean = np.where(self.c == 0, (rates - np.nanmean(rates, axis=1, keepdims=True))[judged], self.c)
+        probes = np.diag(np.where(lean < 0, -PROBE, PROBE))
+        shifts = np.empty((len(probes), len(logits)), dtype=np.float32)
+        for shift, probe in zip(shifts, probes, strict=True):
+            shift[:] = problem.response(fit.multipliers, solution, self._multipliers(probe)) / probe.sum()
+        self.slopes = rate_changes(problem, logits, list(shifts))[judged]
+        shifts *= np.sqrt(expit(logits) * expit(-logits) / len(logits))
+        # The small diagonal keeps multipliers from drifting where the features give them no grip.
+        self.cost = (shifts @ shifts.T).astype(float) + 1e-3 * np.diag(self.shares)
+
+    def best_step(self, target: Target, margin: float, radius: float) -> tuple[Multipliers, float]:
+        """The cheapest multipliers within `radius` that meet the target by `margin`, and their predicted excess.
+
+        The unknowns are c, then a floor and a ceiling on each condition's rates, then the miss.
+        """
+        size, conditions = len(self.c), len(self.judged)
+        member = np.eye(conditions)[self.condition]
+        blank, unit, ones = np.zeros((conditions, size)), np.eye(conditions), np.ones((conditions, 1))
+        offset = self.rates - self.slopes @ self.c
+        matrix = np.block(
+            [
+                [self.slopes, -member, 0 * member, np.zeros((size, 1))],
+                [-self.slopes, 0 * member, member, np.zeros((size, 1))],
+                *([blank, unit, -scale * unit, ones] for scale, _ in target.rules),
+            ]
+        )
+        slack = np.concatenate([offset, -offset, *(np.full(conditions, room - margin) for _, room in target.rules)])
+        balance = np.hstack([member.T * self.shares, np.zeros((conditions, 2 * conditions + 1))])
+
+        def cost(unknowns: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
+            gradient = np.concatenate([self.cost @ unknowns[:size], np.zeros(2 * conditions), [PRICE_OF_A_MISS]])
+            return gradient[:size] @ unknowns[:size] / 2 + PRICE_OF_A_MISS * unknowns[-1], gradient
+
+        answer = minimize(
+            cost,
+            np.concatenate([self.c, np.zeros(conditions), np.ones(conditions + 1)]),
+            jac=True,
+            method="SLSQP",
+            bounds=[*((c - radius, c + radius) for c in self.c), *[(None, None)] * 2 * conditions, (0, None)],
+            constraints=[
+                {"type": "ineq", "fun": lambda unknowns: matrix @ unknowns + slack, "jac": lambda _: matrix},
+                {"type": "eq", "fun": lambda unknowns: balance @ unknowns, "jac": lambda _: balance},
+            ],
+            options={"ftol": 1e-10, "maxiter": 200},
+        )
+        return self._multipliers(answer.x[:size]), answer.x[-1] - margin - 1e-7
+
+    def _multipliers(self, c: NDArray[np.float64]) -> Multipliers:
+        multipliers = np.zeros(self.judged.shape)
+        multipliers[self.judged] = c * self.shares
+        return multipliers

@@ -1,0 +1,58 @@
+"""Solve with the Hessian at one point: by Cholesky when it fits in memory, else by conjugate gradients."""
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.sparse.linalg import LinearOperator, cg
+
+from fairexp.solvers.design import Vector
+from fairexp.solvers.objective import Objective, Point
+
+MAX_CHOLESKY_WIDTH = 2500
+
+
+class Cholesky:
+    """Where the Hessian is not positive definite, rows of negative curvature count as flat."""
+
+    is_accurate = True
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        self.logits = point.logits
+        curvatures = objective.curvatures(point)
+        # The jitter, relative to each column's own scale, lets collinear columns through when l2 is 0.
+        for jitter in (0.0, 1e-13, 1e-9, 1e-4):
+            hessian = objective.design.gram(np.maximum(curvatures, 0) if jitter else curvatures)
+            np.fill_diagonal(hessian, hessian.diagonal() * (1 + jitter) + max(objective.l2, 1e-30))
+            self.factor, failed = dpotrf(hessian.T, lower=True, overwrite_a=True, clean=False)
+            if not failed:
+                break
+
+    def solve(self, vector: Vector) -> Vector:
+        return dpotrs(self.factor, vector, lower=True)[0]
+
+
+class ConjugateGradients:
+    """Needs memory for vectors alone. Rows of negative curvature count as flat."""
+
+    def __init__(self, objective: Objective, point: Point) -> None:
+        self.logits, self.is_accurate = point.logits, True
+        design, l2 = objective.design, max(objective.l2, 1e-30)
+        curvatures = np.maximum(objective.curvatures(point), 0)
+        self.scale = scale = 1 / np.sqrt(design.gram_diagonal(curvatures) + l2)
+        self.hessian = LinearOperator(
+            (design.width, design.width),
+            lambda v: scale * (design.pull_back(curvatures * design.logits(scale * v)) + l2 * scale * v),
+            dtype=np.float64,
+        )
+
+    def solve(self, vector: Vector) -> Vector:
+        solution, unfinished = cg(self.hessian, self.scale * vector, rtol=1e-3, maxiter=1000)
+        self.is_accurate = not unfinished
+        return self.scale * solution
+
+
+Curvature = Cholesky | ConjugateGradients
+
+
+def curvature_at(objective: Objective, point: Point) -> Curvature:
+    kind = Cholesky if objective.design.width <= MAX_CHOLESKY_WIDTH else ConjugateGradients
+    return kind(objective, point)

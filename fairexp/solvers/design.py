@@ -1,0 +1,107 @@
+"""The products with the feature matrix that Newton's method needs. The intercept is the last weight."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.linalg.blas import dsyrk
+
+from fairexp.errors import FairexpError
+
+Vector = NDArray[np.float64]
+
+MAX_SPARSE_DENSITY = 0.2
+MAX_STORED_PAIRS = 30_000_000  # 360 MB
+BLOCK_ENTRIES = 2**18  # a dense block that stays in the processor's cache
+
+
+class Design:
+    """A matrix X with a column of ones beside it. It is kept sparse or dense as its zeros suggest."""
+
+    def __init__(self, features: Any) -> None:
+        if not sparse.issparse(features):
+            features = np.asarray(features, dtype=np.float64)
+        if features.ndim != 2 or 0 in features.shape:
+            raise FairexpError(f"X must have rows and columns, but its shape is {features.shape}.")
+        self.rows, self.width = features.shape[0], features.shape[1] + 1
+        if sparse.issparse(features):
+            self.is_sparse = features.nnz <= MAX_SPARSE_DENSITY * self.rows * self.width
+            self.matrix = sparse.csr_array(features, dtype=np.float64) if self.is_sparse else features.toarray()
+        else:
+            sample = features[:: 1 + self.rows // 200]
+            self.is_sparse = np.count_nonzero(sample) <= MAX_SPARSE_DENSITY * sample.size
+            self.matrix = _compressed(features) if self.is_sparse else features
+        self.matrix = self.matrix.astype(np.float64, copy=False)
+        self._transposed = self.matrix.T
+        if not np.isfinite(self.pull_back(np.ones(self.rows))).all():
+            raise FairexpError("X holds NaN or infinite values. Fill them in, or leave those rows out.")
+
+    @property
+    def entries(self) -> int:
+        return int(self.matrix.size)
+
+    def logits(self, theta: Vector) -> Vector:
+        return self.matrix @ theta[:-1] + theta[-1]
+
+    def pull_back(self, by_row: Vector) -> Vector:
+        """X' v."""
+        return np.append(self._transposed @ by_row, by_row.sum())
+
+    def gram_diagonal(self, weights: Vector) -> Vector:
+        if self.is_sparse:
+            return np.append(self.matrix.power(2).T @ weights, weights.sum())
+        return np.append(np.einsum("ij,ij,i->j", self.matrix, self.matrix, weights), weights.sum())
+
+    def gram(self, weights: Vector) -> NDArray[np.float64]:
+        """X' diag(weights) X. Only the upper triangle is to be read."""
+        gram = np.zeros((self.width, self.width))
+        if not self.is_sparse:
+            gram[:-1, :-1] = self._dense_gram(weights)
+        elif self._pairs is not None:
+            gram[:-1, :-1] = (self._pairs @ weights).reshape(self.width - 1, -1)
+        else:
+            gram[:-1, :-1] = (self._transposed @ (sparse.diags_array(weights) @ self.matrix)).toarray()
+        gram[:, -1] = self.pull_back(weights)
+        return gram
+
+    def _dense_gram(self, weights: Vector) -> NDArray[np.float64]:
+        gram = np.zeros((self.width - 1, self.width - 1), order="F")
+        block_rows = max(512, BLOCK_ENTRIES // self.width)
+        for sign in (1.0, -1.0):
+            rows = np.flatnonzero(sign * weights > 0)
+            for start in range(0, len(rows), block_rows):
+                chosen = rows[start : start + block_rows]
+                block = self.matrix[chosen]
+                block *= np.sqrt(sign * weights[chosen])[:, None]
+                gram = dsyrk(sign, block.T, beta=1.0, c=gram, overwrite_c=True)
+        return gram
+
+    @cached_property
+    def _pairs(self) -> sparse.csc_array | None:
+        """Every product x_ij x_ik with j <= k, laid out so that a Gram matrix is one sparse product."""
+        matrix = self.matrix if self.matrix.has_canonical_format else sparse.csr_array(self.matrix.tocoo())
+        lengths = np.diff(matrix.indptr)
+        first, second = np.triu_indices(longest := int(lengths.max()))
+        if not 0 < self.rows * len(first) <= MAX_STORED_PAIRS:
+            return None
+        filled = np.arange(longest) < lengths[:, None]
+        columns, values = np.zeros(filled.shape, dtype=np.int32), np.zeros(filled.shape)
+        columns[filled], values[filled] = matrix.indices, matrix.data
+        places = (columns * (self.width - 1)).take(first, axis=1)
+        places += columns.take(second, axis=1)
+        products = values.take(first, axis=1)
+        products *= values.take(second, axis=1)
+        starts = np.arange(0, places.size + 1, len(first), dtype=np.int32)
+        return sparse.csc_array((products.ravel(), places.ravel(), starts), ((self.width - 1) ** 2, self.rows))
+
+
+def _compressed(dense: NDArray[np.float64]) -> sparse.csr_array:
+    """Several times faster than SciPy's own conversion, which goes by way of coordinates."""
+    rows, width = dense.shape
+    places = np.flatnonzero(dense != 0)
+    row, column = np.divmod(places, width)
+    index = np.int32 if len(places) < 2**31 else np.int64
+    starts = np.searchsorted(row, np.arange(rows + 1)).astype(index)
+    return sparse.csr_array((dense[row, column], column.astype(index), starts), dense.shape)

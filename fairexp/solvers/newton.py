@@ -1,0 +1,127 @@
+"""Newton's method, with a Hessian that is kept for as long as it serves.
+
+Stopping rule: a full step is predicted to lower the objective by under `TOLERANCE`, relative to the
+objective once that exceeds 1. The prediction, half the Newton decrement, does not depend on how the
+columns are scaled.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairexp.metrics.status import MAX_NLL
+from fairexp.solvers.curvature import Cholesky, Curvature, curvature_at
+from fairexp.solvers.design import Vector
+from fairexp.solvers.objective import Objective, Point
+
+TOLERANCE = 1e-11
+MAX_STEPS = 200
+MAX_DEGENERATE_STEPS = 30  # past lam* there may be no optimum worth the wait
+# A row's curvature changes by at most a factor e per unit of logit, which bounds a kept Hessian's error.
+MAX_LOGIT_DRIFT = 2.0
+MIN_CONTRACTION = 0.01
+MAX_LOGIT_STEP = 30.0
+
+SMOOTHINGS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
+SMOOTHED_TOLERANCE = 1e-9
+SMOOTHING_GAIN = 1e-6
+
+
+@dataclass(frozen=True)
+class Solution:
+    """`anchor` is the best start for a neighbouring problem, and `curvature` the last Hessian used."""
+
+    point: Point
+    converged: bool
+    steps: int
+    anchor: Vector
+    curvature: Curvature
+
+
+def solve(objective: Objective, start: Vector, near: Solution | None = None) -> Solution:
+    """Minimise from `start`. `near` lends its Hessian, and takes over if `start` turns out to be wild."""
+    if objective.surrogate is None or not objective.surrogate.kinked:
+        return _minimise(objective, start, near, TOLERANCE)
+    return _minimise_kinked(objective, start, near)
+
+
+def _minimise_kinked(objective: Objective, start: Vector, near: Solution | None) -> Solution:
+    """Round the kink off, and tighten tenfold until that gains under `SMOOTHING_GAIN` in the true objective."""
+    levels: list[Solution] = []
+    best, settled = None, False
+    for smoothing in SMOOTHINGS:
+        smoothed = replace(objective, terms=replace(objective.terms, smoothing=smoothing))
+        levels.append(_minimise(smoothed, start, levels[-1] if levels else near, SMOOTHED_TOLERANCE))
+        theta = levels[-1].point.theta
+        exact = objective.at(theta, levels[-1].point.logits)
+        settled = best is not None and len(levels) > 2 and abs(best.value - exact.value) < SMOOTHING_GAIN
+        best = exact if best is None or exact.value < best.value else best
+        if settled or exact.nll > MAX_NLL:
+            break
+        # The optimum is close to linear in the smoothing.
+        start = theta if len(levels) < 2 else theta + (theta - levels[-2].point.theta) / 10
+    assert best is not None
+    steps = sum(level.steps for level in levels)
+    return Solution(best, settled and levels[-1].converged, steps, levels[0].anchor, levels[0].curvature)
+
+
+def _minimise(objective: Objective, start: Vector, near: Solution | None, tolerance: float) -> Solution:
+    point = objective.at(start)
+    curvature = near.curvature if near else None
+    last_gain, degenerate_steps = np.inf, 0
+    for steps in range(MAX_STEPS):
+        gradient = objective.gradient(point)
+        gain = np.inf
+        if curvature is not None and _still_serves(curvature, objective, point):
+            step = -curvature.solve(gradient)
+            gain = -gradient @ step / 2
+        if steps == 0 and near is not None and not gain < 1e-5:
+            fallback = objective.at(near.point.theta, near.point.logits)
+            if not point.value <= fallback.value:
+                point, gradient, gain = fallback, objective.gradient(fallback), np.inf
+        enough = tolerance * max(1.0, abs(point.value))
+        is_fresh = not gain < max(enough, MIN_CONTRACTION * last_gain)
+        if is_fresh or curvature is None:
+            curvature = curvature_at(objective, point)
+            step = -curvature.solve(gradient)
+            gain = -gradient @ step / 2
+        if 0 <= gain < enough:
+            return Solution(point, curvature.is_accurate, steps, point.theta + step, curvature)
+        moved = _line_search(objective, point, step, -2 * gain)
+        degenerate_steps += moved.nll > MAX_NLL
+        if (moved is point and is_fresh) or degenerate_steps > MAX_DEGENERATE_STEPS:
+            break
+        point, last_gain = moved, gain
+    assert curvature is not None
+    return Solution(point, False, steps, point.theta, curvature)
+
+
+def _still_serves(curvature: Curvature, objective: Objective, point: Point) -> bool:
+    if not isinstance(curvature, Cholesky) or objective.terms.smoothing:
+        return False
+    return bool(np.abs(point.logits - curvature.logits).max() < MAX_LOGIT_DRIFT)
+
+
+def _line_search(objective: Objective, point: Point, step: Vector, slope: float) -> Point:
+    """A point on the line where the objective is lower and at most half as steep (the strong Wolfe rule)."""
+    shift = objective.design.logits(step)
+    best, low, high, low_slope, high_slope = point, 0.0, np.inf, slope, np.nan
+    # Along a flat direction Newton's step can be absurdly long, and would leap to another basin.
+    length = min(1.0, max(MAX_LOGIT_STEP, np.abs(point.logits).max()) / max(np.abs(shift).max(), 1e-300))
+    for _ in range(30):
+        trial = objective.at(point.theta + length * step, point.logits + length * shift)
+        trial_slope = trial.slopes @ shift + objective.l2 * trial.theta @ step
+        is_lower = trial.value <= point.value + 1e-4 * length * slope and trial.value < best.value
+        best = trial if is_lower else best
+        if is_lower and abs(trial_slope) <= -slope / 2:
+            break
+        if is_lower and trial_slope < 0:
+            low, low_slope = length, trial_slope
+        else:
+            high, high_slope = length, trial_slope
+        if high == np.inf:
+            length *= 3
+        else:
+            secant = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.3
+            length = low + (high - low) * np.clip(secant, 0.1, 0.9)
+    return best
