@@ -1,8 +1,10 @@
 """The errors and warnings that users are meant to read. The command line shows them without a traceback."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+from typing import Any
 
 
 class FairexpError(ValueError):
@@ -19,6 +21,22 @@ class FairexpWarning(UserWarning):
 
 def warn(message: str) -> None:
     warnings.warn(message, FairexpWarning, stacklevel=3)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Keep the text of fairexp's warnings, which are shown as usual too."""
+    seen: list[str] = []
+    with warnings.catch_warnings():
+        show = warnings.showwarning
+
+        def keep(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
+            if issubclass(category, FairexpWarning):
+                seen.append(str(message))
+            show(message, category, *where, **more)
+
+        warnings.showwarning = keep
+        yield seen
 
 
 def listing(values: Iterable[object], most: int = 40) -> str:

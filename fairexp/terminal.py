@@ -6,6 +6,7 @@ from time import monotonic
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 error_console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
@@ -13,13 +14,22 @@ error_console = Console(markup=False, highlight=False, emoji=False, soft_wrap=Tr
 SECONDS_BETWEEN_LOG_LINES = 30
 
 
+def print_table(table: Table) -> None:
+    """In a log file a table keeps its full width, as nothing there needs it to fit."""
+    Console(markup=False, highlight=False, emoji=False, width=None if console.is_terminal else 200).print(
+        table
+    )
+
+
 @contextmanager
-def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[int], None]]:
+def progress(
+    description: str, total: int, done: int = 0, shown: bool = True
+) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. In a log file the bar becomes a line every half minute."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     live = error_console.is_terminal
     with Progress(
-        *columns, TimeRemainingColumn(), console=error_console, transient=True, disable=not live
+        *columns, TimeRemainingColumn(), console=error_console, transient=True, disable=not (live and shown)
     ) as bar:
         task = bar.add_task(description, total=total, completed=done)
         last_line = monotonic()
@@ -27,7 +37,7 @@ def progress(description: str, total: int, done: int = 0) -> Iterator[Callable[[
         def advance(steps: int) -> None:
             nonlocal last_line
             bar.advance(task, steps)
-            if not live and monotonic() - last_line > SECONDS_BETWEEN_LOG_LINES:
+            if shown and not live and monotonic() - last_line > SECONDS_BETWEEN_LOG_LINES:
                 last_line = monotonic()
                 error_console.print(f"{description}: {bar.tasks[0].completed:,.0f} of {total:,}")
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -16,7 +16,7 @@ from fairexp.data.order import BatchPlan, TrainingOrder, scoring_batches
 from fairexp.groups import Groups
 from fairexp.labels import Labels
 from fairexp.tables.labelled import describe_groups
-from fairexp.tables.splits import Splits
+from fairexp.tables.splits import Splits, thinned
 
 # Tables: float (rows, features). Images: uint8 (rows, 3, height, width). Text: input_ids and attention_mask.
 Inputs = Any
@@ -34,7 +34,7 @@ class DataContext:
     """What a data set needs from the rest of the job.
 
     `tokenizer` is the backbone's, for text. `needs_validation` asks a data set that has no validation rows
-    to set some of its training rows aside.
+    to set some of its training rows aside. Past `max_rows`, every split is thinned in proportion.
     """
 
     data_dir: Path
@@ -42,6 +42,7 @@ class DataContext:
     seed: int = 0
     tokenizer: str | None = None
     needs_validation: bool = False
+    max_rows: int | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ class Rows:
     sensitive: list[str]
     groups: Groups
     splits: Splits
+
+    def of(self, split: str) -> tuple[NDArray[np.int64], Groups]:
+        """One split's labels and groups."""
+        return self.labels.codes[self.splits[split]], self.groups.take(self.splits[split])
 
 
 class FairDataModule(LightningDataModule, ABC):
@@ -99,10 +104,19 @@ class FairDataModule(LightningDataModule, ABC):
         """Each row's length, if rows differ in it, so that rows of like length can share a batch."""
         return None
 
+    def prepare_data(self) -> None:
+        """Fill the caches, so that later jobs find them ready."""
+        self.setup()
+
+    def setup(self, stage: str | None = None) -> None:
+        if self._rows is None:
+            rows = self.load()
+            self._rows = replace(rows, splits=thinned(rows.splits, self.context.max_rows))
+
     @property
     def rows(self) -> Rows:
-        if self._rows is None:
-            self._rows = self.load()
+        self.setup()
+        assert self._rows is not None
         return self._rows
 
     def describe(self) -> list[str]:

@@ -9,21 +9,25 @@ import torch
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fairexp.fairness.surrogates import RowTerms, Surrogate, nll
+from fairexp.fairness.evaluation import Evaluator
+from fairexp.fairness.multipliers import Multipliers, penalty_table
+from fairexp.fairness.surrogates import RowTerms, nll
 
 FAR = 2.0**12  # a logit at which every surrogate has reached its limiting slope
 BLOCK_ROWS = 2**15
 
 
-def critical_lams(
-    features: Any, names: Sequence[str], cells: NDArray[Any], table: NDArray[Any], surrogate: Surrogate, by_label: bool
-) -> pd.Series:
+def critical_lams(features: Any, names: Sequence[str], rows: Evaluator, direction: Multipliers) -> pd.Series:
     """For each feature, the lam past which the objective falls without bound as its weight runs away.
 
     Send the weight to plus or minus infinity. The mean NLL and the mean penalty then grow at constant
     slopes, and where the penalty's is negative, lam* is minus their ratio. Elsewhere it is infinite.
-    `table` holds c by cell. The result is sorted, and among ties the commoner feature comes first.
+    The result is sorted, and among ties the commoner feature comes first.
     """
+    surrogate, cells = rows.surrogate, rows.cells
+    if surrogate is None:
+        return pd.Series(np.inf, index=pd.Index(names, name="feature"), name="critical_lam")
+    table, by_label = penalty_table(direction, rows.comparison, rows.sizes), rows.comparison.by_label
     above, below = np.zeros((2, table.size, len(names)))
     for start in range(0, len(cells), BLOCK_ROWS):
         block, own = features[start : start + BLOCK_ROWS], cells[start : start + BLOCK_ROWS]

@@ -37,7 +37,9 @@ class Evaluation:
 class Evaluator:
     """Scores one split. The surrogate gap uses the split's own shares, so that its bound holds there."""
 
-    def __init__(self, labels: NDArray[Any], groups: Groups, comparison: Comparison, surrogate: Surrogate | None) -> None:
+    def __init__(
+        self, labels: NDArray[Any], groups: Groups, comparison: Comparison, surrogate: Surrogate | None
+    ) -> None:
         self.comparison, self.surrogate = comparison, surrogate
         self.cells, self.sizes = cells_of(labels, groups), cell_sizes(labels, groups)
         self.flip = torch.from_numpy(1.0 - 2.0 * labels)

@@ -41,7 +41,11 @@ class CellLoss(nn.Module):
 
     @classmethod
     def of(
-        cls, surrogate: str, multipliers: NDArray[np.float64], comparison: Comparison, sizes: NDArray[np.int64]
+        cls,
+        surrogate: str,
+        multipliers: NDArray[np.float64],
+        comparison: Comparison,
+        sizes: NDArray[np.int64],
     ) -> "CellLoss":
         if surrogate == REWEIGH:
             return cls(weights=reweighing_table(sizes))
@@ -102,13 +106,17 @@ class FairLoss(nn.Module):
                 f"for two groups and one rate, the favoured group. The groups are: {listing(groups.names)}."
             )
         self.group_names = groups.names
-        self.cells = CellLoss.of(surrogate, checked_lam(lam) * direction, comparison, cell_sizes(labels, groups))
+        self.cells = CellLoss.of(
+            surrogate, checked_lam(lam) * direction, comparison, cell_sizes(labels, groups)
+        )
 
     def forward(self, logits: Tensor, y: Any, sensitive_features: Any) -> Tensor:
         """The batch's loss. Its groups are given as they were for the whole set; keep them on the CPU."""
         logits = logits.squeeze(-1) if logits.ndim == 2 else logits
         if logits.ndim != 1:
-            raise FairexpError(f"FairLoss takes one logit per row, not logits of shape {tuple(logits.shape)}.")
+            raise FairexpError(
+                f"FairLoss takes one logit per row, not logits of shape {tuple(logits.shape)}."
+            )
         labels = torch.as_tensor(y if isinstance(y, Tensor) else np.array(y)).reshape(-1)
         if ((labels != 0) & (labels != 1)).any():
             raise FairexpError(f"The labels must be 0 and 1, not {listing(labels.unique().tolist())}.")

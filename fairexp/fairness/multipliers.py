@@ -38,7 +38,9 @@ def totals(comparison: Comparison, by_cell: NDArray[Any]) -> NDArray[Any]:
     return np.array([by_cell[:-1, list(each.labels)].sum(axis=1) for each in comparison.conditions])
 
 
-def penalty_table(multipliers: Multipliers, comparison: Comparison, sizes: NDArray[np.int64]) -> NDArray[np.float64]:
+def penalty_table(
+    multipliers: Multipliers, comparison: Comparison, sizes: NDArray[np.int64]
+) -> NDArray[np.float64]:
     """lam * c by group and label, of shape (groups + 1, 2). It is 0 for the unknown group, which is last."""
     table = np.zeros(sizes.shape)
     per_row = np.nan_to_num(share(multipliers, shares(comparison, sizes)))
@@ -54,13 +56,17 @@ def reweighing_table(sizes: NDArray[np.int64]) -> NDArray[np.float64]:
     return np.vstack([np.nan_to_num(share(independent, known), nan=1.0), [1.0, 1.0]])
 
 
-def direction_from(comparison: Comparison, logits: NDArray[Any], labels: NDArray[Any], groups: Groups) -> Multipliers:
+def direction_from(
+    comparison: Comparison, logits: NDArray[Any], labels: NDArray[Any], groups: Groups
+) -> Multipliers:
     """Multipliers for lam = 1 that push down the groups these logits favour, each by how far it stands out."""
     sizes, cells = cell_sizes(labels, groups), cells_of(labels, groups)
     rows = totals(comparison, sizes) * comparison.judged
     # Ties go to the mean probability and then to the order of rows, so that names never decide.
     for merit in (logits > 0, expit(logits), 1 / np.arange(1, len(cells) + 1)):
-        hits = totals(comparison, np.bincount(cells, merit, sizes.size).reshape(sizes.shape)) * comparison.judged
+        hits = (
+            totals(comparison, np.bincount(cells, merit, sizes.size).reshape(sizes.shape)) * comparison.judged
+        )
         direction = hits - rows * (hits.sum(axis=1) / rows.sum(axis=1))[:, None]
         if lam_of(direction) > 1e-9:
             break

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import yaml
 from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -15,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 from fairexp.errors import FairexpError, listing
 from fairexp.groups import Groups
 from fairexp.runs.record import FORMAT_VERSION, TEXT_COLUMNS, RunInfo, RunRecord
-from fairexp.storage import atomic, read_json, write_csv, write_json
+from fairexp.storage import atomic, read_json, write_csv, write_json, write_text
 
 Weights = Mapping[str, NDArray[Any]]
 _SHARED = "shared"
@@ -59,6 +60,16 @@ class RunFolder:
     def inputs(self) -> Path:
         """What turns a raw row into the model's input: an encoding, an image size or a tokenizer."""
         return self.path / "inputs"
+
+    @property
+    def group_rates(self) -> Path:
+        return self.path / "group_rates.csv"
+
+    def save_config(self, config: Mapping[str, Any]) -> None:
+        # Escaped, so that a column named ${...} is still text to whoever loads this with OmegaConf.
+        write_text(
+            self.path / "config.yaml", yaml.safe_dump(_escaped(config), sort_keys=False, allow_unicode=True)
+        )
 
     @cached_property
     def info(self) -> RunInfo:
@@ -145,6 +156,14 @@ class RunFolder:
             for split in ("val", "test")
             if f"{split}/rows" in arrays
         }
+
+
+def _escaped(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _escaped(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_escaped(each) for each in value]
+    return value.replace("${", r"\${") if isinstance(value, str) else value
 
 
 def save_arrays(path: Path, arrays: Weights) -> None:

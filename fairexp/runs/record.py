@@ -20,6 +20,7 @@ class DataInfo(BaseModel):
 
     kind: str
     fingerprint: str
+    width: int | None = None
     rows: dict[str, int]
     target: str
     negative: str
@@ -55,7 +56,7 @@ class RunInfo(BaseModel):
     lams: list[float]
     favoured: str | None = None
     unjudged: list[str] = []
-    multipliers: list[list[list[float]]] = []
+    direction: list[list[float]] = []
     critical_lam: CriticalLam | None = None
     boundaries: list[list[float]] | None = None
     choice: Choice | None = None

@@ -57,7 +57,9 @@ def ascend(problem: LinearProblem, target: Target, judge: Judge) -> list[Fit]:
 class _Picture:
     """The rates as linear, and the loss of likelihood as quadratic, in the judged cells' c."""
 
-    def __init__(self, problem: LinearProblem, fit: Fit, solution: newton.Solution, rates: NDArray[np.float64]) -> None:
+    def __init__(
+        self, problem: LinearProblem, fit: Fit, solution: newton.Solution, rates: NDArray[np.float64]
+    ) -> None:
         self.judged = judged = problem.comparison.judged
         self.shares = shares(problem.comparison, problem.evaluator.sizes)[judged]
         self.rates, self.c = rates[judged], fit.multipliers[judged] / self.shares
@@ -90,11 +92,15 @@ class _Picture:
                 *([blank, unit, -scale * unit, ones] for scale, _ in target.rules),
             ]
         )
-        slack = np.concatenate([offset, -offset, *(np.full(conditions, room - margin) for _, room in target.rules)])
+        slack = np.concatenate(
+            [offset, -offset, *(np.full(conditions, room - margin) for _, room in target.rules)]
+        )
         balance = np.hstack([member.T * self.shares, np.zeros((conditions, 2 * conditions + 1))])
 
         def cost(unknowns: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-            gradient = np.concatenate([self.cost @ unknowns[:size], np.zeros(2 * conditions), [PRICE_OF_A_MISS]])
+            gradient = np.concatenate(
+                [self.cost @ unknowns[:size], np.zeros(2 * conditions), [PRICE_OF_A_MISS]]
+            )
             return gradient[:size] @ unknowns[:size] / 2 + PRICE_OF_A_MISS * unknowns[-1], gradient
 
         answer = minimize(

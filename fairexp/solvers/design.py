@@ -28,7 +28,9 @@ class Design:
         self.rows, self.width = features.shape[0], features.shape[1] + 1
         if sparse.issparse(features):
             self.is_sparse = features.nnz <= MAX_SPARSE_DENSITY * self.rows * self.width
-            self.matrix = sparse.csr_array(features, dtype=np.float64) if self.is_sparse else features.toarray()
+            self.matrix = (
+                sparse.csr_array(features, dtype=np.float64) if self.is_sparse else features.toarray()
+            )
         else:
             sample = features[:: 1 + self.rows // 200]
             self.is_sparse = np.count_nonzero(sample) <= MAX_SPARSE_DENSITY * sample.size
@@ -94,7 +96,9 @@ class Design:
         products = values.take(first, axis=1)
         products *= values.take(second, axis=1)
         starts = np.arange(0, places.size + 1, len(first), dtype=np.int32)
-        return sparse.csc_array((products.ravel(), places.ravel(), starts), ((self.width - 1) ** 2, self.rows))
+        return sparse.csc_array(
+            (products.ravel(), places.ravel(), starts), ((self.width - 1) ** 2, self.rows)
+        )
 
 
 def _compressed(dense: NDArray[np.float64]) -> sparse.csr_array:

@@ -36,7 +36,9 @@ class Objective:
             f = torch.from_numpy(logits).requires_grad_()
             total, likelihood = self._loss(f)
             (slopes,) = torch.autograd.grad(total, f)
-        return Point(theta, logits, total.item() + self.l2 / 2 * theta @ theta, likelihood.item(), slopes.numpy())
+        return Point(
+            theta, logits, total.item() + self.l2 / 2 * theta @ theta, likelihood.item(), slopes.numpy()
+        )
 
     def gradient(self, point: Point) -> Vector:
         return self.design.pull_back(point.slopes) + self.l2 * point.theta

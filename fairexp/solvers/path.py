@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError
-from fairexp.fairness.degeneracy import explain
+from fairexp.fairness.degeneracy import critical_lams, explain
 from fairexp.fairness.multipliers import checked_lam
 from fairexp.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
 from fairexp.labels import encode_labels
@@ -70,7 +70,9 @@ def fair_path(
         raise FairexpError(f"Give between 1 and {MAX_LAMS:,} lams, not {len(wanted):,}.")
     check_rows_are_paired(X=X, y=y, sensitive_features=sensitive_features)
     labels, groups = encode_labels(y, pos_label).codes, encode_groups(sensitive_features)
-    problem = LinearProblem(X, labels, groups, Comparison.of(criterion, labels, groups, min_group_rows), surrogate, l2)
+    problem = LinearProblem(
+        X, labels, groups, Comparison.of(criterion, labels, groups, min_group_rows), surrogate, l2
+    )
     names = list(map(str, getattr(X, "columns", (f"x{j}" for j in range(problem.design.width - 1)))))
     with problem.threads():
         if problem.surrogate is None:
@@ -80,12 +82,18 @@ def fair_path(
             wanted = wanted or grid_to_parity(ray)
             solved = {lam: ray.at(lam) for lam in sorted(wanted)}
             direction, fits = ray.direction, [solved[lam] for lam in wanted]
-        critical = problem.critical_lams(direction, names)
+        critical = critical_lams(problem.design.matrix, names, problem.evaluator, direction)
         rows = []
         for fit in fits:
             seen = problem.evaluator(problem.design.logits(fit.theta), direction)
-            status, note = status_of(seen.nll, fit.counts, problem.baseline.counts, fit.converged, explain(fit.lam, critical))
+            status, note = status_of(
+                seen.nll, fit.counts, problem.baseline.counts, fit.converged, explain(fit.lam, critical)
+            )
             lam = np.nan if problem.surrogate is None else fit.lam
-            rows.append({"lam": lam, "objective": fit.objective, **seen.columns(), "status": status, "note": note})
+            rows.append(
+                {"lam": lam, "objective": fit.objective, **seen.columns(), "status": status, "note": note}
+            )
     thetas = np.array([fit.theta for fit in fits])
-    return FairPath(thetas[:, :-1], thetas[:, -1], pd.DataFrame(rows), problem.comparison.favoured_name, critical)
+    return FairPath(
+        thetas[:, :-1], thetas[:, -1], pd.DataFrame(rows), problem.comparison.favoured_name, critical
+    )

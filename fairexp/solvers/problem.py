@@ -1,6 +1,6 @@
 """One fair logistic regression problem, ready to be solved for any multipliers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
@@ -8,13 +8,11 @@ from math import isfinite
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from fairexp.errors import FairexpError
-from fairexp.fairness.degeneracy import critical_lams
 from fairexp.fairness.evaluation import Evaluator
 from fairexp.fairness.multipliers import Multipliers, direction_from, lam_of, penalty_table, reweighing_table
 from fairexp.fairness.surrogates import REWEIGH, RowTerms, surrogate_named
@@ -49,7 +47,13 @@ class LinearProblem:
     """
 
     def __init__(
-        self, features: Any, labels: NDArray[Any], groups: Groups, comparison: Comparison, surrogate: str, l2: float | None
+        self,
+        features: Any,
+        labels: NDArray[Any],
+        groups: Groups,
+        comparison: Comparison,
+        surrogate: str,
+        l2: float | None,
     ) -> None:
         if l2 is not None and not (isfinite(l2) and l2 >= 0):
             raise FairexpError(f"l2 must be a finite number, 0 or above, not {l2}.")
@@ -76,7 +80,9 @@ class LinearProblem:
         point = solution.point
         counts = self.evaluator.counts(point.logits)
         status, _ = status_of(point.nll, counts, self._unconstrained_counts, solution.converged)
-        return Fit(lam_of(multipliers), multipliers, point.theta, point.value, solution.converged, counts, status)
+        return Fit(
+            lam_of(multipliers), multipliers, point.theta, point.value, solution.converged, counts, status
+        )
 
     def reweighed(self) -> Fit:
         objective = replace(self._plain, weights=self._by_row(reweighing_table(self.evaluator.sizes)))
@@ -86,16 +92,10 @@ class LinearProblem:
         """About how every row's logit would move if `nudge` were added to a solution's multipliers."""
         point = solution.point
         before, after = (
-            self.objective(each).at(point.theta, point.logits).slopes for each in (multipliers, multipliers + nudge)
+            self.objective(each).at(point.theta, point.logits).slopes
+            for each in (multipliers, multipliers + nudge)
         )
         return -self.design.logits(solution.curvature.solve(self.design.pull_back(after - before)))
-
-    def critical_lams(self, direction: Multipliers, names: Sequence[str]) -> pd.Series:
-        if self.surrogate is None:
-            return pd.Series(np.inf, index=pd.Index(names, name="feature"), name="critical_lam")
-        table = penalty_table(direction, self.comparison, self.evaluator.sizes)
-        cells = self.evaluator.cells
-        return critical_lams(self.design.matrix, names, cells, table, self.surrogate, self.comparison.by_label)
 
     @contextmanager
     def threads(self) -> Iterator[None]:

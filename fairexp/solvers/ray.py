@@ -60,7 +60,9 @@ class Ray:
         smallest_share = shares(problem.comparison, problem.evaluator.sizes)[problem.comparison.judged].min()
         probe = 1e-3 * smallest_share
         shift = problem.response(0 * self.direction, problem.unconstrained, probe * self.direction)
-        fall = -np.sum(self.direction * rate_changes(problem, problem.unconstrained.point.logits, [shift])[..., 0])
+        fall = -np.sum(
+            self.direction * rate_changes(problem, problem.unconstrained.point.logits, [shift])[..., 0]
+        )
         # Where the gap first rises, or hardly moves, the groups' shares give the scale of lam.
         reach = self.lead(judge(problem.baseline)) * probe / fall if fall > 0 else smallest_share
         step = float(np.clip(reach, 0.01 * smallest_share, 2 * smallest_share)) / STEPS_TO_PARITY
@@ -83,7 +85,9 @@ class Ray:
         """The polynomial through the nearest solutions."""
         near = np.array(sorted(self._anchors, key=lambda solved: abs(solved - lam))[:PREDICTOR_POINTS])
         others = ~np.eye(len(near), dtype=bool)
-        weights = [np.prod((lam - near[rest]) / (own - near[rest])) for own, rest in zip(near, others, strict=True)]
+        weights = [
+            np.prod((lam - near[rest]) / (own - near[rest])) for own, rest in zip(near, others, strict=True)
+        ]
         if np.abs(weights).sum() > 100:
             return self._anchors[near[0]]
         return np.array(weights) @ [self._anchors[solved] for solved in near]

@@ -16,7 +16,9 @@ def search_fair(problem: LinearProblem) -> Fit:
         convex = ", ".join(name for name, each in SURROGATES.items() if each.convex)
         raise FairexpError(f"solver=searchfair needs a convex surrogate. Choose from: {convex}.")
     if not problem.comparison.is_one_pair:
-        raise FairexpError("solver=searchfair compares one rate between two groups. Use newton or head for more.")
+        raise FairexpError(
+            "solver=searchfair compares one rate between two groups. Use newton or head for more."
+        )
     ray = Ray(problem, problem.direction)
     fit, low, high = problem.baseline, 0.0, MAX_LAM
     for _ in range(HALVINGS):

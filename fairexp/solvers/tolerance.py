@@ -31,7 +31,9 @@ class Answer:
 def judge_on(features: Any, labels: NDArray[Any], groups: Groups) -> Judge:
     """Count a model's decisions on rows that it was not fitted to."""
     cells = cells_of(labels, groups)
-    return lambda fit: GroupCounts.of_cells(features @ fit.theta[:-1] + fit.theta[-1] > 0, cells, groups.names)
+    return lambda fit: GroupCounts.of_cells(
+        features @ fit.theta[:-1] + fit.theta[-1] > 0, cells, groups.names
+    )
 
 
 def meet(problem: LinearProblem, target: Target, judge: Judge = on_training_rows) -> Answer:
@@ -52,7 +54,9 @@ def meet(problem: LinearProblem, target: Target, judge: Judge = on_training_rows
     )
 
 
-def promise(problem: LinearProblem, target: Target, judge: Judge, witness: Judge, confidence: float) -> Answer:
+def promise(
+    problem: LinearProblem, target: Target, judge: Judge, witness: Judge, confidence: float
+) -> Answer:
     """The most accurate model that the witness's rows show to meet the target on new rows.
 
     The judge's rows put the candidates in order, safest first. The witness's rows, which neither trained
@@ -112,7 +116,9 @@ def _search(problem: LinearProblem, target: Target, judge: Judge) -> list[Fit]:
     return list(ray.fits.values())
 
 
-def _halve(ray: Ray, low: float, high: float, is_past: Callable[[Fit], bool], meets: Callable[[Fit], bool]) -> bool:
+def _halve(
+    ray: Ray, low: float, high: float, is_past: Callable[[Fit], bool], meets: Callable[[Fit], bool]
+) -> bool:
     """Close in on the first lam that `is_past`. Returns whether a model met the target."""
     found = meets(ray.at(high))
     for halving in range(MAX_HALVINGS):

@@ -61,6 +61,8 @@ class LevelColumn:
         """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
         codes, values = pd.factorize(as_text_column(column).fillna(EMPTY_LEVEL))
         exact = pd.Index(self.levels).get_indexer(values)
+        if (exact >= 0).all():
+            return exact[codes]
         alike = {key: position for position, key in enumerate(level_keys(pd.Series(self.levels)))}
         loose = [alike.get(key, -1) for key in level_keys(pd.Series(values))]
         return np.where(exact >= 0, exact, loose)[codes]
@@ -98,16 +100,18 @@ class TableEncoder:
             for column in self.columns
         }
 
-    def transform(self, table: pd.DataFrame, warn_of_new: bool = True) -> Matrix:
-        """Encode rows. Columns are found by name, and others are ignored."""
-        rows, width = len(table), len(self.feature_names)
+    def transform(
+        self, table: pd.DataFrame, positions: NDArray[Any] | None = None, warn_of_new: bool = True
+    ) -> Matrix:
+        """Encode all rows, or those at `positions`. Columns are found by name, and others are ignored."""
+        rows, width = len(table if positions is None else positions), len(self.feature_names)
         slots = sum(1 + (isinstance(column, NumberColumn) and column.has_empty) for column in self.columns)
         dense = slots >= MIN_DENSE_SHARE * width
         # Every row has the same number of slots, so the sparse form needs no sorting or counting.
         values = np.zeros((rows, width if dense else slots))
         places = np.zeros((0 if dense else rows, slots), dtype=np.int32)
         new = {}
-        for slot, (name, place, value, unseen) in enumerate(self._slots(table)):
+        for slot, (name, place, value, unseen) in enumerate(self._slots(table, positions)):
             if dense:
                 values[np.arange(rows) if np.ndim(place) else slice(None), place] = value
             else:
@@ -127,11 +131,11 @@ class TableEncoder:
         matrix.eliminate_zeros()
         return matrix
 
-    def _slots(self, table: pd.DataFrame) -> Iterator[tuple[str, Any, Any, int]]:
+    def _slots(self, table: pd.DataFrame, rows: NDArray[Any] | None) -> Iterator[tuple[str, Any, Any, int]]:
         """Yield (column, feature index, value, unseen cells) for each entry that a row can have."""
         start = 0
         for column in self.columns:
-            cells = table[find_column(table, column.name)]
+            cells = table[find_column(table, column.name)].iloc[slice(None) if rows is None else rows]
             if isinstance(column, LevelColumn):
                 positions = column.positions(cells)
                 yield (

@@ -88,8 +88,12 @@ def sensitive_values(columns: pd.DataFrame, cut: float | None = None) -> pd.Data
         raise FairexpError(f"data.cut needs a sensitive column of numbers, but there is {listing(columns)}.")
     for name, column in columns.items():
         if cut is not None and name in numbers:
-            sides = np.where(column < cut, f"under {as_text(cut)}", f"{as_text(cut)} or over")
-            named[name] = pd.Series(sides, index=column.index, dtype="str").where(column.notna())
+            named[name] = cut_in_two(column, cut)
         elif column.dtype == "str":
             named[name] = column.mask(column.str.lower() == "unknown")
     return named
+
+
+def cut_in_two(column: pd.Series, cut: float) -> pd.Series:
+    sides = np.where(column < cut, f"under {as_text(cut)}", f"{as_text(cut)} or over")
+    return pd.Series(sides, index=column.index, dtype="str").where(column.notna())

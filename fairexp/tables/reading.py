@@ -40,12 +40,7 @@ def read_table(
     Columns named in `as_written`, such as paths and prose, keep their text untouched.
     `keep_empty_rows` keeps rows that have cells but no values, for output that must line up with the file.
     """
-    if not path.is_file():
-        raise FairexpError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise FairexpError(
-            f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB. Use a sample of its rows."
-        )
+    check_file(path)
     separator = ""
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
@@ -71,6 +66,16 @@ def read_table(
     if table.empty:
         raise FairexpError(f"{path} has no rows under its header.")
     return table
+
+
+def check_file(path: Path) -> Path:
+    if not path.is_file():
+        raise FairexpError(f"There is no file {path}.")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise FairexpError(
+            f"{path} is over the limit of {MAX_FILE_BYTES // 2**30} GiB. Use a sample of its rows."
+        )
+    return path
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
@@ -121,7 +126,9 @@ def _read_delimited(path: Path) -> tuple[pd.DataFrame, str]:
     cells = pyarrow.csv.read_csv(
         pa.BufferReader(pa.py_buffer(content)[start:]),
         pyarrow.csv.ReadOptions(column_names=names, block_size=2**24),
-        pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank),
+        pyarrow.csv.ParseOptions(
+            delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+        ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
     return cells.to_pandas().set_axis(header, axis=1), separator

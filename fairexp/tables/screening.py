@@ -23,15 +23,23 @@ _DATE = (
 )
 
 
-def screen_columns(features: pd.DataFrame, labels: NDArray[Any]) -> dict[str, str]:
-    """The columns to leave out, each with its reason. Warns of ids, and of columns that give the label away."""
+def screen_columns(
+    features: pd.DataFrame, labels: NDArray[Any], rows: NDArray[Any] | None = None
+) -> dict[str, str]:
+    """The columns to leave out, each with its reason. Warns of ids, and of columns that give the label away.
+
+    Only the rows at positions `rows` are looked at, and only an even sample of them in a long table.
+    """
+    rows = np.arange(len(features)) if rows is None else rows
+    sample = rows[:: 1 + len(rows) // SAMPLE_ROWS]
     left_out = {}
-    for name, column in features.items():
-        if reason := _reason_to_leave_out(str(name), column.dropna()):
+    for name, whole_column in features.items():
+        column = whole_column.iloc[sample]
+        if reason := _reason_to_leave_out(str(name), column.dropna(), len(features)):
             left_out[str(name)] = reason
             if "an id" in reason:
                 warn(f"Column {name!r} is left out: {reason}.")
-        elif _gives_label_away(column.iloc[:SAMPLE_ROWS], labels[:SAMPLE_ROWS]):
+        elif _gives_label_away(column, labels[sample]):
             warn(
                 f"Column {name!r} all but gives the label away. If it is not known when the decision is "
                 "made, leave it out with data.drop."
@@ -39,7 +47,7 @@ def screen_columns(features: pd.DataFrame, labels: NDArray[Any]) -> dict[str, st
     return left_out
 
 
-def _reason_to_leave_out(name: str, values: pd.Series) -> str:
+def _reason_to_leave_out(name: str, values: pd.Series, table_rows: int) -> str:
     if values.empty:
         return "it is empty"
     sample = values.iloc[:200]
@@ -52,7 +60,7 @@ def _reason_to_leave_out(name: str, values: pd.Series) -> str:
     distinct = values.nunique() / len(values)
     if not whole:
         return "it looks like an id or free text, as most rows differ" if distinct > 0.5 else ""
-    counts_rows = distinct == 1 and np.ptp(values) < 3 * len(values)
+    counts_rows = distinct == 1 and np.ptp(values) < 3 * table_rows
     return "it looks like an id" if counts_rows or (distinct > 0.5 and _ID_NAME.search(name)) else ""
 
 

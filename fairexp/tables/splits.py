@@ -20,3 +20,13 @@ def random_splits(rows: int, val: float, test: float, seed: int) -> Splits:
     test_rows, val_rows, train_rows = np.split(order, [round(test * rows), round((test + val) * rows)])
     splits = {"train": train_rows, "val": val_rows, "test": test_rows}
     return {name: np.sort(part) for name, part in splits.items() if len(part) or name == "train"}
+
+
+def thinned(splits: Splits, most: int | None) -> Splits:
+    """At most `most` rows in all, drawn evenly from every split."""
+    total = sum(map(len, splits.values()))
+    if most is None or total <= most:
+        return splits
+    random = np.random.default_rng(0)
+    sizes = {name: max(1, len(ids) * most // total) for name, ids in splits.items()}
+    return {name: np.sort(random.choice(ids, sizes[name], replace=False)) for name, ids in splits.items()}

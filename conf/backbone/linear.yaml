@@ -1,0 +1,2 @@
+name: linear
+_target_: fairexp.models.backbones.tabular.Linear

@@ -1,0 +1,72 @@
+# docs/configuration.md describes every key.
+defaults:
+  - _self_
+  # A group may override those above it: data chooses a backbone, which chooses a solver.
+  - surrogate: logsig_diff
+  - criterion: dp
+  - scale: paper
+  - solver: newton
+  - backbone: linear
+  - data: adult
+  - optional recipe: ${data}
+  - optional scaled: ${scale}/${data}
+  - logger: offline
+  - launcher: serial
+  - override hydra/sweeper: lam
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+name: ${data.name}_${criterion}
+seed: 0
+output_dir: outputs
+data_dir: ${oc.env:FAIREXP_DATA_DIR,data}
+
+lam: range
+grid:
+  criterion: null
+  points: 26
+  stop: {}
+tolerance: null
+ratio: null
+confidence: null
+max_rows: null
+min_group_rows: 100
+l2: null
+init: ${scale.init}
+
+train:
+  epochs: 30
+  max_steps: null
+  batch_size: 512
+  lr: 0.02
+  weight_decay: 0.0
+  schedule: linear
+  warmup: 0.0
+  check_every: 200
+  patience: 10
+  clip: null
+  precision: auto
+  finetune_epochs: ${.epochs}
+  finetune_lr: ${.lr}
+
+compute:
+  accelerator: auto
+  devices: 1
+  nodes: 1
+  workers: 0
+  checkpoint_every: 200
+  log_every: 20
+
+# Set by the sweeper, for the jobs that fill caches ahead of the others.
+stage: run
+
+hydra:
+  output_subdir: null
+  job:
+    name: fairexp
+    chdir: false
+  run:
+    dir: ${output_dir}
+  sweep:
+    dir: ${output_dir}/launches/${now:%Y-%m-%d_%H-%M-%S-%f}
+    subdir: .

@@ -1,0 +1,9 @@
+# @package _global_
+data:
+  name: adult
+  _target_: fairexp.data.tabular.Adult
+  path: null  # the copy that ships with fairexp
+  sensitive: sex
+  cut: null
+  val: 0.0
+  test: 0.33

@@ -1,0 +1,9 @@
+# @package _global_
+data:
+  name: compas
+  _target_: fairexp.data.tabular.Compas
+  path: null  # the copy that ships with fairexp
+  sensitive: race
+  cut: null
+  val: 0.0
+  test: 0.33

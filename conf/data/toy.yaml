@@ -1,0 +1,5 @@
+# @package _global_
+data:
+  name: toy
+  _target_: fairexp.data.tabular.Toy
+  outlier: false

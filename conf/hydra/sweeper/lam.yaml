@@ -1,0 +1,1 @@
+_target_: hydra_plugins.fairexp_plugins.lam_sweeper.LamSweeper

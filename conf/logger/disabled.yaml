@@ -1,0 +1,3 @@
+mode: disabled
+project: fairexp
+entity: null

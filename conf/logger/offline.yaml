@@ -1,0 +1,3 @@
+mode: offline
+project: fairexp
+entity: null

@@ -1,0 +1,3 @@
+mode: online
+project: fairexp
+entity: null

@@ -1,0 +1,2 @@
+# @package _global_
+l2: 5.0e-6

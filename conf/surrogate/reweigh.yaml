@@ -1,0 +1,2 @@
+name: reweigh
+stop: 0  # the baseline has no lam

@@ -1,0 +1,9 @@
+# @package _global_
+defaults:
+  - override /data: celeba
+  - override /criterion: dp
+
+name: celeba_dp
+grid:
+  criterion: dp
+  stop: {linear: 0.06, relu_diff: 0.3, logsig_diff: 0.4, logsig_sum: 0.4, hinge_sum: 0.3, sigmoid: 0.8}

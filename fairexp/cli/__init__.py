@@ -1,0 +1,1 @@
+"""Turn the command line and Hydra's config into typed objects, and expected errors into a short message."""

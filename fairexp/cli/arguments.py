@@ -1,0 +1,76 @@
+"""Make the command line that people type into one that Hydra accepts."""
+
+import re
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.errors import HydraException
+
+from fairexp.errors import FairexpError
+
+_FLAGS_WITH_A_VALUE = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir", "-i", "--info"}
+# Names from the user's own table: always text, whatever they look like.
+_NAME = re.compile(r"data\.(target|positive|sensitive|drop|column|sheet|decimal|missing)|score|sheet|decimal")
+_PATH = re.compile(r"(.*[._])?(path|dir)|run|input|output|thresholds")
+
+
+def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The overrides and the flags. argparse refuses overrides on both sides of a flag."""
+    overrides, flags = [], []
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        is_flag = argument.startswith("-") or (before in _FLAGS_WITH_A_VALUE and "=" not in argument)
+        (flags if is_flag else overrides).append(argument)
+    is_sweep = bool({"-m", "--multirun"} & set(flags))
+    return [_quoted(override, is_sweep) for override in overrides], flags
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def parse(overrides: list[str]) -> list[Override]:
+    parsed = []
+    for override in overrides:
+        try:
+            parsed.append(OverridesParser.create().parse_override(override))
+        except HydraException as error:
+            raise FairexpError(
+                f"{override!r} is not KEY=VALUE. Put a value with spaces or signs in quotes: \"KEY='a value'\"."
+            ) from error
+    return parsed
+
+
+def quote(text: str) -> str:
+    """`text` as a value that Hydra passes on untouched."""
+    escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+    return QuotedString(escaped, Quote.single).with_quotes()
+
+
+def _quoted(override: str, is_sweep: bool) -> str:
+    """Spare users Hydra's grammar in names and paths, so that `data.positive=>50K` just works."""
+    key, equals, value = override.partition("=")
+    if key == "experiment":
+        return f"+{override}"
+    if not equals or value == "null":
+        return override
+    if _PATH.fullmatch(key_of(key)) and "${" not in value:
+        return f"{key}={','.join(map(quote, _items(value) if is_sweep else [_unquoted(value)]))}"
+    if not _NAME.fullmatch(key_of(key)):
+        return override
+    if value.startswith("[") and value.endswith("]"):
+        lists = re.split(r"\]\s*,\s*\[", value[1:-1])
+        return f"{key}=" + ",".join(f"[{','.join(map(quote, _items(each)))}]" for each in lists)
+    return f"{key}={','.join(map(quote, _items(value) if is_sweep and value != ',' else [_unquoted(value)]))}"
+
+
+def _items(text: str) -> list[str]:
+    return [
+        _unquoted(item.strip())
+        for item in re.findall(r"""\s*(?:'(?:\\'|[^'])*'|"(?:\\"|[^"])*"|[^,]+)""", text)
+    ]
+
+
+def _unquoted(text: str) -> str:
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text[1:-1].replace(f"\\{text[0]}", text[0]).replace("\\${", "${")
+    return text

@@ -1,0 +1,105 @@
+"""Compose a config with Hydra, and say briefly what is wrong with one."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from typing import Any, TypeVar
+
+from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from pydantic import BaseModel, ValidationError
+
+from fairexp.cli.arguments import key_of, parse, split_arguments
+from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
+from fairexp.errors import FairexpError, unknown_choice
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+@cache
+def register_experiments() -> None:
+    """Hydra would look for a folder named `experiment`, and silently run the defaults on not finding it."""
+    for name in options_in(EXPERIMENTS):
+        node = OmegaConf.load(EXPERIMENTS / f"{name}.yaml")
+        ConfigStore.instance().store(name, node, group="experiment", package="_global_")
+
+
+def compose_config(name: str, overrides: list[str]) -> dict[str, Any]:
+    """conf/<name>.yaml under the user's overrides, as plain values."""
+    overrides, flags = split_arguments(overrides)
+    if flags:
+        raise FairexpError(f"This command takes KEY=VALUE, not {flags[0]}. Try --help.")
+    return resolved(checked_composition(name, overrides))
+
+
+def checked_composition(name: str, overrides: list[str]) -> DictConfig:
+    register_experiments()
+    for override in parse(overrides):
+        if override.is_sweep_override():
+            raise FairexpError(f"{override.input_line} gives several values. To train with each, add -m.")
+    check_choices(overrides)
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        try:
+            return compose(name, overrides)
+        except (HydraException, OmegaConfBaseException) as error:
+            if not (failed := re.search(r"Could not override '([^']+)'", str(error))):
+                raise FairexpError(str(error).strip().splitlines()[0]) from error
+            groups = [each for each in overrides if key_of(each) != failed[1] and _options_of(key_of(each))]
+            raise _unknown_key(failed[1], compose(name, groups)) from error
+
+
+def check_choices(overrides: list[str]) -> None:
+    for override in parse(overrides):
+        group = override.key_or_group
+        if (options := _options_of(group)) and not override.is_delete():
+            for value in (
+                override.sweep_string_iterator() if override.is_sweep_override() else [override.value()]
+            ):
+                if value not in options:
+                    raise unknown_choice(group, value, options)
+
+
+def resolved(config: DictConfig) -> dict[str, Any]:
+    try:
+        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        content: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    except OmegaConfBaseException as error:
+        raise FairexpError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
+    return content
+
+
+def validated(model: type[Model], values: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Model:
+    """`names` gives the config's key for a field that is called otherwise."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if isinstance(cause := fault.get("ctx", {}).get("error"), FairexpError):
+            raise cause from None
+        key = ".".join(part for part in fault["loc"] if isinstance(part, str))
+        if fault["type"] == "extra_forbidden":
+            raise unknown_choice("key", key, (each for each in _keys(values) if each != key)) from None
+        rule = fault["msg"].removeprefix("Input ").removeprefix("String ")
+        raise FairexpError(f"{(names or {}).get(key, key)} {rule}, but it is {fault['input']!r}.") from None
+
+
+def _options_of(group: str) -> list[str]:
+    return options_in(EXPERIMENTS if group == "experiment" else CONF / group) if group.isidentifier() else []
+
+
+def _unknown_key(key: str, config: DictConfig) -> FairexpError:
+    content: Any = OmegaConf.to_container(config)
+    section = key.rpartition(".")[0]
+    siblings = [each for each in _keys(content) if each.rpartition(".")[0] == section]
+    return unknown_choice("key", key, siblings or list(content))
+
+
+def _keys(config: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in config.items():
+        if key not in ("_target_", "stage"):
+            yield f"{prefix}{key}"
+        if isinstance(value, Mapping):
+            yield from _keys(value, f"{prefix}{key}.")

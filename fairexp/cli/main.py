@@ -1,0 +1,90 @@
+"""The `fairexp` command. It imports only what the chosen command needs, so that `--help` is instant."""
+
+import os
+import signal
+import sys
+import warnings
+from importlib import import_module
+from importlib.metadata import version
+from typing import Any
+
+from fairexp.errors import FairexpError, FairexpWarning, unknown_choice
+
+COMMANDS = ("train", "figures", "audit", "predict", "dashboard")
+
+HELP = """\
+Train classifiers under fairness constraints, trace the trade-off, and explain it.
+
+  fairexp [OVERRIDES]             train; with none, trace Adult under demographic parity
+  fairexp figures [OVERRIDES]     run what is missing of the paper's tables, then draw its figures
+  fairexp audit [OVERRIDES]       write a fairness report; with none, on German Credit
+  fairexp predict run=FOLDER input=FILE output=FILE.csv [lam=0.1]
+  fairexp dashboard [OVERRIDES]   build a W&B workspace
+
+Examples
+  fairexp +experiment=compas_eo surrogate=logsig_sum
+  fairexp +experiment=adult_dp -m lam=range surrogate=linear,sigmoid seed=0,1,2
+  fairexp +experiment=celeba_dp -m lam=range scale=laptop
+  fairexp data=table data.path=loans.csv data.target=repaid data.positive=yes data.sensitive=sex tolerance=0.02
+
+Choices
+{choices}
+  lam=          a number, a list such as [0,0.1], or range for a whole grid
+  tolerance=    the largest gap to allow, in place of lam; add confidence=0.95 for a promise on new rows
+
+-m runs every combination of comma-separated values. --cfg job prints every key and its value.
+"""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Threads that spin while they wait make torch several times slower on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    show_warnings_briefly()
+    try:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        _dispatch(arguments)
+    except (FairexpError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print("Stopped. Repeat the command to carry on from here.", file=sys.stderr)
+        sys.exit(130)
+
+
+def _dispatch(arguments: list[str]) -> None:
+    command = "train"
+    if arguments and arguments[0].isidentifier():
+        command, *arguments = arguments
+        if command not in COMMANDS:
+            raise unknown_choice("command", command, COMMANDS)
+    if "--version" in arguments:
+        print(f"fairexp {version('fairexp')}")
+    elif {"-h", "--help"} & set(arguments):
+        print(_help(command))
+    else:
+        import_module(f"fairexp.cli.{command}").run(arguments)
+
+
+def _help(command: str) -> str:
+    from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
+
+    if command != "train":
+        return (
+            f"fairexp {command} [KEY=VALUE ...]\n\n{(CONF / f'{command}.yaml').read_text(encoding='utf-8')}"
+        )
+    groups = ["data", "surrogate", "criterion", "solver", "backbone", "scale", "launcher", "logger"]
+    folders = {"+experiment": EXPERIMENTS} | {group: CONF / group for group in groups}
+    lines = [f"  {key + '=':<14}{' '.join(options_in(folder))}" for key, folder in folders.items()]
+    return HELP.format(choices="\n".join(lines))
+
+
+def show_warnings_briefly() -> None:
+    """fairexp's own warnings are for users, so they come without a file and a line of source."""
+    usual = warnings.formatwarning
+
+    def brief(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> str:
+        is_ours = issubclass(category, FairexpWarning)
+        return f"Warning: {message}\n" if is_ours else usual(message, category, *where, **more)
+
+    if usual.__name__ != brief.__name__:
+        warnings.formatwarning = brief

@@ -1,0 +1,113 @@
+"""The one LightningModule: a backbone, and a loss that holds the surrogate and lam."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pytorch_lightning import LightningModule
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
+
+from fairexp.errors import FairexpError
+from fairexp.fairness.loss import CellLoss
+from fairexp.groups import UNKNOWN
+from fairexp.models.backbones.base import Backbone, BackboneContext
+from fairexp.plugins import build
+
+
+@dataclass(frozen=True)
+class Optimiser:
+    """AdamW and its schedule. `warmup` is a share of `steps`; `l2` is a ridge that is part of the loss."""
+
+    steps: int = 1
+    lr: float = 1e-3
+    weight_decay: float = 0.0
+    l2: float = 0.0
+    schedule: str = "constant"
+    warmup: float = 0.0
+    check_every: int = 200
+    patience: int = 10
+
+    def factor(self, step: int) -> float:
+        rise = (step + 1) / max(self.warmup * self.steps, 1)
+        fall = (
+            (self.steps - step) / max((1 - self.warmup) * self.steps, 1) if self.schedule == "linear" else 1.0
+        )
+        return min(rise, fall, 1.0)
+
+
+def build_backbone(options: Mapping[str, Any], context: BackboneContext) -> Backbone:
+    backbone: Backbone = build(Backbone, "backbone", options, context)  # type: ignore[type-abstract]
+    if context.kind not in backbone.reads:
+        raise FairexpError(
+            f"backbone={options['name']} reads {' or '.join(backbone.reads)} data, but this is {context.kind} data."
+        )
+    return backbone
+
+
+class FairClassifier(LightningModule):
+    """With `group_outputs`, a second layer learns the group from the features. It never decides."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        loss: CellLoss | None = None,
+        optimiser: Optimiser | None = None,
+        group_outputs: int = 0,
+        keeps_features: bool = False,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.loss, self.optimiser = backbone, loss or CellLoss(), optimiser or Optimiser()
+        self.group_head = nn.Linear(backbone.head.in_features, group_outputs) if group_outputs else None
+        self.keeps_features = keeps_features
+
+    def forward(self, inputs: Any) -> Tensor:
+        return self.backbone(inputs)
+
+    def training_step(self, batch: Any) -> Tensor:
+        features = self.backbone.features(batch.inputs)
+        loss = self.loss(self.backbone.logits(features), batch.label, batch.group)
+        if self.group_head is not None:
+            # A sum over the batch's size stays finite, and unbiased, however few of its groups are known.
+            guesses = self.group_head(features).float()
+            loss = loss + cross_entropy(guesses, batch.group, ignore_index=UNKNOWN, reduction="sum") / len(
+                guesses
+            )
+        if self.optimiser.l2:
+            loss = loss + self.optimiser.l2 / 2 * sum(
+                weight.square().sum() for weight in self.backbone.parameters()
+            )
+        return loss
+
+    def validation_step(self, batch: Any) -> None:
+        loss = self.loss(self(batch.inputs), batch.label, batch.group)
+        self.log("val_loss", loss, batch_size=len(batch.label), sync_dist=True, logger=False)
+
+    def predict_step(self, batch: Any) -> dict[str, Tensor]:
+        features = self.backbone.features(batch.inputs)
+        outputs = {"rows": batch.row, "logits": self.backbone.logits(features)}
+        return outputs | ({"features": features.float()} if self.keeps_features else {})
+
+    def configure_optimizers(self) -> Any:
+        settings = self.optimiser
+        trained = [weight for weight in self.parameters() if weight.requires_grad]
+        optimizer = torch.optim.AdamW(trained, settings.lr, weight_decay=settings.weight_decay, fused=True)
+        if settings.schedule == "plateau":
+            plateau = ReduceLROnPlateau(optimizer, patience=settings.patience)
+            scheduler = {"scheduler": plateau, "monitor": "val_loss", "frequency": settings.check_every}
+        else:
+            scheduler = {"scheduler": LambdaLR(optimizer, settings.factor)}
+        return {"optimizer": optimizer, "lr_scheduler": scheduler | {"interval": "step"}}
+
+    def weights(self) -> dict[str, NDArray[Any]]:
+        """The backbone's weights as plain arrays: all that a stored model consists of."""
+        return {name: tensor.cpu().numpy() for name, tensor in self.backbone.state_dict().items()}
+
+    def load_weights(self, weights: Mapping[str, NDArray[Any]]) -> None:
+        # Newton's method gives the last layer in double precision, and rounding it could flip a decision.
+        self.backbone.head.to(torch.float64 if weights["head.weight"].dtype == np.float64 else torch.float32)
+        self.backbone.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})

@@ -1,0 +1,1 @@
+"""Hydra finds plugins only under this namespace, and imports them in every Hydra program: keep them thin."""
