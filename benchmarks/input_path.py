@@ -136,10 +136,9 @@ def main() -> None:
     print(f"{'Rows a second, on the CPU':<48}{'baseline':>10}{'fairexp':>10}{'ratio':>8}{'target':>8}")
     for each in results:
         ratio = each.fast / each.baseline
+        speeds = f"{each.baseline:>10,.0f}{each.fast:>10,.0f}"
         verdict = "met" if ratio >= each.target else "missed"
-        print(
-            f"{each.case:<48}{each.baseline:>10,.0f}{each.fast:>10,.0f}{ratio:>8.1f}{each.target:>8}  {verdict}"
-        )
+        print(f"{each.case:<48}{speeds}{ratio:>8.1f}{each.target:>8}  {verdict}")
 
 
 if __name__ == "__main__":

@@ -117,11 +117,11 @@ def decode(
     pictures: Pictures, framing: Framing, boxes: list[Box | None] | None = None
 ) -> Iterator[NDArray[np.uint8]]:
     """The pictures in order, a few at a time, each lot of shape (rows, size, size, 3)."""
-    rows = zip(pictures, boxes or repeat(None), strict=False)
+    rows = ((*picture, box) for picture, box in zip(pictures, boxes or repeat(None), strict=False))
     # Pillow decodes and resizes outside the interpreter's lock, so threads use every core that torch may.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         while lot := list(islice(rows, PICTURES_AT_ONCE)):
-            yield np.stack(list(pool.map(lambda row: framing.pixels(*row[0], row[1]), lot)))
+            yield np.stack(list(pool.map(lambda row: framing.pixels(*row), lot)))
 
 
 def as_batch(pixels: NDArray[np.uint8]) -> torch.Tensor:

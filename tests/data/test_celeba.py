@@ -12,6 +12,7 @@ from torchvision import transforms
 
 from fairexp.data.base import DataContext
 from fairexp.data.celeba import CelebA
+from fairexp.data.order import BatchPlan
 from fairexp.errors import FairexpError, FairexpWarning
 from tests import samples
 
@@ -141,6 +142,12 @@ def test_a_worker_gets_the_module_without_its_pixels(context, folder):
     sent = pickle.dumps(data)
     assert len(sent) < expected.numel() / 10
     assert torch.equal(pickle.loads(sent).batch(ALL).inputs, expected)
+
+
+def test_loader_workers_give_the_same_batches(context, folder):
+    data = CelebA(context, image_size=32)
+    data.plan = BatchPlan(batch_size=16, workers=1)
+    assert torch.equal(torch.cat([batch.inputs for batch in data.predict_dataloader()]), data.inputs(ALL))
 
 
 def test_missing_data_says_where_to_get_it_and_put_it(tmp_path, context):

@@ -76,6 +76,14 @@ def test_other_families_train_every_weight_that_is_not_frozen(architecture):
     assert backbone(pictures()).shape == (4,)
 
 
+def test_a_vision_transformer_is_built_for_the_size_of_the_pictures():
+    with torch.device("meta"):
+        backbone = TorchvisionBackbone(BackboneContext("image", 64), "vit_b_32", frozen="early")
+        assert backbone.features(torch.zeros(2, 3, 64, 64, dtype=torch.uint8)).shape == (2, 768)
+    layers = backbone.network.encoder.layers
+    assert [layer.ln_1.weight.requires_grad for layer in layers[:2]] == [False, True]
+
+
 def test_a_saved_image_model_is_rebuilt_without_its_source(tmp_path):
     trained = TorchvisionBackbone(IMAGE, "resnet18").eval()
     rebuilt = TorchvisionBackbone(

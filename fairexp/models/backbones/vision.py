@@ -22,7 +22,7 @@ _EARLY_LAYERS = (
     ("conv1", "conv2", "conv3"),
     ("stem", "trunk_output.block1"),
     ("stem", "blocks.0"),
-    ("conv_proj", "encoder.layers.0"),
+    ("conv_proj", "encoder.layers.encoder_layer_0"),
     ("Conv2d_1a_3x3", "Conv2d_2a_3x3", "Conv2d_2b_3x3", "Conv2d_3b_1x1", "Conv2d_4a_3x3"),
     ("features.conv0", "features.norm0", "features.denseblock1"),
     tuple(f"layers.{position}" for position in range(9)),
@@ -48,7 +48,7 @@ class TorchvisionBackbone(FreezableBackbone):
         if architecture not in models.list_models(models):
             raise unknown_choice("backbone.architecture", architecture, models.list_models(models))
         size = context.width or 224
-        self.network = _build(architecture, size)
+        self.network = _build(architecture, size, pretrained is True)
         width = _remove_classifier(self.network)
         if pretrained and context.saved is None:
             _load_weights(self.network, architecture, pretrained)
@@ -58,7 +58,7 @@ class TorchvisionBackbone(FreezableBackbone):
         self.head = nn.Linear(width, 1)
         for layer in self.network.modules():
             if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
         self.register_state_dict_post_hook(_make_contiguous)
         self._check_size(architecture, size)
         self.freeze()
@@ -92,11 +92,12 @@ def _make_contiguous(module: nn.Module, state: dict[str, Tensor], prefix: str, m
     state.update({name: value.contiguous() for name, value in state.items() if name.startswith(prefix)})
 
 
-def _build(architecture: str, size: int) -> nn.Module:
+def _build(architecture: str, size: int, own_weights: bool) -> nn.Module:
     options: dict[str, Any] = {}
     if architecture in ("googlenet", "inception_v3"):
         # An auxiliary classifier would get no gradient, which stops distributed training.
-        options = {"aux_logits": False, "init_weights": True}
+        # torchvision's own weights for these two expect their input rescaled once more.
+        options = {"aux_logits": False, "init_weights": True, "transform_input": own_weights}
     elif architecture.startswith("vit_") and size % int(architecture.rpartition("_")[2]) == 0:
         options = {"image_size": size}
     return models.get_model(architecture, **options)
