@@ -7,7 +7,7 @@ seed: 0  # deals the folds, and draws what repair leaves to chance
 
 # What is audited. With neither score nor run, the audit trains a model of its own on the table.
 score: null  # a column of someone else's scores
-threshold: null  # a score above it is a positive decision; 0.5 if the scores lie between 0 and 1
+threshold: null  # a score above it is a positive decision; by default 0.5, if the scores lie between 0 and 1
 run: null  # a run folder, or a folder of runs that differ only in lam
 lam: null  # which of its models; by default the one that met its tolerance, else the lam nearest 0
 

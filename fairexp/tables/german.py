@@ -1,6 +1,7 @@
 """Statlog German Credit, with words in place of UCI's codes.
 
-The words follow UCI's code table, which Grömping (2019) found to be wrong: attribute 9 does not cleanly give sex.
+The words follow UCI's code table. Grömping (2019) found that the table is wrong, and that attribute 9 does
+not cleanly give sex.
 """
 
 from pathlib import Path

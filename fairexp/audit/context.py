@@ -1,0 +1,41 @@
+"""What is known of the bundled data sets beyond their rows."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Context:
+    """`favourable` is the decision that people hope for. A false negative costs 1."""
+
+    title: str
+    favourable: str = "positive"
+    false_positive_cost: float = 1.0
+    caveats: tuple[str, ...] = ()
+
+
+_BUNDLED = {
+    "german": Context(
+        "German Credit",
+        false_positive_cost=5.0,  # UCI's cost of lending to a bad risk
+        caveats=(
+            "German Credit is an illustration only. Grömping (2019) found that its published code table is "
+            "wrong, and that the column from which sex is read here does not cleanly give sex.",
+        ),
+    ),
+    "adult": Context(
+        "Adult census income",
+        caveats=("Rows with an empty cell were removed before the audit, so empty cells cannot show here.",),
+    ),
+    "compas": Context(
+        "COMPAS",
+        favourable="negative",
+        caveats=("The outcome comes from records of arrests, so it reflects policing as well as offending.",),
+    ),
+}
+
+
+def context_of(data: dict[str, Any]) -> Context:
+    name = data["name"]
+    return _BUNDLED.get(name) or Context(Path(data["path"]).name if name == "table" else name)

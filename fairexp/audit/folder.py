@@ -1,0 +1,42 @@
+"""Where an audit's files go."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairexp.audit.options import CHOICE_KEYS, AuditOptions
+from fairexp.audit.subject import Subject
+from fairexp.storage import digest, file_digest
+
+
+@dataclass(frozen=True)
+class AuditFolder:
+    path: Path
+
+    @classmethod
+    def of(cls, subject: Subject, options: AuditOptions) -> "AuditFolder":
+        """Named by the data and by every option that changes a number, so only a repeat can overwrite it."""
+        settings = options.model_dump(mode="json", exclude={"output_dir", "data", "run", *CHOICE_KEYS})
+        identity = digest([subject.fingerprint, subject.data, settings])[:8]
+        name = Path(subject.data["path"]).stem if subject.data["name"] == "table" else subject.data["name"]
+        return cls(options.output_dir / "audit" / f"{_plain(name)}-{identity}")
+
+    @property
+    def report(self) -> Path:
+        return self.path / "report.html"
+
+    def thresholds(self, attribute: str, rate: float) -> Path:
+        return self.path / f"thresholds-{_distinct(attribute)}-{rate!r}.json"
+
+    def repaired(self, attribute: str, level: float, rows: Path | None = None) -> Path:
+        source = "" if rows is None else f"-{_plain(rows.stem)}-{file_digest(rows)[:6]}"
+        return self.path / f"repaired-{_distinct(attribute)}-{level!r}{source}.csv"
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", name).strip("_").lower()[:40] or "x"
+
+
+def _distinct(name: str) -> str:
+    """Two names with the same plain form must not share a file."""
+    return name if name == _plain(name) else f"{_plain(name)}_{digest(name)[:4]}"

@@ -1,0 +1,49 @@
+"""The shell commands that apply each choice on the page."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fairexp.audit.folder import AuditFolder
+from fairexp.audit.subject import Origin, TrainedModel
+
+NEW_ROWS = "new-rows.csv"
+
+
+@dataclass(frozen=True)
+class Commands:
+    """`overrides` repeat this audit. `assign` spells a key and its value so that the value stays text."""
+
+    overrides: Sequence[str]
+    assign: Callable[[str, str], str]
+    folder: AuditFolder
+    origin: Origin
+
+    @property
+    def repeat(self) -> str:
+        return self._audit()
+
+    def repair(self, attribute: str, level: float) -> str:
+        return self._audit(self.assign("attribute", attribute), f"repair={level!r}")
+
+    def thresholds(self, attribute: str, rate: float) -> str:
+        """One command to fit and save the thresholds, and one to apply them."""
+        scorer = [self.assign("score", self.origin.column)] if self.origin.column else []
+        scorer += self._model(self.origin.model) if self.origin.model else []
+        saved = self.assign("thresholds", str(self.folder.thresholds(attribute, rate)))
+        return (
+            f"{self._audit(self.assign('attribute', attribute), f'fpr={rate!r}')}\n{_predict(*scorer, saved)}"
+        )
+
+    def training(self, model: TrainedModel) -> str:
+        return _predict(*self._model(model))
+
+    def _audit(self, *choice: str) -> str:
+        return shlex.join(["fairexp", "audit", *self.overrides, *choice])
+
+    def _model(self, model: TrainedModel) -> list[str]:
+        return [self.assign("run", str(model.run)), f"lam={model.lam!r}"]
+
+
+def _predict(*overrides: str) -> str:
+    return shlex.join(["fairexp", "predict", *overrides, f"input={NEW_ROWS}", "output=decisions.csv"])

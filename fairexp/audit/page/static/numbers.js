@@ -1,0 +1,100 @@
+// What follows from a setting's counts and the cost matrix, and how numbers are written.
+// A setting's `changes` counts people by group, true label, decision before and decision after.
+
+const report = JSON.parse(document.getElementById("payload").textContent);
+const costs = report.costs.map((row) => [...row]);
+
+const BOTH = [0, 1];
+const Z_95 = 1.959964;
+const UNDEFINED = "undefined";
+
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+/** People in one group's table who match; a key that is left out matches both values. */
+function tally(table, { label, before, after } = {}) {
+  const either = (value) => (value === undefined ? BOTH : [value]);
+  return sum(either(label).flatMap((y) => either(before).flatMap((b) => either(after).map((a) => table[y][b][a]))));
+}
+
+const everyone = (setting, match) => sum(setting.changes.map((table) => tally(table, match)));
+
+/** The total of `amount(label, before, after)` over all people, with a normal 95% interval. */
+function totalOver(setting, amount) {
+  const kinds = BOTH.flatMap((label) => BOTH.flatMap((before) => BOTH.map((after) => ({ label, before, after }))));
+  const parts = kinds.map((kind) => [everyone(setting, kind), amount(kind)]);
+  const total = sum(parts.map(([people, each]) => people * each));
+  const mean = total / everyone(setting);
+  const margin = Z_95 * Math.sqrt(sum(parts.map(([people, each]) => people * (each - mean) ** 2)));
+  return [total, total - margin, total + margin];
+}
+
+const costOf = (setting) => totalOver(setting, ({ label, after }) => costs[label][after]);
+
+// The same people are decided twice, so the change is known far better than either total.
+const costChange = (setting) =>
+  totalOver(setting, ({ label, before, after }) => costs[label][after] - costs[label][before]);
+
+/** Each group that has people in it, with its gains, losses and rates. The unknown group has no rates. */
+function groupsAt(attribute, setting) {
+  const wanted = report.wanted;
+  const rows = setting.changes.map((table, code) => {
+    const known = code < setting.changes.length - 1;
+    const rate = (after, label) =>
+      known && tally(table, { label }) ? tally(table, { label, after }) / tally(table, { label }) : null;
+    return {
+      code,
+      known,
+      name: attribute.groups[code],
+      people: tally(table),
+      gain: tally(table, { before: 1 - wanted, after: wanted }),
+      lose: tally(table, { before: wanted, after: 1 - wanted }),
+      wanted: rate(wanted),
+      fpr: rate(1, 0),
+      tpr: rate(1, 1),
+    };
+  });
+  return rows.filter((row) => row.people > 0);
+}
+
+// Ties go to the even digit, as in Python, so that a number reads the same wherever the page shows it.
+const fixed = (value, digits) =>
+  value
+    .toLocaleString("en-US", {
+      minimumFractionDigits: digits,
+      maximumFractionDigits: digits,
+      roundingMode: "halfEven",
+    })
+    .replace(/^-(?=[0.]*$)/, "")
+    .replace("-", "−");
+
+const orUndefined = (write) => (value) => (value === null ? UNDEFINED : write(value));
+const count = (value) => fixed(value, 0);
+const percent = orUndefined((share) => `${fixed(100 * share, 1)}%`);
+const wholePercent = (share) => `${fixed(100 * share, 0)}%`;
+const points = orUndefined((difference) => fixed(100 * difference, 1));
+// A ratio just under four-fifths is never rounded up to it.
+const ratio = orUndefined((value) =>
+  value >= 0.795 && value < 0.8 ? fixed(Math.floor(value * 1000) / 1000, 3) : fixed(value, 2),
+);
+
+/** As many decimals as the smallest cost needs, and none when all four are whole. */
+function money(value) {
+  const fractions = costs.flat().filter((cost) => !Number.isInteger(cost));
+  const digits = fractions.map((cost) => Math.max(2, 1 - Math.floor(Math.log10(Math.abs(cost)))));
+  return fixed(value, Math.min(8, Math.max(0, ...digits)));
+}
+
+const signedMoney = (value) => (value > 0 ? "+" : "") + money(value);
+
+const gapMeasure = (rate) => ({ of: (setting) => setting.gaps[rate], write: points, unit: " points", scale: 100 });
+
+/** Each measure gives a value with its interval. `mark` is a line to read it against. */
+const MEASURES = {
+  cost: { of: costOf, write: money, ticks: ",~r" },
+  ratio: { of: (setting) => setting.ratio, write: ratio, mark: [0.8, "four-fifths"] },
+  ber: { of: (setting) => setting.ber, write: percent, ticks: ".0%", mark: [0.5, "a coin"] },
+  accuracy: { of: (setting) => setting.accuracy, write: percent, ticks: ".1~%" },
+  selection_rate: gapMeasure("selection_rate"),
+  fpr: gapMeasure("fpr"),
+  tpr: gapMeasure("tpr"),
+};

@@ -1,0 +1,99 @@
+// The words that change with the sliders. They are only ever set as text, never as HTML.
+
+const MAX_GROUPS_IN_A_SENTENCE = 4;
+
+const quoted = (name) => `“${name}”`;
+const people = (number) => (number ? `${count(number)} ${number === 1 ? "person" : "people"}` : "no one");
+const lamText = (lam) => String(Number(lam.toPrecision(6)));
+
+const REMEDIES = {
+  repair: {
+    title: "Repair",
+    value: (setting) => (setting.value ? wholePercent(setting.value) : "none"),
+    opening: (setting) => `With ${wholePercent(setting.value)} repair`,
+    choice: (name) => `Repair the data by ${name}`,
+  },
+  thresholds: {
+    title: "Equal leniency",
+    value: (setting) => (setting.value === null ? "unchanged" : wholePercent(setting.value)),
+    opening: (setting) => `With cut-offs for a false-positive rate of ${wholePercent(setting.value)}`,
+    choice: (name) => `Equalise the false-positive rate by ${name}`,
+  },
+  training: {
+    title: "Training with a penalty",
+    value: (setting) => `lam ${lamText(setting.value)}`,
+    opening: (setting) => `With the model at lam ${lamText(setting.value)}`,
+    choice: (name) => `Use a model trained with a penalty, as seen by ${name}`,
+  },
+};
+
+const STATUSES = {
+  constant: "Nearly everyone gets the same decision at this setting, so a small gap here says nothing.",
+  degenerate: "Training broke down at this setting (it is degenerate), so this model cannot be trusted.",
+  not_converged: "Training did not converge at this setting, so this model may not be what its lam promises.",
+};
+
+const flagOf = (setting) => (setting.status === "ok" ? "" : (STATUSES[setting.status] ?? setting.status));
+
+function auditedCostSentence() {
+  const audited = report.attributes[0].audited;
+  const [cost, low, high] = costOf(audited);
+  const mistakes = (label) => people(everyone(audited, { label, after: 1 - label }));
+  return (
+    `The model wrongly says ${report.words.positive} of ${mistakes(0)}, and wrongly ${report.words.negative} of ` +
+    `${mistakes(1)}. Its ${count(everyone(audited))} decisions cost ${money(cost)} in all ` +
+    `(likely ${money(low)} to ${money(high)}).`
+  );
+}
+
+function gainsAndLosses(attribute, setting) {
+  const groups = groupsAt(attribute, setting);
+  const verb = (number, stem) => stem + (number === 1 ? "s" : "");
+  const some = (number, stem) => `${number ? count(number) : "none"} ${verb(number, stem)} it`;
+  const first = (gain, lose, where) =>
+    `${people(gain)} ${where} ${verb(gain || 1, "gain")} ${report.words.wanted} and ${some(lose, "lose")}`;
+  const later = ({ name, gain, lose }) => `in ${quoted(name)}, ${some(gain, "gain")} and ${some(lose, "lose")}`;
+  if (groups.length <= MAX_GROUPS_IN_A_SENTENCE) {
+    const [head, ...rest] = groups;
+    return [first(head.gain, head.lose, `in ${quoted(head.name)}`), ...rest.map(later)].join("; ");
+  }
+  const byNet = groups.toSorted((one, other) => other.gain - other.lose - (one.gain - one.lose));
+  const total = (key) => sum(groups.map((group) => group[key]));
+  const ends = `At the two ends: ${later(byNet[0])}; ${later(byNet.at(-1))}`;
+  return `${first(total("gain"), total("lose"), "in all")}. ${ends}`;
+}
+
+function costSentence(setting) {
+  const [cost] = costOf(setting);
+  const [change, low, high] = costChange(setting);
+  const course =
+    money(change) === money(0)
+      ? `stays at ${money(cost)}`
+      : `${change > 0 ? "rises" : "falls"} by ${money(Math.abs(change))}, to ${money(cost)}`;
+  const doubt = low < high ? ` (likely change: ${signedMoney(low)} to ${signedMoney(high)})` : "";
+  const pooled = setting.pooled && ` One cut-off for everyone, at the same rate, would cost ${money(costOf(setting.pooled)[0])}.`;
+  return `The cost ${course}${doubt}.${pooled ?? ""}`;
+}
+
+function remedySentence({ attribute, kind, setting, unchanged }) {
+  if (unchanged) {
+    const cost = money(costOf(setting)[0]);
+    return `Nothing is changed, and the decisions cost ${cost}. Move the slider to see who would gain and who would lose.`;
+  }
+  return `${REMEDIES[kind].opening(setting)}, ${gainsAndLosses(attribute, setting)}. ${costSentence(setting)}`;
+}
+
+function amplificationSentence(setting) {
+  const change = setting.amplification;
+  return (
+    `Bias amplification: at this level the gap between groups is ${points(Math.abs(change))} points ` +
+    `${change < 0 ? "narrower" : "wider"} in the decisions than in the true outcomes.`
+  );
+}
+
+/** A measure's value, and the line under it. */
+function measureTexts(name, setting) {
+  const { of, write, unit = "" } = MEASURES[name];
+  const [value, low, high] = of(setting);
+  return value === null ? [UNDEFINED, "no such people"] : [write(value) + unit, `likely ${write(low)} to ${write(high)}`];
+}
