@@ -10,7 +10,9 @@ from fairexp.errors import FairexpError
 
 _FLAGS_WITH_A_VALUE = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir", "-i", "--info"}
 # Names from the user's own table: always text, whatever they look like.
-_NAME = re.compile(r"data\.(target|positive|sensitive|drop|column|sheet|decimal|missing)|score|sheet|decimal")
+_NAME = re.compile(
+    r"data\.(target|positive|sensitive|drop|column|sheet|decimal|missing)|score|keep|attribute|sheet|decimal"
+)
 _PATH = re.compile(r"(.*[._])?(path|dir)|run|input|output|thresholds")
 
 

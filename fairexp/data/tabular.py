@@ -1,25 +1,29 @@
 """DataModules for tables: the bundled ones, the toy data, and a file of the user's own."""
 
 from abc import abstractmethod
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 from scipy import sparse
 
 from fairexp.data.base import DataContext, FairDataModule, Rows
-from fairexp.storage import digest, write_json
+from fairexp.storage import digest, read_json, write_json
 from fairexp.tables.bundled import toy
-from fairexp.tables.encoding import Matrix, TableEncoder
+from fairexp.tables.encoding import LevelColumn, Matrix, TableEncoder
 from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.reading import read_table
 from fairexp.tables.screening import screen_columns
 from fairexp.tables.sources import load_table, table_file, table_fingerprint
 from fairexp.tables.splits import random_splits, thinned
 
 ENCODING_FILE = "encoding.json"
 SHARE_SET_ASIDE = 0.3
+BATCH_ENTRIES = 2**22
 
 
 class TabularData(FairDataModule):
@@ -86,6 +90,21 @@ class TabularData(FairDataModule):
 
     def save_reader(self, folder: Path) -> None:
         write_json(folder / ENCODING_FILE, self.encoder.to_json())
+
+
+def read_rows(
+    folder: Path, source: Path, **table_options: Any
+) -> tuple[pd.DataFrame, Iterator[torch.Tensor]]:
+    """New rows, and their inputs in batches, under the encoding that `save_reader` stored in `folder`."""
+    encoder = TableEncoder.from_json(read_json(folder / ENCODING_FILE))
+    # Categories are read as text, or a file whose codes happen to be all digits would turn 01 into 1.
+    levels = [column.name for column in encoder.columns if isinstance(column, LevelColumn)]
+    table = read_table(source, categories=levels, keep_empty_rows=True, **table_options)
+    matrix = encoder.transform(table)
+    step = max(1, BATCH_ENTRIES // matrix.shape[1])
+    return table, (
+        torch.from_numpy(dense(matrix[start : start + step])) for start in range(0, len(table), step)
+    )
 
 
 def dense(matrix: Matrix) -> NDArray[np.float64]:

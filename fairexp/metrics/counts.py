@@ -75,11 +75,16 @@ class GroupCounts:
     def rates(self, condition: Condition) -> NDArray[np.float64]:
         return share(*self.fraction(condition))
 
-    def by_group(self, confidence: float = 0.95) -> pd.DataFrame:
-        """Every group's size and rates, with Wilson intervals. Unknown rows are shown and have no rates."""
-        return pd.DataFrame(self.columns_by_group(confidence))
+    def by_group(self, confidence: float = 0.95, before: "GroupCounts | None" = None) -> pd.DataFrame:
+        """Every group's size and rates, with Wilson intervals. Unknown rows are shown and have no rates.
 
-    def columns_by_group(self, confidence: float = 0.95) -> dict[str, NDArray[Any]]:
+        `before` adds the rates of another model on the same rows.
+        """
+        return pd.DataFrame(self.columns_by_group(confidence, before))
+
+    def columns_by_group(
+        self, confidence: float = 0.95, before: "GroupCounts | None" = None
+    ) -> dict[str, NDArray[Any]]:
         known = self.table[:-1]
         fractions = {each.rate: self.fraction(each) for each in (SELECTION, TRUE_POSITIVE, FALSE_POSITIVE)}
         fractions["ppv"] = known[:, 1, 1], known[:, :, 1].sum(axis=1)
@@ -89,5 +94,8 @@ class GroupCounts:
             low, high = wilson(part, whole, (1 - confidence) / 2)
             for name, values in ((rate, share(part, whole)), (f"{rate}_low", low), (f"{rate}_high", high)):
                 columns[name] = np.append(values, np.nan)
+        if before is not None:
+            earlier = before.columns_by_group(confidence)
+            columns |= {f"{rate}_before": earlier[rate] for rate in fractions}
         shown = len(self.names) + bool(self.table[-1].any())
         return {name: values[:shown] for name, values in columns.items()}

@@ -20,9 +20,14 @@ def status_of(
         return DEGENERATE, f"training diverged, and the scores are not finite{because}"
     if not nll <= MAX_NLL:
         return DEGENERATE, f"the training NLL is {nll:.3g}, where a coin scores 0.69{because}"
-    for kind, made, usual in zip(("negative", "positive"), counts.decisions, unconstrained.decisions, strict=True):
+    for kind, made, usual in zip(
+        ("negative", "positive"), counts.decisions, unconstrained.decisions, strict=True
+    ):
         if made == 0 or made < MIN_SHARE_OF_DECISIONS * usual:
-            return CONSTANT, f"it makes {made:,} {kind} decisions, and the unconstrained model {usual:,}{because}"
+            return (
+                CONSTANT,
+                f"it makes {made:,} {kind} decisions, and the unconstrained model {usual:,}{because}",
+            )
     if not converged:
         return NOT_CONVERGED, "the solver ran out of steps before its stopping rule was met"
     return OK, ""

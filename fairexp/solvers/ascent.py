@@ -1,14 +1,15 @@
 """Search the multipliers of several constraints at once, moved by the true rates.
 
-Each round asks the solved model how every rate and the likelihood would answer each multiplier, picks the
-cheapest multipliers that this linear picture says would meet the target, solves for them, and measures
-the true rates again. A trust region keeps the steps where the picture holds.
+Each round asks the solved model how every rate and the error would answer each multiplier, picks the
+most accurate multipliers that this picture says would meet the target, solves for them, and measures the
+true rates again. A trust region keeps the steps where the picture holds.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit
 
 from fairexp.fairness.multipliers import Multipliers, shares
 from fairexp.metrics.status import OK
@@ -16,46 +17,63 @@ from fairexp.metrics.target import Target
 from fairexp.solvers import newton
 from fairexp.solvers.problem import Fit, LinearProblem
 from fairexp.solvers.ray import Judge
-from fairexp.solvers.sensitivity import rate_changes
+from fairexp.solvers.sensitivity import density_at_threshold, rate_changes
 
-MAX_ROUNDS = 60
-ROUNDS_AFTER_SUCCESS = 5
+MAX_ROUNDS = 40
+ROUNDS_AFTER_SUCCESS = 20
 FIRST_RADIUS, MAX_RADIUS, MIN_RADIUS = 0.4, 1.0, 0.003  # in c, a multiplier over its group's share
+SAFE_C = 0.95  # within this no row's weight turns negative, so logsig_diff cannot degenerate
 PROBE = 1e-3
-PRICE_OF_A_MISS = 30.0  # in NLL per unit of gap: far above what closing a gap ever costs
+PRICE_OF_A_MISS = 30.0  # in error per unit of gap: far above what closing a gap ever costs
 
 
 def ascend(problem: LinearProblem, target: Target, judge: Judge) -> list[Fit]:
-    """Every model that was solved on the way to `target`."""
-    comparison = problem.comparison
-    fit, solution = problem.baseline, problem.unconstrained
-    tried = [fit]
-    excess = target.excess(comparison, judge(fit))
-    radius, margin, rounds_left = FIRST_RADIUS, 0.0, MAX_ROUNDS if excess > 0 else 0
-    picture = None
-    while rounds_left and radius > MIN_RADIUS:
-        rounds_left -= 1
-        picture = picture or _Picture(problem, fit, solution, comparison.rates(judge(fit)))
-        multipliers, predicted = picture.best_step(target, margin, radius)
-        new_solution = newton.solve(problem.objective(multipliers), solution.anchor, solution)
-        tried.append(new := problem.fit_of(multipliers, new_solution))
-        new_excess = target.excess(comparison, judge(new))
-        # True rates move in jumps, so a step that is only a little worse still counts as progress.
-        if new.status != OK or new_excess > max(excess, 0) + 0.25 * abs(excess) + 0.002:
-            radius /= 2
-            continue
-        if new_excess <= 0:
-            margin, rounds_left = margin / 2, min(rounds_left, ROUNDS_AFTER_SUCCESS)
-        elif predicted <= 0:
-            margin += min(new_excess / 2, 0.001)
-        kept_promise = excess - new_excess > (excess - predicted) / 2
-        radius = min(MAX_RADIUS, 1.5 * radius) if kept_promise else 0.85 * radius
-        fit, solution, excess, picture = new, new_solution, new_excess, None
+    """Every model that was solved on the way to `target`.
+
+    The multipliers of a condition first sum to 0, as the constraint's own do. A small group can then hold
+    the others back, because its c turns degenerate long before their rates have moved. So if that search
+    falls short, a second one lets the sum go and keeps every c safe. That one could close any gap by
+    deciding the same for nearly everyone, so it must make each decision at least half as often as before.
+    """
+    tried = [problem.baseline]
+    for is_balanced in (True, False):
+        if not any(fit.status == OK and target.excess(problem.comparison, judge(fit)) <= 0 for fit in tried):
+            tried += _rounds(problem, target, judge, is_balanced)
     return tried
 
 
+def _rounds(problem: LinearProblem, target: Target, judge: Judge, is_balanced: bool) -> Iterator[Fit]:
+    comparison = problem.comparison
+    fit, solution = problem.baseline, problem.unconstrained
+    excess = target.excess(comparison, judge(fit))
+    radius, margin, rounds_left = FIRST_RADIUS, 0.0, MAX_ROUNDS
+    picture, has_met = None, False
+    while rounds_left and radius > MIN_RADIUS:
+        rounds_left -= 1
+        picture = picture or _Picture(problem, fit, solution, comparison.rates(judge(fit)))
+        multipliers, predicted = picture.best_step(target, margin, radius, is_balanced)
+        new_solution = newton.solve(problem.objective(multipliers), solution.anchor, solution)
+        new = problem.fit_of(multipliers, new_solution)
+        if not is_balanced and (2 * new.counts.decisions < problem.baseline.counts.decisions).any():
+            radius /= 2
+            continue
+        yield new
+        new_excess = target.excess(comparison, judge(new))
+        # True rates move in jumps, so a step that is only a little worse still counts as progress.
+        if new.status != OK or new_excess > 1.25 * max(excess, 0) + 0.005:
+            radius /= 2
+            continue
+        if new_excess <= 0:
+            margin, rounds_left, has_met = margin / 2, min(rounds_left, ROUNDS_AFTER_SUCCESS), True
+        elif predicted <= 0:
+            margin += min(new_excess / 2, 0.0005)
+        kept_promise = not has_met and excess - new_excess > (excess - predicted) / 2 > 0.0005
+        radius = min(MAX_RADIUS, 1.5 * radius) if kept_promise else 0.85 * radius
+        fit, solution, excess, picture = new, new_solution, new_excess, None
+
+
 class _Picture:
-    """The rates as linear, and the loss of likelihood as quadratic, in the judged cells' c."""
+    """The rates as linear, and the error as quadratic, in the judged cells' c."""
 
     def __init__(
         self, problem: LinearProblem, fit: Fit, solution: newton.Solution, rates: NDArray[np.float64]
@@ -72,12 +90,17 @@ class _Picture:
         for shift, probe in zip(shifts, probes, strict=True):
             shift[:] = problem.response(fit.multipliers, solution, self._multipliers(probe)) / probe.sum()
         self.slopes = rate_changes(problem, logits, list(shifts))[judged]
-        shifts *= np.sqrt(expit(logits) * expit(-logits) / len(logits))
-        # The small diagonal keeps multipliers from drifting where the features give them no grip.
-        self.cost = (shifts @ shifts.T).astype(float) + 1e-3 * np.diag(self.shares)
+        density = density_at_threshold(logits) / len(logits)
+        self.error_slopes = shifts @ (density * problem.evaluator.flip.numpy())
+        # A logit off the threshold makes a flipped row wrong by half as much in probability. The small
+        # diagonal keeps multipliers from drifting where the features give them no grip.
+        shifts *= np.sqrt(density / 2)
+        self.error_curvature = (shifts @ shifts.T).astype(float) + 1e-3 * np.diag(self.shares)
 
-    def best_step(self, target: Target, margin: float, radius: float) -> tuple[Multipliers, float]:
-        """The cheapest multipliers within `radius` that meet the target by `margin`, and their predicted excess.
+    def best_step(
+        self, target: Target, margin: float, radius: float, is_balanced: bool
+    ) -> tuple[Multipliers, float]:
+        """The best multipliers within `radius` that meet the target by `margin`, and their predicted excess.
 
         The unknowns are c, then a floor and a ceiling on each condition's rates, then the miss.
         """
@@ -98,21 +121,24 @@ class _Picture:
         balance = np.hstack([member.T * self.shares, np.zeros((conditions, 2 * conditions + 1))])
 
         def cost(unknowns: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-            gradient = np.concatenate(
-                [self.cost @ unknowns[:size], np.zeros(2 * conditions), [PRICE_OF_A_MISS]]
-            )
-            return gradient[:size] @ unknowns[:size] / 2 + PRICE_OF_A_MISS * unknowns[-1], gradient
+            step, miss = unknowns[:size] - self.c, unknowns[-1]
+            bend = self.error_curvature @ step
+            gradient = np.concatenate([self.error_slopes + bend, np.zeros(2 * conditions), [PRICE_OF_A_MISS]])
+            return (self.error_slopes + bend / 2) @ step + PRICE_OF_A_MISS * miss, gradient
 
+        reach = np.inf if is_balanced else SAFE_C
+        within = np.clip(self.c[:, None] + [-radius, radius], -reach, reach)
+        constraints = [{"type": "ineq", "fun": lambda at: matrix @ at + slack, "jac": lambda _: matrix}]
+        constraints += [
+            {"type": "eq", "fun": lambda at: balance @ at, "jac": lambda _: balance}
+        ] * is_balanced
         answer = minimize(
             cost,
             np.concatenate([self.c, np.zeros(conditions), np.ones(conditions + 1)]),
             jac=True,
             method="SLSQP",
-            bounds=[*((c - radius, c + radius) for c in self.c), *[(None, None)] * 2 * conditions, (0, None)],
-            constraints=[
-                {"type": "ineq", "fun": lambda unknowns: matrix @ unknowns + slack, "jac": lambda _: matrix},
-                {"type": "eq", "fun": lambda unknowns: balance @ unknowns, "jac": lambda _: balance},
-            ],
+            bounds=[*within, *[(None, None)] * 2 * conditions, (0, None)],
+            constraints=constraints,
             options={"ftol": 1e-10, "maxiter": 200},
         )
         return self._multipliers(answer.x[:size]), answer.x[-1] - margin - 1e-7

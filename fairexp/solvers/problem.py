@@ -55,13 +55,10 @@ class LinearProblem:
         surrogate: str,
         l2: float | None,
     ) -> None:
-        if l2 is not None and not (isfinite(l2) and l2 >= 0):
-            raise FairexpError(f"l2 must be a finite number, 0 or above, not {l2}.")
         self.design = Design(features)
         self.surrogate = None if surrogate == REWEIGH else surrogate_named(surrogate)
         self.evaluator = Evaluator(labels, groups, comparison, self.surrogate)
-        terms = RowTerms(torch.zeros(()), self.evaluator.flip, comparison.by_label)
-        self._plain = Objective(self.design, 1 / len(labels) if l2 is None else l2, terms)
+        self._plain = _plain_objective(self.design, labels, l2, comparison.by_label)
         with self.threads():
             self.unconstrained = newton.solve(self._plain, np.zeros(self.design.width))
         logits = self.unconstrained.point.logits
@@ -113,6 +110,21 @@ class LinearProblem:
 
     def _by_row(self, table: NDArray[np.float64]) -> torch.Tensor:
         return torch.from_numpy(table.ravel().take(self.evaluator.cells))
+
+
+def unconstrained_weights(features: Any, labels: NDArray[Any], l2: float | None) -> Vector:
+    """Plain logistic regression, for rows that come with no groups."""
+    design = Design(features)
+    return newton.solve(_plain_objective(design, labels, l2), np.zeros(design.width)).point.theta
+
+
+def _plain_objective(
+    design: Design, labels: NDArray[Any], l2: float | None, by_label: bool = False
+) -> Objective:
+    if l2 is not None and not (isfinite(l2) and l2 >= 0):
+        raise FairexpError(f"l2 must be a finite number, 0 or above, not {l2}.")
+    terms = RowTerms(torch.zeros(()), torch.from_numpy(1.0 - 2.0 * labels), by_label)
+    return Objective(design, 1 / len(labels) if l2 is None else l2, terms)
 
 
 @cache

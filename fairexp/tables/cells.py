@@ -1,7 +1,6 @@
 """Decide, column by column, whether cells are numbers or text, and give each value one spelling."""
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -16,37 +15,39 @@ MIN_SHARE_OF_NUMBERS = 0.9
 SAMPLE_ROWS = 5000
 
 _NUMBER = {
-    ".": r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?",
-    ",": r"[-+]?(?:(?:\d+|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?|,\d+)(?:[eE][-+]?\d+)?",
+    ".": r"[-+]?(?:(?:[0-9]+|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
+    ",": r"[-+]?(?:(?:[0-9]+|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]*)?|,[0-9]+)(?:[eE][-+]?[0-9]+)?",
 }
 
 
 def tidy_columns(
     table: pd.DataFrame,
+    untouched: set[str],
+    categories: set[str],
     *,
     decimal: str | None,
     missing: Sequence[str],
-    as_written: Iterable[str],
     separator: str,
 ) -> None:
     """Turn each column into floats or tidy text, in place, so that only one column is ever held twice."""
     if decimal not in (None, ".", ","):
         raise FairexpError(f"decimal must be '.' or ',', not {decimal!r}.")
-    untouched = {name.casefold() for name in as_written}
-    markers = ["", *(marker.casefold() for marker in missing)]
-    written = [
-        name for name in table if not is_numeric_dtype(table[name]) and name.casefold() not in untouched
-    ]
-    for name in table:
-        if is_bool_dtype(table[name]) or not is_numeric_dtype(table[name]):
-            table[name] = as_text_column(table[name])
-        else:
-            table[name] = _finite(table[name].astype(float))
-        if name.casefold() in untouched:
+    markers = {"", *(marker.lower() for marker in missing)}
+    undecided = []
+    for name in list(table):
+        if name in untouched:
             table[name] = as_text_column(table[name]).mask(table[name] == "")
-    mark = decimal or _decimal_mark(table[written], markers, separator)
-    for name in written:
-        table[name] = _tidy(table[name], mark, markers)
+        elif name in categories:
+            table[name] = _tidy(as_text_column(table[name]), None, markers)
+        elif is_numeric_dtype(table[name]) and not is_bool_dtype(table[name]):
+            table[name] = _finite(table[name].astype(float))
+        else:
+            table[name] = as_text_column(table[name])
+            undecided.append(name)
+    mark = decimal or _decimal_mark(table[undecided], markers, separator)
+    for name in undecided:
+        numbers = _plain_numbers(table[name]) if mark == "." and markers == set(MISSING) else None
+        table[name] = _tidy(table[name], mark, markers) if numbers is None else numbers
 
 
 def as_text_column(column: pd.Series) -> pd.Series:
@@ -78,7 +79,9 @@ def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
 
 
 def _bare(text: pd.Series) -> pd.Series:
-    plain = text.str.replace("[$€£¥%'’\u00a0\u202f]", "", regex=True).str.strip().str.replace("−", "-")
+    plain = (
+        text.str.normalize("NFKC").str.replace("[$€£¥%'’]", "", regex=True).str.strip().str.replace("−", "-")
+    )
     return plain.str.replace(r"(\d) (\d{3})", r"\1\2", regex=True).str.replace(
         r"^\((.*)\)$", r"-\1", regex=True
     )
@@ -90,7 +93,7 @@ def _finite(numbers: pd.Series) -> pd.Series:
     return numbers.mask(infinite)
 
 
-def _decimal_mark(table: pd.DataFrame, markers: list[str], separator: str) -> str:
+def _decimal_mark(table: pd.DataFrame, markers: set[str], separator: str) -> str:
     """The file's decimal mark, from the numbers that can be read only one way."""
     evidence: dict[str, str] = {}
     doubt = ""
@@ -116,32 +119,38 @@ def _decimal_mark(table: pd.DataFrame, markers: list[str], separator: str) -> st
     )
 
 
-def _tidy(text: pd.Series, mark: str, markers: list[str]) -> pd.Series:
-    if mark == "." and markers == ["", *MISSING]:
-        # Most columns of a large file are plain numbers, which Arrow reads far faster than a pattern does.
-        with suppress(pa.ArrowInvalid):
-            numbers = pa.array(text.mask(text == "")).cast(pa.float64())
-            return _finite(
-                pd.Series(numbers.to_numpy(zero_copy_only=False), index=text.index, name=text.name)
-            )
+def _plain_numbers(text: pd.Series) -> pd.Series | None:
+    """Most columns of a large file are plain numbers, which Arrow reads far faster than a pattern does."""
+    try:
+        numbers = pa.array(text.mask(text == "")).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+    return _finite(pd.Series(numbers.to_numpy(zero_copy_only=False), index=text.index, name=text.name))
+
+
+def _tidy(text: pd.Series, mark: str | None, markers: set[str]) -> pd.Series:
+    """Numbers if the column holds them, else one spelling for each level. With no `mark`, always levels."""
     codes, levels = pd.factorize(text)
     values = pd.Series(levels.str.strip().str.replace(r'^"(.*)"$', r"\1", regex=True), name=text.name)
     values = values.mask(values.str.lower().isin(markers))
     rows = pd.Series(np.bincount(codes[codes >= 0], minlength=len(values))).where(values.notna(), 0)
-    numbers = parse_numbers(values, mark)
-    strays = values.notna() & numbers.isna()
-    # A few words among many different numbers are slips. Among a few codes, such as 1, 2, X, they are levels.
-    if not strays.any() or (
-        numbers.nunique() > 10 and rows[~strays].sum() >= MIN_SHARE_OF_NUMBERS * rows.sum()
-    ):
-        if strays.any():
-            warn(
-                f"Column {text.name!r} holds numbers, but {rows[strays].sum():,} cells are not: "
-                f"{listing(values[strays], 5)}. They are read as empty."
-            )
-        tidied = numbers
-    else:
+    tidied = None if mark is None else _mostly_numbers(values, rows, mark)
+    if tidied is None:
         keys = level_keys(values)
         commonest = values[rows.sort_values(ascending=False, kind="stable").index].groupby(keys).first()
         tidied = keys.map(commonest).astype("str")
     return pd.Series(tidied.array.take(codes, allow_fill=True), index=text.index, name=text.name)
+
+
+def _mostly_numbers(values: pd.Series, rows: pd.Series, mark: str) -> pd.Series | None:
+    """A few words among many different numbers are slips. Among a few codes (1, 2, X) they are levels."""
+    numbers = parse_numbers(values, mark)
+    strays = values.notna() & numbers.isna()
+    if strays.any():
+        if numbers.nunique() <= 10 or rows[~strays].sum() < MIN_SHARE_OF_NUMBERS * rows.sum():
+            return None
+        warn(
+            f"Column {values.name!r} holds numbers, but {rows[strays].sum():,} cells are not: "
+            f"{listing(values[strays], 5)}. They are read as empty."
+        )
+    return numbers

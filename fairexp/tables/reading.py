@@ -33,11 +33,13 @@ def read_table(
     decimal: str | None = None,
     missing: Sequence[str] = MISSING,
     as_written: Iterable[str] = (),
+    categories: Iterable[str] = (),
     keep_empty_rows: bool = False,
 ) -> pd.DataFrame:
     """A table whose columns are numbers (float) or text, with empty cells as NaN.
 
-    Columns named in `as_written`, such as paths and prose, keep their text untouched.
+    Columns named in `as_written`, such as paths and prose, keep their text untouched. Those named in
+    `categories` are tidied, but stay text even if they look like numbers.
     `keep_empty_rows` keeps rows that have cells but no values, for output that must line up with the file.
     """
     check_file(path)
@@ -50,14 +52,15 @@ def read_table(
             table = _read_workbook(path, sheet)
         else:
             table, separator = _read_delimited(path)
-    except (pa.ArrowException, CalamineError, BadZipFile, csv.Error, UnicodeError) as error:
+    except (pa.ArrowException, CalamineError, BadZipFile, csv.Error, clevercsv.Error, UnicodeError) as error:
         raise FairexpError(
             f"{path} cannot be read as a table: {error}. Save or download it again."
         ) from error
     if table.shape[1] > MAX_COLUMNS:
         raise FairexpError(f"{path} has {table.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}.")
     table.columns = _distinct_names(table.columns)
-    tidy_columns(table, decimal=decimal, missing=missing, as_written=as_written, separator=separator)
+    untouched, levels = (_columns_among(table, names) for names in (as_written, categories))
+    tidy_columns(table, untouched, levels, decimal=decimal, missing=missing, separator=separator)
     filled = table.notna()
     nameless = table.columns.str.fullmatch(r"column \d+")
     table = table.loc[:, filled.any().to_numpy() | ~nameless]
@@ -95,6 +98,11 @@ def find_columns(table: pd.DataFrame, names: str | Sequence[str]) -> list[str]:
 
 def name_key(name: str) -> str:
     return " ".join(str(name).replace("_", " ").casefold().split())
+
+
+def _columns_among(table: pd.DataFrame, names: Iterable[str]) -> set[str]:
+    keys = set(map(name_key, names))
+    return {column for column in table if name_key(column) in keys}
 
 
 def _read_delimited(path: Path) -> tuple[pd.DataFrame, str]:

@@ -19,8 +19,6 @@ from fairexp.runs.record import RESULT_COLUMNS, CriticalLam, DataInfo, RunInfo, 
 from fairexp.storage import atomic, write_csv
 from fairexp.training.solving import Job, Solved
 
-RATES = ["selection_rate", "tpr", "fpr", "ppv", "accuracy"]
-
 
 def evaluate(job: Job, solved: Solved) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of results.csv and of group_rates.csv."""
@@ -60,8 +58,7 @@ def evaluate(job: Job, solved: Solved) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def _group_rows(place: dict[str, Any], before: GroupCounts, after: GroupCounts) -> list[dict[str, Any]]:
-    earlier = before.columns_by_group()
-    columns = after.columns_by_group() | {f"{rate}_before": earlier[rate] for rate in RATES}
+    columns = after.columns_by_group(before=before)
     return [place | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
