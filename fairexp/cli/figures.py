@@ -1,0 +1,178 @@
+"""`fairexp figures`: run what is missing of the paper's tabular experiments, then draw from saved results."""
+
+import io
+import subprocess
+import sys
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+from rich import box
+from rich.table import Table
+
+from fairexp.cli.arguments import quote
+from fairexp.cli.config import compose_config, validated
+from fairexp.cli.job_settings import job_settings
+from fairexp.errors import FairexpError
+from fairexp.figures.boundaries import draw_boundaries
+from fairexp.figures.claims import Evidence, check_claims, write_claims
+from fairexp.figures.convergence import draw_convergence
+from fairexp.figures.deep import deep_panels, draw_deep
+from fairexp.figures.degeneracy import draw_degeneracy
+from fairexp.figures.results import having
+from fairexp.figures.style import COLOURS
+from fairexp.figures.tradeoff import draw_tradeoff
+from fairexp.runs.folder import finished_runs
+from fairexp.runs.record import RunRecord
+from fairexp.terminal import console, print_table
+from fairexp.training.settings import Section, Settings
+
+DEEP_EXPERIMENTS = ("celeba_dp", "celeba_eo", "fotw_dp", "yelp_dp")
+
+
+class Request(Section):
+    output_dir: Path
+    run_missing: bool
+    wandb: str | None
+
+
+@dataclass(frozen=True)
+class Study:
+    """A sweep that a figure needs. A run counts only if it has exactly the settings of one of its jobs."""
+
+    experiments: tuple[str, ...]
+    surrogates: tuple[str, ...]
+    seeds: tuple[int, ...] = (0,)
+    overrides: tuple[str, ...] = ()
+
+    @property
+    def arguments(self) -> list[str]:
+        crossed = {"+experiment": self.experiments, "surrogate": self.surrogates, "seed": self.seeds}
+        return [
+            "-m",
+            *(f"{key}={','.join(map(str, values))}" for key, values in crossed.items()),
+            *self.overrides,
+        ]
+
+    @cached_property
+    def jobs(self) -> list[Settings]:
+        # Hydra takes a tenth of a second to compose a config, so it composes one for each experiment.
+        configs = [
+            compose_config("config", [f"+experiment={name}", *self.overrides]) for name in self.experiments
+        ]
+        return [
+            job_settings(config | {"surrogate": {"name": surrogate}, "seed": seed})
+            for config, surrogate, seed in product(configs, self.surrogates, self.seeds)
+        ]
+
+    def found_in(self, records: list[RunRecord]) -> list[RunRecord]:
+        found = []
+        for job in self.jobs:
+            same = having(
+                records, name=job.name, surrogate=job.surrogate, seed=job.seed, lams=job.lams, data=job.data
+            )
+            found += [record for record in same if record.info.recipe == job.recipe][:1]
+        return found
+
+
+TOY = [
+    Study(("toy",), ("linear", "logsig_sum"), overrides=(f"data.outlier={each}",))
+    for each in ("false", "true")
+]
+DEGENERACY = [
+    Study(("adult_degeneracy",), ("linear", "logsig_sum")),
+    Study(("compas_degeneracy",), ("relu_diff", "logsig_sum")),
+]
+TABLES = [Study(("adult_dp", "adult_eo", "compas_dp", "compas_eo"), tuple(COLOURS), seeds=(0, 1, 2, 3, 4))]
+
+
+def run(arguments: list[str]) -> None:
+    request = validated(Request, compose_config("figures", arguments))
+    output_dir = request.output_dir.expanduser()
+    traces_file = output_dir / "cache" / "convergence.csv"
+    records = _read(request.wandb, output_dir)
+    if request.run_missing and request.wandb is None and _run_missing(records, output_dir, traces_file):
+        records = _read(None, output_dir)
+    toy, degeneracy, tables = (_by_experiment(studies, records) for studies in (TOY, DEGENERACY, TABLES))
+    deep, left_out = deep_panels(records)
+    traces = pd.read_csv(traces_file) if traces_file.is_file() else None
+    if not (toy or degeneracy or tables or deep):
+        raise FairexpError(f"There are no runs to draw in {request.wandb or output_dir}.")
+    folder = output_dir / "figures"
+    drawings = {
+        "figure1": (draw_boundaries, toy and toy[0]),
+        "figure2": (draw_degeneracy, degeneracy),
+        "figure3": (draw_tradeoff, tables),
+        "figure4": (draw_deep, deep),
+    }
+    for name, (draw, runs) in drawings.items():
+        if runs:
+            draw(runs, folder / name)  # type: ignore[operator]
+            console.print(f"Drew {folder / name}.png and .pdf")
+    if traces is not None:
+        draw_convergence(traces, folder / "convergence")
+        console.print(f"Drew {folder / 'convergence'}.png and .pdf")
+    claims = check_claims(Evidence(toy[0] if toy else [], degeneracy, tables, deep, traces))
+    write_claims(claims, folder / "claims")
+    _show_claims(claims, folder / "claims.md")
+    if left_out:
+        console.print(
+            f"Figure 4 leaves out {len(left_out)} runs whose settings differ from most of their kind."
+        )
+    for experiment in DEEP_EXPERIMENTS:
+        if not having(records, name=experiment):
+            console.print(
+                f"Figure 4 has no {experiment}: fairexp +experiment={experiment} -m lam=range scale=laptop"
+            )
+
+
+def _read(project: str | None, output_dir: Path) -> list[RunRecord]:
+    if project is None:
+        return [folder.record() for folder in finished_runs(output_dir)]
+    from fairexp.runs.remote import read_project
+
+    return read_project(project)
+
+
+def _run_missing(records: list[RunRecord], output_dir: Path, traces_file: Path) -> bool:
+    """All training happens in other processes, so this one never imports torch."""
+    from fairexp.cli import train
+
+    missing = [
+        study for study in (*TABLES, *DEGENERACY, *TOY) if len(study.found_in(records)) < len(study.jobs)
+    ]
+    tracing = None
+    if not traces_file.is_file():
+        tracing = subprocess.Popen([sys.executable, "-m", "fairexp.training.convergence", traces_file])
+    try:
+        for study in missing:
+            console.print(f"Running: fairexp {' '.join(study.arguments)}")
+            with redirect_stdout(io.StringIO()):
+                train.run([*study.arguments, "launcher=parallel", f"output_dir={quote(str(output_dir))}"])
+        if tracing and tracing.wait():
+            raise FairexpError("The comparison of L-BFGS runs failed, as shown above.")
+    finally:
+        if tracing:
+            tracing.kill()
+    return bool(missing)
+
+
+def _by_experiment(studies: list[Study], records: list[RunRecord]) -> list[list[RunRecord]]:
+    """A figure's runs. If some are missing there are none, as a mean over fewer splits would mislead."""
+    found = [study.found_in(records) for study in studies]
+    incomplete = [study for study, runs in zip(studies, found, strict=True) if len(runs) < len(study.jobs)]
+    for study in incomplete:
+        console.print(f"Runs are missing: fairexp {' '.join(study.arguments)}")
+    names = [] if incomplete else dict.fromkeys(name for study in studies for name in study.experiments)
+    return [having([run for runs in found for run in runs], name=name) for name in names]
+
+
+def _show_claims(claims: pd.DataFrame, path: Path) -> None:
+    table = Table("The paper's claim", "verdict", box=box.SIMPLE_HEAD, pad_edge=False)
+    for claim, verdict in claims[["claim", "verdict"]].to_numpy():
+        table.add_row(claim, verdict)
+    print_table(table)
+    console.print(f"The values behind each verdict are in {path}")
