@@ -12,6 +12,8 @@ run: null  # a run folder, or a folder of runs that differ only in lam
 lam: null  # which of its models; by default the one that met its tolerance, else the lam nearest 0
 
 favourable: null  # the decision that people want: positive (the default, but for COMPAS) or negative
+positive_name: null  # what the page calls each label, such as approve and refuse in place of 1 and 0
+negative_name: null
 min_group_rows: 30  # a smaller group is shown, and left out of the gaps
 
 # The page starts from these. By default a mistake costs 1, but 5 for lending to a bad risk in German Credit.

@@ -72,7 +72,9 @@ def save_repaired(subject: Subject, level: float, options: AuditOptions, folder:
         columns, axis=1
     )
     path = folder.repaired(attribute.name, level, options.input)
-    write_csv(path, table.convert_dtypes(convert_string=False, convert_boolean=False))
+    # So that a column of whole numbers is written as 6, not 6.0.
+    numbers = table.select_dtypes("number").convert_dtypes()
+    write_csv(path, pd.DataFrame({name: numbers.get(name, table[name]) for name in table}))
     return path
 
 

@@ -7,11 +7,15 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Context:
-    """`favourable` is the decision that people hope for. A false negative costs 1."""
+    """`favourable` is the decision that people hope for. A false negative costs 1.
+
+    `label_names` are what the page calls the negative and the positive label.
+    """
 
     title: str
     favourable: str = "positive"
     false_positive_cost: float = 1.0
+    label_names: tuple[str | None, str | None] = (None, None)
     caveats: tuple[str, ...] = ()
 
 
@@ -31,7 +35,8 @@ _BUNDLED = {
     "compas": Context(
         "COMPAS",
         favourable="negative",
-        caveats=("The outcome comes from records of arrests, so it reflects policing as well as offending.",),
+        label_names=("low risk", "high risk"),
+        caveats=("Truly “high risk” means arrested again within two years, which reflects policing too.",),
     ),
 }
 

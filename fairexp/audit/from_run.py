@@ -74,6 +74,14 @@ def subject_of_run(path: Path, options: AuditOptions) -> Subject:
         key=lambda each: each.lam,
     )
     audited = next(model for model in curve if model.lam == info.lams[position])
+    if diverged := sum(len(folder.info.lams) for folder in folders) - len(curve):
+        cautions.append(
+            f"Training diverged for {diverged} of the run's models. They give no scores, and are not shown."
+        )
+    if judged == "val":
+        cautions.append(
+            "This run has no test rows. Its validation rows helped to choose it, and may flatter it."
+        )
     if audited.status != OK:
         cautions.append(f"Training marked the audited model as {audited.status}: {audited.note}.")
     folds = [Fold(np.sort(places["val"]), scored)] if len(splits) == 2 else cross_folds(scored, options.seed)
@@ -170,5 +178,6 @@ def _models(folder: RunFolder, split: str) -> Iterator[TrainedModel]:
     for lam, logits, status, note in zip(
         folder.info.lams, held.logits, verdicts["status"], verdicts["note"], strict=True
     ):
-        decisions = expit(logits[in_order].astype(float)) > THRESHOLD
-        yield TrainedModel(lam, folder.path, folder.info.id, status, note, decisions)
+        if not np.isnan(logits).any():
+            decisions = expit(logits[in_order].astype(float)) > THRESHOLD
+            yield TrainedModel(lam, folder.path, folder.info.id, status, note, decisions)

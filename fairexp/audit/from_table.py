@@ -21,7 +21,7 @@ from fairexp.audit.subject import (
     recorded_warnings,
     with_given_scores,
 )
-from fairexp.errors import FairexpError, listing
+from fairexp.errors import FairexpError, listing, warn
 from fairexp.groups import encode_groups
 from fairexp.tables.bundled import toy
 from fairexp.tables.labelled import LabelledTable
@@ -105,8 +105,13 @@ def screened(
     candidates: pd.DataFrame, labels: NDArray[np.int64]
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """The columns that a model may see, the others with their reasons, and what the reader should be told."""
-    with recorded_warnings() as cautions:
+    with recorded_warnings() as warned:
         left_out = screen_columns(candidates, labels)
+    # Columns that are left out are listed at the foot of the page. They need no place above the findings.
+    routine = [message for message in warned if any(reason in message for reason in left_out.values())]
+    for message in routine:
+        warn(message)
+    cautions = [message for message in warned if message not in routine]
     return candidates.drop(columns=list(left_out)), left_out, cautions
 
 

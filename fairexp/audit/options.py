@@ -5,12 +5,14 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from fairexp.errors import FairexpError
 
 # These apply a choice that was made on the page. They do not make the audit a different one.
 CHOICE_KEYS = ("attribute", "repair", "fpr", "input")
+
+UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser())]
 
 
 class _Strict(BaseModel):
@@ -34,19 +36,21 @@ class Costs(_Strict):
 
 class AuditOptions(_Strict):
     data: dict[str, Any]
-    output_dir: Path = Path("outputs")
+    output_dir: UserPath = Path("outputs")
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     score: str | None = None
     threshold: float | None = None
-    run: Path | None = None
+    run: UserPath | None = None
     lam: float | None = None
     favourable: Literal["positive", "negative"] | None = None
+    positive_name: str | None = None
+    negative_name: str | None = None
     min_group_rows: Annotated[int, Field(ge=1)] = 30
     costs: Costs = Costs()
     attribute: str | None = None
     repair: Annotated[float, Field(ge=0, le=1)] | None = None
     fpr: Annotated[float, Field(gt=0, lt=1)] | None = None
-    input: Path | None = None
+    input: UserPath | None = None
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:

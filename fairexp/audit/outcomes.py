@@ -136,6 +136,12 @@ class Outcome:
         before = GroupCounts(self.counts.names, self.changes.sum(axis=3))
         return status_of(nll=0.0, counts=self.counts, unconstrained=before, converged=True)[0]
 
+    def ends(self, rates: NDArray[np.float64], rate: str = "selection_rate") -> tuple[int, int]:
+        """The groups judged on `rate` with the lowest and highest of `rates`: two, even if all are equal."""
+        judged = np.flatnonzero(self.yardstick.comparisons[rate].judged[0])
+        rising = judged[np.argsort(rates[judged], kind="stable")]
+        return int(rising[0]), int(rising[-1])
+
     def spread(self, rate: str) -> float:
         """Highest less lowest over the judged groups, for a rate that no criterion compares."""
         return float(np.ptp(self.counts.columns_by_group()[rate][np.flatnonzero(self.yardstick.judged)]))

@@ -14,10 +14,11 @@ from fairexp.audit.missing import missing_by_group
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.outcomes import Outcome, Yardstick
 from fairexp.audit.parity import ParityResult, study_parity
+from fairexp.audit.picture import MAX_GROUPS_DRAWN
 from fairexp.audit.proxies import pairs_of, ranked_proxies
 from fairexp.audit.subject import Attribute, Subject, recorded_warnings
 from fairexp.errors import listing
-from fairexp.groups import conditions_of
+from fairexp.groups import SELECTION, conditions_of
 from fairexp.metrics.status import MIN_SHARE_OF_DECISIONS
 from fairexp.terminal import progress
 
@@ -37,6 +38,13 @@ class AttributeStudy:
     parity: list[ParityResult]
     training: list[Outcome]
 
+    @property
+    def drawn(self) -> list[int]:
+        """The groups that have a colour: those whose gap is the headline, and the largest."""
+        ends = self.audited.ends(self.audited.counts.rates(SELECTION))
+        many = self.yardstick.judged.sum() > MAX_GROUPS_DRAWN + 2
+        return sorted({*ends, *self.yardstick.largest(MAX_GROUPS_DRAWN + 2 * (not many))})
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -44,6 +52,7 @@ class Audit:
 
     subject: Subject
     wanted: int
+    label_names: tuple[str | None, str | None]
     costs: NDArray[np.float64]
     pairs: pd.DataFrame
     proxies: pd.DataFrame
@@ -83,7 +92,9 @@ def carry_out(subject: Subject, options: AuditOptions) -> Audit:
     cautions += [caution for study in studies for caution in _cautions_about_groups(study)]
     pairs = pairs_of(subject)
     costs = options.costs.matrix(context.false_positive_cost)
-    return Audit(subject, wanted, costs, pairs, ranked_proxies(pairs, subject), studies, cautions + warned)
+    names = options.negative_name or context.label_names[0], options.positive_name or context.label_names[1]
+    proxies = ranked_proxies(pairs, subject)
+    return Audit(subject, wanted, names, costs, pairs, proxies, studies, cautions + warned)
 
 
 def _cautions_about_scores(subject: Subject) -> list[str]:

@@ -33,13 +33,6 @@ def findings_of(study: AttributeStudy, proxies: pd.DataFrame, words: LabelWords)
     return [finding for finding in found if finding]
 
 
-def _ends(study: AttributeStudy, rates: np.ndarray, rate: str = "selection_rate") -> tuple[int, int]:
-    """The judged groups with the lowest and the highest rate. They differ even if the rates do not."""
-    judged = np.flatnonzero(study.yardstick.comparisons[rate].judged[0])
-    rising = judged[np.argsort(rates[judged], kind="stable")]
-    return int(rising[0]), int(rising[-1])
-
-
 def _likely(estimate: Estimate | Gap, write: Callable[[float], str]) -> str:
     return f"(likely {write(estimate.low)} to {write(estimate.high)})"
 
@@ -49,7 +42,7 @@ def ratio_finding(study: AttributeStudy, words: LabelWords) -> Finding:
     if np.isnan(found.value):
         return Finding(f"No one in these groups gets {words.wanted}.", "So there is no ratio to measure.")
     shares = share(*study.audited.wanted_fraction)
-    low, high = (quoted(study.attribute.groups.names[code]) for code in _ends(study, shares))
+    low, high = (quoted(study.attribute.groups.names[code]) for code in study.audited.ends(shares))
     side = "below" if found.value < FOUR_FIFTHS else "at" if found.value == FOUR_FIFTHS else "above"
     if found.low < FOUR_FIFTHS < found.high:
         doubt = "With this many people, the true ratio could lie on either side of it."
@@ -71,12 +64,12 @@ def _mistakes(study: AttributeStudy, rate: str, truth: str, decision: str) -> Fi
         )
     rates = study.audited.counts.rates(conditions_of(RATES[rate])[0])
     wrong = rates if rate == "fpr" else 1 - rates
-    low, high = _ends(study, wrong, rate)
+    low, high = study.audited.ends(wrong, rate)
     names = [quoted(name) for name in study.attribute.groups.names]
+    # Among many groups, the pair that is surely different need not be the pair that is furthest apart.
+    where = f"are more common in {names[high]}" if len(names) == 2 else "are more common in some groups"
     return Finding(
-        f"{mistakes} are more common in {names[high]}."
-        if gap.low > 0
-        else f"{mistakes}: any difference could be chance.",
+        f"{mistakes} {where}." if gap.low > 0 else f"{mistakes}: any difference could be chance.",
         f"Among people whose true outcome is {truth}, they fall on {percent(wrong[high])} of {names[high]} "
         f"and {percent(wrong[low])} of {names[low]}: a gap of {points(gap.value)} points "
         f"{_likely(gap, points)}.",
@@ -87,9 +80,9 @@ def _amplification(study: AttributeStudy) -> Finding:
     recorded, decided = study.yardstick.label_gap, study.audited.gaps["selection_rate"]
     change, sizes = study.audited.amplification, study.yardstick.sizes
     verb = "about match" if abs(change) < 0.01 else "widen" if change > 0 else "narrow"
-    low, high = _ends(study, study.audited.counts.rates(SELECTION))
+    low, high = study.audited.ends(study.audited.counts.rates(SELECTION))
     prevalence = share(sizes[:, 1], sizes.sum(axis=1))
-    turned = decided.value > 0 and prevalence[low] > prevalence[high]
+    turned = decided.low > 0 and prevalence[low] > prevalence[high]
     return Finding(
         f"Here the decisions {verb} the gap in the true outcomes{', and turn it round' * bool(turned)}.",
         f"The groups are {points(recorded.value)} points apart in true outcomes {_likely(recorded, points)}, "

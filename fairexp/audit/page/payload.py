@@ -16,7 +16,6 @@ from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
 from fairexp.metrics.gaps import Gap
 
-MAX_CURVES = 8
 MAX_MAP_COLUMNS = 30
 
 
@@ -34,7 +33,7 @@ def payload_of(audit: Audit, commands: Commands) -> dict[str, Any]:
 
 
 def _attribute(audit: Audit, study: AttributeStudy, commands: Commands) -> dict[str, Any]:
-    curves, drawn = study.leniency.curves, study.yardstick.largest(MAX_CURVES)
+    curves, drawn = study.leniency.curves, study.drawn
     return {
         "name": study.attribute.name,
         "groups": [*study.attribute.groups.names, UNKNOWN_NAME],

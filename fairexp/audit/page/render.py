@@ -13,7 +13,7 @@ from fairexp.audit.outcomes import CONFIDENCE, RATES
 from fairexp.audit.page import wording
 from fairexp.audit.page.commands import NEW_ROWS, Commands
 from fairexp.audit.page.findings import findings_of
-from fairexp.audit.page.payload import MAX_CURVES, MAX_MAP_COLUMNS, payload_of
+from fairexp.audit.page.payload import MAX_MAP_COLUMNS, payload_of
 from fairexp.audit.parity import implied_ppv
 from fairexp.audit.proxies import SIGNIFICANCE
 from fairexp.audit.study import AttributeStudy, Audit
@@ -56,7 +56,6 @@ def render_page(audit: Audit, commands: Commands) -> str:
         most={
             "training_rows": classifiers.MAX_TRAINING_ROWS,
             "groups_to_predict": impact.MAX_GROUPS_TO_PREDICT,
-            "curves": MAX_CURVES,
             "map_columns": MAX_MAP_COLUMNS,
             "proxies": MAX_PROXIES_LISTED,
         },
@@ -69,7 +68,7 @@ def render_page(audit: Audit, commands: Commands) -> str:
 
 def _panel(audit: Audit, study: AttributeStudy, words: wording.LabelWords) -> dict[str, Any]:
     proxies = audit.proxies[audit.proxies["attribute"] == study.attribute.name]
-    groups, drawn = _groups(study), study.yardstick.largest(MAX_CURVES)
+    groups, drawn = _groups(study), study.drawn
     empty = study.missing[study.missing["group"].isin(groups["group"].iloc[drawn])]
     return {
         "name": study.attribute.name,
@@ -77,7 +76,7 @@ def _panel(audit: Audit, study: AttributeStudy, words: wording.LabelWords) -> di
         "findings": findings_of(study, proxies, words),
         "groups": groups.to_dict("records"),
         "drawn": drawn,
-        "unknown": int(study.audited.changes[-1].sum()),
+        "unknown": round(study.audited.changes[-1].sum()),
         "proxies": proxies.to_dict("records"),
         "missing": [rows.to_dict("records") for _, rows in empty.groupby("column", sort=False)][
             :MAX_EMPTY_COLUMNS_LISTED

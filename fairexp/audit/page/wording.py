@@ -25,8 +25,10 @@ class LabelWords:
         subject = audit.subject
         # "1" or "yes" says nothing without its column.
         both = [
-            quoted(f"{subject.target}: {label}" if _BARE_LABEL.fullmatch(label) else label)
-            for label in (subject.labels.negative, subject.labels.positive)
+            quoted(name or (f"{subject.target}: {label}" if _BARE_LABEL.fullmatch(label) else label))
+            for name, label in zip(
+                audit.label_names, (subject.labels.negative, subject.labels.positive), strict=True
+            )
         ]
         return cls(both[0], both[1], both[audit.wanted], both[1 - audit.wanted])
 

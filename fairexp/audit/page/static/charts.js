@@ -30,7 +30,7 @@ function plot(element, traces, layout) {
     hovermode: "closest",
     dragmode: false,
   };
-  Plotly.react(element, traces, { ...base, ...layout }, { displayModeBar: false });
+  Plotly.react(element, traces, { ...base, ...layout }, { displayModeBar: false, typesetMath: false });
 }
 
 function ring(x, y) {
@@ -59,13 +59,13 @@ function drawMeasure(element, name, { kind, settings, setting }) {
   const start = of(settings[0])[0];
   const guide = mark ?? (settings[0].value === null && start !== null ? [start * scale, "unchanged"] : null);
   const line = { color: colour("soft"), width: 1, dash: "dot" };
-  const label = { text: guide?.[1], textposition: "end", yanchor: "bottom", font: { size: 11 } };
-  const shapes = guide ? [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: guide[0], y1: guide[0], line, label }] : [];
+  const shapes = guide ? [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: guide[0], y1: guide[0], line }] : [];
   const last = kind === "training" ? x.at(-1) : 1;
   const tickvals = kind === "training" ? [0, last] : [0, 0.5, 1];
   const ticktext = tickvals.map((at) => (kind === "training" ? lamText(shown[at].value) : wholePercent(at)));
-  const xaxis = axis("", { tickvals, ticktext, range: [0, last], showgrid: false, tickangle: 0 });
-  const margin = { l: 8, r: 22, t: 16, b: 8 };
+  const title = { text: guide ? `dotted: ${guide[1]}` : "", font: { size: 11 }, standoff: 4 };
+  const xaxis = axis("", { title, tickvals, ticktext, range: [0, last], showgrid: false, tickangle: 0 });
+  const margin = { l: 8, r: 22, t: 12, b: 42 };
   plot(element, traces, { showlegend: false, shapes, margin, xaxis, yaxis: axis("", { tickformat: ticks, nticks: 5 }) });
 }
 

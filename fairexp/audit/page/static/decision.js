@@ -56,7 +56,7 @@ function recordText(sliders) {
     "Costs assumed": matrix,
     Reasons: [form.elements.reasons.value],
     "Decided by": [form.elements.deciders.value],
-    "Keep in mind": [...document.querySelectorAll("#cautions li")].map((item) => item.textContent),
+    "Keep in mind": [...document.querySelectorAll("#cautions p")].map((item) => item.textContent),
     "To apply it": [slider?.setting.command],
     "To repeat the audit": [report.repeat],
   };
@@ -84,6 +84,10 @@ function restoreSaved() {
 function save(name, type, write) {
   if (!form.elements.choice.value || !form.elements.reasons.value.trim()) {
     byId("save-status").textContent = "First pick what you will do, and say why.";
+    return;
+  }
+  if (document.querySelector(".matrix input:invalid")) {
+    byId("save-status").textContent = "First fill in all four costs.";
     return;
   }
   const href = URL.createObjectURL(new Blob([write()], { type: `${type};charset=utf-8` }));

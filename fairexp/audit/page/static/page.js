@@ -95,7 +95,7 @@ function showAll() {
   for (const input of valid) costs[input.dataset.label][input.dataset.decision] = input.valueAsNumber;
   const unread = valid.length < costInputs.length ? "One box holds no number, so its last amount is still used. " : "";
   byId("audited-cost").textContent = unread + auditedCostSentence();
-  const printing = document.body.classList.contains("printing");
+  const printing = document.documentElement.classList.contains("printing");
   const open = Number(document.querySelector("[name=panel]:checked")?.value ?? 0);
   panels.forEach((panel, number) => {
     panel.root.hidden = !printing && number !== open;
@@ -129,7 +129,7 @@ addEventListener("resize", () => document.querySelector("main").clientWidth !== 
 // Charts are drawn at a width in pixels, so the page takes the paper's width while they are drawn for it.
 for (const moment of ["beforeprint", "afterprint"]) {
   addEventListener(moment, () => {
-    document.body.classList.toggle("printing", moment === "beforeprint");
+    document.documentElement.classList.toggle("printing", moment === "beforeprint");
     layOut();
   });
 }

@@ -23,7 +23,7 @@ const REMEDIES = {
     title: "Training with a penalty",
     value: (setting) => `lam ${lamText(setting.value)}`,
     opening: (setting) => `With the model at lam ${lamText(setting.value)}`,
-    choice: (name) => `Use a model trained with a penalty, as seen by ${name}`,
+    choice: (name) => `Use a model trained with a penalty (gaps by ${name})`,
   },
 };
 
@@ -57,7 +57,7 @@ function gainsAndLosses(attribute, setting) {
     const [head, ...rest] = groups;
     return [first(head.gain, head.lose, `in ${quoted(head.name)}`), ...rest.map(later)].join("; ");
   }
-  const byNet = groups.toSorted((one, other) => other.gain - other.lose - (one.gain - one.lose));
+  const byNet = [...groups].sort((one, other) => other.gain - other.lose - (one.gain - one.lose));
   const total = (key) => sum(groups.map((group) => group[key]));
   const ends = `At the two ends: ${later(byNet[0])}; ${later(byNet.at(-1))}`;
   return `${first(total("gain"), total("lose"), "in all")}. ${ends}`;

@@ -1,0 +1,75 @@
+"""Time `fairexp audit` from a cold start, and weigh its page.
+
+python -m benchmarks.audit [german] [adult] [million]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from time import monotonic
+
+import numpy as np
+import pandas as pd
+
+ROWS = 1_000_000
+
+
+def write_million_rows(path: Path) -> None:
+    """Loans with five groups, six numbers (one with blanks) and four categories."""
+    random = np.random.default_rng(0)
+    group = random.choice(5, ROWS, p=[0.45, 0.3, 0.15, 0.07, 0.03])
+    numbers = random.normal(size=(6, ROWS)) + 0.15 * group
+    table = pd.DataFrame({f"number {place}": column.round(3) for place, column in enumerate(numbers)})
+    for levels in (3, 8, 20, 50):
+        codes = (random.integers(levels, size=ROWS) + group * (random.random(ROWS) < 0.2)) % levels
+        table[f"one of {levels}"] = pd.Categorical.from_codes(
+            codes, [f"level {code}" for code in range(levels)]
+        )
+    table["number 5"] = table["number 5"].mask(random.random(ROWS) < 0.02 * (1 + group))
+    table["group"] = pd.Categorical.from_codes(group, list("abcde"))
+    table["repaid"] = (numbers[0] + numbers[1] - numbers[2] + random.logistic(size=ROWS) > 0).astype(int)
+    table.to_csv(path, index=False)
+
+
+def measure(name: str, overrides: list[str], folder: Path) -> str:
+    command = [sys.executable, "-m", "fairexp", "audit", *overrides, f"output_dir={folder / name}"]
+    start = monotonic()
+    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    # wait4 gives this one child's CPU time and peak memory.
+    _, status, usage = os.wait4(child.pid, 0)
+    wall = monotonic() - start
+    if status:
+        sys.exit(f"The audit of {name} failed.")
+    page = next((folder / name).rglob("report.html")).stat().st_size
+    memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    cpu = usage.ru_utime + usage.ru_stime
+    return f"| {name} | {wall:.1f} | {cpu:.1f} | {memory / 1e9:.2f} | {page / 1e6:.2f} |"
+
+
+def main(chosen: list[str]) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        table = folder / "million.csv"
+        cases = {
+            "german": [],
+            "adult": ["data=adult"],
+            "million": ["data=table", f"data.path={table}", "data.target=repaid", "data.sensitive=group"],
+        }
+        if unknown := set(chosen) - set(cases):
+            sys.exit(f"There is no case {unknown.pop()!r}. Choose from: {', '.join(cases)}.")
+        rows = []
+        for name in chosen or cases:
+            if name == "million":
+                write_million_rows(table)
+            rows.append(measure(name, cases[name], folder))
+    print(
+        "| Audit | Wall (s) | CPU (s) | Peak memory (GB) | Page (MB) |\n|---|---|---|---|---|",
+        *rows,
+        sep="\n",
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,88 @@
+"""Small seeded tables and runs for the audit's tests."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from fairexp.audit.from_table import subject_of_table
+from fairexp.audit.options import AuditOptions
+from fairexp.runs.folder import HeldOut, RunFolder
+from fairexp.runs.record import DataInfo, RunInfo, RunRecord
+from fairexp.tables.sources import load_table, table_fingerprint
+
+
+def loans(rows=600, seed=0, groups=("f", "m")):
+    """Each group earns more than the one before, and rents less. `model` is someone else's score."""
+    random = np.random.default_rng(seed)
+    rank = random.integers(len(groups), size=rows)
+    income = random.normal(rank, 1.0)
+    debts = random.poisson(1 + rank)
+    logit = 1.5 * income - 0.5 * debts
+    return pd.DataFrame(
+        {
+            "income": income.round(4),
+            "debts": debts.astype(float),
+            "home": np.where(
+                random.random(rows) < 0.7 / (1 + rank), "rents", random.choice(["owns", "free"], rows)
+            ),
+            "sex": np.array(groups)[rank],
+            "model": expit(logit + random.normal(0, 0.5, rows)).round(6),
+            "repaid": (logit + random.logistic(size=rows) > 0).astype(int),
+        }
+    )
+
+
+def table_config(table, folder, **data):
+    table.to_csv(path := folder / "loans.csv", index=False)
+    return {"name": "table", "path": str(path), "target": "repaid", "sensitive": "sex"} | data
+
+
+def subject_from(table, folder, data=None, **options):
+    """The subject and the options of an audit of `table`."""
+    options = AuditOptions(data=table_config(table, folder, **data or {}), output_dir=folder, **options)
+    return subject_of_table(options), options
+
+
+def write_run(path, data, lams=(0.0, 0.1, 0.2, 0.9), splits=("val", "test"), kind="table", **info):
+    """A run folder whose models ignore more of the group as lam grows. At lam 0.9 it refuses everyone."""
+    table = load_table(data)
+    order = np.random.default_rng(1).permutation(len(table.features))
+    base = np.log(table.features["model"] / (1 - table.features["model"])).to_numpy()
+    logits = np.array([base - 4 * lam * (table.groups.codes - 0.5) - 50 * (lam == 0.9) for lam in lams])
+    held_out = {}
+    for split, rows in zip(splits, np.array_split(order, 3), strict=False):
+        rows = np.sort(rows)
+        own = logits[:, rows].astype(np.float32)
+        held_out[split] = HeldOut(rows, table.labels.codes[rows], table.groups.take(rows), own)
+    folder = RunFolder(path)
+    folder.save_held_out(held_out)
+    same = {
+        "experiment": "loans",
+        "criterion": "dp",
+        "surrogate": "logsig_diff",
+        "solver": "newton",
+        "seed": 0,
+    }
+    results = [
+        same | {"lam": lam, "split": split, "status": "degenerate" if lam == 0.9 else "ok", "note": ""}
+        for lam in lams
+        for split in ("train", *splits)
+    ]
+    described = DataInfo(
+        kind=kind,
+        fingerprint=table_fingerprint(data),
+        rows={split: len(held.rows) for split, held in held_out.items()},
+        target=table.target,
+        negative=table.labels.negative,
+        positive=table.labels.positive,
+        sensitive=list(table.sensitive),
+        groups=list(table.groups.names),
+    )
+    fields = {"id": path.name, "experiment": "loans", "recipe": "same", "config": {"data": data, "seed": 0}}
+    folder.finish(RunRecord(RunInfo(**fields | info, data=described, lams=list(lams)), pd.DataFrame(results)))
+    return folder
+
+
+def only(folder, name):
+    (path,) = folder.rglob(name)
+    return path

@@ -1,0 +1,74 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairexp.audit.thresholds import SavedThresholds, apply_saved_thresholds, saved_model_scores
+from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.storage import write_json
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(**fields):
+        usual = {"fpr": 0.2, "columns": ["sex"], "thresholds": {"f": 0.3, "m": 0.7, "x": None}, "common": 0.5}
+        write_json(tmp_path / "saved.json", SavedThresholds(**usual | fields).model_dump())
+        return tmp_path / "saved.json"
+
+    return write
+
+
+def apply(path, scores, run_id="abc", lam=0.1, **columns):
+    return apply_saved_thresholds(path, np.array(scores), pd.DataFrame(columns), run_id, lam).tolist()
+
+
+def test_each_group_has_its_threshold_and_a_tie_is_negative(save):
+    path = save(run_id="abc", lam=0.1)
+    decisions = apply(path, [0.3, 0.4, 0.7, 0.8, 0.4, 0.6], Sex=["f", "f", "m", "m", "x", "x"])
+    assert decisions == [False, True, False, True, False, True]
+
+
+def test_unknown_groups_get_the_common_threshold_with_a_warning(save):
+    with pytest.warns(FairexpWarning, match="2 rows are of unknown group"):
+        assert apply(save(run_id="abc", lam=0.1), [0.4, 0.6], sex=[None, "Unknown"]) == [False, True]
+
+
+def test_a_new_group_is_an_error_that_names_it(save):
+    with pytest.raises(FairexpError, match="no group 'other'"):
+        apply(save(run_id="abc", lam=0.1), [0.4], sex=["other"])
+
+
+@pytest.mark.parametrize("ages", [[29.0], [29.0, 30.0], [29.0, 30.0, 64.0]])
+def test_a_number_is_cut_where_the_audit_cut_it_however_few_rows_there_are(save, ages):
+    thresholds = {"f & 30 or over": 0.7, "f & under 30": 0.3}
+    path = save(run_id="abc", lam=0.1, columns=["sex", "age"], thresholds=thresholds)
+    assert apply(path, [0.5] * len(ages), sex="f", age=ages) == [True, False, False][: len(ages)]
+
+
+def test_the_audited_tables_own_word_for_empty_still_means_empty(save):
+    thresholds = {"30 or over": 0.7, "under 30": 0.3}
+    path = save(run_id="abc", lam=0.1, columns=["age"], thresholds=thresholds, missing=["-999"])
+    with pytest.warns(FairexpWarning, match="1 rows are of unknown group"):
+        assert apply(path, [0.4, 0.4], age=[-999.0, 20.0]) == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("fitted", "run_id", "lam"),
+    [
+        ({"run_id": "abc", "lam": 0.1}, "other", 0.1),
+        ({"run_id": "abc", "lam": 0.1}, "abc", 0.2),
+        ({"run_id": "abc", "lam": 0.0}, None, None),
+        ({"score_column": "model"}, "abc", 0.1),
+        ({"score_column": "other model"}, None, None),
+    ],
+)
+def test_thresholds_for_another_model_are_refused(save, fitted, run_id, lam):
+    with pytest.raises(FairexpError, match="not for these scores"):
+        apply(save(**fitted), [0.4], run_id, lam, sex=["f"], model=[0.4], **{"other model": [0.9]})
+
+
+def test_a_file_that_is_something_else_is_refused(tmp_path, save):
+    (page := tmp_path / "page.json").write_text("<html>")
+    with pytest.raises(FairexpError, match="does not hold an audit's thresholds"):
+        apply(page, [0.4], sex=["f"])
+    with pytest.raises(FairexpError, match=r"holds no model.*give score="):
+        saved_model_scores(save(score_column="model"), pd.DataFrame({"sex": ["f"]}))
