@@ -1,40 +1,31 @@
-"""A sweep: expand the overrides into jobs, then launch the data caches, the baselines and the runs in turn."""
+"""A sweep: expand the overrides into jobs, then launch data caches, baselines and runs in turn."""
 
+import re
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import replace
 from itertools import islice, product
 
-from filelock import FileLock
 from hydra.core.override_parser.types import Override
-from hydra.core.plugins import Plugins
 from hydra.types import HydraContext, TaskFunction
 from omegaconf import DictConfig
 
 from fairexp.cli.arguments import key_of, parse
 from fairexp.cli.config import resolved
 from fairexp.cli.job_settings import job_settings
-from fairexp.cli.summary import conclude
+from fairexp.cli.launchers.base import Launcher, Planned
+from fairexp.cli.launchers.choice import launcher_for
+from fairexp.cli.summary import conclude, short
 from fairexp.errors import FairexpError
 from fairexp.runs.folder import RunFolder
-from fairexp.runs.tracking import is_mirrored
-from fairexp.terminal import error_console, progress
+from fairexp.runs.locks import wait_for
+from fairexp.runs.tracking import is_settled
+from fairexp.terminal import console, error_console, progress
 from fairexp.training.outcome import TRAINED_FILE, Outcome, Stage
-from fairexp.training.settings import Settings
 
 MAX_JOBS = 10_000
-
-
-@dataclass(frozen=True)
-class Planned:
-    overrides: list[str]
-    settings: Settings
-    fingerprint: str = ""
-
-    @property
-    def label(self) -> str:
-        return f"{self.settings.name}/{self.settings.label}"
+STAGE_TITLES = {"data": "Data sets", "baseline": "Unconstrained models", "run": "Jobs"}
 
 
 def combinations(overrides: Sequence[Override]) -> Iterator[list[str]]:
@@ -58,29 +49,45 @@ def combinations(overrides: Sequence[Override]) -> Iterator[list[str]]:
     return map(list, product(*choices))
 
 
+def _places_jobs(override: Override) -> bool:
+    return override.key_or_group.partition(".")[0] == "launcher"
+
+
 class Sweep:
+    launcher: Launcher
+
     def __init__(self, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
         self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
         self.outcomes: list[Outcome] = []
-        self._launched = 0
+        self._relayed: set[str] = set()
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
 
     def run(self, arguments: list[str]) -> None:
         try:
-            jobs = self._with_data(self._plan(arguments))
-            jobs = self._with_baselines(self._unfinished(jobs))
-            self.outcomes += self._launch(jobs, "run")
-        except FairexpError as error:
+            jobs = self._plan(arguments)
+            self.launcher = launcher_for(self.hydra_context, self.task_function, self.config, jobs)
+            with closing(self.launcher):
+                if self.launcher.logs:
+                    error_console.print(f"The jobs' logs are in {short(self.launcher.logs)}")
+                jobs = self._with_data(jobs)
+                jobs = self._with_baselines(self._unfinished(jobs))
+                self.outcomes += self._launch(jobs, "run")
+        except (FairexpError, OSError) as error:
             sys.exit(f"Error: {error}")  # Hydra would print a traceback
         conclude(self.outcomes)
 
     def _plan(self, arguments: list[str]) -> list[Planned]:
+        gpus = self.config.launcher.get("gpus")
+        if isinstance(gpus, int) and gpus > 1 and "compute.devices" not in map(key_of, arguments):
+            arguments = [*arguments, f"compute.devices={gpus}"]  # or all but one would stand idle
+        if swept := [each for each in parse(arguments) if each.is_sweep_override() and _places_jobs(each)]:
+            raise FairexpError(f"{swept[0].input_line} gives several values, but a sweep has one launcher.")
         crossed = list(islice(combinations(parse(arguments)), MAX_JOBS + 1))
         if len(crossed) > MAX_JOBS:
             raise FairexpError(f"A sweep holds at most {MAX_JOBS:,} combinations. Split it up.")
         jobs: dict[str, Planned] = {}
         for overrides in crossed:
-            config = self.hydra_context.config_loader.load_sweep_config(self.config, overrides)
-            settings = job_settings(resolved(config))
+            settings = job_settings(resolved(self._compose(overrides)))
             planned = [Planned(overrides, settings)]
             if settings.solver.name == "sgd" and settings.lams:
                 rest = [override for override in overrides if key_of(override) != "lam"]
@@ -92,6 +99,18 @@ class Sweep:
                 jobs.setdefault(job.settings.model_dump_json(), job)
         return list(jobs.values())
 
+    def _compose(self, overrides: list[str]) -> DictConfig:
+        """Composing takes longer than a Newton job, so jobs that differ only in seed share the work."""
+        seeds = [each for each in overrides if re.fullmatch(r"seed=\d+", each)]
+        shared = tuple(each for each in overrides if len(seeds) != 1 or each not in seeds)
+        if shared not in self._composed:
+            self._composed[shared] = self.hydra_context.config_loader.load_sweep_config(
+                self.config, overrides
+            )
+        elif len(seeds) == 1:
+            self._composed[shared].seed = int(seeds[0].removeprefix("seed="))
+        return self._composed[shared]
+
     def _with_data(self, jobs: list[Planned]) -> list[Planned]:
         """Have the data checked, cached and fingerprinted where the jobs run, not where they are launched."""
         prepared = self._prepare(jobs, "data", lambda job: job.settings.data_key)
@@ -101,7 +120,7 @@ class Sweep:
         left = []
         for job in jobs:
             folder = RunFolder(job.settings.run_path(job.fingerprint))
-            if folder.is_finished and is_mirrored(folder, job.settings.logger):
+            if is_settled(folder, job.settings.logger):
                 self.outcomes.append(Outcome("skipped", job.label, folder.path))
             else:
                 left.append(job)
@@ -133,33 +152,31 @@ class Sweep:
 
     def _launch(self, jobs: list[Planned], stage: Stage) -> list[Outcome]:
         """A job that finds another sweep at its work ends at once. The waiting is done here, off the GPUs."""
-        if not jobs:
-            return []
-        outcomes = self._launch_once(jobs, stage)
-        busy = [position for position, outcome in enumerate(outcomes) if outcome.state == "busy"]
-        for position in busy:
-            error_console.print(f"Waiting for another sweep, which is working on {outcomes[position].label}.")
-            with FileLock(str(outcomes[position].lock)).acquire(poll_interval=0.5):
-                pass
-        for position, outcome in zip(
-            busy, self._launch([jobs[position] for position in busy], stage), strict=True
-        ):
-            outcomes[position] = outcome
-        return outcomes
+        outcomes: dict[int, Outcome] = {}
+        left = list(range(len(jobs)))
+        with progress(STAGE_TITLES[stage], len(jobs)) as advance:
+            while left:
+                with closing(self.launcher.launch([jobs[each] for each in left], stage)) as endings:
+                    for position, outcome in endings:
+                        outcomes[left[position]] = outcome
+                        self._relay(outcome, among_others=len(jobs) > 1)
+                        advance(int(outcome.state != "busy"))
+                left = [each for each in left if outcomes[each].state == "busy"]
+                for busy in (outcomes[each] for each in left):
+                    error_console.print(f"Waiting for another sweep, which is working on {busy.label}.")
+                    assert busy.lock is not None
+                    wait_for(busy.lock)
+        return [outcomes[position] for position in range(len(jobs))]
 
-    def _launch_once(self, jobs: list[Planned], stage: Stage) -> list[Outcome]:
-        # The launcher's own keys may depend on the stage: filling a cache needs no GPU.
-        config = deepcopy(self.config)
-        config.stage = stage
-        with progress(f"Jobs ({stage})", len(jobs)) as advance:
-            launcher = Plugins.instance().instantiate_launcher(self.hydra_context, self.task_function, config)
-            returns = launcher.launch([[*job.overrides, f"stage={stage}"] for job in jobs], self._launched)
-            advance(len(jobs))
-        self._launched += len(jobs)
-        outcomes = []
-        for job, returned in zip(jobs, returns, strict=True):
-            try:
-                outcomes.append(returned.return_value)
-            except Exception as error:
-                outcomes.append(Outcome("failed", job.label, message=f"{type(error).__name__}: {error}"))
-        return outcomes
+    def _relay(self, outcome: Outcome, among_others: bool) -> None:
+        """Show a failure at once, as the rest may take days, and what a job could only say in its log."""
+        if outcome.state == "failed" and among_others:
+            error_console.print(f"{outcome.label} failed; the others go on. {outcome.message}")
+        if self.launcher.logs is None:
+            return
+        if outcome.state == "finished" and outcome.message:
+            console.print(outcome.message)
+        for warning in outcome.warnings:
+            if warning not in self._relayed:
+                self._relayed.add(warning)
+                error_console.print(f"Warning: {warning}")

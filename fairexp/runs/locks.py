@@ -32,3 +32,8 @@ def claim(folder: Path, wait: bool) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def wait_for(lock: Path) -> None:
+    with FileLock(lock).acquire(poll_interval=0.5):
+        pass

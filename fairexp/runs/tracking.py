@@ -1,20 +1,30 @@
 """Mirror a run to W&B. The folder is the truth, so a failure here warns and never costs a result."""
 
 import os
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from math import isfinite
 from pathlib import Path
+from time import monotonic
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from fairexp.errors import warn
+from fairexp.errors import FairexpError, warn
+from fairexp.metrics.status import DEGENERATE, OK
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RunRecord
+from fairexp.runs.remote import RECORD_KEY, keep_wandb_in, packed
 from fairexp.storage import read_json, write_json
 
 MIRROR_FILE = "mirror.json"
 CURVES = ["accuracy", "nll", "gap", "surrogate_gap"]
+SECONDS_TO_CONNECT, SECONDS_TO_UPLOAD = 60, 300
+SECONDS_BEFORE_RETRY = 600
+
+# When each service last failed to answer, so that not every job of a sweep waits for it in turn.
+_unreachable: dict[str | None, tuple[float, str]] = {}
 
 
 class LoggerSettings(BaseModel):
@@ -26,12 +36,25 @@ class LoggerSettings(BaseModel):
 
 
 def is_mirrored(folder: RunFolder, logger: LoggerSettings) -> bool:
+    return logger.mode == "disabled" or logger.model_dump() in _mirrors(folder)
+
+
+def is_settled(folder: RunFolder, logger: LoggerSettings) -> bool:
+    """Whether a job would find nothing left to do."""
+    return folder.is_finished and not folder.checkpoints.exists() and is_mirrored(folder, logger)
+
+
+def _mirrors(folder: RunFolder) -> list[dict[str, Any]]:
     marker = folder.path / MIRROR_FILE
-    return logger.mode == "disabled" or (marker.is_file() and logger.model_dump() in read_json(marker))
+    return read_json(marker) if marker.is_file() else []
 
 
 class Tracker:
-    """One job's W&B run. It receives settings and summary numbers, never rows of data."""
+    """One job's W&B run. It receives settings and summary numbers, never rows of data.
+
+    A resumed job logs its curves again from the start. Offline, that takes the place of the earlier attempt;
+    online, the points that the service already has are left out.
+    """
 
     def __init__(
         self, logger: LoggerSettings, folder: RunFolder, run_id: str, config: Mapping[str, Any]
@@ -39,27 +62,28 @@ class Tracker:
         self.logger, self.folder, self.run_id, self.config = logger, folder, run_id, config
         self._run: Any = None
         self._failed = self._has_results = False
+        self._sent: dict[str, Any] = {}
 
     def __enter__(self) -> "Tracker":
         if self.logger.mode != "disabled":
             with self._forgiving():
-                self._run = self._start()
+                self._start()
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
-        if self._run is not None:
-            with self._forgiving():
-                self._run.finish(exit_code=int(error is not None))
+        if self._run is None:
+            return
+        with self._forgiving():
+            self._run.finish(exit_code=int(error is not None))
             if self._has_results and not self._failed:
-                marker = self.folder.path / MIRROR_FILE
-                write_json(
-                    marker, [*(read_json(marker) if marker.is_file() else []), self.logger.model_dump()]
-                )
+                write_json(self.folder.path / MIRROR_FILE, [*_mirrors(self.folder), self.logger.model_dump()])
 
-    def log_step(self, values: Mapping[str, float]) -> None:
-        if self._run is not None and not self._failed:
+    def log_step(self, point: Mapping[str, float]) -> None:
+        """A job trains its lams in rising order."""
+        last_sent = self._sent.get("steps/lam", -1), self._sent.get("steps/step", -1)
+        if self._run is not None and not self._failed and (point["lam"], point["step"]) > last_sent:
             with self._forgiving():
-                self._run.log({f"steps/{name}": value for name, value in values.items()})
+                self._run.log({f"steps/{name}": value for name, value in point.items()})
 
     def log_results(self, record: RunRecord) -> None:
         if self._run is None:
@@ -67,22 +91,64 @@ class Tracker:
         import wandb
 
         with self._forgiving():
-            for lam, rows in record.results.groupby("lam", dropna=False, sort=False):
-                curves = {
-                    f"{row['split']}/{name}": row[name] for _, row in rows.iterrows() for name in CURVES
-                }
-                self._run.log({"lam": lam, "status": rows["status"].iloc[0], **curves})
+            points = _points(record)
+            for point in points[self._sent.get("point", -1) + 1 :]:
+                self._run.log(point)
             self._run.log({"results": wandb.Table(dataframe=record.results)})
+            self._run.summary.update(_summary(points) | {RECORD_KEY: packed(record)})
             self._has_results = True
 
-    def _start(self) -> Any:
+    def _start(self) -> None:
         home = Path(self.config["output_dir"]) / "wandb"
-        for variable in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_ARTIFACT_DIR"):
-            os.environ[variable] = str(home / "store")
-        os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+        keep_wandb_in(home)
+        if self.logger.mode == "offline":
+            self._drop_earlier_attempts(home)
+            self._run = self._open(home)
+        else:
+            self._run = self._connect(home)
+            self._sent = {key: self._run.summary.get(key, -1) for key in ("steps/lam", "steps/step", "point")}
+        self._run.define_metric("steps/*", step_metric="steps/step")
+        for curve in ("train/*", "val/*", "test/*", "degenerate"):
+            self._run.define_metric(curve, step_metric="lam")
+
+    def _drop_earlier_attempts(self, home: Path) -> None:
+        """`wandb sync` would append them to one another, and double the curves."""
+        if mirrors := _mirrors(self.folder):
+            write_json(
+                self.folder.path / MIRROR_FILE, [each for each in mirrors if each["mode"] != "offline"]
+            )
+        for earlier in home.glob(f"offline-run-*-{self.run_id}*"):
+            shutil.rmtree(earlier)
+
+    def _connect(self, home: Path) -> Any:
         import wandb
 
-        run = wandb.init(
+        service = os.environ.get("WANDB_BASE_URL")
+        if service in _unreachable and monotonic() - _unreachable[service][0] < SECONDS_BEFORE_RETRY:
+            raise FairexpError(_unreachable[service][1])
+        try:
+            return self._open(home, resume="allow")
+        except wandb.errors.CommError as error:
+            _unreachable[service] = monotonic(), str(error)
+            raise
+
+    def _open(self, home: Path, resume: str | None = None) -> Any:
+        import wandb
+
+        settings = wandb.Settings(
+            silent=True,
+            console="off",  # a job prints the names and values of the user's table
+            disable_git=True,
+            save_code=False,
+            x_disable_stats=True,
+            x_disable_meta=True,
+            x_disable_machine_info=True,
+            x_save_requirements=False,
+            init_timeout=float(os.environ.get("WANDB_INIT_TIMEOUT", SECONDS_TO_CONNECT)),
+            finish_timeout=float(os.environ.get("WANDB_FINISH_TIMEOUT", SECONDS_TO_UPLOAD)),
+            finish_timeout_raises=True,
+        )
+        return wandb.init(
             mode=self.logger.mode,
             project=self.logger.project,
             entity=self.logger.entity,
@@ -90,14 +156,12 @@ class Tracker:
             id=self.run_id,
             name=self.folder.path.name,
             group=self.config["name"],
+            tags=[self.config["surrogate"]],
             config=dict(self.config),
+            resume=resume,
             reinit="create_new",
-            settings=wandb.Settings(silent=True, console="off", x_disable_stats=True, x_disable_meta=True),
+            settings=settings,
         )
-        run.define_metric("steps/*", step_metric="steps/step")
-        for split in ("train", "val", "test"):
-            run.define_metric(f"{split}/*", step_metric="lam")
-        return run
 
     @contextmanager
     def _forgiving(self) -> Iterator[None]:
@@ -107,3 +171,29 @@ class Tracker:
             if not self._failed:
                 warn(f"W&B failed ({error}). The run folder is unharmed; repeat the command to log it again.")
             self._failed = True
+
+
+def _points(record: RunRecord) -> list[dict[str, Any]]:
+    """One for each lam. An undefined value is left out, which W&B draws as a gap."""
+    rows, splits = record.results.to_dict("records"), len(record.info.data.rows)
+    points = []
+    for position, first in enumerate(range(0, len(rows), splits)):
+        own = rows[first : first + splits]
+        numbers = {"lam": own[0]["lam"]} | {
+            f"{row['split']}/{name}": row[name] for row in own for name in CURVES
+        }
+        status = own[0]["status"]
+        points.append(
+            {"point": position, "status": status, "degenerate": int(status == DEGENERATE)}
+            | {name: value for name, value in numbers.items() if isfinite(value)}
+        )
+    return points
+
+
+def _summary(points: list[dict[str, Any]]) -> dict[str, Any]:
+    degenerate = [point for point in points if point["degenerate"]]
+    return {
+        "degenerate_points": len(degenerate),
+        "first_degenerate_lam": degenerate[0].get("lam") if degenerate else None,
+        "unsound_points": sum(point["status"] != OK for point in points),
+    }

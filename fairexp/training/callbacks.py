@@ -1,5 +1,6 @@
 """What fairexp adds to Lightning's training loop."""
 
+import signal
 from collections.abc import Callable, Mapping
 from math import isfinite
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
 from fairexp.storage import atomic
@@ -19,7 +21,53 @@ class AtomicCheckpoints(TorchCheckpointIO):
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with atomic(Path(path)) as scratch, scratch.open("wb") as file:
-            torch.save(checkpoint, file)
+            try:
+                torch.save(checkpoint, file)
+            except RuntimeError as error:
+                # torch buries a full disk, or a Ctrl-C, under a complaint about the half-written archive.
+                raise error.__context__ or error from None
+
+
+class PeriodicCheckpoint(Checkpoint):
+    """Saves the state in which every so many steps begin.
+
+    ModelCheckpoint saves as a step ends, which is before that step's validation and the plateau schedule's
+    answer to it. A job resumed from there would skip both, and train on with other learning rates.
+    """
+
+    def __init__(self, path: Path, every: int) -> None:
+        self.path, self.every = path, every
+        self._counters: dict[str, Any] | None = None
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.global_step % self.every == 0:
+            self._counters = trainer.fit_loop.state_dict()  # Lightning can resume only from a step's end
+
+    def on_train_batch_start(self, trainer: Trainer, *_: Any) -> None:
+        if self._counters is not None:
+            trainer.save_checkpoint(self.path, weights_only=False)
+            self._counters = None
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        checkpoint["loops"]["fit_loop"] = self._counters
+
+
+class KeepSigterm(Callback):
+    """Leaves SIGTERM to whoever had it: the command line, or submitit, which waits to be requeued.
+
+    Lightning's handler starts a broadcast in the middle of another, and exits with 0 as if all were done.
+    """
+
+    def __init__(self) -> None:
+        self._handler = signal.getsignal(signal.SIGTERM)
+
+    def on_train_start(self, *_: Any) -> None:
+        if signal.getsignal(signal.SIGTERM) != self._handler:
+            signal.signal(signal.SIGTERM, self._handler)
+
+    on_predict_start = on_train_start
 
 
 class SeedEachStep(Callback):
@@ -50,7 +98,8 @@ class LossCurve(Callback):
         self._recent.append(outputs["loss"].detach())
         if trainer.global_step % self.every and trainer.global_step != trainer.max_steps:
             return
-        loss = float(trainer.strategy.reduce(torch.stack(self._recent).mean()))
+        recent = torch.stack([each.to(module.device) for each in self._recent])
+        loss = float(trainer.strategy.reduce(recent.mean()))
         self._recent.clear()
         self.points.append(
             {"step": trainer.global_step, "loss": loss, "lr": trainer.optimizers[0].param_groups[0]["lr"]}
@@ -59,10 +108,10 @@ class LossCurve(Callback):
         trainer.should_stop = not isfinite(loss)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"points": self.points}
+        return {"points": self.points, "recent": self._recent}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.points = state_dict["points"]
+        self.points, self._recent = state_dict["points"], state_dict.get("recent", [])
         for point in self.points:
             self.log_step(point)
 

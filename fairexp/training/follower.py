@@ -1,6 +1,10 @@
 """A process that helps its leader to train. See `fairexp.training.team`."""
 
+import os
 import sys
+import traceback
+from pathlib import Path
+from threading import Thread
 
 from fairexp.training.parts import build_data
 from fairexp.training.settings import Compute
@@ -8,15 +12,29 @@ from fairexp.training.sgd import train_together
 from fairexp.training.team import Team
 
 
-def follow(team: Team) -> None:
+def follow(team: Team) -> bool:
+    """Whether every order was carried out. A fault is only printed: the leader reports for the job."""
     data = None
-    for settings, training in team.orders():
-        data = data or build_data(settings)
-        train_together(settings, data, training, team)
+    try:
+        for settings, training in team.orders():
+            data = data or build_data(settings)
+            train_together(settings, data, training, team)
+    except Exception:
+        traceback.print_exc()
+        return False
+    return True
+
+
+def _die_with_leader() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
 
 
 if __name__ == "__main__":
-    compute, rank, meeting_place = sys.argv[1:]
-    with Team(Compute.model_validate_json(compute), int(rank)) as own_team:
-        own_team.join(meeting_place)
-        follow(own_team)
+    compute, rank, folder = sys.argv[1:]
+    Thread(target=_die_with_leader, daemon=True).start()
+    own_team = Team(Compute.model_validate_json(compute), int(rank))
+    Path(folder, f"ready-{rank}").touch()
+    own_team.join(f"file://{folder}/team")
+    # A tidy exit could wait for the leader, who may be waiting for this process.
+    os._exit(0 if follow(own_team) else 1)

@@ -1,5 +1,8 @@
 """Run one job, and report how it ended."""
 
+import multiprocessing
+import shutil
+import sys
 import traceback
 from dataclasses import replace
 from time import perf_counter
@@ -7,7 +10,7 @@ from time import perf_counter
 from fairexp.errors import FairexpError, collected_warnings, warn
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.locks import BusyError, claim
-from fairexp.runs.tracking import Tracker, is_mirrored
+from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
 from fairexp.storage import write_text
 from fairexp.terminal import console
 from fairexp.training.follower import follow
@@ -31,52 +34,68 @@ def run_job(settings: Settings, stage: Stage = "run", waits: bool = True) -> Out
         if stage == "run"
         else f"{settings.name}/{stage}-seed{settings.seed}"
     )
+    if sys.platform == "linux":
+        # A launcher's worker inherits its start method, under which a loader would pickle the whole data set.
+        multiprocessing.set_start_method("fork", force=True)
+    with collected_warnings() as warnings:
+        try:
+            outcome = _work(settings, stage, waits, label, warnings)
+        except BusyError as busy:
+            outcome = Outcome("busy", label, lock=busy.lock)
+        except (FairexpError, OSError) as error:
+            outcome = Outcome("failed", label, message=str(error))
+        except Exception as error:
+            message = f"{type(error).__name__}: {error}{_keep_traceback(settings, label)}"
+            outcome = Outcome("failed", label, message=message)
+    return replace(outcome, warnings=tuple(warnings))
+
+
+def _keep_traceback(settings: Settings, label: str) -> str:
+    log = settings.output_dir / "failures" / f"{label}.txt"
     try:
-        with Team.assemble(settings.compute if stage != "data" else settings.compute.alone()) as team:
-            if not team.is_leader:
-                follow(team)
-                return Outcome("finished", label)
-            data = build_data(settings)
-            data.check()
-            job = Job(settings, data, data.fingerprint(), team, waits)
-            if stage == "run":
-                return _run(job, label)
-            if stage == "data":
-                data.prepare_data()
-            else:
-                _introduce(job)
-                job.baseline()
-            return Outcome("finished", label, fingerprint=job.fingerprint)
-    except BusyError as busy:
-        return Outcome("busy", label, lock=busy.lock)
-    except (FairexpError, OSError) as error:
-        return Outcome("failed", label, message=str(error))
-    except Exception as error:
-        log = settings.output_dir / "failures" / f"{label}.txt"
         write_text(log, traceback.format_exc())
-        return Outcome("failed", label, message=f"{type(error).__name__}: {error} (traceback in {log})")
+    except OSError:  # a full disk may be the very fault
+        return ""
+    return f" (traceback in {log})"
 
 
-def _run(job: Job, label: str) -> Outcome:
+def _work(settings: Settings, stage: Stage, waits: bool, label: str, warnings: list[str]) -> Outcome:
+    trains = settings.trains_a_network and stage != "data"
+    with Team.assemble(settings.compute if trains else settings.compute.alone()) as team:
+        if not team.is_leader:
+            return Outcome("finished" if follow(team) else "failed", label)
+        data = build_data(settings)
+        data.check()
+        job = Job(settings, data, data.fingerprint(), team, waits)
+        if stage == "run":
+            return _run(job, label, warnings)
+        if stage == "data":
+            data.prepare_data()
+            return Outcome("finished", label, message=_description(job), fingerprint=job.fingerprint)
+        _introduce(job)
+        job.baseline()
+        return Outcome("finished", label, fingerprint=job.fingerprint)
+
+
+def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
     settings = job.settings
     folder = RunFolder(settings.run_path(job.fingerprint))
-    if folder.is_finished and is_mirrored(folder, settings.logger):
+    if is_settled(folder, settings.logger):
         return Outcome("skipped", label, folder.path)
     started = perf_counter()
-    with collected_warnings() as warnings:
-        if not folder.is_finished:
-            _introduce(job)
-        with claim(folder.path, job.waits):
-            was_finished = folder.is_finished
-            if not (was_finished and is_mirrored(folder, settings.logger)):
-                with Tracker(
-                    settings.logger, folder, settings.run_id(job.fingerprint), settings.as_config()
-                ) as tracker:
-                    if not was_finished:
-                        folder.save_config(settings.as_config())
-                        solved = solve(replace(job, log_step=tracker.log_step))
-                        save_run(job, solved, folder, warnings, perf_counter() - started)
-                    tracker.log_results(folder.record())
+    if not folder.is_finished:
+        _introduce(job)
+    with claim(folder.path, job.waits):
+        if was_finished := folder.is_finished:
+            shutil.rmtree(folder.checkpoints, ignore_errors=True)  # left by a kill at the last moment
+        if not (was_finished and is_mirrored(folder, settings.logger)):
+            run_id, config = settings.run_id(job.fingerprint), settings.as_config()
+            with Tracker(settings.logger, folder, run_id, config) as tracker:
+                if not was_finished:
+                    folder.save_config(config)
+                    solved = solve(replace(job, log_step=tracker.log_step))
+                    save_run(job, solved, folder, warnings, perf_counter() - started)
+                tracker.log_results(folder.record())
     return Outcome("skipped" if was_finished else "finished", label, folder.path)
 
 
@@ -92,8 +111,13 @@ def _introduce(job: Job) -> None:
         warn(
             "This is the paper's full recipe on a CPU, where it can take weeks. scale=laptop fits two cores."
         )
-    lines = job.data.describe()
+    description = _description(job)
     if settings.data_key not in _described:
         _described.add(settings.data_key)
-        splits = ", ".join(f"{len(ids):,} {split}" for split, ids in job.data.rows.splits.items())
-        console.print("\n  ".join([f"Data: {settings.data['name']} ({splits})", *lines]))
+        console.print(description)
+
+
+def _description(job: Job) -> str:
+    lines = job.data.describe()
+    splits = ", ".join(f"{len(ids):,} {split}" for split, ids in job.data.rows.splits.items())
+    return "\n  ".join([f"Data: {job.settings.data['name']} ({splits})", *lines])

@@ -12,8 +12,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from pytorch_lightning import Callback, Trainer
-from pytorch_lightning.callbacks import ModelCheckpoint
-from pytorch_lightning.utilities.exceptions import SIGTERMException
 from safetensors import safe_open
 
 from fairexp.data.base import FairDataModule
@@ -23,11 +21,21 @@ from fairexp.models.classifier import FairClassifier, Optimiser
 from fairexp.runs.folder import save_arrays
 from fairexp.storage import read_json, remove_partial_writes, write_json
 from fairexp.terminal import error_console, progress
-from fairexp.training.callbacks import Advance, AtomicCheckpoints, LogStep, LossCurve, SeedEachStep
+from fairexp.training.callbacks import (
+    Advance,
+    AtomicCheckpoints,
+    KeepSigterm,
+    LogStep,
+    LossCurve,
+    PeriodicCheckpoint,
+    SeedEachStep,
+)
 from fairexp.training.outcome import TRAINED_FILE
 from fairexp.training.parts import fresh_backbone
 from fairexp.training.settings import Settings
 from fairexp.training.team import Team
+
+CHECKPOINT_FILE = "last.ckpt"
 
 
 @dataclass(frozen=True)
@@ -73,13 +81,13 @@ def train(
     if trained.exists:
         for point in trained.curve():
             log_step(point)
-        return trained
-    remove_partial_writes(training.folder)
-    with team.order((settings, training)):
-        arrays, curve = train_together(settings, data, training, team, log_step)
-    write_json(training.folder / "curve.json", curve)
-    save_arrays(training.folder / TRAINED_FILE, arrays)
-    (training.folder / "last.ckpt").unlink(missing_ok=True)
+    else:
+        remove_partial_writes(training.folder)
+        with team.order((settings, training)):
+            arrays, curve = train_together(settings, data, training, team, log_step)
+        write_json(training.folder / "curve.json", curve)
+        save_arrays(training.folder / TRAINED_FILE, arrays)
+    (training.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
     return trained
 
 
@@ -96,13 +104,8 @@ def train_together(
     )
     module = _module(settings, data, training)
     curve = LossCurve(settings.compute.log_every, log_step)
-    saving = ModelCheckpoint(
-        training.folder,
-        "last",
-        every_n_train_steps=settings.compute.checkpoint_every,
-        enable_version_counter=False,
-    )
-    checkpoint = training.folder / "last.ckpt"
+    checkpoint = training.folder / CHECKPOINT_FILE
+    saving = PeriodicCheckpoint(checkpoint, settings.compute.checkpoint_every)
     if checkpoint.is_file() and team.is_leader:
         error_console.print(f"{training.title}: resuming from its last checkpoint.")
     on_plateau = settings.train.schedule == "plateau"
@@ -186,7 +189,7 @@ def _trainer(team: Team, callbacks: list[Callback], **options: Any) -> Trainer:
         num_nodes=team.compute.nodes,
         strategy="ddp" if team.size > 1 else "auto",
         plugins=[team, AtomicCheckpoints()],
-        callbacks=callbacks,
+        callbacks=[KeepSigterm(), *callbacks],
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,
@@ -206,6 +209,5 @@ def _lightning() -> Iterator[None]:
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
         try:
             yield
-        except (SIGTERMException, SystemExit) as stop:
-            # Lightning answers SIGTERM by exiting with status 0, as if the work were done.
+        except SystemExit as stop:  # which is how Lightning passes on Ctrl-C
             raise KeyboardInterrupt from stop

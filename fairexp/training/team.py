@@ -9,9 +9,11 @@ import os
 import subprocess
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
+from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import sleep
 from typing import Any
 
 import torch
@@ -19,9 +21,12 @@ import torch.distributed as distributed
 from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 
 from fairexp.errors import FairexpError
+from fairexp.training.outcome import manner_of_exit
 from fairexp.training.settings import Compute
 
-PATIENCE = timedelta(hours=6)  # followers idle while the leader fills a cache or solves a path
+# On CPUs a death is noticed at once. GPUs notice it only by this time-out.
+STEP_PATIENCE = timedelta(minutes=20)
+ORDER_PATIENCE = timedelta(days=7)  # followers idle while the leader waits for a lock or solves a path
 
 
 class Team(LightningEnvironment):
@@ -31,7 +36,9 @@ class Team(LightningEnvironment):
         super().__init__()
         self.compute, self.rank, self.size = compute, rank, compute.devices * compute.nodes
         self._cleanup = ExitStack()
-        self._is_joined = self._is_mid_order = False
+        self._channel: Any = None  # the process group that carries orders, once the team has met
+        self._followers: list[tuple[subprocess.Popen[bytes], Path]] = []
+        self._is_mid_order = False
 
     @classmethod
     def assemble(cls, compute: Compute) -> "Team":
@@ -50,8 +57,10 @@ class Team(LightningEnvironment):
     def __exit__(self, *_: object) -> None:
         with self._cleanup:
             # Followers that are stuck in a failed order cannot hear this; they fail when the group closes.
-            if self._is_joined and self.is_leader and not self._is_mid_order:
-                distributed.broadcast_object_list([None])
+            if self._channel is not None and self.is_leader and not self._is_mid_order:
+                with suppress(RuntimeError):  # one that has died since its last order costs nothing
+                    distributed.broadcast_object_list([None], group=self._channel)
+            self._channel = None
 
     @property
     def is_leader(self) -> bool:
@@ -65,25 +74,29 @@ class Team(LightningEnvironment):
 
     def join(self, meeting_place: str) -> None:
         backend = "cpu:gloo,cuda:nccl" if self.uses_gpus else "gloo"
-        distributed.init_process_group(backend, meeting_place, PATIENCE, self.size, self.rank)
+        distributed.init_process_group(backend, meeting_place, STEP_PATIENCE, self.size, self.rank)
         self._cleanup.callback(distributed.destroy_process_group)
-        self._is_joined = True
+        self._channel = distributed.new_group(timeout=ORDER_PATIENCE, backend="gloo")
 
     @contextmanager
     def order(self, work: Any) -> Iterator[None]:
         """Have the followers take up `work` while the leader does the same inside this block."""
-        if self.size > 1:
-            if not self._is_joined:
-                self._start_followers()
-            distributed.broadcast_object_list([work])
         self._is_mid_order = True
-        yield
+        try:
+            if self.size > 1:
+                if self._channel is None:
+                    self._start_followers()
+                distributed.broadcast_object_list([work], group=self._channel)
+            yield
+        except RuntimeError:
+            self._check_followers(seconds=2)  # the leader sees only that a connection has closed
+            raise
         self._is_mid_order = False
 
     def orders(self) -> Iterator[Any]:
         while True:
             work = [None]
-            distributed.broadcast_object_list(work)
+            distributed.broadcast_object_list(work, group=self._channel)
             if work[0] is None:
                 return
             yield work[0]
@@ -93,7 +106,7 @@ class Team(LightningEnvironment):
         if self.size == 1:
             return [part]
         parts = [None] * self.size if self.is_leader else None
-        distributed.gather_object(part, parts)
+        distributed.gather_object(part, parts, group=self._channel)
         return parts or []
 
     def _start_followers(self) -> None:
@@ -101,24 +114,43 @@ class Team(LightningEnvironment):
             raise FairexpError(
                 f"compute.devices={self.size}, but there are {torch.cuda.device_count()} GPUs."
             )
-        meeting_place = f"file://{self._cleanup.enter_context(TemporaryDirectory())}/team"
+        folder = Path(self._cleanup.enter_context(TemporaryDirectory(prefix="fairexp-team-")))
         os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
         self._cleanup.callback(torch.set_num_threads, torch.get_num_threads())
         torch.set_num_threads(max(1, torch.get_num_threads() // self.size))
         for rank in range(1, self.size):
-            command = [
-                "-m",
-                "fairexp.training.follower",
-                self.compute.model_dump_json(),
-                str(rank),
-                meeting_place,
-            ]
-            environment = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())}
-            follower = self._cleanup.enter_context(
-                subprocess.Popen([sys.executable, *command], env=environment)
+            self._start_follower(rank, folder)
+        # Meeting blocks past Ctrl-C, and would wait in vain for a follower that failed to start.
+        while len(list(folder.glob("ready-*"))) < len(self._followers):
+            self._check_followers(seconds=0)
+            sleep(0.1)
+        self.join(f"file://{folder}/team")
+
+    def _start_follower(self, rank: int, folder: Path) -> None:
+        arguments = [self.compute.model_dump_json(), str(rank), str(folder)]
+        log = folder / f"{rank}.log"
+        with log.open("wb") as output:
+            follower = subprocess.Popen(
+                [sys.executable, "-m", "fairexp.training.follower", *arguments],
+                env=os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads())},
+                stdin=subprocess.PIPE,  # closes when the leader dies, however it does
+                stdout=output,
+                stderr=output,
+                start_new_session=True,  # Ctrl-C is for the leader to answer
             )
-            self._cleanup.callback(follower.kill)
-        self.join(meeting_place)
+        self._cleanup.enter_context(follower)
+        self._cleanup.callback(follower.kill)
+        self._followers.append((follower, log))
+
+    def _check_followers(self, seconds: float) -> None:
+        for rank, (follower, log) in enumerate(self._followers, 1):
+            with suppress(subprocess.TimeoutExpired):
+                status = follower.wait(seconds)
+                last_words = log.read_text(errors="replace").strip().rpartition("\n")[2] * (status > 0)
+                # Not a FairexpError: the leader may have met the same fault, whose traceback must be kept.
+                raise RuntimeError(
+                    f"Process {rank + 1} of {self.size} {manner_of_exit(status)}. {last_words}"
+                )
 
     @property
     def creates_processes_externally(self) -> bool:

@@ -1,0 +1,42 @@
+"""`fairexp dashboard`: build a W&B workspace, and send it only if asked to."""
+
+from pathlib import Path
+from typing import Literal
+
+from fairexp.cli.config import compose_config, validated
+from fairexp.errors import FairexpError
+from fairexp.runs.remote import keep_wandb_in
+from fairexp.storage import write_json
+from fairexp.terminal import console
+from fairexp.training.settings import Section
+
+
+class Request(Section):
+    save: bool
+    entity: str | None
+    project: str
+    group: str | None
+    split: Literal["train", "val", "test"]
+    name: str | None
+    output_dir: Path
+
+
+def run(arguments: list[str]) -> None:
+    request = validated(Request, compose_config("dashboard", arguments))
+    if request.save and not request.entity:
+        raise FairexpError("save=true needs entity=, the W&B user or team that owns the project.")
+    output_dir = request.output_dir.expanduser()
+    keep_wandb_in(output_dir.absolute() / "wandb")
+    from fairexp.runs.workspace import build_workspace, specification  # W&B reads its settings on import
+
+    name = request.name or f"fairexp {request.group or ''}".strip()
+    workspace = build_workspace(request.entity or "", request.project, name, request.split, request.group)
+    write_json(file := output_dir / "dashboard.json", specification(workspace))
+    if not request.save:
+        console.print(f"Wrote {file} and sent nothing. To add it to W&B, give save=true entity=YOUR_TEAM.")
+        return
+    try:
+        workspace.save()
+    except Exception as error:  # the client's errors share no base class
+        raise FairexpError(f"W&B did not save the workspace: {error}") from error
+    console.print(f"Saved: {workspace.url}")

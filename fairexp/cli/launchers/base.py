@@ -1,0 +1,42 @@
+"""What a sweep asks of a launcher."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fairexp.training.outcome import Outcome, Stage
+from fairexp.training.settings import Settings
+
+# A job's position in its batch and its outcome, as each one ends. Closing it stops the jobs that are left.
+Endings = Generator[tuple[int, Outcome], None, None]
+
+
+@dataclass(frozen=True)
+class Planned:
+    overrides: list[str]
+    settings: Settings
+    fingerprint: str = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.settings.name}/{self.settings.label}"
+
+    def overrides_for(self, stage: Stage) -> list[str]:
+        return [*self.overrides, f"stage={stage}"]
+
+    def failure(self, message: str) -> Outcome:
+        return Outcome("failed", self.label, message=message)
+
+
+class Launcher(ABC):
+    """Hydra's own launchers answer only once every job has ended, and raise if one was killed."""
+
+    logs: Path | None = None  # where the jobs print, if not to this terminal
+
+    @abstractmethod
+    def launch(self, jobs: Sequence[Planned], stage: Stage) -> Endings:
+        """Every job gets an outcome, however it ends."""
+
+    def close(self) -> None:  # noqa: B027 (most launchers hold nothing between stages)
+        """Release what was kept from one stage to the next."""

@@ -1,0 +1,178 @@
+"""Jobs side by side on this machine, each with its own GPUs or share of the cores.
+
+A worker serves many jobs, as importing Lightning takes longer than most jobs. joblib's pool would not
+do: its workers all share one environment, and one that is killed takes the others down with it.
+"""
+
+import atexit
+import multiprocessing
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from threading import Thread
+from typing import Literal
+
+from hydra.core.utils import env_override
+from joblib import cpu_count
+from pydantic import PositiveInt
+
+from fairexp.cli.launchers.base import Endings, Launcher, Planned
+from fairexp.cli.main import show_warnings_briefly
+from fairexp.training.outcome import Outcome, Stage, manner_of_exit
+from fairexp.training.settings import Section
+
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
+SECONDS_TO_STOP = 20
+
+
+class ParallelOptions(Section):
+    name: Literal["parallel"]
+    jobs: PositiveInt | None
+
+
+def visible_gpus() -> list[str]:
+    """Asked of the driver, as torch would take seconds to import."""
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu not in ("", "-1")]
+    if not shutil.which("nvidia-smi"):
+        return []
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    answer = subprocess.run(query, capture_output=True, text=True, check=False)
+    return [] if answer.returncode else answer.stdout.split()
+
+
+def shares(wanted: int | None, jobs: int, devices: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:
+    """Each worker's environment. GPUs are shared only if more workers are `wanted` than they go round."""
+    count = min(wanted or max(1, (len(gpus) or cores) // devices), jobs)
+    threads = max(1, cores // count)
+    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+        threads = min(threads, int(limit))
+    environments = [dict.fromkeys(THREAD_VARIABLES, str(threads)) for _ in range(count)]
+    if gpus:
+        for worker, environment in enumerate(environments):
+            own = [gpus[(worker * devices + each) % len(gpus)] for each in range(min(devices, len(gpus)))]
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(own)
+    return environments
+
+
+class Parallel(Launcher):
+    logs: Path
+
+    def __init__(self, options: ParallelOptions, jobs: Sequence[Planned], logs: Path) -> None:
+        self.logs = logs
+        networks = [job.settings.compute for job in jobs if job.settings.trains_a_network]
+        devices = max((compute.devices for compute in networks), default=1)
+        gpus = visible_gpus() if any(compute.accelerator != "cpu" for compute in networks) else []
+        logs.mkdir(parents=True, exist_ok=True)
+        wanted = shares(options.jobs, len(jobs), devices, cpu_count(), gpus)
+        self._workers = [_hire(dict(os.environ) | share) for share in wanted]
+        self._working: dict[Connection, tuple[_Worker, int]] = {}
+        _dismiss_spares()
+
+    def launch(self, jobs: Sequence[Planned], stage: Stage) -> Endings:
+        waiting, idle, working = deque(enumerate(jobs)), deque(self._workers), self._working
+        while waiting or working:
+            while waiting and idle:
+                (position, job), worker = waiting.popleft(), idle.popleft()
+                worker.give(job, stage, self.logs / f"worker{self._workers.index(worker)}.log")
+                working[worker.connection] = worker, position
+            for connection in wait(list(working)):
+                assert isinstance(connection, Connection)
+                worker, position = working.pop(connection)
+                idle.append(worker)
+                yield position, worker.outcome(jobs[position])
+
+    def close(self) -> None:
+        _spares.extend(self._workers)
+        if self._working:  # the sweep was interrupted
+            _dismiss_spares()
+
+
+class _Worker:
+    def __init__(self, environment: dict[str, str]) -> None:
+        self.environment, self.cwd = environment, Path.cwd()
+        self._start()
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.connection, theirs = context.Pipe()
+        self.process = context.Process(target=_serve, args=(theirs,))
+        with theirs, env_override(self.environment):
+            self.process.start()
+
+    def give(self, job: Planned, stage: Stage, log: Path) -> None:
+        self.log = log
+        if not self.process.is_alive():
+            self._start()
+        with suppress(ConnectionError):  # it has just died, as `outcome` will find
+            self.connection.send((job.settings, stage, log))
+
+    def outcome(self, job: Planned) -> Outcome:
+        try:
+            return self.connection.recv()
+        except (EOFError, ConnectionError):
+            return job.failure(f"Its process {manner_of_exit(self.bury())}. Its log is {self.log}.")
+
+    def bury(self) -> int:
+        self.process.join(SECONDS_TO_STOP)
+        self.process.kill()
+        self.process.join()
+        self.connection.close()
+        return self.process.exitcode or 0
+
+
+# Idle workers wait here for the next sweep of this process: `fairexp figures` runs several.
+_spares: list[_Worker] = []
+
+
+def _hire(environment: dict[str, str]) -> _Worker:
+    for worker in _spares:
+        if (worker.environment, worker.cwd) == (environment, Path.cwd()):
+            _spares.remove(worker)
+            return worker
+    return _Worker(environment)
+
+
+@atexit.register
+def _dismiss_spares() -> None:
+    for worker in _spares:
+        worker.process.terminate()
+    while _spares:
+        _spares.pop().bury()
+
+
+def _serve(connection: Connection) -> None:
+    # Ctrl-C reaches every process of a terminal. The sweep passes it on as one SIGTERM.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.set_inheritable(connection.fileno(), False)
+    Thread(target=_die_with_sweep, daemon=True).start()
+    show_warnings_briefly()
+    from fairexp.training.job import run_job
+
+    with suppress(EOFError, KeyboardInterrupt):
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        while True:
+            settings, stage, log = connection.recv()
+            with log.open("a") as file:
+                os.dup2(file.fileno(), 1)
+                os.dup2(file.fileno(), 2)
+            print(f"== {stage}: {settings.name}/{settings.label}", flush=True)
+            connection.send(run_job(settings, stage, waits=False))
+    # Every file is closed by now, and unloading torch would keep the user waiting for a second or two.
+    sys.stdout.flush()
+    os._exit(0)
+
+
+def _die_with_sweep() -> None:
+    """A sweep that is killed outright must not leave workers behind, holding GPUs and locks."""
+    sweep = multiprocessing.parent_process()
+    assert sweep is not None
+    sweep.join()
+    os._exit(1)

@@ -1,0 +1,42 @@
+"""Jobs run by a Hydra launcher as it comes: the serial one, joblib, or any other that is installed."""
+
+from collections.abc import Sequence
+
+from hydra.core.utils import JobReturn
+from hydra.plugins.launcher import Launcher as HydraLauncher
+
+from fairexp.cli.launchers.base import Endings, Launcher, Planned
+from fairexp.training.outcome import Outcome, Stage
+
+
+class Stock(Launcher):
+    def __init__(self, plugin: HydraLauncher, is_serial: bool) -> None:
+        self.plugin, self.is_serial = plugin, is_serial
+        self._launched = 0
+
+    def launch(self, jobs: Sequence[Planned], stage: Stage) -> Endings:
+        # Serial jobs are handed over one at a time, so that each can be reported as it ends.
+        size = 1 if self.is_serial else len(jobs)
+        for first in range(0, len(jobs), size):
+            yield from enumerate(self._batch(jobs[first : first + size], stage), first)
+
+    def _batch(self, jobs: Sequence[Planned], stage: Stage) -> list[Outcome]:
+        first, self._launched = self._launched, self._launched + len(jobs)
+        try:
+            returns = self.plugin.launch([job.overrides_for(stage) for job in jobs], first)
+        except Exception as error:
+            message = f"The launcher gave up ({_brief(error)}). Repeat the command to see what is left."
+            return [job.failure(message) for job in jobs]
+        return [outcome_of(job, returned) for job, returned in zip(jobs, returns, strict=True)]
+
+
+def outcome_of(job: Planned, returned: JobReturn) -> Outcome:
+    try:
+        return returned.return_value
+    except Exception as error:
+        return job.failure(_brief(error))
+
+
+def _brief(error: Exception) -> str:
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}"

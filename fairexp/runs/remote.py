@@ -1,0 +1,87 @@
+"""A run's record as W&B holds it, and reading a project's records back.
+
+The record travels in the run's summary, as lines of JSON text. A summary comes with the list of runs, is
+never sampled, and is replaced rather than extended when a run resumes. As text, its numbers keep every digit,
+and NaN stays NaN.
+"""
+
+import json
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import pandas as pd
+
+from fairexp.errors import FairexpError, listing, warn
+from fairexp.runs.record import FORMAT_VERSION, RESULT_COLUMNS, TEXT_COLUMNS, RunInfo, RunRecord
+
+RECORD_KEY = "fairexp_record"
+RUNS_PER_PAGE = 25
+
+
+def keep_wandb_in(home: Path) -> None:
+    """Left alone, the client keeps logs and staged files in the home folder, and reports its errors."""
+    for variable in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_ARTIFACT_DIR"):
+        os.environ[variable] = str(home / "store")
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
+
+
+def packed(record: RunRecord) -> list[str]:
+    """Without the warnings, which may quote cells of the user's table."""
+    info = record.info.model_dump(exclude={"warnings"})
+    rows = record.results.to_dict("split")
+    return [json.dumps(line) for line in (info, rows["columns"], *rows["data"])]
+
+
+def unpacked(lines: list[str]) -> RunRecord:
+    stored, columns, *rows = map(json.loads, lines)
+    if stored["format_version"] > FORMAT_VERSION:
+        raise FairexpError("A newer fairexp wrote it.")
+    info = RunInfo.model_validate(stored)
+    if len(rows) != len(info.lams) * len(info.data.rows):
+        raise FairexpError("Rows are missing.")
+    results = pd.DataFrame(rows, columns=columns)[RESULT_COLUMNS]
+    return RunRecord(info, results.astype(dict.fromkeys(TEXT_COLUMNS, "str")))
+
+
+def read_project(path: str, output_dir: Path | None = None) -> list[RunRecord]:
+    """The finished runs of `entity/project`. The client's own files go under `output_dir`, if given."""
+    if len(parts := path.split("/")) != 2 or not all(parts):
+        raise FairexpError(f"Name a W&B project as entity/project, not {path!r}.")
+    records: dict[str, RunRecord] = {}
+    left_out: dict[str, list[str]] = {"have not finished": [], "hold no results that fairexp can read": []}
+    unfinished, unreadable = left_out.values()
+    for name, state, summary in _runs(path, output_dir):
+        # The record is logged last, so a run that has it is whole, even if it was killed while closing.
+        if RECORD_KEY not in summary:
+            (unreadable if state == "finished" else unfinished).append(name)
+            continue
+        try:
+            record = unpacked(summary[RECORD_KEY])
+        except (ValueError, KeyError, TypeError):
+            unreadable.append(name)
+        else:
+            records[record.info.id] = record  # a copy under another W&B id is still the same run
+    for reason, names in left_out.items():
+        if names:
+            warn(f"Runs in {path} that {reason} are left out: {listing(names, 5)}.")
+    return sorted(records.values(), key=lambda record: (record.info.experiment, record.info.id))
+
+
+def _runs(path: str, output_dir: Path | None) -> list[tuple[str, str, dict[str, Any]]]:
+    # The client makes an empty folder for every run that it lists.
+    with TemporaryDirectory(prefix="fairexp-wandb-") as scratch:
+        keep_wandb_in(output_dir.absolute() / "wandb" if output_dir else Path(scratch))
+        import wandb
+
+        before = os.environ.get("WANDB_DIR")
+        os.environ["WANDB_DIR"] = scratch
+        try:
+            runs = wandb.Api().runs(path, per_page=RUNS_PER_PAGE, lazy=False)
+            return [(run.name or run.id, run.state, run.summary_metrics) for run in runs]
+        except Exception as error:  # the client's errors share no base class
+            raise FairexpError(f"Cannot read {path} from W&B: {error}") from error
+        finally:
+            del os.environ["WANDB_DIR"]
+            os.environ.update({"WANDB_DIR": before} if before else {})
