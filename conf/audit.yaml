@@ -11,7 +11,7 @@ threshold: null  # a score above it is a positive decision; by default 0.5, if t
 run: null  # a run folder, or a folder of runs that differ only in lam
 lam: null  # which of its models; by default the one that met its tolerance, else the lam nearest 0
 
-favourable: null  # the decision that people want: positive (the default, but for COMPAS) or negative
+favourable: null  # the decision that people want: positive or negative; if unknown, positive with a caution
 positive_name: null  # what the page calls each label, such as approve and refuse in place of 1 and 0
 negative_name: null
 min_group_rows: 30  # a smaller group is shown, and left out of the gaps

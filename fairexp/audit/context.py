@@ -7,13 +7,13 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Context:
-    """`favourable` is the decision that people hope for. A false negative costs 1.
+    """`favourable` is the decision that people hope for, where that is known.
 
-    `label_names` are what the page calls the negative and the positive label.
+    A false negative costs 1. `label_names` are what the page calls the negative and the positive label.
     """
 
     title: str
-    favourable: str = "positive"
+    favourable: str | None = None
     false_positive_cost: float = 1.0
     label_names: tuple[str | None, str | None] = (None, None)
     caveats: tuple[str, ...] = ()
@@ -22,6 +22,7 @@ class Context:
 _BUNDLED = {
     "german": Context(
         "German Credit",
+        favourable="positive",
         false_positive_cost=5.0,  # UCI's cost of lending to a bad risk
         caveats=(
             "German Credit is an illustration only. Grömping (2019) found that its published code table is "
@@ -30,6 +31,7 @@ _BUNDLED = {
     ),
     "adult": Context(
         "Adult census income",
+        favourable="positive",
         caveats=("Rows with an empty cell were removed before the audit, so empty cells cannot show here.",),
     ),
     "compas": Context(

@@ -78,6 +78,8 @@ def subject_of_run(path: Path, options: AuditOptions) -> Subject:
         cautions.append(
             f"Training diverged for {diverged} of the run's models. They give no scores, and are not shown."
         )
+    if info.choice is not None and not info.choice.met:
+        cautions.append(info.choice.message)
     if judged == "val":
         cautions.append(
             "This run has no test rows. Its validation rows helped to choose it, and may flatter it."

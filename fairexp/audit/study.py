@@ -62,7 +62,8 @@ class Audit:
 
 def carry_out(subject: Subject, options: AuditOptions) -> Audit:
     context = context_of(subject.data)
-    wanted = int((options.favourable or context.favourable) == "positive")
+    favourable = options.favourable or context.favourable
+    wanted = int(favourable != "negative")
     steps = len(subject.attributes) * len(subject.model_folds) * len(REPAIR_LEVELS)
     studies = []
     with recorded_warnings() as warned, progress("Repairing and training again", steps) as advance:
@@ -90,6 +91,12 @@ def carry_out(subject: Subject, options: AuditOptions) -> Audit:
             )
     cautions = [*context.caveats, *subject.cautions, *_cautions_about_scores(subject)]
     cautions += [caution for study in studies for caution in _cautions_about_groups(study)]
+    if favourable is None:
+        cautions.append(
+            f"The audit assumes that people want the decision {subject.labels.positive!r}. If it is a harm, "
+            "the ratio, the gains and the losses are the wrong way round. Say which with "
+            "favourable=positive or favourable=negative."
+        )
     pairs = pairs_of(subject)
     costs = options.costs.matrix(context.false_positive_cost)
     names = options.negative_name or context.label_names[0], options.positive_name or context.label_names[1]

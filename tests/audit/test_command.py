@@ -117,6 +117,8 @@ def test_the_page_does_not_grow_with_the_rows(fairexp, tmp_path):
     [
         ({"model": lambda t: 1 - t["model"]}, [], "upside down"),
         ({}, ["threshold=2"], "as good as constant"),
+        ({}, [], "assumes that people want the decision '1'"),
+        ({}, ["favourable=negative", "negative_name=released"], "People in “m” get “released”"),
         ({"repaid": lambda t: t["repaid"] * (t["sex"] == "m")}, [], "true-positive rate is undefined"),
         ({"sex": lambda t: t["sex"].mask(t.index < 5, "x")}, [], "left out of every gap: 'x'"),
         (

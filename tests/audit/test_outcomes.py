@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio
+from scipy.stats import binomtest
 
 from fairexp.audit.outcomes import Yardstick, lowest_over_highest
 from fairexp.audit.page.wording import ratio
 from fairexp.groups import encode_groups
-from fairexp.metrics.intervals import difference_upper_limits
 
 
 def yardstick(labels, groups, wanted=1, min_group_rows=1):
@@ -56,9 +56,13 @@ def test_the_ratios_interval_covers_the_truth(rates, rows):
 
 
 def test_the_ratios_limit_is_where_the_differences_limit_is_zero():
-    hits, rows = np.array([30, 120]), np.array([100, 200])
-    found = lowest_over_highest(hits, rows)
-    assert difference_upper_limits(hits, rows, 0.025, scale=found.low)[1, 0] == pytest.approx(0, abs=1e-9)
+    found = lowest_over_highest(np.array([30, 120]), np.array([100, 200]))
+    a, b = (
+        binomtest(30, 100).proportion_ci(method="wilson"),
+        binomtest(120, 200).proportion_ci(method="wilson"),
+    )
+    assert 0.3 - found.low * 0.6 == pytest.approx(np.hypot(0.3 - a.low, found.low * (b.high - 0.6)))
+    assert found.high * 0.6 - 0.3 == pytest.approx(np.hypot(a.high - 0.3, found.high * (0.6 - b.low)))
 
 
 def test_ratios_at_the_edges():

@@ -72,6 +72,8 @@ def test_the_audited_model_is_the_one_named_or_chosen_or_least_constrained(tmp_p
     write_run(tmp_path / "chosen", data, choice=Choice(lam=0.2, met=True, message=""))
     assert subject_of(tmp_path / "plain")[0].origin.model.lam == 0
     assert subject_of(tmp_path / "chosen")[0].origin.model.lam == 0.2
+    write_run(tmp_path / "unmet", data, choice=Choice(lam=0.2, met=False, message="No model meets it."))
+    assert subject_of(tmp_path / "unmet")[0].cautions == ["No model meets it."]
     assert "degenerate" in subject_of(tmp_path / "chosen", lam=0.9)[0].cautions[0]
     with pytest.raises(FairexpError, match=r"Choose from: 0, 0\.1, 0\.2, 0\.9"):
         subject_of(tmp_path / "plain", lam=0.5)
