@@ -49,11 +49,11 @@ def read_project(path: str, output_dir: Path | None = None) -> list[RunRecord]:
     """The finished runs of `entity/project`. The client's own files go under `output_dir`, if given."""
     if len(parts := path.split("/")) != 2 or not all(parts):
         raise FairexpError(f"Name a W&B project as entity/project, not {path!r}.")
-    records: dict[str, RunRecord] = {}
+    records: dict[str, tuple[str, RunRecord]] = {}
     left_out: dict[str, list[str]] = {"have not finished": [], "hold no results that fairexp can read": []}
     unfinished, unreadable = left_out.values()
     for name, state, summary in _runs(path, output_dir):
-        # The record is logged last, so a run that has it is whole, even if it was killed while closing.
+        # Only a finished job logs a record, so it stands even if the run was killed while closing.
         if RECORD_KEY not in summary:
             (unreadable if state == "finished" else unfinished).append(name)
             continue
@@ -62,11 +62,13 @@ def read_project(path: str, output_dir: Path | None = None) -> list[RunRecord]:
         except (ValueError, KeyError, TypeError):
             unreadable.append(name)
         else:
-            records[record.info.id] = record  # a copy under another W&B id is still the same run
+            records[record.info.id] = name, record  # a copy under another W&B id is still the same run
     for reason, names in left_out.items():
         if names:
             warn(f"Runs in {path} that {reason} are left out: {listing(names, 5)}.")
-    return sorted(records.values(), key=lambda record: (record.info.experiment, record.info.id))
+    # In the order of their folders, which runs are named after, so that points overlap alike in a figure.
+    ordered = sorted(records.values(), key=lambda named: (named[1].info.experiment, named[0]))
+    return [record for _, record in ordered]
 
 
 def _runs(path: str, output_dir: Path | None) -> list[tuple[str, str, dict[str, Any]]]:

@@ -60,6 +60,7 @@ class Tracker:
         self, logger: LoggerSettings, folder: RunFolder, run_id: str, config: Mapping[str, Any]
     ) -> None:
         self.logger, self.folder, self.run_id, self.config = logger, folder, run_id, config
+        self.steps: list[Mapping[str, float]] = []
         self._run: Any = None
         self._failed = self._has_results = False
         self._sent: dict[str, Any] = {}
@@ -80,6 +81,7 @@ class Tracker:
 
     def log_step(self, point: Mapping[str, float]) -> None:
         """A job trains its lams in rising order."""
+        self.steps.append(point)
         last_sent = self._sent.get("steps/lam", -1), self._sent.get("steps/step", -1)
         if self._run is not None and not self._failed and (point["lam"], point["step"]) > last_sent:
             with self._forgiving():
@@ -94,8 +96,8 @@ class Tracker:
             points = _points(record)
             for point in points[self._sent.get("point", -1) + 1 :]:
                 self._run.log(point)
-            self._run.log({"results": wandb.Table(dataframe=record.results)})
             self._run.summary.update(_summary(points) | {RECORD_KEY: packed(record)})
+            self._run.log({"results": wandb.Table(dataframe=record.results)})
             self._has_results = True
 
     def _start(self) -> None:
@@ -132,7 +134,7 @@ class Tracker:
             _unreachable[service] = monotonic(), str(error)
             raise
 
-    def _open(self, home: Path, resume: str | None = None) -> Any:
+    def _open(self, home: Path, resume: Literal["allow"] | None = None) -> Any:
         import wandb
 
         settings = wandb.Settings(

@@ -67,7 +67,8 @@ class KeepSigterm(Callback):
         if signal.getsignal(signal.SIGTERM) != self._handler:
             signal.signal(signal.SIGTERM, self._handler)
 
-    on_predict_start = on_train_start
+    def on_predict_start(self, *_: Any) -> None:
+        self.on_train_start()
 
 
 class SeedEachStep(Callback):

@@ -11,7 +11,7 @@ from fairexp.errors import FairexpError, collected_warnings, warn
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.locks import BusyError, claim
 from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
-from fairexp.storage import write_text
+from fairexp.storage import read_json, write_json, write_text
 from fairexp.terminal import console
 from fairexp.training.follower import follow
 from fairexp.training.outcome import Outcome, Stage
@@ -90,11 +90,18 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)  # left by a kill at the last moment
         if not (was_finished and is_mirrored(folder, settings.logger)):
             run_id, config = settings.run_id(job.fingerprint), settings.as_config()
+            curves = settings.cache_dir / "curves" / f"{run_id}.json"
             with Tracker(settings.logger, folder, run_id, config) as tracker:
                 if not was_finished:
                     folder.save_config(config)
                     solved = solve(replace(job, log_step=tracker.log_step))
+                    # The checkpoints are about to go, and W&B may yet fail, or be asked for only later.
+                    if tracker.steps:
+                        write_json(curves, tracker.steps)
                     save_run(job, solved, folder, warnings, perf_counter() - started)
+                elif curves.is_file():
+                    for point in read_json(curves):
+                        tracker.log_step(point)
                 tracker.log_results(folder.record())
     return Outcome("skipped" if was_finished else "finished", label, folder.path)
 

@@ -83,6 +83,7 @@ def train(
             log_step(point)
     else:
         remove_partial_writes(training.folder)
+        _share_batches(settings, data, team)  # refuses an uneven share before any follower is started
         with team.order((settings, training)):
             arrays, curve = train_together(settings, data, training, team, log_step)
         write_json(training.folder / "curve.json", curve)
@@ -99,9 +100,7 @@ def train_together(
     log_step: LogStep = lambda _: None,
 ) -> tuple[dict[str, NDArray[Any]], list[dict[str, float]]]:
     """On every process of the team."""
-    data.plan = BatchPlan(
-        settings.train.batch_size, team.rank, team.size, settings.compute.workers, team.uses_gpus
-    )
+    _share_batches(settings, data, team)
     module = _module(settings, data, training)
     curve = LossCurve(settings.compute.log_every, log_step)
     checkpoint = training.folder / CHECKPOINT_FILE
@@ -144,6 +143,13 @@ def score(module: FairClassifier, data: FairDataModule, team: Team, title: str) 
         for name, values in by_row.items():
             values[part["rows"]] = part[name]
     return by_row
+
+
+def _share_batches(settings: Settings, data: FairDataModule, team: Team) -> None:
+    data.plan = BatchPlan(
+        settings.train.batch_size, team.rank, team.size, settings.compute.workers, team.uses_gpus
+    )
+    data.training_order()
 
 
 def _module(settings: Settings, data: FairDataModule, training: Training) -> FairClassifier:

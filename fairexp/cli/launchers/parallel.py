@@ -4,7 +4,6 @@ A worker serves many jobs, as importing Lightning takes longer than most jobs. j
 do: its workers all share one environment, and one that is killed takes the others down with it.
 """
 
-import atexit
 import multiprocessing
 import os
 import shutil
@@ -15,6 +14,7 @@ from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from multiprocessing.connection import Connection, wait
+from multiprocessing.util import Finalize
 from pathlib import Path
 from threading import Thread
 from typing import Literal
@@ -91,6 +91,8 @@ class Parallel(Launcher):
 
     def close(self) -> None:
         _spares.extend(self._workers)
+        # Unlike atexit, this runs in any process, and before multiprocessing waits for its children.
+        Finalize(None, _dismiss_spares, exitpriority=0)
         if self._working:  # the sweep was interrupted
             _dismiss_spares()
 
@@ -140,7 +142,6 @@ def _hire(environment: dict[str, str]) -> _Worker:
     return _Worker(environment)
 
 
-@atexit.register
 def _dismiss_spares() -> None:
     for worker in _spares:
         worker.process.terminate()
