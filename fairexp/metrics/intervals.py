@@ -1,14 +1,14 @@
 """Closed-form limits for rates and for differences of rates. `tail` is the risk on each side."""
 
-from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, ndtri
+from scipy.special import betaincinv, ndtr, ndtri
 
 Limits = tuple[NDArray[np.float64], NDArray[np.float64]]
-RateLimits = Callable[[NDArray[Any], NDArray[Any], float], Limits]
+ARC_STEPS = 48
 
 
 def wilson(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
@@ -20,7 +20,7 @@ def wilson(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
     return np.clip(centre - reach, 0, 1), np.clip(centre + reach, 0, 1)
 
 
-def clopper_pearson(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
+def clopper_pearson(hits: NDArray[Any], rows: NDArray[Any], tail: float | NDArray[Any]) -> Limits:
     """Exact binomial limits, whose coverage is never below the stated one."""
     low = np.where(hits > 0, betaincinv(hits, rows - hits + 1, tail), 0.0)
     high = np.where(hits < rows, betaincinv(hits + 1, rows - hits, 1 - tail), 1.0)
@@ -28,14 +28,36 @@ def clopper_pearson(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limi
 
 
 def difference_upper_limits(
-    hits: NDArray[Any], rows: NDArray[Any], tail: float, limits: RateLimits = wilson, scale: float = 1.0
+    hits: NDArray[Any], rows: NDArray[Any], tail: float, scale: float = 1.0
 ) -> NDArray[np.float64]:
-    """Entry (i, j) is an upper limit on scale * rate_i - rate_j. The diagonal is minus infinity.
-
-    The two rates' own margins are added in quadrature; with Wilson's limits that is Newcombe's interval.
-    """
+    """Entry (i, j) is Newcombe's upper limit on scale * rate_i - rate_j. The diagonal is minus infinity."""
     rates = hits / rows
-    low, high = limits(hits, rows, tail)
+    low, high = wilson(hits, rows, tail)
     upper = scale * rates[:, None] - rates + np.hypot(scale * (high - rates)[:, None], rates - low)
     np.fill_diagonal(upper, -np.inf)
     return upper
+
+
+def guaranteed_upper_limits(
+    hits: NDArray[Any], rows: NDArray[Any], radius: float, scale: float = 1.0
+) -> NDArray[np.float64]:
+    """Entry (i, j) is an upper limit on scale * rate_i - rate_j that is valid at every sample size.
+
+    Each rate's exact binomial test gives a z-score that is no larger, in distribution, than a standard
+    normal, and two groups' scores are independent. So the true rates have scores within `radius` of the
+    negative quadrant at least as often as two normals do, and the limit is the largest difference there.
+    """
+    # One step apart, the two rates trace a staircase that stays outside the quarter circle.
+    tails = ndtr(-radius * np.cos(np.linspace(0, np.pi / 2, ARC_STEPS + 1)[:-1]))
+    low, high = clopper_pearson(hits[:, None], rows[:, None], tails)
+    upper = (scale * high[:, None] - low[:, ::-1]).max(axis=-1)
+    np.fill_diagonal(upper, -np.inf)
+    return upper
+
+
+@cache
+def radius_for(confidence: float) -> float:
+    """The radius at which `guaranteed_upper_limits` errs with a chance of at most 1 - confidence."""
+    radii = np.arange(0, 9, 0.001)
+    chance_outside = ndtr(-radii) + np.exp(-(radii**2) / 2) / 4
+    return float(radii[np.argmax(chance_outside <= 1 - confidence)])

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from fairexp.errors import FairexpError
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.intervals import clopper_pearson, difference_upper_limits
+from fairexp.metrics.intervals import guaranteed_upper_limits, radius_for
 
 MAX_ROWS_TO_ADVISE = 10**9
+Z_OF_FOUR_IN_FIVE = 0.842
 
 
 @dataclass(frozen=True)
@@ -51,34 +51,30 @@ class Target:
         rates = [hits / rows for hits, rows in comparison.fractions(counts)]
         return float(max(scale * r.max() - r.min() - allowed for r in rates for scale, allowed in self.rules))
 
-    def bounded_excess(
-        self, comparison: Comparison, counts: GroupCounts, confidence: float, times_the_rows: float = 1.0
-    ) -> float:
+    def bounded_excess(self, comparison: Comparison, counts: GroupCounts, confidence: float) -> float:
         """An upper confidence limit on the excess in the population that these rows were drawn from.
 
         Every ordered pair of groups must pass, so no correction for their number is needed: a model
         that breaks the target in one pair passes only if that one pair's limit is wrong.
         """
-        if comparison.why_undefined(counts):
-            return np.inf
-        return float(
-            max(
-                difference_upper_limits(
-                    hits * times_the_rows, rows * times_the_rows, 1 - confidence, clopper_pearson, scale
-                ).max()
-                - allowed
-                for hits, rows in comparison.fractions(counts)
-                for scale, allowed in self.rules
-            )
-        )
+        return self._upper_limit(comparison, counts, radius_for(confidence), 1.0)
 
     def rows_needed(self, comparison: Comparison, counts: GroupCounts, confidence: float) -> int | None:
-        """About how many held-out rows would prove the target four times in five, if these rates are true."""
-        # A margin of z(confidence) + z(0.8) standard errors, in place of z(confidence) alone.
-        demanding = float(ndtr(ndtri(confidence) + ndtri(0.8)))
-        rows = 10.0
-        while self.bounded_excess(comparison, counts, demanding, rows / counts.n) > 0:
-            rows *= 1.05
+        """About how many held-out rows would prove the target four times in five, at these rates."""
+        radius, rows = radius_for(confidence) + Z_OF_FOUR_IN_FIVE, 10.0
+        if self.excess(comparison, counts) >= 0:
+            return None
+        while self._upper_limit(comparison, counts, radius, rows / counts.n) > 0:
+            rows *= 1.1
             if rows > MAX_ROWS_TO_ADVISE:
                 return None
         return int(float(f"{rows:.2g}"))
+
+    def _upper_limit(self, comparison: Comparison, counts: GroupCounts, radius: float, times: float) -> float:
+        if comparison.why_undefined(counts):
+            return np.inf
+        return max(
+            float(guaranteed_upper_limits(hits * times, rows * times, radius, scale).max() - allowed)
+            for hits, rows in comparison.fractions(counts)
+            for scale, allowed in self.rules
+        )
