@@ -35,10 +35,10 @@ l2: null
 init: ${scale.init}
 
 train:
-  epochs: 30
+  epochs: 50
   max_steps: null
-  batch_size: 512
-  lr: 0.02
+  batch_size: 256
+  lr: 0.1
   weight_decay: 0.0
   schedule: linear
   warmup: 0.0

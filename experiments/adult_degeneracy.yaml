@@ -6,7 +6,7 @@ defaults:
 
 name: adult_degeneracy
 data: {test: 0.0}
-l2: 2.029094e-8  # the paper's almost absent ridge: 2^-19 over 94 features
+l2: 2.007735e-8  # the paper's almost absent ridge: 2^-19 over 95 weights
 grid:
   criterion: dp
   points: 41

@@ -6,4 +6,10 @@ defaults:
 name: celeba_dp
 grid:
   criterion: dp
-  stop: {linear: 0.06, relu_diff: 0.3, logsig_diff: 0.4, logsig_sum: 0.4, hinge_sum: 0.3, sigmoid: 0.8}
+  stop:
+    linear: {paper: 0.06, laptop: 0.15}
+    relu_diff: 0.3
+    logsig_diff: 0.36
+    logsig_sum: 0.4
+    hinge_sum: 0.3
+    sigmoid: 0.8

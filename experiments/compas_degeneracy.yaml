@@ -6,7 +6,7 @@ defaults:
 
 name: compas_degeneracy
 data: {test: 0.0}
-l2: 5.086263e-9  # the paper's almost absent ridge: 2^-19 over 375 features
+l2: 5.072736e-9  # the paper's almost absent ridge: 2^-19 over 376 weights
 grid:
   criterion: eo_fpr
   points: 31

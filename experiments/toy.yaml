@@ -7,4 +7,4 @@ name: toy
 grid:
   criterion: dp
   points: 101
-  stop: {linear: 0.5, logsig_sum: 1.0}
+  stop: {linear: 0.5, logsig_sum: 0.5}

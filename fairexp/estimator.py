@@ -113,6 +113,9 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
 
     def decision_function(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self, "coef_")
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and set(getattr(X, "columns", ())) == set(names):
+            X = X[names]
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
         return X @ self.coef_[0] + self.intercept_[0]
 

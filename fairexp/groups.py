@@ -88,7 +88,8 @@ def encode_groups(values: Any, names: tuple[str, ...] | None = None) -> Groups:
     combinations: list[tuple[str, ...]] = [()]
     for _, column in table.items():
         codes, levels = pd.factorize(column)
-        texts = [*map(as_text, levels), ""]
+        # An array of text that was built with NaN in it holds the word "nan".
+        texts = ["" if text == "nan" else text for text in (*map(as_text, levels), "")]
         row_codes, pairs = pd.factorize(row_codes * len(texts) + codes % len(texts))
         combinations = [(*combinations[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs]
     found = [" & ".join(parts) if all(parts) else None for parts in combinations]

@@ -1,7 +1,10 @@
+# @package _global_
 defaults:
   - override /solver: sgd
 
-name: mlp
-_target_: fairexp.models.backbones.tabular.MLP
-hidden: [64, 64]
-dropout: 0.2
+backbone:
+  name: mlp
+  _target_: fairexp.models.backbones.tabular.MLP
+  hidden: [64, 64]
+  dropout: 0.2
+train: {epochs: 20, lr: 0.003}

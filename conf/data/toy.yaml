@@ -3,3 +3,4 @@ data:
   name: toy
   _target_: fairexp.data.tabular.Toy
   outlier: false
+  val: 0.0

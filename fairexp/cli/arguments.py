@@ -74,5 +74,8 @@ def _items(text: str) -> list[str]:
 
 def _unquoted(text: str) -> str:
     if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
-        return text[1:-1].replace(f"\\{text[0]}", text[0]).replace("\\${", "${")
+        # The inverse of `quote`: backslashes are doubled before a quote, at the end, and before ${.
+        return re.sub(
+            rf"(\\+)({text[0]}|$|\$\{{)", lambda run: "\\" * (len(run[1]) // 2) + run[2], text[1:-1]
+        )
     return text

@@ -45,7 +45,8 @@ def checked_composition(name: str, overrides: list[str]) -> DictConfig:
         try:
             return compose(name, overrides)
         except (HydraException, OmegaConfBaseException) as error:
-            if not (failed := re.search(r"Could not override '([^']+)'", str(error))):
+            failed = re.search(r"Could not override '([^']+)'", str(error))
+            if not failed or failed[1] not in map(key_of, overrides):
                 raise FairexpError(str(error).strip().splitlines()[0]) from error
             groups = [each for each in overrides if key_of(each) != failed[1] and _options_of(key_of(each))]
             raise _unknown_key(failed[1], compose(name, groups)) from error

@@ -14,11 +14,11 @@ from fairexp.training.settings import KERNEL, Section, Settings, is_path_key
 
 
 class Grid(Section):
-    """`stop` gives each surrogate's last lam. It holds for `criterion` alone."""
+    """`stop` gives each surrogate's last lam, or one for each scale. It holds for `criterion` alone."""
 
     criterion: str | None
     points: int
-    stop: dict[str, NonNegativeFloat]
+    stop: dict[str, NonNegativeFloat | dict[str, NonNegativeFloat]]
 
 
 def job_settings(config: Mapping[str, Any]) -> Settings:
@@ -65,6 +65,8 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
         if grid.criterion == config["criterion"] and solver != "head"
         else None
     )
+    if isinstance(stop, dict):
+        stop = stop.get(config["scale"]["name"])
     if stop is None and solver != "sgd":
         return None
     return sorted(

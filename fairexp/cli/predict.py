@@ -37,7 +37,7 @@ def run(arguments: list[str]) -> None:
     scorers = sum(each is not None for each in (request.run, request.score))
     if request.input is None or scorers > 1 or not (scorers or request.thresholds):
         raise FairexpError(
-            "Give input=FILE and run=FOLDER or, to apply thresholds to a column, score=COLUMN."
+            "Give input=FILE, and run=FOLDER for its model or thresholds=FILE for a choice saved from an audit."
         )
     source = request.input.expanduser()
     output = (request.output or request.output_dir / "predictions" / f"{source.stem}.csv").expanduser()

@@ -169,7 +169,7 @@ def _show_notes(records: list[RunRecord]) -> None:
 def _show_groups(folder: RunFolder, record: RunRecord, position: int) -> None:
     """Every group's rates before and after, so that levelling down cannot hide behind a small gap."""
     split, lam = _shown_split(record), _training_rows(record)["lam"][position]
-    rates = pd.read_csv(folder.group_rates, float_precision="round_trip")
+    rates = pd.read_csv(folder.group_rates)
     rates = rates[((rates["lam"] == lam) | np.isnan(lam)) & (rates.get("split") == split)]
     if rates.empty:
         return

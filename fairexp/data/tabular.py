@@ -45,9 +45,7 @@ class TabularData(FairDataModule):
 
     def load(self) -> Rows:
         table = self.read()
-        val = (
-            SHARE_SET_ASIDE * (1 - self.test) if self.context.needs_validation and not self.val else self.val
-        )
+        val = SHARE_SET_ASIDE * (1 - self.test) if self.context.needs_validation else self.val
         splits = thinned(
             random_splits(len(table.features), val, self.test, self.context.seed), self.context.max_rows
         )
@@ -114,8 +112,8 @@ def dense(matrix: Matrix) -> NDArray[np.float64]:
 class Toy(TabularData):
     scales_numbers = False
 
-    def __init__(self, context: DataContext, outlier: bool = False) -> None:
-        super().__init__(context)
+    def __init__(self, context: DataContext, outlier: bool = False, val: float = 0.0) -> None:
+        super().__init__(context, val)
         self.outlier = outlier
 
     def check(self) -> None:

@@ -51,15 +51,16 @@ def critical_lams(features: Any, names: Sequence[str], rows: Evaluator, directio
     return pd.Series(lams[order], index=pd.Index(names, name="feature")[order], name="critical_lam")
 
 
-def first_to_fail(lams: pd.Series) -> tuple[str, float] | None:
+def first_to_fail(lams: pd.Series | None) -> tuple[str, float] | None:
     """The feature with the smallest positive lam*. At lam* = 0 a weight runs away at no cost in likelihood."""
+    if lams is None:
+        return None
     harmful = lams[(lams > 0) & np.isfinite(lams)]
     return (str(harmful.index[0]), float(harmful.iloc[0])) if len(harmful) else None
 
 
-def explain(lam: float, lams: pd.Series) -> str:
-    """Why a failed model failed, if lam* accounts for it."""
-    failure = first_to_fail(lams)
+def explain(lam: float, failure: tuple[str, float] | None) -> str:
+    """Why a failed model failed, if the first feature to fail accounts for it."""
     if failure is None or lam <= failure[1]:
         return ""
     return f"lam is past {failure[1]:.2g}, where {failure[0]} makes the objective unbounded"

@@ -43,7 +43,8 @@ def penalty_table(
 ) -> NDArray[np.float64]:
     """lam * c by group and label, of shape (groups + 1, 2). It is 0 for the unknown group, which is last."""
     table = np.zeros(sizes.shape)
-    per_row = np.nan_to_num(share(multipliers, shares(comparison, sizes)))
+    # The floor only spares a division by 0 for a group that has no rows.
+    per_row = multipliers / np.maximum(shares(comparison, sizes), 0.5 / sizes.sum())
     for condition, values in zip(comparison.conditions, per_row, strict=True):
         table[:-1, list(condition.labels)] = values[:, None]
     return table

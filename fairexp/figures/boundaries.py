@@ -10,7 +10,7 @@ from fairexp.figures.style import GREY, colour, key, saved_figure
 from fairexp.runs.record import RunRecord
 from fairexp.tables.bundled import toy
 
-WINDOW = (-1.5, 16.0)
+WINDOW = (-2.5, 16.0)
 GROUP_COLOURS = {"a": "#332288", "b": "#999933"}
 LABEL_MARKERS = {1: "o", 0: "x"}
 

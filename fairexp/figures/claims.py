@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairexp.figures.convergence import slowdowns
+from fairexp.figures.convergence import CLOSE, VERY_CLOSE, slowdowns
 from fairexp.figures.results import TOY_TOLERANCE, at_parity, first_within, having, rows_of, stacked
 from fairexp.metrics.status import DEGENERATE, OK
 from fairexp.runs.record import RunRecord
@@ -174,7 +174,9 @@ def _kinks(traces: pd.DataFrame | None) -> Finding:
         f"{row.experiment} {row.surrogate} {'' if row.converged else 'over '}{row.times:.1f}"
         for row in slower.itertuples()
     )
-    return f"times the smooth twin's evaluations: {ours}", bool(slower["times"].median() >= 5)
+    stalled = f"{slower['stalled'].sum()} of {len(slower)} never come within {VERY_CLOSE:g}"
+    ours = f"times the smooth twin's evaluations to come within {CLOSE:g}: {ours}; {stalled}"
+    return ours, bool(slower["times"].median() >= 5)
 
 
 def _celeba(

@@ -6,7 +6,7 @@ import pandas as pd
 
 from fairexp.figures.style import GREY, colour, key, plain_number, saved_figure
 
-CLOSE = 1e-5
+CLOSE, VERY_CLOSE = 1e-5, 1e-7
 SMOOTH_TWIN = {"relu_diff": "logsig_diff", "hinge_sum": "logsig_sum"}
 
 
@@ -17,9 +17,9 @@ def draw_convergence(traces: pd.DataFrame, stem: Path) -> None:
         grid = figure.subplots(1, len(by_experiment), sharey=True, squeeze=False)[0]
         for axes, (experiment, rows) in zip(grid, by_experiment, strict=True):
             for name, trace in rows.groupby("surrogate"):
-                axes.loglog(trace["evaluation"], trace["excess"].clip(lower=1e-9), color=colour(name))
+                axes.loglog(trace["evaluation"], trace["excess"].clip(lower=1e-8), color=colour(name))
             axes.axhline(CLOSE, color=GREY, linestyle=":", linewidth=0.8)
-            axes.set(title=experiment, xlabel="evaluations of the objective", ylim=(1e-9, None))
+            axes.set(title=experiment, xlabel="evaluations of the objective", ylim=(1e-8, None))
             axes.xaxis.set_major_formatter(plain_number)
             axes.yaxis.set_major_formatter(plain_number)
         grid[0].set_ylabel("best objective so far, less the optimum")
@@ -41,6 +41,7 @@ def slowdowns(traces: pd.DataFrame) -> pd.DataFrame:
             "experiment": experiment,
             "surrogate": kinked,
             "times": spent[experiment, kinked] / spent[experiment, smooth],
+            "stalled": by_trace["excess"].min()[experiment, kinked] > VERY_CLOSE,
             "converged": (experiment, kinked) in needed.index,
         }
         for experiment in traces["experiment"].unique()

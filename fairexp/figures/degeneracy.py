@@ -6,7 +6,7 @@ from matplotlib.axes import Axes
 
 from fairexp.figures.results import rows_of
 from fairexp.figures.style import GREY, colour, key, plain_number, saved_figure, title
-from fairexp.metrics.status import OK
+from fairexp.metrics.status import DEGENERATE
 from fairexp.runs.record import RunRecord
 
 
@@ -21,10 +21,13 @@ def draw_degeneracy(cases: list[list[RunRecord]], stem: Path) -> None:
                 _curve(by_gap, record, "gap")
             _mark_critical_lam(by_lam, by_gap, records[0])
             by_gap.axvline(0, color=GREY, linewidth=0.5)
-            by_lam.set_yscale("symlog", linthresh=1, linscale=1.5)
+            by_lam.set_yscale("symlog", linthresh=10, linscale=5)
             by_lam.yaxis.set_major_formatter(plain_number)
-            by_lam.set_ylim(top=10)
-            by_lam.set(xlabel="lam", ylabel="surrogate gap (log scale past ±1)")
+            by_lam.set_yticks([-1000, -100, -10, -5, 0, 5])
+            by_lam.set_ylim(min(-10, 2 * min(rows_of(each)["surrogate_gap"].min() for each in records)), 5)
+            for axes in (by_lam, by_gap):
+                axes.locator_params("x", nbins=5)
+            by_lam.set(xlabel="lam", ylabel="surrogate gap (log below −10)")
             by_lam.set_title(title(records[0].info.config), loc="left", fontweight="bold")
             by_gap.set_xlabel("true gap on the training rows")
         names = dict.fromkeys(record.info.config["surrogate"] for records in cases for record in records)
@@ -35,7 +38,7 @@ def draw_degeneracy(cases: list[list[RunRecord]], stem: Path) -> None:
 
 def _curve(axes: Axes, record: RunRecord, against: str) -> None:
     train, shade = rows_of(record), colour(record.info.config["surrogate"])
-    sound = train["status"] == OK
+    sound = train["status"] != DEGENERATE
     axes.plot(train[against], train["surrogate_gap"], color=shade, linestyle=":", linewidth=0.7)
     axes.plot(train[against].where(sound), train["surrogate_gap"], ".-", color=shade, markersize=3)
     axes.plot(train[against][~sound], train["surrogate_gap"][~sound], "x", color=shade)

@@ -87,7 +87,6 @@ class RunFolder:
             dtype=dict.fromkeys(TEXT_COLUMNS, "str"),
             keep_default_na=False,
             na_values=[""],
-            float_precision="round_trip",
         )
         return RunRecord(self.info, results.fillna({"note": ""}))
 

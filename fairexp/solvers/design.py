@@ -22,7 +22,10 @@ class Design:
 
     def __init__(self, features: Any) -> None:
         if not sparse.issparse(features):
-            features = np.asarray(features, dtype=np.float64)
+            try:
+                features = np.asarray(features, dtype=np.float64)
+            except (TypeError, ValueError) as error:
+                raise FairexpError(f"X must hold numbers only: {error}. Encode its text first.") from error
         if features.ndim != 2 or 0 in features.shape:
             raise FairexpError(f"X must have rows and columns, but its shape is {features.shape}.")
         self.rows, self.width = features.shape[0], features.shape[1] + 1

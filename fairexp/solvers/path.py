@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError
-from fairexp.fairness.degeneracy import critical_lams, explain
+from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.multipliers import checked_lam
 from fairexp.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
 from fairexp.labels import encode_labels
@@ -83,11 +83,11 @@ def fair_path(
             solved = {lam: ray.at(lam) for lam in sorted(wanted)}
             direction, fits = ray.direction, [solved[lam] for lam in wanted]
         critical = critical_lams(problem.design.matrix, names, problem.evaluator, direction)
-        rows = []
+        failure, rows = first_to_fail(critical), []
         for fit in fits:
             seen = problem.evaluator(problem.design.logits(fit.theta), direction)
             status, note = status_of(
-                seen.nll, fit.counts, problem.baseline.counts, fit.converged, explain(fit.lam, critical)
+                seen.nll, fit.counts, problem.baseline.counts, fit.converged, explain(fit.lam, failure)
             )
             lam = np.nan if problem.surrogate is None else fit.lam
             rows.append(

@@ -13,7 +13,7 @@ from fairexp.solvers.design import Vector
 from fairexp.solvers.problem import Fit, LinearProblem
 from fairexp.solvers.sensitivity import rate_changes
 
-PREDICTOR_POINTS = 4
+PREDICTOR_POINTS = 5
 STEPS_TO_PARITY = 5
 MAX_SCAN_STEPS = 50
 SCAN_GROWTH = 1.25

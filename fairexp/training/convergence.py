@@ -16,7 +16,7 @@ from fairexp.tables.encoding import TableEncoder
 
 CASES = {"adult_dp": (bundled.adult, "dp", 5e-6), "compas_eo": (bundled.compas, "eo_fpr", 6e-4)}
 SURROGATES = ("logsig_diff", "relu_diff", "logsig_sum", "hinge_sum")
-MAX_EVALUATIONS = 1500
+MAX_EVALUATIONS = 1000
 
 
 def trace_convergence() -> pd.DataFrame:
@@ -36,7 +36,7 @@ def trace_convergence() -> pd.DataFrame:
                     fit for fit in ray.scan() if ray.lead(fit.counts) <= ray.lead(problem.baseline.counts) / 2
                 )
                 objective = problem.objective(fit.multipliers)
-                values = lbfgs_trace(objective, problem.baseline.theta, MAX_EVALUATIONS, fit.objective + 1e-9)
+                values = lbfgs_trace(objective, problem.baseline.theta, MAX_EVALUATIONS, fit.objective + 1e-8)
             trace = {
                 "evaluation": 1 + np.arange(len(values)),
                 "excess": values - min(fit.objective, values[-1]),

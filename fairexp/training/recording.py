@@ -33,12 +33,13 @@ def evaluate(job: Job, solved: Solved) -> tuple[pd.DataFrame, pd.DataFrame]:
         "solver": settings.solver.name,
         "seed": settings.seed,
     }
+    failure = first_to_fail(solved.critical_lams)
     results, rates = [], []
     for model in solved.models:
         seen = {
             split: evaluator(model.logits[split], solved.direction) for split, evaluator in evaluators.items()
         }
-        cause = "" if solved.critical_lams is None else explain(model.lam, solved.critical_lams)
+        cause = explain(model.lam, failure)
         status, note = status_of(
             seen["train"].nll, seen["train"].counts, before["train"], model.converged, cause
         )
@@ -105,7 +106,7 @@ def _coefficients(job: Job, solved: Solved) -> pd.DataFrame | None:
 
 def _info(job: Job, solved: Solved, coefficients: pd.DataFrame | None) -> RunInfo:
     settings, rows = job.settings, job.data.rows
-    failure = None if solved.critical_lams is None else first_to_fail(solved.critical_lams)
+    failure = first_to_fail(solved.critical_lams)
     return RunInfo(
         id=settings.run_id(job.fingerprint),
         experiment=settings.name,

@@ -120,12 +120,10 @@ class Settings(Section):
 
     @property
     def needs_validation(self) -> bool:
+        """Whether validation rows must be set aside, as the data has none and the job needs them."""
         judged_apart = self.solver.name == "head" and self.target is not None
-        return (
-            bool(self.confidence)
-            or judged_apart
-            or (self.trains_a_network and self.train.schedule == "plateau")
-        )
+        steered = self.trains_a_network and self.train.schedule == "plateau"
+        return self.data.get("val") == 0 and bool(self.confidence or judged_apart or steered)
 
     @property
     def cache_dir(self) -> Path:

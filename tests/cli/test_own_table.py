@@ -1,0 +1,125 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from omegaconf import OmegaConf
+from scipy.special import expit
+
+from fairexp.runs.folder import RunFolder
+from tests.outputs import only_run, results, runs
+from tests.populations import loans
+
+LOANS = [
+    "data=table",
+    "data.path=loans.csv",
+    "data.target=outcome",
+    "data.positive=grant",
+    "data.sensitive=sex",
+]
+LOANS += ["logger=disabled"]
+
+
+@pytest.fixture
+def table(fairexp):
+    (table := loans(4000)).to_csv("loans.csv", index=False)
+    return table
+
+
+def test_from_a_tolerance_to_predictions(fairexp, table):
+    output = fairexp(*LOANS, "tolerance=0.02").output
+    for understood in ["Rows: 4,000", "positive is 'grant'", "unknown (100)", "'region' is used: 3 levels"]:
+        assert understood in output
+    assert "'applicant_id' is left out: it looks like an id" in output and "selection rate before" in output
+    rows = results().set_index("split")
+    assert rows["n"].tolist() == [2400, 800, 800] and 0 < rows["gap"]["train"] <= 0.02
+
+    shutil.move(only_run().path, "model")
+    shutil.rmtree("outputs")
+    Path("loans.csv").unlink()
+    new = table.drop(columns=["sex", "outcome"]).iloc[::-1, ::-1]
+    new.to_csv("new rows.csv", index=False, sep=";", decimal=",")
+    fairexp("predict", "run=model", "input=new rows.csv", "output=scored.csv", "keep=applicant_id")
+    scored = pd.read_csv("scored.csv").iloc[::-1].reset_index(drop=True)
+    test = RunFolder(Path("model")).held_out()["test"]
+    assert scored["applicant_id"].equals(table["applicant_id"])
+    np.testing.assert_allclose(scored["score"][test.rows], expit(test.logits[0]), atol=1e-6)
+    assert (scored["decision"][test.rows] == (test.logits[0] > 0)).all()
+
+
+@pytest.mark.parametrize("search", [["tolerance=0.03"], ["tolerance=0.12", "confidence=0.9"]])
+def test_flipping_every_test_label_changes_no_choice(search, fairexp, table):
+    fairexp(*LOANS, *search)
+    first = only_run()
+    test = first.held_out()["test"].rows
+    table.loc[test, "outcome"] = table["outcome"][test].map({"grant": "refuse", "refuse": "grant"})
+    table.to_csv("loans.csv", index=False)
+    fairexp(*LOANS, *search, "output_dir=flipped")
+    second = only_run("flipped")
+    assert first.info.id != second.info.id and first.info.choice == second.info.choice
+    for name in ("inputs/encoding.json", "model.safetensors"):
+        assert (first.path / name).read_bytes() == (second.path / name).read_bytes()
+
+
+def test_a_promise_that_the_rows_cannot_back_fails_and_is_not_used_unasked(fairexp, table):
+    for _ in range(2):
+        assert "held-out rows" in fairexp(*LOANS, "tolerance=0.01", "confidence=0.95", status=1).output
+    assert set(results()["note"]) == {"the target is not met"}
+    assert "all the same" in fairexp("predict", "run=outputs", "input=loans.csv", status=1).output
+    fairexp("predict", "run=outputs", "input=loans.csv", f"lam={only_run().info.choice.lam:g}")
+    assert len(pd.read_csv("outputs/predictions/loans.csv")) == 4000
+
+
+def test_intersections_under_equalized_odds(fairexp, table):
+    table.assign(band=np.where(table.index % 2, "young", "old")).to_csv("loans.csv", index=False)
+    fairexp(*LOANS, "data.sensitive=[sex,band]", "criterion=equalized_odds", "tolerance=0.08")
+    rates = pd.read_csv(only_run().group_rates).query("split == 'train'").dropna()
+    assert len(rates) == 4 and max(np.ptp(rates["tpr"]), np.ptp(rates["fpr"])) <= 0.08 < np.ptp(
+        rates["tpr_before"]
+    )
+
+
+def test_a_path_needs_its_lam_picked_and_never_overwrites_its_input(fairexp, table):
+    fairexp(*LOANS)
+    lams = only_run().info.lams
+    assert len(lams) >= 15
+    predict = ["predict", "run=outputs", "input=loans.csv"]
+    assert f"{lams[3]:g}" in fairexp(*predict, status=1).output
+    assert "no model at lam=77" in fairexp(*predict, "lam=77", status=1).output
+    assert "replace the input" in fairexp(*predict, "lam=0", "output=./loans.csv", status=1).output
+    table.drop(columns="income").to_csv("loans.csv", index=False)
+    assert "no column 'income'" in fairexp(*predict, "lam=0", status=1).output
+
+
+def test_an_empty_row_and_a_new_category_keep_their_place(fairexp, table):
+    fairexp(*LOANS, "lam=0.1")
+    Path("new.csv").write_text("income,region,years\n31000,north,9\n,,\n31000,moon,9\n31000,NORTH,9\n")
+    with pytest.warns(UserWarning, match="2 in 'region'"):
+        fairexp("predict", "run=outputs", "input=new.csv", "output=scored.csv")
+    scores = pd.read_csv("scored.csv")["score"]
+    assert len(scores) == 4 and np.isfinite(scores).all() and scores[0] == scores[3] != scores[2]
+
+
+def test_names_that_look_like_code_stay_text(fairexp, table):
+    names = {"sex": "${oc.env:HOME}", "income": "=SUM(A1)", "region": "<script>", "years": "$x_1$"}
+    table.replace({"male": "[bold]m", "female": "=f"}).rename(columns=names).to_csv("loans.csv", index=False)
+    output = fairexp(*LOANS, "data.sensitive=${oc.env:HOME}", "lam=0.1").output
+    folder = only_run()
+    assert "Groups by ${oc.env:HOME}: =f" in output and "[bold]m" in output
+    assert OmegaConf.load(folder.path / "config.yaml").data.sensitive == "${oc.env:HOME}"
+    assert "'=SUM(A1)" in pd.read_csv(folder.path / "coefficients.csv")["feature"].tolist()
+    assert "'=f" in pd.read_csv(folder.group_rates)["group"].tolist()
+
+
+@pytest.mark.parametrize("method", ["backbone=mlp solver=head train.epochs=5 ratio=0.7", "solver=searchfair"])
+def test_other_solvers_store_models_that_predict_what_they_scored(method, fairexp, table):
+    fairexp(*LOANS, *method.split())
+    fairexp("predict", "run=outputs", "input=loans.csv", "output=scored.csv")
+    (folder,) = runs()
+    test = folder.held_out()["test"]
+    np.testing.assert_allclose(
+        pd.read_csv("scored.csv")["score"][test.rows], expit(test.logits[0]), atol=1e-4
+    )
+    rows = results().set_index("split")
+    assert rows["ratio"]["val"] >= 0.7 if "head" in method else abs(rows["gap"]["train"]) <= 0.01

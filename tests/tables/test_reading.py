@@ -1,0 +1,120 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.tables import reading
+from fairexp.tables.reading import find_column, read_table
+from tests.populations import loans
+
+CLEAN = loans(80)
+
+
+def shouting(table):
+    return table.assign(region=table["region"].where(table.index % 7 > 0, table["region"].str.upper() + " "))
+
+
+def with_title(path, text):
+    path.write_text("Loans, 2026\n\n" + text.replace("\n", "\n\n", 3) + ",,,,,\n")
+
+
+def workbook(path):
+    with pd.ExcelWriter(path) as writer:
+        CLEAN.to_excel(writer, index=False, startrow=2)
+        writer.sheets["Sheet1"]["A1"] = "Loans"
+
+
+SAVINGS = {
+    "tabs.tsv": lambda path: CLEAN.to_csv(path, index=False, sep="\t"),
+    "german.csv": lambda path: CLEAN.to_csv(path, index=False, sep=";", decimal=",", encoding="cp1252"),
+    "unicode.txt": lambda path: CLEAN.to_csv(path, index=False, sep="\t", encoding="utf-16"),
+    "windows.csv": lambda path: CLEAN.to_csv(path, index=False, encoding="utf-8-sig", lineterminator="\r\n"),
+    "titled.csv": lambda path: with_title(path, CLEAN.to_csv(index=False)),
+    "spaced.csv": lambda path: path.write_text(CLEAN.to_csv(index=False).replace(",", ", ")),
+    "markers.csv": lambda path: CLEAN.to_csv(path, index=False, na_rep="N/A"),
+    "money.csv": lambda path: CLEAN.assign(income=CLEAN["income"].map("${:,.2f}".format)).to_csv(
+        path, index=False
+    ),
+    "case.csv": lambda path: shouting(CLEAN).to_csv(path, index=False),
+    "loans.parquet": lambda path: CLEAN.astype({"sex": "category"}).to_parquet(path),
+    "loans.xlsx": workbook,
+}
+
+
+def read(tmp_path, text, **options):
+    (tmp_path / "t.csv").write_text(text)
+    return read_table(tmp_path / "t.csv", **options)
+
+
+@pytest.mark.parametrize("name", SAVINGS)
+def test_a_table_reads_the_same_however_it_was_saved(name, tmp_path):
+    SAVINGS[name](tmp_path / name)
+    pd.testing.assert_frame_equal(read_table(tmp_path / name), CLEAN, check_dtype=False)
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("a;b\n1.234;0,5\n12;1\n", [1234, 12]),
+        ("a,b\n1.234,x\n12,y\n", [1.234, 12]),
+        ('a,b\n"1,234",0.5\n(12),1\n', [1234, -12]),
+        ("a;b\n1 234,5;x\n50%;y\n", [1234.5, 0.5]),
+        ("a\n1\n2\n", [1, 2]),
+    ],
+)
+def test_numbers_follow_the_rest_of_the_file(text, values, tmp_path):
+    assert read(tmp_path, text)["a"].tolist() == values
+
+
+def test_an_ambiguous_number_is_never_guessed(tmp_path):
+    with pytest.raises(FairexpError, match="'1,234' in column 'a'"):
+        read(tmp_path, "a;b\n1,234;x\n12;y\n")
+    assert read(tmp_path, "a;b\n1,234;x\n12;y\n", decimal=",")["a"][0] == 1.234
+
+
+def test_a_stray_word_among_numbers_is_named(tmp_path):
+    with pytest.warns(FairexpWarning, match="'ask Bob'"):
+        table = read(tmp_path, "a,b\n" + "".join(f"{n},x\n" for n in range(30)) + "ask Bob,x\n")
+    assert table["a"].sum() == 435 and np.isnan(table["a"].iloc[-1])
+
+
+def test_the_markers_of_an_empty_cell_can_be_set(tmp_path):
+    assert read(tmp_path, "a,b\nNA,1\nEU,2\n")["a"].isna().tolist() == [True, False]
+    assert read(tmp_path, "a,b\nNA,1\nEU,2\n", missing=[])["a"].tolist() == ["NA", "EU"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"<!DOCTYPE html><html>Quota exceeded</html>", "web page"),
+        (b"", "empty"),
+        (b"a,b\n", "no rows"),
+        (b"a,b\n1,2\n3,4\n5,6,7\n", "5,6,7"),
+        (b"a,b\n1,\x00\n" + bytes(range(256)), "t.csv"),
+    ],
+)
+def test_a_broken_file_is_named(content, message, tmp_path):
+    (tmp_path / "t.csv").write_bytes(content)
+    with pytest.raises(FairexpError, match=message):
+        read_table(tmp_path / "t.csv")
+
+
+def test_a_workbook_with_several_sheets_asks_which(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as writer:
+        CLEAN.head(3).to_excel(writer, sheet_name="2025", index=False)
+        CLEAN.to_excel(writer, sheet_name="2026", index=False)
+    with pytest.raises(FairexpError, match="'2025', '2026'"):
+        read_table(path)
+    assert len(read_table(path, sheet="2026")) == 80
+
+
+def test_a_file_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
+    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 5)
+    with pytest.raises(FairexpError, match="limit"):
+        read(tmp_path, "a,b\n1,2\n")
+
+
+def test_columns_are_found_in_any_letter_case_or_listed():
+    assert find_column(CLEAN, "Applicant ID") == "applicant_id"
+    with pytest.raises(FairexpError, match=r"Did you mean 'sex'.*'income'"):
+        find_column(CLEAN, "sexx")

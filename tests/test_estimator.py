@@ -1,0 +1,168 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from fairlearn.metrics import (
+    demographic_parity_difference,
+    demographic_parity_ratio,
+    equalized_odds_difference,
+)
+from scipy.stats import binom, norm
+from sklearn.model_selection import cross_validate
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from fairexp import FairLogisticRegression, fair_path
+from fairexp.errors import FairexpWarning, ToleranceNotMetError
+from fairexp.groups import encode_groups
+from fairexp.metrics.counts import GroupCounts
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.target import Target
+from fairexp.solvers.problem import LinearProblem
+from fairexp.solvers.tolerance import meet
+from fairexp.tables.bundled import adult
+from tests.populations import SHIFT, encoded, population
+
+
+@pytest.mark.filterwarnings("ignore:fit got no sensitive_features")
+@parametrize_with_checks([FairLogisticRegression()])
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_a_tolerance_gives_about_the_best_model_of_a_fine_path():
+    X, y, s, _ = encoded("adult")
+    model = FairLogisticRegression(tolerance=0.02, l2=5e-6).fit(X, y, sensitive_features=s)
+    gap = demographic_parity_difference(y, model.predict(X), sensitive_features=s)
+    assert gap == pytest.approx(model.gap_.value) and gap <= 0.02
+    path = fair_path(X, y, s, lams=np.linspace(0.2, 0.25, 26), l2=5e-6).results
+    assert model.score(X, y) >= path["accuracy"][path["gap"].abs() <= 0.02].max() - 3e-4
+
+
+def test_a_loose_tolerance_leaves_the_model_alone():
+    X, y, s = population(1000)
+    assert FairLogisticRegression(tolerance=0.9).fit(X, y, sensitive_features=s).lam_ == 0
+
+
+def test_the_four_fifths_rule():
+    X, y, s = population(3000)
+    model = FairLogisticRegression(ratio=0.8).fit(X, y, sensitive_features=s)
+    assert 0.8 <= demographic_parity_ratio(y, model.predict(X), sensitive_features=s) < 0.82
+
+
+def test_the_search_does_not_take_the_gap_for_monotone():
+    """The judge sees the gap rise, dip into the tolerance, rise again, and stay out until the model fails."""
+    X, y, s = population(500)
+    groups = encode_groups(s)
+    problem = LinearProblem(X, y, groups, Comparison.of("dp", y, groups), "logsig_sum", None)
+
+    def judge(fit):
+        lead = round(np.interp(fit.lam, [0, 0.1, 0.25, 0.4, 0.5], [200, 300, 10, 10, 250]))
+        wrong = round(100 * fit.lam)
+        a, b = [[500 - lead, wrong], [0, 500 + lead - wrong]], [[500, 0], [0, 500]]
+        return GroupCounts(groups.names, np.array([a, b, np.zeros((2, 2), int)]))
+
+    answer = meet(problem, Target(0.02), judge)
+    assert answer.met and answer.fit.lam == pytest.approx(0.245, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("data", "groups", "criterion", "tolerance", "accuracy"),
+    [  # what a plain dual ascent reaches, to a few rows
+        ("adult", "sex and White", "dp", 0.05, 0.817),
+        ("compas", None, "equalized_odds", 0.05, 0.667),
+        ("adult", None, "equalized_odds", 0.033, 0.82),
+        ("adult", "race", "dp", 0.089, 0.81),
+    ],
+)
+def test_several_constraints(data, groups, criterion, tolerance, accuracy):
+    X, y, s, _ = encoded(data)
+    if groups:
+        both = adult(["sex", "race"]).sensitive
+        s = both["race"] if groups == "race" else both.assign(race=both["race"] == "White")
+    model = FairLogisticRegression(criterion, tolerance, l2={"adult": 5e-6, "compas": 6e-4}[data])
+    decisions = model.fit(X, y, sensitive_features=s).predict(X)
+    difference = demographic_parity_difference if criterion == "dp" else equalized_odds_difference
+    assert difference(y, decisions, sensitive_features=s) <= tolerance
+    assert np.mean(decisions == y) >= accuracy
+
+
+def test_a_tolerance_out_of_reach_is_refused_with_the_nearest():
+    X, y, _, _ = encoded("adult")
+    with pytest.raises(
+        ValueError, match=r"No useful model has a gap within 0.02. The nearest .* gap 0.0[5-9]"
+    ):
+        FairLogisticRegression(tolerance=0.02, l2=5e-6).fit(X, y, sensitive_features=adult("race").sensitive)
+
+
+@pytest.mark.parametrize("surrogate", ["logsig_diff", "logsig_sum"])
+def test_a_constant_model_is_never_passed_off(surrogate):
+    s = np.repeat([0, 1], 500)
+    y = (np.random.default_rng(0).random(1000) < 0.1 + 0.7 * s).astype(int)
+    with pytest.raises(ToleranceNotMetError):
+        FairLogisticRegression(tolerance=0.02, surrogate=surrogate).fit(s[:, None], y, sensitive_features=s)
+
+
+def test_the_promise_holds_in_a_population_whose_gaps_are_known():
+    def true_gap(model):
+        w, b = model.coef_[0], model.intercept_[0]
+        return norm.cdf((w @ SHIFT + b) / np.linalg.norm(w)) - norm.cdf(b / np.linalg.norm(w))
+
+    promised, unpromised = [], []
+    for seed in range(200):
+        X, y, s = population(4000, seed)
+        unpromised += [true_gap(FairLogisticRegression(tolerance=0.1).fit(X, y, s))] if seed < 30 else []
+        try:
+            promised.append(true_gap(FairLogisticRegression(tolerance=0.1, confidence=0.95).fit(X, y, s)))
+        except ToleranceNotMetError:
+            continue
+    assert len(promised) > 150
+    assert np.sum(np.abs(promised) > 0.1) <= binom.ppf(0.99, 200, 0.05)
+    assert np.mean(np.abs(unpromised) > 0.1) > 0.25
+
+
+def test_too_few_rows_for_a_promise_says_how_many_would_do():
+    X, y, s = population(600)
+    with pytest.raises(ToleranceNotMetError, match=r"about [\d,]+ held-out rows"):
+        FairLogisticRegression(tolerance=0.02, confidence=0.95).fit(X, y, sensitive_features=s)
+
+
+def test_pipelines_and_metadata_routing_carry_the_groups():
+    X, y, s = population(1500)
+    pipeline = make_pipeline(StandardScaler(), FairLogisticRegression(tolerance=0.03))
+    pipeline.fit(X, y, fairlogisticregression__sensitive_features=s)
+    assert demographic_parity_difference(y, pipeline.predict(X), sensitive_features=s) <= 0.03
+    with sklearn.config_context(enable_metadata_routing=True):
+        folds = cross_validate(pipeline, X, y, cv=2, params={"sensitive_features": s}, return_estimator=True)
+    assert all(fitted[-1].lam_ > 0 for fitted in folds["estimator"])
+
+
+def test_text_labels_need_their_positive_and_keep_scikit_learns_order():
+    X, y, s = population(1500)
+    table, words = pd.DataFrame(X, columns=list("uvw")), pd.Series(np.where(y == 1, "grant", "refuse"))
+    with pytest.raises(ValueError, match="pos_label: 'grant', 'refuse'"):
+        FairLogisticRegression("eo_tpr").fit(table, words, sensitive_features=s)
+    model = FairLogisticRegression("eo_tpr", pos_label="grant").fit(table, words, sensitive_features=s)
+    numeric = FairLogisticRegression("eo_tpr").fit(X, y, sensitive_features=s)
+    model = pickle.loads(pickle.dumps(model))
+    assert ((model.predict(table) == "grant") == numeric.predict(X)).all()
+    np.testing.assert_allclose(model.predict_proba(table)[:, 0], numeric.predict_proba(X)[:, 1])
+    np.testing.assert_allclose(model.predict_proba(table[list("wuv")]), model.predict_proba(table))
+
+
+def test_each_groups_rates_are_shown_before_and_after():
+    X, y, s = population(1500)
+    rates = FairLogisticRegression().fit(X, y, sensitive_features=s).by_group_.set_index("group")
+    change = rates["selection_rate"] - rates["selection_rate_before"]
+    assert change["a"] < -0.05 and change["b"] > 0.05
+
+
+def test_forgetting_the_groups_or_a_failed_lam_warns():
+    X, y, s = population(500)
+    with pytest.warns(FairexpWarning, match="no sensitive_features"):
+        FairLogisticRegression().fit(X, y)
+    with pytest.warns(FairexpWarning, match="degenerate"):
+        FairLogisticRegression(lam=5, surrogate="linear").fit(X, y, sensitive_features=s)
