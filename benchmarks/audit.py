@@ -3,15 +3,14 @@
 python -m benchmarks.audit [german] [adult] [million]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from time import monotonic
 
 import numpy as np
 import pandas as pd
+
+from benchmarks.harness import print_markdown, timed_command
 
 ROWS = 1_000_000
 
@@ -33,19 +32,10 @@ def write_million_rows(path: Path) -> None:
     table.to_csv(path, index=False)
 
 
-def measure(name: str, overrides: list[str], folder: Path) -> str:
-    command = [sys.executable, "-m", "fairexp", "audit", *overrides, f"output_dir={folder / name}"]
-    start = monotonic()
-    child = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    # wait4 gives this one child's CPU time and peak memory.
-    _, status, usage = os.wait4(child.pid, 0)
-    wall = monotonic() - start
-    if status:
-        sys.exit(f"The audit of {name} failed.")
+def measure(name: str, overrides: list[str], folder: Path) -> list[str]:
+    wall, cpu, gigabytes = timed_command("audit", *overrides, f"output_dir={folder / name}")
     page = next((folder / name).rglob("report.html")).stat().st_size
-    memory = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    cpu = usage.ru_utime + usage.ru_stime
-    return f"| {name} | {wall:.1f} | {cpu:.1f} | {memory / 1e9:.2f} | {page / 1e6:.2f} |"
+    return [name, f"{wall:.1f}", f"{cpu:.1f}", f"{gigabytes:.2f}", f"{page / 1e6:.2f}"]
 
 
 def main(chosen: list[str]) -> None:
@@ -64,11 +54,7 @@ def main(chosen: list[str]) -> None:
             if name == "million":
                 write_million_rows(table)
             rows.append(measure(name, cases[name], folder))
-    print(
-        "| Audit | Wall (s) | CPU (s) | Peak memory (GB) | Page (MB) |\n|---|---|---|---|---|",
-        *rows,
-        sep="\n",
-    )
+    print_markdown(["Audit", "Seconds", "CPU seconds", "Peak GB", "Page MB"], rows)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The versions that the project is tested with. `make install CONSTRAINTS=` takes the newest instead.
+CONSTRAINTS ?= -c constraints.txt
+
+.PHONY: install test lint figures bench
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install $(CONSTRAINTS) -e ".[dev]"
+	touch $@
+
+.venv/.peers: .venv/.installed
+	$(BIN)/python -m pip install $(CONSTRAINTS) -e ".[bench]"
+	touch $@
+
+test: install
+	$(BIN)/pytest -n 2 --dist worksteal $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+figures: install
+	$(BIN)/fairexp figures $(ARGS)
+
+bench: .venv/.peers
+	$(BIN)/python -m benchmarks.peers

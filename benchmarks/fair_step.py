@@ -1,0 +1,48 @@
+"""A fair training step beside a plain one: `python -m benchmarks.fair_step`. The two take turns."""
+
+from collections.abc import Iterator
+from statistics import median
+
+import numpy as np
+import torch
+
+from benchmarks.harness import print_markdown, timed
+from fairexp.data.base import Batch
+from fairexp.fairness.loss import CellLoss
+from fairexp.models.backbones.base import BackboneContext
+from fairexp.models.backbones.vision import TorchvisionBackbone
+from fairexp.models.classifier import FairClassifier
+
+ROWS, SIDE, TURNS = 64, 64, 30
+
+
+def measure() -> Iterator[list[str]]:
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    module = FairClassifier(TorchvisionBackbone(BackboneContext("image", SIDE), "resnet18")).to(device)
+    optimizer = module.configure_optimizers()["optimizer"]
+    pictures = torch.randint(256, (ROWS, 3, SIDE, SIDE), dtype=torch.uint8, device=device)
+    batch = Batch(pictures, *torch.randint(2, (3, ROWS), device=device))
+    penalties = np.array([[0.2, 0.2], [-0.2, -0.2], [0.0, 0.0]])
+
+    def step(loss: CellLoss) -> float:
+        module.loss = loss
+        optimizer.zero_grad()
+        (value := module.training_step(batch)).backward()
+        optimizer.step()
+        return value.item()  # waits for a GPU
+
+    losses = {"plain": CellLoss()} | {
+        name: CellLoss(name, penalties).to(device) for name in ("logsig_diff", "logsig_sum")
+    }
+    turns = [
+        {name: timed(lambda loss=loss: step(loss))[0] for name, loss in losses.items()} for _ in range(TURNS)
+    ]
+    for name in losses:
+        ratio = median(turn[name] / turn["plain"] for turn in turns)
+        yield [name, f"{1000 * median(turn[name] for turn in turns):.0f}", f"{ratio:.3f}"]
+
+
+if __name__ == "__main__":
+    print_markdown(
+        [f"ResNet-18, {ROWS} pictures of {SIDE} px", "Milliseconds a step", "Times a plain step"], measure()
+    )

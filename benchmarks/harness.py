@@ -1,0 +1,72 @@
+"""What the benchmarks share: Adult's splits, a clock, and a table to print."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from statistics import median
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from fairexp.tables.bundled import adult
+from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.splits import random_splits
+
+ADULT_L2 = 5e-6
+
+
+@dataclass(frozen=True)
+class Rows:
+    X: Any
+    y: np.ndarray
+    is_male: np.ndarray
+
+    def scores(self, decisions: np.ndarray) -> tuple[float, float]:
+        """Accuracy and gap. `decisions` may be a randomised model's chances of deciding 1."""
+        accuracy = np.where(self.y == 1, decisions, 1 - decisions).mean()
+        return float(accuracy), float(decisions[self.is_male].mean() - decisions[~self.is_male].mean())
+
+
+def adult_rows(seed: int = 0, test: float = 0.0) -> dict[str, Rows]:
+    table = adult()
+    splits = random_splits(len(table.features), 0, test, seed)
+    encoder, is_male = TableEncoder.fit(table.features, splits["train"]), table.groups.values() == "Male"
+    return {
+        name: Rows(
+            encoder.transform(table.features, ids, warn_of_new=False), table.labels.codes[ids], is_male[ids]
+        )
+        for name, ids in splits.items()
+    }
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The median seconds, and the last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = perf_counter()
+        result = work()
+        seconds.append(perf_counter() - start)
+    return median(seconds), result
+
+
+def timed_command(*arguments: object) -> tuple[float, float, float]:
+    """Run fairexp from a cold start. Returns its wall seconds, CPU seconds and peak memory in GB."""
+    start = perf_counter()
+    child = subprocess.Popen(
+        [sys.executable, "-m", "fairexp", *map(str, arguments)], stdout=subprocess.DEVNULL
+    )
+    # wait4 gives this one child's CPU time and peak memory.
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"fairexp {' '.join(map(str, arguments))} failed.")
+    gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+    return perf_counter() - start, usage.ru_utime + usage.ru_stime, gigabytes
+
+
+def print_markdown(header: list[str], rows: Iterable[Iterable[object]]) -> None:
+    print("\n| " + " | ".join(header) + " |\n" + "|---" * len(header) + "|")
+    for row in rows:
+        print("| " + " | ".join(map(str, row)) + " |", flush=True)

@@ -1,0 +1,182 @@
+"""Each peer beside fairexp, on all rows of Adult under demographic parity, on one thread: `make bench`.
+
+Every method starts from the encoded rows and fits the same ridge logistic regression. A peer is run on
+the sparse and the dense matrix where it takes both, and is given its faster time.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
+from fairlearn.reductions import DemographicParity, ExponentiatedGradient, GridSearch
+from oxonfair import DataDict, FairPredictor, group_metrics
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+from torch.nn.functional import softplus
+
+from benchmarks.harness import ADULT_L2, Rows, adult_rows, print_markdown, timed, timed_command
+from fairexp import FairLogisticRegression, fair_path
+from fairexp.groups import encode_groups
+from fairexp.metrics.counts import GroupCounts
+
+LAMS = np.linspace(0, 0.25, 41)
+TOLERANCE = 0.02
+
+
+class SparseLogisticRegression(LogisticRegression):
+    """Fairlearn refuses a sparse X, so it passes row numbers and this looks the rows up."""
+
+    matrix: Any = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Any:
+        return super().fit(self.matrix[np.ravel(X)], y, sample_weight)
+
+    def decision_function(self, X: Any) -> Any:
+        return super().decision_function(self.matrix[np.ravel(X)])
+
+
+def learners(rows: Rows) -> Iterator[tuple[Any, Any]]:
+    """scikit-learn's two fastest solvers on the sparse rows, and its default on dense ones, each with its X."""
+    strength = 1 / (ADULT_L2 * len(rows.y))
+    SparseLogisticRegression.matrix = rows.X
+    for solver in ("newton-cholesky", "lbfgs"):
+        yield (
+            SparseLogisticRegression(C=strength, solver=solver, max_iter=1000),
+            np.arange(len(rows.y))[:, None],
+        )
+    yield LogisticRegression(C=strength, max_iter=1000), rows.X.toarray()
+
+
+def reduction_bound(rows: Rows, gap: float) -> DemographicParity:
+    """Fairlearn bounds each group's distance from the overall rate, which the smaller group reaches first."""
+    return DemographicParity(difference_bound=gap * max(rows.is_male.mean(), 1 - rows.is_male.mean()))
+
+
+def authors_path(rows: Rows) -> np.ndarray:
+    """The paper's recipe: float32 L-BFGS at 0.1, warm-started, until no weight moves by 1e-10."""
+    X = torch.tensor(np.column_stack([rows.X.toarray(), np.ones(len(rows.y))]), dtype=torch.float32)
+    flip = torch.tensor(1 - 2 * rows.y, dtype=torch.float32)
+    c = torch.tensor(np.where(rows.is_male, 1 / rows.is_male.mean(), -1 / (~rows.is_male).mean())).float()
+    theta, thetas = torch.zeros(X.shape[1], requires_grad=True), []
+    for lam in LAMS:
+        optimizer, weights = torch.optim.LBFGS([theta], lr=0.1), 1 + lam * c * flip
+
+        def closure(weights: torch.Tensor = weights) -> torch.Tensor:
+            theta.grad = None
+            loss = (weights * softplus(flip * (X @ theta))).mean() + ADULT_L2 / 2 * theta.square().sum()
+            loss.backward()
+            return loss
+
+        for _ in range(500):
+            before = theta.detach().clone()
+            optimizer.step(closure)
+            if (theta - before).abs().max() < 1e-10:
+                break
+        thetas.append(theta.detach().clone())
+    return (X @ torch.stack(thetas).T > 0).numpy().T
+
+
+def oxonfair_curve(rows: Rows) -> tuple[float, float, np.ndarray]:
+    """Seconds for its two classifiers and for its search, and its decisions at the tolerance."""
+    learner = LogisticRegression(C=1 / (ADULT_L2 * len(rows.y)), solver="newton-cholesky")
+    fitting, (outcome, group) = timed(
+        lambda: [learner.__sklearn_clone__().fit(rows.X, labels) for labels in (rows.y, rows.is_male)], 5
+    )
+    dense = rows.X.toarray()
+
+    def search() -> FairPredictor:
+        predictor = FairPredictor(
+            outcome, DataDict(rows.y, dense, rows.is_male.astype(int)), inferred_groups=group
+        )
+        predictor.fit(group_metrics.accuracy, group_metrics.demographic_parity, TOLERANCE)
+        return predictor
+
+    searching, predictor = timed(search, 5)
+    return fitting, searching, np.asarray(predictor.predict(DataDict(rows.y, dense)))
+
+
+def fastest(rows: Rows, fit: Callable[[Any, Any], Any]) -> tuple[float, Any, Any]:
+    """The best time over the learners, with that fitted reduction and its X."""
+    runs = [(*timed(lambda pair=pair: fit(*pair)), pair[1]) for pair in learners(rows)]
+    return min(runs, key=lambda run: run[0])
+
+
+def best_within_tolerance(rows: Rows, curve: Any) -> tuple[float, float]:
+    scores = [rows.scores(decisions) for decisions in curve]
+    return max(scores, key=lambda score: (-max(abs(score[1]), TOLERANCE), score[0]))
+
+
+def compare(rows: Rows) -> Iterator[list[str]]:
+    def line(
+        work: str, method: str, seconds: float, ours: float, scores: tuple[float, float] | None
+    ) -> list[str]:
+        accuracy, gap = (f"{value:.4f}" for value in scores) if scores else ("", "")
+        return [
+            work,
+            method,
+            f"{seconds:.3g}",
+            "" if seconds == ours else f"{seconds / ours:,.1f}",
+            accuracy,
+            gap,
+        ]
+
+    X, y, s = rows.X, rows.y, rows.is_male
+    work = "A curve of 41 models"
+    ours, path = timed(lambda: fair_path(X, y, s, lams=LAMS, l2=ADULT_L2), 9)
+    yield line(
+        work, "fairexp", ours, ours, best_within_tolerance(rows, (X @ path.coef.T + path.intercept > 0).T)
+    )
+    seconds, curve = timed(lambda: authors_path(rows))
+    yield line("", "the authors' L-BFGS", seconds, ours, best_within_tolerance(rows, curve))
+
+    def grid_search(learner: Any, X: Any) -> GridSearch:
+        search = GridSearch(learner, DemographicParity(), grid_size=len(LAMS), grid_limit=0.5)
+        search.fit(X, y, sensitive_features=s)
+        return search
+
+    seconds, search, given = fastest(rows, grid_search)
+    curve = [each.predict(given) for each in search.predictors_]
+    yield line("", "Fairlearn GridSearch", seconds, ours, best_within_tolerance(rows, curve))
+    fitting, searching, decisions = oxonfair_curve(rows)
+    yield line("", "OxonFair, inferred groups", fitting + searching, ours, rows.scores(decisions))
+    yield line("", "the same, its two classifiers not counted", searching, ours, rows.scores(decisions))
+
+    ours, model = timed(lambda: FairLogisticRegression(tolerance=TOLERANCE, l2=ADULT_L2).fit(X, y, s), 9)
+    yield line(
+        f"One model at a tolerance of {TOLERANCE}", "fairexp", ours, ours, rows.scores(model.predict(X))
+    )
+    seconds, reduction, given = fastest(
+        rows,
+        lambda learner, X: ExponentiatedGradient(learner, reduction_bound(rows, TOLERANCE)).fit(
+            X, y, sensitive_features=s
+        ),
+    )
+    yield line("", "Fairlearn ExponentiatedGradient", seconds, ours, rows.scores(chances(reduction, given)))
+
+    decisions, y, s = model.predict(X)[:10_000], y[:10_000], s[:10_000]
+    ours, _ = timed(lambda: GroupCounts.of(decisions, y, encode_groups(s)).by_group(), 99)
+    yield line("Intervals for every group's rates, 10,000 rows", "fairexp, closed form", ours, ours, None)
+    rates = {"selection_rate": selection_rate, "tpr": true_positive_rate, "fpr": false_positive_rate}
+    resampling = {"n_boot": 1000, "ci_quantiles": [0.025, 0.975], "random_state": 0}
+    seconds, _ = timed(
+        lambda: MetricFrame(metrics=rates, y_true=y, y_pred=decisions, sensitive_features=s, **resampling)
+    )
+    yield line("", "Fairlearn, 1,000 resamples", seconds, ours, None)
+
+
+def chances(reduction: ExponentiatedGradient, X: Any) -> np.ndarray:
+    """How likely the randomised model is to decide 1 on each row."""
+    return sum(
+        weight * reduction.predictors_[place].predict(X) for place, weight in reduction.weights_.items()
+    )
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    with threadpool_limits(1):
+        header = ["Work", "Method", "Seconds", "Times fairexp's", "Accuracy", "Gap"]
+        print_markdown(header, compare(adult_rows()["train"]))
+    print(f"\nFor a curve, accuracy and gap are those of its best model within {TOLERANCE}.")
+    print(f"fairexp --help answers in {min(timed_command('--help')[0] for _ in range(3)):.2f} s.")
