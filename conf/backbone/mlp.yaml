@@ -7,4 +7,4 @@ backbone:
   _target_: fairexp.models.backbones.tabular.MLP
   hidden: [64, 64]
   dropout: 0.2
-train: {epochs: 20, lr: 0.003}
+train: {epochs: 20, batch_size: 64, lr: 0.003}

@@ -1,0 +1,45 @@
+"""Runs that a released fairexp stored must open in every later one. Never remake the fixtures."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairexp.errors import FairexpError
+from fairexp.runs.folder import RunFolder
+from fairexp.runs.record import RESULT_COLUMNS
+
+STORED = Path(__file__).parent / "format-1"
+
+
+@pytest.mark.parametrize("name", ["linear", "mlp"])
+def test_a_stored_run_opens_whole_and_predicts_what_it_scored(name, fairexp):
+    folder = RunFolder.open(STORED / name)
+    record, test = folder.record(), folder.held_out()["test"]
+    assert record.info.format_version == 1 and list(record.results) == RESULT_COLUMNS
+    assert (record.info.favoured, record.info.data.positive) == ("male", "grant")
+    accuracies = record.results.query("split == 'test'")["accuracy"]
+    for lam, logits, accuracy in zip(record.info.lams, test.logits, accuracies, strict=True):
+        fairexp(
+            "predict",
+            f"run={STORED / name}",
+            f"input={STORED / 'rows.csv'}",
+            f"lam={lam}",
+            "output=scored.csv",
+        )
+        scored = pd.read_csv("scored.csv").iloc[test.rows]
+        np.testing.assert_allclose(scored["score"], 1 / (1 + np.exp(-logits)), atol=1e-5)
+        assert np.mean(scored["decision"] == test.labels) == pytest.approx(accuracy)
+
+
+def test_a_newer_format_and_an_unfinished_run_are_refused(tmp_path):
+    path = shutil.copytree(STORED / "linear", tmp_path / "run")
+    (path / "run.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(FairexpError, match="Upgrade"):
+        RunFolder.open(path).record()
+    (path / "results.csv").unlink()
+    with pytest.raises(FairexpError, match="has not finished"):
+        RunFolder.open(path)
