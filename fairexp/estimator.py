@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -14,12 +15,12 @@ from fairexp.errors import FairexpError, ToleranceNotMetError, listing, warn
 from fairexp.fairness.multipliers import checked_lam
 from fairexp.groups import MIN_GROUP_ROWS, Groups, check_rows_are_paired, encode_groups
 from fairexp.labels import encode_labels
-from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.gaps import Comparison, Gap
 from fairexp.metrics.status import OK
 from fairexp.metrics.target import Target
 from fairexp.solvers.grid import ray_towards_parity
 from fairexp.solvers.problem import Fit, LinearProblem, unconstrained_weights
-from fairexp.solvers.ray import on_training_rows
+from fairexp.solvers.ray import Judge, on_training_rows
 from fairexp.solvers.tolerance import judge_on, meet, promise
 from fairexp.tables.splits import random_splits
 
@@ -55,6 +56,9 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
     Raises:
         ValueError: From `fit`, if no useful model meets the target.
     """
+
+    gap_: Gap | None
+    by_group_: pd.DataFrame | None
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
 
@@ -143,7 +147,7 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
         return None
 
     def _fit_fairly(self, X: Any, labels: NDArray[np.int64], groups: Groups, target: Target | None) -> Fit:
-        judge = on_training_rows
+        judge: Judge = on_training_rows
         if self.confidence is not None:
             if not 0 < self.validation_fraction < 1:
                 raise FairexpError(

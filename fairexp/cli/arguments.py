@@ -18,7 +18,8 @@ _PATH = re.compile(r"(.*[._])?(path|dir)|run|input|output|thresholds")
 
 def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     """The overrides and the flags. argparse refuses overrides on both sides of a flag."""
-    overrides, flags = [], []
+    overrides: list[str] = []
+    flags: list[str] = []
     for before, argument in zip(["", *arguments], arguments, strict=False):
         is_flag = argument.startswith("-") or (before in _FLAGS_WITH_A_VALUE and "=" not in argument)
         (flags if is_flag else overrides).append(argument)

@@ -67,7 +67,7 @@ class OwnData:
         data = HubData.open(str(self.place), self.subset, cache_dir)
         column, target, sensitive = self._columns(data.dataset.column_names)
         table = data.table([target, *sensitive])
-        tidy_columns(table, decimal=self.decimal, missing=MISSING, as_written=(), separator="")
+        tidy_columns(table, set(), set(), decimal=self.decimal, missing=MISSING, separator="")
         roles, used = self._roles(table, column, data.partition)
         return OwnRows(roles, data, used)
 

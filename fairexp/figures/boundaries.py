@@ -48,7 +48,7 @@ def _panel(axes: Axes, records: list[RunRecord]) -> None:
         if is_in_view:
             axes.contour(x1, x2, logits, [0], colors=shade, linestyles=style, linewidths=1.8)
         remarks = f", {row['status']}" * (row["status"] != "ok") + ", out of view" * (not is_in_view)
-        label = f"{name}: accuracy {row['accuracy']:.2f}, gap {row['gap']:.2f}{remarks}"
-        handles.append(key(label, shade, linestyle=style, linewidth=1.8))
+        caption = f"{name}: accuracy {row['accuracy']:.2f}, gap {row['gap']:.2f}{remarks}"
+        handles.append(key(caption, shade, linestyle=style, linewidth=1.8))
     axes.set(xlim=WINDOW, ylim=WINDOW, xlabel="x1")
     axes.legend(handles=handles, loc="upper center", bbox_to_anchor=(0.5, -0.14))

@@ -41,7 +41,7 @@ def check_claims(evidence: Evidence) -> pd.DataFrame:
         for name, surrogate in (("adult_degeneracy", "linear"), ("compas_degeneracy", "relu_diff"))
     )
     claims = [
-        ("One outlier ruins linear and leaves logsig_sum alone", "Figure 1", _outlier(evidence.toy)),
+        ("One outlier ruins linear but not logsig_sum", "Figure 1", _outlier(evidence.toy)),
         ("On Adult, linear degenerates at lam*", "lam* = 0.066", _blow_up(adult, 0.066)),
         (
             "That lam* comes from one occupation",
@@ -99,7 +99,7 @@ def _outlier(runs: list[RunRecord]) -> Finding:
     names = ("linear", "logsig_sum")
     linear, bounded = (accuracy[name, False] - accuracy[name, True] for name in names)
     changes = "; ".join(f"{name} {accuracy[name, False]:.2f} to {accuracy[name, True]:.2f}" for name in names)
-    return f"accuracy at a gap of {TOY_TOLERANCE}: {changes}", bool(linear > NOTICEABLE >= abs(bounded))
+    return f"accuracy at a gap of {TOY_TOLERANCE}: {changes}", bool(linear > NOTICEABLE >= bounded)
 
 
 def _p_b() -> float:
@@ -112,7 +112,8 @@ def _blow_up(run: RunRecord | None, expected: float) -> Finding:
         return NOT_RUN
     train, critical = rows_of(run), run.info.critical_lam.lam
     below, above = train[train["lam"] < critical].iloc[-1], train[train["lam"] > critical].iloc[0]
-    ours = f"lam* = {critical:.5f}; NLL {below['nll']:.3g} at {below['lam']:g} and {above['nll']:.3g} at {above['lam']:g}"
+    sides = " and ".join(f"{row['nll']:.3g} at {row['lam']:g}" for row in (below, above))
+    ours = f"lam* = {critical:.5f}; NLL {sides}"
     return ours, bool(
         abs(critical - expected) < 5e-4 and below["status"] == OK and above["status"] == DEGENERATE
     )

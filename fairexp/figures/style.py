@@ -68,9 +68,8 @@ def title(config: dict[str, Any]) -> str:
 
 def key(label: str, color: str = GREY, **look: Any) -> Line2D:
     """An entry for a legend. With a marker it has no line."""
-    return Line2D(
-        [], [], label=label, color=color, **({"linestyle": "none"} if "marker" in look else {}) | look
-    )
+    look.setdefault("linestyle", "none" if "marker" in look else "-")
+    return Line2D([], [], label=label, color=color, **look)
 
 
 def plain_number(value: float, _: object = None) -> str:

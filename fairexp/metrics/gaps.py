@@ -83,7 +83,7 @@ class Comparison:
 
     @property
     def unjudged(self) -> list[str]:
-        return [name for name, judged in zip(self.names, self.judged.all(axis=0), strict=True) if not judged]
+        return [self.names[group] for group in np.flatnonzero(~self.judged.all(axis=0))]
 
     @property
     def is_one_pair(self) -> bool:

@@ -74,7 +74,7 @@ def _minimise(objective: Objective, start: Vector, near: Solution | None, tolera
         gain = np.inf
         if curvature is not None and _still_serves(curvature, objective, point):
             step = -curvature.solve(gradient)
-            gain = -gradient @ step / 2
+            gain = -float(gradient @ step) / 2
         if steps == 0 and near is not None and not gain < 1e-5:
             fallback = objective.at(near.point.theta, near.point.logits)
             if not point.value <= fallback.value:
@@ -84,7 +84,7 @@ def _minimise(objective: Objective, start: Vector, near: Solution | None, tolera
         if is_fresh or curvature is None:
             curvature = curvature_at(objective, point)
             step = -curvature.solve(gradient)
-            gain = -gradient @ step / 2
+            gain = -float(gradient @ step) / 2
         if 0 <= gain < enough:
             return Solution(point, curvature.is_accurate, steps, point.theta + step, curvature)
         moved = _line_search(objective, point, step, -2 * gain)
@@ -110,7 +110,7 @@ def _line_search(objective: Objective, point: Point, step: Vector, slope: float)
     length = min(1.0, max(MAX_LOGIT_STEP, np.abs(point.logits).max()) / max(np.abs(shift).max(), 1e-300))
     for _ in range(30):
         trial = objective.at(point.theta + length * step, point.logits + length * shift)
-        trial_slope = trial.slopes @ shift + objective.l2 * trial.theta @ step
+        trial_slope = float(trial.slopes @ shift + objective.l2 * trial.theta @ step)
         is_lower = trial.value <= point.value + 1e-4 * length * slope and trial.value < best.value
         best = trial if is_lower else best
         if is_lower and abs(trial_slope) <= -slope / 2:

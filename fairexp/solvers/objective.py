@@ -37,7 +37,11 @@ class Objective:
             total, likelihood = self._loss(f)
             (slopes,) = torch.autograd.grad(total, f)
         return Point(
-            theta, logits, total.item() + self.l2 / 2 * theta @ theta, likelihood.item(), slopes.numpy()
+            theta,
+            logits,
+            total.item() + self.l2 / 2 * float(theta @ theta),
+            likelihood.item(),
+            slopes.numpy(),
         )
 
     def gradient(self, point: Point) -> Vector:
