@@ -21,7 +21,7 @@ from fairexp.errors import FairexpError
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.locks import wait_for
 from fairexp.runs.tracking import is_settled
-from fairexp.terminal import console, error_console, progress
+from fairexp.terminal import error_console, progress
 from fairexp.training.outcome import TRAINED_FILE, Outcome, Stage
 
 MAX_JOBS = 10_000
@@ -175,7 +175,7 @@ class Sweep:
         if self.launcher.logs is None:
             return
         if outcome.state == "finished" and outcome.message:
-            console.print(outcome.message)
+            print(outcome.message, flush=True)  # only sys.stdout is kept clear of the progress bar
         for warning in outcome.warnings:
             if warning not in self._relayed:
                 self._relayed.add(warning)

@@ -12,7 +12,6 @@ from fairexp.runs.folder import RunFolder
 from fairexp.runs.locks import BusyError, claim
 from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
 from fairexp.storage import read_json, write_json, write_text
-from fairexp.terminal import console
 from fairexp.training.follower import follow
 from fairexp.training.outcome import Outcome, Stage
 from fairexp.training.parts import build_data
@@ -121,7 +120,7 @@ def _introduce(job: Job) -> None:
     description = _description(job)
     if settings.data_key not in _described:
         _described.add(settings.data_key)
-        console.print(description)
+        print(description, flush=True)  # only sys.stdout is kept clear of a sweep's progress bar
 
 
 def _description(job: Job) -> str:

@@ -9,6 +9,7 @@ import os
 import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from shutil import which
 from time import monotonic, sleep
@@ -20,7 +21,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from submitit.core.utils import FailedJobError, JobPaths
 
 from fairexp.cli.launchers.base import Endings, Launcher, Planned
-from fairexp.cli.launchers.stock import outcome_of
+from fairexp.cli.launchers.stock import PlannedTask, outcome_of
 from fairexp.errors import FairexpError, warn
 from fairexp.terminal import error_console
 from fairexp.training.outcome import Outcome, Stage
@@ -40,7 +41,7 @@ ENDINGS = {
     "NODE_FAIL": "lost its node.",
     "BOOT_FAIL": "lost its node.",
     "DEADLINE": "missed its deadline.",
-    "FORGOTTEN": "left the queue with no result.",
+    "FORGOTTEN": "was cancelled, or ended with no result and has left the queue.",
 }
 
 
@@ -100,6 +101,9 @@ class Slurm(Launcher):
                     array = positions[first : first + LARGEST_ARRAY]
                     submitted = self._submit(plugin, dict(own), [jobs[each] for each in array], stage)
                     queued.update(zip(array, submitted, strict=True))
+                    error_console.print(
+                        f"Submitted SLURM job {_array_of(submitted[0])} ({stage}: {len(array):,})."
+                    )
             yield from _watch(jobs, queued)
         finally:
             if arrays := sorted({_array_of(job) for job in queued.values()}):
@@ -132,20 +136,20 @@ class Slurm(Launcher):
         executor.update_parameters(
             **{key if key in common else f"slurm_{key}": value for key, value in keys.items() if value}
         )
-        state = Singleton.get_state()
+        state, submitted = Singleton.get_state(), []
         try:
             with executor.batch():
-                submitted = [
-                    executor.submit(plugin, job.overrides_for(stage), "hydra.sweep.dir", number, "", state)
-                    for number, job in enumerate(jobs, self._launched)
-                ]
+                for number, job in enumerate(jobs, self._launched):
+                    call = copy(plugin)
+                    call.task_function = PlannedTask({number: job}, stage)
+                    arguments = job.overrides_for(stage), "hydra.sweep.dir", number, "", state
+                    submitted.append(executor.submit(call, *arguments))
         except FailedJobError as error:
             reason = " ".join(
                 line.removeprefix("sbatch: error: ") for line in str(error).strip().splitlines()
             )
             raise FairexpError(f"SLURM refused the jobs: {reason}") from None
         self._launched += len(jobs)
-        error_console.print(f"Submitted SLURM job {_array_of(submitted[0])} ({stage}: {len(jobs):,}).")
         return submitted
 
 

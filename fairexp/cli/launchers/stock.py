@@ -1,16 +1,37 @@
 """Jobs run by a Hydra launcher as it comes: the serial one, joblib, or any other that is installed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
 
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn
-from hydra.plugins.launcher import Launcher as HydraLauncher
 
 from fairexp.cli.launchers.base import Endings, Launcher, Planned
+from fairexp.cli.main import show_warnings_briefly
 from fairexp.training.outcome import Outcome, Stage
 
 
+@dataclass(frozen=True)
+class PlannedTask:
+    """What a Hydra launcher runs, for jobs by their number.
+
+    Hydra composes each config again as its job starts, which may be days after the launch. The settings
+    travel with the job, so that a YAML file edited in the meantime cannot change what it computes.
+    """
+
+    jobs: Mapping[int, Planned]
+    stage: Stage
+
+    def __call__(self, _config: object) -> Outcome:
+        show_warnings_briefly()
+        from fairexp.training.job import run_job  # Lightning takes seconds to import
+
+        return run_job(self.jobs[HydraConfig.get().job.num].settings, self.stage, waits=False)
+
+
 class Stock(Launcher):
-    def __init__(self, plugin: HydraLauncher, is_serial: bool) -> None:
+    def __init__(self, plugin: Any, is_serial: bool) -> None:
         self.plugin, self.is_serial = plugin, is_serial
         self._launched = 0
 
@@ -22,6 +43,7 @@ class Stock(Launcher):
 
     def _batch(self, jobs: Sequence[Planned], stage: Stage) -> list[Outcome]:
         first, self._launched = self._launched, self._launched + len(jobs)
+        self.plugin.task_function = PlannedTask(dict(enumerate(jobs, first)), stage)
         try:
             returns = self.plugin.launch([job.overrides_for(stage) for job in jobs], first)
         except Exception as error:
