@@ -1,0 +1,88 @@
+"""Jobs side by side on one machine."""
+
+import os
+import shutil
+import signal
+
+import pytest
+from pandas.testing import assert_frame_equal
+
+from fairexp.cli.launchers.parallel import shares
+from tests.processes import NETWORK, checkpoints, is_gone, results, started, until
+
+ENDLESS = [*NETWORK, "logger=disabled", "train.epochs=100000", "launcher=parallel", "lam=0.1"]
+
+
+@pytest.mark.parametrize(
+    ("wanted", "jobs", "devices", "gpus", "expected"),
+    [
+        (None, 100, 1, "", [("1", None)] * 8),
+        (None, 2, 1, "", [("4", None)] * 2),
+        (None, 100, 2, "", [("2", None)] * 4),
+        (16, 100, 1, "", [("1", None)] * 16),
+        (None, 100, 1, "4,7", [("4", "4"), ("4", "7")]),
+        (None, 100, 2, "0,1,2,3,4", [("4", "0,1"), ("4", "2,3")]),
+        (4, 100, 1, "0,1", [("2", "0"), ("2", "1")] * 2),
+        (None, 100, 4, "0,1", [("8", "0,1")]),
+    ],
+)
+def test_eight_cores_and_the_gpus_are_shared_out(monkeypatch, wanted, jobs, devices, gpus, expected):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    given = shares(wanted, jobs, devices, 8, gpus.split(",") if gpus else [])
+    assert [(each["OMP_NUM_THREADS"], each.get("CUDA_VISIBLE_DEVICES")) for each in given] == expected
+
+
+def test_a_killed_job_is_reported_and_the_others_give_the_serial_results(tmp_path, fairexp):
+    sweep = [*NETWORK, "train.max_steps=250", "logger=disabled", "-m", "lam=0.1,0.2,0.3"]
+    with started(tmp_path / "log", *sweep, "launcher=parallel", "launcher.jobs=2") as command:
+        command.until(lambda: len(checkpoints(tmp_path / "outputs")) == 2)
+        os.kill(command.children("spawn_main")[0], signal.SIGKILL)
+        assert command.wait() == 1
+    assert "2 finished, 0 already done, 1 failed" in command.output
+    assert "killed by signal 9" in command.output and "worker" in command.output
+    assert "Data: compas" in command.output
+
+    repeated = fairexp(*sweep).output
+    assert "resuming" in repeated and "1 finished, 2 already done, 0 failed" in repeated
+    shutil.copytree(tmp_path / "outputs/cache", tmp_path / "serial/cache")
+    fairexp(*sweep, "output_dir=serial")
+    assert_frame_equal(results(tmp_path / "outputs"), results(tmp_path / "serial"), check_exact=True)
+
+
+def test_ctrl_c_stops_the_workers(tmp_path):
+    with started(tmp_path / "log", *ENDLESS) as command:
+        command.until(lambda: checkpoints(tmp_path / "outputs", "cache/baselines/*"))
+        [worker] = command.children("spawn_main")
+        os.killpg(command.process.pid, signal.SIGINT)
+        assert command.wait() == 130
+        assert is_gone(worker)
+    assert "Traceback" not in command.output
+
+
+def test_workers_die_with_a_sweep_that_is_killed(tmp_path):
+    with started(tmp_path / "log", *ENDLESS) as command:
+        command.until(lambda: checkpoints(tmp_path / "outputs", "cache/baselines/*"))
+        [worker] = command.children("spawn_main")
+        command.process.kill()
+        until(lambda: is_gone(worker))
+
+
+def test_hydras_joblib_launcher_runs_a_sweep(tmp_path, fairexp):
+    sweep = ["+experiment=toy", "-m", "seed=0,1", "lam=0.1", "logger=disabled"]
+    fairexp(*sweep, "hydra/launcher=joblib", "hydra.launcher.n_jobs=1")
+    assert set(results(tmp_path / "outputs")["seed"]) == {0, 1}
+
+
+@pytest.mark.parametrize(
+    ("overrides", "advice"),
+    [
+        (["launcher=parallel", "launcher.jobs=0"], "launcher.jobs should be greater than 0"),
+        (["launcher=parallel", "-m", "launcher.jobs=1,2"], "one launcher"),
+        (["launcher=slurm", "launcher.minutes=1"], "launcher.minutes should be"),
+        (["launcher=slurm", "launcher.minutes=soon"], "launcher.minutes should be"),
+        (["launcher=slurm"], "This machine has no SLURM"),
+    ],
+)
+def test_a_launcher_that_cannot_work_says_why(fairexp, monkeypatch, tmp_path, overrides, advice):
+    monkeypatch.setenv("PATH", str(tmp_path))  # so that no cluster can be reached
+    assert advice in fairexp("+experiment=toy", *overrides, status=1).output
