@@ -58,10 +58,14 @@ def test_a_sweep_killed_at_twenty_random_moments_ends_like_an_undisturbed_one(tm
 
 
 def test_killed_while_saving_it_resumes_from_the_checkpoint_before(tmp_path, fairexp, undisturbed):
-    with started(tmp_path / "log", *JOB, killed_while_saving=("last.ckpt", 4)) as command:
+    with started(tmp_path / "log", *JOB, killed_while_saving=("last.ckpt", 8)) as command:
         assert command.wait() == -signal.SIGKILL
     [checkpoint] = checkpoints(tmp_path / "outputs", "cache/baselines/*")
-    assert torch.load(checkpoint, weights_only=True)["global_step"] == 30
+    stored = torch.load(checkpoint, weights_only=True)
+    assert stored["global_step"] == 70
+    assert stored["lr_schedulers"][0]["last_epoch"] == 7, (
+        "the schedule should have seen that step's validation"
+    )
     assert list(checkpoint.parent.glob(".partial-*"))
 
     assert "resuming" in fairexp(*JOB).output
