@@ -4,6 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairexp.errors import FairexpError, ToleranceNotMetError, listing, warn
 from fairexp.fairness.multipliers import checked_lam
+from fairexp.fairness.surrogates import surrogate_named
 from fairexp.groups import MIN_GROUP_ROWS, Groups, check_rows_are_paired, encode_groups
 from fairexp.labels import encode_labels
 from fairexp.metrics.gaps import Comparison, Gap
@@ -50,6 +52,8 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
         coef_, intercept_: As in scikit-learn, a positive `decision_function` means `classes_[1]`.
         lam_: The weight of the penalty that was chosen.
         gap_: The gap with its interval and ratio, on the rows set aside if any, else the training rows.
+        favoured_: The group whose rate comes first in the gap, or None where the gap has no sign.
+        unjudged_: The groups that were too small to judge, and are left out of the gap.
         by_group_: Each group's rates on those rows, with intervals, and before the constraint.
         message_: What was found, in words.
 
@@ -58,6 +62,8 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
     """
 
     gap_: Gap | None
+    favoured_: str | None
+    unjudged_: list[str]
     by_group_: pd.DataFrame | None
 
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
@@ -89,6 +95,7 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
         self.validation_fraction = validation_fraction
         self.min_group_rows = min_group_rows
 
+    @torch.inference_mode(False)
     def fit(self, X: Any, y: Any, sensitive_features: Any = None) -> Self:
         """Without `sensitive_features` there is no gap to close: it warns, and fits a plain model."""
         target = self._target()
@@ -108,6 +115,7 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
             )
             theta = unconstrained_weights(X, (y == classes[1]).astype(np.int64), self.l2)
             self.lam_, self.gap_, self.by_group_, self.message_ = 0.0, None, None, "No groups were given."
+            self.favoured_, self.unjudged_ = None, []
         else:
             labels = encode_labels(y, self.pos_label).codes
             theta = self._fit_fairly(X, labels, encode_groups(sensitive_features), target).theta
@@ -139,6 +147,7 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
         return tags
 
     def _target(self) -> Target | None:
+        surrogate_named(self.surrogate)  # reweigh is none, and has no lam
         if self.lam is None:
             unset = self.tolerance is None and self.ratio is None
             return Target(DEFAULT_TOLERANCE if unset else self.tolerance, self.ratio)
@@ -175,6 +184,7 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
                     raise ToleranceNotMetError(answer.message)
                 fit, message = answer.fit, answer.message
         self.lam_, self.message_ = fit.lam, message
+        self.favoured_, self.unjudged_ = problem.comparison.favoured_name, problem.comparison.unjudged
         self.gap_ = problem.comparison.gap(judge(fit))
         self.by_group_ = judge(fit).by_group(before=judge(problem.baseline))
         return fit

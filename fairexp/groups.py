@@ -97,7 +97,7 @@ def encode_groups(values: Any, names: tuple[str, ...] | None = None) -> Groups:
     if len(present) > MAX_GROUPS:
         raise FairexpError(
             f"There are {len(present):,} groups, and the limit is {MAX_GROUPS}: {listing(present, 5)}. "
-            "Merge them, or cut a number into bands."
+            "Merge them, or cut a number in two with data.cut."
         )
     names = tuple(present) if names is None else names
     for name in present:

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from inspect import signature
 from pkgutil import resolve_name
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
+
+from pydantic import TypeAdapter, ValidationError
 
 from fairexp.errors import FairexpError, unknown_choice
 
@@ -20,7 +22,12 @@ def build(base: type[Part], section: str, options: Mapping[str, Any], *arguments
         raise FairexpError(f"{section}._target_ must name a subclass of {base.__name__}.")
     keywords = {key: value for key, value in options.items() if key not in ("_target_", "name")}
     accepted = list(signature(target).parameters)[len(arguments) :]
-    for key in keywords:
+    types = get_type_hints(target.__init__)
+    for key, value in keywords.items():
         if key not in accepted:
             raise unknown_choice("key", f"{section}.{key}", (f"{section}.{name}" for name in accepted))
+        try:
+            keywords[key] = TypeAdapter(types.get(key, Any)).validate_python(value)
+        except ValidationError as error:
+            raise FairexpError(f"{section}.{key} cannot be {value!r}. {error.errors()[0]['msg']}.") from None
     return target(*arguments, **keywords)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PARTIAL = ".partial-"
+_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
 
 
 @contextmanager
@@ -69,7 +71,8 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
 
 
 def _as_spreadsheet_text(cell: Any) -> Any:
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+    is_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
 
 
 def digest(content: Any) -> str:

@@ -166,3 +166,17 @@ def test_forgetting_the_groups_or_a_failed_lam_warns():
         FairLogisticRegression().fit(X, y)
     with pytest.warns(FairexpWarning, match="degenerate"):
         FairLogisticRegression(lam=5, surrogate="linear").fit(X, y, sensitive_features=s)
+
+
+def test_a_model_that_hardly_ever_says_yes_gets_no_promise():
+    X, _, s = population(5000)
+    y = (np.random.default_rng(1).random(5000) < 0.04 * np.exp(0.7 * X[:, 2])).astype(int)
+    with pytest.raises(ToleranceNotMetError, match="constant"):
+        FairLogisticRegression(confidence=0.95).fit(X, y, sensitive_features=s)
+
+
+def test_groups_that_look_like_slips_are_named():
+    X, y, s = population(1500)
+    s[:300] = "A"
+    with pytest.warns(FairexpWarning, match="'A', 'a'"):
+        FairLogisticRegression(lam=0).fit(X, y, sensitive_features=s)

@@ -134,7 +134,7 @@ def _read(project: str | None, output_dir: Path) -> list[RunRecord]:
         return [folder.record() for folder in finished_runs(output_dir)]
     from fairexp.runs.remote import read_project
 
-    return read_project(project)
+    return read_project(project, output_dir)
 
 
 def _run_missing(records: list[RunRecord], output_dir: Path, traces_file: Path) -> bool:

@@ -14,7 +14,7 @@ from fairexp.training.settings import KERNEL, Section, Settings, is_path_key
 
 
 class Grid(Section):
-    """`stop` gives each surrogate's last lam, or one for each scale. It holds for `criterion` alone."""
+    """`stop` gives each surrogate's last lam, or one for each scale. If `criterion` is set, it holds for that alone."""
 
     criterion: str | None
     points: int
@@ -32,6 +32,7 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
     if solver["name"] == "searchfair":
         values["backbone"] = {"name": "kernel", "_target_": KERNEL, "side": solver["side"]}
     values |= {
+        "name": str(config["name"]),
         "surrogate": config["surrogate"]["name"],
         "scale": config["scale"]["name"],
         "lams": lams,
@@ -62,7 +63,7 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
         return given
     stop = (
         grid.stop.get(surrogate["name"])
-        if grid.criterion == config["criterion"] and solver != "head"
+        if grid.criterion in (None, config["criterion"]) and solver != "head"
         else None
     )
     if isinstance(stop, dict):
@@ -77,7 +78,7 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
 def _checked(lam: Any) -> float:
     if isinstance(lam, bool) or not isinstance(lam, int | float) or not isfinite(lam) or lam < 0:
         raise FairexpError(
-            f"lam cannot be {lam}. Give a number that is 0 or above, a list of them, or range."
+            f"lam cannot be {lam}. Give a number that is 0 or above, a list of numbers, or range alone."
         )
     # Hydra's range(0, 0.2, 0.05) yields 0.15000000000000002, which must name the same run as 0.15.
     return float(f"{lam:.10g}")

@@ -13,7 +13,7 @@ from fairexp.cli.config import compose_config, validated
 from fairexp.errors import FairexpError
 from fairexp.runs.folder import RunFolder
 from fairexp.storage import write_csv
-from fairexp.tables.reading import find_column, find_columns, read_table
+from fairexp.tables.reading import EXCEL_SUFFIXES, find_column, find_columns, read_table
 from fairexp.tables.sources import reading_options
 from fairexp.terminal import console
 from fairexp.training.settings import Section
@@ -43,6 +43,8 @@ def run(arguments: list[str]) -> None:
     output = (request.output or request.output_dir / "predictions" / f"{source.stem}.csv").expanduser()
     if output.resolve() == source.resolve():
         raise FairexpError(f"output={output} would replace the input. Choose another file.")
+    if output.suffix.lower() in (".parquet", *EXCEL_SUFFIXES):
+        raise FairexpError(f"The output is written as CSV, so name it {output.with_suffix('.csv')}.")
     kept = [request.keep] if isinstance(request.keep, str) else request.keep
     run_id = lam = decisions = None
     meaning = "positive"
@@ -53,7 +55,9 @@ def run(arguments: list[str]) -> None:
 
         options = {"sheet": request.sheet, "decimal": request.decimal}
         if folder.info.data.kind == "table":
-            options = reading_options(options | {"missing": folder.info.config["data"].get("missing")})
+            trained_on = folder.info.config["data"]
+            options = reading_options(options | {"missing": trained_on.get("missing")})
+            options["usual_decimal"] = trained_on.get("decimal")
         rows, logits = predict(folder, position, source, **options)
         scores, decisions = expit(logits), logits > 0
         run_id, lam, meaning = folder.info.id, folder.info.lams[position], repr(folder.info.data.positive)
@@ -67,6 +71,7 @@ def run(arguments: list[str]) -> None:
         raise FairexpError("score= needs thresholds=FILE, saved from an audit.")
     # A folder has no order that its owner knows, so its files are always named.
     copied = rows if source.is_dir() and not kept else _as_written(source, request, rows, kept)
+    copied = copied.rename(columns={"score": "input score", "decision": "input decision"})
     write_csv(output, copied.assign(score=scores, decision=decisions.astype(int)))
     console.print(
         f"Scored {len(rows):,} rows into {output}. Decision 1 means {meaning}: {decisions.sum():,} rows."
@@ -85,7 +90,5 @@ def _as_written(source: Path, request: Request, rows: pd.DataFrame, names: list[
     columns = find_columns(rows, names)
     if not columns or source.is_dir():
         return rows[columns]
-    table = read_table(
-        source, sheet=request.sheet, decimal=request.decimal, as_written=columns, keep_empty_rows=True
-    )
+    table = read_table(source, sheet=request.sheet, as_written=list(rows), keep_empty_rows=True)
     return table.loc[rows.index, columns]

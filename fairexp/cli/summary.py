@@ -21,21 +21,21 @@ from fairexp.training.outcome import Outcome
 
 MOST_POINTS = 12
 MOST_RUNS = 40
-NEAR_PARITY = 0.01
 
 
 def conclude(outcomes: Sequence[Outcome]) -> None:
     """Exits with status 1 if a job failed or a target was not met."""
     folders = [RunFolder(outcome.folder) for outcome in outcomes if outcome.folder]
-    records = sorted((folder.record() for folder in folders), key=_order)
-    if len(folders) == 1:
-        _show_run(folders[0], records[0])
-    elif folders:
-        _show_sweep(records)
-    for outcome in outcomes:
-        if outcome.state == "skipped" and outcome.folder and len(outcomes) == 1:
-            for warning in RunFolder(outcome.folder).info.warnings:
-                error_console.print(f"Warning: {warning}")
+    runs = sorted(((folder, folder.record()) for folder in folders), key=lambda run: _order(run[1]))
+    records = [record for _, record in runs]
+    if len(runs) == 1:
+        _show_run(*runs[0])
+    elif runs:
+        _show_sweep(runs)
+    # A job that ran elsewhere, or earlier, has not shown its warnings here.
+    if len(outcomes) > 1 or any(outcome.state == "skipped" for outcome in outcomes):
+        for warning in dict.fromkeys(warning for record in records for warning in record.info.warnings):
+            error_console.print(f"Warning: {warning}")
     if len(outcomes) > 1:
         states = Counter(outcome.state for outcome in outcomes)
         console.print(
@@ -74,36 +74,50 @@ def _show_run(folder: RunFolder, record: RunRecord) -> None:
     table = _table(record)
     for position in sorted(shown):
         table.add_row(*_cells(record, position))
-    console.print(f"\n{info.experiment}, {info.config['surrogate']}: {_meaning(record)}")
+    console.print(
+        f"\n{info.experiment}, {info.config['surrogate']} on {info.config['data']['name']}: {_meaning(record)}"
+    )
     print_table(table)
-    _show_notes([record])
+    _show_note(record)
     _show_groups(folder, record, nearest)
     if info.choice:
         console.print(info.choice.message)
-    elif info.favoured and count >= 15 and (_training_rows(record)["gap"] > NEAR_PARITY).all():
-        is_ok = (_training_rows(record)["status"] == OK).all()
-        console.print(
-            "The training gap has not reached 0 on this grid. Try larger lam, or tolerance=." * int(is_ok)
-        )
+    elif info.favoured and count >= 15 and record.rows().eval(f"gap > 0.01 and status == '{OK}'").all():
+        console.print("The training gap has not reached 0 on this grid. Try larger lam, or a tolerance.")
 
 
-def _show_sweep(records: list[RunRecord]) -> None:
-    table = _table(records[0], "run")
-    for record in records[:MOST_RUNS]:
-        config = record.info.config
-        name = (
-            f"{record.info.experiment} {config['surrogate']} {config['solver']['name']} seed {config['seed']}"
-        )
-        table.add_row(name, *_cells(record, _nearest_parity(record), _shown_split(records[0])))
+def _show_sweep(runs: list[tuple[RunFolder, RunRecord]]) -> None:
+    records = [record for _, record in runs]
+    names = _names(records)
+    table = _table(records[0], "run", "favoured")
+    for name, record in zip(names, records[:MOST_RUNS], strict=False):
+        cells = _cells(record, _nearest_parity(record), _shown_split(records[0]))
+        table.add_row(name, record.info.favoured or "(no sign)", *cells)
     if any(len(record.info.lams) > 1 for record in records):
         console.print("\nEach path's sound model nearest to parity on the training rows:")
     print_table(table)
     if len(records) > MOST_RUNS:
         console.print(f"... and {len(records) - MOST_RUNS} more runs.")
-    _show_notes(records[:MOST_RUNS])
-    for record in records:
+    for name, (folder, record) in zip(names, runs[:MOST_RUNS], strict=False):
+        _show_note(record, f"{name}: ")
         if record.info.choice:
-            console.print(f"Seed {record.info.config['seed']}: {record.info.choice.message}")
+            console.print(f"\n{name}: {record.info.choice.message}")
+            _show_groups(folder, record, 0)
+
+
+def _names(records: list[RunRecord]) -> list[str]:
+    """Each run by its surrogate and the settings in which the runs differ."""
+    configs = pd.json_normalize([record.info.config for record in records], max_level=1).map(str)
+    # What follows from the experiment or the solver need not be spelt out beside it.
+    keys: list[str] = []
+    for key in ("name", "solver.name", "criterion", "seed", *configs):
+        is_new = len(configs[[*keys, key]].drop_duplicates()) > len(
+            configs[keys].drop_duplicates() if keys else [0]
+        )
+        keys += [key] * (is_new and key not in ("surrogate", "lams", "grid_points"))
+    return [
+        " ".join([row["surrogate"], *(f"{key}={row[key]}" for key in keys)]) for _, row in configs.iterrows()
+    ]
 
 
 def _meaning(record: RunRecord) -> str:
@@ -118,12 +132,8 @@ def _shown_split(record: RunRecord) -> str:
     return list(record.info.data.rows)[-1]
 
 
-def _training_rows(record: RunRecord) -> pd.DataFrame:
-    return record.results[record.results["split"] == "train"].reset_index(drop=True)
-
-
 def _nearest_parity(record: RunRecord) -> int:
-    train = _training_rows(record)
+    train = record.rows()
     return int(train["gap"].abs().where(train["status"] == OK).fillna(np.inf).argmin())
 
 
@@ -134,7 +144,7 @@ def _table(record: RunRecord, *leading: str) -> Table:
 
 
 def _cells(record: RunRecord, position: int, split: str | None = None) -> list[str]:
-    train = _training_rows(record).iloc[position]
+    train = record.rows().iloc[position]
     lam = "" if np.isnan(train["lam"]) else f"{train['lam']:g}"
     rows = record.results[record.results["split"] == (split or _shown_split(record))]
     if rows.empty:
@@ -154,21 +164,16 @@ def _with_interval(row: pd.Series, column: str) -> str:
     return f"{row[column]:.3f} ({row[f'{column}_low']:.3f} to {row[f'{column}_high']:.3f})"
 
 
-def _show_notes(records: list[RunRecord]) -> None:
-    """The first point of each run that is not sound, and why."""
-    for record in records:
-        train = _training_rows(record)
-        if len(faults := train[train["status"] != OK]):
-            first, config = faults.iloc[0], record.info.config
-            console.print(
-                f"{config['surrogate']}, seed {config['seed']}: {first['status']} at lam={first['lam']:g}"
-                f"{f' and {len(faults) - 1} more points' * (len(faults) > 1)}: {first['note']}."
-            )
+def _show_note(record: RunRecord, prefix: str = "") -> None:
+    """The run's first point that is not sound, and why."""
+    if len(faults := record.rows().query(f"status != '{OK}'")):
+        first, more = faults.iloc[0], f" (and {len(faults) - 1} more not ok)" * (len(faults) > 1)
+        console.print(f"{prefix}lam={first['lam']:g} is {first['status']}{more}: {first['note']}.")
 
 
 def _show_groups(folder: RunFolder, record: RunRecord, position: int) -> None:
     """Every group's rates before and after, so that levelling down cannot hide behind a small gap."""
-    split, lam = _shown_split(record), _training_rows(record)["lam"][position]
+    split, lam = _shown_split(record), record.rows()["lam"][position]
     rates = pd.read_csv(folder.group_rates)
     rates = rates[((rates["lam"] == lam) | np.isnan(lam)) & (rates.get("split") == split)]
     if rates.empty:

@@ -99,6 +99,7 @@ def read_rows(
     levels = [column.name for column in encoder.columns if isinstance(column, LevelColumn)]
     table = read_table(source, categories=levels, keep_empty_rows=True, **table_options)
     matrix = encoder.transform(table)
+    encoder.warn_of_other_scales(table)
     step = max(1, BATCH_ENTRIES // matrix.shape[1])
     return table, (
         torch.from_numpy(dense(matrix[start : start + step])) for start in range(0, len(table), step)

@@ -11,7 +11,6 @@ from fairexp.errors import FairexpError, listing
 from fairexp.fairness.multipliers import checked_lam, direction_from, penalty_table, reweighing_table
 from fairexp.fairness.surrogates import REWEIGH, RowTerms, nll, surrogate_named
 from fairexp.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
-from fairexp.labels import encode_labels
 from fairexp.metrics.counts import cell_sizes
 from fairexp.metrics.gaps import Comparison
 
@@ -72,7 +71,7 @@ class FairLoss(nn.Module):
         sensitive_features: The groups of the same rows. None, NaN and blank text are unknown.
         criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
         surrogate: A surrogate's name, or `reweigh`.
-        lam: The weight of the penalty.
+        lam: The weight of the penalty. Only `reweigh` does without.
         baseline_logits: An unconstrained model's logits on the same rows. They show which group it favours.
         favoured: That group's name, in place of `baseline_logits`, for two groups and one rate.
         min_group_rows: Among more than two groups, smaller ones are left out of the penalty.
@@ -85,14 +84,17 @@ class FairLoss(nn.Module):
         *,
         criterion: str = "dp",
         surrogate: str = "logsig_diff",
-        lam: float = 0.0,
+        lam: float | None = None,
         baseline_logits: Any = None,
         favoured: object = None,
         min_group_rows: int = MIN_GROUP_ROWS,
     ) -> None:
         super().__init__()
         check_rows_are_paired(y=y, sensitive_features=sensitive_features)
-        labels, groups = encode_labels(_on_host(y), 1).codes, encode_groups(_on_host(sensitive_features))
+        if baseline_logits is not None and favoured is not None:
+            raise FairexpError("Give baseline_logits or favoured, not both.")
+        lam = 0.0 if surrogate == REWEIGH else checked_lam(lam)
+        labels, groups = _zeros_and_ones(y).numpy(), encode_groups(_on_host(sensitive_features))
         comparison = Comparison.of(criterion, labels, groups, min_group_rows)
         direction = np.zeros(comparison.judged.shape)
         if baseline_logits is not None:
@@ -100,15 +102,13 @@ class FairLoss(nn.Module):
             direction = direction_from(comparison, np.ravel(_on_host(baseline_logits)), labels, groups)
         elif favoured is not None and direction.shape == (1, 2):
             direction = np.where(np.arange(2) == groups.code_of(favoured), 1.0, -1.0)[None]
-        elif checked_lam(lam) > 0 and surrogate != REWEIGH:
+        elif lam > 0:
             raise FairexpError(
                 "The penalty must know which way to push. Pass an unconstrained model's baseline_logits or, "
                 f"for two groups and one rate, the favoured group. The groups are: {listing(groups.names)}."
             )
         self.group_names = groups.names
-        self.cells = CellLoss.of(
-            surrogate, checked_lam(lam) * direction, comparison, cell_sizes(labels, groups)
-        )
+        self.cells = CellLoss.of(surrogate, lam * direction, comparison, cell_sizes(labels, groups))
 
     def forward(self, logits: Tensor, y: Any, sensitive_features: Any) -> Tensor:
         """The batch's loss. Its groups are given as they were for the whole set; keep them on the CPU."""
@@ -117,13 +117,20 @@ class FairLoss(nn.Module):
             raise FairexpError(
                 f"FairLoss takes one logit per row, not logits of shape {tuple(logits.shape)}."
             )
-        labels = torch.as_tensor(y if isinstance(y, Tensor) else np.array(y)).reshape(-1)
-        if ((labels != 0) & (labels != 1)).any():
-            raise FairexpError(f"The labels must be 0 and 1, not {listing(labels.unique().tolist())}.")
+        labels = _zeros_and_ones(y)
         check_rows_are_paired(logits=logits, y=labels, sensitive_features=sensitive_features)
         groups = torch.from_numpy(encode_groups(_on_host(sensitive_features), self.group_names).codes)
-        return self.cells(logits, labels.to(logits.device, torch.long), groups.to(logits.device))
+        return self.cells(logits, labels.to(logits.device), groups.to(logits.device))
+
+
+def _zeros_and_ones(y: Any) -> Tensor:
+    values = np.ravel(_on_host(y))
+    if not np.isin(values, (0, 1)).all():
+        raise FairexpError(f"The labels must be 0 and 1, not {listing(dict.fromkeys(values), 12)}.")
+    return torch.from_numpy(values.astype(np.int64))
 
 
 def _on_host(values: Any) -> Any:
-    return values.detach().cpu().double().numpy() if isinstance(values, Tensor) else values
+    if not isinstance(values, Tensor):
+        return values
+    return (values.double() if values.is_floating_point() else values).detach().cpu().numpy()

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.axes import Axes
 
-from fairexp.figures.results import TOY_TOLERANCE, first_within, rows_of
+from fairexp.figures.results import TOY_TOLERANCE, first_within
 from fairexp.figures.style import GREY, colour, key, saved_figure
 from fairexp.runs.record import RunRecord
 from fairexp.tables.bundled import toy
@@ -35,7 +35,7 @@ def _panel(axes: Axes, records: list[RunRecord]) -> None:
         for label, marker in LABEL_MARKERS.items():
             points = table.features[(table.groups.values() == group) & (table.labels.codes == label)]
             axes.plot(points["x1"], points["x2"], marker, color=shade, fillstyle="none", mew=0.7, alpha=0.8)
-    lines = [("unconstrained", GREY, "dashed", records[0], rows_of(records[0]).iloc[0])]
+    lines = [("unconstrained", GREY, "dashed", records[0], records[0].rows().iloc[0])]
     for record in records:
         name = record.info.config["surrogate"]
         lines.append((name, colour(name), "solid", record, first_within(record, TOY_TOLERANCE)))

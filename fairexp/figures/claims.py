@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fairexp.figures.convergence import CLOSE, VERY_CLOSE, slowdowns
-from fairexp.figures.results import TOY_TOLERANCE, at_parity, first_within, having, rows_of, stacked
+from fairexp.figures.results import TOY_TOLERANCE, at_parity, first_within, having, stacked
 from fairexp.metrics.status import DEGENERATE, OK
 from fairexp.runs.record import RunRecord
 from fairexp.storage import write_csv, write_text
@@ -110,7 +110,7 @@ def _p_b() -> float:
 def _blow_up(run: RunRecord | None, expected: float) -> Finding:
     if run is None or run.info.critical_lam is None:
         return NOT_RUN
-    train, critical = rows_of(run), run.info.critical_lam.lam
+    train, critical = run.rows(), run.info.critical_lam.lam
     below, above = train[train["lam"] < critical].iloc[-1], train[train["lam"] > critical].iloc[0]
     sides = " and ".join(f"{row['nll']:.3g} at {row['lam']:g}" for row in (below, above))
     ours = f"lam* = {critical:.5f}; NLL {sides}"

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from matplotlib.axes import Axes
 
-from fairexp.figures.results import rows_of
 from fairexp.figures.style import GREY, colour, key, plain_number, saved_figure, title
 from fairexp.metrics.status import DEGENERATE
 from fairexp.runs.record import RunRecord
@@ -24,7 +23,7 @@ def draw_degeneracy(cases: list[list[RunRecord]], stem: Path) -> None:
             by_lam.set_yscale("symlog", linthresh=10, linscale=5)
             by_lam.yaxis.set_major_formatter(plain_number)
             by_lam.set_yticks([-1000, -100, -10, -5, 0, 5])
-            by_lam.set_ylim(min(-10, 2 * min(rows_of(each)["surrogate_gap"].min() for each in records)), 5)
+            by_lam.set_ylim(min(-10, 2 * min(each.rows()["surrogate_gap"].min() for each in records)), 5)
             for axes in (by_lam, by_gap):
                 axes.locator_params("x", nbins=5)
             by_lam.set(xlabel="lam", ylabel="surrogate gap (log below −10)")
@@ -37,7 +36,7 @@ def draw_degeneracy(cases: list[list[RunRecord]], stem: Path) -> None:
 
 
 def _curve(axes: Axes, record: RunRecord, against: str) -> None:
-    train, shade = rows_of(record), colour(record.info.config["surrogate"])
+    train, shade = record.rows(), colour(record.info.config["surrogate"])
     sound = train["status"] != DEGENERATE
     axes.plot(train[against], train["surrogate_gap"], color=shade, linestyle=":", linewidth=0.7)
     axes.plot(train[against].where(sound), train["surrogate_gap"], ".-", color=shade, markersize=3)
@@ -58,6 +57,6 @@ def _mark_critical_lam(by_lam: Axes, by_gap: Axes, record: RunRecord) -> None:
         ha="right" if on_the_left else "left",
         fontsize=7,
     )
-    last = rows_of(record).query("lam <= @critical.lam").iloc[-1]
+    last = record.rows().query("lam <= @critical.lam").iloc[-1]
     for axes, against in ((by_lam, "lam"), (by_gap, "gap")):
         axes.plot(last[against], last["surrogate_gap"], "o", color="black", fillstyle="none", markersize=7)

@@ -16,27 +16,22 @@ def having(records: Iterable[RunRecord], **wanted: object) -> list[RunRecord]:
     return [each for each in records if all(each.info.config[key] == value for key, value in wanted.items())]
 
 
-def rows_of(record: RunRecord, split: str = "train") -> pd.DataFrame:
-    """One row for each of the run's lams, numbered as they are in `info.lams`."""
-    return record.results[record.results["split"] == split].reset_index(drop=True)
-
-
 def stacked(records: Iterable[RunRecord], split: str) -> pd.DataFrame:
-    return pd.concat([rows_of(record, split) for record in records], ignore_index=True)
+    return pd.concat([record.rows(split) for record in records], ignore_index=True)
 
 
 def first_within(record: RunRecord, tolerance: float) -> pd.Series:
     """The training row of the first model whose gap is down to `tolerance`, else of the nearest."""
-    train = rows_of(record)
+    train = record.rows()
     return train.loc[train["gap"].clip(lower=tolerance).idxmin()]
 
 
 def at_parity(record: RunRecord, split: str, column: str) -> float:
     """A value where the training gap first crosses 0; NaN if the path fails or ends before that."""
-    train = rows_of(record)
+    train = record.rows()
     sound = (train["status"] == OK).cummin()
     crossed = np.flatnonzero(sound & (train["gap"] <= 0))
     if not len(crossed):
         return np.nan
     around = [crossed[0], max(crossed[0] - 1, 0)]
-    return float(np.interp(0, train["gap"][around], rows_of(record, split)[column][around]))
+    return float(np.interp(0, train["gap"][around], record.rows(split)[column][around]))

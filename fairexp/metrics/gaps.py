@@ -12,6 +12,8 @@ from fairexp.groups import MIN_GROUP_ROWS, Condition, Groups, conditions_of
 from fairexp.metrics.counts import GroupCounts, cell_sizes, share
 from fairexp.metrics.intervals import difference_upper_limits
 
+_BLANKS = ("none", "unknown", "<na>", "null")
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -49,13 +51,22 @@ class Comparison:
             raise FairexpError(
                 f"A gap needs two groups, but the training rows hold only: {listing(present)}."
             )
+        keys = [name.casefold() for name in present]
+        if odd := [
+            name for name, key in zip(present, keys, strict=True) if keys.count(key) > 1 or key in _BLANKS
+        ]:
+            warn(f"Each of these counts as a group of its own, which may not be meant: {listing(odd)}.")
         judged = []
         for condition in conditions_of(criterion):
             rows = sizes[:, list(condition.labels)].sum(axis=1)
             small = rows < max(min_group_rows, 1)
             judged.append(rows > 0 if len(groups.names) == 2 else ~small)
             if judged[-1].sum() < 2:
-                advice = "" if len(groups.names) == 2 else " Merge groups, or lower min_group_rows."
+                advice = (
+                    ""
+                    if len(groups.names) == 2
+                    else " Merge groups, cut a number in two with data.cut, or lower min_group_rows."
+                )
                 raise FairexpError(
                     f"The {condition.title} needs two groups with enough {condition.rows} to train on, but "
                     f"there are: {_sizes(groups.names, rows, rows >= 0)}.{advice}"

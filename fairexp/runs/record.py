@@ -71,3 +71,7 @@ class RunRecord:
 
     info: RunInfo
     results: pd.DataFrame
+
+    def rows(self, split: str = "train") -> pd.DataFrame:
+        """One row for each lam, numbered as they are in `info.lams`."""
+        return self.results[self.results["split"] == split].reset_index(drop=True)

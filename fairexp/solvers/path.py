@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError
@@ -40,6 +41,7 @@ class FairPath:
     critical_lam: pd.Series
 
 
+@torch.inference_mode(False)
 def fair_path(
     X: Any,
     y: Any,
@@ -47,7 +49,7 @@ def fair_path(
     *,
     criterion: str = "dp",
     surrogate: str = "logsig_diff",
-    lams: Iterable[float] | None = None,
+    lams: Iterable[float] | float | None = None,
     l2: float | None = None,
     pos_label: object = None,
     min_group_rows: int = MIN_GROUP_ROWS,
@@ -65,7 +67,11 @@ def fair_path(
         pos_label: The positive label.
         min_group_rows: Among more than two groups, smaller ones are left out of the gap.
     """
-    wanted = None if lams is None else [checked_lam(lam) for lam in lams]
+    wanted = (
+        None
+        if lams is None
+        else [checked_lam(lam) for lam in (lams if isinstance(lams, Iterable) else [lams])]
+    )
     if wanted is not None and not 0 < len(wanted) <= MAX_LAMS:
         raise FairexpError(f"Give between 1 and {MAX_LAMS:,} lams, not {len(wanted):,}.")
     check_rows_are_paired(X=X, y=y, sensitive_features=sensitive_features)

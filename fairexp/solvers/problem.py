@@ -68,8 +68,6 @@ class LinearProblem:
         self.baseline = self.fit_of(0 * self.direction, self.unconstrained)
 
     def objective(self, multipliers: Multipliers) -> Objective:
-        if self.surrogate is None:
-            raise FairexpError("reweigh has no lam to search. Choose a surrogate, such as logsig_diff.")
         c = self._by_row(penalty_table(multipliers, self.comparison, self.evaluator.sizes))
         return replace(self._plain, terms=replace(self._plain.terms, c=c), surrogate=self.surrogate)
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, listing
 from fairexp.groups import Groups
 from fairexp.metrics.counts import GroupCounts, cells_of
-from fairexp.metrics.status import OK
+from fairexp.metrics.status import MIN_SHARE_OF_DECISIONS, OK
 from fairexp.metrics.target import Target
 from fairexp.solvers.ascent import ascend
 from fairexp.solvers.grid import NEAR_PARITY
@@ -154,7 +154,7 @@ def _front(problem: LinearProblem, target: Target, judge: Judge, fits: list[Fit]
     usual = judge(problem.baseline)
     # A model that does no better than always giving the commoner label is as good as constant.
     best = usual.majority_accuracy if usual.accuracy > usual.majority_accuracy else 0.0
-    judged = [(fit, judge(fit)) for fit in fits if fit.status == OK]
+    judged = [(fit, judge(fit)) for fit in fits if fit.status == OK and not _hardly_decides(fit)]
     judged.sort(key=lambda pair: (target.excess(problem.comparison, pair[1]), -pair[1].accuracy))
     front = []
     for fit, counts in judged:
@@ -164,12 +164,24 @@ def _front(problem: LinearProblem, target: Target, judge: Judge, fits: list[Fit]
     return front
 
 
+def _hardly_decides(fit: Fit) -> bool:
+    """A status is relative to the unconstrained model, which may itself be all but constant."""
+    return bool((fit.counts.decisions < MIN_SHARE_OF_DECISIONS * fit.counts.table.sum(axis=(0, 2))).any())
+
+
 def _nothing_useful(problem: LinearProblem, target: Target) -> Answer:
-    message = f"No useful model has {target}: even the unconstrained model is {problem.baseline.status}."
-    return Answer(problem.baseline, False, message)
+    baseline = problem.baseline
+    negative, positive = baseline.counts.decisions
+    fault = baseline.status if baseline.status != OK else "all but constant"
+    message = (
+        f"No useful model has {target}: even the unconstrained model is {fault}, with {positive:,} positive "
+        f"and {negative:,} negative decisions."
+    )
+    return Answer(baseline, False, message)
 
 
 def _describe(problem: LinearProblem, fit: Fit, counts: GroupCounts, rows: str) -> str:
-    gap = problem.comparison.gap(counts)
-    seen = gap.undefined or f"gap {gap.value:.4f}, ratio {gap.ratio:.3f}"
-    return f"at lam={fit.lam:g} (accuracy {counts.accuracy:.4f}, {seen}, on the {rows})"
+    gap, unjudged = problem.comparison.gap(counts), problem.comparison.unjudged
+    seen = gap.undefined or f"gap {gap.value:.4f} ({gap.low:.3f} to {gap.high:.3f}), ratio {gap.ratio:.3f}"
+    left_out = f"; this leaves out {listing(unjudged)}, too small to judge" * bool(unjudged)
+    return f"at lam={fit.lam:g}: accuracy {counts.accuracy:.4f}, {seen}, on the {rows}{left_out}"

@@ -28,6 +28,7 @@ def tidy_columns(
     decimal: str | None,
     missing: Sequence[str],
     separator: str,
+    usual_decimal: str | None = None,
 ) -> None:
     """Turn each column into floats or tidy text, in place, so that only one column is ever held twice."""
     if decimal not in (None, ".", ","):
@@ -44,10 +45,14 @@ def tidy_columns(
         else:
             table[name] = as_text_column(table[name])
             undecided.append(name)
-    mark = decimal or _decimal_mark(table[undecided], markers, separator)
+    mark = decimal or _decimal_mark(table[undecided], markers, separator, usual_decimal)
     for name in undecided:
         numbers = _plain_numbers(table[name]) if mark == "." and markers == set(MISSING) else None
         table[name] = _tidy(table[name], mark, markers) if numbers is None else numbers
+    # A code such as -999 may have been saved as a number, or spelt -999.0.
+    if codes := parse_numbers(pd.Series(sorted(markers), dtype="str")).dropna().tolist():
+        for name in table.select_dtypes("number"):
+            table[name] = table[name].mask(table[name].isin(codes))
 
 
 def as_text_column(column: pd.Series) -> pd.Series:
@@ -93,7 +98,7 @@ def _finite(numbers: pd.Series) -> pd.Series:
     return numbers.mask(infinite)
 
 
-def _decimal_mark(table: pd.DataFrame, markers: set[str], separator: str) -> str:
+def _decimal_mark(table: pd.DataFrame, markers: set[str], separator: str, usual: str | None) -> str:
     """The file's decimal mark, from the numbers that can be read only one way."""
     evidence: dict[str, str] = {}
     doubt = ""
@@ -106,14 +111,16 @@ def _decimal_mark(table: pd.DataFrame, markers: set[str], separator: str) -> str
         for mark, telling in ((".", point & ~comma), (",", comma & ~point)):
             if telling.any():
                 evidence.setdefault(mark, f"{cells[telling].iloc[0]!r} in column {name!r}")
-        # 1.234 is in doubt only between semicolons, which are what decimal commas are saved with.
-        either = cells[point & comma & cells.str.contains("[.,]" if separator == ";" else ",")]
+        # Between commas, 1.234 is a decimal: a file with decimal commas is seldom saved that way.
+        either = cells[point & comma & cells.str.contains("," if separator in (",", "") else "[.,]")]
         if len(either):
             doubt = doubt or f"{either.iloc[0]!r} in column {name!r} could be thousands or decimals"
     if len(evidence) == 2:
         doubt = f"{evidence['.']} has a decimal point and {evidence[',']} a decimal comma"
-    elif evidence or not doubt:
-        return next(iter(evidence), ".")
+    elif evidence and not (doubt and "," in evidence and separator == ","):  # "1,2" may be a list of codes
+        return next(iter(evidence))
+    elif usual or not doubt:
+        return usual or "."
     raise FairexpError(
         f"The numbers are ambiguous: {doubt}. Give the decimal mark as decimal='.' or decimal=','."
     )

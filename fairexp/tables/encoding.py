@@ -153,6 +153,18 @@ class TableEncoder:
                     yield column.name, start + 1, empty, 0
             start += len(column.feature_names)
 
+    def warn_of_other_scales(self, table: pd.DataFrame) -> None:
+        """Numbers in another unit, or misread by a factor of 1,000, lie mostly outside the training range."""
+        for column in self.columns:
+            if isinstance(column, NumberColumn) and column.low <= column.median <= column.low + column.span:
+                numbers = column.numbers(table[find_column(table, column.name)])
+                outside = (numbers < column.low) | (numbers > column.low + column.span)
+                if outside.mean() > 0.5:
+                    warn(
+                        f"In column {column.name!r}, {outside.sum():,} of {len(outside):,} numbers lie outside the "
+                        f"training range of {column.low:g} to {column.low + column.span:g}. Check their unit."
+                    )
+
     def to_json(self) -> list[dict[str, Any]]:
         return [asdict(column) for column in self.columns]
 

@@ -84,12 +84,16 @@ def sensitive_values(columns: pd.DataFrame, cut: float | None = None) -> pd.Data
     named = columns.copy()
     # A column of codes such as 0 and 1 already names its groups.
     numbers = [name for name in columns if is_numeric_dtype(columns[name]) and columns[name].nunique() != 2]
-    if cut is not None and not numbers:
-        raise FairexpError(f"data.cut needs a sensitive column of numbers, but there is {listing(columns)}.")
+    if cut is not None:
+        divided = [name for name in numbers if columns[name].min() < cut <= columns[name].max()]
+        if len(divided) != 1:
+            raise FairexpError(
+                f"data.cut={as_text(cut)} must fall within the range of exactly one sensitive column of numbers, "
+                f"but of {listing(columns)} it divides: {listing(divided)}."
+            )
+        named[divided[0]] = cut_in_two(columns[divided[0]], cut)
     for name, column in columns.items():
-        if cut is not None and name in numbers:
-            named[name] = cut_in_two(column, cut)
-        elif column.dtype == "str":
+        if column.dtype == "str":
             named[name] = column.mask(column.str.lower() == "unknown")
     return named
 

@@ -12,6 +12,7 @@ import charset_normalizer
 import clevercsv
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from python_calamine import CalamineError, CalamineWorkbook
 
@@ -35,12 +36,14 @@ def read_table(
     as_written: Iterable[str] = (),
     categories: Iterable[str] = (),
     keep_empty_rows: bool = False,
+    usual_decimal: str | None = None,
 ) -> pd.DataFrame:
     """A table whose columns are numbers (float) or text, with empty cells as NaN.
 
     Columns named in `as_written`, such as paths and prose, keep their text untouched. Those named in
     `categories` are tidied, but stay text even if they look like numbers.
     `keep_empty_rows` keeps rows that have cells but no values, for output that must line up with the file.
+    `usual_decimal` is the decimal mark to assume if the file itself does not show which it uses.
     """
     check_file(path)
     separator = ""
@@ -60,7 +63,15 @@ def read_table(
         raise FairexpError(f"{path} has {table.shape[1]:,} columns, and the limit is {MAX_COLUMNS:,}.")
     table.columns = _distinct_names(table.columns)
     untouched, levels = (_columns_among(table, names) for names in (as_written, categories))
-    tidy_columns(table, untouched, levels, decimal=decimal, missing=missing, separator=separator)
+    tidy_columns(
+        table,
+        untouched,
+        levels,
+        decimal=decimal,
+        missing=missing,
+        separator=separator,
+        usual_decimal=usual_decimal,
+    )
     filled = table.notna()
     nameless = table.columns.str.fullmatch(r"column \d+")
     table = table.loc[:, filled.any().to_numpy() | ~nameless]
@@ -110,7 +121,9 @@ def _read_delimited(path: Path) -> tuple[pd.DataFrame, str]:
         path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
     ).best()
     if decoded is None:
-        raise FairexpError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV in UTF-8.")
+        raise FairexpError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Unpack it, or save it as CSV."
+        )
     content = decoded.output()
     del decoded
     opening = content[: 20 * SAMPLE_CHARACTERS].decode(errors="ignore")
@@ -121,12 +134,18 @@ def _read_delimited(path: Path) -> tuple[pd.DataFrame, str]:
     separator = (dialect and dialect.delimiter) or ","
     reader = csv.reader(io.StringIO(opening, newline=""), delimiter=separator, skipinitialspace=True)
     sample = [(row, reader.line_num) for row in islice(reader, SAMPLE_LINES)]
-    header, lines_above = sample[_header_position([row for row, _ in sample], path)]
+    rows = [row for row, _ in sample]
+    position = _header_position(rows, path)
+    header, lines_above = sample[position]
+    if position and len(header) - 1 == sum(map(bool, rows[position - 1])) == len(rows[position - 1]) > 1:
+        # One name too few: every row ends in a separator, or starts with R's row name.
+        names, lines_above = sample[position - 1]
+        header = ["", *names] if any(row[-1] for row in rows[position:] if row) else [*names, ""]
 
     def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
         return "error" if row.text.strip(separator + " \t\x1a") else "skip"
 
-    names = [str(position) for position in range(len(header))]
+    names = [str(place) for place in range(len(header))]
     start = sum(len(line.encode()) for line in islice(io.StringIO(opening, newline=""), lines_above))
     if not content[start : start + SAMPLE_CHARACTERS].strip():
         raise FairexpError(f"{path} has no rows under its header.")
@@ -135,11 +154,30 @@ def _read_delimited(path: Path) -> tuple[pd.DataFrame, str]:
         pa.BufferReader(pa.py_buffer(content)[start:]),
         pyarrow.csv.ReadOptions(column_names=names, block_size=2**24),
         pyarrow.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=True, invalid_row_handler=skip_if_blank
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=len(names) > 1,
+            invalid_row_handler=skip_if_blank,
         ),
         pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
+    if b'"' in content and any(pc.any(pc.match_substring_regex(each, "[\r\n]")).as_py() for each in cells):
+        _check_quotes(content, separator, path)
     return cells.to_pandas().set_axis(header, axis=1), separator
+
+
+def _check_quotes(content: bytes, separator: str, path: Path) -> None:
+    """Arrow lets a stray quote swallow the rows after it, without a word. Python's strict reader does not."""
+    csv.field_size_limit(2**31 - 1)
+    reader = csv.reader(
+        io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), delimiter=separator, strict=True
+    )
+    line = 0
+    try:
+        for _ in reader:
+            line = reader.line_num
+    except csv.Error as error:
+        raise FairexpError(f"{path} has a stray or unclosed quote in the row on line {line + 1}.") from error
 
 
 def _read_workbook(path: Path, sheet: str | None) -> pd.DataFrame:

@@ -35,8 +35,7 @@ def predict(
     folder: RunFolder, position: int, source: Path, **table_options: Any
 ) -> tuple[pd.DataFrame, NDArray[np.float64]]:
     """The rows of `source`, in their own order, and their logits."""
-    results = folder.record().results
-    trained = results[results["split"] == "train"].iloc[position]
+    trained = folder.record().rows().iloc[position]
     if trained["status"] != OK:
         warn(f"This model is {trained['status']}: {trained['note']}.")
     rows, batches = _READERS[folder.info.data.kind](folder.inputs, source, **table_options)

@@ -100,12 +100,14 @@ class Settings(Section):
             raise FairexpError(
                 f"solver=newton needs backbone=linear. For {self.backbone['name']}, use sgd or head."
             )
+        if solver in ("newton", "sgd") and self.solver != Solver(name=solver):
+            raise FairexpError(f"solver={solver} has no keys of its own. Its ridge is l2.")
         if target and solver not in ("newton", "head"):
             raise FairexpError(
                 "A tolerance is searched along a path: use solver=newton, or head for a network."
             )
-        if target and self.surrogate == "reweigh":
-            raise FairexpError("reweigh has no lam to search. Choose a surrogate, such as logsig_diff.")
+        if self.surrogate == "reweigh" and (target or solver == "searchfair"):
+            raise FairexpError("reweigh has no lam to search. Choose a surrogate, such as logsig_sum.")
         if self.confidence and not target:
             raise FairexpError("confidence needs a tolerance or a ratio to promise, such as tolerance=0.05.")
         return self

@@ -123,6 +123,8 @@ def test_a_list_of_columns_needs_no_quotes():
         ("backbone=mlp tolerance=0.02", "head"),
         ("data.sensitive=gender", "'sex'"),
         ("data=table", "data.path"),
+        ("data.cut=[30,50]", "data.cut cannot be"),
+        ("+solver.l2=1", "no keys of its own"),
         ("+experiment=celeba_dp", "mmlab.ie.cuhk.edu.hk"),
         ("figurs", "'figures'"),
         ("seed=(", "KEY=VALUE"),

@@ -123,3 +123,30 @@ def test_other_solvers_store_models_that_predict_what_they_scored(method, fairex
     )
     rows = results().set_index("split")
     assert rows["ratio"]["val"] >= 0.7 if "head" in method else abs(rows["gap"]["train"]) <= 0.01
+
+
+def test_predict_reads_thousands_as_training_did_and_warns_of_another_unit(fairexp, table):
+    table = table.assign(
+        income=table["income"].clip(lower=1000).round(), years=table["years"].round().astype("Int64")
+    )
+    dotted = table.assign(income=table["income"].map("{:,.0f}".format).str.replace(",", "."), score=-12)
+    dotted.to_csv("loans.csv", index=False)
+    table.to_csv("plain.csv", index=False)
+    fairexp(*LOANS, "data.decimal=,", "data.drop=score", "lam=0.1")
+    fairexp("predict", "run=outputs", "input=loans.csv", "output=dotted.csv", "keep=score")
+    fairexp("predict", "run=outputs", "input=plain.csv", "output=expected.csv")
+    scored = pd.read_csv("dotted.csv")
+    assert scored["score"].equals(pd.read_csv("expected.csv")["score"]) and set(scored["input score"]) == {
+        -12
+    }
+    with pytest.warns(UserWarning, match="'income', 4,000 of 4,000 numbers lie outside"):
+        fairexp("predict", "run=outputs", "input=loans.csv", "decimal=.")
+
+
+def test_a_sweep_tells_its_runs_apart_and_names_a_group_that_it_leaves_out(fairexp, table):
+    table.assign(sex=table["sex"].mask(table.index < 60, "other")).to_csv("loans.csv", index=False)
+    sweep = [*LOANS, "-m", "tolerance=0.02,0.1"]
+    fairexp(*sweep)
+    output = fairexp(*sweep).output
+    assert "logsig_diff tolerance=0.02" in output and "logsig_diff tolerance=0.1" in output
+    assert output.count("leaves out 'other'") == output.count("selection rate before") == 2

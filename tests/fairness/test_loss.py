@@ -142,9 +142,9 @@ def test_misuse_is_explained():
     with pytest.raises(FairexpError, match=r"no group 'A'.*'a', 'b'"):
         FairLoss(y, s, lam=0.1, favoured="A")
     with pytest.raises(FairexpError, match="0 and 1"):
-        FairLoss(y, s)(f, 2 * y - 1, s)
+        FairLoss(y, s, lam=0)(f, 2 * y - 1, s)
     with pytest.raises(FairexpError, match="one logit per row"):
-        FairLoss(y, s)(torch.zeros(60, 2), y, s)
+        FairLoss(y, s, lam=0)(torch.zeros(60, 2), y, s)
 
 
 def test_scores_that_are_not_finite_have_no_gap():
@@ -152,3 +152,10 @@ def test_scores_that_are_not_finite_have_no_gap():
     groups = encode_groups(s)
     seen = Evaluator(y, groups, Comparison.of("dp", y, groups), None)(np.full(60, np.nan), np.zeros((1, 2)))
     assert np.isnan([seen.gap, seen.accuracy]).all()
+
+
+def test_booleans_serve_as_labels_and_groups_in_arrays_and_tensors():
+    f, y, s = rows(0)
+    in_a = s == "a"
+    loss = FairLoss(y == 1, in_a, lam=0.3, favoured=True)(f, torch.tensor(y == 1), torch.tensor(in_a))
+    assert loss == FairLoss(y, in_a * 1, lam=0.3, favoured=1)(f, y, in_a * 1)

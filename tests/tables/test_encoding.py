@@ -112,3 +112,12 @@ def test_splits_cover_each_row_once_and_keep_their_test_rows():
     assert (random_splits(1000, 0, 0.2, seed=3)["test"] == splits["test"]).all()
     fewer = thinned(splits, 100)
     assert [len(np.intersect1d(fewer[name], splits[name])) for name in splits] == [60, 20, 20]
+
+
+def test_a_cut_leaves_a_column_of_codes_alone_and_must_divide_just_one():
+    table = pd.DataFrame({"race": [1.0, 2, 3], "age": [2.0, 45, 50], "y": [0.0, 1, 1]})
+    groups = assign_roles(table, target="y", sensitive=["race", "age"], cut=40).groups
+    assert groups.names == ("1 & under 40", "2 & 40 or over", "3 & 40 or over")
+    for cut in (2.5, 99):
+        with pytest.raises(FairexpError, match="exactly one"):
+            assign_roles(table, target="y", sensitive=["race", "age"], cut=cut)

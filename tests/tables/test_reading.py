@@ -118,3 +118,38 @@ def test_columns_are_found_in_any_letter_case_or_listed():
     assert find_column(CLEAN, "Applicant ID") == "applicant_id"
     with pytest.raises(FairexpError, match=r"Did you mean 'sex'.*'income'"):
         find_column(CLEAN, "sexx")
+
+
+@pytest.mark.parametrize(
+    "text", ['a,h,y\n1,5,0\n2,6,"see\n3,7,1\n', 'a,h,y\n0,4,0\n1,"5 ft,0\n2,6,1\n3,"7 ft,1\n']
+)
+def test_a_stray_quote_never_swallows_rows(text, tmp_path):
+    with pytest.raises(FairexpError, match="quote in the row on line 3"):
+        read(tmp_path, text)
+
+
+def test_a_quoted_line_break_is_one_cell(tmp_path):
+    assert read(tmp_path, 'a,b\n1,"two\nlines"\n2,x\n')["b"].tolist() == ["two\nlines", "x"]
+
+
+@pytest.mark.parametrize("text", ["a\tb\n926\tx\n1.606\ty\n", 'a,b\n"1,200","1,2"\n950,"2,4"\n'])
+def test_thousands_are_not_taken_for_decimals_on_thin_evidence(text, tmp_path):
+    with pytest.raises(FairexpError, match="ambiguous"):
+        read(tmp_path, text)
+
+
+@pytest.mark.parametrize("text", ["a,b\n7,1,2\n8,3,4\n", "a,b\n1,2,\n3,4,\n"])
+def test_a_header_with_one_name_too_few(text, tmp_path):
+    assert read(tmp_path, text)[["a", "b"]].to_numpy().tolist() == [[1, 2], [3, 4]]
+
+
+def test_a_code_for_missing_is_found_however_the_number_was_saved(tmp_path):
+    table = pd.DataFrame({"age": [30.5, -999.0], "b": 1})
+    table.to_parquet(tmp_path / "t.parquet")
+    table.to_csv(tmp_path / "t.csv", index=False)
+    for name in ("t.parquet", "t.csv"):
+        assert read_table(tmp_path / name, missing=["-999"])["age"].isna().tolist() == [False, True]
+
+
+def test_an_empty_line_of_a_single_column_keeps_its_place(tmp_path):
+    assert read(tmp_path, "a\n1\n\n2\n", keep_empty_rows=True)["a"].fillna(0).tolist() == [1, 0, 2]
