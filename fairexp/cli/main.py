@@ -11,6 +11,7 @@ from typing import Any
 from fairexp.errors import FairexpError, FairexpWarning, unknown_choice
 
 COMMANDS = ("train", "figures", "audit", "predict", "dashboard")
+_shown: set[str] = set()
 
 HELP = """\
 Train classifiers under fairness constraints, trace the trade-off, and explain it.
@@ -41,6 +42,7 @@ def main(arguments: list[str] | None = None) -> None:
     # Threads that spin while they wait make torch several times slower on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     show_warnings_briefly()
+    _shown.clear()
     try:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         _dispatch(arguments)
@@ -78,13 +80,20 @@ def _help(command: str) -> str:
     return HELP.format(choices="\n".join(lines))
 
 
+def first_time(warning: str) -> str:
+    """The line to print for a warning, or nothing if this command has shown it: a sweep's jobs repeat theirs."""
+    is_new = warning not in _shown
+    _shown.add(warning)
+    return f"Warning: {warning}\n" * is_new
+
+
 def show_warnings_briefly() -> None:
     """fairexp's own warnings are for users, so they come without a file and a line of source."""
     usual = warnings.formatwarning
 
     def brief(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> str:
         is_ours = issubclass(category, FairexpWarning)
-        return f"Warning: {message}\n" if is_ours else usual(message, category, *where, **more)
+        return first_time(str(message)) if is_ours else usual(message, category, *where, **more)
 
     if usual.__name__ != brief.__name__:
         warnings.formatwarning = brief

@@ -11,6 +11,7 @@ import pandas as pd
 from rich import box
 from rich.table import Table
 
+from fairexp.cli.main import first_time
 from fairexp.groups import conditions_of
 from fairexp.metrics.counts import UNKNOWN_NAME
 from fairexp.metrics.status import OK
@@ -33,9 +34,8 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
     elif runs:
         _show_sweep(runs)
     # A job that ran elsewhere, or earlier, has not shown its warnings here.
-    if len(outcomes) > 1 or any(outcome.state == "skipped" for outcome in outcomes):
-        for warning in dict.fromkeys(warning for record in records for warning in record.info.warnings):
-            error_console.print(f"Warning: {warning}")
+    for record in records:
+        error_console.print("".join(map(first_time, record.info.warnings)), end="")
     if len(outcomes) > 1:
         states = Counter(outcome.state for outcome in outcomes)
         console.print(
