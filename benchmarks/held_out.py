@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 import numpy as np
-from fairlearn.reductions import DemographicParity, ExponentiatedGradient, GridSearch
+from fairlearn.reductions import ExponentiatedGradient
 from sklearn.linear_model import LogisticRegression
 
 from benchmarks.harness import ADULT_L2, adult_rows, print_markdown
-from benchmarks.peers import TOLERANCE, chances, reduction_bound
+from benchmarks.peers import TOLERANCE, chances, grid_search, reduction_bound
 from fairexp import FairLogisticRegression
 from fairexp.errors import ToleranceNotMetError
 
@@ -20,8 +20,7 @@ def beside_fairlearn(seed: int) -> list[tuple[float, ...]]:
     ours = FairLogisticRegression(tolerance=TOLERANCE, l2=ADULT_L2).fit(X, train.y, train.is_male)
     gradient = ExponentiatedGradient(learner, reduction_bound(train, TOLERANCE))
     gradient.fit(X, train.y, sensitive_features=train.is_male)
-    grid = GridSearch(learner, DemographicParity(), grid_size=81, grid_limit=0.5)
-    grid.fit(X, train.y, sensitive_features=train.is_male)
+    grid = grid_search(train, learner, X, 81)
     scored = [(train.scores(each.predict(X)), each) for each in grid.predictors_]
     best = max(scored, key=lambda pair: (-max(abs(pair[0][1]), TOLERANCE), pair[0][0]))[1]
     methods = [ours.predict, lambda rows: chances(gradient, rows), best.predict]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from fairlearn.metrics import MetricFrame, false_positive_rate, selection_rate, true_positive_rate
 from fairlearn.reductions import DemographicParity, ExponentiatedGradient, GridSearch
@@ -52,6 +53,23 @@ def learners(rows: Rows) -> Iterator[tuple[Any, Any]]:
 def reduction_bound(rows: Rows, gap: float) -> DemographicParity:
     """Fairlearn bounds each group's distance from the overall rate, which the smaller group reaches first."""
     return DemographicParity(difference_bound=gap * max(rows.is_male.mean(), 1 - rows.is_male.mean()))
+
+
+def grid_search(rows: Rows, learner: Any, X: Any, models: int) -> GridSearch:
+    """Fairlearn's grid, tuned to span the same trade-off as LAMS, on the side that closes the gap.
+
+    Its multiplier weighs the first row's group against the overall rate, so the other group's share scales it.
+    """
+    limit = LAMS.max() / np.mean(rows.is_male != rows.is_male[0])
+    moment = DemographicParity()
+    moment.load_data(X, rows.y, sensitive_features=rows.is_male)
+    towards_parity = (moment.pos_basis if rows.is_male[0] else moment.neg_basis).iloc[:, 0]
+    grid = pd.DataFrame(
+        {place: size * towards_parity for place, size in enumerate(np.linspace(0, limit, models))}
+    )
+    search = GridSearch(learner, DemographicParity(), grid=grid)
+    search.fit(X, rows.y, sensitive_features=rows.is_male)
+    return search
 
 
 def authors_path(rows: Rows) -> np.ndarray:
@@ -131,12 +149,7 @@ def compare(rows: Rows) -> Iterator[list[str]]:
     seconds, curve = timed(lambda: authors_path(rows))
     yield line("", "the authors' L-BFGS", seconds, ours, best_within_tolerance(rows, curve))
 
-    def grid_search(learner: Any, X: Any) -> GridSearch:
-        search = GridSearch(learner, DemographicParity(), grid_size=len(LAMS), grid_limit=0.5)
-        search.fit(X, y, sensitive_features=s)
-        return search
-
-    seconds, search, given = fastest(rows, grid_search)
+    seconds, search, given = fastest(rows, lambda learner, X: grid_search(rows, learner, X, len(LAMS)))
     curve = [each.predict(given) for each in search.predictors_]
     yield line("", "Fairlearn GridSearch", seconds, ours, best_within_tolerance(rows, curve))
     fitting, searching, decisions = oxonfair_curve(rows)
