@@ -208,6 +208,7 @@ def _fresh_linear(panels: list[list[RunRecord]]) -> Finding:
     )
     failures = fresh[fresh["status"] == DEGENERATE]
     ours = f"{len(failures)} of {len(fresh)} models, to lam = {fresh['lam'].max():g}, are degenerate"
+    ours += f", the first at lam = {failures['lam'].min():g}" * (not failures.empty)
     worst = f"; the worst NLL is {fresh['nll'].max() / usual:.1f} times the others' median" * bool(
         np.isfinite(usual)
     )

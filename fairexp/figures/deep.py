@@ -70,7 +70,7 @@ def draw_deep(panels: list[list[RunRecord]], stem: Path) -> None:
                 + f"\n{unscored} models have no gap to draw" * bool(unscored)
             )
         grid[0, 0].set_ylabel("test accuracy")
-        grid[1, 0].set_ylabel("test mean log-likelihood")
+        grid[1, 0].set_ylabel("test mean log-likelihood (cut off at −1)")
         figure.legend(handles=_legend(pd.concat(tables)), loc="outside lower center", ncols=5)
 
 

@@ -15,6 +15,7 @@ from transformers.utils import logging
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.models.backbones.base import BackboneContext
 from fairexp.models.backbones.freezable import FreezableBackbone
+from fairexp.terminal import error_console
 
 STRUCTURE_FOLDER = "encoder"
 # These accept a finished attention mask. Given a plain one, transformers asks the device whether any token
@@ -95,6 +96,8 @@ def _quiet() -> Iterator[None]:
     """Hide the table of the pretraining heads that are left out, which looks like a fault and is not."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
+    if not error_console.is_terminal:
+        logging.disable_progress_bar()
     try:
         yield
     finally:
