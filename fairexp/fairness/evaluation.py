@@ -50,18 +50,33 @@ class Evaluator:
     def __call__(self, logits: NDArray[Any], direction: Multipliers) -> Evaluation:
         if not np.isfinite(logits).all():
             return Evaluation(len(logits))
-        counts = self.counts(logits)
-        gap = self.comparison.gap(counts)
-        f = torch.as_tensor(logits, dtype=torch.float64)
-        surrogate_gap = bound = np.nan
-        if self.surrogate is not None and not gap.undefined:
+        f, surrogate_gap = torch.as_tensor(logits, dtype=torch.float64), np.nan
+        if self.surrogate is not None:
             c = penalty_table(direction, self.comparison, self.sizes).ravel()[self.cells]
             terms = RowTerms(torch.from_numpy(c), self.flip, self.comparison.by_label)
             surrogate_gap = float(self.surrogate.penalty(f, terms).mean())
-            if self.surrogate.bound is not None and self.comparison.favoured == direction.argmax():
-                bound = self.surrogate.bound(surrogate_gap)
-        loss = float(nll(f, self.flip).mean())
+        return self.from_totals(
+            self.counts(logits), float(nll(f, self.flip).mean()), surrogate_gap, direction
+        )
+
+    def from_totals(
+        self, counts: GroupCounts, loss: float, surrogate_gap: float, direction: Multipliers
+    ) -> Evaluation:
+        gap = self.comparison.gap(counts)
+        if gap.undefined:
+            return Evaluation(counts.n, counts, counts.accuracy, loss, undefined=gap.undefined)
+        bound = np.nan
+        if self.surrogate and self.surrogate.bound and self.comparison.favoured == direction.argmax():
+            bound = self.surrogate.bound(surrogate_gap)
         return Evaluation(
-            counts.n, counts, counts.accuracy, loss, gap.value, gap.low, gap.high, gap.ratio, surrogate_gap, bound,
-            gap.undefined,
-        )  # fmt: skip
+            counts.n,
+            counts,
+            counts.accuracy,
+            loss,
+            gap.value,
+            gap.low,
+            gap.high,
+            gap.ratio,
+            surrogate_gap,
+            bound,
+        )

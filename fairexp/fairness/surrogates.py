@@ -34,6 +34,11 @@ class RowTerms:
     flip: Tensor
     by_label: bool
     smoothing: float = 0.0
+    known_nll: Tensor | None = None
+
+    def nll(self, f: Tensor) -> Tensor:
+        """Each row's NLL at its logit. A caller that has just computed it passes it on as `known_nll`."""
+        return nll(f, self.flip) if self.known_nll is None else self.known_nll
 
     def ramp(self, x: Tensor) -> Tensor:
         """max(0, x), with the corner rounded off when Newton's method asks for it."""
@@ -93,7 +98,7 @@ def relu_diff(f: Tensor, row: RowTerms) -> Tensor:
 
 @surrogate()
 def logsig_diff(f: Tensor, row: RowTerms) -> Tensor:
-    return row.c * row.flip * nll(f, row.flip)
+    return row.c * row.flip * row.nll(f)
 
 
 @surrogate(bound=lambda mean: mean / log(2) - 1, convex=True)

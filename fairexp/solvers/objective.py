@@ -1,6 +1,6 @@
 """The objective of a linear model, with its derivatives taken from the surrogate by autograd."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ class Point:
     logits: Vector
     value: float
     nll: float
+    penalty: float
     slopes: Vector
 
 
@@ -34,15 +35,10 @@ class Objective:
         logits = self.design.logits(theta) if logits is None else logits
         with torch.enable_grad():
             f = torch.from_numpy(logits).requires_grad_()
-            total, likelihood = self._loss(f)
+            total, likelihood, penalty = self._loss(f)
             (slopes,) = torch.autograd.grad(total, f)
-        return Point(
-            theta,
-            logits,
-            total.item() + self.l2 / 2 * float(theta @ theta),
-            likelihood.item(),
-            slopes.numpy(),
-        )
+        value = total.item() + self.l2 / 2 * float(theta @ theta)
+        return Point(theta, logits, value, likelihood.item(), penalty.item(), slopes.numpy())
 
     def gradient(self, point: Point) -> Vector:
         return self.design.pull_back(point.slopes) + self.l2 * point.theta
@@ -54,10 +50,11 @@ class Objective:
             (slopes,) = torch.autograd.grad(self._loss(f)[0], f, create_graph=True)
             return torch.autograd.grad(slopes.sum(), f)[0].numpy()
 
-    def _loss(self, f: Tensor) -> tuple[Tensor, Tensor]:
+    def _loss(self, f: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The objective less the ridge, then the plain mean NLL and the mean penalty."""
         losses = nll(f, self.terms.flip)
-        likelihood = losses.mean()
-        total = likelihood if self.weights is None else (self.weights * losses).mean()
+        likelihood, penalty = losses.mean(), f.new_zeros(())
         if self.surrogate is not None:
-            total = total + self.surrogate.penalty(f, self.terms).mean()
-        return total, likelihood
+            penalty = self.surrogate.penalty(f, replace(self.terms, known_nll=losses)).mean()
+        weighted = likelihood if self.weights is None else (self.weights * losses).mean()
+        return weighted + penalty, likelihood, penalty

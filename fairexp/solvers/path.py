@@ -91,7 +91,7 @@ def fair_path(
         critical = critical_lams(problem.design.matrix, names, problem.evaluator, direction)
         failure, rows = first_to_fail(critical), []
         for fit in fits:
-            seen = problem.evaluator(problem.design.logits(fit.theta), direction)
+            seen = problem.evaluate(fit, direction)
             status, note = status_of(
                 seen.nll, fit.counts, problem.baseline.counts, fit.converged, explain(fit.lam, failure)
             )

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 from fairexp.errors import FairexpError
-from fairexp.fairness.evaluation import Evaluator
+from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.multipliers import Multipliers, direction_from, lam_of, penalty_table, reweighing_table
 from fairexp.fairness.surrogates import REWEIGH, RowTerms, surrogate_named
 from fairexp.groups import Groups
@@ -35,6 +35,8 @@ class Fit:
     multipliers: Multipliers
     theta: Vector
     objective: float
+    nll: float
+    penalty: float
     converged: bool
     counts: GroupCounts
     status: str
@@ -75,9 +77,14 @@ class LinearProblem:
         point = solution.point
         counts = self.evaluator.counts(point.logits)
         status, _ = status_of(point.nll, counts, self._unconstrained_counts, solution.converged)
-        return Fit(
-            lam_of(multipliers), multipliers, point.theta, point.value, solution.converged, counts, status
-        )
+        totals = point.value, point.nll, point.penalty
+        return Fit(lam_of(multipliers), multipliers, point.theta, *totals, solution.converged, counts, status)
+
+    def evaluate(self, fit: Fit, direction: Multipliers) -> Evaluation:
+        """On the training rows. The solver has summed all that is needed, unless it had no penalty."""
+        if fit.lam == 0:
+            return self.evaluator(self.design.logits(fit.theta), direction)
+        return self.evaluator.from_totals(fit.counts, fit.nll, fit.penalty / fit.lam, direction)
 
     def reweighed(self) -> Fit:
         objective = replace(self._plain, weights=self._by_row(reweighing_table(self.evaluator.sizes)))
