@@ -41,6 +41,8 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Threads that spin while they wait make torch several times slower on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # A parent process's W&B service would outlive a killed job, and refuse its run when it is resumed.
+    os.environ.pop("WANDB_SERVICE", None)
     show_warnings_briefly()
     _shown.clear()
     try:
