@@ -1,7 +1,7 @@
 """Each peer beside fairexp, on all rows of Adult under demographic parity, on one thread: `make bench`.
 
-Every method starts from the encoded rows and fits the same ridge logistic regression. A peer is run on
-the sparse and the dense matrix where it takes both, and is given its faster time.
+Every method starts from the encoded rows and fits the same ridge logistic regression. Fairlearn is timed
+with scikit-learn's default learner, and with the fastest of three, two of which use the rows' sparsity.
 """
 
 from collections.abc import Callable, Iterator
@@ -115,10 +115,11 @@ def oxonfair_curve(rows: Rows) -> tuple[float, float, np.ndarray]:
     return fitting, searching, np.asarray(predictor.predict(DataDict(rows.y, dense)))
 
 
-def fastest(rows: Rows, fit: Callable[[Any, Any], Any]) -> tuple[float, Any, Any]:
-    """The best time over the learners, with that fitted reduction and its X."""
+def default_and_fastest(rows: Rows, fit: Callable[[Any, Any], Any]) -> Iterator[tuple[str, float, Any, Any]]:
+    """With scikit-learn's default learner, then the fastest: its name, the seconds, the reduction and its X."""
     runs = [(*timed(lambda pair=pair: fit(*pair)), pair[1]) for pair in learners(rows)]
-    return min(runs, key=lambda run: run[0])
+    yield "default learner", *runs[-1]
+    yield "fastest learner", *min(runs, key=lambda run: run[0])
 
 
 def best_within_tolerance(rows: Rows, curve: Any) -> tuple[float, float]:
@@ -149,9 +150,11 @@ def compare(rows: Rows) -> Iterator[list[str]]:
     seconds, curve = timed(lambda: authors_path(rows))
     yield line("", "the authors' L-BFGS", seconds, ours, best_within_tolerance(rows, curve))
 
-    seconds, search, given = fastest(rows, lambda learner, X: grid_search(rows, learner, X, len(LAMS)))
-    curve = [each.predict(given) for each in search.predictors_]
-    yield line("", "Fairlearn GridSearch", seconds, ours, best_within_tolerance(rows, curve))
+    for name, seconds, search, given in default_and_fastest(
+        rows, lambda *pair: grid_search(rows, *pair, len(LAMS))
+    ):
+        curve = [each.predict(given) for each in search.predictors_]
+        yield line("", f"Fairlearn GridSearch, {name}", seconds, ours, best_within_tolerance(rows, curve))
     fitting, searching, decisions = oxonfair_curve(rows)
     yield line("", "OxonFair, inferred groups", fitting + searching, ours, rows.scores(decisions))
     yield line("", "the same, its two classifiers not counted", searching, ours, rows.scores(decisions))
@@ -160,13 +163,20 @@ def compare(rows: Rows) -> Iterator[list[str]]:
     yield line(
         f"One model at a tolerance of {TOLERANCE}", "fairexp", ours, ours, rows.scores(model.predict(X))
     )
-    seconds, reduction, given = fastest(
-        rows,
-        lambda learner, X: ExponentiatedGradient(learner, reduction_bound(rows, TOLERANCE)).fit(
+
+    def gradient(learner: Any, X: Any) -> ExponentiatedGradient:
+        return ExponentiatedGradient(learner, reduction_bound(rows, TOLERANCE)).fit(
             X, y, sensitive_features=s
-        ),
-    )
-    yield line("", "Fairlearn ExponentiatedGradient", seconds, ours, rows.scores(chances(reduction, given)))
+        )
+
+    for name, seconds, reduction, given in default_and_fastest(rows, gradient):
+        yield line(
+            "",
+            f"Fairlearn ExponentiatedGradient, {name}",
+            seconds,
+            ours,
+            rows.scores(chances(reduction, given)),
+        )
 
     decisions, y, s = model.predict(X)[:10_000], y[:10_000], s[:10_000]
     ours, _ = timed(lambda: GroupCounts.of(decisions, y, encode_groups(s)).by_group(), 99)

@@ -6,6 +6,7 @@ true rates again. A trust region keeps the steps where the picture holds.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +16,7 @@ from fairexp.fairness.multipliers import Multipliers, shares
 from fairexp.metrics.status import OK
 from fairexp.metrics.target import Target
 from fairexp.solvers import newton
+from fairexp.solvers.curvature import curvature_at
 from fairexp.solvers.problem import Fit, LinearProblem
 from fairexp.solvers.ray import Judge
 from fairexp.solvers.sensitivity import density_at_threshold, rate_changes
@@ -82,7 +84,10 @@ class _Picture:
         self.shares = shares(problem.comparison, problem.evaluator.sizes)[judged]
         self.rates, self.c = rates[judged], fit.multipliers[judged] / self.shares
         self.condition = np.nonzero(judged)[0]
-        logits = solution.point.logits
+        logits, objective = solution.point.logits, problem.objective(fit.multipliers)
+        if objective.surrogate and not objective.surrogate.kinked:
+            # A kept Hessian is good enough to converge with, but would distort the picture.
+            solution = replace(solution, curvature=curvature_at(objective, solution.point))
         # A sum surrogate has a corner at c = 0, so each probe goes the way that its c leans.
         lean = np.where(self.c == 0, (rates - np.nanmean(rates, axis=1, keepdims=True))[judged], self.c)
         probes = np.diag(np.where(lean < 0, -PROBE, PROBE))

@@ -18,8 +18,8 @@ TOLERANCE = 1e-11
 MAX_STEPS = 200
 MAX_DEGENERATE_STEPS = 30  # past lam* there may be no optimum worth the wait
 # A row's curvature changes by at most a factor e per unit of logit, which bounds a kept Hessian's error.
-MAX_LOGIT_DRIFT = 2.0
-MIN_CONTRACTION = 0.01
+MAX_LOGIT_DRIFT = 4.0
+MIN_CONTRACTION = 0.1
 MAX_LOGIT_STEP = 30.0
 
 SMOOTHINGS = (1e-1, 1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7)
