@@ -44,7 +44,7 @@ def check_claims(evidence: Evidence) -> pd.DataFrame:
         ("One outlier ruins linear but not logsig_sum", "Figure 1", _outlier(evidence.toy)),
         ("On Adult, linear degenerates at lam*", "lam* = 0.066", _blow_up(adult, 0.066)),
         (
-            "That lam* comes from one occupation",
+            "That lam* comes from the feature that the paper names",
             "occupation_Protective-serv",
             _culprit(adult, "occupation_Protective-serv"),
         ),
