@@ -22,16 +22,14 @@ def print_table(table: Table) -> None:
 
 
 @contextmanager
-def progress(
-    description: str, total: int, done: int = 0, shown: bool = True
-) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. In a log file the bar becomes a line every half minute."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     live = error_console.is_terminal
     with Progress(
         *columns, TimeRemainingColumn(), console=error_console, transient=True, disable=not (live and shown)
     ) as bar:
-        task = bar.add_task(description, total=total, completed=done)
+        task = bar.add_task(description, total=total)
         last_line = monotonic()
 
         def advance(steps: int) -> None:
