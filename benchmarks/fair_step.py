@@ -9,16 +9,16 @@ import torch
 from benchmarks.harness import print_markdown, timed
 from fairexp.data.base import Batch
 from fairexp.fairness.loss import CellLoss
-from fairexp.models.backbones.base import BackboneContext
-from fairexp.models.backbones.vision import TorchvisionBackbone
-from fairexp.models.classifier import FairClassifier
+from fairexp.learners.network.backbones.base import BackboneContext
+from fairexp.learners.network.backbones.vision import TorchvisionBackbone
+from fairexp.learners.network.module import FairModule
 
 ROWS, SIDE, TURNS = 64, 64, 30
 
 
 def measure() -> Iterator[list[str]]:
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    module = FairClassifier(TorchvisionBackbone(BackboneContext("image", SIDE), "resnet18")).to(device)
+    module = FairModule(TorchvisionBackbone(BackboneContext("image", SIDE), "resnet18")).to(device)
     optimizer = module.configure_optimizers()["optimizer"]
     pictures = torch.randint(256, (ROWS, 3, SIDE, SIDE), dtype=torch.uint8, device=device)
     batch = Batch(pictures, *torch.randint(2, (3, ROWS), device=device))

@@ -24,9 +24,9 @@ from fairexp.data.celeba import CelebA
 from fairexp.data.order import BatchPlan
 from fairexp.data.yelp import Yelp
 from fairexp.errors import FairexpError
-from fairexp.models.backbones.base import BackboneContext
-from fairexp.models.backbones.text import TransformerBackbone
-from fairexp.models.backbones.vision import IMAGENET_MEAN, IMAGENET_STD, TorchvisionBackbone
+from fairexp.learners.network.backbones.base import BackboneContext
+from fairexp.learners.network.backbones.text import TransformerBackbone
+from fairexp.learners.network.backbones.vision import IMAGENET_MEAN, IMAGENET_STD, TorchvisionBackbone
 
 ENCODER = "google/bert_uncased_L-2_H-128_A-2"
 ROUNDS = 5

@@ -3,10 +3,14 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fairexp.moved import keep_old_paths
+
 if TYPE_CHECKING:
     from fairexp.estimator import FairLogisticRegression
     from fairexp.fairness.loss import FairLoss
     from fairexp.solvers.path import fair_path
+
+keep_old_paths()
 
 __all__ = ["FairLogisticRegression", "FairLoss", "fair_path"]
 

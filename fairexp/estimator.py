@@ -17,9 +17,10 @@ from fairexp.fairness.multipliers import checked_lam
 from fairexp.fairness.surrogates import surrogate_named
 from fairexp.groups import MIN_GROUP_ROWS, Groups, check_rows_are_paired, encode_groups
 from fairexp.labels import encode_labels
+from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.gaps import Comparison, Gap
+from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import OK
-from fairexp.metrics.target import Target
 from fairexp.solvers.grid import ray_towards_parity
 from fairexp.solvers.problem import Fit, LinearProblem, unconstrained_weights
 from fairexp.solvers.ray import Judge, on_training_rows
@@ -146,16 +147,18 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _target(self) -> Target | None:
+    def _target(self) -> Constraint | None:
         surrogate_named(self.surrogate)  # reweigh is none, and has no lam
         if self.lam is None:
             unset = self.tolerance is None and self.ratio is None
-            return Target(DEFAULT_TOLERANCE if unset else self.tolerance, self.ratio)
+            return Constraint(DEFAULT_TOLERANCE if unset else self.tolerance, self.ratio)
         if (self.tolerance, self.ratio, self.confidence) != (None, None, None):
             raise FairexpError("Give lam, or a tolerance, ratio or confidence that finds it, but not both.")
         return None
 
-    def _fit_fairly(self, X: Any, labels: NDArray[np.int64], groups: Groups, target: Target | None) -> Fit:
+    def _fit_fairly(
+        self, X: Any, labels: NDArray[np.int64], groups: Groups, target: Constraint | None
+    ) -> Fit:
         judge: Judge = on_training_rows
         if self.confidence is not None:
             if not 0 < self.validation_fraction < 1:
@@ -167,7 +170,7 @@ class FairLogisticRegression(ClassifierMixin, BaseEstimator):
             train, aside = splits["train"], splits.get("val", np.zeros(0, dtype=np.int64))
             judge = judge_on(X[aside], labels[aside], groups.take(aside))
             X, labels, groups = X[train], labels[train], groups.take(train)
-        comparison = Comparison.of(self.criterion, labels, groups, self.min_group_rows)
+        comparison = Comparison.of(self.criterion, Sample(labels, groups), self.min_group_rows)
         problem = LinearProblem(X, labels, groups, comparison, self.surrogate, self.l2)
         with problem.threads():
             if target is None:

@@ -18,9 +18,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fairexp import FairLogisticRegression, fair_path
 from fairexp.errors import FairexpWarning, ToleranceNotMetError
 from fairexp.groups import encode_groups
+from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.target import Target
+from fairexp.metrics.sample import Sample
 from fairexp.solvers.problem import LinearProblem
 from fairexp.solvers.tolerance import meet
 from fairexp.tables.bundled import adult
@@ -57,7 +58,7 @@ def test_the_search_does_not_take_the_gap_for_monotone():
     """The judge sees the gap rise, dip into the tolerance, rise again, and stay out until the model fails."""
     X, y, s = population(500)
     groups = encode_groups(s)
-    problem = LinearProblem(X, y, groups, Comparison.of("dp", y, groups), "logsig_sum", None)
+    problem = LinearProblem(X, y, groups, Comparison.of("dp", Sample(y, groups)), "logsig_sum", None)
 
     def judge(fit):
         lead = round(np.interp(fit.lam, [0, 0.1, 0.25, 0.4, 0.5], [200, 300, 10, 10, 250]))
@@ -65,7 +66,7 @@ def test_the_search_does_not_take_the_gap_for_monotone():
         a, b = [[500 - lead, wrong], [0, 500 + lead - wrong]], [[500, 0], [0, 500]]
         return GroupCounts(groups.names, np.array([a, b, np.zeros((2, 2), int)]))
 
-    answer = meet(problem, Target(0.02), judge)
+    answer = meet(problem, Constraint(0.02), judge)
     assert answer.met and answer.fit.lam == pytest.approx(0.245, abs=0.01)
 
 

@@ -1,2 +1,2 @@
 name: linear
-_target_: fairexp.models.backbones.tabular.Linear
+_target_: fairexp.learners.network.backbones.tabular.Linear

@@ -4,7 +4,7 @@ defaults:
 
 backbone:
   name: mlp
-  _target_: fairexp.models.backbones.tabular.MLP
+  _target_: fairexp.learners.network.backbones.tabular.MLP
   hidden: [64, 64]
   dropout: 0.2
 train: {epochs: 20, batch_size: 64, lr: 0.003}

@@ -4,7 +4,7 @@ defaults:
 
 backbone:
   name: transformer
-  _target_: fairexp.models.backbones.text.TransformerBackbone
+  _target_: fairexp.learners.network.backbones.text.TransformerBackbone
   encoder: ${scale.text_encoder}  # a name on the Hugging Face Hub, or a folder
   pretrained: true
   frozen: none  # none, early (the embeddings and the first layer) or all

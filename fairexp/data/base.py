@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -13,10 +13,10 @@ from pytorch_lightning import LightningDataModule
 from torch.utils.data import DataLoader, Dataset
 
 from fairexp.data.order import BatchPlan, TrainingOrder, scoring_batches
-from fairexp.groups import Groups
-from fairexp.labels import Labels
-from fairexp.tables.labelled import describe_groups
-from fairexp.tables.splits import Splits, thinned
+from fairexp.tables.rows import DataContext, Rows
+from fairexp.tables.splits import thinned
+
+__all__ = ["Batch", "DataContext", "FairDataModule", "Inputs", "Rows"]
 
 # Tables: float (rows, features). Images: uint8 (rows, 3, height, width). Text: input_ids and attention_mask.
 Inputs = Any
@@ -27,37 +27,6 @@ class Batch(NamedTuple):
     label: torch.Tensor
     group: torch.Tensor
     row: torch.Tensor
-
-
-@dataclass(frozen=True)
-class DataContext:
-    """What a data set needs from the rest of the job.
-
-    `tokenizer` is the backbone's, for text. `needs_validation` asks a data set that has no validation rows
-    to set some of its training rows aside. Past `max_rows`, every split is thinned in proportion.
-    """
-
-    data_dir: Path
-    cache_dir: Path
-    seed: int = 0
-    tokenizer: str | None = None
-    needs_validation: bool = False
-    max_rows: int | None = None
-
-
-@dataclass(frozen=True)
-class Rows:
-    """Every row's label and group, by row id, and the row ids of each split."""
-
-    target: str
-    labels: Labels
-    sensitive: list[str]
-    groups: Groups
-    splits: Splits
-
-    def of(self, split: str) -> tuple[NDArray[np.int64], Groups]:
-        """One split's labels and groups."""
-        return self.labels.codes[self.splits[split]], self.groups.take(self.splits[split])
 
 
 class FairDataModule(LightningDataModule, ABC):
@@ -121,12 +90,7 @@ class FairDataModule(LightningDataModule, ABC):
 
     def describe(self) -> list[str]:
         """What was understood, for the user to check."""
-        rows = self.rows
-        return [
-            f"Rows: {len(rows.groups):,}",
-            f"Label: {rows.target}; positive is {rows.labels.positive!r} ({rows.labels.codes.mean():.1%} of rows)",
-            f"Groups by {' & '.join(rows.sensitive)}: {describe_groups(rows.groups)}",
-        ]
+        return self.rows.describe()
 
     def batch(self, ids: NDArray[np.int64]) -> Batch:
         labels, groups = self.rows.labels.codes[ids], self.rows.groups.codes[ids]
@@ -151,7 +115,7 @@ class FairDataModule(LightningDataModule, ABC):
 
     def tuning_rows(self) -> NDArray[np.int64]:
         """The half of the validation rows that may steer training. The other half can then back a promise."""
-        return self.rows.splits["val"][::2]
+        return self.rows.splits["val"][self.rows.sample_of("val").evenly(0.5)]
 
     def _loader(self, batches: Iterable[NDArray[np.int64]]) -> DataLoader[Batch]:
         # Whole batches are fetched at once, which is far faster than collating single rows.

@@ -42,10 +42,11 @@ class Evaluator:
     ) -> None:
         self.comparison, self.surrogate = comparison, surrogate
         self.cells, self.sizes = cells_of(labels, groups), cell_sizes(labels, groups)
+        self.rows = labels, groups
         self.flip = torch.from_numpy(1.0 - 2.0 * labels)
 
     def counts(self, logits: NDArray[Any]) -> GroupCounts:
-        return GroupCounts.of_cells(logits > 0, self.cells, self.comparison.names)
+        return GroupCounts.of(logits > 0, *self.rows)
 
     def __call__(self, logits: NDArray[Any], direction: Multipliers) -> Evaluation:
         if not np.isfinite(logits).all():

@@ -13,6 +13,7 @@ from fairexp.fairness.surrogates import REWEIGH, RowTerms, nll, surrogate_named
 from fairexp.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
 from fairexp.metrics.counts import cell_sizes
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.sample import Sample
 
 
 class CellLoss(nn.Module):
@@ -95,7 +96,7 @@ class FairLoss(nn.Module):
             raise FairexpError("Give baseline_logits or favoured, not both.")
         lam = 0.0 if surrogate == REWEIGH else checked_lam(lam)
         labels, groups = _zeros_and_ones(y).numpy(), encode_groups(_on_host(sensitive_features))
-        comparison = Comparison.of(criterion, labels, groups, min_group_rows)
+        comparison = Comparison.of(criterion, Sample(labels, groups), min_group_rows)
         direction = np.zeros(comparison.judged.shape)
         if baseline_logits is not None:
             check_rows_are_paired(y=y, baseline_logits=baseline_logits)

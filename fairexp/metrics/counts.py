@@ -8,9 +8,20 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.groups import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Condition, Groups
-from fairexp.metrics.intervals import wilson
+from fairexp.metrics.intervals import Limits, difference_upper_limits, wilson
 
 UNKNOWN_NAME = "(unknown)"
+
+Fraction = tuple[NDArray[Any], NDArray[Any]]
+
+# Each rate's numerator and denominator, as masks by label and decision.
+RATES = {
+    SELECTION.rate: np.array([[[0, 1], [0, 1]], [[1, 1], [1, 1]]]),
+    TRUE_POSITIVE.rate: np.array([[[0, 0], [0, 1]], [[0, 0], [1, 1]]]),
+    FALSE_POSITIVE.rate: np.array([[[0, 1], [0, 0]], [[1, 1], [0, 0]]]),
+    "ppv": np.array([[[0, 0], [0, 1]], [[0, 1], [0, 1]]]),
+    "accuracy": np.array([[[1, 0], [0, 1]], [[1, 1], [1, 1]]]),
+}
 
 
 def cells_of(labels: NDArray[Any], groups: Groups) -> NDArray[np.int64]:
@@ -28,21 +39,24 @@ def share(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[np.float64]:
     return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)
 
 
+def masks_of(rate: Condition | str) -> NDArray[np.int64]:
+    return RATES[rate if isinstance(rate, str) else rate.rate]
+
+
 @dataclass(frozen=True)
 class GroupCounts:
-    """Rows by group, label and decision, of shape (groups + 1, 2, 2). The unknown group is last."""
+    """Rows by group, label and decision, of shape (groups + 1, 2, 2). The unknown group is last.
+
+    A `rate` is a Condition or a key of RATES. Rates come from `fraction`, and intervals from `evidence`.
+    """
 
     names: tuple[str, ...]
-    table: NDArray[np.int64]
+    table: NDArray[Any]
 
     @classmethod
     def of(cls, decisions: NDArray[Any], labels: NDArray[Any], groups: Groups) -> "GroupCounts":
-        return cls.of_cells(decisions, cells_of(labels, groups), groups.names)
-
-    @classmethod
-    def of_cells(cls, decisions: NDArray[Any], cells: NDArray[Any], names: tuple[str, ...]) -> "GroupCounts":
-        flat = np.bincount(cells * 2 + decisions, minlength=4 * len(names) + 4)
-        return cls(names, flat.reshape(-1, 2, 2))
+        flat = np.bincount(cells_of(labels, groups) * 2 + decisions, minlength=4 * len(groups.names) + 4)
+        return cls(groups.names, flat.reshape(-1, 2, 2))
 
     def __add__(self, other: "GroupCounts") -> "GroupCounts":
         if self.names != other.names:
@@ -50,30 +64,48 @@ class GroupCounts:
         return GroupCounts(self.names, self.table + other.table)
 
     @property
+    def rows_by_group(self) -> NDArray[Any]:
+        return self.table.sum(axis=(1, 2))
+
+    @property
     def n(self) -> int:
-        return int(self.table.sum())
+        return round(self.rows_by_group.sum())
 
     @property
     def accuracy(self) -> float:
-        return float(np.trace(self.table.sum(axis=0)) / self.n)
+        return float(np.trace(self.table.sum(axis=0)) / self.table.sum())
 
     @property
-    def majority_accuracy(self) -> float:
-        """What always giving the commoner label would score."""
-        return float(self.table.sum(axis=(0, 2)).max() / self.n)
-
-    @property
-    def decisions(self) -> NDArray[np.int64]:
+    def decisions(self) -> NDArray[Any]:
         """How many negative and how many positive decisions were made."""
         return self.table.sum(axis=(0, 1))
 
-    def fraction(self, condition: Condition) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """For each known group: its positive decisions, and its rows, among those the condition looks at."""
-        looked_at = self.table[:-1, list(condition.labels)].sum(axis=1)
-        return looked_at[:, 1], looked_at.sum(axis=1)
+    @property
+    def labels(self) -> NDArray[Any]:
+        """How many rows are negative, and how many positive."""
+        return self.table.sum(axis=(0, 2))
 
-    def rates(self, condition: Condition) -> NDArray[np.float64]:
-        return share(*self.fraction(condition))
+    def fraction(self, rate: Condition | str) -> Fraction:
+        """For each known group, the rate's numerator and denominator."""
+        part, whole = masks_of(rate).reshape(2, 4) @ self.table[:-1].reshape(-1, 4).T
+        return part, whole
+
+    def evidence(self, rate: Condition | str) -> Fraction:
+        """The same rates, over as many independent rows of equal weight as would be as telling."""
+        return self.fraction(rate)
+
+    def rates(self, rate: Condition | str) -> NDArray[np.float64]:
+        return share(*self.fraction(rate))
+
+    def limits(self, rate: Condition | str, tail: float) -> Limits:
+        return wilson(*self.evidence(rate), tail)
+
+    def difference_limits(
+        self, rate: Condition | str, among: NDArray[np.bool_], tail: float
+    ) -> NDArray[np.float64]:
+        """Among some groups, entry (i, j) is an upper limit on rate_i - rate_j. The diagonal is -inf."""
+        hits, rows = self.evidence(rate)
+        return difference_upper_limits(hits[among], rows[among], tail)
 
     def by_group(self, confidence: float = 0.95, before: "GroupCounts | None" = None) -> pd.DataFrame:
         """Every group's size and rates, with Wilson intervals. Unknown rows are shown and have no rates.
@@ -85,17 +117,13 @@ class GroupCounts:
     def columns_by_group(
         self, confidence: float = 0.95, before: "GroupCounts | None" = None
     ) -> dict[str, NDArray[Any]]:
-        known = self.table[:-1]
-        fractions = {each.rate: self.fraction(each) for each in (SELECTION, TRUE_POSITIVE, FALSE_POSITIVE)}
-        fractions["ppv"] = known[:, 1, 1], known[:, :, 1].sum(axis=1)
-        fractions["accuracy"] = known[:, 0, 0] + known[:, 1, 1], known.sum(axis=(1, 2))
-        columns = {"group": np.array([*self.names, UNKNOWN_NAME]), "n": self.table.sum(axis=(1, 2))}
-        for rate, (part, whole) in fractions.items():
-            low, high = wilson(part, whole, (1 - confidence) / 2)
-            for name, values in ((rate, share(part, whole)), (f"{rate}_low", low), (f"{rate}_high", high)):
-                columns[name] = np.append(values, np.nan)
+        known: dict[str, NDArray[Any]] = {}
+        for rate in RATES:
+            low, high = self.limits(rate, (1 - confidence) / 2)
+            known |= {rate: self.rates(rate), f"{rate}_low": low, f"{rate}_high": high}
         if before is not None:
-            earlier = before.columns_by_group(confidence)
-            columns |= {f"{rate}_before": earlier[rate] for rate in fractions}
-        shown = len(self.names) + bool(self.table[-1].any())
+            known |= {f"{rate}_before": before.rates(rate) for rate in RATES}
+        columns = {"group": np.array([*self.names, UNKNOWN_NAME]), "n": self.rows_by_group}
+        columns |= {name: np.append(values, np.nan) for name, values in known.items()}
+        shown = len(self.names) + bool(columns["n"][-1])
         return {name: values[:shown] for name, values in columns.items()}

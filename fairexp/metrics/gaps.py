@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import MIN_GROUP_ROWS, Condition, Groups, conditions_of
-from fairexp.metrics.counts import GroupCounts, cell_sizes, share
-from fairexp.metrics.intervals import difference_upper_limits
+from fairexp.groups import MIN_GROUP_ROWS, Condition, conditions_of
+from fairexp.metrics.counts import GroupCounts, share
+from fairexp.metrics.sample import Sample
 
 _BLANKS = ("none", "unknown", "<na>", "null")
 
@@ -32,20 +31,22 @@ class Comparison:
 
     `judged[k, g]` says whether group g takes part in the criterion's condition k. With two groups and
     one condition the gap has a sign: the rate of group `favoured` less the other's. Otherwise it is the
-    highest rate less the lowest, in the condition where that is largest.
+    highest rate less the lowest, in the condition where that is largest. Gaps are in the rates of the
+    positive decision, and ratios in those of the `wanted` one.
     """
 
     criterion: str
     names: tuple[str, ...]
     judged: NDArray[np.bool_]
     favoured: int | None = None
+    wanted: int = 1
 
     @classmethod
     def of(
-        cls, criterion: str, labels: NDArray[Any], groups: Groups, min_group_rows: int = MIN_GROUP_ROWS
+        cls, criterion: str, sample: Sample, min_group_rows: int = MIN_GROUP_ROWS, wanted: int = 1
     ) -> "Comparison":
         """Judge the groups that have enough rows, and name the others. Two groups are always both judged."""
-        sizes = cell_sizes(labels, groups)[:-1]
+        groups, sizes = sample.groups, np.ceil(sample.rows_by_cell[:-1]).astype(np.int64)
         present = [name for name, size in zip(groups.names, sizes, strict=True) if size.any()]
         if len(present) < 2:
             raise FairexpError(
@@ -77,7 +78,7 @@ class Comparison:
                     f"Too small to judge, with under {min_group_rows} {condition.rows} to train on, "
                     f"{effect}: {_sizes(groups.names, rows, small)}."
                 )
-        return cls(criterion, groups.names, np.array(judged))
+        return cls(criterion, groups.names, np.array(judged), wanted=wanted)
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
@@ -109,6 +110,14 @@ class Comparison:
         """Rates by condition and group; NaN for a group that is not judged."""
         return np.where(self.judged, [counts.rates(condition) for condition in self.conditions], np.nan)
 
+    def wanted_rates(self, counts: GroupCounts) -> NDArray[np.float64]:
+        """The same for the decision that people want."""
+        rates = np.full(self.judged.shape, np.nan)
+        for own, condition in zip(rates, self.conditions, strict=True):
+            hits, rows = counts.fraction(condition)
+            own[:] = share(hits if self.wanted else rows - hits, rows)
+        return np.where(self.judged, rates, np.nan)
+
     def fractions(self, counts: GroupCounts) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
         """For each condition, the judged groups' positive decisions and rows."""
         for condition, judged in zip(self.conditions, self.judged, strict=True):
@@ -125,12 +134,15 @@ class Comparison:
     def gap(self, counts: GroupCounts, confidence: float = 0.95) -> Gap:
         if undefined := self.why_undefined(counts):
             return Gap(undefined=undefined)
-        fractions = list(self.fractions(counts))
-        rates = [hits / rows for hits, rows in fractions]
-        ratio = float(np.min([share(each.min(), each.max()) for each in rates]))
+        rates = [own[judged] for own, judged in zip(self.rates(counts), self.judged, strict=True)]
+        wanted = self.wanted_rates(counts)
+        # Rounded, so that 0.6 / 0.75 is four-fifths and not a hair under it.
+        ratio = round(float(share(np.nanmin(wanted, axis=1), np.nanmax(wanted, axis=1)).min()), 12)
         # The widest pair is picked after looking, so the risk is shared out over all ordered pairs.
         tail = (1 - confidence) / sum(len(each) * (len(each) - 1) for each in rates)
-        uppers = [difference_upper_limits(hits, rows, tail) for hits, rows in fractions]
+        uppers = [
+            counts.difference_limits(*each, tail) for each in zip(self.conditions, self.judged, strict=True)
+        ]
         if self.favoured is not None:
             a, b = self.favoured, 1 - self.favoured
             return Gap(

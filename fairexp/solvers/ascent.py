@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 
 from fairexp.fairness.multipliers import Multipliers, shares
+from fairexp.learners.linear import newton
+from fairexp.learners.linear.curvature import curvature_at
+from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.status import OK
-from fairexp.metrics.target import Target
-from fairexp.solvers import newton
-from fairexp.solvers.curvature import curvature_at
 from fairexp.solvers.problem import Fit, LinearProblem
 from fairexp.solvers.ray import Judge
 from fairexp.solvers.sensitivity import density_at_threshold, rate_changes
@@ -29,7 +29,7 @@ PROBE = 1e-3
 PRICE_OF_A_MISS = 30.0  # in error per unit of gap: far above what closing a gap ever costs
 
 
-def ascend(problem: LinearProblem, target: Target, judge: Judge) -> list[Fit]:
+def ascend(problem: LinearProblem, target: Constraint, judge: Judge) -> list[Fit]:
     """Every model that was solved on the way to `target`.
 
     The multipliers of a condition first sum to 0, as the constraint's own do. A small group can then hold
@@ -44,7 +44,7 @@ def ascend(problem: LinearProblem, target: Target, judge: Judge) -> list[Fit]:
     return tried
 
 
-def _rounds(problem: LinearProblem, target: Target, judge: Judge, is_balanced: bool) -> Iterator[Fit]:
+def _rounds(problem: LinearProblem, target: Constraint, judge: Judge, is_balanced: bool) -> Iterator[Fit]:
     comparison = problem.comparison
     fit, solution = problem.baseline, problem.unconstrained
     excess = target.excess(comparison, judge(fit))
@@ -103,7 +103,7 @@ class _Picture:
         self.error_curvature = (shifts @ shifts.T).astype(float) + 1e-3 * np.diag(self.shares)
 
     def best_step(
-        self, target: Target, margin: float, radius: float, is_balanced: bool
+        self, target: Constraint, margin: float, radius: float, is_balanced: bool
     ) -> tuple[Multipliers, float]:
         """The best multipliers within `radius` that meet the target by `margin`, and their predicted excess.
 

@@ -4,13 +4,13 @@ from math import ceil, floor, log10
 
 import numpy as np
 
+from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.status import OK
-from fairexp.metrics.target import Target
 from fairexp.solvers.ascent import ascend
 from fairexp.solvers.problem import LinearProblem
 from fairexp.solvers.ray import Ray, on_training_rows
 
-NEAR_PARITY = Target(tolerance=0.01)
+NEAR_PARITY = Constraint(tolerance=0.01)
 GRID_POINTS = 26
 
 

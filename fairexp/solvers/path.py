@@ -15,6 +15,7 @@ from fairexp.fairness.multipliers import checked_lam
 from fairexp.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
 from fairexp.labels import encode_labels
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import status_of
 from fairexp.solvers.grid import grid_to_parity, ray_towards_parity
 from fairexp.solvers.problem import LinearProblem
@@ -77,7 +78,7 @@ def fair_path(
     check_rows_are_paired(X=X, y=y, sensitive_features=sensitive_features)
     labels, groups = encode_labels(y, pos_label).codes, encode_groups(sensitive_features)
     problem = LinearProblem(
-        X, labels, groups, Comparison.of(criterion, labels, groups, min_group_rows), surrogate, l2
+        X, labels, groups, Comparison.of(criterion, Sample(labels, groups), min_group_rows), surrogate, l2
     )
     names = list(map(str, getattr(X, "columns", (f"x{j}" for j in range(problem.design.width - 1)))))
     with problem.threads():

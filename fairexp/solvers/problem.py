@@ -17,12 +17,12 @@ from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.multipliers import Multipliers, direction_from, lam_of, penalty_table, reweighing_table
 from fairexp.fairness.surrogates import REWEIGH, RowTerms, surrogate_named
 from fairexp.groups import Groups
+from fairexp.learners.linear import newton
+from fairexp.learners.linear.design import DesignMatrix, Vector
+from fairexp.learners.linear.objective import Objective
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.status import status_of
-from fairexp.solvers import newton
-from fairexp.solvers.design import Design, Vector
-from fairexp.solvers.objective import Objective
 
 MIN_ENTRIES_FOR_THREADS = 2_000_000
 
@@ -57,7 +57,7 @@ class LinearProblem:
         surrogate: str,
         l2: float | None,
     ) -> None:
-        self.design = Design(features)
+        self.design = DesignMatrix(features)
         self.surrogate = None if surrogate == REWEIGH else surrogate_named(surrogate)
         self.evaluator = Evaluator(labels, groups, comparison, self.surrogate)
         self._plain = _plain_objective(self.design, labels, l2, comparison.by_label)
@@ -119,12 +119,12 @@ class LinearProblem:
 
 def unconstrained_weights(features: Any, labels: NDArray[Any], l2: float | None) -> Vector:
     """Plain logistic regression, for rows that come with no groups."""
-    design = Design(features)
+    design = DesignMatrix(features)
     return newton.solve(_plain_objective(design, labels, l2), np.zeros(design.width)).point.theta
 
 
 def _plain_objective(
-    design: Design, labels: NDArray[Any], l2: float | None, by_label: bool = False
+    design: DesignMatrix, labels: NDArray[Any], l2: float | None, by_label: bool = False
 ) -> Objective:
     if l2 is not None and not (isfinite(l2) and l2 >= 0):
         raise FairexpError(f"l2 must be a finite number, 0 or above, not {l2}.")

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from fairexp.fairness.multipliers import Multipliers, shares
+from fairexp.learners.linear import newton
+from fairexp.learners.linear.design import Vector
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.status import CONSTANT, DEGENERATE
-from fairexp.solvers import newton
-from fairexp.solvers.design import Vector
 from fairexp.solvers.problem import Fit, LinearProblem
 from fairexp.solvers.sensitivity import rate_changes
 

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from fairexp.fairness.multipliers import totals
+from fairexp.learners.linear.design import Vector
 from fairexp.metrics.counts import share
-from fairexp.solvers.design import Vector
 from fairexp.solvers.problem import LinearProblem
 
 BANDWIDTH = 0.1

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing
 from fairexp.groups import Groups
-from fairexp.metrics.counts import GroupCounts, cells_of
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.status import MIN_SHARE_OF_DECISIONS, OK
-from fairexp.metrics.target import Target
 from fairexp.solvers.ascent import ascend
 from fairexp.solvers.grid import NEAR_PARITY
 from fairexp.solvers.problem import Fit, LinearProblem
@@ -30,13 +30,10 @@ class Answer:
 
 def judge_on(features: Any, labels: NDArray[Any], groups: Groups) -> Judge:
     """Count a model's decisions on rows that it was not fitted to."""
-    cells = cells_of(labels, groups)
-    return lambda fit: GroupCounts.of_cells(
-        features @ fit.theta[:-1] + fit.theta[-1] > 0, cells, groups.names
-    )
+    return lambda fit: GroupCounts.of(features @ fit.theta[:-1] + fit.theta[-1] > 0, labels, groups)
 
 
-def meet(problem: LinearProblem, target: Target, judge: Judge = on_training_rows) -> Answer:
+def meet(problem: LinearProblem, target: Constraint, judge: Judge = on_training_rows) -> Answer:
     """The most accurate useful model that meets the target on the judge's rows."""
     rows = "training rows" if judge is on_training_rows else "validation rows"
     front = _front(problem, target, judge, _search(problem, target, judge))
@@ -55,7 +52,7 @@ def meet(problem: LinearProblem, target: Target, judge: Judge = on_training_rows
 
 
 def promise(
-    problem: LinearProblem, target: Target, judge: Judge, witness: Judge, confidence: float
+    problem: LinearProblem, target: Constraint, judge: Judge, witness: Judge, confidence: float
 ) -> Answer:
     """The most accurate model that the witness's rows show to meet the target on new rows.
 
@@ -90,7 +87,7 @@ def promise(
     return Answer(fit, False, f"The data cannot promise {claim}. The nearest model is {found}. {advice}")
 
 
-def _search(problem: LinearProblem, target: Target, judge: Judge) -> list[Fit]:
+def _search(problem: LinearProblem, target: Constraint, judge: Judge) -> list[Fit]:
     if undefined := problem.comparison.why_undefined(judge(problem.baseline)):
         raise FairexpError(f"The rows that are to judge the tolerance cannot, as {undefined}.")
     if not problem.comparison.is_one_pair:
@@ -136,7 +133,7 @@ def _ray_for(problem: LinearProblem, judge: Judge) -> Ray:
     return ray if ray.lead(judge(problem.baseline)) >= 0 else Ray(problem, -problem.direction)
 
 
-def _candidates(problem: LinearProblem, target: Target, judge: Judge) -> list[Fit]:
+def _candidates(problem: LinearProblem, target: Constraint, judge: Judge) -> list[Fit]:
     """Models from the unconstrained one to parity, for a promise to choose among."""
     fits = _search(problem, target, judge)
     if problem.comparison.is_one_pair:
@@ -149,11 +146,11 @@ def _candidates(problem: LinearProblem, target: Target, judge: Judge) -> list[Fi
     return fits + [ray.at(float(f"{lam:.6g}")) for lam in np.linspace(0, end, CANDIDATES_FOR_A_PROMISE)]
 
 
-def _front(problem: LinearProblem, target: Target, judge: Judge, fits: list[Fit]) -> list[Fit]:
+def _front(problem: LinearProblem, target: Constraint, judge: Judge, fits: list[Fit]) -> list[Fit]:
     """The useful models, safest first, each more accurate than all before it."""
     usual = judge(problem.baseline)
     # A model that does no better than always giving the commoner label is as good as constant.
-    best = usual.majority_accuracy if usual.accuracy > usual.majority_accuracy else 0.0
+    best = usual.labels.max() / usual.n if usual.accuracy > usual.labels.max() / usual.n else 0.0
     judged = [(fit, judge(fit)) for fit in fits if fit.status == OK and not _hardly_decides(fit)]
     judged.sort(key=lambda pair: (target.excess(problem.comparison, pair[1]), -pair[1].accuracy))
     front = []
@@ -169,7 +166,7 @@ def _hardly_decides(fit: Fit) -> bool:
     return bool((fit.counts.decisions < MIN_SHARE_OF_DECISIONS * fit.counts.table.sum(axis=(0, 2))).any())
 
 
-def _nothing_useful(problem: LinearProblem, target: Target) -> Answer:
+def _nothing_useful(problem: LinearProblem, target: Constraint) -> Answer:
     baseline = problem.baseline
     negative, positive = baseline.counts.decisions
     fault = baseline.status if baseline.status != OK else "all but constant"

@@ -131,6 +131,35 @@ class TableEncoder:
         matrix.eliminate_zeros()
         return matrix
 
+    @property
+    def native_names(self) -> list[str]:
+        """The table's column behind each column of `native`."""
+        return [column.name for column in self.columns]
+
+    @property
+    def native_categories(self) -> list[int]:
+        """The positions in `native` that hold codes of levels."""
+        return [place for place, column in enumerate(self.columns) if isinstance(column, LevelColumn)]
+
+    @property
+    def feature_sources(self) -> list[str]:
+        """The table's column behind each column of `transform`."""
+        return [column.name for column in self.columns for _ in column.feature_names]
+
+    def native(self, table: pd.DataFrame, positions: NDArray[Any] | None = None) -> NDArray[np.float64]:
+        """For trees: numbers as they are, a level as its code, and NaN for a blank number or a new level."""
+        values = np.empty((len(table if positions is None else positions), len(self.columns)), order="F")
+        for place, column in enumerate(self.columns):
+            cells = table[find_column(table, column.name)].iloc[
+                slice(None) if positions is None else positions
+            ]
+            if isinstance(column, LevelColumn):
+                codes = column.positions(cells)
+                values[:, place] = np.where(codes >= 0, codes, np.nan)
+            else:
+                values[:, place] = column.numbers(cells)
+        return values
+
     def _slots(self, table: pd.DataFrame, rows: NDArray[Any] | None) -> Iterator[tuple[str, Any, Any, int]]:
         """Yield (column, feature index, value, unseen cells) for each entry that a row can have."""
         start = 0
@@ -180,3 +209,7 @@ def _fit_column(column: pd.Series, scale: bool) -> NumberColumn | LevelColumn:
         return LevelColumn(name, sorted(levels, key=lambda level: (level.casefold(), level)))
     low, high = (float(column.min()), float(column.max())) if scale else (0.0, 1.0)
     return NumberColumn(name, low, high - low or 1.0, float(column.median()), bool(column.isna().any()))
+
+
+def dense(matrix: Matrix) -> NDArray[Any]:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairexp.learners.linear.lbfgs import lbfgs_trace
 from fairexp.metrics.gaps import Comparison
-from fairexp.solvers.lbfgs import lbfgs_trace
+from fairexp.metrics.sample import Sample
 from fairexp.solvers.problem import LinearProblem
 from fairexp.solvers.ray import Ray
 from fairexp.storage import write_csv
@@ -28,7 +29,7 @@ def trace_convergence() -> pd.DataFrame:
         labels, groups = table.labels.codes, table.groups
         for surrogate in SURROGATES:
             problem = LinearProblem(
-                features, labels, groups, Comparison.of(criterion, labels, groups), surrogate, l2
+                features, labels, groups, Comparison.of(criterion, Sample(labels, groups)), surrogate, l2
             )
             ray = Ray(problem, problem.direction)
             with problem.threads():

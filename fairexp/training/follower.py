@@ -1,4 +1,4 @@
-"""A process that helps its leader to train. See `fairexp.training.team`."""
+"""A process that helps its leader to train. See `fairexp.learners.network.processes`."""
 
 import os
 import sys
@@ -6,13 +6,13 @@ import traceback
 from pathlib import Path
 from threading import Thread
 
+from fairexp.learners.network.processes import ProcessGroup
+from fairexp.learners.network.sgd import train_together
 from fairexp.training.parts import build_data
 from fairexp.training.settings import Compute
-from fairexp.training.sgd import train_together
-from fairexp.training.team import Team
 
 
-def follow(team: Team) -> bool:
+def follow(team: ProcessGroup) -> bool:
     """Whether every order was carried out. A fault is only printed: the leader reports for the job."""
     data = None
     try:
@@ -33,7 +33,7 @@ def _die_with_leader() -> None:
 if __name__ == "__main__":
     compute, rank, folder = sys.argv[1:]
     Thread(target=_die_with_leader, daemon=True).start()
-    own_team = Team(Compute.model_validate_json(compute), int(rank))
+    own_team = ProcessGroup(Compute.model_validate_json(compute), int(rank))
     Path(folder, f"ready-{rank}").touch()
     own_team.join(f"file://{folder}/team")
     # A tidy exit could wait for the leader, who may be waiting for this process.

@@ -8,6 +8,7 @@ from dataclasses import replace
 from time import perf_counter
 
 from fairexp.errors import FairexpError, collected_warnings, warn
+from fairexp.learners.network.processes import ProcessGroup
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.locks import BusyError, claim
 from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
@@ -18,7 +19,6 @@ from fairexp.training.parts import build_data
 from fairexp.training.recording import save_run
 from fairexp.training.settings import Settings
 from fairexp.training.solving import Job, solve
-from fairexp.training.team import Team
 
 _described: set[str] = set()
 
@@ -60,7 +60,7 @@ def _keep_traceback(settings: Settings, label: str) -> str:
 
 def _work(settings: Settings, stage: Stage, waits: bool, label: str, warnings: list[str]) -> Outcome:
     trains = settings.trains_a_network and stage != "data"
-    with Team.assemble(settings.compute if trains else settings.compute.alone()) as team:
+    with ProcessGroup.assemble(settings.compute if trains else settings.compute.alone()) as team:
         if not team.is_leader:
             return Outcome("finished" if follow(team) else "failed", label)
         data = build_data(settings)

@@ -3,8 +3,8 @@
 import torch
 
 from fairexp.data.base import DataContext, FairDataModule
-from fairexp.models.backbones.base import Backbone, BackboneContext
-from fairexp.models.classifier import build_backbone
+from fairexp.learners.network.backbones.base import Backbone, BackboneContext
+from fairexp.learners.network.module import build_backbone
 from fairexp.plugins import build
 from fairexp.training.settings import Settings
 

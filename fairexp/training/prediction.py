@@ -11,22 +11,29 @@ from numpy.typing import NDArray
 
 from fairexp.data.base import Inputs
 from fairexp.data.images import read_pictures
-from fairexp.data.tabular import read_rows
 from fairexp.data.texts import read_texts
 from fairexp.errors import FairexpError, warn
+from fairexp.learners.network.backbones.base import BackboneContext
+from fairexp.learners.network.module import FairModule, build_backbone
 from fairexp.metrics.status import OK
-from fairexp.models.backbones.base import BackboneContext
-from fairexp.models.classifier import FairClassifier, build_backbone
 from fairexp.runs.folder import RunFolder
+from fairexp.tables.encoding import dense
+from fairexp.tables.prepared import read_new_rows
 from fairexp.terminal import progress
+
+
+def read_rows(folder: Path, source: Path, **options: Any) -> Any:
+    table, encoder = read_new_rows(folder, source, **options)
+    return table, iter([torch.from_numpy(dense(encoder.transform(table, warn_of_new=False)))])
+
 
 _READERS = {"table": read_rows, "image": read_pictures, "text": read_texts}
 
 
-def load_model(folder: RunFolder, position: int) -> FairClassifier:
+def load_model(folder: RunFolder, position: int) -> FairModule:
     info = folder.info
     context = BackboneContext(info.data.kind, info.data.width, saved=folder.inputs)
-    module = FairClassifier(build_backbone(info.config["backbone"], context))
+    module = FairModule(build_backbone(info.config["backbone"], context))
     module.load_weights(folder.weights(position))
     return module.eval()
 
@@ -46,7 +53,7 @@ def predict(
 
 
 @torch.inference_mode()
-def _logits(module: FairClassifier, batches: Iterator[Inputs], rows: int) -> NDArray[np.float64]:
+def _logits(module: FairModule, batches: Iterator[Inputs], rows: int) -> NDArray[np.float64]:
     module.to("cuda" if torch.cuda.is_available() else "cpu")
     parts = []
     with progress("Scoring", rows) as advance:

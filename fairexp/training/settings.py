@@ -16,12 +16,12 @@ from pydantic import (
 )
 
 from fairexp.errors import FairexpError
-from fairexp.metrics.target import Target
+from fairexp.metrics.constraint import Constraint
 from fairexp.runs.tracking import LoggerSettings
 from fairexp.storage import digest
 
 Lam = Annotated[float, Field(ge=0)]
-KERNEL = "fairexp.models.backbones.kernel.Kernel"
+KERNEL = "fairexp.learners.network.backbones.kernel.Kernel"
 
 
 class Section(BaseModel):
@@ -113,8 +113,10 @@ class Settings(Section):
         return self
 
     @property
-    def target(self) -> Target | None:
-        return None if self.tolerance is None and self.ratio is None else Target(self.tolerance, self.ratio)
+    def target(self) -> Constraint | None:
+        return (
+            None if self.tolerance is None and self.ratio is None else Constraint(self.tolerance, self.ratio)
+        )
 
     @property
     def trains_a_network(self) -> bool:

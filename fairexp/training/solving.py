@@ -17,11 +17,15 @@ from fairexp.fairness.evaluation import Evaluator
 from fairexp.fairness.loss import CellLoss
 from fairexp.fairness.multipliers import Multipliers, direction_from
 from fairexp.fairness.surrogates import REWEIGH, SURROGATES
+from fairexp.learners.network.backbones.base import Backbone
+from fairexp.learners.network.backbones.kernel import Kernel
+from fairexp.learners.network.callbacks import LogStep
+from fairexp.learners.network.module import FairModule
+from fairexp.learners.network.processes import ProcessGroup
+from fairexp.learners.network.sgd import Trained, Training, score, train
 from fairexp.metrics.counts import cell_sizes
 from fairexp.metrics.gaps import Comparison
-from fairexp.models.backbones.base import Backbone
-from fairexp.models.backbones.kernel import Kernel
-from fairexp.models.classifier import FairClassifier
+from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import RunFolder, Weights
 from fairexp.runs.locks import claim
 from fairexp.runs.record import Choice
@@ -31,11 +35,8 @@ from fairexp.solvers.ray import Judge, on_training_rows
 from fairexp.solvers.searchfair import search_fair
 from fairexp.solvers.tolerance import Answer, judge_on, meet, promise
 from fairexp.terminal import progress
-from fairexp.training.callbacks import LogStep
 from fairexp.training.parts import fresh_backbone
 from fairexp.training.settings import Settings
-from fairexp.training.sgd import Trained, Training, score, train
-from fairexp.training.team import Team
 
 BySplit = Mapping[str, Any]
 
@@ -67,7 +68,7 @@ class Job:
     settings: Settings
     data: FairDataModule
     fingerprint: str
-    team: Team
+    team: ProcessGroup
     waits: bool
     log_step: LogStep = lambda _: None
 
@@ -87,7 +88,7 @@ class Job:
 def solve(job: Job) -> Solved:
     rows, settings = job.data.rows, job.settings
     # Settled first, so that a fault in the groups costs no training.
-    comparison = Comparison.of(settings.criterion, *rows.of("train"), settings.min_group_rows)
+    comparison = Comparison.of(settings.criterion, Sample(*rows.of("train")), settings.min_group_rows)
     return _SOLVERS[settings.solver.name](job, comparison)
 
 
@@ -129,13 +130,18 @@ def _newton(job: Job, comparison: Comparison) -> Solved:
     backbone = fresh_backbone(job.settings, job.data)
     assert isinstance(job.data, TabularData)
     return _last_layer(
-        job, comparison, backbone, job.data.matrices, job.settings.l2, job.data.encoder.feature_names
+        job,
+        comparison,
+        backbone,
+        {each: job.data.matrix(each) for each in job.data.rows.splits},
+        job.settings.l2,
+        job.data.encoder.feature_names,
     )
 
 
 def _head(job: Job, comparison: Comparison) -> Solved:
     baseline = job.baseline(reported=True)
-    module = FairClassifier(fresh_backbone(job.settings, job.data), keeps_features=True)
+    module = FairModule(fresh_backbone(job.settings, job.data), keeps_features=True)
     module.load_weights(baseline.weights())
     # A baseline that solver=sgd trained has no features stored with it.
     features = baseline.arrays("features").get("")
@@ -153,7 +159,7 @@ def _searchfair(job: Job, comparison: Comparison) -> Solved:
         : settings.solver.landmarks
     ]
     kernel.place_landmarks(map(job.data.inputs, scoring_batches(landmarks, BatchPlan(256), None)))
-    features = job.by_split(_embed(job, FairClassifier(kernel, keeps_features=True)))
+    features = job.by_split(_embed(job, FairModule(kernel, keeps_features=True)))
     return _last_layer(job, comparison, kernel, features, settings.solver.l2)
 
 
@@ -165,9 +171,9 @@ _SOLVERS: dict[str, Callable[[Job, Comparison], Solved]] = {
 }
 
 
-def _embed(job: Job, module: FairClassifier) -> NDArray[np.float32]:
+def _embed(job: Job, module: FairModule) -> NDArray[np.float32]:
     job.data.plan = BatchPlan(job.settings.train.batch_size, workers=job.settings.compute.workers)
-    return score(module, job.data, Team(job.settings.compute.alone()), "Embedding")["features"]
+    return score(module, job.data, ProcessGroup(job.settings.compute.alone()), "Embedding")["features"]
 
 
 def _finite(values: NDArray[Any]) -> NDArray[Any]:
@@ -215,9 +221,7 @@ def _last_layer(
         return Model(fit.lam, {"train": problem.design.logits(fit.theta)} | logits, head, fit.converged)
 
     body = {
-        name: array
-        for name, array in FairClassifier(backbone).weights().items()
-        if not name.startswith("head.")
+        name: array for name, array in FairModule(backbone).weights().items() if not name.startswith("head.")
     }
     names = names or [f"feature {position} of the last layer" for position in range(problem.design.width - 1)]
     critical = critical_lams(problem.design.matrix, names, problem.evaluator, direction)

@@ -11,6 +11,7 @@ from fairexp.fairness.evaluation import Evaluator
 from fairexp.fairness.surrogates import SURROGATES, RowTerms
 from fairexp.groups import CRITERIA, encode_groups
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.sample import Sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too small to judge")
 seeded = settings(max_examples=15, derandomize=True, deadline=None)
@@ -71,7 +72,7 @@ def test_each_bound_holds(name, seed, criterion, spread):
     f, y, s = rows(seed, spread=spread)
     groups, direction = encode_groups(s), np.array([[1.0, -1.0]])
     evaluator = Evaluator(
-        y, groups, Comparison.of(criterion, y, groups).oriented_by(direction), SURROGATES[name]
+        y, groups, Comparison.of(criterion, Sample(y, groups)).oriented_by(direction), SURROGATES[name]
     )
     for logits in (f.numpy(), abs(f.numpy()) * np.where(s == "a", 1, -1)):
         seen = evaluator(logits, direction)
@@ -150,7 +151,9 @@ def test_misuse_is_explained():
 def test_scores_that_are_not_finite_have_no_gap():
     _, y, s = rows(0)
     groups = encode_groups(s)
-    seen = Evaluator(y, groups, Comparison.of("dp", y, groups), None)(np.full(60, np.nan), np.zeros((1, 2)))
+    seen = Evaluator(y, groups, Comparison.of("dp", Sample(y, groups)), None)(
+        np.full(60, np.nan), np.zeros((1, 2))
+    )
     assert np.isnan([seen.gap, seen.accuracy]).all()
 
 

@@ -6,11 +6,12 @@ from sklearn.metrics import precision_score
 
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.groups import encode_groups
+from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.intervals import clopper_pearson, guaranteed_upper_limits, radius_for, wilson
+from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import status_of
-from fairexp.metrics.target import Target
 
 
 def sample(seed, names="abc", rows=900):
@@ -71,7 +72,7 @@ def test_a_group_with_no_positive_row_has_no_tpr_and_says_why():
         gap = comparison_of(criterion).gap(counts)
         assert np.isnan(gap.value)
         assert "no positive rows of 'b'" in gap.undefined
-        assert Target(0.5).excess(comparison_of(criterion), counts) > 0
+        assert Constraint(0.5).excess(comparison_of(criterion), counts) > 0
     assert np.isnan(counts.by_group()["tpr"][1])
 
 
@@ -121,9 +122,11 @@ def test_the_promises_limit_never_errs_more_than_it_says(sizes, scale):
 def test_rows_needed_follows_the_textbook_formula():
     counts = counts_of([[250, 250], [0, 0]], [[250, 250], [0, 0]])
     textbook = 2 * (2.057 + 0.842) ** 2 * 0.5 / 0.02**2
-    assert Target(0.02).rows_needed(comparison_of("dp"), counts, 0.95) == pytest.approx(textbook, rel=0.15)
+    assert Constraint(0.02).rows_needed(comparison_of("dp"), counts, 0.95) == pytest.approx(
+        textbook, rel=0.15
+    )
     assert (
-        Target(0.02).rows_needed(comparison_of("dp"), counts_of([[5, 5], [0, 0]], [[9, 1], [0, 0]]), 0.95)
+        Constraint(0.02).rows_needed(comparison_of("dp"), counts_of([[5, 5], [0, 0]], [[9, 1], [0, 0]]), 0.95)
         is None
     )
 
@@ -132,14 +135,14 @@ def test_a_small_group_is_named_and_left_out():
     s = np.repeat(["a", "b", "tiny"], [200, 200, 9])
     y = np.arange(len(s)) % 2
     with pytest.warns(FairexpWarning, match=r"'tiny' \(9\)"):
-        comparison = Comparison.of("dp", y, encode_groups(s))
+        comparison = Comparison.of("dp", Sample(y, encode_groups(s)))
     assert comparison.unjudged == ["tiny"]
     assert comparison.gap(GroupCounts.of(s == "tiny", y, encode_groups(s))).value == 0
 
 
 def test_one_group_is_an_error_that_lists_it():
     with pytest.raises(FairexpError, match="only: 'f'"):
-        Comparison.of("dp", np.array([0, 1, 1]), encode_groups(["f", "f", None]))
+        Comparison.of("dp", Sample(np.array([0, 1, 1]), encode_groups(["f", "f", None])))
 
 
 @pytest.mark.parametrize(

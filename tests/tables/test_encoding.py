@@ -5,10 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import MinMaxScaler, OneHotEncoder
 
-from fairexp.data.tabular import dense
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables import bundled
-from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.encoding import TableEncoder, dense
 from fairexp.tables.labelled import assign_roles
 from fairexp.tables.screening import screen_columns
 from fairexp.tables.splits import random_splits, thinned

@@ -11,13 +11,14 @@ from pandas.testing import assert_frame_equal
 from fairexp.cli.config import compose_config
 from fairexp.cli.job_settings import job_settings
 from fairexp.fairness.loss import CellLoss
+from fairexp.learners.network.processes import ProcessGroup
+from fairexp.learners.network.sgd import Trained, Training, train_together
 from fairexp.metrics.counts import cell_sizes
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import finished_runs, save_arrays
 from fairexp.training.outcome import TRAINED_FILE
 from fairexp.training.parts import build_data, fresh_backbone
-from fairexp.training.sgd import Trained, Training, train_together
-from fairexp.training.team import Team
 from tests.processes import NETWORK, checkpoints, is_gone, results, started, until
 from tests.samples import people
 
@@ -45,7 +46,7 @@ def test_two_processes_give_the_gradient_of_the_global_batch_and_the_scores_of_o
     alone, together = settings_with(*steps), settings_with(*steps, "compute.devices=2")
     data = build_data(alone)
     labels, groups = data.rows.of("train")
-    comparison = Comparison.of("dp", labels, groups, 1)
+    comparison = Comparison.of("dp", Sample(labels, groups), 1)
     loss = CellLoss.of("logsig_diff", np.array([[0.7, -0.7]]), comparison, cell_sizes(labels, groups))
     backbone = fresh_backbone(alone, data)
     stored = {f"weights/{name}": tensor.numpy() for name, tensor in backbone.state_dict().items()}
@@ -55,7 +56,7 @@ def test_two_processes_give_the_gradient_of_the_global_batch_and_the_scores_of_o
     for name, settings in {"alone": alone, "together": together}.items():
         # At this learning rate the weights stay as they were stored.
         training = Training(tmp_path / name, name, loss, Trained(tmp_path / "start"))
-        with Team(settings.compute) as team, team.order((settings, training)):
+        with ProcessGroup(settings.compute) as team, team.order((settings, training)):
             logits[name] = train_together(settings, build_data(settings), training, team)[0]["logits"]
         # After one step, Adam's first moment is a tenth of the gradient.
         moments = torch.load(tmp_path / name / "last.ckpt")["optimizer_states"][0]["state"]

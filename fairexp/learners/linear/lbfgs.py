@@ -3,8 +3,8 @@
 import numpy as np
 import torch
 
-from fairexp.solvers.design import Vector
-from fairexp.solvers.objective import Objective
+from fairexp.learners.linear.design import Vector
+from fairexp.learners.linear.objective import Objective
 
 
 def lbfgs_trace(objective: Objective, start: Vector, evaluations: int, goal: float = -np.inf) -> Vector:

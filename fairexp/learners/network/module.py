@@ -15,7 +15,7 @@ from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 from fairexp.errors import FairexpError
 from fairexp.fairness.loss import CellLoss
 from fairexp.groups import UNKNOWN
-from fairexp.models.backbones.base import Backbone, BackboneContext
+from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.plugins import build
 
 
@@ -49,7 +49,7 @@ def build_backbone(options: Mapping[str, Any], context: BackboneContext) -> Back
     return backbone
 
 
-class FairClassifier(LightningModule):
+class FairModule(LightningModule):
     """With `group_outputs`, a second layer learns the group from the features. It never decides."""
 
     def __init__(

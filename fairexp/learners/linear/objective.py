@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from fairexp.fairness.surrogates import RowTerms, Surrogate, nll
-from fairexp.solvers.design import Design, Vector
+from fairexp.learners.linear.design import DesignMatrix, Vector
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Point:
 class Objective:
     """mean(weight * NLL + R) + l2 / 2 * |theta|^2, with lam folded into the terms' c."""
 
-    design: Design
+    design: DesignMatrix
     l2: float
     terms: RowTerms
     surrogate: Surrogate | None = None

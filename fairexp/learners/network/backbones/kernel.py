@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import adaptive_avg_pool2d
 
-from fairexp.models.backbones.base import Backbone, BackboneContext
+from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.storage import read_json, write_json
 
 SHAPE_FILE = "kernel.json"

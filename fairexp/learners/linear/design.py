@@ -17,7 +17,7 @@ MAX_STORED_PAIRS = 30_000_000  # 360 MB
 BLOCK_ENTRIES = 2**18  # a dense block that stays in the processor's cache
 
 
-class Design:
+class DesignMatrix:
     """A matrix X with a column of ones beside it. It is kept sparse or dense as its zeros suggest."""
 
     def __init__(self, features: Any) -> None:

@@ -13,8 +13,8 @@ from transformers import MODEL_MAPPING, AutoConfig, AutoModel
 from transformers.utils import logging
 
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.models.backbones.base import BackboneContext
-from fairexp.models.backbones.freezable import FreezableBackbone
+from fairexp.learners.network.backbones.base import BackboneContext
+from fairexp.learners.network.backbones.freezable import FreezableBackbone
 from fairexp.terminal import error_console
 
 STRUCTURE_FOLDER = "encoder"

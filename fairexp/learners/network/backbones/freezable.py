@@ -6,7 +6,7 @@ from typing import Self
 from torch import nn
 
 from fairexp.errors import unknown_choice
-from fairexp.models.backbones.base import Backbone
+from fairexp.learners.network.backbones.base import Backbone
 
 FROZEN = ("none", "early", "all")
 

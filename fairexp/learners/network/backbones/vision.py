@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torchvision import models
 
 from fairexp.errors import FairexpError, listing, unknown_choice
-from fairexp.models.backbones.base import BackboneContext
-from fairexp.models.backbones.freezable import FreezableBackbone
+from fairexp.learners.network.backbones.base import BackboneContext
+from fairexp.learners.network.backbones.freezable import FreezableBackbone
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)

@@ -29,7 +29,7 @@ STEP_PATIENCE = timedelta(minutes=20)
 ORDER_PATIENCE = timedelta(days=7)  # followers idle while the leader waits for a lock or solves a path
 
 
-class Team(LightningEnvironment):
+class ProcessGroup(LightningEnvironment):
     """As a ClusterEnvironment, it tells Lightning that the processes exist already."""
 
     def __init__(self, compute: Compute, rank: int = 0) -> None:
@@ -41,7 +41,7 @@ class Team(LightningEnvironment):
         self._is_mid_order = False
 
     @classmethod
-    def assemble(cls, compute: Compute) -> "Team":
+    def assemble(cls, compute: Compute) -> "ProcessGroup":
         team = cls(compute)
         if team.size > 1 and os.environ.get("SLURM_STEP_NUM_TASKS") == str(team.size):
             slurm = SLURMEnvironment()
@@ -51,7 +51,7 @@ class Team(LightningEnvironment):
             raise FairexpError("compute.nodes above 1 needs launcher=slurm.")
         return team
 
-    def __enter__(self) -> "Team":
+    def __enter__(self) -> "ProcessGroup":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from torch import Tensor, nn
 
-from fairexp.models.backbones.base import Backbone, BackboneContext
+from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 
 
 class Linear(Backbone):

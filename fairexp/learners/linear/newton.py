@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairexp.learners.linear.curvature import Cholesky, Curvature, curvature_at
+from fairexp.learners.linear.design import Vector
+from fairexp.learners.linear.objective import Objective, Point
 from fairexp.metrics.status import MAX_NLL
-from fairexp.solvers.curvature import Cholesky, Curvature, curvature_at
-from fairexp.solvers.design import Vector
-from fairexp.solvers.objective import Objective, Point
 
 TOLERANCE = 1e-11
 MAX_STEPS = 200

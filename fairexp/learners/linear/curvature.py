@@ -4,8 +4,8 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs
 from scipy.sparse.linalg import LinearOperator, cg
 
-from fairexp.solvers.design import Vector
-from fairexp.solvers.objective import Objective, Point
+from fairexp.learners.linear.design import Vector
+from fairexp.learners.linear.objective import Objective, Point
 
 MAX_CHOLESKY_WIDTH = 2500
 

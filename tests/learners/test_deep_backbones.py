@@ -8,9 +8,9 @@ from torchvision import models
 from torchvision.transforms.functional import normalize
 
 from fairexp.errors import FairexpError
-from fairexp.models.backbones.base import BackboneContext
-from fairexp.models.backbones.text import TransformerBackbone
-from fairexp.models.backbones.vision import TorchvisionBackbone
+from fairexp.learners.network.backbones.base import BackboneContext
+from fairexp.learners.network.backbones.text import TransformerBackbone
+from fairexp.learners.network.backbones.vision import TorchvisionBackbone
 from tests import samples
 
 IMAGE, TEXT = BackboneContext("image", 32), BackboneContext("text")

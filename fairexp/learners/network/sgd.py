@@ -17,11 +17,7 @@ from safetensors import safe_open
 from fairexp.data.base import FairDataModule
 from fairexp.data.order import BatchPlan
 from fairexp.fairness.loss import CellLoss
-from fairexp.models.classifier import FairClassifier, Optimiser
-from fairexp.runs.folder import save_arrays
-from fairexp.storage import read_json, remove_partial_writes, write_json
-from fairexp.terminal import error_console, progress
-from fairexp.training.callbacks import (
+from fairexp.learners.network.callbacks import (
     Advance,
     AtomicCheckpoints,
     KeepSigterm,
@@ -30,10 +26,14 @@ from fairexp.training.callbacks import (
     PeriodicCheckpoint,
     SeedEachStep,
 )
+from fairexp.learners.network.module import FairModule, Optimiser
+from fairexp.learners.network.processes import ProcessGroup
+from fairexp.runs.folder import save_arrays
+from fairexp.storage import read_json, remove_partial_writes, write_json
+from fairexp.terminal import error_console, progress
 from fairexp.training.outcome import TRAINED_FILE
 from fairexp.training.parts import fresh_backbone
 from fairexp.training.settings import Settings
-from fairexp.training.team import Team
 
 CHECKPOINT_FILE = "last.ckpt"
 
@@ -74,7 +74,7 @@ class Training:
 
 
 def train(
-    settings: Settings, data: FairDataModule, training: Training, team: Team, log_step: LogStep
+    settings: Settings, data: FairDataModule, training: Training, team: ProcessGroup, log_step: LogStep
 ) -> Trained:
     """On the leader. A training that has already finished is not done again."""
     trained = Trained(training.folder)
@@ -96,7 +96,7 @@ def train_together(
     settings: Settings,
     data: FairDataModule,
     training: Training,
-    team: Team,
+    team: ProcessGroup,
     log_step: LogStep = lambda _: None,
 ) -> tuple[dict[str, NDArray[Any]], list[dict[str, float]]]:
     """On every process of the team."""
@@ -125,7 +125,9 @@ def train_together(
     return arrays | {f"weights/{name}": array for name, array in module.weights().items()}, curve.points
 
 
-def score(module: FairClassifier, data: FairDataModule, team: Team, title: str) -> dict[str, NDArray[Any]]:
+def score(
+    module: FairModule, data: FairDataModule, team: ProcessGroup, title: str
+) -> dict[str, NDArray[Any]]:
     """The logits, and the features if kept, by row id, so that a row scored twice counts once.
 
     Scoring is in full precision on every device, so that `fairexp predict` gives the same decisions.
@@ -145,14 +147,14 @@ def score(module: FairClassifier, data: FairDataModule, team: Team, title: str) 
     return by_row
 
 
-def _share_batches(settings: Settings, data: FairDataModule, team: Team) -> None:
+def _share_batches(settings: Settings, data: FairDataModule, team: ProcessGroup) -> None:
     data.plan = BatchPlan(
         settings.train.batch_size, team.rank, team.size, settings.compute.workers, team.uses_gpus
     )
     data.training_order()
 
 
-def _module(settings: Settings, data: FairDataModule, training: Training) -> FairClassifier:
+def _module(settings: Settings, data: FairDataModule, training: Training) -> FairModule:
     recipe = settings.train
     epochs, lr = (
         (recipe.finetune_epochs, recipe.finetune_lr) if training.start else (recipe.epochs, recipe.lr)
@@ -165,7 +167,7 @@ def _module(settings: Settings, data: FairDataModule, training: Training) -> Fai
         **recipe.model_dump(include={"weight_decay", "schedule", "warmup", "check_every", "patience"}),
     )
     group_outputs = len(data.rows.groups.names) * settings.solver.group_output
-    module = FairClassifier(
+    module = FairModule(
         fresh_backbone(settings, data),
         training.loss,
         optimiser,
@@ -177,7 +179,7 @@ def _module(settings: Settings, data: FairDataModule, training: Training) -> Fai
     return module.train()
 
 
-def _precision(settings: Settings, data: FairDataModule, team: Team) -> str:
+def _precision(settings: Settings, data: FairDataModule, team: ProcessGroup) -> str:
     """bf16 where the hardware has it and the model is large enough to gain."""
     if settings.train.precision != "auto":
         wanted = settings.train.precision == "bf16"
@@ -188,7 +190,7 @@ def _precision(settings: Settings, data: FairDataModule, team: Team) -> str:
     return "bf16-mixed" if wanted else "32-true"
 
 
-def _trainer(team: Team, callbacks: list[Callback], **options: Any) -> Trainer:
+def _trainer(team: ProcessGroup, callbacks: list[Callback], **options: Any) -> Trainer:
     return Trainer(
         accelerator="cuda" if team.uses_gpus else "cpu",
         devices=team.compute.devices,

@@ -9,8 +9,9 @@ from fairexp import fair_path
 from fairexp.errors import FairexpError
 from fairexp.fairness.surrogates import SURROGATES
 from fairexp.groups import encode_groups
+from fairexp.learners.linear import curvature, design, newton
 from fairexp.metrics.gaps import Comparison
-from fairexp.solvers import curvature, design, newton
+from fairexp.metrics.sample import Sample
 from fairexp.solvers.problem import LinearProblem
 from fairexp.solvers.searchfair import search_fair
 from tests.populations import encoded, population
@@ -20,7 +21,7 @@ L2 = {"adult": 5e-6, "compas": 6e-4}
 
 def problem_of(X, y, s, criterion, surrogate, l2):
     groups = encode_groups(s)
-    return LinearProblem(X, y, groups, Comparison.of(criterion, y, groups), surrogate, l2)
+    return LinearProblem(X, y, groups, Comparison.of(criterion, Sample(y, groups)), surrogate, l2)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ Z_OF_FOUR_IN_FIVE = 0.842
 
 
 @dataclass(frozen=True)
-class Target:
+class Constraint:
     """A largest gap, a smallest ratio of lowest rate to highest, or both.
 
     Either one reads `scale * highest - lowest <= allowance`, which is how the rest of the code sees it.

@@ -1,0 +1,1 @@
+"""What can be fitted under multipliers, and the models that come of it."""

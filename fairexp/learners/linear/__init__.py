@@ -1,0 +1,1 @@
+"""A logistic regression, solved exactly by Newton's method."""

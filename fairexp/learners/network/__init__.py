@@ -1,0 +1,1 @@
+"""Backbones, the one LightningModule, and training by SGD on one process or several."""

@@ -1,0 +1,133 @@
+"""Some rows' labels, groups, weights and people: all that a constraint knows of the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairexp.groups import Condition, Groups
+from fairexp.metrics.counts import GroupCounts, cells_of
+from fairexp.metrics.probable import ProbableCounts, loadings
+from fairexp.metrics.weighted import WeightedCounts
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """It turns decisions into counts, and multipliers into each row's c.
+
+    `people` numbers who each row is about. `membership`, of shape (rows, groups), holds the probability of
+    each group where groups are not known: every row of `groups` is then unknown, and only its names count.
+    """
+
+    labels: NDArray[np.int64]
+    groups: Groups
+    weights: Floats | None = None
+    people: NDArray[np.int64] | None = None
+    membership: Floats | None = None
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def take(self, rows: NDArray[Any]) -> "Sample":
+        optional = (self.weights, self.people, self.membership)
+        taken: list[Any] = [None if each is None else each[rows] for each in optional]
+        return Sample(self.labels[rows], self.groups.take(rows), *taken)
+
+    @cached_property
+    def cells(self) -> NDArray[np.int64]:
+        return cells_of(self.labels, self.groups)
+
+    @cached_property
+    def flip(self) -> Floats:
+        """1 for a negative row and -1 for a positive one, so that flip * logit > 0 is a mistake."""
+        return 1.0 - 2.0 * self.labels
+
+    @cached_property
+    def relative_weights(self) -> Floats | None:
+        """The weights with a mean of 1, so that a weighted count still reads as a number of rows."""
+        return None if self.weights is None else self.weights / self.weights.mean()
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The relative weight by group and label, of shape (groups + 1, 2). The unknown group is last."""
+        return self.by_cell(self.relative_weights)
+
+    @cached_property
+    def rows_by_cell(self) -> Floats:
+        """The same for rows, each of which counts once unless it has no weight."""
+        return self.by_cell(None if self.weights is None else self.weights > 0)
+
+    def by_cell(self, values: NDArray[Any] | None) -> Floats:
+        """Sum a value, by default 1, by group and label. A row of probable group is shared out."""
+        if self.membership is None:
+            return np.bincount(self.cells, values, 2 * len(self.groups.names) + 2).reshape(-1, 2)
+        by_label = np.eye(2)[self.labels] * (1.0 if values is None else values[:, None])
+        known = self.membership.T @ by_label
+        return np.vstack([known, (by_label.sum(axis=0) - known.sum(axis=0)).round(6).clip(min=0)])
+
+    def weighted(self, values: NDArray[Any]) -> NDArray[Any]:
+        return values if self.relative_weights is None else values * self.relative_weights
+
+    def mean(self, values: NDArray[Any]) -> float:
+        return float(self.weighted(values).mean())
+
+    def counts(self, decisions: NDArray[Any]) -> GroupCounts:
+        """`decisions` says which rows get the positive decision, or holds each row's chance of it."""
+        names = self.groups.names
+        is_plain = self.weights is None and self.people is None and self.membership is None
+        if is_plain and decisions.dtype.kind != "f":
+            flat = np.bincount(2 * self.cells + decisions, minlength=4 * len(names) + 4)
+            return GroupCounts(names, flat.reshape(-1, 2, 2))
+        positive = self.by_cell(self.weighted(decisions.astype(float)))
+        table = np.stack([self.by_cell(self.weighted(1.0 - decisions)), positive], axis=-1)
+        if is_plain:
+            return GroupCounts(names, table)
+        return (WeightedCounts if self.membership is None else ProbableCounts)(names, table, self, decisions)
+
+    def rates(self, values: Floats, conditions: Sequence[Condition]) -> Floats:
+        """The mean of any value, by condition and group, estimated as a rate is. It is 0 with no rows."""
+        if self.membership is not None:
+            weighted = self.weighted(values) / len(self)
+            return np.array([weighted @ loadings(self, self, each.labels) for each in conditions])
+        sums = over_conditions(self.by_cell(self.weighted(values)), conditions)
+        return sums / np.maximum(over_conditions(self.sizes, conditions), 1e-300)
+
+    def shares(self, conditions: Sequence[Condition]) -> Floats:
+        """Each condition's and group's share of all rows, unknown ones included."""
+        return over_conditions(self.sizes, conditions) / len(self)
+
+    def row_multipliers(
+        self, multipliers: Floats, conditions: Sequence[Condition], rows: "Sample | None" = None
+    ) -> Floats:
+        """Each row's c: mean(weight * c * decision) is the sum of each multiplier times its rate.
+
+        The shares are this sample's, also when c is wanted for other `rows`.
+        """
+        rows = self if rows is None else rows
+        if self.membership is not None:
+            parts = zip(conditions, multipliers, strict=True)
+            return np.sum([loadings(self, rows, each.labels) @ own for each, own in parts], axis=0)
+        return self.cell_multipliers(multipliers, conditions).ravel().take(rows.cells)
+
+    def cell_multipliers(self, multipliers: Floats, conditions: Sequence[Condition]) -> Floats:
+        """c by group and label, of shape (groups + 1, 2). It is 0 for the unknown group."""
+        table, shares = np.zeros(self.sizes.shape), self.shares(conditions)
+        for condition, values in zip(conditions, multipliers / np.where(shares > 0, shares, 1), strict=True):
+            table[:-1, list(condition.labels)] = values[:, None]
+        return table
+
+    def evenly(self, part: float) -> NDArray[np.bool_]:
+        """Mark this part of the people, spread evenly from the first on. It looks at nothing else."""
+        places = np.arange(len(self)) if self.people is None else pd.factorize(self.people)[0]
+        return np.ceil((places + 1) * part) > np.ceil(places * part)
+
+
+def over_conditions(by_cell: NDArray[Any], conditions: Sequence[Condition]) -> NDArray[Any]:
+    """Sum a table by group and label over the labels of each condition."""
+    return np.array([by_cell[:-1, list(each.labels)].sum(axis=1) for each in conditions])

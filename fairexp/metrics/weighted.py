@@ -1,0 +1,71 @@
+"""Counts of rows that differ in weight or repeat a person. A rate's variance then comes from sums by person."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from scipy.special import ndtri, stdtrit
+
+from fairexp.groups import Condition
+from fairexp.metrics.counts import Fraction, GroupCounts, masks_of, share
+
+if TYPE_CHECKING:
+    from fairexp.metrics.sample import Sample
+
+PRIOR_PEOPLE = 2.0
+
+
+@dataclass(frozen=True)
+class WeightedCounts(GroupCounts):
+    """`table` holds weights with a mean of 1."""
+
+    sample: "Sample"
+    decided: NDArray[Any]
+
+    def __add__(self, other: GroupCounts) -> GroupCounts:
+        raise ValueError("Weighted counts cannot be added, as one person may be in both.")
+
+    @property
+    def rows_by_group(self) -> NDArray[Any]:
+        return self.sample.by_cell(None).sum(axis=1).round().astype(np.int64)
+
+    @property
+    def n(self) -> int:
+        return len(self.sample)
+
+    def evidence(self, rate: Condition | str) -> Fraction:
+        """Korn and Graubard's effective size: p (1 - p) over the variance, and never above that of the rows."""
+        rates = np.nan_to_num(self.rates(rate))
+        codes, groups = self.sample.groups.codes % (len(self.names) + 1), len(self.names)
+        part, whole = self.by_row(rate)
+        people = np.arange(len(codes)) if self.sample.people is None else self.sample.people
+
+        def products(values: NDArray[np.float64]) -> NDArray[np.float64]:
+            sums = sparse.csr_array((values, (people, codes)), (people.max() + 1, groups + 1))
+            return (sums.T @ sums).toarray()[:-1, :-1]
+
+        squared_total = np.bincount(codes, whole, groups + 1)[:-1] ** 2
+        covariance = products(part - np.append(rates, 0)[codes] * whole)
+        variance = share(covariance.diagonal(), squared_total)
+        as_rows = share(squared_total, np.bincount(codes, whole**2, groups + 1)[:-1])
+        as_people = share(squared_total, products(whole).diagonal())
+        # With few hits the variance is itself unsure, so it leans on the worst case: a person's rows all agree.
+        prior = PRIOR_PEOPLE / as_people
+        size = np.minimum((rates * (1 - rates) + prior) / (variance + prior / as_people), as_rows)
+        size *= (ndtri(0.975) / stdtrit(np.maximum(as_people - 1, 1), 0.975)) ** 2
+        size = np.nan_to_num(size) / (1 + _strongest_opposition(covariance))
+        return rates * size, size
+
+    def by_row(self, rate: Condition | str) -> Fraction:
+        """What each row adds to the rate's numerator and denominator."""
+        masks = masks_of(rate)[:, self.sample.labels]
+        part, whole = masks[..., 0] * (1.0 - self.decided) + masks[..., 1] * self.decided
+        return self.sample.weighted(part), self.sample.weighted(whole)
+
+
+def _strongest_opposition(covariance: NDArray[np.float64]) -> float:
+    """People with rows in two groups can make those rates move apart, which widens their difference."""
+    spread = np.sqrt(covariance.diagonal())
+    return max(0.0, -float(np.nan_to_num(share(covariance, np.outer(spread, spread))).min()))

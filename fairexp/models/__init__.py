@@ -1,1 +1,0 @@
-"""Backbones that return a logit, and the one LightningModule."""

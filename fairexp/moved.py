@@ -1,0 +1,35 @@
+"""Import paths that a release made public keep working after their modules move."""
+
+import sys
+from importlib import import_module
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# A released module or package, and its home today. Modules inside a package move with it.
+MOVED = {
+    "fairexp.models": "fairexp.learners.network",
+    "fairexp.models.classifier": "fairexp.learners.network.module",
+    "fairexp.solvers": "fairexp.learners.linear",
+}
+RENAMED = {"fairexp.models.classifier": {"FairClassifier": "FairModule"}}
+
+
+def current_path(path: str) -> str:
+    """Where a dotted path leads today."""
+    homes = [old for old in MOVED if f"{path}.".startswith(f"{old}.")]
+    return MOVED[old := max(homes, key=len)] + path.removeprefix(old) if homes else path
+
+
+class _Forwarder(MetaPathFinder, Loader):
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:  # type: ignore[override]
+        return None if current_path(name) == name else ModuleSpec(name, self, is_package=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        home, renamed = import_module(current_path(module.__name__)), RENAMED.get(module.__name__, {})
+        vars(module)["__getattr__"] = lambda name: getattr(home, renamed.get(name, name))
+
+
+def keep_old_paths() -> None:
+    sys.meta_path.append(_Forwarder())

@@ -1,0 +1,198 @@
+"""A table as a job sees it: split, screened and encoded. Its DataModule wraps this, and only networks need that."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairexp.storage import digest, read_json, write_json
+from fairexp.tables.bundled import toy
+from fairexp.tables.encoding import LevelColumn, Matrix, TableEncoder
+from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.reading import read_table
+from fairexp.tables.rows import DataContext, Rows
+from fairexp.tables.screening import screen_columns
+from fairexp.tables.sources import load_table, table_file, table_fingerprint
+from fairexp.tables.splits import random_splits, thinned
+
+ENCODING_FILE = "encoding.json"
+SHARE_SET_ASIDE = 0.3
+
+
+class PreparedTable(ABC):
+    """A subclass supplies `check`, `fingerprint` and `read`. The encoding sees the training rows alone."""
+
+    kind: ClassVar[str] = "table"
+    scales_numbers: ClassVar[bool] = True
+    screens_columns: ClassVar[bool] = False
+
+    def __init__(self, context: DataContext, val: float = 0.0, test: float = 0.0) -> None:
+        self.context, self.val, self.test = context, val, test
+
+    @abstractmethod
+    def check(self) -> None:
+        """Say at once, without reading them, if the files are missing."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """A digest of the data's content. It does not depend on where the files lie, nor on the seed."""
+
+    @abstractmethod
+    def read(self) -> LabelledTable: ...
+
+    def prepare_data(self) -> None:  # noqa: B027
+        """A table has no cache to fill."""
+
+    @cached_property
+    def table(self) -> LabelledTable:
+        return self.read()
+
+    @cached_property
+    def rows(self) -> Rows:
+        table, context = self.table, self.context
+        val = SHARE_SET_ASIDE * (1 - self.test) if context.needs_validation else self.val
+        splits = thinned(random_splits(len(table.features), val, self.test, context.seed), context.max_rows)
+        return Rows(table.target, table.labels, list(table.sensitive), table.groups, splits)
+
+    @cached_property
+    def left_out(self) -> dict[str, str]:
+        if not self.screens_columns:
+            return {}
+        return screen_columns(self.table.features, self.table.labels.codes, self.rows.splits["train"])
+
+    @cached_property
+    def encoder(self) -> TableEncoder:
+        features = self.table.features.drop(columns=list(self.left_out))
+        return TableEncoder.fit(features, self.rows.splits["train"], self.scales_numbers)
+
+    @property
+    def width(self) -> int:
+        return len(self.encoder.feature_names)
+
+    def encoded(self, ids: NDArray[np.int64]) -> Matrix:
+        """These rows as numbers and indicators, sparse if most entries are zero."""
+        return self.encoder.transform(self.table.features, ids, warn_of_new=False)
+
+    def native(self, ids: NDArray[np.int64]) -> NDArray[np.float64]:
+        """These rows as trees take them."""
+        return self.encoder.native(self.table.features, ids)
+
+    def describe(self) -> list[str]:
+        """What was understood, for the user to check."""
+        if not self.screens_columns:
+            return self.rows.describe()
+        left_out = self.table.left_out | self.left_out
+        return [
+            *self.table.describe(),
+            *(f"Column {name!r} is used: {how}" for name, how in self.encoder.describe().items()),
+            *(f"Column {name!r} is left out: {why}" for name, why in left_out.items()),
+        ]
+
+    def save_reader(self, folder: Path) -> None:
+        write_json(folder / ENCODING_FILE, self.encoder.to_json())
+
+
+def read_new_rows(folder: Path, source: Path, **table_options: Any) -> tuple[pd.DataFrame, TableEncoder]:
+    """New rows, checked against the encoding that `save_reader` stored in `folder`, and that encoding."""
+    encoder = TableEncoder.from_json(read_json(folder / ENCODING_FILE))
+    # Categories are read as text, or a file whose codes happen to be all digits would turn 01 into 1.
+    levels = [column.name for column in encoder.columns if isinstance(column, LevelColumn)]
+    table = read_table(source, categories=levels, keep_empty_rows=True, **table_options)
+    encoder.transform(table)  # for its warning of new categories
+    encoder.warn_of_other_scales(table)
+    return table, encoder
+
+
+class ToyTable(PreparedTable):
+    scales_numbers = False
+
+    def __init__(self, context: DataContext, outlier: bool = False, val: float = 0.0) -> None:
+        super().__init__(context, val)
+        self.outlier = outlier
+
+    def check(self) -> None:
+        """The points are drawn from the seed."""
+
+    def fingerprint(self) -> str:
+        return digest(toy(0, self.outlier).features.round(9).to_numpy().tolist())
+
+    def read(self) -> LabelledTable:
+        return toy(self.context.seed, self.outlier)
+
+
+class TableFile(PreparedTable):
+    """A table that `fairexp.tables.sources` reads, under the name `source`."""
+
+    source: ClassVar[str]
+
+    def __init__(
+        self,
+        context: DataContext,
+        sensitive: str | list[str] | None = None,
+        path: str | None = None,
+        cut: float | None = None,
+        val: float = 0.0,
+        test: float = 0.33,
+    ) -> None:
+        super().__init__(context, val, test)
+        self.options: dict[str, Any] = {"name": self.source, "sensitive": sensitive, "path": path, "cut": cut}
+
+    def check(self) -> None:
+        table_file(self.options)
+
+    def fingerprint(self) -> str:
+        return table_fingerprint(self.options)
+
+    def read(self) -> LabelledTable:
+        return load_table(self.options)
+
+
+class AdultTable(TableFile):
+    source = "adult"
+
+
+class CompasTable(TableFile):
+    source = "compas"
+
+
+class GermanTable(TableFile):
+    source = "german"
+
+
+class OwnTable(TableFile):
+    source = "table"
+    screens_columns = True
+
+    def __init__(
+        self,
+        context: DataContext,
+        path: str | None = None,
+        target: str | None = None,
+        positive: str | None = None,
+        sensitive: str | list[str] | None = None,
+        drop: str | list[str] | None = None,
+        cut: float | None = None,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        missing: list[str] | None = None,
+        val: float = 0.2,
+        test: float = 0.2,
+    ) -> None:
+        super().__init__(context, sensitive, path, cut, val, test)
+        self.options.update(
+            target=target, positive=positive, drop=drop, sheet=sheet, decimal=decimal, missing=missing
+        )
+
+
+# What lies beneath each DataModule that a config names, so that a job can have it without importing Lightning.
+BENEATH: dict[str, type[PreparedTable]] = {
+    "fairexp.data.tabular.Adult": AdultTable,
+    "fairexp.data.tabular.Compas": CompasTable,
+    "fairexp.data.tabular.German": GermanTable,
+    "fairexp.data.tabular.Table": OwnTable,
+    "fairexp.data.tabular.Toy": ToyTable,
+}
