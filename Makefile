@@ -7,9 +7,12 @@ CONSTRAINTS ?= -c constraints.txt
 
 install: .venv/.installed
 
+# A .venv whose first install failed is made again, so that another PYTHON= takes effect.
 .venv/.installed: pyproject.toml constraints.txt
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	if [ -e .venv/.unfinished ]; then rm -rf .venv; fi
+	test -x $(BIN)/python || { mkdir -p .venv && touch .venv/.unfinished && $(PYTHON) -m venv .venv; }
 	$(BIN)/python -m pip install $(CONSTRAINTS) -e ".[dev]"
+	rm -f .venv/.unfinished
 	touch $@
 
 .venv/.peers: .venv/.installed

@@ -9,6 +9,13 @@ from typing import Any
 
 # A released module or package, and its home today. Modules inside a package move with it.
 MOVED = {
+    "fairexp.data.framing": "fairexp.data.images.framing",
+    "fairexp.data.gender": "fairexp.data.texts.gender",
+    "fairexp.data.image_base": "fairexp.data.images.base",
+    "fairexp.data.json_lines": "fairexp.data.texts.json_lines",
+    "fairexp.data.pictures": "fairexp.data.images.sources",
+    "fairexp.data.text_base": "fairexp.data.texts.base",
+    "fairexp.data.tokens": "fairexp.data.texts.tokens",
     "fairexp.models": "fairexp.learners.network",
     "fairexp.models.classifier": "fairexp.learners.network.module",
     "fairexp.solvers": "fairexp.learners.linear",

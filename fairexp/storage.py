@@ -8,7 +8,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -83,3 +83,8 @@ def digest(content: Any) -> str:
 def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:12]
+
+
+def hub_source(place: str | PurePath) -> str:
+    """A folder or a name on the Hugging Face Hub, whose slash a Path on Windows would turn round."""
+    return os.path.expanduser(place.as_posix() if isinstance(place, PurePath) else str(place))  # noqa: PTH111

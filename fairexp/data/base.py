@@ -43,6 +43,10 @@ class FairDataModule(LightningDataModule, ABC):
         self.plan = BatchPlan()
         self._rows: Rows | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """On macOS and Windows a loader's workers get the data set by pickle, which the Trainer cannot pass."""
+        return vars(self) | {"trainer": None}
+
     @abstractmethod
     def check(self) -> None:
         """Say at once, without reading them, if the files are missing, where to get them and where they go."""

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
+from fairexp.runs.locks import locked
 from fairexp.storage import atomic, digest, file_digest, remove_partial_writes
 
 # Raise this when the same key would come to mean other content, so that older entries miss.
@@ -21,7 +20,7 @@ def cached(cache_dir: Path, kind: str, key: Any, fill: Callable[[Path], object])
     entry = home / "content"
     if not entry.is_dir():
         home.mkdir(parents=True, exist_ok=True)
-        with FileLock(home / "lock"):
+        with locked(home / "lock"):
             if not entry.is_dir():
                 remove_partial_writes(home)
                 with atomic(entry) as scratch:

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from fairexp.data.base import DataContext
 from fairexp.data.cache import cached, stamp
-from fairexp.data.framing import Framing
 from fairexp.data.hub import SAVED_MARKS, HubData, is_hub_name
-from fairexp.data.image_base import Album, ImageDataModule
+from fairexp.data.images.base import Album, ImageDataModule
+from fairexp.data.images.framing import Framing
+from fairexp.data.images.sources import PictureColumn, PictureFiles, PictureZip, open_zip, read_member
 from fairexp.data.layout import entries, find, home, refuse_web_page
-from fairexp.data.pictures import PictureFiles, PictureZip, open_zip, read_member
 from fairexp.data.roles import TEST, TRAIN, VAL, Roles
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.groups import encode_groups
@@ -53,9 +53,9 @@ class CelebA(ImageDataModule):
 
     def read_album(self) -> Album:
         if self._is_dataset():
-            data = HubData.open(str(self._home), self.subset, self.context.cache_dir)
+            data = HubData.open(self._home, self.subset, self.context.cache_dir)
             roles = self._roles(data.table([self.target, *self.sensitive]), data.partition, data.source)
-            return Album(roles, data.pictures("image", list(range(len(data.partition)))))
+            return Album(roles, PictureColumn.of(data, "image", list(range(len(data.partition)))))
         attributes_file, partition_file = self._label_file(ATTRIBUTES), self._label_file(PARTITION)
         attributes = _read_attributes(attributes_file)
         partition = _read_partition(partition_file, attributes.index)

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from fairexp.data.base import DataContext
-from fairexp.data.framing import Framing
-from fairexp.data.image_base import Album, ImageDataModule
+from fairexp.data.images.base import Album, ImageDataModule
+from fairexp.data.images.framing import Framing
+from fairexp.data.images.sources import PictureFiles
 from fairexp.data.layout import entries, find, home
-from fairexp.data.pictures import PictureFiles
 from fairexp.data.roles import TEST, TRAIN, Roles
 from fairexp.errors import FairexpError, listing
 from fairexp.groups import encode_groups

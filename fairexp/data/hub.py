@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,9 +10,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.data.cache import stamp
-from fairexp.data.pictures import PictureColumn
 from fairexp.data.roles import TEST, TRAIN, VAL
 from fairexp.errors import FairexpError, listing
+from fairexp.storage import hub_source
 from fairexp.tables.reading import EXCEL_SUFFIXES, find_column
 
 if TYPE_CHECKING:
@@ -41,9 +41,10 @@ class HubData:
     partition: NDArray[np.int64]
 
     @classmethod
-    def open(cls, source: str, subset: str | None, cache_dir: Path) -> "HubData":
+    def open(cls, place: str | PurePath, subset: str | None, cache_dir: Path) -> "HubData":
         import datasets
 
+        source = hub_source(place)
         try:
             if any((Path(source) / mark).is_file() for mark in SAVED_MARKS):
                 loaded = datasets.load_from_disk(source, keep_in_memory=False)
@@ -90,15 +91,3 @@ class HubData:
         if not all(text is None or isinstance(text, str) for text in texts):
             raise FairexpError(f"Column {name!r} of {self.source} does not hold text. Check data.column.")
         return [text or "" for text in texts]
-
-    def pictures(self, name: str, rows: list[int]) -> PictureColumn:
-        import datasets
-
-        name = self.column_name(name)
-        if not isinstance(self.dataset.features[name], datasets.Image):
-            raise FairexpError(
-                f"Column {name!r} of {self.source} does not hold pictures. For a table of paths, give the "
-                "table's own file as data.path."
-            )
-        column = self.dataset.select_columns(name).cast_column(name, datasets.Image(decode=False))
-        return PictureColumn(self.source, column, rows)

@@ -64,7 +64,7 @@ class OwnData:
         return OwnRows(roles, table, used)
 
     def _read_dataset(self, cache_dir: Path) -> OwnRows:
-        data = HubData.open(str(self.place), self.subset, cache_dir)
+        data = HubData.open(self.place, self.subset, cache_dir)
         column, target, sensitive = self._columns(data.dataset.column_names)
         table = data.table([target, *sensitive])
         tidy_columns(table, set(), set(), decimal=self.decimal, missing=MISSING, separator="")

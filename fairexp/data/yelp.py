@@ -13,11 +13,11 @@ import pyarrow.parquet as pq
 
 from fairexp.data.base import DataContext
 from fairexp.data.cache import cached, large_file_digest
-from fairexp.data.gender import infer_gender, read_gender_table
-from fairexp.data.json_lines import stream
 from fairexp.data.layout import entries, find, home
 from fairexp.data.roles import TRAIN, Roles
-from fairexp.data.text_base import TEXTS_AT_ONCE, TextDataModule
+from fairexp.data.texts.base import TEXTS_AT_ONCE, TextDataModule
+from fairexp.data.texts.gender import infer_gender, read_gender_table
+from fairexp.data.texts.json_lines import stream
 from fairexp.errors import FairexpError
 from fairexp.groups import encode_groups
 from fairexp.labels import Labels

@@ -43,7 +43,8 @@ def build_workspace(entity: str, project: str, name: str, split: str, experiment
         sections=[workspaces.Section(title, charts, is_open=True) for title, charts in sections.items()],
         settings=workspaces.WorkspaceSettings(x_axis="lam", max_runs=MOST_LINES),
         runset_settings=workspaces.RunsetSettings(
-            filters=[workspaces.Config("name") == experiment] if experiment else [],
+            # A run's W&B group is its experiment. wandb-workspaces would turn the config's `name` into `ID`.
+            filters=[workspaces.Metric("Group") == experiment] if experiment else [],
             groupby=[workspaces.Config("name"), workspaces.Config("surrogate")],
             pinned_columns=["summary:degenerate_points", "summary:first_degenerate_lam"],
         ),

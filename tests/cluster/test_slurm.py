@@ -30,6 +30,10 @@ def jobs_of(folder):
 def test_a_range_of_lam_runs_as_an_array_with_the_results_of_a_local_run(tmp_path, fairexp):
     sweep = [*TOY, "solver=sgd", "train.epochs=5", "grid.points=2", "-m", "lam=range"]
     keys = ["partition=debug", "cpu_partition=cpu", "account=lab", "minutes=30", "width=1", "memory_gb=3"]
+    # The test cluster's GPUs are fakes, so the jobs disown them.
+    keys.append("setup=['export SLURM_TASK_PROLOG=$PWD/prolog']")
+    (tmp_path / "prolog").write_text("#!/bin/sh\necho unset SLURM_GPUS_ON_NODE\n")
+    (tmp_path / "prolog").chmod(0o755)
     fairexp(*sweep, "launcher=slurm", *(f"launcher.{key}" for key in keys))
     fairexp(*sweep, "output_dir=local", "compute.accelerator=cpu")
     assert results(tmp_path / "outputs")["lam"].nunique() == 2
@@ -44,6 +48,11 @@ def test_a_range_of_lam_runs_as_an_array_with_the_results_of_a_local_run(tmp_pat
         ("lab", "00:30:00", "3G")
     }
     assert {(job["ArrayJobId"], job["ArrayTaskThrottle"]) for job in runs} == {(runs[0]["JobId"], "1")}
+
+
+def test_a_job_whose_gpu_does_not_work_fails_and_frees_it(fairexp):
+    output = fairexp(*TOY, "solver=sgd", "lam=0", "launcher=slurm", status=1).output
+    assert "SLURM gave this job a GPU, but torch" in output
 
 
 def test_a_two_task_job_that_runs_out_of_time_is_requeued_and_resumes(tmp_path, fairexp):

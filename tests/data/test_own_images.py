@@ -5,8 +5,8 @@ import torch
 from PIL import Image
 
 from fairexp.data.base import DataContext
-from fairexp.data.framing import Framing
 from fairexp.data.images import Images, read_pictures
+from fairexp.data.images.framing import Framing
 from fairexp.errors import FairexpError, FairexpWarning
 from tests import samples
 

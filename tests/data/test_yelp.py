@@ -8,7 +8,7 @@ import pytest
 
 from fairexp.data import json_lines
 from fairexp.data.base import DataContext
-from fairexp.data.gender import infer_gender
+from fairexp.data.texts.gender import infer_gender
 from fairexp.data.yelp import Yelp
 from fairexp.errors import FairexpError
 from tests import samples

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pytest
@@ -112,6 +113,31 @@ def test_weights_of_another_depth_are_refused(tmp_path, resnet):
     for architecture, file in (("resnet34", resnet[1]), ("resnet18", str(tmp_path / "deeper.safetensors"))):
         with pytest.raises(FairexpError, match=f"does not fit {architecture}"):
             TorchvisionBackbone(IMAGE, architecture, file)
+
+
+@pytest.mark.parametrize("architecture", ["densenet121", "mnasnet0_5"])
+def test_torchvisions_own_files_load_and_so_do_the_stored_weights(tmp_path, monkeypatch, architecture):
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    published = models.get_model(architecture).state_dict()
+    expected = {name: value for name, value in published.items() if not name.startswith("classifier")}
+    if architecture == "densenet121":  # its file has the names of an older torchvision
+        published = {
+            re.sub(r"(denselayer\d+\.(norm|conv))(\d)", r"\1.\3", name): value
+            for name, value in published.items()
+            if not name.endswith("num_batches_tracked")
+        }
+    file = (
+        tmp_path / "hub/checkpoints" / models.get_model_weights(architecture).DEFAULT.url.rpartition("/")[2]
+    )
+    file.parent.mkdir(parents=True)
+    torch.save(published, file)
+
+    backbone = TorchvisionBackbone(IMAGE, architecture, pretrained=True)
+    backbone.load_state_dict(load(save(backbone.state_dict())))
+    loaded = backbone.network.state_dict()
+    assert loaded.keys() == expected.keys() and all(
+        torch.equal(loaded[name], expected[name]) for name in loaded
+    )
 
 
 SMALL = {"vocab_size": 30, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}

@@ -114,6 +114,12 @@ def test_a_wrong_project_is_an_error(service, path, advice):
         read_project(path)
 
 
+def mappings_in(filters):
+    yield filters
+    for each in filters.get("filters") or []:
+        yield from mappings_in(each)
+
+
 def test_the_dashboard_is_sent_only_on_request_and_charts_only_what_is_logged(tmp_path, fairexp, service):
     assert "sent nothing" in fairexp("dashboard", "entity=team").output
     assert "needs entity" in fairexp("dashboard", "save=true", status=1).output
@@ -139,7 +145,8 @@ def test_the_dashboard_is_sent_only_on_request_and_charts_only_what_is_logged(tm
     assert json.loads(run.summary)["first_degenerate_lam"] == 50
     [runs] = section["runSets"]
     assert [key["name"] for key in runs["grouping"]] == ["name.value", "surrogate.value"]
-    assert '"compas_dp"' in json.dumps(runs["filters"])
+    wanted = {"key": {"section": "run", "name": "group"}, "op": "=", "value": "compas_dp"}
+    assert any(wanted.items() <= each.items() for each in mappings_in(runs["filters"]))
 
     service.refuses = True
     assert "did not save" in fairexp("dashboard", "entity=team", "save=true", status=1).output

@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import sleep
@@ -43,7 +44,7 @@ class ProcessGroup(LightningEnvironment):
     @classmethod
     def assemble(cls, compute: Compute) -> "ProcessGroup":
         team = cls(compute)
-        if team.size > 1 and os.environ.get("SLURM_STEP_NUM_TASKS") == str(team.size):
+        if team.size > 1 and _tasks_launched_by_slurm() == team.size:
             slurm = SLURMEnvironment()
             team.rank = slurm.global_rank()
             team.join(f"tcp://{slurm.main_address}:{slurm.main_port}")
@@ -66,11 +67,25 @@ class ProcessGroup(LightningEnvironment):
     def is_leader(self) -> bool:
         return self.rank == 0
 
-    @property
+    @cached_property
     def uses_gpus(self) -> bool:
-        if self.compute.accelerator == "gpu" and not torch.cuda.is_available():
-            raise FairexpError("compute.accelerator=gpu, but torch finds no CUDA GPU on this machine.")
-        return self.compute.accelerator != "cpu" and torch.cuda.is_available()
+        """A job that asked for a GPU, or was given one, never falls back to the CPU: that could take weeks."""
+        if self.compute.accelerator == "cpu":
+            return False
+        if not (fault := _gpu_fault(self.local_rank())):
+            return True
+        if self.compute.accelerator == "gpu":
+            reason = "compute.accelerator=gpu"
+        elif os.environ.get("SLURM_GPUS_ON_NODE", "0") != "0":
+            reason = "SLURM gave this job a GPU"
+        elif torch.cuda.is_available():
+            reason = "This machine has a GPU"
+        else:
+            return False
+        raise FairexpError(
+            f"{reason}, but torch {torch.__version__} {fault}. Install the torch that fits the driver and the "
+            "card (see docs/cluster.md), or train on the CPU with compute.accelerator=cpu."
+        )
 
     def join(self, meeting_place: str) -> None:
         backend = "cpu:gloo,cuda:nccl" if self.uses_gpus else "gloo"
@@ -167,3 +182,20 @@ class ProcessGroup(LightningEnvironment):
 
     def world_size(self) -> int:
         return self.size
+
+
+def _tasks_launched_by_slurm() -> int:
+    """0 in the shell of `srun --pty bash`, which has a step's variables, though no other task will join it."""
+    is_interactive = "SLURM_PTY_PORT" in os.environ or SLURMEnvironment.job_name() in ("bash", "interactive")
+    return 0 if is_interactive else int(os.environ.get("SLURM_STEP_NUM_TASKS", 0))
+
+
+def _gpu_fault(local_rank: int) -> str:
+    """Why no GPU can be used, or nothing. A card that is too old for this torch is found, and then fails."""
+    if not torch.cuda.is_available():
+        return "finds no CUDA GPU that works"
+    try:
+        torch.ones(1, device=f"cuda:{local_rank % torch.cuda.device_count()}").add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        return f"cannot compute on it ({str(error).strip().splitlines()[0]})"
+    return ""

@@ -1,6 +1,7 @@
 """The contract of a backbone: features, and then one linear layer that gives the logit."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar
@@ -39,6 +40,13 @@ class Backbone(nn.Module, ABC):
         """In the head's own precision even under autocast, because a decision turns on the logit's sign."""
         with torch.autocast(features.device.type, enabled=False):
             return self.head(features.to(self.head.weight.dtype)).squeeze(-1)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any) -> Any:
+        """Stored weights are plain arrays, and layers such as MNASNet refuse any that lack their version."""
+        versioned = self.state_dict()
+        versioned.clear()
+        versioned.update(state_dict)
+        return super().load_state_dict(versioned, *arguments, **options)
 
     def save_structure(self, folder: Path) -> None:
         """Add to `folder` whatever, besides options and weights, it takes to rebuild this backbone."""

@@ -15,6 +15,7 @@ from transformers.utils import logging
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.learners.network.backbones.base import BackboneContext
 from fairexp.learners.network.backbones.freezable import FreezableBackbone
+from fairexp.storage import hub_source
 from fairexp.terminal import error_console
 
 STRUCTURE_FOLDER = "encoder"
@@ -38,9 +39,9 @@ class TransformerBackbone(FreezableBackbone):
         super().__init__(frozen)
         if not isinstance(pretrained, bool):
             raise FairexpError("backbone.pretrained is true or false. Name the model as backbone.encoder.")
-        source = context.saved / STRUCTURE_FOLDER if context.saved else Path(str(encoder)).expanduser()
+        source = hub_source(context.saved / STRUCTURE_FOLDER if context.saved else encoder)
         try:
-            model = _build(str(source), pretrained and context.saved is None)
+            model = _build(source, pretrained and context.saved is None)
         except (OSError, ValueError, SafetensorError) as error:
             raise FairexpError(
                 f"backbone.encoder={encoder} cannot be loaded: {error}\n"

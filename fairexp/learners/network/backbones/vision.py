@@ -113,7 +113,9 @@ def _remove_classifier(network: nn.Module) -> int:
 def _load_weights(network: nn.Module, architecture: str, pretrained: bool | str) -> None:
     try:
         if pretrained is True:
-            weights = dict(models.get_model_weights(architecture)["DEFAULT"].get_state_dict(check_hash=True))
+            # torchvision's builders translate the legacy names in some of its files. The seed is left alone.
+            with torch.random.fork_rng(devices=[]):
+                weights = models.get_model(architecture, weights="DEFAULT").state_dict()
         else:
             weights = load_file(_weights_file(str(pretrained)))
     except (OSError, ValueError, SafetensorError) as error:
@@ -132,7 +134,8 @@ def _load_weights(network: nn.Module, architecture: str, pretrained: bool | str)
             f"backbone.pretrained={pretrained} does not fit {architecture}, in {listing(unfit, 3)}. "
             "Name the backbone.architecture, and the data.image_size, that the weights were made for."
         )
-    network.load_state_dict({name: weights[name] for name in wanted}, strict=False)
+    own.update({name: weights[name] for name in wanted})  # in place, which keeps each layer's version
+    network.load_state_dict(own)
 
 
 def _weights_file(source: str) -> str | Path:

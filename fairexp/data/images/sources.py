@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Protocol
 from zipfile import BadZipFile, ZipFile
 
 from fairexp.data.cache import stamp
+from fairexp.data.hub import HubData
 from fairexp.errors import FairexpError, listing
 from fairexp.storage import digest
 
@@ -85,6 +86,19 @@ class PictureColumn:
     source: str
     column: "Dataset"
     rows: list[int]
+
+    @classmethod
+    def of(cls, data: HubData, name: str, rows: list[int]) -> "PictureColumn":
+        import datasets
+
+        name = data.column_name(name)
+        if not isinstance(data.dataset.features[name], datasets.Image):
+            raise FairexpError(
+                f"Column {name!r} of {data.source} does not hold pictures. For a table of paths, give the "
+                "table's own file as data.path."
+            )
+        column = data.dataset.select_columns(name).cast_column(name, datasets.Image(decode=False))
+        return cls(data.source, column, rows)
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -13,8 +13,8 @@ from fairexp.data.cache import digest_of_parts, remembered
 from fairexp.data.hub import HubData
 from fairexp.data.own import OwnData, OwnRows, spellings
 from fairexp.data.roles import Roles
-from fairexp.data.text_base import READER_FILE, TEXTS_AT_ONCE, TOKENIZER_FOLDER, TextDataModule
-from fairexp.data.tokens import TextEncoder, pad
+from fairexp.data.texts.base import READER_FILE, TEXTS_AT_ONCE, TOKENIZER_FOLDER, TextDataModule
+from fairexp.data.texts.tokens import TextEncoder, pad
 from fairexp.errors import warn
 from fairexp.storage import read_json
 from fairexp.tables.reading import find_column, read_table

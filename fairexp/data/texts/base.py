@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from fairexp.data.base import DataContext, FairDataModule, Rows
 from fairexp.data.cache import cached
 from fairexp.data.roles import Roles
-from fairexp.data.tokens import TextEncoder, check_max_length, pad
+from fairexp.data.texts.tokens import TextEncoder, check_max_length, pad
 from fairexp.errors import FairexpError
-from fairexp.storage import digest, write_json
+from fairexp.storage import digest, hub_source, write_json
 from fairexp.terminal import progress
 
 READER_FILE = "texts.json"
@@ -88,7 +88,7 @@ class TextDataModule(FairDataModule):
     def _encoder(self) -> TextEncoder:
         if self.context.tokenizer is None:
             raise FairexpError("Text needs a backbone that has a tokenizer. Use backbone=transformer.")
-        return TextEncoder.of_model(str(Path(self.context.tokenizer).expanduser()), self.max_length)
+        return TextEncoder.of_model(hub_source(self.context.tokenizer), self.max_length)
 
     @cached_property
     def _tokens(self) -> _Tokens:

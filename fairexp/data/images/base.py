@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from fairexp.data.base import DataContext, FairDataModule, Rows
 from fairexp.data.cache import cached, digest_of_parts, remembered
-from fairexp.data.framing import Box, Framing
-from fairexp.data.pictures import Pictures
+from fairexp.data.images.framing import Box, Framing
+from fairexp.data.images.sources import Pictures
 from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError
 from fairexp.storage import digest, write_json

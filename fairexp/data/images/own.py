@@ -8,11 +8,11 @@ import pandas as pd
 import torch
 
 from fairexp.data.base import DataContext
-from fairexp.data.framing import Framing
 from fairexp.data.hub import HubData
-from fairexp.data.image_base import READER_FILE, Album, ImageDataModule, as_batch, decode
+from fairexp.data.images.base import READER_FILE, Album, ImageDataModule, as_batch, decode
+from fairexp.data.images.framing import Framing
+from fairexp.data.images.sources import PictureColumn, PictureFiles
 from fairexp.data.own import OwnData, spellings
-from fairexp.data.pictures import PictureFiles
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.storage import read_json
 from fairexp.tables.reading import find_column, name_key, read_table
@@ -67,7 +67,7 @@ class Images(ImageDataModule):
     def read_album(self) -> Album:
         rows = self.own.read(self.context.cache_dir)
         if isinstance(rows.source, HubData):
-            return Album(rows.roles, rows.source.pictures(rows.roles.column, rows.used))
+            return Album(rows.roles, PictureColumn.of(rows.source, rows.roles.column, rows.used))
         names = rows.source[rows.roles.column].iloc[rows.used].tolist()
         table = self.own.place
         return Album(rows.roles, PictureFiles.named(self.pictures_path or table.parent, names, table))
