@@ -19,13 +19,14 @@ from fairexp.cli.job_settings import job_settings
 from fairexp.errors import FairexpError
 from fairexp.figures.boundaries import draw_boundaries
 from fairexp.figures.claims import Evidence, check_claims, write_claims
+from fairexp.figures.comparison.methods import grouped, outdated
 from fairexp.figures.convergence import draw_convergence
 from fairexp.figures.deep import deep_panels, draw_deep
 from fairexp.figures.degeneracy import draw_degeneracy
 from fairexp.figures.results import having
 from fairexp.figures.style import COLOURS
-from fairexp.figures.tradeoff import draw_tradeoff
-from fairexp.runs.folder import finished_runs
+from fairexp.figures.tradeoff import curve_name, draw_tradeoff
+from fairexp.runs.inventory import Inventory
 from fairexp.runs.record import RunRecord
 from fairexp.terminal import console, print_table
 from fairexp.training.settings import Section, Settings
@@ -77,6 +78,28 @@ class Study:
             found += [record for record in same if record.info.recipe == job.recipe][:1]
         return found
 
+    def others_in(self, records: list[RunRecord]) -> list[RunRecord]:
+        """Other surrogates' runs with the same settings. One that lacks a seed is named, and left out."""
+        recipes = {job.recipe for job in self.jobs}
+        alike = [
+            record
+            for record in records
+            if record.info.recipe in recipes and record.info.config["surrogate"] not in self.surrogates
+        ]
+        alike.sort(key=lambda record: len(record.info.lams))
+        others = []
+        for (experiment, name), own in grouped(
+            alike, lambda each: (each.info.experiment, curve_name(each))
+        ).items():
+            longest = {record.info.config["seed"]: record for record in own}
+            if missing := [seed for seed in self.seeds if seed not in longest]:
+                console.print(
+                    f"Figure 3 leaves out {name} on {experiment}, which lacks seed={','.join(map(str, missing))}."
+                )
+            else:
+                others += [longest[seed] for seed in self.seeds]
+        return others
+
 
 TOY = [
     Study(("toy",), ("linear", "logsig_sum"), overrides=(f"data.outlier={each}",))
@@ -97,6 +120,7 @@ def run(arguments: list[str]) -> None:
     if request.run_missing and request.wandb is None and _run_missing(records, output_dir, traces_file):
         records = _read(None, output_dir)
     toy, degeneracy, tables = (_by_experiment(studies, records) for studies in (TOY, DEGENERACY, TABLES))
+    others = TABLES[0].others_in(records)
     deep, left_out = deep_panels(records)
     traces = pd.read_csv(traces_file) if traces_file.is_file() else None
     if not (toy or degeneracy or tables or deep):
@@ -105,12 +129,12 @@ def run(arguments: list[str]) -> None:
     drawings = {
         "figure1": (draw_boundaries, toy and toy[0]),
         "figure2": (draw_degeneracy, degeneracy),
-        "figure3": (draw_tradeoff, tables),
+        "figure3": (draw_tradeoff, [[*own, *having(others, name=own[0].info.experiment)] for own in tables]),
         "figure4": (draw_deep, deep),
     }
-    for name, (draw, runs) in drawings.items():
-        if runs:
-            draw(runs, folder / name)  # type: ignore[operator]
+    for name, (draw, drawn) in drawings.items():
+        if drawn:
+            draw(drawn, folder / name)  # type: ignore[operator]
             console.print(f"Drew {folder / name}.png and .pdf")
     if traces is not None:
         draw_convergence(traces, folder / "convergence")
@@ -131,7 +155,10 @@ def run(arguments: list[str]) -> None:
 
 def _read(project: str | None, output_dir: Path) -> list[RunRecord]:
     if project is None:
-        return [folder.record() for folder in finished_runs(output_dir)]
+        inventory = Inventory.of([output_dir / "runs"] if (output_dir / "runs").is_dir() else [])
+        inventory.warn_of_damage()
+        edited = outdated(inventory.oldest_first())
+        return [run.record for run in inventory.runs if run.record.info.id not in edited]
     from fairexp.runs.remote import read_project
 
     return read_project(project, output_dir)

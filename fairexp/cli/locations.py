@@ -10,3 +10,9 @@ EXPERIMENTS = _ROOT / "experiments"
 
 def options_in(folder: Path) -> list[str]:
     return sorted(path.stem for path in folder.glob("*.yaml"))
+
+
+def folders_and_overrides(arguments: list[str]) -> tuple[list[Path], list[str]]:
+    """Folders are named bare, so that the shell can complete them and expand a pattern."""
+    folders = [each for each in arguments if Path(each).is_dir() or not ("=" in each or each.startswith("-"))]
+    return [Path(each).expanduser() for each in folders], [each for each in arguments if each not in folders]

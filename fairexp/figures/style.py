@@ -1,7 +1,8 @@
 """One look for every figure, and one colour for each surrogate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,18 @@ COLOURS = {
     "hinge_sum": "#56B4E9",
     "reweigh": "#000000",
 }
+# For other methods, from Paul Tol's muted and bright schemes.
+SPARE_COLOURS = ["#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#8C510A", "#EE6677", "#117733"]
 GREY = "#666666"
 PAGE_WIDTH = 7.2  # inches
 
 _TITLES = {"adult": "Adult", "compas": "COMPAS", "celeba": "CelebA", "fotw": "FOTW", "yelp": "Yelp"}
-_CRITERIA = {"dp": "demographic parity", "eo_fpr": "equal FPR", "eo_tpr": "equal TPR"}
+_CRITERIA = {
+    "dp": "demographic parity",
+    "eo_fpr": "equal FPR",
+    "eo_tpr": "equal TPR",
+    "equalized_odds": "equalised odds",
+}
 _LOOK: dict[Any, Any] = {
     "font.size": 8,
     "axes.titlesize": 8,
@@ -56,6 +64,13 @@ def saved_figure(stem: Path, height: float, width: float = PAGE_WIDTH) -> Iterat
 
 def colour(surrogate: str) -> str:
     return COLOURS.get(surrogate, GREY)
+
+
+def colours_of(names: Iterable[str]) -> dict[str, str]:
+    """The paper's surrogates keep their own, and come first."""
+    present, spare = dict.fromkeys(names), cycle(SPARE_COLOURS)
+    known = {name: shade for name, shade in COLOURS.items() if name in present}
+    return known | {name: next(spare) for name in present if name not in known}
 
 
 def data_title(config: dict[str, Any]) -> str:

@@ -2,33 +2,45 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fairexp.figures.results import having, stacked
-from fairexp.figures.style import COLOURS, GREY, colour, key, saved_figure, title
+from fairexp.figures.style import COLOURS, GREY, colours_of, key, saved_figure, title
 from fairexp.metrics.status import OK
 from fairexp.runs.record import RunRecord
 
 MEASURES = {"accuracy": "accuracy", "log_likelihood": "mean log-likelihood"}
 
 
+def curve_name(record: RunRecord) -> str:
+    """The surrogate, with its hyperparameters."""
+    config = record.info.config
+    return " ".join(
+        [
+            config["surrogate"],
+            *(f"{key}={value}" for key, value in config.get("surrogate_options", {}).items()),
+        ]
+    )
+
+
 def draw_tradeoff(experiments: list[list[RunRecord]], stem: Path) -> None:
+    colours = colours_of(curve_name(record) for records in experiments for record in records)
     with saved_figure(stem, 4.7) as figure:
         grid = figure.subplots(2, len(experiments), sharex="col", squeeze=False)
         for column, records in zip(grid.T, experiments, strict=True):
             for axes, measure in zip(column, MEASURES, strict=True):
                 axes.axvline(0, color=GREY, linewidth=0.5)
                 axes.locator_params(nbins=4)
-                for name in reversed(COLOURS):
-                    if runs := having(records, surrogate=name):
-                        (_markers if name == "reweigh" else _curves)(axes, runs, measure)
+                for name in [*reversed(COLOURS), *(name for name in colours if name not in COLOURS)]:
+                    if runs := [record for record in records if curve_name(record) == name]:
+                        (_markers if name == "reweigh" else _curves)(axes, runs, measure, colours[name])
             column[0].set_title(title(records[0].info.config).replace(", ", "\n"))
             column[1].set_xlabel("gap")
         for axes, label in zip(grid[:, 0], MEASURES.values(), strict=True):
             axes.set_ylabel(label)
         splits = len({record.info.config["seed"] for record in experiments[0]})
-        handles = [key(name, colour(name)) for name in COLOURS if name != "reweigh"]
+        handles = [key(name, shade) for name, shade in colours.items() if name != "reweigh"]
         handles += [
             key(f"test: mean of {splits} splits, ±1 s.d."),
             key("train", linestyle="--"),
@@ -40,18 +52,21 @@ def draw_tradeoff(experiments: list[list[RunRecord]], stem: Path) -> None:
 
 
 def _by_lam(runs: list[RunRecord], split: str) -> pd.DataFrame:
-    rows = stacked(runs, split)
-    rows = rows.assign(log_likelihood=-rows["nll"], failed=rows["status"] != OK)
-    return rows.groupby("lam", dropna=False)[["gap", "failed", *MEASURES]].agg(["mean", "std"]).reset_index()
+    """Means over seeds. Where each seed found a grid of its own, they are taken the same share of the way along."""
+    steps = np.linspace(0, 1, max(len(run.info.lams) for run in runs))
+    parts = []
+    for rows in (run.rows(split) for run in runs):
+        rows = rows.assign(log_likelihood=-rows["nll"], failed=(rows["status"] != OK).astype(float))
+        own = np.linspace(0, 1, len(rows))
+        parts.append(
+            pd.DataFrame({name: np.interp(steps, own, rows[name]) for name in ["gap", "failed", *MEASURES]})
+        )
+    return pd.concat(parts).groupby(level=0).agg(["mean", "std"])
 
 
-def _curves(axes: Axes, runs: list[RunRecord], measure: str) -> None:
+def _curves(axes: Axes, runs: list[RunRecord], measure: str, shade: str) -> None:
     """As in the paper, a curve ends where the training gap passes 0 or a model degenerates."""
-    train, test, shade = (
-        _by_lam(runs, "train"),
-        _by_lam(runs, "test"),
-        colour(runs[0].info.config["surrogate"]),
-    )
+    train, test = _by_lam(runs, "train"), _by_lam(runs, "test")
     before_parity = (train["gap", "mean"].shift(fill_value=1) > 0).cummin()
     sound = (train["failed", "mean"] == 0).cummin()
     train, test = train[before_parity & sound], test[before_parity & sound]
@@ -65,10 +80,10 @@ def _curves(axes: Axes, runs: list[RunRecord], measure: str) -> None:
         axes.plot(test["gap", "mean"].tail(1), middle.tail(1), "x", color=shade, markersize=6, zorder=4)
 
 
-def _markers(axes: Axes, runs: list[RunRecord], measure: str) -> None:
+def _markers(axes: Axes, runs: list[RunRecord], measure: str, shade: str) -> None:
     train, test = _by_lam(runs, "train"), _by_lam(runs, "test")
-    axes.plot(train["gap", "mean"], train[measure, "mean"], "D", color="black", fillstyle="none", zorder=5)
+    axes.plot(train["gap", "mean"], train[measure, "mean"], "D", color=shade, fillstyle="none", zorder=5)
     spread = {"xerr": test["gap", "std"], "yerr": test[measure, "std"]}
     axes.errorbar(
-        test["gap", "mean"], test[measure, "mean"], fmt="o", color="black", linewidth=0.6, zorder=5, **spread
+        test["gap", "mean"], test[measure, "mean"], fmt="o", color=shade, linewidth=0.6, zorder=5, **spread
     )

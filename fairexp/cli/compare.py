@@ -1,0 +1,101 @@
+"""`fairexp compare`: any runs side by side, as a figure and as tables. It reads run folders and trains nothing."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import pandas as pd
+from pydantic import Field
+from rich import box
+from rich.table import Column, Table
+
+from fairexp.cli.config import compose_config, validated
+from fairexp.cli.locations import folders_and_overrides
+from fairexp.errors import FairexpError, listing, warn
+from fairexp.figures.comparison.drawing import draw_comparison
+from fairexp.figures.comparison.methods import outdated, panels_of
+from fairexp.figures.comparison.results import PanelResults
+from fairexp.figures.comparison.tables import MatchedTable
+from fairexp.runs.inventory import Inventory, StoredRun
+from fairexp.storage import write_csv, write_text
+from fairexp.terminal import console, print_table
+from fairexp.training.settings import Section
+
+MOST_PANELS = 24
+Gap = Annotated[float, Field(ge=0, le=1)]
+
+
+class Request(Section):
+    output_dir: Path
+    output: Path | None
+    gaps: Annotated[list[Gap], Field(min_length=1, max_length=20)]
+    choose_on: Literal["auto", "train", "val"]
+    reference: str | None
+    confidence: Annotated[float, Field(ge=0.5, lt=1)]
+    code: Literal["current", "all"]
+
+
+def run(arguments: list[str]) -> None:
+    places, overrides = folders_and_overrides(arguments)
+    config = compose_config("compare", overrides)
+    gaps = config["gaps"] if isinstance(config["gaps"], list) else [config["gaps"]]
+    request = validated(Request, config | {"gaps": gaps})
+    output_dir = request.output_dir.expanduser()
+    panels = [
+        PanelResults(panel, request.choose_on, request.reference, request.confidence)
+        for panel in panels_of(_comparable(places or [output_dir], request.code))
+    ]
+    if len(panels) > MOST_PANELS:
+        raise FairexpError(
+            f"These runs pose {len(panels)} problems, and a figure holds {MOST_PANELS}. Name fewer folders."
+        )
+    matched = [panel.matched(list(dict.fromkeys(request.gaps))) for panel in panels]
+    curves = pd.concat([panel.mean_curves() for panel in panels], ignore_index=True)
+    if curves.empty:
+        raise FairexpError("None of these runs holds a sound model with a gap. `fairexp runs` lists them.")
+    tables = [MatchedTable.of(*pair) for pair in zip(panels, matched, strict=True)]
+
+    folder = (request.output or output_dir / "compare").expanduser()
+    draw_comparison(panels, curves, folder / "tradeoff")
+    write_csv(folder / "tradeoff.csv", curves)
+    write_csv(folder / "matched.csv", pd.concat(matched))
+    write_text(folder / "matched.md", "\n".join(table.markdown() for table in tables))
+    write_text(
+        folder / "matched.tex",
+        "\n".join(["% Needs \\usepackage{booktabs}", *map(MatchedTable.latex, tables)]),
+    )
+    for table in tables:
+        _show(table)
+    console.print(f"\nWrote tradeoff.png, .pdf and .csv, and matched.csv, .md and .tex, in {folder}")
+
+
+def _comparable(places: list[Path], code: str) -> list[StoredRun]:
+    inventory = Inventory.of(places)
+    inventory.warn_of_damage()
+    edited = outdated(inventory.oldest_first()) if code == "current" else set()
+    untested = [run for run in inventory.runs if "test" not in run.record.info.data.rows]
+    tested = [run for run in inventory.runs if "test" in run.record.info.data.rows]
+    runs = [run for run in tested if run.record.info.id not in edited]
+    left_out = {
+        "have not finished": inventory.unfinished,
+        "have no test rows": [run.folder.path for run in untested],
+        "were made by another version of their outside code (code=all keeps them)": [
+            run.folder.path for run in tested if run.record.info.id in edited
+        ],
+    }
+    for reason, paths in left_out.items():
+        if paths:
+            warn(f"Runs that {reason} are left out: {listing((path.name for path in paths), 2)}.")
+    if not runs:
+        raise FairexpError(f"There are no finished runs with test rows in {', '.join(map(str, places))}.")
+    return runs
+
+
+def _show(matched: MatchedTable) -> None:
+    first, *rest = matched.headings
+    columns = [Column(first, overflow="fold"), *(Column(heading, justify="right") for heading in rest)]
+    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in matched.rows:
+        table.add_row(*row)
+    console.print(f"\n{matched.title}")
+    print_table(table)
+    console.print(matched.caption)

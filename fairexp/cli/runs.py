@@ -1,0 +1,81 @@
+"""`fairexp runs`: every stored model with its data, target, result and warnings."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+from rich import box
+from rich.table import Column, Table
+
+from fairexp.cli.config import compose_config, validated
+from fairexp.cli.locations import folders_and_overrides
+from fairexp.errors import FairexpError
+from fairexp.runs.inventory import Inventory
+from fairexp.storage import write_csv
+from fairexp.terminal import console, print_table
+from fairexp.training.settings import Section
+
+
+class Request(Section):
+    output_dir: Path
+    each: Literal["run", "model"]
+    output: Path | None
+
+
+def run(arguments: list[str]) -> None:
+    places, overrides = folders_and_overrides(arguments)
+    request = validated(Request, compose_config("runs", overrides))
+    places = places or [request.output_dir.expanduser()]
+    inventory = Inventory.of(places)
+    models = inventory.models()
+    if models.empty:
+        raise FairexpError(f"There are no runs in {', '.join(map(str, places))}.")
+    finished = models[models["state"] == "finished"]
+    if request.output:
+        write_csv(request.output.expanduser(), models.drop(columns="shown"))
+        console.print(f"Wrote {request.output}")
+    elif not finished.empty:
+        _show(finished, request.each)
+    for path in inventory.unfinished:
+        console.print(f"Not finished: {path}")
+    for path, reason in inventory.damaged.items():
+        console.print(f"Damaged: {path}. {reason}")
+    console.print(f"Finished runs: {len(inventory.runs):,}. Models: {len(finished):,}.")
+
+
+def _show(models: pd.DataFrame, each: str) -> None:
+    """One table for each experiment and data set. Runs repeat their warnings, so these are numbered."""
+    numbers: dict[str, int] = defaultdict(lambda: len(numbers) + 1)
+    models = models.assign(
+        models=models.groupby("run")["run"].transform("size"),
+        home=[str(Path(run).parent) for run in models["run"]],
+    )
+    same = ["home", "data", "data_path", "fingerprint", "label", "sensitive", "criterion", "split"]
+    for _, rows in models[models["shown"] | (each == "model")].groupby(same, dropna=False, sort=False):
+        first = rows.iloc[0]
+        source = first["data"] if pd.isna(first["data_path"]) else first["data_path"]
+        console.print(
+            f"\n{first['home']}: {source}, predicting {first['label']}, {first['criterion']} by {first['sensitive']}"
+        )
+        headings = ["backbone", "target", "lam", f"{first['split']} accuracy", "gap (95% interval)", "status"]
+        table = Table(
+            Column("run", overflow="fold"), *headings, "warnings", box=box.SIMPLE_HEAD, pad_edge=False
+        )
+        for row in rows.to_dict("records"):
+            warnings = ", ".join(str(numbers[text]) for text in row["warnings"].splitlines())
+            table.add_row(Path(row["run"]).name, *_cells(row, each), warnings)
+        print_table(table)
+    for text, number in numbers.items():
+        console.print(f"Warning {number}: {text}")
+
+
+def _cells(row: dict[Any, Any], each: str) -> list[str]:
+    target = row["target"] + ": not met" * (row["met"] is False)
+    lam = "" if pd.isna(row["lam"]) else f"{row['lam']:g}"
+    among = f" (1 of {row['models']})" * (each == "run" and row["models"] > 1)
+    accuracy = "undefined" if pd.isna(row["accuracy"]) else f"{row['accuracy']:.3f}"
+    gap = (
+        "undefined" if pd.isna(row["gap"]) else "{gap:.3f} ({gap_low:.3f} to {gap_high:.3f})".format_map(row)
+    )
+    return [row["backbone"], target, lam + among, accuracy, gap, row["status"]]

@@ -1,0 +1,65 @@
+"""Projected gradient steps on a network's inputs (Madry et al. 2018), to train against and to be judged under."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+TRAINING_STEPS, JUDGING_STEPS = 3, 10
+BRIGHTEST = 255.0
+# Together the steps can cross the whole box, from any start inside it.
+TRAVEL = 2.5
+
+
+@dataclass(frozen=True)
+class Attack:
+    """Move each input by at most `epsilon`, so as to push its logit towards the wrong label.
+
+    For pictures, `epsilon` is a share of the range from black to white. For a table it is in encoded units,
+    and `movable` says which columns are numbers: no small change turns one category into another.
+    """
+
+    epsilon: float
+    movable: tuple[bool, ...] | None = None
+
+    def training_inputs(self, network: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
+        """A few steps from a random start. The network's statistics and gradients are left as they were."""
+        low, high = self._box(inputs)
+        moved = torch.lerp(low, high, torch.rand_like(low))
+        modes = {layer: layer.training for layer in network.modules()}
+        network.eval()
+        for _ in range(TRAINING_STEPS):
+            moved, _ = _step(network, moved, labels, low, high, TRAINING_STEPS)
+        for layer, mode in modes.items():
+            layer.training = mode
+        return moved
+
+    def worst_logits(self, network: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
+        """Each row's worst logit on the way from its own input. A stronger attack may find worse ones."""
+        low, high = self._box(inputs)
+        moved, seen = inputs.to(low.dtype), []
+        for _ in range(JUDGING_STEPS):
+            moved, logits = _step(network, moved, labels, low, high, JUDGING_STEPS)
+            seen.append(logits)
+        with torch.no_grad():
+            lowest, highest = torch.stack([*seen, network(moved)]).aminmax(dim=0)
+        return torch.where(labels == 1, lowest, highest)
+
+    def _box(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        if inputs.dtype == torch.uint8:
+            pixels, reach = inputs.float(), self.epsilon * BRIGHTEST
+            return (pixels - reach).clamp(min=0), (pixels + reach).clamp(max=BRIGHTEST)
+        reaches = self.epsilon * inputs.new_tensor(self.movable or True)
+        return inputs - reaches, inputs + reaches
+
+
+def _step(
+    network: nn.Module, inputs: Tensor, labels: Tensor, low: Tensor, high: Tensor, steps: int
+) -> tuple[Tensor, Tensor]:
+    """The inputs one step on, and the logits before it."""
+    with torch.enable_grad():
+        logits = network(inputs := inputs.detach().requires_grad_())
+        # The NLL's gradient has the same sign, but vanishes on rows that the network is sure of.
+        (slope,) = torch.autograd.grad((logits * (1 - 2 * labels)).sum(), inputs)
+    stride = TRAVEL * (high - low) / 2 / steps
+    return (inputs.detach() + stride * slope.sign()).clamp(low, high), logits.detach()

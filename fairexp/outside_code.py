@@ -1,0 +1,111 @@
+"""A digest of code from outside fairexp, so that an edit to it gives its runs and caches new names.
+
+It covers the module that a config names, and whatever that imports from its own package or from other source
+outside site-packages. Nothing is imported to find it. Comments and layout do not count.
+"""
+
+import ast
+import site
+import sysconfig
+from collections.abc import Iterator, Mapping
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+
+from fairexp.errors import FairexpError
+from fairexp.storage import digest, file_digest
+
+# fairexp and the libraries that it stands on. A run records their versions, which are no part of its name.
+_INSIDE = ("fairexp", "sklearn", "lightgbm", "torch", "torchvision", "transformers")
+
+
+def is_outside(target: str) -> bool:
+    return _package(target) not in _INSIDE
+
+
+def code_digest(target: str) -> str:
+    """`target` is the dotted path of a module, or of something in one."""
+    found = list(_modules_along(target.replace(":", ".")))
+    if not found:
+        raise FairexpError(f"{target} cannot be imported: there is no package {_package(target)!r}.")
+    sources: dict[str, str] = {}
+    while found:
+        if (module := found.pop()).name in sources or not module.has_location:
+            continue
+        file = Path(str(module.origin))
+        status = file.stat()
+        sources[module.name], imported = _read(
+            file, module.parent or "", (status.st_mtime_ns, status.st_size)
+        )
+        for name in imported:
+            if _package(name) == _package(target) or _is_local(_package(name)):
+                found += _modules_along(name)
+    return digest(sources)
+
+
+def is_installed(code: Mapping[str, str]) -> bool:
+    """Whether these targets still have these digests."""
+    try:
+        return all(code_digest(target) == recorded for target, recorded in code.items())
+    except FairexpError:
+        return False
+
+
+def _package(name: str) -> str:
+    return name.replace(":", ".").partition(".")[0]
+
+
+def _top_level(package: str) -> ModuleSpec | None:
+    try:
+        return find_spec(package)
+    except (ImportError, ValueError):  # such as __main__, which may have no spec
+        return None
+
+
+def _modules_along(name: str) -> Iterator[ModuleSpec]:
+    """The packages and the module that importing `name` would run."""
+    first, *rest = name.split(".")
+    module = _top_level(first)
+    while module is not None:
+        yield module
+        if not rest or module.submodule_search_locations is None:
+            return
+        # Asked by its bare name, as a namespace package would look for its parent among the imported modules.
+        inner = PathFinder.find_spec(rest[0], list(module.submodule_search_locations))
+        name = f"{module.name}.{rest.pop(0)}"
+        if inner is not None:
+            inner.name = name
+        module = inner
+
+
+def _is_local(package: str) -> bool:
+    if package in _INSIDE or (module := _top_level(package)) is None:
+        return False
+    places = [module.origin] if module.has_location else list(module.submodule_search_locations or [])
+    return any(not any(map(Path(str(place)).is_relative_to, _libraries())) for place in places)
+
+
+@cache
+def _libraries() -> list[str]:
+    paths = sysconfig.get_paths()
+    return [paths["stdlib"], paths["platstdlib"], site.getusersitepackages(), *site.getsitepackages()]
+
+
+@cache
+def _read(file: Path, package: str, _stamp: tuple[int, int]) -> tuple[str, list[str]]:
+    """A module's digest, and the dotted names that it imports anywhere."""
+    if file.suffix != ".py":
+        return file_digest(file), []
+    try:
+        tree = ast.parse(file.read_bytes(), file)
+    except SyntaxError as error:
+        raise FairexpError(f"{file}, line {error.lineno}: {error.msg}.") from None
+    imported = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            imported += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.level <= package.count(".") + bool(package):
+            home = resolve_name("." * node.level + (node.module or ""), package)
+            imported += [f"{home}.{alias.name}" for alias in node.names]
+    return digest(ast.unparse(tree)), imported
