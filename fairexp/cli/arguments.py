@@ -11,7 +11,7 @@ from fairexp.errors import FairexpError
 _FLAGS_WITH_A_VALUE = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir", "-i", "--info"}
 # Names from the user's own table: always text, whatever they look like.
 _NAME = re.compile(
-    r"data\.(target|positive|sensitive|drop|column|sheet|decimal|missing)|score|keep|attribute|sheet|decimal"
+    r"data\.(target|positive|sensitive|drop|column|sheet|decimal|missing)|score|reference|keep|attribute|sheet|decimal"
 )
 _PATH = re.compile(r"(.*[._])?(path|dir)|run|input|output|thresholds")
 
