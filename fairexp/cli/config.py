@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 from hydra import compose, initialize_config_dir
@@ -11,20 +12,33 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from pydantic import BaseModel, ValidationError
+from yaml import YAMLError
 
 from fairexp.cli.arguments import key_of, parse, split_arguments
 from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
+from fairexp.cli.outside_configs import choices, outside_configs, package_of
 from fairexp.errors import FairexpError, unknown_choice
 
 Model = TypeVar("Model", bound=BaseModel)
 
 
-@cache
 def register_experiments() -> None:
-    """Hydra would look for a folder named `experiment`, and silently run the defaults on not finding it."""
+    """Hydra would look for a folder named `experiment`, and silently run the defaults on not finding it.
+
+    Other packages' files go the same way, which also takes them along to SLURM's nodes.
+    """
     for name in options_in(EXPERIMENTS):
-        node = OmegaConf.load(EXPERIMENTS / f"{name}.yaml")
-        ConfigStore.instance().store(name, node, group="experiment", package="_global_")
+        _register(EXPERIMENTS / f"{name}.yaml", "experiment", "_global_")
+    for (group, _), file in outside_configs().items():
+        _register(file, group, package_of(file), file.stat().st_mtime_ns)
+
+
+@cache
+def _register(file: Path, group: str, package: str | None, _edited: int = 0) -> None:
+    try:
+        ConfigStore.instance().store(file.stem, OmegaConf.load(file), group=group, package=package)
+    except YAMLError as error:
+        raise FairexpError(f"{file} is not valid YAML: {error}") from error
 
 
 def compose_config(name: str, overrides: list[str]) -> dict[str, Any]:
@@ -88,7 +102,7 @@ def validated(model: type[Model], values: Mapping[str, Any], names: Mapping[str,
 
 
 def _options_of(group: str) -> list[str]:
-    return options_in(EXPERIMENTS if group == "experiment" else CONF / group) if group.isidentifier() else []
+    return choices(group) if group.isidentifier() else []
 
 
 def _unknown_key(key: str, config: DictConfig) -> FairexpError:

@@ -72,15 +72,15 @@ def _dispatch(arguments: list[str]) -> None:
 
 
 def _help(command: str) -> str:
-    from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
+    from fairexp.cli.locations import CONF
+    from fairexp.cli.outside_configs import choices
 
     if command != "train":
         return (
             f"fairexp {command} [KEY=VALUE ...]\n\n{(CONF / f'{command}.yaml').read_text(encoding='utf-8')}"
         )
     groups = ["data", "surrogate", "criterion", "solver", "backbone", "scale", "launcher", "logger"]
-    folders = {"+experiment": EXPERIMENTS} | {group: CONF / group for group in groups}
-    lines = [f"  {key + '=':<14}{' '.join(options_in(folder))}" for key, folder in folders.items()]
+    lines = [f"  {key + '=':<14}{' '.join(choices(key.lstrip('+')))}" for key in ("+experiment", *groups)]
     return HELP.format(choices="\n".join(lines))
 
 

@@ -1,15 +1,94 @@
-"""The versions that a run was made with."""
+"""The versions that a run was made with, and the later releases that would give it another result."""
 
+import json
 import platform
+import subprocess
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
+from importlib.metadata import distribution, version
+from pathlib import Path
+
+from fairexp.groups import conditions_of
+from fairexp.runs.record import RunInfo
 
 _PACKAGES = [
     "fairexp", "torch", "torchvision", "pytorch-lightning", "transformers", "datasets", "hydra-core",
-    "numpy", "scipy", "pandas",
+    "numpy", "scipy", "pandas", "scikit-learn", "lightgbm", "fairlearn",
 ]  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Correction:
+    """`release` changed the result of the runs that it `concerns`. Their names stay, so they count as finished."""
+
+    release: tuple[int, ...]
+    concerns: Callable[[RunInfo], bool]
+    what: str
+
+
+CORRECTIONS = [
+    Correction(
+        (0, 2),
+        lambda run: run.config["data"]["name"] == "table",
+        "corrected how a table of your own is read, scaled and regularised",
+    ),
+    Correction(
+        (0, 2),
+        lambda run: run.config["ratio"] is not None and run.config["data"]["name"] == "compas",
+        "corrected ratio= to be of the decision that people want",
+    ),
+    Correction((0, 2), lambda run: run.config["confidence"] is not None, "made the promise stronger"),
+    Correction(
+        (0, 2),
+        lambda run: len(run.data.groups) > 2 or len(conditions_of(run.config["criterion"])) > 1,
+        "improved the search under several constraints",
+    ),
+]
 
 
 @cache
 def versions() -> dict[str, str]:
-    return {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
+    found = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
+    return found | ({"fairexp-commit": commit} if (commit := _commit()) else {})
+
+
+def notice(run: RunInfo) -> str:
+    """What to tell someone who is shown a run that a later release would compute otherwise; else nothing."""
+    # Format 2 came with 0.2, whatever version an install from a checkout may still report.
+    made_by = max(_release(run.versions.get("fairexp", "0.1")), (0, 2) if run.format_version > 1 else ())
+    later = [each for each in CORRECTIONS if each.release > made_by and each.concerns(run)]
+    if not later:
+        return ""
+    changes = "; ".join(f"{'.'.join(map(str, each.release))} {each.what}" for each in later)
+    return (
+        f"A later release would give another result than fairexp {run.versions.get('fairexp', '0.1')} did: "
+        f"{changes}. Repeat the training command with force=true to compute it again."
+    )
+
+
+def _release(text: str) -> tuple[int, ...]:
+    return tuple(int(part) for part in text.split(".")[:3] if part.isdigit())
+
+
+def _commit() -> str:
+    """Of the checkout that fairexp runs from, or of the git URL that pip installed. A wheel has none."""
+    root = Path(__file__).parents[2]
+    if (root / ".git").exists():
+        with suppress(OSError, subprocess.SubprocessError):
+            command = [
+                "git",
+                "-C",
+                str(root),
+                "describe",
+                "--always",
+                "--dirty",
+                "--abbrev=40",
+                "--exclude=*",
+            ]
+            return subprocess.run(
+                command, capture_output=True, text=True, check=True, timeout=10
+            ).stdout.strip()
+    origin = json.loads(distribution("fairexp").read_text("direct_url.json") or "{}")
+    return origin.get("vcs_info", {}).get("commit_id", "")

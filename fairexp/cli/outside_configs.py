@@ -1,0 +1,62 @@
+"""The YAML files of installed packages that extend fairexp. docs/extending.md says how one joins."""
+
+import re
+import sys
+from functools import cache
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from pathlib import Path
+
+from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
+from fairexp.errors import FairexpError, unknown_choice
+
+ENTRY_POINTS = "fairexp"
+OPEN_GROUPS = ("experiment", "surrogate", "backbone", "data", "recipe", "scaled", "launcher", "logger")
+
+
+def choices(group: str) -> list[str]:
+    """What `group=` may name: ours, and then other packages'."""
+    return [*_own(group), *(name for home, name in outside_configs() if home == group)]
+
+
+def outside_configs() -> dict[tuple[str, str], Path]:
+    """Each file by its config group and name. No package is imported to find them."""
+    return _installed(tuple(sys.path))
+
+
+def package_of(file: Path) -> str | None:
+    """Where a file's keys go, if its header says. An experiment's always go to the top."""
+    header = re.search(r"^#\s*@package\s+(\S+)", file.read_text(encoding="utf-8-sig"), re.M)
+    return "_global_" if file.parent.name == "experiment" else header[1] if header else None
+
+
+def _own(group: str) -> list[str]:
+    return options_in(EXPERIMENTS if group == "experiment" else CONF / group)
+
+
+@cache
+def _installed(_search_path: tuple[str, ...]) -> dict[tuple[str, str], Path]:
+    found: dict[tuple[str, str], Path] = {}
+    for package in sorted({entry.module for entry in entry_points(group=ENTRY_POINTS)}):
+        conf = _conf_of(package)
+        for file in sorted(conf.glob("*/**/*.yaml")):
+            group, name = file.parent.relative_to(conf).as_posix(), file.stem
+            if group.partition("/")[0] not in OPEN_GROUPS:
+                raise unknown_choice(f"config group, as {file} would have it, named", group, OPEN_GROUPS)
+            if name in _own(group) or (group, name) in found:
+                owner = found.get((group, name), "fairexp")
+                raise FairexpError(f"{group}={name} is taken by {owner}. Rename {file}.")
+            found[group, name] = file
+    return found
+
+
+def _conf_of(package: str) -> Path:
+    top, *inner = package.split(".")
+    homes = getattr(find_spec(top), "submodule_search_locations", None) or []
+    for conf in (Path(home, *inner, "conf") for home in homes):
+        if conf.is_dir():
+            return conf
+    raise FairexpError(
+        f"{package} has an entry point for fairexp, but no folder conf inside it. Install it again with "
+        "its YAML files, or uninstall it."
+    )
