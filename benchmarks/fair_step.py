@@ -8,10 +8,16 @@ import torch
 
 from benchmarks.harness import print_markdown, timed
 from fairexp.data.base import Batch
-from fairexp.fairness.loss import CellLoss
+from fairexp.fairness.multipliers import Penalty
+from fairexp.fairness.registry import surrogate_named
+from fairexp.groups import encode_groups
+from fairexp.labels import Labels
 from fairexp.learners.network.backbones.base import BackboneContext
 from fairexp.learners.network.backbones.vision import TorchvisionBackbone
+from fairexp.learners.network.loss import LossByRow
 from fairexp.learners.network.module import FairModule
+from fairexp.metrics.gaps import Comparison
+from fairexp.tables.rows import Rows
 
 ROWS, SIDE, TURNS = 64, 64, 30
 
@@ -21,19 +27,21 @@ def measure() -> Iterator[list[str]]:
     module = FairModule(TorchvisionBackbone(BackboneContext("image", SIDE), "resnet18")).to(device)
     optimizer = module.configure_optimizers()["optimizer"]
     pictures = torch.randint(256, (ROWS, 3, SIDE, SIDE), dtype=torch.uint8, device=device)
-    batch = Batch(pictures, *torch.randint(2, (3, ROWS), device=device))
-    penalties = np.array([[0.2, 0.2], [-0.2, -0.2], [0.0, 0.0]])
+    labels, codes = np.random.default_rng(0).integers(2, size=(2, ROWS))
+    batch = Batch(pictures, *torch.tensor(np.array([labels, codes, np.arange(ROWS)]), device=device))
+    rows = Rows("y", Labels("0", "1", labels), ["s"], encode_groups(codes), {"train": np.arange(ROWS)})
 
-    def step(loss: CellLoss) -> float:
+    def step(loss: LossByRow) -> float:
         module.loss = loss
         optimizer.zero_grad()
         (value := module.training_step(batch)).backward()
         optimizer.step()
         return value.item()  # waits for a GPU
 
-    losses = {"plain": CellLoss()} | {
-        name: CellLoss(name, penalties).to(device) for name in ("logsig_diff", "logsig_sum")
-    }
+    losses = {"plain": LossByRow()}
+    for name in ("logsig_diff", "logsig_sum"):
+        losses[name] = LossByRow(rows, Comparison.of("dp", rows.sample, 1)).to(device)
+        losses[name].penalise(Penalty(np.array([[0.1, -0.1]]), surrogate_named(name)))
     turns = [
         {name: timed(lambda loss=loss: step(loss))[0] for name, loss in losses.items()} for _ in range(TURNS)
     ]

@@ -29,6 +29,10 @@ grid:
 tolerance: null
 ratio: null
 confidence: null
+favourable: null
+threshold: null
+select: null
+costs: {false_positive: null, false_negative: null, true_positive: null, true_negative: null}
 max_rows: null
 min_group_rows: 100
 l2: null

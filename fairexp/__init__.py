@@ -6,19 +6,23 @@ from typing import TYPE_CHECKING, Any
 from fairexp.moved import keep_old_paths
 
 if TYPE_CHECKING:
-    from fairexp.estimator import FairLogisticRegression
     from fairexp.fairness.loss import FairLoss
-    from fairexp.solvers.path import fair_path
+    from fairexp.library.by_group import group_metrics
+    from fairexp.library.classifier import FairClassifier
+    from fairexp.library.logistic import FairLogisticRegression
+    from fairexp.library.path import fair_path
 
 keep_old_paths()
 
-__all__ = ["FairLogisticRegression", "FairLoss", "fair_path"]
+__all__ = ["FairClassifier", "FairLogisticRegression", "FairLoss", "fair_path", "group_metrics"]
 
 # Loaded on first use: torch takes seconds to import, and `--help`, `figures` and `audit` do without it.
 _HOMES = {
-    "FairLogisticRegression": "fairexp.estimator",
+    "FairLogisticRegression": "fairexp.library.logistic",
+    "FairClassifier": "fairexp.library.classifier",
+    "group_metrics": "fairexp.library.by_group",
     "FairLoss": "fairexp.fairness.loss",
-    "fair_path": "fairexp.solvers.path",
+    "fair_path": "fairexp.library.path",
 }
 
 

@@ -1,5 +1,6 @@
 """The errors and warnings that users are meant to read. The command line shows them without a traceback."""
 
+import signal
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -52,3 +53,10 @@ def unknown_choice(kind: str, given: object, choices: Iterable[object]) -> Faire
     closest = get_close_matches(str(given), names, n=1)
     hint = f" Did you mean {closest[0]!r}?" if closest else ""
     return FairexpError(f"There is no {kind} {str(given)!r}.{hint} Choose from: {listing(names)}.")
+
+
+def manner_of_exit(status: int) -> str:
+    if status >= 0:
+        return f"ended with status {status}"
+    hint = ", perhaps for want of memory" if -status == signal.SIGKILL else ""
+    return f"was killed by signal {-status} ({signal.strsignal(-status)}){hint}"

@@ -19,8 +19,14 @@ MOVED = {
     "fairexp.models": "fairexp.learners.network",
     "fairexp.models.classifier": "fairexp.learners.network.module",
     "fairexp.solvers": "fairexp.learners.linear",
+    "fairexp.solvers.path": "fairexp.library.path",
+    "fairexp.estimator": "fairexp.library.logistic",
+    "fairexp.metrics.target": "fairexp.metrics.constraint",
 }
-RENAMED = {"fairexp.models.classifier": {"FairClassifier": "FairModule"}}
+RENAMED = {
+    "fairexp.metrics.target": {"Target": "Constraint"},
+    "fairexp.models.classifier": {"FairClassifier": "FairModule"},
+}
 
 
 def current_path(path: str) -> str:

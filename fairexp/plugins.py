@@ -12,14 +12,19 @@ from fairexp.errors import FairexpError, unknown_choice
 Part = TypeVar("Part")
 
 
-def build(base: type[Part], section: str, options: Mapping[str, Any], *arguments: Any) -> Part:
-    """Make the subclass of `base` that `options['_target_']` names, from `arguments` and the other options."""
+def target_of(base: type[Part], section: str, options: Mapping[str, Any]) -> type[Part]:
     try:
         target = resolve_name(options["_target_"])
     except (ImportError, AttributeError, ValueError) as error:
         raise FairexpError(f"{section}._target_ cannot be imported: {error}.") from error
     if not (isinstance(target, type) and issubclass(target, base)):
         raise FairexpError(f"{section}._target_ must name a subclass of {base.__name__}.")
+    return target
+
+
+def build(base: type[Part], section: str, options: Mapping[str, Any], *arguments: Any) -> Part:
+    """Make the subclass of `base` that `options['_target_']` names, from `arguments` and the other options."""
+    target = target_of(base, section, options)
     keywords = {key: value for key, value in options.items() if key not in ("_target_", "name")}
     accepted = list(signature(target).parameters)[len(arguments) :]
     types = get_type_hints(target.__init__)

@@ -6,6 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from fairexp.fairness.registry import surrogate_named
+from fairexp.groups import encode_groups
+from fairexp.learners.base import Part, Task
+from fairexp.learners.linear.learner import LinearLearner
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.sample import Sample
+from fairexp.search.problem import Problem
 from fairexp.tables import bundled
 from fairexp.tables.encoding import TableEncoder
 
@@ -45,3 +52,10 @@ def loans(rows=1500, seed=0):
     table.loc[::25, "years"] = np.nan
     table.loc[3::40, "sex"] = None
     return table
+
+
+def linear_problem(X, y, s, criterion, surrogate, l2):
+    sample = Sample(y, encode_groups(s))
+    rows = Part("training rows", np.arange(len(y)), sample)
+    learner = LinearLearner(Task(lambda _: X, rows, rows, Comparison.of(criterion, sample)), l2)
+    return Problem(learner, surrogate_named(surrogate))

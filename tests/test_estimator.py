@@ -18,12 +18,11 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from fairexp import FairLogisticRegression, fair_path
 from fairexp.errors import FairexpWarning, ToleranceNotMetError
 from fairexp.groups import encode_groups
+from fairexp.learners.base import Fit, Learner, Part, Task
 from fairexp.metrics.constraint import Constraint
-from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
-from fairexp.solvers.problem import LinearProblem
-from fairexp.solvers.tolerance import meet
+from fairexp.search.request import Request, search
 from fairexp.tables.bundled import adult
 from tests.populations import SHIFT, encoded, population
 
@@ -55,19 +54,22 @@ def test_the_four_fifths_rule():
 
 
 def test_the_search_does_not_take_the_gap_for_monotone():
-    """The judge sees the gap rise, dip into the tolerance, rise again, and stay out until the model fails."""
-    X, y, s = population(500)
-    groups = encode_groups(s)
-    problem = LinearProblem(X, y, groups, Comparison.of("dp", Sample(y, groups)), "logsig_sum", None)
+    """This learner's gap rises, dips into the tolerance, rises again, and stays out."""
+    place, in_a = np.tile(np.arange(1000), 2), np.repeat([True, False], 1000)
 
-    def judge(fit):
-        lead = round(np.interp(fit.lam, [0, 0.1, 0.25, 0.4, 0.5], [200, 300, 10, 10, 250]))
-        wrong = round(100 * fit.lam)
-        a, b = [[500 - lead, wrong], [0, 500 + lead - wrong]], [[500, 0], [0, 500]]
-        return GroupCounts(groups.names, np.array([a, b, np.zeros((2, 2), int)]))
+    class Wayward(Learner):
+        def fit(self, penalty, near=()):
+            return Fit(None, penalty)
 
-    answer = meet(problem, Constraint(0.02), judge)
-    assert answer.met and answer.fit.lam == pytest.approx(0.245, abs=0.01)
+        def logits(self, fit, part):
+            lead = np.interp(fit.penalty.lam, [0, 0.1, 0.25, 0.6, 0.8], [200, 300, 10, 10, 250])
+            return np.where(place < 500 + lead * in_a, 1.0, -1.0)
+
+    sample = Sample((place < 500 + 200 * in_a).astype(int), encode_groups(in_a))
+    rows = Part("rows", np.arange(2000), sample)
+    learner = Wayward(Task(None, rows, rows, Comparison.of("dp", sample)))
+    answer = search(learner, Request(constraint=Constraint(0.02))).answer
+    assert answer.met and answer.model.lam == pytest.approx(0.245, abs=0.01)
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,8 @@ def _quoted(override: str, is_sweep: bool) -> str:
     key, equals, value = override.partition("=")
     if key == "experiment":
         return f"+{override}"
+    if re.fullmatch(r"backbone\.(params|estimator)(\..+)?", key):  # the learner itself checks these keys
+        return f"++{override}"
     if not equals or value == "null":
         return override
     if _PATH.fullmatch(key_of(key)) and "${" not in value:

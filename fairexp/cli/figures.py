@@ -72,9 +72,7 @@ class Study:
     def found_in(self, records: list[RunRecord]) -> list[RunRecord]:
         found = []
         for job in self.jobs:
-            same = having(
-                records, name=job.name, surrogate=job.surrogate, seed=job.seed, lams=job.lams, data=job.data
-            )
+            same = having(records, name=job.name, surrogate=job.surrogate, seed=job.seed, lams=job.lams)
             found += [record for record in same if record.info.recipe == job.recipe][:1]
         return found
 

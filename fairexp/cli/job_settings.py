@@ -10,7 +10,9 @@ from pydantic import NonNegativeFloat
 
 from fairexp.cli.config import validated
 from fairexp.errors import FairexpError
-from fairexp.training.settings import KERNEL, Section, Settings, is_path_key
+from fairexp.sections import Section
+from fairexp.training.naming import is_path_key
+from fairexp.training.settings import KERNEL, Settings
 
 
 class Grid(Section):
@@ -63,7 +65,10 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
         return given
     stop = (
         grid.stop.get(surrogate["name"])
-        if grid.criterion in (None, config["criterion"]) and solver != "head"
+        if grid.criterion in (None, config["criterion"])
+        and solver not in ("head", "native")
+        and config["select"] is None
+        and config["threshold"] is None
         else None
     )
     if isinstance(stop, dict):

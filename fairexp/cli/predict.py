@@ -1,22 +1,28 @@
 """`fairexp predict`: a score and a decision for each new row."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
+from pydantic import NonNegativeInt
 from scipy.special import expit
 
 from fairexp.audit.thresholds import apply_saved_thresholds, saved_model_scores
 from fairexp.cli.config import compose_config, validated
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, warn
+from fairexp.learners.reasons import reasons
+from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.runs.folder import RunFolder
+from fairexp.runs.record import RunInfo
+from fairexp.sections import Section
 from fairexp.storage import write_csv
 from fairexp.tables.reading import EXCEL_SUFFIXES, find_column, find_columns, read_table
 from fairexp.tables.sources import reading_options
 from fairexp.terminal import console
-from fairexp.training.settings import Section
+from fairexp.training.prediction import Scored, predict
 
 
 class Request(Section):
@@ -25,6 +31,7 @@ class Request(Section):
     output: Path | None
     lam: float | None
     keep: str | list[str]
+    reasons: NonNegativeInt
     thresholds: Path | None
     score: str | None
     sheet: str | None
@@ -46,21 +53,26 @@ def run(arguments: list[str]) -> None:
     if output.suffix.lower() in (".parquet", *EXCEL_SUFFIXES):
         raise FairexpError(f"The output is written as CSV, so name it {output.with_suffix('.csv')}.")
     kept = [request.keep] if isinstance(request.keep, str) else request.keep
-    run_id = lam = decisions = None
+    if request.reasons and request.run is None:
+        raise FairexpError("reasons= needs run=, as only a run's model can say what its columns added.")
+    run_id = lam = decisions = scored = None
     meaning = "positive"
     if request.run is not None:
         folder = RunFolder.open(request.run.expanduser())
         position = folder.position_of(request.lam)
-        from fairexp.training.prediction import predict  # torch takes seconds to import
-
         options = {"sheet": request.sheet, "decimal": request.decimal}
         if folder.info.data.kind == "table":
             trained_on = folder.info.config["data"]
             options = reading_options(options | {"missing": trained_on.get("missing")})
             options["usual_decimal"] = trained_on.get("decimal")
-        rows, logits = predict(folder, position, source, **options)
-        scores, decisions = expit(logits), logits > 0
-        run_id, lam, meaning = folder.info.id, folder.info.lams[position], repr(folder.info.data.positive)
+        scored, cutoff = predict(folder, position, source, **options), folder.info.cutoffs[position]
+        rows, scores, decisions = scored.rows, expit(scored.logits), decide(scored.logits, cutoff)
+        run_id, lam, meaning = (
+            folder.info.id,
+            folder.info.lams[position],
+            f"{folder.info.data.target} is {folder.info.data.positive!r}",
+        )
+        meaning += f", for a score above {expit(cutoff):.4g}" * (request.thresholds is None)
     else:
         rows = read_table(source, sheet=request.sheet, decimal=request.decimal, keep_empty_rows=True)
         saved = Path(request.thresholds or "").expanduser()
@@ -71,11 +83,31 @@ def run(arguments: list[str]) -> None:
         raise FairexpError("score= needs thresholds=FILE, saved from an audit.")
     # A folder has no order that its owner knows, so its files are always named.
     copied = rows if source.is_dir() and not kept else _as_written(source, request, rows, kept)
-    copied = copied.rename(columns={"score": "input score", "decision": "input decision"})
-    write_csv(output, copied.assign(score=scores, decision=decisions.astype(int)))
+    written = {"score": scores, "decision": decisions.astype(int)}
+    if scored is not None:
+        written |= _in_words(scored, decisions, folder.info, request.reasons)
+    write_csv(output, copied.rename(columns={name: f"input {name}" for name in written}).assign(**written))
     console.print(
         f"Scored {len(rows):,} rows into {output}. Decision 1 means {meaning}: {decisions.sum():,} rows."
     )
+
+
+def _in_words(
+    scored: Scored, decisions: NDArray[np.bool_], info: RunInfo, most_reasons: int
+) -> dict[str, Any]:
+    """Each decision as the label's own value and, for the rows that are refused, what held them back."""
+    columns: dict[str, Any] = {"label": np.where(decisions, info.data.positive, info.data.negative)}
+    if most_reasons:
+        wanted = DecisionRule(info.favourable).wanted
+        refused = np.flatnonzero(decisions != wanted)
+        found = pd.DataFrame(reasons(scored.contributions(refused), wanted, most_reasons), refused)
+        columns |= {name: each.to_numpy() for name, each in found.reindex(range(len(decisions))).items()}
+        if info.favourable is None:
+            warn(
+                f"Reasons are given for the decision {info.data.negative!r}, as people are assumed to want "
+                f"{info.data.positive!r}. If that is a harm, train with favourable=negative."
+            )
+    return columns
 
 
 def _column_of_scores(rows: pd.DataFrame, name: str) -> NDArray[np.float64]:

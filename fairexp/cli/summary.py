@@ -14,7 +14,8 @@ from rich.table import Table
 from fairexp.cli.main import first_time
 from fairexp.groups import conditions_of
 from fairexp.metrics.counts import UNKNOWN_NAME
-from fairexp.metrics.status import OK
+from fairexp.metrics.probable import CONDITIONS
+from fairexp.metrics.status import COIN_NLL, OK
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RunRecord
 from fairexp.terminal import console, error_console, print_table
@@ -78,6 +79,7 @@ def _show_run(folder: RunFolder, record: RunRecord) -> None:
         f"\n{info.experiment}, {info.config['surrogate']} on {info.config['data']['name']}: {_meaning(record)}"
     )
     print_table(table)
+    _show_decision(record, nearest)
     _show_note(record)
     _show_groups(folder, record, nearest)
     if info.choice:
@@ -89,7 +91,7 @@ def _show_run(folder: RunFolder, record: RunRecord) -> None:
 def _show_sweep(runs: list[tuple[RunFolder, RunRecord]]) -> None:
     records = [record for _, record in runs]
     names = _names(records)
-    table = _table(records[0], "run", "favoured")
+    table = _table(records[0], "run", "higher rate")
     for name, record in zip(names, records[:MOST_RUNS], strict=False):
         cells = _cells(record, _nearest_parity(record), _shown_split(records[0]))
         table.add_row(name, record.info.favoured or "(no sign)", *cells)
@@ -139,7 +141,7 @@ def _nearest_parity(record: RunRecord) -> int:
 
 def _table(record: RunRecord, *leading: str) -> Table:
     split = _shown_split(record)
-    names = ["lam", "train gap", f"{split} accuracy", f"{split} NLL", f"{split} gap (95% interval)", "status"]
+    names = ["lam", "train gap", f"{split} accuracy", "AUC", "NLL", f"{split} gap (95% interval)", "status"]
     return Table(*leading, *names, box=box.SIMPLE_HEAD, pad_edge=False)
 
 
@@ -148,10 +150,14 @@ def _cells(record: RunRecord, position: int, split: str | None = None) -> list[s
     lam = "" if np.isnan(train["lam"]) else f"{train['lam']:g}"
     rows = record.results[record.results["split"] == (split or _shown_split(record))]
     if rows.empty:
-        return [lam, _number(train["gap"]), "", "", "", train["status"]]
+        return [lam, _number(train["gap"]), "", "", "", "", train["status"]]
     row = rows.iloc[position]
     gap = _with_interval(row, "gap")
-    return [lam, _number(train["gap"]), _number(row["accuracy"]), _number(row["nll"]), gap, row["status"]]
+    status = row["status"] + ", but NLL above a coin's" * bool(
+        row["status"] == OK and max(train["nll"], row["nll"]) > COIN_NLL
+    )
+    auc = "" if np.isnan(row["auc"]) else _number(row["auc"])
+    return [lam, _number(train["gap"]), _number(row["accuracy"]), auc, _number(row["nll"]), gap, status]
 
 
 def _number(value: float) -> str:
@@ -162,6 +168,30 @@ def _with_interval(row: pd.Series, column: str) -> str:
     if np.isnan(row[column]):
         return "undefined"
     return f"{row[column]:.3f} ({row[f'{column}_low']:.3f} to {row[f'{column}_high']:.3f})"
+
+
+def _show_decision(record: RunRecord, position: int) -> None:
+    """What a decision of 1 means, where it is made, and who gets the one that they want."""
+    info, split = record.info, _shown_split(record)
+    row, wanted = (
+        record.rows(split).iloc[position],
+        info.data.negative if info.favourable == "negative" else info.data.positive,
+    )
+    line = f"Decision 1 means {info.data.target} is {info.data.positive!r}."
+    if not np.isnan(row["selected"]):
+        which = f"At lam={row['lam']:g} it" if len(info.lams) > 1 else "It"
+        line += (
+            f" {which} is made above a score of {row['threshold']:.4g}; {row['selected']:.1%} of the {split} rows "
+            f"get {wanted!r}, with a ratio of {_number(row['ratio'])} between groups."
+        )
+    console.print(line)
+    if not np.isnan(row["gap_weighted"]):
+        console.print(
+            f"Groups are only probable. The {split} gap is {row['gap']:.3f} by the linear estimate, which the tables "
+            f"show, and {row['gap_weighted']:.3f} by the weighted one."
+            + f" {CONDITIONS}"
+            * (info.choice is None)
+        )
 
 
 def _show_note(record: RunRecord, prefix: str = "") -> None:

@@ -18,11 +18,12 @@ from fairexp.cli.launchers.base import Launcher, Planned
 from fairexp.cli.launchers.choice import launcher_for
 from fairexp.cli.summary import conclude, short
 from fairexp.errors import FairexpError
+from fairexp.learners.network.options import TRAINED_FILE
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.locks import wait_for
 from fairexp.runs.tracking import is_settled
 from fairexp.terminal import error_console, progress
-from fairexp.training.outcome import TRAINED_FILE, Outcome, Stage
+from fairexp.training.outcome import Outcome, Stage
 
 MAX_JOBS = 10_000
 STAGE_TITLES = {"data": "Data sets", "baseline": "Unconstrained models", "run": "Jobs"}

@@ -48,7 +48,7 @@ def task(config: DictConfig) -> Outcome:
     """What a launcher runs for each job, perhaps in another process or on another machine."""
     show_warnings_briefly()
     settings = job_settings(resolved(config))
-    from fairexp.training.job import run_job  # Lightning takes seconds to import
+    from fairexp.training.job import run_job  # after the settings are checked, so that a slip is told at once
 
     is_alone = HydraConfig.get().mode != RunMode.MULTIRUN
     outcome = run_job(settings, config.stage, waits=is_alone)

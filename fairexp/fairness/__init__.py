@@ -1,1 +1,1 @@
-"""Surrogates, the loss, degeneracy and the evaluator. Torch, without Lightning."""
+"""Surrogates, the loss, degeneracy and the evaluator. Only `surrogates` and `loss` need torch."""

@@ -5,15 +5,13 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
-from scipy import sparse
 
+from fairexp.fairness.closed_forms import ScoredRows
 from fairexp.fairness.evaluation import Evaluator
-from fairexp.fairness.multipliers import Multipliers, penalty_table
-from fairexp.fairness.surrogates import RowTerms, nll
+from fairexp.fairness.multipliers import Multipliers, Penalty
 
-FAR = 2.0**12  # a logit at which every surrogate has reached its limiting slope
+FAR = 2.0**8  # a logit at which every surrogate has reached its limiting slope
 BLOCK_ROWS = 2**15
 
 
@@ -24,27 +22,29 @@ def critical_lams(features: Any, names: Sequence[str], rows: Evaluator, directio
     slopes, and where the penalty's is negative, lam* is minus their ratio. Elsewhere it is infinite.
     The result is sorted, and among ties the commoner feature comes first.
     """
-    surrogate, cells = rows.surrogate, rows.cells
+    surrogate, sample = rows.surrogate, rows.sample
     if surrogate is None:
         return pd.Series(np.inf, index=pd.Index(names, name="feature"), name="critical_lam")
-    table, by_label = penalty_table(direction, rows.comparison, rows.sizes), rows.comparison.by_label
-    above, below = np.zeros((2, table.size, len(names)))
-    for start in range(0, len(cells), BLOCK_ROWS):
-        block, own = features[start : start + BLOCK_ROWS], cells[start : start + BLOCK_ROWS]
-        membership = sparse.csr_array((np.ones(len(own)), (own, np.arange(len(own)))), (table.size, len(own)))
-        above += membership @ ((abs(block) + block) / 2)
-        below += membership @ ((abs(block) - block) / 2)
-    terms = RowTerms(torch.tensor(table.ravel()), torch.tensor([1.0, -1.0]).repeat(len(table)), by_label)
+    c = Penalty(direction).row_multipliers(sample, rows.comparison)
 
-    def slopes(sign: float) -> NDArray[np.float64]:
-        f = torch.full_like(terms.c, sign * FAR)
-        rise = [torch.stack([nll(at, terms.flip), surrogate.penalty(at, terms)]) for at in (f, 2 * f)]
-        return ((rise[1] - rise[0]) / FAR).numpy()
+    def slopes(sign: float) -> list[NDArray[np.float64]]:
+        """Of each row's NLL and penalty, as its logit runs away to this side."""
+        far = ScoredRows(np.full(len(c), sign * FAR), c, sample.flip, rows.comparison.by_label)
+        return [sample.weighted(np.maximum(sign * sample.flip, 0)), sign * surrogate.derivatives(far)[1]]
 
-    up, down = slopes(1), slopes(-1)
-    mass = (above + below).sum(axis=0)
+    by_row = np.column_stack([*slopes(1), *slopes(-1), np.ones(len(c))])
+    above, below = np.zeros((2, 5, len(names)))
+    for start in range(0, len(c), BLOCK_ROWS):
+        block = features[start : start + BLOCK_ROWS] if len(c) > BLOCK_ROWS else features
+        own = by_row[start : start + BLOCK_ROWS]
+        if block.min() >= 0:
+            above += (block.T @ own).T
+        else:
+            above += ((abs(block) + block).T @ own).T / 2
+            below += ((abs(block) - block).T @ own).T / 2
+    mass = above[4] + below[4]
     lams = np.full(len(names), np.inf)
-    for loss_slope, penalty_slope in (up @ above + down @ below, down @ above + up @ below):
+    for loss_slope, penalty_slope in (above[:2] + below[2:4], above[2:4] + below[:2]):
         falls = penalty_slope < -1e-9 * mass
         lams[falls] = np.minimum(lams[falls], -loss_slope[falls] / penalty_slope[falls])
     order = np.lexsort((-mass, lams.round(10)))

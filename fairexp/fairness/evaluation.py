@@ -1,17 +1,18 @@
-"""The one evaluator: whatever the solver, a model is judged by its logits on a split."""
+"""The one evaluator: whatever the learner, a model is judged by its logits on a split."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from fairexp.fairness.multipliers import Multipliers, penalty_table
-from fairexp.fairness.surrogates import RowTerms, Surrogate, nll
-from fairexp.groups import Groups
-from fairexp.metrics.counts import GroupCounts, cell_sizes, cells_of
+from fairexp.fairness.multipliers import Multipliers, Penalty
+from fairexp.fairness.registry import Surrogate
+from fairexp.fairness.row_loss import RowLoss
+from fairexp.metrics.counts import GroupCounts
+from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.sample import Sample
 
 
 @dataclass(frozen=True)
@@ -28,56 +29,43 @@ class Evaluation:
     ratio: float = np.nan
     surrogate_gap: float = np.nan
     gap_bound: float = np.nan
+    selected: float = np.nan
     undefined: str = ""
 
     def columns(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("counts", "undefined")}
 
 
+@dataclass(frozen=True)
 class Evaluator:
     """Scores one split. The surrogate gap uses the split's own shares, so that its bound holds there."""
 
-    def __init__(
-        self, labels: NDArray[Any], groups: Groups, comparison: Comparison, surrogate: Surrogate | None
-    ) -> None:
-        self.comparison, self.surrogate = comparison, surrogate
-        self.cells, self.sizes = cells_of(labels, groups), cell_sizes(labels, groups)
-        self.rows = labels, groups
-        self.flip = torch.from_numpy(1.0 - 2.0 * labels)
+    sample: Sample
+    comparison: Comparison
+    surrogate: Surrogate | None
 
-    def counts(self, logits: NDArray[Any]) -> GroupCounts:
-        return GroupCounts.of(logits > 0, *self.rows)
+    def counts(self, logits: NDArray[Any], cutoff: float = 0.0) -> GroupCounts:
+        return self.sample.counts(decide(logits, cutoff))
 
-    def __call__(self, logits: NDArray[Any], direction: Multipliers) -> Evaluation:
+    def __call__(self, logits: NDArray[Any], direction: Multipliers, cutoff: float = 0.0) -> Evaluation:
         if not np.isfinite(logits).all():
             return Evaluation(len(logits))
-        f, surrogate_gap = torch.as_tensor(logits, dtype=torch.float64), np.nan
-        if self.surrogate is not None:
-            c = penalty_table(direction, self.comparison, self.sizes).ravel()[self.cells]
-            terms = RowTerms(torch.from_numpy(c), self.flip, self.comparison.by_label)
-            surrogate_gap = float(self.surrogate.penalty(f, terms).mean())
-        return self.from_totals(
-            self.counts(logits), float(nll(f, self.flip).mean()), surrogate_gap, direction
-        )
+        logits = np.asarray(logits, dtype=np.float64)
+        loss = RowLoss.of(Penalty(direction, self.surrogate, cutoff), self.sample, self.comparison).at(logits)
+        surrogate_gap = np.nan if self.surrogate is None else loss.penalty
+        return self.from_totals(self.counts(logits, cutoff), loss.nll, surrogate_gap, direction)
 
     def from_totals(
         self, counts: GroupCounts, loss: float, surrogate_gap: float, direction: Multipliers
     ) -> Evaluation:
-        gap = self.comparison.gap(counts)
+        gap, bound = self.comparison.gap(counts), np.nan
+        selected = float(counts.decisions[self.comparison.wanted] / counts.table.sum())
         if gap.undefined:
-            return Evaluation(counts.n, counts, counts.accuracy, loss, undefined=gap.undefined)
-        bound = np.nan
-        if self.surrogate and self.surrogate.bound and self.comparison.favoured == direction.argmax():
+            return Evaluation(
+                counts.n, counts, counts.accuracy, loss, selected=selected, undefined=gap.undefined
+            )
+        is_the_papers = self.comparison.favoured == direction.argmax() and (np.abs(direction) == 1).all()
+        if self.surrogate and self.surrogate.bound and is_the_papers and self.sample.membership is None:
             bound = self.surrogate.bound(surrogate_gap)
-        return Evaluation(
-            counts.n,
-            counts,
-            counts.accuracy,
-            loss,
-            gap.value,
-            gap.low,
-            gap.high,
-            gap.ratio,
-            surrogate_gap,
-            bound,
-        )
+        gaps = gap.value, gap.low, gap.high, gap.ratio, surrogate_gap, bound
+        return Evaluation(counts.n, counts, counts.accuracy, loss, *gaps, selected)

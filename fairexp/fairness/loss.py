@@ -4,64 +4,36 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from fairexp.errors import FairexpError, listing
-from fairexp.fairness.multipliers import checked_lam, direction_from, penalty_table, reweighing_table
+from fairexp.fairness.multipliers import Penalty, checked_lam, direction_from, reweighing_table
 from fairexp.fairness.surrogates import REWEIGH, RowTerms, nll, surrogate_named
 from fairexp.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
-from fairexp.metrics.counts import cell_sizes
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
 
 
-class CellLoss(nn.Module):
-    """mean(weight * NLL + R), with each row's weight and lam * c looked up by its group code and label.
-
-    The tables come from the whole training set, so the losses of any batches, weighted by their sizes,
-    average to the whole set's. With no tables it is the plain NLL.
-    """
-
-    penalties: Tensor | None
-    weights: Tensor | None
-
-    def __init__(
-        self,
-        surrogate: str | None = None,
-        penalties: NDArray[np.float64] | None = None,
-        by_label: bool = False,
-        weights: NDArray[np.float64] | None = None,
-    ) -> None:
-        super().__init__()
-        self.surrogate = None if surrogate is None else surrogate_named(surrogate).name
-        self.by_label = by_label
-        for name, table in (("penalties", penalties), ("weights", weights)):
-            self.register_buffer(name, None if table is None else torch.tensor(table), persistent=False)
-
-    @classmethod
-    def of(
-        cls,
-        surrogate: str,
-        multipliers: NDArray[np.float64],
-        comparison: Comparison,
-        sizes: NDArray[np.int64],
-    ) -> "CellLoss":
-        if surrogate == REWEIGH:
-            return cls(weights=reweighing_table(sizes))
-        return cls(surrogate, penalty_table(multipliers, comparison, sizes), comparison.by_label)
-
-    def forward(self, logits: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
-        # Half precision cannot hold a small difference between two large sums.
-        logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
-        flip = 1 - 2 * labels.to(logits.dtype)
-        losses = nll(logits, flip)
-        if self.weights is not None:
-            losses = losses * self.weights.to(logits)[groups, labels]
-        if self.penalties is not None and self.surrogate is not None:
-            terms = RowTerms(self.penalties.to(logits)[groups, labels], flip, self.by_label)
-            losses = losses + surrogate_named(self.surrogate).penalty(logits, terms)
-        return losses.mean()
+def batch_loss(
+    logits: Tensor,
+    labels: Tensor,
+    weights: Tensor | None = None,
+    c: Tensor | None = None,
+    penalty: Penalty | None = None,
+    by_label: bool = False,
+) -> Tensor:
+    """mean(weight * NLL + R). Each row's weight and c come from the whole training set, so any batch is unbiased."""
+    # Half precision cannot hold a small difference between two large sums.
+    logits = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    flip = 1 - 2 * labels.to(logits.dtype)
+    losses = nll(logits, flip)
+    if weights is not None:
+        losses = losses * weights.to(logits)
+    if c is not None and penalty is not None and penalty.surrogate is not None:
+        losses = losses + penalty.surrogate.penalty(
+            logits - penalty.centre, RowTerms(c.to(logits), flip, by_label)
+        )
+    return losses.mean()
 
 
 class FairLoss(nn.Module):
@@ -96,11 +68,12 @@ class FairLoss(nn.Module):
             raise FairexpError("Give baseline_logits or favoured, not both.")
         lam = 0.0 if surrogate == REWEIGH else checked_lam(lam)
         labels, groups = _zeros_and_ones(y).numpy(), encode_groups(_on_host(sensitive_features))
-        comparison = Comparison.of(criterion, Sample(labels, groups), min_group_rows)
+        sample = Sample(labels, groups)
+        comparison = Comparison.of(criterion, sample, min_group_rows)
         direction = np.zeros(comparison.judged.shape)
         if baseline_logits is not None:
             check_rows_are_paired(y=y, baseline_logits=baseline_logits)
-            direction = direction_from(comparison, np.ravel(_on_host(baseline_logits)), labels, groups)
+            direction = direction_from(comparison, np.ravel(_on_host(baseline_logits)), sample)
         elif favoured is not None and direction.shape == (1, 2):
             direction = np.where(np.arange(2) == groups.code_of(favoured), 1.0, -1.0)[None]
         elif lam > 0:
@@ -109,7 +82,13 @@ class FairLoss(nn.Module):
                 f"for two groups and one rate, the favoured group. The groups are: {listing(groups.names)}."
             )
         self.group_names = groups.names
-        self.cells = CellLoss.of(surrogate, lam * direction, comparison, cell_sizes(labels, groups))
+        self._by_label = comparison.by_label
+        self._penalty = Penalty(lam * direction, None if surrogate == REWEIGH else surrogate_named(surrogate))
+        # By group and label. They stay on the host, where a batch's groups are looked up.
+        self._weights = (
+            reweighing_table(sample.sizes) if surrogate == REWEIGH else np.ones(sample.sizes.shape)
+        )
+        self._c = sample.cell_multipliers(lam * direction, comparison.conditions)
 
     def forward(self, logits: Tensor, y: Any, sensitive_features: Any) -> Tensor:
         """The batch's loss. Its groups are given as they were for the whole set; keep them on the CPU."""
@@ -120,8 +99,9 @@ class FairLoss(nn.Module):
             )
         labels = _zeros_and_ones(y)
         check_rows_are_paired(logits=logits, y=labels, sensitive_features=sensitive_features)
-        groups = torch.from_numpy(encode_groups(_on_host(sensitive_features), self.group_names).codes)
-        return self.cells(logits, labels.to(logits.device), groups.to(logits.device))
+        cells = encode_groups(_on_host(sensitive_features), self.group_names).codes, labels.numpy()
+        weights, c = (torch.from_numpy(table[cells]) for table in (self._weights, self._c))
+        return batch_loss(logits, labels.to(logits.device), weights, c, self._penalty, self._by_label)
 
 
 def _zeros_and_ones(y: Any) -> Tensor:

@@ -1,5 +1,6 @@
-"""From one multiplier per condition and group to what each (group, label) cell adds to the loss."""
+"""One multiplier for each condition and group, and the penalty that a learner is asked to fit under."""
 
+from dataclasses import dataclass
 from math import isfinite
 from numbers import Real
 from typing import Any
@@ -9,11 +10,13 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from fairexp.errors import FairexpError
-from fairexp.groups import Groups
-from fairexp.metrics.counts import cell_sizes, cells_of, share
+from fairexp.fairness.registry import Surrogate
+from fairexp.metrics.counts import share
+from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.sample import Sample
 
-# Of shape (conditions, groups). A positive one pushes its group's rate down; each row sums to 0.
+# Of shape (conditions, groups). A positive one pushes its group's rate of positive decisions down.
 Multipliers = NDArray[np.float64]
 
 
@@ -24,33 +27,45 @@ def checked_lam(lam: object) -> float:
 
 
 def lam_of(multipliers: Multipliers) -> float:
-    """The total push downwards. For two groups and one condition, that is the paper's lam."""
-    return float(np.maximum(multipliers, 0).sum())
+    """The total push, down or up, whichever is more. For two groups and one condition it is the paper's lam."""
+    return float(max(np.maximum(multipliers, 0).sum(), np.maximum(-multipliers, 0).sum()))
 
 
-def shares(comparison: Comparison, sizes: NDArray[np.int64]) -> NDArray[np.float64]:
-    """Each condition's and group's share of all rows, unknown ones included."""
-    return totals(comparison, sizes) / sizes.sum()
+@dataclass(frozen=True)
+class Penalty:
+    """mean R(logit - centre) under these multipliers. One that `reweighs` weights the NLL instead."""
+
+    multipliers: Multipliers
+    surrogate: Surrogate | None = None
+    centre: float = 0.0
+    reweighs: bool = False
+
+    @property
+    def lam(self) -> float:
+        return lam_of(self.multipliers)
+
+    @property
+    def is_absent(self) -> bool:
+        return not (self.reweighs or self.multipliers.any())
+
+    def row_weights(self, train: Sample, rows: Sample | None = None) -> NDArray[np.float64] | None:
+        """What multiplies each row's NLL, or None for 1."""
+        rows = train if rows is None else rows
+        if not self.reweighs:
+            return rows.relative_weights
+        if train.membership is not None:
+            raise FairexpError("reweigh needs each row's group, and these are known only as probabilities.")
+        return rows.weighted(reweighing_table(train.sizes).ravel()[rows.cells])
+
+    def row_multipliers(
+        self, train: Sample, comparison: Comparison, rows: Sample | None = None
+    ) -> NDArray[np.float64]:
+        """Each row's c times its weight. A surrogate grows in proportion to c, so that weighs it too."""
+        rows = train if rows is None else rows
+        return rows.weighted(train.row_multipliers(self.multipliers, comparison.conditions, rows))
 
 
-def totals(comparison: Comparison, by_cell: NDArray[Any]) -> NDArray[Any]:
-    """Sum a table by group and label over the labels of each condition."""
-    return np.array([by_cell[:-1, list(each.labels)].sum(axis=1) for each in comparison.conditions])
-
-
-def penalty_table(
-    multipliers: Multipliers, comparison: Comparison, sizes: NDArray[np.int64]
-) -> NDArray[np.float64]:
-    """lam * c by group and label, of shape (groups + 1, 2). It is 0 for the unknown group, which is last."""
-    table = np.zeros(sizes.shape)
-    # The floor only spares a division by 0 for a group that has no rows.
-    per_row = multipliers / np.maximum(shares(comparison, sizes), 0.5 / sizes.sum())
-    for condition, values in zip(comparison.conditions, per_row, strict=True):
-        table[:-1, list(condition.labels)] = values[:, None]
-    return table
-
-
-def reweighing_table(sizes: NDArray[np.int64]) -> NDArray[np.float64]:
+def reweighing_table(sizes: NDArray[Any]) -> NDArray[np.float64]:
     """Kamiran and Calders' weights p(s) p(y) / p(s, y), among the rows of known group. Others keep 1."""
     known = sizes[:-1]
     independent = np.outer(known.sum(axis=1), known.sum(axis=0)) / known.sum()
@@ -58,17 +73,14 @@ def reweighing_table(sizes: NDArray[np.int64]) -> NDArray[np.float64]:
 
 
 def direction_from(
-    comparison: Comparison, logits: NDArray[Any], labels: NDArray[Any], groups: Groups
+    comparison: Comparison, logits: NDArray[Any], sample: Sample, cutoff: float = 0.0
 ) -> Multipliers:
-    """Multipliers for lam = 1 that push down the groups these logits favour, each by how far it stands out."""
-    sizes, cells = cell_sizes(labels, groups), cells_of(labels, groups)
-    rows = totals(comparison, sizes) * comparison.judged
+    """Multipliers for lam = 1 that push down the groups with high rates, each by how far it stands out."""
+    shares = sample.shares(comparison.conditions) * comparison.judged
     # Ties go to the mean probability and then to the order of rows, so that names never decide.
-    for merit in (logits > 0, expit(logits), 1 / np.arange(1, len(cells) + 1)):
-        hits = (
-            totals(comparison, np.bincount(cells, merit, sizes.size).reshape(sizes.shape)) * comparison.judged
-        )
-        direction = hits - rows * (hits.sum(axis=1) / rows.sum(axis=1))[:, None]
+    for merit in (decide(logits, cutoff), expit(logits), 1 / np.arange(1, len(sample) + 1)):
+        hits = len(sample) * shares * sample.rates(merit.astype(float), comparison.conditions)
+        direction = hits - shares * (hits.sum(axis=1) / shares.sum(axis=1))[:, None]
         if lam_of(direction) > 1e-9:
             break
     return np.sign(direction) if comparison.is_one_pair else direction / lam_of(direction)

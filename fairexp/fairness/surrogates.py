@@ -1,4 +1,4 @@
-"""Each surrogate, written once as a function of the logit. Every solver differentiates it by autograd.
+"""Surrogates in torch, as functions of the logit. One that is written here alone works everywhere, by autograd.
 
 A row's `c` is its group's multiplier over that group's share of the training set. A surrogate must be 0
 where c is 0 and grow in proportion when c is scaled up, so that lam can be folded into c.
@@ -6,15 +6,24 @@ where c is 0 and grow in proportion when c is scaled up, so that lam can be fold
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import log
 
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from fairexp.errors import unknown_choice
+from fairexp.fairness.closed_forms import Derivatives, Floats, ScoredRows
+from fairexp.fairness.registry import REWEIGH, SURROGATES, Surrogate, surrogate_named
 
-REWEIGH = "reweigh"
+__all__ = [
+    "REWEIGH",
+    "SURROGATES",
+    "RowTerms",
+    "Surrogate",
+    "nll",
+    "softplus",
+    "surrogate",
+    "surrogate_named",
+]
 
 
 def softplus(x: Tensor) -> Tensor:
@@ -45,72 +54,66 @@ class RowTerms:
         return self.smoothing * softplus(x / self.smoothing) if self.smoothing else torch.relu(x)
 
 
-Penalty = Callable[[Tensor, RowTerms], Tensor]
-
-
-@dataclass(frozen=True)
-class Surrogate:
-    """`bound` turns the mean penalty into an upper bound on the gap. A `kinked` surrogate uses `ramp`."""
-
-    name: str
-    penalty: Penalty
-    bound: Callable[[float], float] | None = None
-    kinked: bool = False
-    convex: bool = False
-
-
-SURROGATES: dict[str, Surrogate] = {}
+InTorch = Callable[[Tensor, RowTerms], Tensor]
 
 
 def surrogate(
     bound: Callable[[float], float] | None = None, kinked: bool = False, convex: bool = False
-) -> Callable[[Penalty], Penalty]:
+) -> Callable[[InTorch], InTorch]:
     """Register a surrogate under its function's name."""
 
-    def register(penalty: Penalty) -> Penalty:
+    def register(penalty: InTorch) -> InTorch:
         SURROGATES[penalty.__name__] = Surrogate(penalty.__name__, penalty, bound, kinked, convex)
         return penalty
 
     return register
 
 
-def surrogate_named(name: str) -> Surrogate:
-    if name not in SURROGATES:
-        raise unknown_choice("surrogate", name, SURROGATES)
-    return SURROGATES[name]
+def by_autograd(surrogate: Surrogate, rows: ScoredRows) -> Derivatives:
+    """Rows are independent, so one backward pass gives every row's slope, and one more its curvature."""
+
+    def differentiated(times: int) -> list[Floats]:
+        with torch.inference_mode(False), torch.enable_grad():
+            terms = RowTerms(torch.tensor(rows.c), torch.tensor(rows.flip), rows.by_label, rows.smoothing)
+            f = torch.tensor(rows.f, requires_grad=True)
+            found = [surrogate.penalty(f, terms)]
+            for _ in range(times):
+                # Adding 0 * f keeps a straight line's constant slope in the graph.
+                found += torch.autograd.grad((found[-1] + 0 * f).sum(), f, create_graph=True)
+        return [each.detach().numpy() for each in found]
+
+    value, slope = differentiated(1)
+    return value, slope, lambda: differentiated(2)[2]
 
 
 def nll(f: Tensor, flip: Tensor) -> Tensor:
     return softplus(flip * f)
 
 
-@surrogate(convex=True)
+# The built-in ones are registered, with their closed forms, in `fairexp.fairness.registry`.
+
+
 def linear(f: Tensor, row: RowTerms) -> Tensor:
     return row.c * f
 
 
-@surrogate(kinked=True)
 def relu_diff(f: Tensor, row: RowTerms) -> Tensor:
     # Among positive rows alone the mistakes lie below 0, so the ramp is mirrored to min(0, f).
     side = row.flip if row.by_label else 1.0
     return row.c * side * row.ramp(side * f)
 
 
-@surrogate()
 def logsig_diff(f: Tensor, row: RowTerms) -> Tensor:
     return row.c * row.flip * row.nll(f)
 
 
-@surrogate(bound=lambda mean: mean / log(2) - 1, convex=True)
 def logsig_sum(f: Tensor, row: RowTerms) -> Tensor:
     return row.c.abs() * softplus(row.c.sign() * f)
 
 
-@surrogate(bound=lambda mean: mean - 1, kinked=True, convex=True)
 def hinge_sum(f: Tensor, row: RowTerms) -> Tensor:
     return row.c.abs() * row.ramp(1 + row.c.sign() * f)
 
 
-@surrogate(bound=lambda mean: 2 * mean + 1)
 def sigmoid(f: Tensor, row: RowTerms) -> Tensor:
     return row.c * torch.sigmoid(f)

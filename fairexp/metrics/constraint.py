@@ -1,27 +1,25 @@
-"""What the user asks of a model, and whether held-out rows can promise it for new ones."""
+"""What the user asks of a model, and whether given counts meet it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.intervals import guaranteed_upper_limits, radius_for
-
-MAX_ROWS_TO_ADVISE = 10**9
-Z_OF_FOUR_IN_FIVE = 0.842
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """A largest gap, a smallest ratio of lowest rate to highest, or both.
+    """A largest gap, a smallest ratio of lowest rate to highest, or both; with `confidence`, for new rows.
 
-    Either one reads `scale * highest - lowest <= allowance`, which is how the rest of the code sees it.
+    Either one reads `scale * highest - lowest <= allowance`, in rates of the decision that people want.
     """
 
     tolerance: float | None = None
     ratio: float | None = None
+    confidence: float | None = None
 
     def __post_init__(self) -> None:
         if self.tolerance is None and self.ratio is None:
@@ -32,6 +30,10 @@ class Constraint:
             )
         if self.ratio is not None and not 0 < self.ratio < 1:
             raise FairexpError(f"ratio must lie between 0 and 1, such as 0.8, not {self.ratio}.")
+        if self.confidence is not None and not 0.5 <= self.confidence < 1:
+            raise FairexpError(
+                f"confidence must be at least 0.5 and under 1, such as 0.95, not {self.confidence}."
+            )
 
     def __str__(self) -> str:
         gap = [] if self.tolerance is None else [f"a gap within {self.tolerance:g}"]
@@ -44,37 +46,26 @@ class Constraint:
         gap = [] if self.tolerance is None else [(1.0, self.tolerance)]
         return gap + ([] if self.ratio is None else [(self.ratio, 0.0)])
 
+    def tightened(self, share: float) -> "Constraint":
+        """With this share of the room."""
+        return replace(
+            self,
+            tolerance=self.tolerance and self.tolerance * share,
+            ratio=self.ratio and 1 - (1 - self.ratio) * share,
+        )
+
+    def room(self, highest: float) -> float:
+        """The widest gap that is allowed below this rate."""
+        return min(allowed + (1 - scale) * highest for scale, allowed in self.rules)
+
     def excess(self, comparison: Comparison, counts: GroupCounts) -> float:
-        """How far these rows are from meeting the target. Zero or less meets it."""
-        if comparison.why_undefined(counts):
-            return np.inf
-        rates = [hits / rows for hits, rows in comparison.fractions(counts)]
-        return float(max(scale * r.max() - r.min() - allowed for r in rates for scale, allowed in self.rules))
+        """How far these rows are from meeting the constraint. Zero or less meets it."""
+        rates = comparison.wanted_rates(counts)
+        return np.inf if np.isnan(rates[comparison.judged]).any() else self.excess_of(rates)
 
-    def bounded_excess(self, comparison: Comparison, counts: GroupCounts, confidence: float) -> float:
-        """An upper confidence limit on the excess in the population that these rows were drawn from.
-
-        Every ordered pair of groups must pass, so no correction for their number is needed: a model
-        that breaks the target in one pair passes only if that one pair's limit is wrong.
-        """
-        return self._upper_limit(comparison, counts, radius_for(confidence), 1.0)
-
-    def rows_needed(self, comparison: Comparison, counts: GroupCounts, confidence: float) -> int | None:
-        """About how many held-out rows would prove the target four times in five, at these rates."""
-        radius, rows = radius_for(confidence) + Z_OF_FOUR_IN_FIVE, 10.0
-        if self.excess(comparison, counts) >= 0:
-            return None
-        while self._upper_limit(comparison, counts, radius, rows / counts.n) > 0:
-            rows *= 1.1
-            if rows > MAX_ROWS_TO_ADVISE:
-                return None
-        return int(float(f"{rows:.2g}"))
-
-    def _upper_limit(self, comparison: Comparison, counts: GroupCounts, radius: float, times: float) -> float:
-        if comparison.why_undefined(counts):
-            return np.inf
-        return max(
-            float(guaranteed_upper_limits(hits * times, rows * times, radius, scale).max() - allowed)
-            for hits, rows in comparison.fractions(counts)
-            for scale, allowed in self.rules
+    def excess_of(self, rates: NDArray[np.float64]) -> float:
+        highest, lowest = np.nanmax(rates, axis=1), np.nanmin(rates, axis=1)
+        # Rounded, so that 60% against 75% meets four-fifths.
+        return round(
+            float(max((scale * highest - lowest - allowed).max() for scale, allowed in self.rules)), 12
         )

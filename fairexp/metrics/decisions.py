@@ -1,5 +1,6 @@
 """From scores to decisions. No other code compares a score with a number."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,19 @@ from fairexp.metrics.counts import GroupCounts
 FAVOURABLE = ("negative", "positive")
 Costs = tuple[tuple[float, float], tuple[float, float]]  # by label and decision
 MISTAKES: Costs = ((0.0, 1.0), (1.0, 0.0))
+
+
+def cost_table(named: Mapping[str, float | None]) -> Costs:
+    """A mistake that is not named costs 1, and a right decision 0."""
+    costs = {"true_negative": 0.0, "false_positive": 1.0, "false_negative": 1.0, "true_positive": 0.0}
+    for name, cost in named.items():
+        if name not in costs:
+            raise unknown_choice("cost", name, costs)
+        costs[name] = costs[name] if cost is None else float(cost)
+    right_no, wrong_yes, wrong_no, right_yes = costs.values()
+    if not (np.isfinite(list(costs.values())).all() and wrong_yes >= right_no and wrong_no >= right_yes):
+        raise FairexpError("Costs must be finite, and a mistake cannot cost less than the right decision.")
+    return (right_no, wrong_yes), (wrong_no, right_yes)
 
 
 def decide(scores: NDArray[Any], cutoff: Any) -> NDArray[np.bool_]:
@@ -74,18 +88,15 @@ class DecisionRule:
             return float(logit(self.threshold or 0.5))
         return cutoff_for_share(logits, self.select if self.wanted else 1 - self.select, weights)
 
-    def selected(self, counts: GroupCounts) -> float:
-        return float(counts.decisions[self.wanted] / counts.table.sum())
-
     def cost(self, counts: GroupCounts) -> float:
         """For each row, on average. Without costs it is the share of mistakes."""
         return float((counts.table.sum(axis=0) * self.costs).sum() / counts.table.sum())
 
-    def blind_cost(self, counts: GroupCounts) -> float:
-        """The least cost of deciding by this rule without looking at the rows."""
-        by_decision = counts.labels @ np.array(self.costs) / counts.table.sum()
-        if self.select is not None:
-            return float(
-                self.select * by_decision[self.wanted] + (1 - self.select) * by_decision[1 - self.wanted]
-            )
-        return float(by_decision.min())
+    def beats_guessing(self, counts: GroupCounts) -> bool:
+        """Whether these decisions cost less than any that are made by this rule without looking at the rows."""
+        costs = np.array(self.costs)
+        if self.costs == MISTAKES and self.threshold is not None:
+            costs *= [[self.threshold], [1 - self.threshold]]  # the costs that such a threshold is right for
+        blind = counts.labels @ costs
+        least = blind.min() if self.select is None else blind @ counts.decisions / counts.table.sum()
+        return bool((counts.table.sum(axis=0) * costs).sum() < least)

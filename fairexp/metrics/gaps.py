@@ -1,6 +1,5 @@
 """Which rates a criterion compares, and the gap between them."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -117,12 +116,6 @@ class Comparison:
             hits, rows = counts.fraction(condition)
             own[:] = share(hits if self.wanted else rows - hits, rows)
         return np.where(self.judged, rates, np.nan)
-
-    def fractions(self, counts: GroupCounts) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
-        """For each condition, the judged groups' positive decisions and rows."""
-        for condition, judged in zip(self.conditions, self.judged, strict=True):
-            hits, rows = counts.fraction(condition)
-            yield hits[judged], rows[judged]
 
     def why_undefined(self, counts: GroupCounts) -> str:
         for condition, judged in zip(self.conditions, self.judged, strict=True):

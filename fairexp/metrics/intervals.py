@@ -1,14 +1,12 @@
 """Closed-form limits for rates and for differences of rates. `tail` is the risk on each side."""
 
-from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import betaincinv, ndtr, ndtri
+from scipy.special import betaincinv, ndtri
 
 Limits = tuple[NDArray[np.float64], NDArray[np.float64]]
-ARC_STEPS = 48
 
 
 def wilson(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
@@ -36,28 +34,3 @@ def difference_upper_limits(
     upper = scale * rates[:, None] - rates + np.hypot(scale * (high - rates)[:, None], rates - low)
     np.fill_diagonal(upper, -np.inf)
     return upper
-
-
-def guaranteed_upper_limits(
-    hits: NDArray[Any], rows: NDArray[Any], radius: float, scale: float = 1.0
-) -> NDArray[np.float64]:
-    """Entry (i, j) is an upper limit on scale * rate_i - rate_j that is valid at every sample size.
-
-    Each rate's exact binomial test gives a z-score that is no larger, in distribution, than a standard
-    normal, and two groups' scores are independent. So the true rates have scores within `radius` of the
-    negative quadrant at least as often as two normals do, and the limit is the largest difference there.
-    """
-    # One step apart, the two rates trace a staircase that stays outside the quarter circle.
-    tails = ndtr(-radius * np.cos(np.linspace(0, np.pi / 2, ARC_STEPS + 1)[:-1]))
-    low, high = clopper_pearson(hits[:, None], rows[:, None], tails)
-    upper = (scale * high[:, None] - low[:, ::-1]).max(axis=-1)
-    np.fill_diagonal(upper, -np.inf)
-    return upper
-
-
-@cache
-def radius_for(confidence: float) -> float:
-    """The radius at which `guaranteed_upper_limits` errs with a chance of at most 1 - confidence."""
-    radii = np.arange(0, 9, 0.001)
-    chance_outside = ndtr(-radii) + np.exp(-(radii**2) / 2) / 4
-    return float(radii[np.argmax(chance_outside <= 1 - confidence)])

@@ -8,17 +8,27 @@ CONSTANT = "constant"
 NOT_CONVERGED = "not_converged"
 
 MAX_NLL = 1.0
+COIN_NLL = 0.6932
+WORSE_THAN_A_COIN = "its scores are no probabilities"
 MIN_SHARE_OF_DECISIONS = 0.1
 
 
 def status_of(
-    nll: float, counts: GroupCounts | None, unconstrained: GroupCounts, converged: bool, cause: str = ""
+    nll: float,
+    counts: GroupCounts | None,
+    unconstrained: GroupCounts,
+    converged: bool,
+    cause: str = "",
+    can_diverge: bool = True,
 ) -> tuple[str, str]:
-    """The status and, if it is not `ok`, what was seen. A known `cause` of failure is added to that."""
+    """The status, and what was seen if anything is amiss. A known `cause` of failure is added to that.
+
+    A model that gives probabilities of 0 and 1 has a large NLL by nature: it cannot be said to diverge.
+    """
     because = f"; {cause}" if cause else ""
     if counts is None:
         return DEGENERATE, f"training diverged, and the scores are not finite{because}"
-    if not nll <= MAX_NLL:
+    if can_diverge and not nll <= MAX_NLL:
         return DEGENERATE, f"the training NLL is {nll:.3g}, where a coin scores 0.69{because}"
     for kind, made, usual in zip(
         ("negative", "positive"), counts.decisions, unconstrained.decisions, strict=True
@@ -26,8 +36,10 @@ def status_of(
         if made == 0 or made < MIN_SHARE_OF_DECISIONS * usual:
             return (
                 CONSTANT,
-                f"it makes {made:,} {kind} decisions, and the unconstrained model {usual:,}{because}",
+                f"it makes {made:,.0f} {kind} decisions, and the unconstrained model {usual:,.0f}{because}",
             )
     if not converged:
         return NOT_CONVERGED, "the solver ran out of steps before its stopping rule was met"
+    if nll > COIN_NLL:
+        return OK, f"{WORSE_THAN_A_COIN}: the training NLL is {nll:.3g}, where a coin scores 0.69"
     return OK, ""

@@ -13,23 +13,39 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from fairexp.errors import FairexpError, listing
+from fairexp.errors import FairexpError, listing, warn
 from fairexp.groups import Groups
+from fairexp.metrics.sample import Sample
+from fairexp.runs.damage import RESULTS_FILE, damage_in, file_sizes, move_aside
 from fairexp.runs.record import FORMAT_VERSION, TEXT_COLUMNS, RunInfo, RunRecord
 from fairexp.storage import atomic, read_json, write_csv, write_json, write_text
 
 Weights = Mapping[str, NDArray[Any]]
 _SHARED = "shared"
+_OPTIONAL = ("weights", "people", "membership")
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """One split's rows. `logits` has one row per lam; a logit above 0 is a positive decision."""
+    """One split's rows. `logits` has one row per lam; above that lam's cutoff, a decision is positive."""
 
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
     groups: Groups
-    logits: NDArray[np.float32]
+    logits: NDArray[Any]
+    weights: NDArray[np.float64] | None = None
+    people: NDArray[np.int64] | None = None
+    membership: NDArray[np.float64] | None = None
+
+    @classmethod
+    def of(cls, rows: NDArray[np.int64], sample: Sample, logits: NDArray[Any]) -> "HeldOut":
+        return cls(
+            rows, sample.labels, sample.groups, logits, sample.weights, sample.people, sample.membership
+        )
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample(self.labels, self.groups, self.weights, self.people, self.membership)
 
 
 @dataclass(frozen=True)
@@ -39,18 +55,32 @@ class RunFolder:
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         """A finished run that the user has named, or the only one below the folder that they named."""
-        if (folder := cls(path)).is_finished:
+        if (folder := cls(path)).check().is_finished:
             return folder
         if (path / "config.yaml").is_file():
             raise FairexpError(f"The run in {path} has not finished. Repeat its command to resume it.")
-        below = [results.parent for results in sorted(path.rglob("results.csv"))]
+        below = sorted({file.parent for name in (RESULTS_FILE, "run.json") for file in path.rglob(name)})
         if len(below) != 1:
             raise FairexpError(f"{path} is not a run folder. Finished runs below it: {listing(below, 10)}.")
-        return cls(below[0])
+        return cls(below[0]).check()
 
     @property
     def is_finished(self) -> bool:
-        return (self.path / "results.csv").is_file()
+        return (self.path / RESULTS_FILE).is_file() and not self.damage
+
+    @property
+    def damage(self) -> str:
+        """A sentence on the file that a finished run has lost or had cut short, or nothing."""
+        return damage_in(self.path)
+
+    def check(self) -> "RunFolder":
+        if damage := self.damage:
+            raise FairexpError(f"{damage} Repeat the run's command to compute it again.")
+        return self
+
+    def set_aside(self, home: Path) -> Path:
+        vars(self).pop("info", None)
+        return move_aside(self.path, home)
 
     @property
     def checkpoints(self) -> Path:
@@ -73,7 +103,7 @@ class RunFolder:
 
     @cached_property
     def info(self) -> RunInfo:
-        stored = read_json(self.path / "run.json")
+        stored = read_json(self.check().path / "run.json")
         if stored["format_version"] > FORMAT_VERSION:
             raise FairexpError(
                 f"{self.path} has format {stored['format_version']}, and this fairexp reads up to "
@@ -82,18 +112,21 @@ class RunFolder:
         return RunInfo.model_validate(stored)
 
     def record(self) -> RunRecord:
+        info = self.info
         results = pd.read_csv(
-            self.path / "results.csv",
+            self.path / RESULTS_FILE,
             dtype=dict.fromkeys(TEXT_COLUMNS, "str"),
             keep_default_na=False,
             na_values=[""],
         )
-        return RunRecord(self.info, results.fillna({"note": ""}))
+        return RunRecord.migrated(info, results.fillna({"note": ""}))
 
     def finish(self, record: RunRecord) -> None:
-        """results.csv comes last, so a folder that holds it is whole."""
-        write_json(self.path / "run.json", record.info.model_dump())
-        write_csv(self.path / "results.csv", record.results)
+        """results.csv comes last, so a folder that holds it was whole. run.json lists every file with its size."""
+        with atomic(self.path / RESULTS_FILE) as results:
+            write_csv(results, record.results)
+            record.info.files = file_sizes(self.path) | {RESULTS_FILE: results.stat().st_size}
+            write_json(self.path / "run.json", record.info.model_dump())
 
     def position_of(self, lam: float | None) -> int:
         """Which of the run's models a user means. With no lam: the only one, or the one that met the target."""
@@ -140,6 +173,9 @@ class RunFolder:
                 f"{split}/groups": held.groups.codes.astype(np.int8),
                 f"{split}/logits": held.logits,
             }
+            arrays |= {
+                f"{split}/{name}": each for name in _OPTIONAL if (each := getattr(held, name)) is not None
+            }
         save_arrays(self.path / "held_out.safetensors", arrays)
 
     def held_out(self) -> dict[str, HeldOut]:
@@ -151,6 +187,7 @@ class RunFolder:
                 arrays[f"{split}/labels"].astype(np.int64),
                 Groups(tuple(self.info.data.groups), arrays[f"{split}/groups"].astype(np.int64)),
                 arrays[f"{split}/logits"],
+                *(arrays.get(f"{split}/{name}") for name in _OPTIONAL),
             )
             for split in ("val", "test")
             if f"{split}/rows" in arrays
@@ -173,5 +210,8 @@ def save_arrays(path: Path, arrays: Weights) -> None:
 
 
 def finished_runs(output_dir: Path) -> Iterator[RunFolder]:
-    for results in sorted(output_dir.glob("runs/*/*/results.csv")):
-        yield RunFolder(results.parent)
+    for results in sorted(output_dir.glob(f"runs/*/*/{RESULTS_FILE}")):
+        if damage := (folder := RunFolder(results.parent)).damage:
+            warn(f"{damage} That run is left out.")
+        else:
+            yield folder

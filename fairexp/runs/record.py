@@ -1,18 +1,32 @@
 """What a finished run says about itself. Figures read this and nothing else, from a folder or from W&B."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 RESULT_COLUMNS = [
     "experiment", "criterion", "surrogate", "solver", "seed", "lam", "split", "n", "accuracy", "nll",
     "gap", "gap_low", "gap_high", "ratio", "surrogate_gap", "gap_bound", "status", "note",
+    "selected", "auc", "threshold", "cost", "gap_weighted", "run", "data", "backbone",
 ]  # fmt: skip
-TEXT_COLUMNS = ["experiment", "criterion", "surrogate", "solver", "split", "status", "note"]
+TEXT_COLUMNS = [
+    "experiment",
+    "criterion",
+    "surrogate",
+    "solver",
+    "split",
+    "status",
+    "note",
+    "run",
+    "data",
+    "backbone",
+]
+# The decision that people want, where a data set's label settles it.
+KNOWN_FAVOURABLE = {"adult": "positive", "german": "positive", "compas": "negative"}
 
 
 class DataInfo(BaseModel):
@@ -53,7 +67,11 @@ class RunInfo(BaseModel):
     recipe: str
     config: dict[str, Any]
     data: DataInfo
+    model: str = ""
     lams: list[float]
+    cutoffs: list[float] = []
+    favourable: str | None = None
+    l2: float | None = None
     favoured: str | None = None
     unjudged: list[str] = []
     direction: list[list[float]] = []
@@ -63,6 +81,18 @@ class RunInfo(BaseModel):
     warnings: list[str] = []
     versions: dict[str, str] = {}
     seconds: float = 0.0
+    files: dict[str, int] = {}
+
+    @model_validator(mode="after")
+    def _fill_in_format_1(self) -> Self:
+        """It decided at a logit of 0, and held only logistic regressions and networks."""
+        self.cutoffs = self.cutoffs or [0.0] * len(self.lams)
+        self.model = self.model or (
+            "linear" if self.config.get("backbone", {}).get("name") == "linear" else "network"
+        )
+        if self.format_version == 1:
+            self.favourable = KNOWN_FAVOURABLE.get(self.config["data"]["name"])
+        return self
 
 
 @dataclass(frozen=True)
@@ -71,6 +101,19 @@ class RunRecord:
 
     info: RunInfo
     results: pd.DataFrame
+
+    @classmethod
+    def migrated(cls, info: RunInfo, results: pd.DataFrame) -> Self:
+        """From stored results of any format. What format 1 did not measure is NaN."""
+        if info.format_version == 1:
+            names = {key: info.config[key]["name"] for key in ("data", "backbone")}
+            results = results.assign(threshold=0.5, run=info.id, **names)
+        return cls(
+            info,
+            results.reindex(
+                columns=RESULT_COLUMNS + [each for each in results if each not in RESULT_COLUMNS]
+            ),
+        )
 
     def rows(self, split: str = "train") -> pd.DataFrame:
         """One row for each lam, numbered as they are in `info.lams`."""

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.runs.record import FORMAT_VERSION, RESULT_COLUMNS, TEXT_COLUMNS, RunInfo, RunRecord
+from fairexp.runs.record import FORMAT_VERSION, TEXT_COLUMNS, RunInfo, RunRecord
 
 RECORD_KEY = "fairexp_record"
 RUNS_PER_PAGE = 25
@@ -29,7 +29,7 @@ def keep_wandb_in(home: Path) -> None:
 
 def packed(record: RunRecord) -> list[str]:
     """Without the warnings, which may quote cells of the user's table."""
-    info = record.info.model_dump(exclude={"warnings"})
+    info = record.info.model_dump(exclude={"warnings", "files"})
     rows = record.results.to_dict("split")
     return [json.dumps(line) for line in (info, rows["columns"], *rows["data"])]
 
@@ -41,7 +41,7 @@ def unpacked(lines: list[str]) -> RunRecord:
     info = RunInfo.model_validate(stored)
     if len(rows) != len(info.lams) * len(info.data.rows):
         raise FairexpError("Rows are missing.")
-    results = pd.DataFrame(rows, columns=columns)[RESULT_COLUMNS]
+    results = RunRecord.migrated(info, pd.DataFrame(rows, columns=columns)).results
     return RunRecord(info, results.astype(dict.fromkeys(TEXT_COLUMNS, "str")))
 
 

@@ -19,7 +19,7 @@ from fairexp.runs.remote import RECORD_KEY, keep_wandb_in, packed
 from fairexp.storage import read_json, write_json
 
 MIRROR_FILE = "mirror.json"
-CURVES = ["accuracy", "nll", "gap", "surrogate_gap"]
+CURVES = ["accuracy", "nll", "gap", "surrogate_gap", "ratio", "selected", "auc"]
 SECONDS_TO_CONNECT, SECONDS_TO_UPLOAD = 60, 300
 SECONDS_BEFORE_RETRY = 600
 

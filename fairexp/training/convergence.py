@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fairexp.fairness.registry import surrogate_named
+from fairexp.learners.base import Part, Task
 from fairexp.learners.linear.lbfgs import lbfgs_trace
+from fairexp.learners.linear.learner import LinearLearner
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
-from fairexp.solvers.problem import LinearProblem
-from fairexp.solvers.ray import Ray
+from fairexp.search.path import LambdaPath
+from fairexp.search.problem import Problem
 from fairexp.storage import write_csv
 from fairexp.tables import bundled
 from fairexp.tables.encoding import TableEncoder
@@ -26,24 +29,27 @@ def trace_convergence() -> pd.DataFrame:
     for experiment, (load, criterion, l2) in CASES.items():
         table = load()
         features = TableEncoder.fit(table.features).transform(table.features)
-        labels, groups = table.labels.codes, table.groups
+        rows = Part("rows", np.arange(len(table.features)), Sample(table.labels.codes, table.groups))
         for surrogate in SURROGATES:
-            problem = LinearProblem(
-                features, labels, groups, Comparison.of(criterion, Sample(labels, groups)), surrogate, l2
-            )
-            ray = Ray(problem, problem.direction)
-            with problem.threads():
-                fit = next(
-                    fit for fit in ray.scan() if ray.lead(fit.counts) <= ray.lead(problem.baseline.counts) / 2
+            learner = LinearLearner(
+                Task(lambda _, X=features: X, rows, rows, Comparison.of(criterion, rows.sample)), l2
+            )  # type: ignore[misc]
+            with learner.threads():
+                problem = Problem(learner, surrogate_named(surrogate))
+                path = LambdaPath(problem, problem.direction)
+                halved = next(
+                    each for each in path.scan() if path.lead(each) <= path.lead(problem.baseline) / 2
                 )
-                objective = problem.objective(fit.multipliers)
-                values = lbfgs_trace(objective, problem.baseline.theta, MAX_EVALUATIONS, fit.objective + 1e-8)
+                fit, start = halved.fit, problem.baseline.fit.model.theta
+                values = lbfgs_trace(
+                    learner.objective(fit.penalty), start, MAX_EVALUATIONS, fit.objective + 1e-8
+                )
             trace = {
                 "evaluation": 1 + np.arange(len(values)),
                 "excess": values - min(fit.objective, values[-1]),
             }
             traces.append(
-                pd.DataFrame({"experiment": experiment, "surrogate": surrogate, "lam": fit.lam, **trace})
+                pd.DataFrame({"experiment": experiment, "surrogate": surrogate, "lam": halved.lam, **trace})
             )
     return pd.concat(traces)
 

@@ -6,19 +6,19 @@ import traceback
 from pathlib import Path
 from threading import Thread
 
+from fairexp.learners.network.options import Compute
 from fairexp.learners.network.processes import ProcessGroup
 from fairexp.learners.network.sgd import train_together
 from fairexp.training.parts import build_data
-from fairexp.training.settings import Compute
 
 
-def follow(team: ProcessGroup) -> bool:
+def follow(processes: ProcessGroup) -> bool:
     """Whether every order was carried out. A fault is only printed: the leader reports for the job."""
     data = None
     try:
-        for settings, training in team.orders():
+        for settings, plan in processes.orders():
             data = data or build_data(settings)
-            train_together(settings, data, training, team)
+            train_together(settings.network, data, plan, processes)
     except Exception:
         traceback.print_exc()
         return False
@@ -33,8 +33,8 @@ def _die_with_leader() -> None:
 if __name__ == "__main__":
     compute, rank, folder = sys.argv[1:]
     Thread(target=_die_with_leader, daemon=True).start()
-    own_team = ProcessGroup(Compute.model_validate_json(compute), int(rank))
+    own = ProcessGroup(Compute.model_validate_json(compute), int(rank))
     Path(folder, f"ready-{rank}").touch()
-    own_team.join(f"file://{folder}/team")
+    own.join(f"file://{folder}/team")
     # A tidy exit could wait for the leader, who may be waiting for this process.
-    os._exit(0 if follow(own_team) else 1)
+    os._exit(0 if follow(own) else 1)

@@ -6,14 +6,14 @@ import sys
 import traceback
 from dataclasses import replace
 from time import perf_counter
+from typing import Any
 
 from fairexp.errors import FairexpError, collected_warnings, warn
-from fairexp.learners.network.processes import ProcessGroup
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.locks import BusyError, claim
 from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
 from fairexp.storage import read_json, write_json, write_text
-from fairexp.training.follower import follow
+from fairexp.terminal import error_console
 from fairexp.training.outcome import Outcome, Stage
 from fairexp.training.parts import build_data
 from fairexp.training.recording import save_run
@@ -59,21 +59,34 @@ def _keep_traceback(settings: Settings, label: str) -> str:
 
 
 def _work(settings: Settings, stage: Stage, waits: bool, label: str, warnings: list[str]) -> Outcome:
+    if not settings.needs_torch:
+        return _lead(settings, None, stage, waits, label, warnings)
+    from fairexp.learners.network.processes import ProcessGroup  # Lightning takes seconds to import
+    from fairexp.training.follower import follow
+
     trains = settings.trains_a_network and stage != "data"
-    with ProcessGroup.assemble(settings.compute if trains else settings.compute.alone()) as team:
-        if not team.is_leader:
-            return Outcome("finished" if follow(team) else "failed", label)
-        data = build_data(settings)
-        data.check()
-        job = Job(settings, data, data.fingerprint(), team, waits)
-        if stage == "run":
-            return _run(job, label, warnings)
-        if stage == "data":
-            data.prepare_data()
-            return Outcome("finished", label, message=_description(job), fingerprint=job.fingerprint)
-        _introduce(job)
-        job.baseline()
-        return Outcome("finished", label, fingerprint=job.fingerprint)
+    with ProcessGroup.assemble(settings.compute if trains else settings.compute.alone()) as processes:
+        if not processes.is_leader:
+            return Outcome("finished" if follow(processes) else "failed", label)
+        return _lead(settings, processes, stage, waits, label, warnings)
+
+
+def _lead(
+    settings: Settings, processes: Any, stage: Stage, waits: bool, label: str, warnings: list[str]
+) -> Outcome:
+    data = build_data(settings)
+    data.check()
+    job = Job(settings, data, data.fingerprint(), processes, waits)
+    if stage == "run":
+        return _run(job, label, warnings)
+    if stage == "data":
+        data.prepare_data()
+        return Outcome("finished", label, message=_description(job), fingerprint=job.fingerprint)
+    from fairexp.training.networks import trainer_of
+
+    _introduce(job)
+    trainer_of(job).baseline()
+    return Outcome("finished", label, fingerprint=job.fingerprint)
 
 
 def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
@@ -85,6 +98,9 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
     if not folder.is_finished:
         _introduce(job)
     with claim(folder.path, job.waits):
+        if damage := folder.damage:
+            aside = folder.set_aside(settings.output_dir / "damaged")
+            error_console.print(f"{damage} The run is computed again, and what was there is kept in {aside}.")
         if was_finished := folder.is_finished:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)  # left by a kill at the last moment
         if not (was_finished and is_mirrored(folder, settings.logger)):
@@ -112,7 +128,7 @@ def _introduce(job: Job) -> None:
         settings.scale == "paper"
         and job.data.kind != "table"
         and settings.trains_a_network
-        and not job.team.uses_gpus
+        and not (job.processes and job.processes.uses_gpus)
     ):
         warn(
             "This is the paper's full recipe on a CPU, where it can take weeks. scale=laptop fits two cores."

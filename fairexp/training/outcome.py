@@ -1,11 +1,8 @@
 """What a job reports to whoever launched it. No torch."""
 
-import signal
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
-
-TRAINED_FILE = "trained.safetensors"  # in a baseline's folder, once it is whole
 
 Stage = Literal["data", "baseline", "run"]
 
@@ -24,10 +21,3 @@ class Outcome:
     fingerprint: str = ""
     lock: Path | None = None
     warnings: tuple[str, ...] = ()
-
-
-def manner_of_exit(status: int) -> str:
-    if status >= 0:
-        return f"ended with status {status}"
-    hint = ", perhaps for want of memory" if -status == signal.SIGKILL else ""
-    return f"was killed by signal {-status} ({signal.strsignal(-status)}){hint}"

@@ -1,15 +1,20 @@
-"""A job's data set and backbone, built from its settings."""
+"""A job's data set, built from its settings."""
 
-import torch
+from functools import partial
+from typing import Any
 
-from fairexp.data.base import DataContext, FairDataModule
-from fairexp.learners.network.backbones.base import Backbone, BackboneContext
-from fairexp.learners.network.module import build_backbone
+from fairexp.errors import FairexpError
+from fairexp.metrics.sample import Sample
 from fairexp.plugins import build
+from fairexp.search.held_out import share_held_out, share_to_certify
+from fairexp.tables.prepared import BENEATH, PreparedTable
+from fairexp.tables.rows import DataContext
 from fairexp.training.settings import Settings
 
 
-def build_data(settings: Settings) -> FairDataModule:
+def build_data(settings: Settings) -> Any:
+    """The DataModule or, for a table of ours and no network, the PreparedTable beneath it."""
+    chooses_share = settings.confidence or (settings.needs_validation and settings.solver.name == "native")
     context = DataContext(
         settings.data_dir,
         settings.cache_dir,
@@ -17,12 +22,25 @@ def build_data(settings: Settings) -> FairDataModule:
         settings.backbone.get("encoder"),
         settings.needs_validation,
         settings.max_rows,
+        partial(_validation_share, settings) if chooses_share else None,
     )
-    return build(FairDataModule, "data", settings.data, context)  # type: ignore[type-abstract]
+    if not settings.needs_torch and (beneath := BENEATH.get(settings.data["_target_"])):
+        options = settings.data | {"_target_": f"{beneath.__module__}.{beneath.__name__}"}
+        return build(PreparedTable, "data", options, context)  # type: ignore[type-abstract]
+    from fairexp.data.base import FairDataModule
+
+    data = build(FairDataModule, "data", settings.data, context)  # type: ignore[type-abstract]
+    if not settings.needs_torch and not isinstance(data, PreparedTable):
+        raise FairexpError(
+            f"backbone={settings.backbone['name']} reads table data, but this is {data.kind} data."
+        )
+    return data
 
 
-def fresh_backbone(settings: Settings, data: FairDataModule) -> Backbone:
-    """The same start for every lam of a seed."""
-    data.setup()
-    torch.default_generator.manual_seed(settings.seed)
-    return build_backbone(settings.backbone, BackboneContext(data.kind, data.width))
+def _validation_share(settings: Settings, pilot: Sample, rows: int) -> float:
+    to_certify = 0.0
+    if settings.confidence and (constraint := settings.constraint):
+        to_certify = share_to_certify(
+            pilot, rows, settings.criterion, constraint, settings.rule, settings.min_group_rows
+        )
+    return share_held_out(to_certify, settings.selects_apart)

@@ -1,63 +1,61 @@
-"""Score new rows with a stored model, from its run folder alone."""
+"""Score new rows with a stored model of any kind, from its run folder alone."""
 
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
-from numpy.typing import NDArray
 
-from fairexp.data.base import Inputs
-from fairexp.data.images import read_pictures
-from fairexp.data.texts import read_texts
 from fairexp.errors import FairexpError, warn
-from fairexp.learners.network.backbones.base import BackboneContext
-from fairexp.learners.network.module import FairModule, build_backbone
+from fairexp.learners.base import Floats, Model
+from fairexp.learners.reasons import contributions_by_column
+from fairexp.learners.stored import load_model, table_inputs
 from fairexp.metrics.status import OK
 from fairexp.runs.folder import RunFolder
-from fairexp.tables.encoding import dense
+from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.prepared import read_new_rows
 from fairexp.terminal import progress
 
 
-def read_rows(folder: Path, source: Path, **options: Any) -> Any:
-    table, encoder = read_new_rows(folder, source, **options)
-    return table, iter([torch.from_numpy(dense(encoder.transform(table, warn_of_new=False)))])
+@dataclass(frozen=True)
+class Scored:
+    """The rows of a file, in their own order, and their logits."""
+
+    rows: pd.DataFrame
+    logits: Floats
+    model: Model
+    encoder: TableEncoder | None
+
+    def contributions(self, among: Any) -> pd.DataFrame:
+        """For some of the rows, what each of the user's columns adds to the logit."""
+        if self.encoder is None:
+            raise FairexpError("A model of pictures or texts cannot give reasons: it has no columns to name.")
+        sources = self.encoder.native_names if self.model.reads == "native" else self.encoder.feature_sources
+        return contributions_by_column(
+            self.model, table_inputs(self.model, self.encoder, self.rows.iloc[among]), sources
+        )
 
 
-_READERS = {"table": read_rows, "image": read_pictures, "text": read_texts}
-
-
-def load_model(folder: RunFolder, position: int) -> FairModule:
-    info = folder.info
-    context = BackboneContext(info.data.kind, info.data.width, saved=folder.inputs)
-    module = FairModule(build_backbone(info.config["backbone"], context))
-    module.load_weights(folder.weights(position))
-    return module.eval()
-
-
-def predict(
-    folder: RunFolder, position: int, source: Path, **table_options: Any
-) -> tuple[pd.DataFrame, NDArray[np.float64]]:
-    """The rows of `source`, in their own order, and their logits."""
+def predict(folder: RunFolder, position: int, source: Path, **table_options: Any) -> Scored:
     trained = folder.record().rows().iloc[position]
     if trained["status"] != OK:
         warn(f"This model is {trained['status']}: {trained['note']}.")
-    rows, batches = _READERS[folder.info.data.kind](folder.inputs, source, **table_options)
-    logits = _logits(load_model(folder, position), batches, len(rows))
+    encoder = None
+    if folder.info.data.kind == "table":
+        rows, encoder = read_new_rows(folder.inputs, source, **table_options)
+        model = load_model(folder, position)
+        logits = model.logits(table_inputs(model, encoder, rows))
+    else:
+        from fairexp.data.images import read_pictures  # torch takes seconds to import
+        from fairexp.data.texts import read_texts
+        from fairexp.learners.network.model import counted
+
+        read = read_pictures if folder.info.data.kind == "image" else read_texts
+        rows, batches = read(folder.inputs, source, **table_options)
+        model = load_model(folder, position)
+        with progress("Scoring", len(rows)) as advance:
+            logits = model.logits(counted(batches, advance))
     if not np.isfinite(logits).all():
         raise FairexpError(f"This model gives no finite score for {(~np.isfinite(logits)).sum():,} rows.")
-    return rows, logits
-
-
-@torch.inference_mode()
-def _logits(module: FairModule, batches: Iterator[Inputs], rows: int) -> NDArray[np.float64]:
-    module.to("cuda" if torch.cuda.is_available() else "cpu")
-    parts = []
-    with progress("Scoring", rows) as advance:
-        for inputs in batches:
-            parts.append(module(module.transfer_batch_to_device(inputs, module.device, 0)).cpu())
-            advance(len(parts[-1]))
-    return torch.cat(parts).double().numpy()
+    return Scored(rows, logits, model, encoder)

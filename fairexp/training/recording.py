@@ -5,57 +5,128 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
-from fairexp.data.tabular import TabularData
 from fairexp.errors import warn
-from fairexp.fairness.degeneracy import explain, first_to_fail
-from fairexp.fairness.evaluation import Evaluator
-from fairexp.fairness.surrogates import REWEIGH, SURROGATES
+from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
+from fairexp.fairness.evaluation import Evaluation, Evaluator
+from fairexp.learners.base import Floats, Model
+from fairexp.learners.linear.learner import LinearLearner
+from fairexp.learners.linear.model import LinearModel
+from fairexp.learners.stored import stored_kind
 from fairexp.metrics.counts import GroupCounts
+from fairexp.metrics.decisions import MISTAKES
+from fairexp.metrics.probable import ProbableCounts
+from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.status import status_of
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.provenance import versions
-from fairexp.runs.record import RESULT_COLUMNS, CriticalLam, DataInfo, RunInfo, RunRecord
+from fairexp.runs.record import RESULT_COLUMNS, Choice, CriticalLam, DataInfo, RunInfo, RunRecord
+from fairexp.search.problem import Problem
 from fairexp.storage import atomic, write_csv
 from fairexp.training.solving import Job, Solved
 
+Failure = tuple[str, float] | None
 
-def evaluate(job: Job, solved: Solved) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The rows of results.csv and of group_rates.csv."""
-    settings, rows = job.settings, job.data.rows
-    surrogate = SURROGATES.get(settings.surrogate)
-    evaluators = {split: Evaluator(*rows.of(split), solved.comparison, surrogate) for split in rows.splits}
-    before = {split: evaluator.counts(solved.unconstrained[split]) for split, evaluator in evaluators.items()}
+
+def save_run(job: Job, solved: Solved, folder: RunFolder, warnings: list[str], seconds: float) -> RunRecord:
+    critical = _critical_lams(job, solved)
+    failure = first_to_fail(critical)
+    with solved.found.problem.learner.threads():
+        results, rates, held_out = evaluate(job, solved, failure)
+    write_csv(folder.group_rates, rates)
+    with atomic(folder.inputs) as scratch:
+        job.data.save_reader(scratch)
+    models = _models(job, solved)
+    type(models[0]).save(models, folder)
+    folder.save_held_out(held_out)
+    if critical is not None:
+        write_csv(folder.path / "critical_lam.csv", critical.reset_index())
+    info = _info(job, solved, models[0], failure)
+    if isinstance(models[0], LinearModel):
+        thetas = {f"lam={lam!r}": model.theta for lam, model in zip(info.lams, models, strict=True)}
+        coefficients = pd.DataFrame(
+            thetas, pd.Index([*job.data.encoder.feature_names, "(intercept)"], name="feature")
+        )
+        write_csv(folder.path / "coefficients.csv", coefficients.reset_index())
+        info.boundaries = coefficients.T.to_numpy().tolist() if len(coefficients) == 3 else None
+    info.warnings, info.seconds = warnings, round(seconds, 2)
+    folder.finish(record := RunRecord(info, results))
+    shutil.rmtree(folder.checkpoints, ignore_errors=True)
+    return record
+
+
+def evaluate(
+    job: Job, solved: Solved, failure: Failure
+) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, HeldOut]]:
+    """The rows of results.csv and of group_rates.csv, and the held-out rows with their logits."""
+    settings, found, splits, problem = job.settings, solved.found, solved.splits, solved.found.problem
+    evaluators = {
+        split: Evaluator(part.sample, problem.comparison, problem.surrogate) for split, part in splits.items()
+    }
+    before = {split: problem.counts(problem.baseline, part) for split, part in splits.items()}
     same = {
         "experiment": settings.name,
         "criterion": settings.criterion,
         "surrogate": settings.surrogate,
         "solver": settings.solver.name,
         "seed": settings.seed,
+        "run": settings.run_id(job.fingerprint),
+        "data": settings.data["name"],
+        "backbone": settings.backbone["name"],
     }
-    failure = first_to_fail(solved.critical_lams)
     results, rates = [], []
-    for model in solved.models:
+    kept: dict[str, list[Floats]] = {split: [] for split in splits if split != "train"}
+    for model in found.models:
+        logits = {split: problem.logits(model, part) for split, part in splits.items()}
         seen = {
-            split: evaluator(model.logits[split], solved.direction) for split, evaluator in evaluators.items()
+            split: evaluators[split](logits[split], found.direction_of(model), model.cutoff)
+            for split in splits
         }
-        cause = explain(model.lam, failure)
         status, note = status_of(
-            seen["train"].nll, seen["train"].counts, before["train"], model.converged, cause
+            seen["train"].nll,
+            seen["train"].counts,
+            before["train"],
+            model.fit.converged,
+            explain(model.lam, failure),
+            problem.learner.can_diverge,
         )
-        note = note or ("the target is not met" if solved.choice and not solved.choice.met else "")
+        unmet = "the target is not met" if found.answer and not found.answer.met else ""
         for split, evaluation in seen.items():
-            place = {"lam": np.nan if settings.surrogate == REWEIGH else model.lam, "split": split}
-            notes = "; ".join(filter(None, [note, evaluation.undefined]))
-            results.append(same | place | evaluation.columns() | {"status": status, "note": notes})
+            sample = splits[split].sample
+            place = {"lam": np.nan if problem.surrogate is None else model.lam, "split": split}
+            verdict = {"status": status, "note": "; ".join(filter(None, [note, unmet, evaluation.undefined]))}
+            ranking = {
+                "auc": area_under_roc(logits[split], sample.labels, sample.weights),
+                "threshold": expit(model.cutoff),
+            }
+            results.append(
+                same | place | evaluation.columns() | verdict | ranking | _when_asked(problem, evaluation)
+            )
             if evaluation.counts is not None:
                 rates += _group_rows(place, before[split], evaluation.counts)
+            kept.get(split, []).append(logits[split])
     for split, counts in before.items():
-        if undefined := solved.comparison.why_undefined(counts):
+        if undefined := problem.comparison.why_undefined(counts):
             warn(f"The {split} rows have no gap, as {undefined}.")
-    return pd.DataFrame(results)[RESULT_COLUMNS], pd.DataFrame(
-        rates or None, columns=None if rates else ["lam"]
+    held_out = {
+        split: HeldOut.of(splits[split].ids, splits[split].sample, np.array(each))
+        for split, each in kept.items()
+    }
+    return (
+        pd.DataFrame(results)[RESULT_COLUMNS],
+        pd.DataFrame(rates or None, columns=None if rates else ["lam"]),
+        held_out,
     )
+
+
+def _when_asked(problem: Problem, evaluation: Evaluation) -> dict[str, float]:
+    counts, rule = evaluation.counts, problem.rule
+    is_probable = isinstance(counts, ProbableCounts)
+    return {
+        "cost": rule.cost(counts) if counts and rule.costs != MISTAKES else np.nan,
+        "gap_weighted": problem.comparison.gap(counts.weighted_estimate).value if is_probable else np.nan,  # type: ignore[union-attr]
+    }
 
 
 def _group_rows(place: dict[str, Any], before: GroupCounts, after: GroupCounts) -> list[dict[str, Any]]:
@@ -63,50 +134,43 @@ def _group_rows(place: dict[str, Any], before: GroupCounts, after: GroupCounts) 
     return [place | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def save_run(job: Job, solved: Solved, folder: RunFolder, warnings: list[str], seconds: float) -> RunRecord:
-    results, rates = evaluate(job, solved)
-    write_csv(folder.group_rates, rates)
-    folder.save_models(solved.shared, [model.weights for model in solved.models])
-    with atomic(folder.inputs) as scratch:
-        job.data.save_reader(scratch)
-        solved.backbone.save_structure(scratch)
-    rows = job.data.rows
-    folder.save_held_out(
-        {
-            split: HeldOut(
-                ids, *rows.of(split), np.array([each.logits[split] for each in solved.models], np.float32)
-            )
-            for split, ids in rows.splits.items()
-            if split != "train"
-        }
-    )
-    if solved.critical_lams is not None:
-        write_csv(folder.path / "critical_lam.csv", solved.critical_lams.reset_index())
-    coefficients = _coefficients(job, solved)
-    if coefficients is not None:
-        write_csv(folder.path / "coefficients.csv", coefficients.reset_index())
-    info = _info(job, solved, coefficients).model_copy(
-        update={"warnings": warnings, "seconds": round(seconds, 2)}
-    )
-    folder.finish(record := RunRecord(info, results))
-    shutil.rmtree(folder.checkpoints, ignore_errors=True)
-    return record
+def _models(job: Job, solved: Solved) -> list[Any]:
+    models = [each.fit.model for each in solved.found.models]
+    if job.settings.solver.name == "newton" or job.settings.backbone["name"] != "linear":
+        return models
+    # A logistic regression that torch trained needs no torch to predict.
+    train = solved.splits["train"]
+    means = train.sample.weighted(np.full(len(train.ids), 1 / len(train.ids))) @ job.data.encoded(train.ids)
+    return [LinearModel.of_head(model.own(), means) for model in models]
 
 
-def _coefficients(job: Job, solved: Solved) -> pd.DataFrame | None:
-    """A linear model's weights, with a column for each lam."""
-    if not isinstance(job.data, TabularData) or job.settings.backbone["name"] != "linear":
+def _critical_lams(job: Job, solved: Solved) -> pd.Series | None:
+    """For a model that is linear in its features."""
+    problem, train = solved.found.problem, solved.splits["train"]
+    is_linear = job.settings.backbone["name"] == "linear"
+    if isinstance(problem.learner, LinearLearner):
+        features = problem.learner.design.matrix
+    elif is_linear:
+        features = job.data.encoded(train.ids)
+    else:
         return None
-    columns = {
-        f"lam={model.lam!r}": np.append(model.weights["head.weight"], model.weights["head.bias"])
-        for model in solved.models
-    }
-    return pd.DataFrame(columns, pd.Index([*job.data.encoder.feature_names, "(intercept)"], name="feature"))
+    places = range(features.shape[1])
+    names = (
+        job.data.encoder.feature_names
+        if is_linear
+        else [f"feature {each} of the last layer" for each in places]
+    )
+    return critical_lams(
+        features,
+        names,
+        Evaluator(train.sample, problem.comparison, problem.surrogate),
+        solved.found.direction,
+    )
 
 
-def _info(job: Job, solved: Solved, coefficients: pd.DataFrame | None) -> RunInfo:
-    settings, rows = job.settings, job.data.rows
-    failure = first_to_fail(solved.critical_lams)
+def _info(job: Job, solved: Solved, model: Model, failure: Failure) -> RunInfo:
+    settings, rows, found = job.settings, job.data.rows, solved.found
+    comparison, answer, learner = found.problem.comparison, found.answer, found.problem.learner
     return RunInfo(
         id=settings.run_id(job.fingerprint),
         experiment=settings.name,
@@ -123,14 +187,15 @@ def _info(job: Job, solved: Solved, coefficients: pd.DataFrame | None) -> RunInf
             sensitive=rows.sensitive,
             groups=list(rows.groups.names),
         ),
-        lams=[model.lam for model in solved.models],
-        favoured=solved.comparison.favoured_name,
-        unjudged=solved.comparison.unjudged,
-        direction=solved.direction.tolist(),
+        model=stored_kind(model),
+        lams=[each.lam for each in found.models],
+        cutoffs=[each.cutoff for each in found.models],
+        favourable=settings.rule.favourable,
+        l2=learner.l2 if isinstance(learner, LinearLearner) else None,
+        favoured=comparison.favoured_name,
+        unjudged=comparison.unjudged,
+        direction=found.direction.tolist(),
         critical_lam=None if failure is None else CriticalLam(feature=failure[0], lam=failure[1]),
-        boundaries=coefficients.T.to_numpy().tolist()
-        if coefficients is not None and len(coefficients) == 3
-        else None,
-        choice=solved.choice,
+        choice=answer and Choice(lam=answer.model.lam, met=answer.met, message=answer.message),
         versions=versions(),
     )

@@ -1,70 +1,43 @@
 """A job's settings as checked, typed values, and the names that they give its run. No torch."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
 from fairexp.errors import FairexpError
+from fairexp.learners.network.options import Compute, NetworkOptions, Train
 from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import DecisionRule, cost_table
+from fairexp.runs.record import KNOWN_FAVOURABLE
 from fairexp.runs.tracking import LoggerSettings
+from fairexp.sections import Section
 from fairexp.storage import digest
+from fairexp.training.naming import named_backbone, named_data, named_settings, set_keys
 
 Lam = Annotated[float, Field(ge=0)]
+LEARNERS = ("fairexp.learners.boosted.BoostedTrees", "fairexp.learners.weighted.WeightedClassifier")
 KERNEL = "fairexp.learners.network.backbones.kernel.Kernel"
 
 
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
 class Solver(Section):
-    name: Literal["newton", "sgd", "head", "searchfair"]
+    name: Literal["newton", "sgd", "head", "searchfair", "native"]
     l2: NonNegativeFloat | None = None
     group_output: bool = False
     landmarks: Annotated[int, Field(gt=0, le=10_000)] | None = None
     side: PositiveInt | None = None
 
 
-class Train(Section):
-    epochs: PositiveInt
-    max_steps: PositiveInt | None
-    batch_size: PositiveInt
-    lr: PositiveFloat
-    weight_decay: NonNegativeFloat
-    schedule: Literal["constant", "linear", "plateau"]
-    warmup: Annotated[float, Field(ge=0, lt=1)]
-    check_every: PositiveInt
-    patience: NonNegativeInt
-    clip: PositiveFloat | None
-    precision: Literal["auto", "bf16", "float32"]
-    finetune_epochs: PositiveInt
-    finetune_lr: PositiveFloat
-
-
-class Compute(Section):
-    """How the work is done, as opposed to what is computed. None of it names a run."""
-
-    accelerator: Literal["auto", "cpu", "gpu"]
-    devices: PositiveInt
-    nodes: PositiveInt
-    workers: NonNegativeInt
-    checkpoint_every: PositiveInt
-    log_every: PositiveInt
-
-    def alone(self) -> Self:
-        """For work that one process does by itself."""
-        return self.model_copy(update={"devices": 1, "nodes": 1})
+class Costs(Section):
+    false_positive: float | None = None
+    false_negative: float | None = None
+    true_positive: float | None = None
+    true_negative: float | None = None
 
 
 class Settings(Section):
@@ -79,6 +52,10 @@ class Settings(Section):
     tolerance: float | None
     ratio: float | None
     confidence: Annotated[float, Field(ge=0.5, lt=1)] | None
+    favourable: Literal["positive", "negative"] | None = None
+    threshold: float | None = None
+    select: float | None = None
+    costs: Costs = Costs()
     max_rows: PositiveInt | None
     min_group_rows: PositiveInt
     l2: NonNegativeFloat | None
@@ -95,27 +72,47 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        solver, target = self.solver.name, self.target
-        if solver == "newton" and self.backbone["name"] != "linear":
+        solver, backbone, constraint, _ = self.solver.name, self.backbone["name"], self.constraint, self.rule
+        if self.backbone.get("_target_") in LEARNERS and solver != "native":
+            raise FairexpError(f"backbone={backbone} trains in its own way, so leave solver={solver} out.")
+        if solver == "newton" and backbone != "linear":
+            raise FairexpError(f"solver=newton needs backbone=linear. For {backbone}, use sgd or head.")
+        if solver in ("newton", "sgd", "native") and self.solver != Solver(name=solver):
             raise FairexpError(
-                f"solver=newton needs backbone=linear. For {self.backbone['name']}, use sgd or head."
+                f"solver={solver} has no keys of its own." + " Its ridge is l2." * (solver != "native")
             )
-        if solver in ("newton", "sgd") and self.solver != Solver(name=solver):
-            raise FairexpError(f"solver={solver} has no keys of its own. Its ridge is l2.")
-        if target and solver not in ("newton", "head"):
+        if constraint and solver == "searchfair":
             raise FairexpError(
-                "A tolerance is searched along a path: use solver=newton, or head for a network."
+                "solver=searchfair always aims at a gap of 0, so it takes no tolerance or ratio."
             )
-        if self.surrogate == "reweigh" and (target or solver == "searchfair"):
+        if self.surrogate == "reweigh" and (constraint or solver == "searchfair"):
             raise FairexpError("reweigh has no lam to search. Choose a surrogate, such as logsig_sum.")
-        if self.confidence and not target:
+        if self.confidence and not constraint:
             raise FairexpError("confidence needs a tolerance or a ratio to promise, such as tolerance=0.05.")
         return self
 
     @property
-    def target(self) -> Constraint | None:
-        return (
-            None if self.tolerance is None and self.ratio is None else Constraint(self.tolerance, self.ratio)
+    def constraint(self) -> Constraint | None:
+        is_given = self.tolerance is not None or self.ratio is not None
+        return Constraint(self.tolerance, self.ratio, self.confidence) if is_given else None
+
+    @property
+    def rule(self) -> DecisionRule:
+        favourable = self.favourable or KNOWN_FAVOURABLE.get(self.data["name"])
+        return DecisionRule(favourable, self.threshold, self.select, cost_table(self.costs.model_dump()))
+
+    @property
+    def network(self) -> NetworkOptions:
+        return NetworkOptions(
+            self.backbone,
+            self.train,
+            self.compute,
+            self.seed,
+            self.l2,
+            starts_from_baseline=self.init == "baseline",
+            group_output=self.solver.group_output,
+            keeps_features=self.solver.name == "head",
+            mirrors=self.favourable == "negative",
         )
 
     @property
@@ -123,11 +120,27 @@ class Settings(Section):
         return self.solver.name in ("sgd", "head")
 
     @property
+    def needs_torch(self) -> bool:
+        return self.solver.name not in ("newton", "native")
+
+    @property
+    def selects_apart(self) -> bool:
+        """Whether the model fits its training rows too well for them to say where its gap or its cutoff lies."""
+        finds_its_grid = self.solver.name == "native" and self.lams is None
+        return self.solver.name in ("sgd", "head", "native") and bool(
+            self.constraint or self.select or finds_its_grid
+        )
+
+    @property
+    def watches_a_plateau(self) -> bool:
+        return self.trains_a_network and self.train.schedule == "plateau"
+
+    @property
     def needs_validation(self) -> bool:
         """Whether validation rows must be set aside, as the data has none and the job needs them."""
-        judged_apart = self.solver.name == "head" and self.target is not None
-        steered = self.trains_a_network and self.train.schedule == "plateau"
-        return self.data.get("val") == 0 and bool(self.confidence or judged_apart or steered)
+        return self.data.get("val") == 0 and bool(
+            self.confidence or self.selects_apart or self.watches_a_plateau
+        )
 
     @property
     def cache_dir(self) -> Path:
@@ -138,7 +151,8 @@ class Settings(Section):
         """For people: enough to tell the jobs of a sweep apart."""
         one_lam = self.lams and len(self.lams) == 1 and self.surrogate != "reweigh"
         lam = f"-lam{self.lams[0]:g}" if self.lams and one_lam else ""
-        return f"{self.surrogate}-{self.solver.name}-seed{self.seed}{lam}"
+        method = self.backbone["name"] if self.solver.name == "native" else self.solver.name
+        return f"{self.surrogate}-{method}-seed{self.seed}{lam}"
 
     def as_config(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
@@ -154,7 +168,13 @@ class Settings(Section):
         unused = set() if self.trains_a_network else {"train", "scale"}
         unused |= set() if self.solver.name == "sgd" else {"init"}
         unused |= {"surrogate", "lams", "grid_points", "seed", "compute", "logger", "output_dir", "data_dir"}
-        return digest(self.model_dump(mode="json", exclude=unused) | {"data": self._portable_data})
+        unused |= {"l2"} if self.solver.name == "native" else set()
+        values = self.model_dump(mode="json", exclude=unused | {"costs"})
+        values |= {"costs": set_keys(self.costs.model_dump()) or None}
+        return digest(
+            named_settings(values)
+            | {"data": named_data(self.data), "backbone": named_backbone(self.backbone)}
+        )
 
     def run_id(self, fingerprint: str) -> str:
         return digest([self.recipe, self.surrogate, self.lams, self.grid_points, self.seed, fingerprint])
@@ -165,15 +185,23 @@ class Settings(Section):
     def baseline_path(self, fingerprint: str) -> Path:
         """The unconstrained network knows nothing of criterion, surrogate or lam, so they all share it."""
         train = self.train.model_dump(exclude={"finetune_epochs", "finetune_lr"})
-        rows = [self._portable_data, fingerprint, self.needs_validation, self.max_rows, self.seed]
-        key = digest([rows, self.backbone, train, self.l2, self.solver.group_output])
-        return self.cache_dir / "baselines" / key
-
-    @property
-    def _portable_data(self) -> dict[str, Any]:
-        """Without where the files lie: the fingerprint stands for their content."""
-        return {key: value for key, value in self.data.items() if not is_path_key(key)}
-
-
-def is_path_key(key: str) -> bool:
-    return re.fullmatch(r"(.+_)?path", key) is not None
+        rows = [named_data(self.data), fingerprint, self.needs_validation, self.max_rows, self.seed]
+        if self.confidence:  # the promise decides how many rows are held out
+            rows.append(
+                [
+                    self.criterion,
+                    self.tolerance,
+                    self.ratio,
+                    self.select,
+                    self.rule.wanted,
+                    self.min_group_rows,
+                ]
+            )
+        key = [
+            rows,
+            named_backbone(self.backbone),
+            named_settings({"train": train})["train"],
+            self.l2,
+            self.solver.group_output,
+        ]
+        return self.cache_dir / "baselines" / digest(key + ["mirrored"] * self.network.mirrors)

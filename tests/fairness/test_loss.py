@@ -7,8 +7,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from fairexp import FairLoss
 from fairexp.errors import FairexpError
+from fairexp.fairness.closed_forms import ScoredRows
 from fairexp.fairness.evaluation import Evaluator
-from fairexp.fairness.surrogates import SURROGATES, RowTerms
+from fairexp.fairness.surrogates import SURROGATES, RowTerms, by_autograd
 from fairexp.groups import CRITERIA, encode_groups
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
@@ -72,7 +73,9 @@ def test_each_bound_holds(name, seed, criterion, spread):
     f, y, s = rows(seed, spread=spread)
     groups, direction = encode_groups(s), np.array([[1.0, -1.0]])
     evaluator = Evaluator(
-        y, groups, Comparison.of(criterion, Sample(y, groups)).oriented_by(direction), SURROGATES[name]
+        Sample(y, groups),
+        Comparison.of(criterion, Sample(y, groups)).oriented_by(direction),
+        SURROGATES[name],
     )
     for logits in (f.numpy(), abs(f.numpy()) * np.where(s == "a", 1, -1)):
         seen = evaluator(logits, direction)
@@ -151,7 +154,7 @@ def test_misuse_is_explained():
 def test_scores_that_are_not_finite_have_no_gap():
     _, y, s = rows(0)
     groups = encode_groups(s)
-    seen = Evaluator(y, groups, Comparison.of("dp", Sample(y, groups)), None)(
+    seen = Evaluator(Sample(y, groups), Comparison.of("dp", Sample(y, groups)), None)(
         np.full(60, np.nan), np.zeros((1, 2))
     )
     assert np.isnan([seen.gap, seen.accuracy]).all()
@@ -162,3 +165,12 @@ def test_booleans_serve_as_labels_and_groups_in_arrays_and_tensors():
     in_a = s == "a"
     loss = FairLoss(y == 1, in_a, lam=0.3, favoured=True)(f, torch.tensor(y == 1), torch.tensor(in_a))
     assert loss == FairLoss(y, in_a * 1, lam=0.3, favoured=1)(f, y, in_a * 1)
+
+
+@pytest.mark.parametrize("name", [name for name, each in SURROGATES.items() if each.closed_form])
+@pytest.mark.parametrize(("by_label", "smoothing"), [(False, 0.0), (False, 0.1), (True, 0.1)])
+def test_closed_forms_agree_with_autograd(name, by_label, smoothing):
+    f, y, s = rows(0, spread=8.0)
+    scored = ScoredRows(f.numpy(), (s == "a") * 0.7 - (s == "b") * 1.3, 1.0 - 2 * y, by_label, smoothing)
+    ours, torchs = SURROGATES[name].derivatives(scored), by_autograd(SURROGATES[name], scored)
+    np.testing.assert_allclose([*ours[:2], ours[2]()], [*torchs[:2], torchs[2]()], atol=1e-12)

@@ -8,20 +8,11 @@ from sklearn.linear_model import LogisticRegression
 from fairexp import fair_path
 from fairexp.errors import FairexpError
 from fairexp.fairness.surrogates import SURROGATES
-from fairexp.groups import encode_groups
 from fairexp.learners.linear import curvature, design, newton
-from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.sample import Sample
-from fairexp.solvers.problem import LinearProblem
-from fairexp.solvers.searchfair import search_fair
-from tests.populations import encoded, population
+from fairexp.search.searchfair import search_fair
+from tests.populations import encoded, linear_problem, population
 
 L2 = {"adult": 5e-6, "compas": 6e-4}
-
-
-def problem_of(X, y, s, criterion, surrogate, l2):
-    groups = encode_groups(s)
-    return LinearProblem(X, y, groups, Comparison.of(criterion, Sample(y, groups)), surrogate, l2)
 
 
 @pytest.mark.parametrize(
@@ -82,8 +73,8 @@ def test_weighted_logistic_regression_agrees_with_scikit_learn(surrogate):
 )
 def test_kinked_surrogates_end_no_higher_than_a_long_lbfgs_run(criterion, surrogate, lam):
     X, y, s, _ = encoded("compas")
-    problem = problem_of(X, y, s, criterion, surrogate, L2["compas"])
-    objective = problem.objective(lam * problem.direction)
+    problem = linear_problem(X, y, s, criterion, surrogate, L2["compas"])
+    objective = problem.learner.objective(problem.penalty(lam * problem.direction))
 
     def value_and_gradient(theta):
         return (point := objective.at(theta)).value, objective.gradient(point)
@@ -217,8 +208,8 @@ def test_bad_arguments_are_explained(options, message):
 
 def test_searchfair_halves_its_way_to_parity_and_needs_convexity():
     X, y, s = population(2000)
-    theta = search_fair(problem_of(X, y, s, "dp", "logsig_sum", 1e-3)).theta
+    theta = search_fair(linear_problem(X, y, s, "dp", "logsig_sum", 1e-3)).fit.theta
     decisions = X @ theta[:-1] + theta[-1] > 0
     assert abs(decisions[s == "a"].mean() - decisions[s == "b"].mean()) <= 0.01
     with pytest.raises(FairexpError, match="convex"):
-        search_fair(problem_of(X, y, s, "dp", "sigmoid", 1e-3))
+        search_fair(linear_problem(X, y, s, "dp", "sigmoid", 1e-3))

@@ -1,7 +1,7 @@
 import fairlearn.metrics as peer
 import numpy as np
 import pytest
-from scipy.stats import binom, binomtest
+from scipy.stats import binomtest
 from sklearn.metrics import precision_score
 
 from fairexp.errors import FairexpError, FairexpWarning
@@ -9,7 +9,7 @@ from fairexp.groups import encode_groups
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.intervals import clopper_pearson, guaranteed_upper_limits, radius_for, wilson
+from fairexp.metrics.intervals import clopper_pearson, wilson
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import status_of
 
@@ -96,39 +96,6 @@ def test_a_signed_gap_has_newcombes_interval():
     gap, mirrored = (comparison_of("dp", favoured=group).gap(counts) for group in (0, 1))
     assert (gap.value, gap.low, gap.high) == pytest.approx((0.2, 0.0524, 0.3339), abs=5e-5)
     assert (mirrored.value, mirrored.low, mirrored.high) == pytest.approx((-0.2, -gap.high, -gap.low))
-
-
-@pytest.mark.parametrize("sizes", [(8, 8), (15, 60), (90, 25)])
-@pytest.mark.parametrize("scale", [1.0, 0.8])
-def test_the_promises_limit_never_errs_more_than_it_says(sizes, scale):
-    """Exactly, by summing over every outcome, on a grid of true rates."""
-    limits = np.array(
-        [
-            [
-                guaranteed_upper_limits(np.array([a, b]), np.array(sizes), radius_for(0.95), scale)[0, 1]
-                for b in range(sizes[1] + 1)
-            ]
-            for a in range(sizes[0] + 1)
-        ]
-    )
-    rates = np.linspace(0.01, 0.99, 50)
-    first, second = (binom.pmf(np.arange(size + 1), size, rates[:, None]) for size in sizes)
-    worst = max(
-        first[i] @ (limits < scale * rates[i] - rates[j]) @ second[j] for i in range(50) for j in range(50)
-    )
-    assert 0.005 < worst <= 0.05
-
-
-def test_rows_needed_follows_the_textbook_formula():
-    counts = counts_of([[250, 250], [0, 0]], [[250, 250], [0, 0]])
-    textbook = 2 * (2.057 + 0.842) ** 2 * 0.5 / 0.02**2
-    assert Constraint(0.02).rows_needed(comparison_of("dp"), counts, 0.95) == pytest.approx(
-        textbook, rel=0.15
-    )
-    assert (
-        Constraint(0.02).rows_needed(comparison_of("dp"), counts_of([[5, 5], [0, 0]], [[9, 1], [0, 0]]), 0.95)
-        is None
-    )
 
 
 def test_a_small_group_is_named_and_left_out():

@@ -8,17 +8,18 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
+from fairexp import FairLoss
 from fairexp.cli.config import compose_config
 from fairexp.cli.job_settings import job_settings
-from fairexp.fairness.loss import CellLoss
+from fairexp.fairness.multipliers import Penalty
+from fairexp.fairness.registry import surrogate_named
+from fairexp.learners.network.options import TRAINED_FILE
 from fairexp.learners.network.processes import ProcessGroup
-from fairexp.learners.network.sgd import Trained, Training, train_together
-from fairexp.metrics.counts import cell_sizes
+from fairexp.learners.network.sgd import TrainedNetwork, TrainingPlan, fresh_backbone, train_together
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import finished_runs, save_arrays
-from fairexp.training.outcome import TRAINED_FILE
-from fairexp.training.parts import build_data, fresh_backbone
+from fairexp.training.parts import build_data
 from tests.processes import NETWORK, checkpoints, is_gone, results, started, until
 from tests.samples import people
 
@@ -47,17 +48,20 @@ def test_two_processes_give_the_gradient_of_the_global_batch_and_the_scores_of_o
     data = build_data(alone)
     labels, groups = data.rows.of("train")
     comparison = Comparison.of("dp", Sample(labels, groups), 1)
-    loss = CellLoss.of("logsig_diff", np.array([[0.7, -0.7]]), comparison, cell_sizes(labels, groups))
-    backbone = fresh_backbone(alone, data)
+    penalty = Penalty(np.array([[0.7, -0.7]]), surrogate_named("logsig_diff"))
+    loss = FairLoss(labels, groups.values(), lam=0.7, favoured=groups.names[0], min_group_rows=1)
+    backbone = fresh_backbone(alone.network, data)
     stored = {f"weights/{name}": tensor.numpy() for name, tensor in backbone.state_dict().items()}
     save_arrays(tmp_path / "start" / TRAINED_FILE, stored)
 
     gradients, logits = {}, {}
     for name, settings in {"alone": alone, "together": together}.items():
         # At this learning rate the weights stay as they were stored.
-        training = Training(tmp_path / name, name, loss, Trained(tmp_path / "start"))
+        training = TrainingPlan(
+            tmp_path / name, name, comparison, penalty, TrainedNetwork(tmp_path / "start")
+        )
         with ProcessGroup(settings.compute) as team, team.order((settings, training)):
-            logits[name] = train_together(settings, build_data(settings), training, team)[0]["logits"]
+            logits[name] = train_together(settings.network, build_data(settings), training, team)[0]["logits"]
         # After one step, Adam's first moment is a tenth of the gradient.
         moments = torch.load(tmp_path / name / "last.ckpt")["optimizer_states"][0]["state"]
         gradients[name] = [10 * moments[each]["exp_avg"] for each in sorted(moments)]
@@ -65,7 +69,7 @@ def test_two_processes_give_the_gradient_of_the_global_batch_and_the_scores_of_o
     data.plan = type(data.plan)(batch_size=6)
     batch = data.batch(next(iter(data.training_order())))
     assert sorted(batch.group[0::2]) != sorted(batch.group[1::2]), "the halves should differ in their shares"
-    loss(backbone(batch.inputs), batch.label, batch.group).backward()
+    loss(backbone(batch.inputs), batch.label, data.rows.groups.values()[batch.row]).backward()
     for name in gradients:
         expected = [weight.grad for weight in backbone.parameters()]
         torch.testing.assert_close(gradients[name], expected, rtol=1e-5, atol=1e-7)

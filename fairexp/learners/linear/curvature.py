@@ -1,7 +1,7 @@
 """Solve with the Hessian at one point: by Cholesky when it fits in memory, else by conjugate gradients."""
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotrs
+from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 from scipy.sparse.linalg import LinearOperator, cg
 
 from fairexp.learners.linear.design import Vector
@@ -29,6 +29,10 @@ class Cholesky:
     def solve(self, vector: Vector) -> Vector:
         return dpotrs(self.factor, vector, lower=True)[0]
 
+    def whiten(self, vector: Vector, transposed: bool = False) -> Vector:
+        """W v or W' v, where W' W is the Hessian's inverse."""
+        return dtrtrs(self.factor, vector, lower=True, trans=transposed)[0]
+
 
 class ConjugateGradients:
     """Needs memory for vectors alone. Rows of negative curvature count as flat."""
@@ -48,6 +52,10 @@ class ConjugateGradients:
         solution, unfinished = cg(self.hessian, self.scale * vector, rtol=1e-3, maxiter=1000)
         self.is_accurate = not unfinished
         return self.scale * solution
+
+    def whiten(self, vector: Vector, transposed: bool = False) -> Vector:
+        """By the Hessian's diagonal alone."""
+        return self.scale * vector
 
 
 Curvature = Cholesky | ConjugateGradients

@@ -38,10 +38,12 @@ class Solution:
     curvature: Curvature
 
 
-def solve(objective: Objective, start: Vector, near: Solution | None = None) -> Solution:
+def solve(
+    objective: Objective, start: Vector, near: Solution | None = None, tolerance: float = TOLERANCE
+) -> Solution:
     """Minimise from `start`. `near` lends its Hessian, and takes over if `start` turns out to be wild."""
-    if objective.surrogate is None or not objective.surrogate.kinked:
-        return _minimise(objective, start, near, TOLERANCE)
+    if not objective.is_kinked:
+        return _minimise(objective, start, near, tolerance)
     return _minimise_kinked(objective, start, near)
 
 
@@ -50,13 +52,13 @@ def _minimise_kinked(objective: Objective, start: Vector, near: Solution | None)
     levels: list[Solution] = []
     best, settled = None, False
     for smoothing in SMOOTHINGS:
-        smoothed = replace(objective, terms=replace(objective.terms, smoothing=smoothing))
+        smoothed = replace(objective, loss=replace(objective.loss, smoothing=smoothing))
         levels.append(_minimise(smoothed, start, levels[-1] if levels else near, SMOOTHED_TOLERANCE))
         theta = levels[-1].point.theta
         exact = objective.at(theta, levels[-1].point.logits)
         settled = best is not None and len(levels) > 2 and abs(best.value - exact.value) < SMOOTHING_GAIN
         best = exact if best is None or exact.value < best.value else best
-        if settled or exact.nll > MAX_NLL:
+        if settled or exact.loss.nll > MAX_NLL:
             break
         # The optimum is close to linear in the smoothing.
         start = theta if len(levels) < 2 else theta + (theta - levels[-2].point.theta) / 10
@@ -88,7 +90,7 @@ def _minimise(objective: Objective, start: Vector, near: Solution | None, tolera
         if 0 <= gain < enough:
             return Solution(point, curvature.is_accurate, steps, point.theta + step, curvature)
         moved = _line_search(objective, point, step, -2 * gain)
-        degenerate_steps += moved.nll > MAX_NLL
+        degenerate_steps += moved.loss.nll > MAX_NLL
         if (moved is point and is_fresh) or degenerate_steps > MAX_DEGENERATE_STEPS:
             break
         point, last_gain = moved, gain
@@ -97,7 +99,7 @@ def _minimise(objective: Objective, start: Vector, near: Solution | None, tolera
 
 
 def _still_serves(curvature: Curvature, objective: Objective, point: Point) -> bool:
-    if not isinstance(curvature, Cholesky) or objective.terms.smoothing:
+    if not isinstance(curvature, Cholesky) or objective.loss.smoothing:
         return False
     return bool(np.abs(point.logits - curvature.logits).max() < MAX_LOGIT_DRIFT)
 
@@ -110,7 +112,7 @@ def _line_search(objective: Objective, point: Point, step: Vector, slope: float)
     length = min(1.0, max(MAX_LOGIT_STEP, np.abs(point.logits).max()) / max(np.abs(shift).max(), 1e-300))
     for _ in range(30):
         trial = objective.at(point.theta + length * step, point.logits + length * shift)
-        trial_slope = float(trial.slopes @ shift + objective.l2 * trial.theta @ step)
+        trial_slope = float(trial.loss.slopes @ shift / len(shift) + objective.l2 * trial.theta @ step)
         is_lower = trial.value <= point.value + 1e-4 * length * slope and trial.value < best.value
         best = trial if is_lower else best
         if is_lower and abs(trial_slope) <= -slope / 2:

@@ -1,6 +1,7 @@
 """The one LightningModule: a backbone, and a loss that holds the surrogate and lam."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,14 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities import move_data_to_device
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
 from fairexp.errors import FairexpError
-from fairexp.fairness.loss import CellLoss
 from fairexp.groups import UNKNOWN
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
+from fairexp.learners.network.loss import LossByRow
 from fairexp.plugins import build
 
 
@@ -49,19 +51,30 @@ def build_backbone(options: Mapping[str, Any], context: BackboneContext) -> Back
     return backbone
 
 
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """cuDNN rounds convolutions to TF32 unless told not to, and a decision turns on the last digits."""
+    convolutions: Any = torch.backends.cudnn.conv
+    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    try:
+        yield
+    finally:
+        convolutions.fp32_precision = before
+
+
 class FairModule(LightningModule):
     """With `group_outputs`, a second layer learns the group from the features. It never decides."""
 
     def __init__(
         self,
         backbone: Backbone,
-        loss: CellLoss | None = None,
+        loss: LossByRow | None = None,
         optimiser: Optimiser | None = None,
         group_outputs: int = 0,
         keeps_features: bool = False,
     ) -> None:
         super().__init__()
-        self.backbone, self.loss, self.optimiser = backbone, loss or CellLoss(), optimiser or Optimiser()
+        self.backbone, self.loss, self.optimiser = backbone, loss or LossByRow(), optimiser or Optimiser()
         self.group_head = nn.Linear(backbone.head.in_features, group_outputs) if group_outputs else None
         self.keeps_features = keeps_features
 
@@ -70,7 +83,7 @@ class FairModule(LightningModule):
 
     def training_step(self, batch: Any) -> Tensor:
         features = self.backbone.features(batch.inputs)
-        loss = self.loss(self.backbone.logits(features), batch.label, batch.group)
+        loss = self.loss(self.backbone.logits(features), batch.label, batch.row)
         if self.group_head is not None:
             # A sum over the batch's size stays finite, and unbiased, however few of its groups are known.
             guesses = self.group_head(features).float()
@@ -84,7 +97,7 @@ class FairModule(LightningModule):
         return loss
 
     def validation_step(self, batch: Any) -> None:
-        loss = self.loss(self(batch.inputs), batch.label, batch.group)
+        loss = self.loss(self(batch.inputs), batch.label, batch.row)
         self.log("val_loss", loss, batch_size=len(batch.label), sync_dist=True, logger=False)
 
     def predict_step(self, batch: Any) -> dict[str, Tensor]:
@@ -102,6 +115,22 @@ class FairModule(LightningModule):
         else:
             scheduler = {"scheduler": LambdaLR(optimizer, settings.factor)}
         return {"optimizer": optimizer, "lr_scheduler": scheduler | {"interval": "step"}}
+
+    def configure_gradient_clipping(
+        self, optimizer: Any, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
+    ) -> None:
+        """Lightning refuses to clip a fused optimiser under mixed precision, for fear of a scaler. bf16 has none."""
+        if gradient_clip_val:
+            nn.utils.clip_grad_norm_(self.parameters(), gradient_clip_val)
+
+    def logits_of(self, batches: Iterable[Any]) -> NDArray[np.float64]:
+        """Outside the Trainer, and leaving the module in the mode that it was in."""
+        was_training = self.training
+        with torch.no_grad(), full_precision():
+            self.eval()
+            parts = [self(move_data_to_device(inputs, self.device)).cpu() for inputs in batches]
+        self.train(was_training)
+        return torch.cat(parts).double().numpy()
 
     def weights(self) -> dict[str, NDArray[Any]]:
         """The backbone's weights as plain arrays: all that a stored model consists of."""

@@ -21,9 +21,8 @@ import torch
 import torch.distributed as distributed
 from pytorch_lightning.plugins.environments import LightningEnvironment, SLURMEnvironment
 
-from fairexp.errors import FairexpError
-from fairexp.training.outcome import manner_of_exit
-from fairexp.training.settings import Compute
+from fairexp.errors import FairexpError, manner_of_exit
+from fairexp.learners.network.options import Compute
 
 # On CPUs a death is noticed at once. GPUs notice it only by this time-out.
 STEP_PATIENCE = timedelta(minutes=20)
@@ -123,6 +122,13 @@ class ProcessGroup(LightningEnvironment):
         parts = [None] * self.size if self.is_leader else None
         distributed.gather_object(part, parts, group=self._channel)
         return parts or []
+
+    def share(self, part: Any) -> list[Any]:
+        """Every process's part, on every process."""
+        parts = [part] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(parts, part, group=self._channel)
+        return parts
 
     def _start_followers(self) -> None:
         if self.uses_gpus and torch.cuda.device_count() < self.size:

@@ -4,7 +4,7 @@ import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,9 @@ from safetensors import safe_open
 
 from fairexp.data.base import FairDataModule
 from fairexp.data.order import BatchPlan
-from fairexp.fairness.loss import CellLoss
+from fairexp.fairness.multipliers import Penalty
+from fairexp.learners.base import Ids, Steering
+from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.learners.network.callbacks import (
     Advance,
     AtomicCheckpoints,
@@ -26,20 +28,24 @@ from fairexp.learners.network.callbacks import (
     PeriodicCheckpoint,
     SeedEachStep,
 )
-from fairexp.learners.network.module import FairModule, Optimiser
+from fairexp.learners.network.loss import LossByRow
+from fairexp.learners.network.module import FairModule, Optimiser, build_backbone, full_precision
+from fairexp.learners.network.options import TRAINED_FILE, NetworkOptions
 from fairexp.learners.network.processes import ProcessGroup
+from fairexp.learners.network.steer import Steer
+from fairexp.metrics.gaps import Comparison
 from fairexp.runs.folder import save_arrays
 from fairexp.storage import read_json, remove_partial_writes, write_json
 from fairexp.terminal import error_console, progress
-from fairexp.training.outcome import TRAINED_FILE
-from fairexp.training.parts import fresh_backbone
-from fairexp.training.settings import Settings
 
 CHECKPOINT_FILE = "last.ckpt"
+# A steered training carries on from the unconstrained network, for this share of its steps unless told otherwise.
+STEERED_SHARE, LEAST_STEERED_STEPS = 0.2, 150
+LEAST_CHECKS, MOST_CHECKS = 8, 30
 
 
 @dataclass(frozen=True)
-class Trained:
+class TrainedNetwork:
     """A trained network on disk, with its logits and perhaps its features for every row id."""
 
     folder: Path
@@ -64,139 +70,187 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Training:
-    """One network to train in `folder`: from a fresh start, or on from the weights of `start`."""
+class TrainingPlan:
+    """One network to train in `folder`: from a fresh start, or on from the weights of `start`.
+
+    It trains under `penalty`, or under whatever `steering` answers to the logits of the rows `steered_by`.
+    """
 
     folder: Path
     title: str
-    loss: CellLoss = field(default_factory=CellLoss)
-    start: Trained | None = None
+    comparison: Comparison | None = None
+    penalty: Penalty | None = None
+    start: TrainedNetwork | None = None
+    steering: Steering | None = None
+    steered_by: Ids | None = None
+
+
+def fresh_backbone(options: NetworkOptions, data: FairDataModule) -> Backbone:
+    """The same start for every lam of a seed."""
+    data.setup()
+    torch.default_generator.manual_seed(options.seed)
+    backbone = build_backbone(options.backbone, BackboneContext(data.kind, data.width))
+    if options.mirrors:  # so that swapping the labels and the favourable decision together changes nothing
+        for weight in backbone.head.parameters():
+            weight.detach().neg_()
+    return backbone
 
 
 def train(
-    settings: Settings, data: FairDataModule, training: Training, team: ProcessGroup, log_step: LogStep
-) -> Trained:
-    """On the leader. A training that has already finished is not done again."""
-    trained = Trained(training.folder)
+    options: NetworkOptions,
+    data: FairDataModule,
+    plan: TrainingPlan,
+    processes: ProcessGroup,
+    log_step: LogStep,
+    job: object,
+) -> TrainedNetwork:
+    """On the leader. A training that has finished is not done again. The others build their data from `job`."""
+    trained = TrainedNetwork(plan.folder)
     if trained.exists:
         for point in trained.curve():
             log_step(point)
+        if plan.steering is not None:
+            plan.steering.load_state_dict(read_json(plan.folder / "steering.json"))
     else:
-        remove_partial_writes(training.folder)
-        _share_batches(settings, data, team)  # refuses an uneven share before any follower is started
-        with team.order((settings, training)):
-            arrays, curve = train_together(settings, data, training, team, log_step)
-        write_json(training.folder / "curve.json", curve)
-        save_arrays(training.folder / TRAINED_FILE, arrays)
-    (training.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
+        remove_partial_writes(plan.folder)
+        _share_batches(options, data, processes)  # refuses an uneven share before any follower is started
+        with processes.order((job, plan)):
+            arrays, curve = train_together(options, data, plan, processes, log_step)
+        write_json(plan.folder / "curve.json", curve)
+        if plan.steering is not None:
+            write_json(plan.folder / "steering.json", plan.steering.state_dict())
+        save_arrays(plan.folder / TRAINED_FILE, arrays)
+    (plan.folder / CHECKPOINT_FILE).unlink(missing_ok=True)
     return trained
 
 
 def train_together(
-    settings: Settings,
+    options: NetworkOptions,
     data: FairDataModule,
-    training: Training,
-    team: ProcessGroup,
+    plan: TrainingPlan,
+    processes: ProcessGroup,
     log_step: LogStep = lambda _: None,
 ) -> tuple[dict[str, NDArray[Any]], list[dict[str, float]]]:
-    """On every process of the team."""
-    _share_batches(settings, data, team)
-    module = _module(settings, data, training)
-    curve = LossCurve(settings.compute.log_every, log_step)
-    checkpoint = training.folder / CHECKPOINT_FILE
-    saving = PeriodicCheckpoint(checkpoint, settings.compute.checkpoint_every)
-    if checkpoint.is_file() and team.is_leader:
-        error_console.print(f"{training.title}: resuming from its last checkpoint.")
-    on_plateau = settings.train.schedule == "plateau"
-    with progress(training.title, module.optimiser.steps, shown=team.is_leader) as advance, _lightning():
+    """On every process of the group."""
+    _share_batches(options, data, processes)
+    module = _module(options, data, plan)
+    curve = LossCurve(options.compute.log_every, log_step)
+    checkpoint = plan.folder / CHECKPOINT_FILE
+    saving = PeriodicCheckpoint(checkpoint, options.compute.checkpoint_every)
+    if checkpoint.is_file() and processes.is_leader:
+        error_console.print(f"{plan.title}: resuming from its last checkpoint.")
+    on_plateau, steer = module.optimiser.schedule == "plateau", []
+    if plan.steering is not None and plan.steered_by is not None:
+        every = _steps_between_checks(
+            module.optimiser.steps, options.train.batch_size, len(plan.steered_by), data.kind
+        )
+        steer = [Steer(plan.steering, data, plan.steered_by, every, processes)]
+    with progress(plan.title, module.optimiser.steps, shown=processes.is_leader) as advance, _lightning():
         _trainer(
-            team,
-            [SeedEachStep(settings.seed), curve, Advance(advance), saving],
-            precision=_precision(settings, data, team),
+            processes,
+            [*steer, SeedEachStep(options.seed), curve, Advance(advance), saving],
+            precision=_precision(options, data, processes),
             max_steps=module.optimiser.steps,
-            gradient_clip_val=settings.train.clip,
-            sync_batchnorm=team.uses_gpus and team.size > 1,
+            gradient_clip_val=options.train.clip,
+            sync_batchnorm=processes.uses_gpus and processes.size > 1,
             limit_val_batches=None if on_plateau else 0,
-            val_check_interval=settings.train.check_every,
+            val_check_interval=options.train.check_every,
         ).fit(
             module, datamodule=data, ckpt_path=checkpoint if checkpoint.is_file() else None, weights_only=True
         )
-    arrays = score(module, data, team, f"{training.title}: scoring")
+    # A steered network is seldom the one that is kept, so it is scored only on the rows that are asked for.
+    arrays = {} if steer else score(module, data, processes, f"{plan.title}: scoring")
     return arrays | {f"weights/{name}": array for name, array in module.weights().items()}, curve.points
 
 
 def score(
-    module: FairModule, data: FairDataModule, team: ProcessGroup, title: str
+    module: FairModule, data: FairDataModule, processes: ProcessGroup, title: str
 ) -> dict[str, NDArray[Any]]:
     """The logits, and the features if kept, by row id, so that a row scored twice counts once.
 
     Scoring is in full precision on every device, so that `fairexp predict` gives the same decisions.
     """
     loader = data.predict_dataloader()
-    with progress(title, len(loader), shown=team.is_leader) as advance, _lightning():
-        batches: Any = _trainer(team, [Advance(advance)], enable_checkpointing=False).predict(module, loader)
+    with progress(title, len(loader), shown=processes.is_leader) as advance, _lightning(), full_precision():
+        batches: Any = _trainer(processes, [Advance(advance)], enable_checkpointing=False).predict(
+            module, loader
+        )
     own = {name: torch.cat([batch[name] for batch in batches]).numpy() for name in batches[0]}
     by_row = {
         name: np.zeros((len(data.rows.groups), *values.shape[1:]), values.dtype)
         for name, values in own.items()
         if name != "rows"
     }
-    for part in team.gather(own):
+    for part in processes.gather(own):
         for name, values in by_row.items():
             values[part["rows"]] = part[name]
     return by_row
 
 
-def _share_batches(settings: Settings, data: FairDataModule, team: ProcessGroup) -> None:
+def _share_batches(options: NetworkOptions, data: FairDataModule, processes: ProcessGroup) -> None:
     data.plan = BatchPlan(
-        settings.train.batch_size, team.rank, team.size, settings.compute.workers, team.uses_gpus
+        options.train.batch_size, processes.rank, processes.size, options.compute.workers, processes.uses_gpus
     )
     data.training_order()
 
 
-def _module(settings: Settings, data: FairDataModule, training: Training) -> FairModule:
-    recipe = settings.train
-    epochs, lr = (
-        (recipe.finetune_epochs, recipe.finetune_lr) if training.start else (recipe.epochs, recipe.lr)
-    )
+def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -> FairModule:
+    recipe = options.train
+    epochs, lr = (recipe.finetune_epochs, recipe.finetune_lr) if plan.start else (recipe.epochs, recipe.lr)
     steps = epochs * data.training_order().steps_per_epoch
+    schedule = recipe.model_dump(include={"weight_decay", "schedule", "warmup", "check_every", "patience"})
+    if plan.steering is not None:
+        # A falling rate lets the last multipliers settle, and a loss that they keep moving has no plateau.
+        schedule["schedule"] = "linear"
+        if not options.starts_from_baseline:
+            steps = min(steps, max(round(STEERED_SHARE * steps), LEAST_STEERED_STEPS))
+    rows = data.rows
+    loss = LossByRow(rows, plan.comparison) if plan.comparison or rows.weights is not None else LossByRow()
+    if plan.penalty is not None:
+        loss.penalise(plan.penalty)
     optimiser = Optimiser(
         steps=min(steps, recipe.max_steps or steps),
         lr=lr,
-        l2=1 / len(data.rows.splits["train"]) if settings.l2 is None else settings.l2,
-        **recipe.model_dump(include={"weight_decay", "schedule", "warmup", "check_every", "patience"}),
+        l2=1 / len(data.rows.splits["train"]) if options.l2 is None else options.l2,
+        **schedule,
     )
-    group_outputs = len(data.rows.groups.names) * settings.solver.group_output
+    group_outputs = len(data.rows.groups.names) * options.group_output
     module = FairModule(
-        fresh_backbone(settings, data),
-        training.loss,
+        fresh_backbone(options, data),
+        loss,
         optimiser,
         group_outputs,
-        settings.solver.name == "head",
+        options.keeps_features,
     )
-    if training.start:
-        module.load_weights(training.start.weights())
+    if plan.start:
+        module.load_weights(plan.start.weights())
     return module.train()
 
 
-def _precision(settings: Settings, data: FairDataModule, team: ProcessGroup) -> str:
+def _steps_between_checks(steps: int, batch_size: int, rows_to_check: int, kind: str) -> int:
+    """Scoring a picture or a text costs about a third of training on it, and the checks may add a quarter."""
+    affordable = MOST_CHECKS if kind == "table" else 0.75 * steps * batch_size / rows_to_check
+    return max(1, round(steps / float(np.clip(affordable, LEAST_CHECKS, MOST_CHECKS))))
+
+
+def _precision(options: NetworkOptions, data: FairDataModule, processes: ProcessGroup) -> str:
     """bf16 where the hardware has it and the model is large enough to gain."""
-    if settings.train.precision != "auto":
-        wanted = settings.train.precision == "bf16"
-    elif team.uses_gpus:
+    if options.train.precision != "auto":
+        wanted = options.train.precision == "bf16"
+    elif processes.uses_gpus:
         wanted = data.kind != "table" and torch.cuda.is_bf16_supported(including_emulation=False)
     else:
         wanted = data.kind == "image" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return "bf16-mixed" if wanted else "32-true"
 
 
-def _trainer(team: ProcessGroup, callbacks: list[Callback], **options: Any) -> Trainer:
+def _trainer(processes: ProcessGroup, callbacks: list[Callback], **more: Any) -> Trainer:
     return Trainer(
-        accelerator="cuda" if team.uses_gpus else "cpu",
-        devices=team.compute.devices,
-        num_nodes=team.compute.nodes,
-        strategy="ddp" if team.size > 1 else "auto",
-        plugins=[team, AtomicCheckpoints()],
+        accelerator="cuda" if processes.uses_gpus else "cpu",
+        devices=processes.compute.devices,
+        num_nodes=processes.compute.nodes,
+        strategy="ddp" if processes.size > 1 else "auto",
+        plugins=[processes, AtomicCheckpoints()],
         callbacks=[KeepSigterm(), *callbacks],
         logger=False,
         enable_progress_bar=False,
@@ -204,7 +258,7 @@ def _trainer(team: ProcessGroup, callbacks: list[Callback], **options: Any) -> T
         use_distributed_sampler=False,
         check_val_every_n_epoch=None,
         num_sanity_val_steps=0,
-        **options,
+        **more,
     )
 
 

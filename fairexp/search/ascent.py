@@ -1,25 +1,22 @@
 """Search the multipliers of several constraints at once, moved by the true rates.
 
 Each round asks the solved model how every rate and the error would answer each multiplier, picks the
-most accurate multipliers that this picture says would meet the target, solves for them, and measures the
-true rates again. A trust region keeps the steps where the picture holds.
+most accurate multipliers that this local model says would meet the target, solves for them, and measures the
+true rates again. A trust region keeps the steps where the local model holds.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
+from scipy.special import expit
 
-from fairexp.fairness.multipliers import Multipliers, shares
-from fairexp.learners.linear import newton
-from fairexp.learners.linear.curvature import curvature_at
+from fairexp.fairness.multipliers import Multipliers
+from fairexp.learners.base import Differentiable
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.status import OK
-from fairexp.solvers.problem import Fit, LinearProblem
-from fairexp.solvers.ray import Judge
-from fairexp.solvers.sensitivity import density_at_threshold, rate_changes
+from fairexp.search.problem import Candidate, Problem
+from fairexp.search.sensitivity import density_at_threshold
 
 MAX_ROUNDS = 40
 ROUNDS_AFTER_SUCCESS = 20
@@ -29,7 +26,7 @@ PROBE = 1e-3
 PRICE_OF_A_MISS = 30.0  # in error per unit of gap: far above what closing a gap ever costs
 
 
-def ascend(problem: LinearProblem, target: Constraint, judge: Judge) -> list[Fit]:
+def ascend(problem: Problem, target: Constraint) -> list[Candidate]:
     """Every model that was solved on the way to `target`.
 
     The multipliers of a condition first sum to 0, as the constraint's own do. A small group can then hold
@@ -39,28 +36,28 @@ def ascend(problem: LinearProblem, target: Constraint, judge: Judge) -> list[Fit
     """
     tried = [problem.baseline]
     for is_balanced in (True, False):
-        if not any(fit.status == OK and target.excess(problem.comparison, judge(fit)) <= 0 for fit in tried):
-            tried += _rounds(problem, target, judge, is_balanced)
+        if not any(
+            each.status == OK and target.excess(problem.comparison, each.counts) <= 0 for each in tried
+        ):
+            tried += _rounds(problem, target, is_balanced)
     return tried
 
 
-def _rounds(problem: LinearProblem, target: Constraint, judge: Judge, is_balanced: bool) -> Iterator[Fit]:
-    comparison = problem.comparison
-    fit, solution = problem.baseline, problem.unconstrained
-    excess = target.excess(comparison, judge(fit))
+def _rounds(problem: Problem, target: Constraint, is_balanced: bool) -> Iterator[Candidate]:
+    comparison, current = problem.comparison, problem.baseline
+    excess = target.excess(comparison, current.counts)
     radius, margin, rounds_left = FIRST_RADIUS, 0.0, MAX_ROUNDS
-    picture, has_met = None, False
+    local, has_met = None, False
     while rounds_left and radius > MIN_RADIUS:
         rounds_left -= 1
-        picture = picture or _Picture(problem, fit, solution, comparison.rates(judge(fit)))
-        multipliers, predicted = picture.best_step(target, margin, radius, is_balanced)
-        new_solution = newton.solve(problem.objective(multipliers), solution.anchor, solution)
-        new = problem.fit_of(multipliers, new_solution)
+        local = local or LocalModel(problem, current)
+        multipliers, predicted = local.best_step(target, margin, radius, is_balanced)
+        new = problem.solve(multipliers, [current])
         if not is_balanced and (2 * new.counts.decisions < problem.baseline.counts.decisions).any():
             radius /= 2
             continue
         yield new
-        new_excess = target.excess(comparison, judge(new))
+        new_excess = target.excess(comparison, new.counts)
         # True rates move in jumps, so a step that is only a little worse still counts as progress.
         if new.status != OK or new_excess > 1.25 * max(excess, 0) + 0.005:
             radius /= 2
@@ -69,34 +66,39 @@ def _rounds(problem: LinearProblem, target: Constraint, judge: Judge, is_balance
             margin, rounds_left, has_met = margin / 2, min(rounds_left, ROUNDS_AFTER_SUCCESS), True
         elif predicted <= 0:
             margin += min(new_excess / 2, 0.0005)
-        kept_promise = not has_met and excess - new_excess > (excess - predicted) / 2 > 0.0005
-        radius = min(MAX_RADIUS, 1.5 * radius) if kept_promise else 0.85 * radius
-        fit, solution, excess, picture = new, new_solution, new_excess, None
+        came_true = not has_met and excess - new_excess > (excess - predicted) / 2 > 0.0005
+        radius = min(MAX_RADIUS, 1.5 * radius) if came_true else 0.85 * radius
+        current, excess, local = new, new_excess, None
 
 
-class _Picture:
-    """The rates as linear, and the error as quadratic, in the judged cells' c."""
+class LocalModel:
+    """The wanted decision's rates as linear, and the error as quadratic, in the judged cells' c."""
 
-    def __init__(
-        self, problem: LinearProblem, fit: Fit, solution: newton.Solution, rates: NDArray[np.float64]
-    ) -> None:
-        self.judged = judged = problem.comparison.judged
-        self.shares = shares(problem.comparison, problem.evaluator.sizes)[judged]
-        self.rates, self.c = rates[judged], fit.multipliers[judged] / self.shares
-        self.condition = np.nonzero(judged)[0]
-        logits, objective = solution.point.logits, problem.objective(fit.multipliers)
-        if objective.surrogate and not objective.surrogate.kinked:
-            # A kept Hessian is good enough to converge with, but would distort the picture.
-            solution = replace(solution, curvature=curvature_at(objective, solution.point))
+    def __init__(self, problem: Problem, around: Candidate) -> None:
+        learner, comparison = problem.learner, problem.comparison
+        assert isinstance(learner, Differentiable)
+        self.judged = judged = comparison.judged
+        self.shares, self.condition = problem.shares[judged], np.nonzero(judged)[0]
+        self.rates, self.c = (
+            comparison.wanted_rates(around.counts)[judged],
+            around.multipliers[judged] / self.shares,
+        )
         # A sum surrogate has a corner at c = 0, so each probe goes the way that its c leans.
+        rates = comparison.rates(around.counts)
         lean = np.where(self.c == 0, (rates - np.nanmean(rates, axis=1, keepdims=True))[judged], self.c)
         probes = np.diag(np.where(lean < 0, -PROBE, PROBE))
-        shifts = np.empty((len(probes), len(logits)), dtype=np.float32)
-        for shift, probe in zip(shifts, probes, strict=True):
-            shift[:] = problem.response(fit.multipliers, solution, self._multipliers(probe)) / probe.sum()
-        self.slopes = rate_changes(problem, logits, list(shifts))[judged]
-        density = density_at_threshold(logits) / len(logits)
-        self.error_slopes = shifts @ (density * problem.evaluator.flip.numpy())
+        shifts = np.array(
+            learner.logit_shifts(around.fit, list(map(self._multipliers, probes))), dtype=np.float32
+        )
+        shifts /= probes.diagonal()[:, None]
+        sample = learner.task.train.sample
+        density = density_at_threshold(problem.logits(around, learner.task.train) - around.cutoff)
+        if problem.rule.select is not None:  # the cutoff moves with the rows that lie at it
+            shifts -= np.average(shifts, axis=1, weights=sample.weighted(density))[:, None]
+        changes = [sample.rates(density * shift, comparison.conditions)[judged] for shift in shifts]
+        self.slopes = (2 * comparison.wanted - 1) * np.column_stack(changes)
+        density = sample.weighted(density) / len(sample)
+        self.error_slopes = shifts @ (density * 2 * (expit(around.cutoff) - sample.labels))
         # A logit off the threshold makes a flipped row wrong by half as much in probability. The small
         # diagonal keeps multipliers from drifting where the features give them no grip.
         shifts *= np.sqrt(density / 2)
@@ -109,6 +111,8 @@ class _Picture:
 
         The unknowns are c, then a floor and a ceiling on each condition's rates, then the miss.
         """
+        from scipy.optimize import minimize  # a tenth of a second, which most jobs can spare
+
         size, conditions = len(self.c), len(self.judged)
         member = np.eye(conditions)[self.condition]
         blank, unit, ones = np.zeros((conditions, size)), np.eye(conditions), np.ones((conditions, 1))

@@ -1,16 +1,16 @@
 """SearchFair (Lohaus et al. 2020): a binary search on lam for a training gap of 0, with a convex penalty."""
 
 from fairexp.errors import FairexpError
-from fairexp.fairness.surrogates import SURROGATES
-from fairexp.solvers.problem import Fit, LinearProblem
-from fairexp.solvers.ray import Ray, has_failed
+from fairexp.fairness.registry import SURROGATES
+from fairexp.search.path import LambdaPath
+from fairexp.search.problem import Candidate, Problem
 
 MAX_LAM = 1.0
 HALVINGS = 10
 CLOSE_ENOUGH = 0.01
 
 
-def search_fair(problem: LinearProblem) -> Fit:
+def search_fair(problem: Problem) -> Candidate:
     """The tried model with the smallest training gap; one that has not failed, if there is any."""
     if problem.surrogate is None or not problem.surrogate.convex:
         convex = ", ".join(name for name, each in SURROGATES.items() if each.convex)
@@ -19,11 +19,11 @@ def search_fair(problem: LinearProblem) -> Fit:
         raise FairexpError(
             "solver=searchfair compares one rate between two groups. Use newton or head for more."
         )
-    ray = Ray(problem, problem.direction)
-    fit, low, high = problem.baseline, 0.0, MAX_LAM
+    path = LambdaPath(problem, problem.direction)
+    latest, low, high = problem.baseline, 0.0, MAX_LAM
     for _ in range(HALVINGS):
-        if abs(ray.lead(fit.counts)) <= CLOSE_ENOUGH and not has_failed(fit):
+        if abs(path.lead(latest)) <= CLOSE_ENOUGH and not latest.has_failed:
             break
-        fit = ray.at((low + high) / 2)
-        low, high = (low, fit.lam) if has_failed(fit) or ray.lead(fit.counts) < 0 else (fit.lam, high)
-    return min(ray.fits.values(), key=lambda fit: (has_failed(fit), abs(ray.lead(fit.counts))))
+        latest = path.at((low + high) / 2)
+        low, high = (low, latest.lam) if latest.has_failed or path.lead(latest) < 0 else (latest.lam, high)
+    return min(path.found.values(), key=lambda each: (each.has_failed, abs(path.lead(each))))

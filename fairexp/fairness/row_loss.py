@@ -1,0 +1,62 @@
+"""The fair loss of some rows as a function of their logits, in NumPy: for Newton's method and for boosting."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from fairexp.fairness.closed_forms import Floats, ScoredRows
+from fairexp.fairness.multipliers import Penalty
+from fairexp.fairness.registry import Surrogate
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.sample import Sample
+
+
+@dataclass(frozen=True)
+class LossAt:
+    """`value`, `nll` and `penalty` are means. The derivatives are those of each row's own loss."""
+
+    value: float
+    nll: float
+    penalty: float
+    slopes: Floats
+    nll_curvatures: Callable[[], Floats]
+    penalty_curvatures: Callable[[], Floats | float]
+
+
+@dataclass(frozen=True)
+class RowLoss:
+    """mean(weight * NLL + R), with lam and the weights folded into c."""
+
+    sample: Sample
+    weights: Floats | None
+    c: Floats
+    surrogate: Surrogate | None
+    by_label: bool
+    centre: float
+    smoothing: float = 0.0
+
+    @classmethod
+    def of(cls, penalty: Penalty, sample: Sample, comparison: Comparison) -> "RowLoss":
+        return cls(
+            sample,
+            penalty.row_weights(sample),
+            penalty.row_multipliers(sample, comparison),
+            penalty.surrogate if penalty.multipliers.any() else None,
+            comparison.by_label,
+            penalty.centre,
+        )
+
+    def at(self, logits: Floats) -> LossAt:
+        rows = ScoredRows(logits, self.c, self.sample.flip, self.by_label, self.smoothing)
+        losses, mistakes, bend = rows.nll
+        weights, slopes = self.weights, mistakes * rows.flip
+        value = nll = self.sample.mean(losses)
+        if weights is not None:
+            value, slopes = float(weights @ losses) / len(losses), slopes * weights
+        curvatures = bend if weights is None else lambda: weights * bend()
+        if self.surrogate is None:
+            return LossAt(value, nll, 0.0, slopes, curvatures, float)
+        centred = replace(rows, f=logits - self.centre) if self.centre else rows
+        penalties, penalty_slopes, penalty_curvatures = self.surrogate.derivatives(centred)
+        slopes += penalty_slopes
+        penalty = float(penalties.mean())
+        return LossAt(value + penalty, nll, penalty, slopes, curvatures, penalty_curvatures)

@@ -1,0 +1,71 @@
+"""Check the user's parameters for LightGBM, which would pass over a misspelt one in silence."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lightgbm.basic import _ConfigAliases
+
+from fairexp.errors import FairexpError, unknown_choice
+
+_OWN_KEYS = {"num_iterations": "rounds", "num_leaves": "leaves", "learning_rate": "lr"}
+# These would change the objective, or the trees of earlier rounds, behind the search's back.
+_FIXED: dict[str, tuple[Any, ...]] = {
+    "objective": (None, "binary"),
+    "boosting": ("gbdt", "goss"),
+    "is_unbalance": (False,),
+    "scale_pos_weight": (1,),
+    "sigmoid": (1,),
+    "num_class": (1,),
+    "early_stopping_round": (0,),
+    "categorical_feature": (),
+    "pos_bagging_fraction": (1,),
+    "neg_bagging_fraction": (1,),
+}
+
+
+def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
+    """Each parameter under LightGBM's main name for it. Only this private table lists them."""
+    names = {
+        alias: name for name, aliases in _ConfigAliases._get_all_param_aliases().items() for alias in aliases
+    }
+    for given in params:
+        if given not in names:
+            raise unknown_choice("LightGBM parameter", given, sorted(set(names.values())))
+    return {names[given]: value for given, value in params.items() if value is not None}
+
+
+def lightgbm_parameters(
+    rounds: int, leaves: int, lr: float, seed: int, wanted: int, params: Mapping[str, Any]
+) -> dict[str, Any]:
+    if rounds < 2 or leaves < 2 or not 0 < lr <= 1:
+        raise FairexpError(
+            f"Trees need rounds and leaves of 2 or more, and lr in (0, 1], not {rounds}, {leaves} and {lr}."
+        )
+    given = main_names(params)
+    for name, value in given.items():
+        if name in _OWN_KEYS:
+            raise FairexpError(f"Give LightGBM's {name} as backbone.{_OWN_KEYS[name]}.")
+        if value not in _FIXED.get(name, (value,)):
+            raise FairexpError(
+                f"LightGBM's {name} cannot be {value!r} under a fairness constraint. Leave it out."
+            )
+    if (
+        "monotone_constraints" in given
+    ):  # they are meant for the positive label, and the trees learn the wanted one
+        given["monotone_constraints"] = [(2 * wanted - 1) * each for each in given["monotone_constraints"]]
+    # Left to itself, LightGBM times two layouts and takes the faster, which can differ from run to run.
+    layout = {} if {"force_col_wise", "force_row_wise"} & set(given) else {"force_row_wise": True}
+    defaults = {"seed": seed, "verbosity": -1, "deterministic": True} | layout
+    return defaults | given | {"num_leaves": leaves, "learning_rate": lr, "metric": "none"}
+
+
+def options_of(classifier: Any) -> dict[str, Any]:
+    """The arguments of BoostedTrees that a LightGBM classifier stands for."""
+    params = classifier.get_params()
+    if params.pop("class_weight") is not None:
+        raise FairexpError(
+            "A LightGBM classifier's class_weight is not taken. Give sample_weight or a threshold."
+        )
+    del params["importance_type"]
+    given = main_names(params)
+    return {own: given.pop(name) for name, own in _OWN_KEYS.items()} | {"params": given}

@@ -1,0 +1,164 @@
+"""The linear learner: exact optima, each started from those already found."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property
+from math import isfinite
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from fairexp.errors import FairexpError
+from fairexp.fairness.multipliers import Multipliers, Penalty
+from fairexp.fairness.row_loss import RowLoss
+from fairexp.learners.base import Fit, Floats, Learner, Part, Task
+from fairexp.learners.linear import newton
+from fairexp.learners.linear.curvature import Curvature, curvature_at
+from fairexp.learners.linear.design import DesignMatrix
+from fairexp.learners.linear.model import LinearModel
+from fairexp.learners.linear.objective import Objective
+from fairexp.learners.linear.ridge import cross_validated_ridge
+from fairexp.metrics.status import MAX_NLL
+
+MIN_ENTRIES_FOR_THREADS = 2_000_000
+PREDICTOR_POINTS = 5
+
+
+@dataclass(frozen=True)
+class LinearFit(Fit):
+    """`anchor` is the best start for a neighbouring problem."""
+
+    theta: Floats = field(kw_only=True)
+    anchor: Floats = field(kw_only=True)
+
+
+class LinearLearner(Learner):
+    """`l2=None` is 1 / rows, as in scikit-learn, or is chosen by cross-validation if the learner `tunes` it."""
+
+    memorises = False
+
+    def __init__(self, task: Task, l2: float | None = None, tunes: bool = False) -> None:
+        super().__init__(task)
+        if l2 is not None and not (isfinite(l2) and l2 >= 0):
+            raise FairexpError(f"l2 must be a finite number, 0 or above, not {l2}.")
+        sample = task.train.sample
+        self.design = DesignMatrix(task.inputs(task.train.ids))
+        self._none = Penalty(np.zeros(task.comparison.judged.shape))
+        plain = RowLoss.of(self._none, sample, task.comparison)
+        start = np.zeros(self.design.width)
+        with self.threads():
+            if l2 is None and tunes:
+                l2, start = cross_validated_ridge(self.design, plain)
+            # A whole-number weight stands for that many rows.
+            self.l2 = (
+                1 / (len(sample) if sample.weights is None else sample.weights.sum()) if l2 is None else l2
+            )
+            self._unconstrained = newton.solve(self.objective(self._none), start)
+        self._latest, self._latest_penalty = self._unconstrained, self._none
+
+    def objective(self, penalty: Penalty) -> Objective:
+        return Objective(
+            self.design, self.l2, RowLoss.of(penalty, self.task.train.sample, self.task.comparison)
+        )
+
+    def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
+        # A degenerate model lies in a basin of its own, which says nothing of other penalties but larger ones.
+        if penalty.is_absent or (self._latest.point.loss.nll > MAX_NLL and not self._extends_latest(penalty)):
+            self._latest = self._unconstrained
+        if not penalty.is_absent:
+            start = (
+                _extrapolated(penalty.lam, near[:PREDICTOR_POINTS]) if near else self._unconstrained.anchor
+            )
+            self._latest = newton.solve(self.objective(penalty), start, self._latest)
+        self._latest_penalty, point = penalty, self._latest.point
+        sums = point.loss.nll, point.loss.penalty, point.value
+        model = self.model_of(point.theta)
+        return LinearFit(
+            model, penalty, self._latest.converged, *sums, theta=point.theta, anchor=self._latest.anchor
+        )
+
+    def model_of(self, theta: Floats) -> Any:
+        return LinearModel(theta, self._means)
+
+    def logits(self, fit: Fit, part: Part) -> Floats:
+        assert isinstance(fit, LinearFit)
+        if part is not self.task.train:
+            return LinearModel(fit.theta).logits(self.inputs(part))
+        solved = (each.point for each in (self._latest, self._unconstrained) if each.point.theta is fit.theta)
+        return point.logits if (point := next(solved, None)) else self.design.logits(fit.theta)
+
+    def logit_shifts(self, fit: Fit, nudges: Sequence[Multipliers], roughly: bool = False) -> list[Floats]:
+        assert isinstance(fit, LinearFit)
+        objective = self.objective(fit.penalty)
+        point = objective.at(fit.theta, self.logits(fit, self.task.train))
+        # A kept Hessian is good enough to converge with, but would distort the shifts.
+        curvature = (
+            self._unconstrained.curvature if roughly else _curvature(objective, point.theta, point.logits)
+        )
+        shifts = []
+        for nudge in nudges:
+            nudged = self.objective(replace(fit.penalty, multipliers=fit.penalty.multipliers + nudge))
+            change = nudged.loss.at(point.logits).slopes - point.loss.slopes
+            shifts.append(
+                -self.design.logits(curvature.solve(self.design.pull_back(change) / self.design.rows))
+            )
+        return shifts
+
+    def minimise(self, term: Callable[[Floats], tuple[float, Floats]], start: Fit, steps: int) -> Fit:
+        """L-BFGS, in coordinates that make the unconstrained objective round."""
+        from scipy.optimize import minimize  # a tenth of a second, which most jobs can spare
+
+        assert isinstance(start, LinearFit)
+        plain, whiten = self.objective(self._none), self._unconstrained.curvature.whiten
+
+        def value_and_gradient(step: Floats) -> tuple[float, Floats]:
+            point = plain.at(start.theta + whiten(step, transposed=True))
+            value, slopes = term(point.logits)
+            gradient = self.design.pull_back(point.loss.slopes / self.design.rows + slopes)
+            return point.value + value, whiten(gradient + self.l2 * point.theta)
+
+        options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-8, "gtol": 1e-6, "maxcor": 20}
+        found = minimize(value_and_gradient, 0 * start.theta, jac=True, method="L-BFGS-B", options=options)
+        point = plain.at(start.theta + whiten(found.x, transposed=True))
+        return LinearFit(
+            self.model_of(point.theta),
+            start.penalty,
+            nll=point.loss.nll,
+            theta=point.theta,
+            anchor=point.theta,
+        )
+
+    def threads(self) -> AbstractContextManager[object]:
+        """Keep a small problem on one thread: waking others costs more than they save."""
+        is_small = self.design.entries < MIN_ENTRIES_FOR_THREADS
+        return _thread_pools().limit(limits=1, user_api="blas") if is_small else nullcontext()
+
+    @cached_property
+    def _means(self) -> Floats:
+        rows = self.design.rows
+        return self.design.pull_back(self.task.train.sample.weighted(np.full(rows, 1 / rows)))[:-1]
+
+    def _extends_latest(self, penalty: Penalty) -> bool:
+        latest = self._latest_penalty
+        same_way = np.allclose(penalty.multipliers * latest.lam, latest.multipliers * penalty.lam)
+        return same_way and penalty.lam >= latest.lam and penalty.surrogate is latest.surrogate
+
+
+def _curvature(objective: Objective, theta: Floats, logits: Floats) -> Curvature:
+    smoothed = replace(objective, loss=replace(objective.loss, smoothing=newton.SMOOTHINGS[0]))
+    return curvature_at(smoothed, smoothed.at(theta, logits))
+
+
+def _extrapolated(lam: float, near: Sequence[Any]) -> Floats:
+    """The polynomial in lam through the nearest solutions."""
+    lams = np.array([fit.penalty.lam for fit in near])
+    own = np.eye(len(lams), dtype=bool)
+    weights = np.where(own, 1.0, (lam - lams) / np.where(own, 1.0, lams[:, None] - lams)).prod(axis=1)
+    return weights @ [fit.anchor for fit in near] if np.abs(weights).sum() <= 100 else near[0].anchor
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()

@@ -1,0 +1,133 @@
+"""The network learner: the whole network by SGD, or only its last layer exactly."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairexp.data.base import FairDataModule
+from fairexp.fairness.multipliers import Penalty
+from fairexp.learners.base import Fit, Floats, Learner, Part, Steering, Task
+from fairexp.learners.linear.learner import LinearLearner
+from fairexp.learners.linear.model import LinearModel
+from fairexp.learners.network.backbones.base import Backbone
+from fairexp.learners.network.callbacks import LogStep
+from fairexp.learners.network.model import NetworkModel, batches_of, counted
+from fairexp.learners.network.module import FairModule
+from fairexp.learners.network.options import NetworkOptions
+from fairexp.learners.network.processes import ProcessGroup
+from fairexp.learners.network.sgd import TrainedNetwork, TrainingPlan, fresh_backbone, train
+from fairexp.runs.folder import Weights
+from fairexp.runs.locks import claim
+from fairexp.terminal import progress
+
+
+@dataclass(frozen=True)
+class NetworkTrainer:
+    """Trains a job's networks, each in a folder of its own, so that a repeated job resumes.
+
+    `job` is what the other processes need to build the same data. `waits` is for the baseline's lock.
+    """
+
+    options: NetworkOptions
+    data: FairDataModule
+    processes: ProcessGroup
+    job: object
+    baseline_folder: Path
+    waits: bool
+    log_step: LogStep = lambda _: None
+
+    def train(self, plan: TrainingPlan, lam: float | None) -> TrainedNetwork:
+        """Its loss curve is logged under `lam`, if that is given."""
+
+        def log_step(point: Mapping[str, float]) -> None:
+            if lam is not None:
+                self.log_step({**point, "lam": lam})
+
+        return train(self.options, self.data, plan, self.processes, log_step, self.job)
+
+    def baseline(self, is_logged: bool = False) -> TrainedNetwork:
+        """The unconstrained network, trained by whichever job needs it first."""
+        plan, lam = TrainingPlan(self.baseline_folder, "Unconstrained model"), 0.0 if is_logged else None
+        if TrainedNetwork(plan.folder).exists:
+            return self.train(plan, lam)
+        with claim(plan.folder, self.waits):
+            return self.train(plan, lam)
+
+
+class NetworkLearner(Learner):
+    reads = "batches"
+
+    def __init__(self, task: Task, trainer: NetworkTrainer, checkpoints: Path, logs_baseline: bool) -> None:
+        super().__init__(task)
+        self.trainer, self.checkpoints = trainer, checkpoints
+        self.baseline = trainer.baseline(logs_baseline)
+        self._scored: dict[NetworkModel, TrainedNetwork] = {}
+        self._logits: dict[tuple[NetworkModel, Part], Floats] = {}
+        self._steered = 0
+
+    def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
+        trained, lam = self.baseline, float(f"{penalty.lam:.10g}")
+        if not penalty.is_absent:
+            title = "reweigh" if penalty.surrogate is None else f"{penalty.surrogate.name} at lam={lam:g}"
+            start = self.baseline if self.trainer.options.starts_from_baseline else None
+            trained = self.trainer.train(
+                TrainingPlan(self.checkpoints / f"lam{lam!r}", title, self.task.comparison, penalty, start),
+                lam,
+            )
+        self._scored[model := self._model(trained.weights)] = trained
+        return Fit(model, penalty)
+
+    def steer(self, steering: Steering) -> Fit:
+        self._steered += 1
+        folder, rows = self.checkpoints / f"steered{self._steered}", self.task.selection.ids
+        plan = TrainingPlan(folder, "Steering", self.task.comparison, None, self.baseline, steering, rows)
+        # Its lam is not known until it ends, so the curve is logged under the training's number.
+        return Fit(self._model(self.trainer.train(plan, float(self._steered)).weights), steering.average)
+
+    def blend(self, first: Fit, second: Fit, share: float) -> NetworkModel:
+        """One was trained on from the other, so the networks on the line between their weights are as good."""
+
+        def weights() -> Weights:
+            ends = first.model.own(), second.model.own()
+            return {
+                name: np.asarray(start + share * (ends[1][name] - start), dtype=start.dtype)
+                for name, start in ends[0].items()
+            }
+
+        return self._model(weights)
+
+    def logits(self, fit: Fit, part: Part) -> Floats:
+        if fit.model in self._scored:
+            return self._scored[fit.model].logits()[part.ids].astype(np.float64)
+        if (fit.model, part) not in self._logits:
+            with progress(f"Scoring the {part.name}", len(part.ids)) as advance:
+                self._logits[fit.model, part] = fit.model.logits(
+                    counted(batches_of(self.trainer.data, part.ids), advance)
+                )
+        return self._logits[fit.model, part]
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        return fresh_backbone(self.trainer.options, self.trainer.data)
+
+    def _model(self, weights: Callable[[], Weights]) -> NetworkModel:
+        return NetworkModel(self._backbone, weights, uses_gpu=self.trainer.processes.uses_gpus)
+
+
+class LastLayer(LinearLearner):
+    """Solves a backbone's last layer exactly, on its `features` by row id."""
+
+    def __init__(self, task: Task, backbone: Backbone, features: Any, l2: float | None) -> None:
+        weights = FairModule(backbone).weights()
+        self._backbone, self._body = (
+            backbone,
+            {name: each for name, each in weights.items() if not name.startswith("head.")},
+        )
+        super().__init__(replace(task, inputs=lambda ids: features[ids].astype(np.float64)), l2)
+
+    def model_of(self, theta: Floats) -> NetworkModel:
+        return NetworkModel(self._backbone, lambda: LinearModel(theta).head, self._body)

@@ -1,0 +1,72 @@
+"""A trained network: a backbone and its weights."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from fairexp.data.base import FairDataModule
+from fairexp.learners.base import Floats, Ids, Model
+from fairexp.learners.network.backbones.base import Backbone, BackboneContext
+from fairexp.learners.network.module import FairModule, build_backbone
+from fairexp.runs.folder import RunFolder, Weights
+from fairexp.tables.encoding import dense
+
+BATCH_ENTRIES = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkModel(Model):
+    """A job's models take turns in one `backbone`, and fetch their `own` weights only when they need them."""
+
+    kind = "network"
+    reads = "batches"
+
+    backbone: Backbone
+    own: Callable[[], Weights]
+    shared: Weights = field(default_factory=dict)
+    uses_gpu: bool = False
+
+    def module(self) -> FairModule:
+        module = FairModule(self.backbone)
+        module.load_weights({**self.shared, **self.own()})
+        return module.to("cuda" if self.uses_gpu else "cpu").eval()
+
+    def logits(self, inputs: Any) -> Floats:
+        """`inputs` are batches, or an encoded table."""
+        if isinstance(inputs, np.ndarray) or sparse.issparse(inputs):
+            table, step = inputs, max(1, BATCH_ENTRIES // inputs.shape[1])
+            inputs = (
+                torch.from_numpy(dense(table[start : start + step]))
+                for start in range(0, table.shape[0], step)
+            )
+        return self.module().logits_of(inputs)
+
+    @classmethod
+    def save(cls, models: Sequence[Self], folder: RunFolder) -> None:
+        folder.save_models(models[0].shared, [model.own() for model in models])
+        models[0].backbone.save_structure(folder.inputs)
+
+    @classmethod
+    def load(cls, folder: RunFolder, position: int) -> Self:
+        info, weights = folder.info, folder.weights(position)
+        context = BackboneContext(info.data.kind, info.data.width, saved=folder.inputs)
+        return cls(
+            build_backbone(info.config["backbone"], context), lambda: weights, {}, torch.cuda.is_available()
+        )
+
+
+def batches_of(data: FairDataModule, ids: Ids) -> Iterator[Any]:
+    """The inputs of some rows, in their own order."""
+    step = max(1, BATCH_ENTRIES // (data.width or 1)) if data.kind == "table" else data.plan.batch_size
+    return (data.inputs(ids[start : start + step]) for start in range(0, len(ids), step))
+
+
+def counted(batches: Iterable[Any], advance: Callable[[int], None]) -> Iterator[Any]:
+    """Move a progress bar by each batch's rows."""
+    for inputs in batches:
+        yield inputs
+        advance(len(next(iter(inputs.values())) if isinstance(inputs, Mapping) else inputs))

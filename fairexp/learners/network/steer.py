@@ -1,0 +1,53 @@
+"""Ask for a new penalty every so many steps of a training."""
+
+from typing import Any
+
+import numpy as np
+from pytorch_lightning import Callback, Trainer
+
+from fairexp.data.base import FairDataModule
+from fairexp.fairness.multipliers import Penalty
+from fairexp.learners.base import Ids, Steering
+from fairexp.learners.network.model import batches_of
+from fairexp.learners.network.processes import ProcessGroup
+
+LAG = 1.5  # a network answers a new penalty within about this many checks
+
+
+class Steer(Callback):
+    """Each process scores its part of the rows, and all take the same step. A checkpoint holds the multipliers."""
+
+    def __init__(
+        self, steering: Steering, data: FairDataModule, ids: Ids, every: int, processes: ProcessGroup
+    ) -> None:
+        self.steering, self.data, self.ids, self.every, self.processes = steering, data, ids, every, processes
+        self.penalty, self.step = steering.average, -1
+
+    def on_train_start(self, trainer: Trainer, module: Any) -> None:
+        module.loss.penalise(self.penalty)
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
+        if trainer.global_step % self.every or trainer.global_step == self.step:
+            return
+        own = np.array_split(self.ids, self.processes.size)[self.processes.rank]
+        logits = module.logits_of(batches_of(self.data, own)) if len(own) else np.zeros(0)
+        self.penalty, self.step = (
+            self.steering(np.concatenate(self.processes.share(logits)), LAG),
+            trainer.global_step,
+        )
+        module.loss.penalise(self.penalty)
+
+    def state_dict(self) -> dict[str, Any]:
+        now = {
+            "multipliers": self.penalty.multipliers.tolist(),
+            "centre": self.penalty.centre,
+            "step": self.step,
+        }
+        return now | {"steering": self.steering.state_dict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.steering.load_state_dict(state_dict["steering"])
+        self.penalty = Penalty(
+            np.array(state_dict["multipliers"]), self.penalty.surrogate, state_dict["centre"]
+        )
+        self.step = state_dict["step"]

@@ -1,0 +1,92 @@
+"""`FairLogisticRegression`: the linear learner on numbers as they are given, with its coefficients."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.utils.validation import validate_data
+
+from fairexp.groups import MIN_GROUP_ROWS
+from fairexp.learners.base import Learner, Task
+from fairexp.learners.linear.learner import LinearLearner
+from fairexp.library.base import FairEstimator
+
+
+class FairLogisticRegression(FairEstimator):
+    """The most accurate logistic regression whose gap between groups is within a tolerance.
+
+    It needs the groups to fit, and not to predict. X is used as it is given.
+
+    Args:
+        criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
+        tolerance: The largest gap to allow. With no tolerance, ratio or lam, it is 0.02.
+        confidence: If given, such as 0.95, the target is promised for new rows. Otherwise it is met on
+            the training rows only.
+        random_state: Decides which rows are set aside for a promise.
+        ratio: The smallest ratio of lowest rate to highest to allow: 0.8 is the four-fifths rule.
+        lam: A fixed weight for the penalty, in place of a target.
+        surrogate: The penalty's surrogate.
+        l2: The ridge, on the intercept too. By default, 1 / rows.
+        pos_label: The positive label, unless the labels are 0 and 1 or the like.
+        validation_fraction: The share of rows that is set aside for a promise. By default it follows from the
+            target and the groups' sizes.
+        min_group_rows: Among more than two groups, smaller ones are left out of the gap.
+
+    Attributes:
+        coef_, intercept_: As in scikit-learn, a positive `decision_function` means `classes_[1]`.
+        lam_: The weight of the penalty that was chosen.
+        gap_: The gap with its interval and ratio, on the rows set aside if any, else the training rows.
+        favoured_: The group whose rate comes first in the gap, or None where the gap has no sign.
+        unjudged_: The groups that were too small to judge, and are left out of the gap.
+        by_group_: Each group's rates on those rows, with intervals, and before the constraint.
+        message_: What was found, in words.
+    """
+
+    # All that an estimator pickled by an earlier release lacks.
+    _sign_, _cutoff_ = 1, 0.0
+
+    def __init__(
+        self,
+        criterion: str = "dp",
+        tolerance: float | None = None,
+        confidence: float | None = None,
+        random_state: Any = 0,
+        *,
+        ratio: float | None = None,
+        lam: float | None = None,
+        surrogate: str = "logsig_diff",
+        l2: float | None = None,
+        pos_label: object = None,
+        validation_fraction: float | None = None,
+        min_group_rows: int = MIN_GROUP_ROWS,
+    ) -> None:
+        self.criterion = criterion
+        self.tolerance = tolerance
+        self.confidence = confidence
+        self.random_state = random_state
+        self.ratio = ratio
+        self.lam = lam
+        self.surrogate = surrogate
+        self.l2 = l2
+        self.pos_label = pos_label
+        self.validation_fraction = validation_fraction
+        self.min_group_rows = min_group_rows
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and set(getattr(X, "columns", ())) == set(names):
+            X = X[names]
+        return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
+
+    def _learner(self, X: Any, task: Task) -> Learner:
+        return LinearLearner(
+            replace(task, inputs=lambda ids: X if len(ids) == X.shape[0] else X[ids]), self.l2
+        )
+
+    def _keep(self, model: Any) -> None:
+        theta = self._sign_ * model.theta
+        self.coef_, self.intercept_ = theta[None, :-1], theta[-1:]
+
+    def _score(self, X: Any) -> NDArray[np.float64]:
+        return self._sign_ * (X @ self.coef_[0] + self.intercept_[0])

@@ -1,0 +1,134 @@
+"""`fair_path`: the whole trade-off of a logistic regression, as one warm-started path."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairexp.errors import FairexpError
+from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
+from fairexp.fairness.evaluation import Evaluation, Evaluator
+from fairexp.fairness.multipliers import checked_lam
+from fairexp.groups import MIN_GROUP_ROWS
+from fairexp.labels import encode_labels
+from fairexp.learners.base import Part, Task
+from fairexp.learners.linear.learner import LinearLearner
+from fairexp.library.arguments import check_given_rows, sample_of
+from fairexp.metrics.decisions import DecisionRule
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.status import status_of
+from fairexp.search.problem import Candidate
+from fairexp.search.request import Found, Request, search
+
+MAX_LAMS = 2000
+
+
+@dataclass(frozen=True)
+class FairPath:
+    """One model per lam, in the order that the lams were given.
+
+    Attributes:
+        coef: The weights, of shape (lams, features).
+        intercept: Of shape (lams,). A model decides 1 where X @ coef + intercept is above its `cutoff`.
+        results: On the training rows: lam, objective, nll, surrogate_gap, accuracy, gap, status and more.
+        favoured: The group whose rate comes first in the gap, or None where the gap has no sign.
+        critical_lam: Each feature's lam*, smallest first.
+        cutoff: Of shape (lams,). It is 0 unless a threshold or a share was given.
+    """
+
+    coef: NDArray[np.float64]
+    intercept: NDArray[np.float64]
+    results: pd.DataFrame
+    favoured: str | None
+    critical_lam: pd.Series
+    cutoff: NDArray[np.float64] | float = 0.0
+
+
+def fair_path(
+    X: Any,
+    y: Any,
+    sensitive_features: Any,
+    *,
+    criterion: str = "dp",
+    surrogate: str = "logsig_diff",
+    lams: Iterable[float] | float | None = None,
+    l2: float | None = None,
+    pos_label: object = None,
+    min_group_rows: int = MIN_GROUP_ROWS,
+    sample_weight: Any = None,
+    person: Any = None,
+    favourable: str | None = None,
+    threshold: float | None = None,
+    select: float | None = None,
+) -> FairPath:
+    """Minimise mean NLL + lam * mean R + l2 / 2 * |theta|^2 for each lam. theta includes the intercept.
+
+    Args:
+        X: Numbers, as an array, a DataFrame or a sparse matrix. They are used as given.
+        y: Two labels. Unless they are 0 and 1 or the like, `pos_label` names the positive one.
+        sensitive_features: Each row's group, or several columns for their intersections.
+        criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
+        surrogate: A surrogate's name, or `reweigh`, which gives one model and has no lam.
+        lams: By default, a grid from 0 to where the gap reaches 0.
+        l2: By default, 1 / rows.
+        pos_label: The positive label.
+        min_group_rows: Among more than two groups, smaller ones are left out of the gap.
+        sample_weight: Each row's weight.
+        person: Who each row is about, if people repeat.
+        favourable: The decision that people want, `positive` or `negative`. Ratios and `select` are of that one.
+        threshold: Decide at this probability of the positive label.
+        select: Or give the wanted decision to this share of the rows.
+    """
+    wanted = (
+        None
+        if lams is None
+        else [checked_lam(lam) for lam in (lams if isinstance(lams, Iterable) else [lams])]
+    )
+    if wanted is not None and not 0 < len(wanted) <= MAX_LAMS:
+        raise FairexpError(f"Give between 1 and {MAX_LAMS:,} lams, not {len(wanted):,}.")
+    check_given_rows(
+        X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight, person=person
+    )
+    sample = sample_of(encode_labels(y, pos_label).codes, sensitive_features, sample_weight, person)
+    rows, rule = (
+        Part("training rows", np.arange(len(sample)), sample),
+        DecisionRule(favourable, threshold, select),
+    )
+    comparison = Comparison.of(criterion, sample, min_group_rows, rule.wanted)
+    learner = LinearLearner(Task(lambda _: X, rows, rows, comparison, rule), l2)
+    found = search(learner, Request(surrogate, lams=wanted))
+    problem = found.problem
+    evaluator = Evaluator(sample, problem.comparison, problem.surrogate)
+    names = list(map(str, getattr(X, "columns", (f"x{j}" for j in range(learner.design.width - 1)))))
+    critical = critical_lams(learner.design.matrix, names, evaluator, found.direction)
+    failure, results = first_to_fail(critical), []
+    for model in found.models:
+        seen, fit = _evaluated(model, found, evaluator), model.fit
+        status, note = status_of(
+            seen.nll, model.counts, problem.baseline.counts, fit.converged, explain(model.lam, failure)
+        )
+        lam = np.nan if problem.surrogate is None else model.lam
+        results.append(
+            {"lam": lam, "objective": fit.objective, **seen.columns(), "status": status, "note": note}
+        )
+    thetas = np.array([model.fit.model.theta for model in found.models])
+    cutoffs = np.array([model.cutoff for model in found.models])
+    return FairPath(
+        thetas[:, :-1],
+        thetas[:, -1],
+        pd.DataFrame(results),
+        problem.comparison.favoured_name,
+        critical,
+        cutoffs,
+    )
+
+
+def _evaluated(model: Candidate, found: Found, evaluator: Evaluator) -> Evaluation:
+    """The solver has summed all that is needed, if it had a penalty about this model's cutoff."""
+    fit, direction = model.fit, found.direction_of(model)
+    if fit.penalty.lam and np.isfinite(fit.mean_penalty) and model.cutoff == fit.penalty.centre:
+        return evaluator.from_totals(model.counts, fit.nll, fit.mean_penalty / fit.penalty.lam, direction)
+    return evaluator(found.problem.logits(model, found.problem.selection), direction, model.cutoff)

@@ -1,0 +1,57 @@
+"""Which rows a search holds out, and what for. It is all settled before any model is trained."""
+
+import numpy as np
+
+from fairexp.errors import FairexpError
+from fairexp.groups import conditions_of
+from fairexp.learners.base import Part
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import DecisionRule
+from fairexp.metrics.sample import Sample, over_conditions
+
+SHARE_TO_SELECT = 0.25
+LEAST_TO_CERTIFY, MOST_TO_CERTIFY = 0.25, 0.5
+MOST_HELD_OUT = 0.6
+SELECTING_PART = 0.25  # of the validation rows, when the others certify
+# Standard errors of a gap that the constraint's room should hold, for one pair of groups and for more.
+ERRORS_FOR_A_PAIR, ERRORS_FOR_MANY = 3.5, 5.0
+
+
+def share_to_certify(
+    pilot: Sample, rows: int, criterion: str, constraint: Constraint, rule: DecisionRule, min_group_rows: int
+) -> float:
+    """The share of `rows` that a promise needs, going by the groups and labels of `pilot`, which will train."""
+    conditions = conditions_of(criterion)
+    wanted = rule.select or pilot.mean(pilot.labels == rule.wanted)
+    needed = 0.0
+    for condition, present in zip(conditions, over_conditions(pilot.rows_by_cell, conditions), strict=True):
+        # With no model yet, the label stands in for the decision: a person's rows tend to agree on both.
+        sizes = pilot.counts(pilot.labels).evidence("selection_rate")[1]
+        sizes = sizes * present / np.maximum(pilot.rows_by_cell[:-1].sum(axis=1), 1e-9) * rows / len(pilot)
+        is_judged = (present * rows / len(pilot) >= min_group_rows) | (len(sizes) == 2)
+        smallest = np.sort(sizes[is_judged & (sizes > 0)])[:2]
+        rate = wanted if len(condition.labels) == 2 else 0.5
+        errors = ERRORS_FOR_A_PAIR if len(conditions) * is_judged.sum() == 2 else ERRORS_FOR_MANY
+        room = max(constraint.room(rate), 1e-9)
+        needed = max(needed, (errors / room) ** 2 * rate * (1 - rate) * np.sum(1 / smallest))
+    return float(np.clip(np.ceil(20 * needed) / 20, LEAST_TO_CERTIFY, MOST_TO_CERTIFY))
+
+
+def share_held_out(to_certify: float, memorises: bool) -> float:
+    if not to_certify:
+        return SHARE_TO_SELECT
+    return min(to_certify / (1 - SELECTING_PART), MOST_HELD_OUT) if memorises else to_certify
+
+
+def parts_of(
+    train: Part, validation: Part | None, memorises: bool, certifies: bool, selecting: float = SELECTING_PART
+) -> tuple[Part, Part | None]:
+    """The selection rows, and the certification rows if there is to be a promise. No person is in both."""
+    if validation is None and (certifies or memorises):
+        raise FairexpError("This search needs rows that are held out of training, and there are none.")
+    if validation is None or not memorises:
+        return train, validation if certifies else None
+    if not certifies:
+        return validation, None
+    selects = validation.sample.evenly(selecting)
+    return validation.take("selection rows", selects), validation.take("rows that were held out", ~selects)

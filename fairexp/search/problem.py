@@ -1,0 +1,106 @@
+"""A learner and a surrogate, and how each of their models does on the selection rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from fairexp.errors import FairexpError
+from fairexp.fairness.multipliers import Multipliers, Penalty, direction_from
+from fairexp.fairness.registry import Surrogate
+from fairexp.learners.base import Blending, Fit, Floats, Learner, Part
+from fairexp.metrics.counts import GroupCounts
+from fairexp.metrics.decisions import decide
+from fairexp.metrics.status import CONSTANT, DEGENERATE, MIN_SHARE_OF_DECISIONS, OK, status_of
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A fit with the logit at which it decides. `counts` and `status` are those of the selection rows."""
+
+    fit: Fit
+    lam: float
+    cutoff: float
+    counts: GroupCounts
+    status: str
+
+    @property
+    def multipliers(self) -> Multipliers:
+        return self.fit.penalty.multipliers
+
+    @property
+    def has_failed(self) -> bool:
+        return self.status in (DEGENERATE, CONSTANT)
+
+
+class Problem:
+    """Fits the unconstrained model at once: it shows which way to push, and starts every search."""
+
+    def __init__(self, learner: Learner, surrogate: Surrogate | None) -> None:
+        task = learner.task
+        self.learner, self.surrogate, self.rule, self.selection = (
+            learner,
+            surrogate,
+            task.rule,
+            task.selection,
+        )
+        fit = learner.fit(Penalty(np.zeros(task.comparison.judged.shape), surrogate))
+        logits = learner.logits(fit, self.selection)
+        if not np.isfinite(logits).all():
+            raise FairexpError(
+                "Even the unconstrained model diverged. Lower its learning rate, or clip its gradients."
+            )
+        self.centre = self.rule.cutoff(logits, self.selection.sample.weights)
+        self._usual = self.selection.sample.counts(decide(logits, self.centre))
+        self.direction = direction_from(
+            task.comparison, learner.logits(fit, task.train), task.train.sample, self.centre
+        )
+        self.comparison = task.comparison.oriented_by(self.direction)
+        self.shares = task.train.sample.shares(self.comparison.conditions)
+        self.baseline = self.judged(replace(fit, penalty=self.penalty(0 * self.direction)))
+
+    def penalty(self, multipliers: Multipliers) -> Penalty:
+        return Penalty(multipliers, self.surrogate, self.centre)
+
+    def solve(self, multipliers: Multipliers, near: Sequence[Candidate] = ()) -> Candidate:
+        return self.judged(self.learner.fit(self.penalty(multipliers), [each.fit for each in near]))
+
+    def blend(self, first: Candidate, second: Candidate, share: float) -> Candidate:
+        assert isinstance(self.learner, Blending)
+        penalty = self.penalty((1 - share) * first.multipliers + share * second.multipliers)
+        return self.judged(Fit(self.learner.blend(first.fit, second.fit, share), penalty))
+
+    def judged(self, fit: Fit) -> Candidate:
+        logits, sample = self.learner.logits(fit, self.selection), self.selection.sample
+        is_finite = np.isfinite(logits).all()
+        cutoff = self.rule.cutoff(logits, sample.weights) if is_finite else self.centre
+        counts = sample.counts(decide(logits, cutoff))
+        status, _ = status_of(self._nll(fit), counts if is_finite else None, self._usual, fit.converged)
+        return Candidate(fit, float(f"{fit.penalty.lam:.6g}"), cutoff, counts, status)
+
+    def logits(self, candidate: Candidate, part: Part) -> Floats:
+        return self.learner.logits(candidate.fit, part)
+
+    def counts(self, candidate: Candidate, part: Part) -> GroupCounts:
+        if part is self.selection:
+            return candidate.counts
+        return part.sample.counts(decide(self.logits(candidate, part), candidate.cutoff))
+
+    def is_useful(self, candidate: Candidate) -> bool:
+        """Sound, far from constant, and better than guessing wherever the unconstrained model is."""
+        counts = candidate.counts
+        # A status is relative to the unconstrained model, which may itself be all but constant.
+        hardly_decides = (
+            self.rule.is_at_even_odds and (counts.decisions < MIN_SHARE_OF_DECISIONS * counts.labels).any()
+        )
+        is_better = self.rule.beats_guessing(counts) or not self.rule.beats_guessing(self._usual)
+        return candidate.status == OK and not hardly_decides and is_better
+
+    def _nll(self, fit: Fit) -> float:
+        """On the training rows, where they can be had for little. A run's own status always looks at them."""
+        if not np.isnan(fit.nll):
+            return fit.nll
+        if not self.learner.can_diverge or self.learner.reads == "batches":
+            return 0.0
+        train = self.learner.task.train
+        return train.sample.mean(np.logaddexp(0, train.sample.flip * self.learner.logits(fit, train)))

@@ -1,0 +1,110 @@
+"""A promise for new rows: the best model that the certification rows prove to meet the constraint."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairexp.learners.base import Part, Steerable
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.counts import GroupCounts
+from fairexp.metrics.gaps import Comparison
+from fairexp.search.curve import models_down_to_parity
+from fairexp.search.path import LambdaPath
+from fairexp.search.problem import Candidate, Problem
+from fairexp.search.sequences import Forecast, Inequalities, proved
+from fairexp.search.tolerance import front, models_towards, path_to_close, steered
+
+MODELS_ON_A_PATH, MODELS_OF_A_NETWORK = 20, 8
+LIKELY = 0.8
+MOST_TIMES_THE_ROWS = 1e5
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """What the safest model can be promised to have, and about how many certification rows the constraint needs."""
+
+    provable: Constraint | None
+    rows_needed: int | None
+
+
+def promise(
+    problem: Problem, constraint: Constraint, certification: Part
+) -> tuple[Candidate, Refusal | None] | None:
+    """The promised model, or the safest with a Refusal. None if no model is useful."""
+    assert constraint.confidence is not None
+    candidates = list(dict.fromkeys(filter(problem.is_useful, _candidates(problem, constraint))))
+    if not candidates:
+        return None
+    inequalities, risk = Inequalities(problem.comparison, constraint), 1 - constraint.confidence
+    costs = np.array([problem.rule.cost(each.counts) for each in candidates])
+    forecast = Forecast(inequalities, [each.counts for each in candidates], costs, risk)
+    times = len(certification.ids) / len(problem.selection.ids)
+    plan, _ = forecast.best_plan(times)
+    if passed := proved(plan, inequalities, lambda place: problem.counts(candidates[place], certification)):
+        return candidates[min(passed, key=costs.__getitem__)], None
+    safest = candidates[forecast.safest]
+    provable = _tightest(problem.comparison, constraint, problem.counts(safest, certification), risk)
+    return safest, Refusal(provable, _rows_needed(forecast, times, len(certification.ids)))
+
+
+def _candidates(problem: Problem, constraint: Constraint) -> list[Candidate]:
+    """From the unconstrained model to parity and, for two groups, on to the far edge of the constraint."""
+    comparison, baseline = problem.comparison, problem.baseline
+    points = MODELS_OF_A_NETWORK if problem.learner.reads == "batches" else MODELS_ON_A_PATH
+    if comparison.why_undefined(baseline.counts):
+        return models_towards(problem, constraint)  # which says why
+    if not comparison.is_one_pair:
+        return models_down_to_parity(problem, points)
+    room = min(constraint.room(np.nanmax(comparison.wanted_rates(baseline.counts))), 0.05)
+    if isinstance(problem.learner, Steerable):
+        for trained in steered(problem, constraint.tightened(0.01), beyond=room):
+            if (path := LambdaPath.through(problem, trained)).lead(trained) <= 0:
+                break
+        end = trained.lam
+    else:
+        end = (path := path_to_close(problem)).parity(beyond=room)
+    coarse = [path.at(float(f"{lam:.6g}")) for lam in np.linspace(0, end, points)]
+    # The promised model is one that nearly fails its test, so the steps are finer where that can be.
+    near = [place for place, each in enumerate(coarse) if constraint.excess(comparison, each.counts) <= room]
+    if not near:
+        return [*coarse, *front(problem, constraint, models_towards(problem, constraint.tightened(0.3)))]
+    span = coarse[max(near[0] - 1, 0)].lam, coarse[min(near[-1] + 1, points - 1)].lam
+    fine = np.linspace(*span, points if problem.learner.reads == "batches" else 2 * points)
+    return coarse + [path.at(float(f"{lam:.6g}")) for lam in fine]
+
+
+def _tightest(
+    comparison: Comparison, constraint: Constraint, counts: GroupCounts, risk: float
+) -> Constraint | None:
+    """Confidence limits for one model, which was picked without these counts."""
+
+    def limit(key: str, passing: float, failing: float) -> float | None:
+        def is_proved(thousandths: float) -> bool:
+            asked = Constraint(**{key: thousandths / 1000})
+            return bool(Inequalities(comparison, asked).margins(counts, risk).min() >= 0)
+
+        if not is_proved(passing):
+            return None
+        while abs(passing - failing) > 1:
+            middle = (passing + failing) // 2
+            passing, failing = (middle, failing) if is_proved(middle) else (passing, middle)
+        return passing / 1000
+
+    if constraint.tolerance is not None:
+        return Constraint(tolerance=found) if (found := limit("tolerance", 999, 0)) else None
+    return Constraint(ratio=found) if (found := limit("ratio", 1, 1000)) else None
+
+
+def _rows_needed(forecast: Forecast, times: float, rows: int) -> int | None:
+    """As the table grows, and its selection rows with it."""
+
+    def is_likely(growth: float) -> bool:
+        return forecast.best_plan(times * growth, growth)[1] >= LIKELY
+
+    low, high = 1.0, MOST_TIMES_THE_ROWS
+    if not is_likely(high):
+        return None
+    while high > 1.05 * low:
+        middle = np.sqrt(low * high)
+        low, high = (low, middle) if is_likely(middle) else (middle, high)
+    return int(float(f"{rows * high:.2g}"))

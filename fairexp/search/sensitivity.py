@@ -1,0 +1,18 @@
+"""How the groups' rates answer a small move of the logits."""
+
+import numpy as np
+from scipy.special import expit
+
+from fairexp.learners.base import Floats
+
+BANDWIDTH = 0.1
+
+
+def density_at_threshold(margins: Floats, bandwidth: float = BANDWIDTH) -> Floats:
+    """Each row's part in the density of logits at the cutoff, from which `margins` are measured.
+
+    A rate is a step function of the logits, so its slope is taken from the rows near the step, by a logistic kernel.
+    """
+    width = bandwidth * max(float(np.median(np.abs(margins))), 1e-9)
+    side = expit(margins / width)
+    return side * (1 - side) / width

@@ -1,0 +1,103 @@
+"""Move the multipliers by the true rates on rows that the learner does not fit, between the steps of a training."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from fairexp.fairness.closed_forms import ScoredRows
+from fairexp.fairness.multipliers import Penalty
+from fairexp.learners.base import Floats
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import decide
+from fairexp.search.band import pushes
+from fairexp.search.problem import Candidate, Problem
+from fairexp.search.sensitivity import density_at_threshold
+
+# As shares of the push that would close the gap at once, if the features gave each row's group away.
+LASTING_GAIN, PROMPT_GAIN_BY_LAG = 0.4, 0.3
+MAX_SHIFT = 12.0  # in logits. A small group that no feature tells apart would be pushed without end
+MAX_REFITS = 12
+
+
+class Steering:
+    """Dual ascent, with a prompt part that makes up for the learner's lag and damps its overshoot.
+
+    With `beyond`, the groups that start with the higher rates are aimed that far below the others.
+    It holds no learner, so each process of a distributed training can have its own.
+    """
+
+    def __init__(self, problem: Problem, aim: Constraint, beyond: float = 0.0) -> None:
+        self.sample, self.comparison, self.rule = problem.selection.sample, problem.comparison, problem.rule
+        self.surrogate, self.aim, self.sign = problem.surrogate, aim, 2 * problem.rule.wanted - 1
+        rates = self.comparison.wanted_rates(problem.baseline.counts)
+        self.offset = beyond / 2 * np.sign(rates - np.nanmean(rates, axis=1, keepdims=True))
+        per_logit = _push_per_logit(problem)
+        self.gains, self.most = per_logit / _densities(problem), MAX_SHIFT * per_logit
+        self.lasting, self.total, self.calls, self.centre = 0 * per_logit, 0 * per_logit, 0, problem.centre
+
+    def __call__(self, logits: Floats, lag: float) -> Penalty:
+        now = self.lasting
+        if np.isfinite(logits).all():
+            self.centre = self.rule.cutoff(logits, self.sample.weights)
+            rates = self.comparison.wanted_rates(self.sample.counts(decide(logits, self.centre)))
+            self.lasting = self.moved(rates, LASTING_GAIN)
+            now = self.moved(rates, PROMPT_GAIN_BY_LAG * lag)
+        self.total, self.calls = self.total + now, self.calls + 1
+        return Penalty(self.sign * now, self.surrogate, self.centre)
+
+    def moved(self, rates: Floats, gain: float) -> Floats:
+        return pushes(self.lasting, rates + self.offset, gain * self.gains, self.aim).clip(
+            -self.most, self.most
+        )
+
+    @property
+    def average(self) -> Penalty:
+        return Penalty(self.sign * self.total / max(self.calls, 1), self.surrogate, self.centre)
+
+    def state_dict(self) -> dict[str, Any]:
+        tables = {"lasting": self.lasting.tolist(), "total": self.total.tolist()}
+        return tables | {"calls": self.calls, "centre": self.centre}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.lasting, self.total = np.array(state["lasting"]), np.array(state["total"])
+        self.calls, self.centre = state["calls"], state["centre"]
+
+
+def refits(problem: Problem, aim: Constraint) -> Iterator[Candidate]:
+    """For a learner that can only be trained whole: each training is one step, sized by what the last one did."""
+    steering, latest, gain = Steering(problem, aim), problem.baseline, 1.0
+    for _ in range(MAX_REFITS):
+        rates, before = problem.comparison.wanted_rates(latest.counts), steering.lasting
+        steering.lasting = steering.moved(rates, gain)
+        if not (step := steering.lasting - before).any():
+            return
+        yield (latest := problem.solve(steering.sign * steering.lasting))
+        fall = np.nansum(step * (rates - problem.comparison.wanted_rates(latest.counts)))
+        gain = float(np.clip(np.sum(step**2 / steering.gains) / max(fall, 1e-12), gain / 2, 2 * gain))
+
+
+def _push_per_logit(problem: Problem) -> Floats:
+    """The multiplier that moves a group's logits at the cutoff by 1, for a learner that could single it out."""
+    assert problem.surrogate is not None
+    threshold = float(expit(problem.centre).clip(0.02, 0.98))
+    at_cutoff = ScoredRows(np.zeros(1), np.ones(1), np.ones(1), problem.comparison.by_label, smoothing=0.1)
+    slope = max(float(problem.surrogate.derivatives(at_cutoff)[1][0]), 0.1)
+    # Of the rows at the cutoff, the share that a condition looks at.
+    looked_at = [
+        sum((1 - threshold, threshold)[label] for label in each.labels)
+        for each in problem.comparison.conditions
+    ]
+    return (
+        np.maximum(problem.shares, 1e-9) * threshold * (1 - threshold) / slope / np.array(looked_at)[:, None]
+    )
+
+
+def _densities(problem: Problem) -> Floats:
+    """How fast each rate moves with its logits. A group's own estimate is rough, so it leans on that of all."""
+    sample, conditions = problem.selection.sample, problem.comparison.conditions
+    margins = problem.logits(problem.baseline, problem.selection) - problem.centre
+    own = sample.rates(density_at_threshold(margins, bandwidth=0.2), conditions).clip(min=0)
+    common = np.average(own, axis=1, weights=problem.shares)
+    return np.maximum((own + common[:, None]) / 2, 1e-3)

@@ -1,1 +1,0 @@
-"""The Newton path, the search for a tolerance, and the kernel baseline."""

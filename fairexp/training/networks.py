@@ -1,0 +1,62 @@
+"""The learner of each solver that needs torch."""
+
+from typing import Any
+
+import numpy as np
+
+from fairexp.data.order import BatchPlan, scoring_batches
+from fairexp.errors import FairexpError
+from fairexp.learners.base import Learner, Task
+from fairexp.learners.network.backbones.kernel import Kernel
+from fairexp.learners.network.learner import LastLayer, NetworkLearner, NetworkTrainer
+from fairexp.learners.network.module import FairModule
+from fairexp.learners.network.processes import ProcessGroup
+from fairexp.learners.network.sgd import fresh_backbone, score
+from fairexp.runs.folder import RunFolder
+from fairexp.training.solving import Job
+
+
+def trainer_of(job: Job) -> NetworkTrainer:
+    settings = job.settings
+    assert job.processes is not None
+    folder = settings.baseline_path(job.fingerprint)
+    return NetworkTrainer(
+        settings.network, job.data, job.processes, settings, folder, job.waits, job.log_step
+    )
+
+
+def network_learner(job: Job, task: Task) -> Learner:
+    settings = job.settings
+    if settings.solver.name == "sgd":
+        checkpoints = RunFolder(settings.run_path(job.fingerprint)).checkpoints
+        logs_baseline = settings.surrogate != "reweigh" and 0 in (settings.lams or [0])
+        return NetworkLearner(task, trainer_of(job), checkpoints, logs_baseline)
+    module, features = _frozen_network(job) if settings.solver.name == "head" else _kernel(job)
+    features = _embed(job, module) if features is None else features
+    if not np.isfinite(features).all():
+        raise FairexpError("Even the unconstrained model diverged. Lower train.lr, or set train.clip=1.")
+    return LastLayer(task, module.backbone, features, settings.solver.l2)
+
+
+def _frozen_network(job: Job) -> tuple[FairModule, Any]:
+    baseline = trainer_of(job).baseline(is_logged=True)
+    module = FairModule(fresh_backbone(job.settings.network, job.data), keeps_features=True)
+    module.load_weights(baseline.weights())
+    # A baseline that solver=sgd trained has no features stored with it.
+    return module, baseline.arrays("features").get("")
+
+
+def _kernel(job: Job) -> tuple[FairModule, None]:
+    settings, ids = job.settings, job.data.rows.splits["train"]
+    kernel = fresh_backbone(settings.network, job.data)
+    assert isinstance(kernel, Kernel)
+    landmarks = np.random.default_rng(settings.seed).permutation(ids)[: len(ids) // 2][
+        : settings.solver.landmarks
+    ]
+    kernel.place_landmarks(map(job.data.inputs, scoring_batches(landmarks, BatchPlan(256), None)))
+    return FairModule(kernel, keeps_features=True), None
+
+
+def _embed(job: Job, module: FairModule) -> Any:
+    job.data.plan = BatchPlan(job.settings.train.batch_size, workers=job.settings.compute.workers)
+    return score(module, job.data, ProcessGroup(job.settings.compute.alone()), "Embedding")["features"]
