@@ -52,6 +52,8 @@ train:
   precision: auto
   finetune_epochs: ${.epochs}
   finetune_lr: ${.lr}
+  adversarial: null
+attack: ${train.adversarial}
 
 compute:
   accelerator: auto

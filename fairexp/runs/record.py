@@ -13,6 +13,8 @@ RESULT_COLUMNS = [
     "gap", "gap_low", "gap_high", "ratio", "surrogate_gap", "gap_bound", "status", "note",
     "selected", "auc", "threshold", "cost", "gap_weighted", "run", "data", "backbone",
 ]  # fmt: skip
+# A run with `attack=` has these too, for its last split.
+ATTACK_COLUMNS = ["attacked_accuracy", "attacked_gap", "attacked_gap_low", "attacked_gap_high"]
 TEXT_COLUMNS = [
     "experiment",
     "criterion",

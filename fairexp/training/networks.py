@@ -3,16 +3,20 @@
 from typing import Any
 
 import numpy as np
+import torch
 
 from fairexp.data.order import BatchPlan, scoring_batches
 from fairexp.errors import FairexpError
-from fairexp.learners.base import Learner, Task
+from fairexp.learners.base import Floats, Learner, Part, Task
+from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.kernel import Kernel
 from fairexp.learners.network.learner import LastLayer, NetworkLearner, NetworkTrainer
-from fairexp.learners.network.module import FairModule
+from fairexp.learners.network.model import NetworkModel, batches_of, counted
+from fairexp.learners.network.module import FairModule, full_precision
 from fairexp.learners.network.processes import ProcessGroup
 from fairexp.learners.network.sgd import fresh_backbone, score
 from fairexp.runs.folder import RunFolder
+from fairexp.terminal import progress
 from fairexp.training.solving import Job
 
 
@@ -27,6 +31,8 @@ def trainer_of(job: Job) -> NetworkTrainer:
 
 def network_learner(job: Job, task: Task) -> Learner:
     settings = job.settings
+    if settings.attack:
+        Attack.on(job.data, settings.attack)  # what cannot be attacked is refused before any training
     if settings.solver.name == "sgd":
         checkpoints = RunFolder(settings.run_path(job.fingerprint)).checkpoints
         logs_baseline = settings.surrogate != "reweigh" and 0 in (settings.lams or [0])
@@ -36,6 +42,18 @@ def network_learner(job: Job, task: Task) -> Learner:
     if not np.isfinite(features).all():
         raise FairexpError("Even the unconstrained model diverged. Lower train.lr, or set train.clip=1.")
     return LastLayer(task, module.backbone, features, settings.solver.l2)
+
+
+def logits_under_attack(job: Job, model: NetworkModel, part: Part) -> Floats:
+    assert job.settings.attack is not None
+    attack, module, found = Attack.on(job.data, job.settings.attack), model.module(), []
+    labels = torch.from_numpy(part.sample.labels).to(module.device)
+    with progress(f"Attacking the {part.name}", len(part.ids)) as advance, full_precision():
+        done = 0
+        for inputs in counted(batches_of(job.data, part.ids), advance):
+            own, done = labels[done : done + len(inputs)], done + len(inputs)
+            found.append(attack.worst_logits(module, inputs.to(module.device), own).cpu())
+    return torch.cat(found).double().numpy()
 
 
 def _frozen_network(job: Job) -> tuple[FairModule, Any]:

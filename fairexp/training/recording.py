@@ -10,7 +10,7 @@ from scipy.special import expit
 from fairexp.errors import warn
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
-from fairexp.learners.base import Floats, Model
+from fairexp.learners.base import Floats, Model, Part
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.stored import stored_kind
@@ -21,8 +21,16 @@ from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.status import status_of
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.provenance import versions
-from fairexp.runs.record import RESULT_COLUMNS, Choice, CriticalLam, DataInfo, RunInfo, RunRecord
-from fairexp.search.problem import Problem
+from fairexp.runs.record import (
+    ATTACK_COLUMNS,
+    RESULT_COLUMNS,
+    Choice,
+    CriticalLam,
+    DataInfo,
+    RunInfo,
+    RunRecord,
+)
+from fairexp.search.problem import Candidate, Problem
 from fairexp.storage import atomic, write_csv
 from fairexp.training.solving import Job, Solved
 
@@ -75,7 +83,7 @@ def evaluate(
         "data": settings.data["name"],
         "backbone": settings.backbone["name"],
     }
-    results, rates = [], []
+    results, rates, last = [], [], list(splits)[-1]
     kept: dict[str, list[Floats]] = {split: [] for split in splits if split != "train"}
     for model in found.models:
         logits = {split: problem.logits(model, part) for split, part in splits.items()}
@@ -91,6 +99,7 @@ def evaluate(
             explain(model.lam, failure),
             problem.learner.can_diverge,
         )
+        attacked = _under_attack(job, model, evaluators[last], splits[last])
         unmet = "the target is not met" if found.answer and not found.answer.met else ""
         for split, evaluation in seen.items():
             sample = splits[split].sample
@@ -103,9 +112,16 @@ def evaluate(
             results.append(
                 same | place | evaluation.columns() | verdict | ranking | _when_asked(problem, evaluation)
             )
-            if evaluation.counts is not None:
-                rates += _group_rows(place, before[split], evaluation.counts)
             kept.get(split, []).append(logits[split])
+            if evaluation.counts is not None:
+                rates += _group_rows(
+                    place, before[split], evaluation.counts, attacked if split == last else None
+                )
+        if attacked is not None:
+            gap = problem.comparison.gap(attacked)
+            results[-1] |= dict(
+                zip(ATTACK_COLUMNS, (attacked.accuracy, gap.value, gap.low, gap.high), strict=True)
+            )
     for split, counts in before.items():
         if undefined := problem.comparison.why_undefined(counts):
             warn(f"The {split} rows have no gap, as {undefined}.")
@@ -114,7 +130,7 @@ def evaluate(
         for split, each in kept.items()
     }
     return (
-        pd.DataFrame(results)[RESULT_COLUMNS],
+        pd.DataFrame(results, columns=RESULT_COLUMNS + ATTACK_COLUMNS * bool(settings.attack)),
         pd.DataFrame(rates or None, columns=None if rates else ["lam"]),
         held_out,
     )
@@ -129,8 +145,21 @@ def _when_asked(problem: Problem, evaluation: Evaluation) -> dict[str, float]:
     }
 
 
-def _group_rows(place: dict[str, Any], before: GroupCounts, after: GroupCounts) -> list[dict[str, Any]]:
+def _under_attack(job: Job, model: Candidate, evaluator: Evaluator, part: Part) -> GroupCounts | None:
+    if not job.settings.attack:
+        return None
+    from fairexp.training.networks import logits_under_attack  # Lightning takes seconds to import
+
+    logits = logits_under_attack(job, model.fit.model, part)
+    return evaluator.counts(logits, model.cutoff) if np.isfinite(logits).all() else None
+
+
+def _group_rows(
+    place: dict[str, Any], before: GroupCounts, after: GroupCounts, attacked: GroupCounts | None
+) -> list[dict[str, Any]]:
     columns = after.columns_by_group(before=before)
+    if attacked is not None:
+        columns["attacked_accuracy"] = attacked.columns_by_group()["accuracy"]
     return [place | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 

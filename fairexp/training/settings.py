@@ -65,6 +65,7 @@ class Settings(Section):
     data: dict[str, Any]
     backbone: dict[str, Any]
     train: Train
+    attack: NonNegativeFloat | None = None
     compute: Compute
     logger: LoggerSettings
     output_dir: Path
@@ -89,6 +90,10 @@ class Settings(Section):
             raise FairexpError("reweigh has no lam to search. Choose a surrogate, such as logsig_sum.")
         if self.confidence and not constraint:
             raise FairexpError("confidence needs a tolerance or a ratio to promise, such as tolerance=0.05.")
+        if (self.train.adversarial or self.attack) and not self.trains_a_network:
+            raise FairexpError(
+                "train.adversarial and attack need a network: add solver=sgd, or backbone=mlp."
+            )
         return self
 
     @property
@@ -170,7 +175,7 @@ class Settings(Section):
         unused |= {"surrogate", "lams", "grid_points", "seed", "compute", "logger", "output_dir", "data_dir"}
         unused |= {"l2"} if self.solver.name == "native" else set()
         values = self.model_dump(mode="json", exclude=unused | {"costs"})
-        values |= {"costs": set_keys(self.costs.model_dump()) or None}
+        values |= {"costs": set_keys(self.costs.model_dump()) or None, "attack": self.attack or None}
         return digest(
             named_settings(values)
             | {"data": named_data(self.data), "backbone": named_backbone(self.backbone)}

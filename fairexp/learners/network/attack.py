@@ -1,9 +1,13 @@
 """Projected gradient steps on a network's inputs (Madry et al. 2018), to train against and to be judged under."""
 
 from dataclasses import dataclass
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+
+from fairexp.errors import FairexpError
+from fairexp.tables.encoding import NumberColumn
 
 TRAINING_STEPS, JUDGING_STEPS = 3, 10
 BRIGHTEST = 255.0
@@ -21,6 +25,29 @@ class Attack:
 
     epsilon: float
     movable: tuple[bool, ...] | None = None
+
+    @classmethod
+    def on(cls, data: Any, epsilon: float) -> Self:
+        """For a DataModule's inputs."""
+        if data.kind == "text":
+            raise FairexpError("train.adversarial and attack move numbers or pixels, and a text has neither.")
+        if data.kind == "image" and epsilon > 1:
+            raise FairexpError(
+                f"An attack on pictures is a share of the range from black to white, so {epsilon:g} grey levels "
+                f"are written {epsilon / BRIGHTEST:.3g}."
+            )
+        if not hasattr(data, "encoder") or data.kind != "table":
+            return cls(epsilon)
+        movable = tuple(
+            isinstance(column, NumberColumn) and place == 0
+            for column in data.encoder.columns
+            for place in range(len(column.feature_names))
+        )
+        if not any(movable):
+            raise FairexpError(
+                "train.adversarial and attack move numbers, and this table has only categories."
+            )
+        return cls(epsilon, movable)
 
     def training_inputs(self, network: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
         """A few steps from a random start. The network's statistics and gradients are left as they were."""

@@ -16,6 +16,7 @@ from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
 from fairexp.errors import FairexpError
 from fairexp.groups import UNKNOWN
+from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.learners.network.loss import LossByRow
 from fairexp.plugins import build
@@ -63,7 +64,10 @@ def full_precision() -> Iterator[None]:
 
 
 class FairModule(LightningModule):
-    """With `group_outputs`, a second layer learns the group from the features. It never decides."""
+    """With `group_outputs`, a second layer learns the group from the features. It never decides.
+
+    With an `attack`, it trains on attacked inputs alone.
+    """
 
     def __init__(
         self,
@@ -72,17 +76,21 @@ class FairModule(LightningModule):
         optimiser: Optimiser | None = None,
         group_outputs: int = 0,
         keeps_features: bool = False,
+        attack: Attack | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.loss, self.optimiser = backbone, loss or LossByRow(), optimiser or Optimiser()
         self.group_head = nn.Linear(backbone.head.in_features, group_outputs) if group_outputs else None
-        self.keeps_features = keeps_features
+        self.keeps_features, self.attack = keeps_features, attack
 
     def forward(self, inputs: Any) -> Tensor:
         return self.backbone(inputs)
 
     def training_step(self, batch: Any) -> Tensor:
-        features = self.backbone.features(batch.inputs)
+        inputs = batch.inputs
+        if self.attack is not None:
+            inputs = self.attack.training_inputs(self.backbone, inputs, batch.label)
+        features = self.backbone.features(inputs)
         loss = self.loss(self.backbone.logits(features), batch.label, batch.row)
         if self.group_head is not None:
             # A sum over the batch's size stays finite, and unbiased, however few of its groups are known.

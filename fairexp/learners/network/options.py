@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
 from fairexp.sections import Section
 
@@ -24,6 +24,13 @@ class Train(Section):
     precision: Literal["auto", "bf16", "float32"]
     finetune_epochs: PositiveInt
     finetune_lr: PositiveFloat
+    adversarial: NonNegativeFloat | None = None
+
+    @field_validator("adversarial")
+    @classmethod
+    def _zero_is_none(cls, epsilon: float | None) -> float | None:
+        """So that a sweep over 0 finds the plain runs that are there already."""
+        return epsilon or None
 
 
 class Compute(Section):

@@ -18,6 +18,7 @@ from fairexp.data.base import FairDataModule
 from fairexp.data.order import BatchPlan
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Ids, Steering
+from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.learners.network.callbacks import (
     Advance,
@@ -221,6 +222,7 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
         optimiser,
         group_outputs,
         options.keeps_features,
+        Attack.on(data, recipe.adversarial) if recipe.adversarial else None,
     )
     if plan.start:
         module.load_weights(plan.start.weights())
