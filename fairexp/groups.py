@@ -1,6 +1,8 @@
 """Groups, the unknown group, and the rows that each criterion looks at."""
 
-from dataclasses import dataclass
+import json
+import re
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -45,16 +47,21 @@ def conditions_of(criterion: str) -> tuple[Condition, ...]:
 
 @dataclass(frozen=True)
 class Groups:
-    """Each row's group as an index into `names`, or UNKNOWN."""
+    """Each row's group as an index into `names`, or UNKNOWN.
+
+    A name is for display, and is never parsed: `parts` has each group's value in each column, where the groups
+    were made from columns.
+    """
 
     names: tuple[str, ...]
     codes: NDArray[np.int64]
+    parts: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def take(self, rows: NDArray[Any]) -> "Groups":
-        return Groups(self.names, self.codes[rows])
+        return Groups(self.names, self.codes[rows], self.parts)
 
     def code_of(self, name: object) -> int:
         if as_text(name) not in self.names:
@@ -71,6 +78,19 @@ def as_text(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value).strip()
+
+
+class TooManyGroupsError(FairexpError):
+    """There are more groups than MAX_GROUPS."""
+
+
+def group_name(parts: tuple[str, ...]) -> str:
+    """The name of an intersection. A value that could pass for two is quoted, so that no two groups share one."""
+    if len(parts) == 1:
+        return parts[0]
+    return " & ".join(
+        json.dumps(part, ensure_ascii=False) if re.search(r'^"|(^| )&( |$)', part) else part for part in parts
+    )
 
 
 def encode_groups(values: Any, names: tuple[str, ...] | None = None) -> Groups:
@@ -92,19 +112,26 @@ def encode_groups(values: Any, names: tuple[str, ...] | None = None) -> Groups:
         texts = ["" if text == "nan" else text for text in (*map(as_text, levels), "")]
         row_codes, pairs = pd.factorize(row_codes * len(texts) + codes % len(texts))
         combinations = [(*combinations[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs]
-    found = [" & ".join(parts) if all(parts) else None for parts in combinations]
+    found = [_name_among(parts, names) if all(parts) else None for parts in combinations]
     present = sorted({name for name in found if name is not None})
     if len(present) > MAX_GROUPS:
-        raise FairexpError(
+        raise TooManyGroupsError(
             f"There are {len(present):,} groups, and the limit is {MAX_GROUPS}: {listing(present, 5)}. "
-            "Merge them, or cut a number in two with data.cut."
+            "Merge them, or cut a number into bands."
         )
     names = tuple(present) if names is None else names
     for name in present:
         if name not in names:
             raise unknown_choice("group", name, names)
     lookup = np.array([UNKNOWN if name is None else names.index(name) for name in found], dtype=np.int64)
-    return Groups(names, lookup[row_codes])
+    parts = {name: each for name, each in zip(found, combinations, strict=True) if name is not None}
+    return Groups(names, lookup[row_codes], parts)
+
+
+def _name_among(parts: tuple[str, ...], names: tuple[str, ...] | None) -> str:
+    """Names that were stored without quotes still find their groups."""
+    name, unquoted = group_name(parts), " & ".join(parts)
+    return unquoted if names is not None and name not in names and unquoted in names else name
 
 
 def check_rows_are_paired(**inputs: Any) -> None:

@@ -34,7 +34,7 @@ def encode_labels(values: Any, positive: object = None, option: str = "pos_label
     codes, levels = pd.factorize(column)
     if (codes < 0).any():
         raise FairexpError(f"{(codes < 0).sum():,} labels are missing. Leave those rows out.")
-    spellings = {_key(level): as_text(level).removesuffix(".") for level in levels[::-1]}
+    spellings = {label_key(level): as_text(level).removesuffix(".") for level in levels[::-1]}
     if len(spellings) != 2:
         raise FairexpError(
             f"The labels must have exactly two values, but they have {len(spellings):,}: "
@@ -46,12 +46,13 @@ def encode_labels(values: Any, positive: object = None, option: str = "pos_label
         raise FairexpError(
             f"Say which label is positive with {option}: {listing(sorted(spellings.values()))}."
         )
-    if _key(positive) not in spellings:
+    if label_key(positive) not in spellings:
         raise unknown_choice("label", positive, sorted(spellings.values()))
-    is_positive = np.array([_key(level) == _key(positive) for level in levels], dtype=np.int64)
-    positive_name = spellings.pop(_key(positive))
+    is_positive = np.array([label_key(level) == label_key(positive) for level in levels], dtype=np.int64)
+    positive_name = spellings.pop(label_key(positive))
     return Labels(spellings.popitem()[1], positive_name, is_positive[codes])
 
 
-def _key(value: object) -> str:
+def label_key(value: object) -> str:
+    """What two spellings of one label have in common."""
     return as_text(value).removesuffix(".").casefold()

@@ -5,5 +5,6 @@ data:
   path: null  # the copy that ships with fairexp
   sensitive: sex
   cut: null
+  weight: null  # fnlwgt is the survey weight
   val: 0.0
   test: 0.33

@@ -5,11 +5,20 @@ data:
   path: null
   target: null
   positive: null
+  negative: null  # the other label, or rest, where there are more than two
   sensitive: null
+  cut: null  # divides sensitive numbers into bands: 40, [25,60] or {age:[25,60],income:30000}
+  membership: []  # columns with the probability of each group, in place of sensitive
+  weight: null  # a column of row weights
+  person: null  # a column that says who a row is about; none says that the rows are independent
+  time: null  # a column of dates or numbers: the latest rows are the test rows
+  split: null  # a column that says train, val or test
   drop: []
-  cut: null
+  categorical: []  # columns whose numbers are codes
+  dates: []  # columns to use as elapsed time; or a format by column, as in {opened:%d/%m/%Y}
+  header: null  # the row that names the columns, from 1; by default the first full one
   sheet: null
   decimal: null
-  missing: null
+  missing: null  # what stands for an empty cell: a list, or lists by column, as in {y:[-1]}
   val: 0.2
   test: 0.2

@@ -10,8 +10,14 @@ data:
   column: null  # the column of texts
   target: null
   positive: null
+  negative: null  # the other label, or rest, where there are more than two
   sensitive: null  # a column or a list
-  cut: null  # divides a sensitive number in two
+  cut: null  # divides sensitive numbers into bands: 40, [25,60] or {age:[25,60],income:30000}
+  membership: []  # columns with the probability of each group, in place of sensitive
+  weight: null  # a column of row weights
+  person: null  # a column that says who a row is about; none says that the rows are independent
+  time: null  # a column of dates or numbers: the latest rows are the test rows
+  split: null  # a column that says train, val or test
   sheet: null
   decimal: null
   max_length: 512

@@ -1,6 +1,8 @@
 """Make the command line that people type into one that Hydra accepts."""
 
+import json
 import re
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override, Quote, QuotedString
@@ -11,8 +13,12 @@ from fairexp.errors import FairexpError
 _FLAGS_WITH_A_VALUE = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir", "-i", "--info"}
 # Names from the user's own table: always text, whatever they look like.
 _NAME = re.compile(
-    r"data\.(target|positive|sensitive|drop|column|sheet|decimal|missing)|score|reference|keep|attribute|sheet|decimal"
+    r"data\.(target|positive|negative|sensitive|membership|drop|column|sheet|decimal|missing|categorical|dates"
+    r"|weight|person|time|split)|score|keep|attribute|reference|sheet|decimal"
 )
+_BY_COLUMN = re.compile(r"data\.(missing|dates|cut)")
+_QUOTED = r"""'(?:\\'|[^'])*'|"(?:\\"|[^"])*\""""
+_ENTRY = rf"\s*({_QUOTED}|[^:,]+?)\s*:\s*(\[(?:{_QUOTED}|[^\]])*\]|{_QUOTED}|[^,]*?)\s*(?:,|$)"
 _PATH = re.compile(r"(.*[._])?(path|dir)|run|input|output|thresholds")
 
 
@@ -60,12 +66,34 @@ def _quoted(override: str, is_sweep: bool) -> str:
         return override
     if _PATH.fullmatch(key_of(key)) and "${" not in value:
         return f"{key}={','.join(map(quote, _items(value) if is_sweep else [_unquoted(value)]))}"
+    if _BY_COLUMN.fullmatch(key_of(key)) and value.startswith("{") and value.endswith("}"):
+        mappings = re.split(r"\}\s*,\s*\{", value[1:-1])
+        return f"{key}=" + ",".join(_by_column(key, entries) for entries in mappings)
     if not _NAME.fullmatch(key_of(key)):
         return override
     if value.startswith("[") and value.endswith("]"):
         lists = re.split(r"\]\s*,\s*\[", value[1:-1])
         return f"{key}=" + ",".join(f"[{','.join(map(quote, _items(each)))}]" for each in lists)
     return f"{key}={','.join(map(quote, _items(value) if is_sweep and value != ',' else [_unquoted(value)]))}"
+
+
+def _by_column(key: str, entries: str) -> str:
+    """A mapping from columns to values. Hydra's grammar has no quoted keys, so OmegaConf builds an odd one."""
+    if not re.fullmatch(f"(?:{_ENTRY})*", entries):
+        raise FairexpError(f"Write {key} by column as '{key}={{COLUMN:VALUE,OTHER:[VALUE,VALUE]}}'.")
+    mapping: dict[str, Any] = {}
+    for column, value in re.findall(_ENTRY, entries):
+        is_list = value.startswith("[")
+        items: list[Any] = _items(value[1:-1]) if is_list else [_unquoted(value)]
+        if key_of(key) == "data.cut":
+            items = [parse([f"cut={item}"])[0].value() for item in items]
+        mapping[_unquoted(column)] = items if is_list else items[0]
+    return quote_interpolation(mapping)
+
+
+def quote_interpolation(mapping: dict[str, Any]) -> str:
+    text = json.dumps(mapping, ensure_ascii=False).replace("'", r"\u0027").replace("$", r"\u0024")
+    return QuotedString(f"${{oc.create:'{text}'}}", Quote.double).with_quotes()
 
 
 def _items(text: str) -> list[str]:

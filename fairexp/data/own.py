@@ -1,7 +1,8 @@
 """The user's own pictures or texts: a table that lists them, or a `datasets` data set."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,10 @@ from fairexp.data.hub import HubData, is_hub_name
 from fairexp.data.roles import TRAIN, Roles
 from fairexp.errors import FairexpError, listing
 from fairexp.tables.cells import MISSING, tidy_columns
+from fairexp.tables.cuts import Cut
 from fairexp.tables.labelled import assign_roles
 from fairexp.tables.reading import find_column, read_table
+from fairexp.tables.row_roles import RowColumns, as_names
 
 
 @dataclass(frozen=True)
@@ -34,9 +37,11 @@ class OwnData:
     target: str | None
     positive: object
     sensitive: str | Sequence[str] | None
-    cut: float | None
+    cut: Cut
     sheet: str | None
     decimal: str | None
+    negative: str | list[str] | None = None
+    row_columns: RowColumns = field(default_factory=RowColumns)
 
     @property
     def place(self) -> Path:
@@ -53,7 +58,13 @@ class OwnData:
 
     def _read_table(self) -> OwnRows:
         sheet = None if self.sheet is None else str(self.sheet)
-        table = read_table(self.place, sheet=sheet, decimal=self.decimal, as_written=spellings(self.column))
+        table = read_table(
+            self.place,
+            sheet=sheet,
+            decimal=self.decimal,
+            as_written=spellings(self.column),
+            categories=as_names(self.row_columns.person),
+        )
         column, _, _ = self._columns(list(table.columns))
         filled = table[column].fillna("").astype("str").str.strip() != ""
         if not filled.any():
@@ -66,17 +77,20 @@ class OwnData:
     def _read_dataset(self, cache_dir: Path) -> OwnRows:
         data = HubData.open(self.place, self.subset, cache_dir)
         column, target, sensitive = self._columns(data.dataset.column_names)
-        table = data.table([target, *sensitive])
-        tidy_columns(table, set(), set(), decimal=self.decimal, missing=MISSING, separator="")
+        named = self.row_columns.found_in(pd.DataFrame(columns=data.dataset.column_names))
+        table = data.table(list(dict.fromkeys([target, *sensitive, *chain(*named.values())])))
+        tidy_columns(
+            table, set(), set(named.get("person", ())), decimal=self.decimal, missing=MISSING, separator=""
+        )
         roles, used = self._roles(table, column, data.partition)
         return OwnRows(roles, data, used)
 
     def _columns(self, columns: list[str]) -> tuple[str, str, list[str]]:
         """The data's own spellings of the input, label and group columns."""
-        for key in ("column", "target", "sensitive"):
+        for key in ("column", "target", *["sensitive"] * (not self.row_columns.membership)):
             if getattr(self, key) in (None, "", []):
                 raise FairexpError(f"Name a column as data.{key}. The columns are: {listing(columns)}.")
-        named = self.sensitive if isinstance(self.sensitive, list | tuple) else [self.sensitive]
+        named = as_names(self.sensitive)
         header = pd.DataFrame(columns=columns)
         column, target, *sensitive = (find_column(header, str(n)) for n in (self.column, self.target, *named))
         if column in (target, *sensitive):
@@ -86,13 +100,32 @@ class OwnData:
     def _roles(self, table: pd.DataFrame, column: str, partition: np.ndarray) -> tuple[Roles, list[int]]:
         _, target, sensitive = self._columns(list(dict.fromkeys([column, *table.columns])))
         labelled = assign_roles(
-            table, target=target, sensitive=sensitive, positive=self.positive, cut=self.cut
+            table.drop(columns=column, errors="ignore"),
+            target=target,
+            sensitive=sensitive,
+            positive=self.positive,
+            cut=self.cut,
+            negative=self.negative,
+            row_columns=self.row_columns,
+            suspects_repeats=True,
         )
         used = labelled.sensitive.index.tolist()
-        skipped = labelled.unlabelled_rows
-        notes = [f"{skipped:,} more rows have no label and are left out."] if skipped else []
-        names = list(labelled.sensitive)
-        return Roles(target, labelled.labels, names, labelled.groups, partition[used], column, notes), used
+        skipped = {"no label": labelled.unlabelled_rows, "another label": labelled.other_label_rows}
+        roles = Roles(
+            target,
+            labelled.labels,
+            labelled.group_columns,
+            labelled.groups,
+            partition[used] if labelled.partition is None else labelled.partition,
+            column,
+            [f"{rows:,} more rows have {what} and are left out." for what, rows in skipped.items() if rows],
+            labelled.weights,
+            labelled.people,
+            labelled.times,
+            labelled.membership,
+            labelled.doubts,
+        )
+        return roles, used
 
 
 def spellings(column: object) -> list[str]:

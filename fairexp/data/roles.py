@@ -10,9 +10,11 @@ from fairexp.data.cache import digest_of_parts
 from fairexp.errors import FairexpError
 from fairexp.groups import Groups
 from fairexp.labels import Labels
-from fairexp.tables.splits import random_splits
+from fairexp.metrics.sample import Sample
+from fairexp.tables.splits import TEST, TRAIN, VAL, Splitter
 
-TRAIN, VAL, TEST = 0, 1, 2
+__all__ = ["TEST", "TRAIN", "VAL", "Roles"]
+
 SHARE_WHEN_NEEDED = 0.2
 
 
@@ -27,28 +29,31 @@ class Roles:
     partition: NDArray[np.int64]
     column: str
     notes: list[str] = field(default_factory=list)
+    weights: NDArray[np.float64] | None = None
+    people: NDArray[np.int64] | None = None
+    times: NDArray[np.float64] | None = None
+    membership: NDArray[np.float64] | None = None
+    doubts: tuple[str, ...] = ()
 
     def digest(self) -> str:
         names = repr((self.labels.negative, self.labels.positive, self.groups.names)).encode()
         codes = (self.labels.codes, self.groups.codes, self.partition)
-        return digest_of_parts([names, *(each.astype("<i8").tobytes() for each in codes)])
+        optional = (self.weights, self.people, self.times, self.membership)
+        numbers = [each.astype("<f8").tobytes() for each in optional if each is not None]
+        return digest_of_parts([names, *(each.astype("<i8").tobytes() for each in codes), *numbers])
 
     def split(self, val: float, test: float, context: DataContext) -> Rows:
         """Keep the splits that the data comes with, and take the others from its training rows."""
         if not all(isinstance(share, int | float) for share in (val, test)):
             raise FairexpError(f"data.val and data.test must be numbers, not {val!r} and {test!r}.")
-        train, own_val, own_test = (np.flatnonzero(self.partition == part) for part in (TRAIN, VAL, TEST))
-        if context.needs_validation and not val:
-            val = SHARE_WHEN_NEEDED
-        drawn = random_splits(
-            len(train), 0 if len(own_val) else val, 0 if len(own_test) else test, context.seed
-        )
-        found = {"val": own_val, "test": own_test} | {name: train[part] for name, part in drawn.items()}
+        splitter = Splitter(len(self.partition), self.people, self.times, self.partition)
+        known = (self.weights, self.people, self.membership)
+        sample = Sample(self.labels.codes, self.groups, *known)
+        splits = context.splits(splitter, sample, val, test, SHARE_WHEN_NEEDED)
         for name in ("train", "test", *["val"] * context.needs_validation):
-            if not len(found[name]):
+            if not len(splits.get(name, ())):
                 raise FairexpError(
                     f"None of the {len(self.partition):,} rows falls in the {name} split. "
                     "Use more rows, or other shares for data.val and data.test."
                 )
-        splits = {name: found[name] for name in ("train", "val", "test") if len(found[name])}
-        return Rows(self.target, self.labels, self.sensitive, self.groups, splits)
+        return Rows(self.target, self.labels, self.sensitive, self.groups, splits, *known, self.doubts)

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from fairexp.errors import FairexpError
+from fairexp.tables.cuts import Cut
 from fairexp.tables.labelled import LabelledTable, assign_roles
 from fairexp.tables.reading import find_columns, read_table
+from fairexp.tables.row_roles import RowColumns
 
 FILES = Path(__file__).parent / "files"
 ADULT_FILE = FILES / "adult.data.gz"
@@ -43,17 +45,23 @@ def _read_adult(path: Path) -> pd.DataFrame:
 
 
 def adult(
-    sensitive: str | list[str] = "sex", path: Path | None = None, cut: float | None = None
+    sensitive: str | list[str] = "sex", path: Path | None = None, cut: Cut = None, weight: str | None = None
 ) -> LabelledTable:
     """Census income, without the rows that hold a '?'. `path` may name UCI's adult.data or adult.test."""
     table = _read_adult(path) if path else _bundled(ADULT_FILE)
     drop = ["fnlwgt", "race", "sex", "capital-gain", "capital-loss"]
-    return assign_roles(table, target="income", positive=">50K", sensitive=sensitive, drop=drop, cut=cut)
+    return assign_roles(
+        table,
+        target="income",
+        positive=">50K",
+        sensitive=sensitive,
+        drop=drop,
+        cut=cut,
+        row_columns=RowColumns(weight),
+    )
 
 
-def compas(
-    sensitive: str | list[str] = "race", path: Path | None = None, cut: float | None = None
-) -> LabelledTable:
+def compas(sensitive: str | list[str] = "race", path: Path | None = None, cut: Cut = None) -> LabelledTable:
     """Two-year recidivism under ProPublica's filters. `path` may name their full file."""
     table = read_table(path, as_written=["c_charge_desc"]) if path else _bundled(COMPAS_FILE)
     needed = [*_COMPAS_FEATURES, *_COMPAS_FILTERS, "race", "sex", "two_year_recid"]

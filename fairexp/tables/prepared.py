@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from fairexp.storage import digest, read_json, write_json
 from fairexp.tables.bundled import toy
+from fairexp.tables.cuts import Cut
 from fairexp.tables.encoding import LevelColumn, Matrix, TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.reading import read_table
 from fairexp.tables.rows import DataContext, Rows
 from fairexp.tables.screening import screen_columns
 from fairexp.tables.sources import load_table, table_file, table_fingerprint
-from fairexp.tables.splits import random_splits, thinned
+from fairexp.tables.splits import TEST, thinned
 
 ENCODING_FILE = "encoding.json"
 SHARE_SET_ASIDE = 0.3
@@ -54,9 +55,19 @@ class PreparedTable(ABC):
     @cached_property
     def rows(self) -> Rows:
         table, context = self.table, self.context
-        val = SHARE_SET_ASIDE * (1 - self.test) if context.needs_validation else self.val
-        splits = thinned(random_splits(len(table.features), val, self.test, context.seed), context.max_rows)
-        return Rows(table.target, table.labels, list(table.sensitive), table.groups, splits)
+        spare = SHARE_SET_ASIDE * (1 if table.splitter.has_own(TEST) else 1 - self.test)
+        splits = context.splits(table.splitter, table.sample, self.val, self.test, spare)
+        return Rows(
+            table.target,
+            table.labels,
+            table.group_columns,
+            table.groups,
+            thinned(splits, context.max_rows),
+            table.weights,
+            table.people,
+            table.membership,
+            table.doubts,
+        )
 
     @cached_property
     def left_out(self) -> dict[str, str]:
@@ -134,7 +145,7 @@ class TableFile(PreparedTable):
         context: DataContext,
         sensitive: str | list[str] | None = None,
         path: str | None = None,
-        cut: float | None = None,
+        cut: Cut = None,
         val: float = 0.0,
         test: float = 0.33,
     ) -> None:
@@ -153,6 +164,19 @@ class TableFile(PreparedTable):
 
 class AdultTable(TableFile):
     source = "adult"
+
+    def __init__(
+        self,
+        context: DataContext,
+        sensitive: str | list[str] | None = None,
+        path: str | None = None,
+        cut: Cut = None,
+        val: float = 0.0,
+        test: float = 0.33,
+        weight: str | None = None,
+    ) -> None:
+        super().__init__(context, sensitive, path, cut, val, test)
+        self.options.update(weight=weight)
 
 
 class CompasTable(TableFile):
@@ -175,16 +199,28 @@ class OwnTable(TableFile):
         positive: str | None = None,
         sensitive: str | list[str] | None = None,
         drop: str | list[str] | None = None,
-        cut: float | None = None,
+        cut: Cut = None,
         sheet: str | None = None,
         decimal: str | None = None,
-        missing: list[str] | None = None,
+        missing: str | list[str] | dict[str, Any] | None = None,
         val: float = 0.2,
         test: float = 0.2,
+        *,
+        negative: str | list[str] | None = None,
+        weight: str | None = None,
+        person: str | None = None,
+        time: str | None = None,
+        split: str | None = None,
+        membership: str | list[str] | None = None,
+        categorical: str | list[str] | None = None,
+        dates: str | list[str] | dict[str, str | None] | None = None,
+        header: int | None = None,
     ) -> None:
         super().__init__(context, sensitive, path, cut, val, test)
+        self.options.update(target=target, positive=positive, negative=negative, drop=drop)
+        self.options.update(weight=weight, person=person, time=time, split=split, membership=membership)
         self.options.update(
-            target=target, positive=positive, drop=drop, sheet=sheet, decimal=decimal, missing=missing
+            sheet=sheet, header=header, decimal=decimal, missing=missing, categorical=categorical, dates=dates
         )
 
 

@@ -8,11 +8,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from fairexp.errors import FairexpError, warn
 from fairexp.groups import Groups
 from fairexp.labels import Labels
 from fairexp.metrics.sample import Sample
 from fairexp.tables.labelled import describe_groups
-from fairexp.tables.splits import Splits
+from fairexp.tables.splits import TEST, VAL, Splits, Splitter, thinned
+
+MAX_VALIDATION_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,41 @@ class DataContext:
     needs_validation: bool = False
     max_rows: int | None = None
     validation_share: Callable[[Sample, int], float] | None = None
+
+    def splits(self, splitter: Splitter, sample: Sample, val: float, test: float, spare: float) -> Splits:
+        """The job's splits, not yet thinned. `spare` stands in for `val` if validation rows are needed."""
+        usual = splitter.split(spare if self.needs_validation and not val else val, test, self.seed)
+        splits, total = usual, sum(map(len, usual.values()))
+        if self.validation_share is not None and not splitter.has_own(VAL):
+            outside_test = 1 - (0 if splitter.has_own(TEST) else test)
+            certain = splitter.split(max(val, MAX_VALIDATION_SHARE * outside_test), test, self.seed)["train"]
+            few = thinned(usual, self.max_rows)
+            to_share = sum(len(ids) for name, ids in few.items() if name != "test")
+            share = self.validation_share(sample.take(certain), to_share) if len(certain) else 0
+            splits = splitter.split(
+                max(val, min(share, MAX_VALIDATION_SHARE) * outside_test), test, self.seed
+            )
+            total = sum(map(len, splits.values()))
+            # Thinning draws from the splits in turn, so another share would give it other test rows.
+            splits = thinned(splits, self.max_rows) | {name: few[name] for name in few if name == "test"}
+        _check_splits(splits, splitter, sample)
+        if total < splitter.rows:
+            warn(
+                f"{splitter.rows - total:,} of {splitter.rows:,} rows are in no split: someone (data.person) "
+                "with rows in the periods of several splits (data.time) keeps those of one."
+            )
+        return splits
+
+
+def _check_splits(splits: Splits, splitter: Splitter, sample: Sample) -> None:
+    if not len(splits["train"]) and (splitter.times is not None or splitter.people is not None):
+        raise FairexpError(
+            "No rows are left to train on: data.time or data.person has too few different values to fill every "
+            "split. Lower data.val or data.test, or give your own data.split."
+        )
+    for name, ids in splits.items():
+        if sample.weights is not None and not sample.weights[ids].any():
+            raise FairexpError(f"Every {name} row has a weight of 0. Check data.weight.")
 
 
 @dataclass(frozen=True)
@@ -67,5 +105,5 @@ class Rows:
         return [
             f"Rows: {len(self.groups):,}",
             f"Label: {self.target}; positive is {self.labels.positive!r} ({self.labels.codes.mean():.1%} of rows)",
-            f"Groups by {' & '.join(self.sensitive)}: {describe_groups(self.groups)}",
+            f"Groups by {' & '.join(self.sensitive)}: {describe_groups(self.groups, self.membership)}",
         ]

@@ -1,6 +1,6 @@
 """A table from the `data` section of a config, for training and for the audit alike."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,9 @@ from fairexp.tables.cells import MISSING
 from fairexp.tables.german import german
 from fairexp.tables.labelled import LabelledTable, assign_roles
 from fairexp.tables.reading import check_file, read_table
+from fairexp.tables.row_roles import RowColumns, as_names
 
-_BUNDLED = {
+_BUNDLED: dict[str, tuple[Callable[..., LabelledTable], Path]] = {
     "adult": (bundled.adult, bundled.ADULT_FILE),
     "compas": (bundled.compas, bundled.COMPAS_FILE),
     "german": (german, bundled.FILES / "german.data.gz"),
@@ -36,16 +37,20 @@ def load_table(options: Mapping[str, Any]) -> LabelledTable:
     path = table_file(options)
     if options["name"] in _BUNDLED:
         prepare, own_file = _BUNDLED[options["name"]]
-        return prepare(
-            sensitive=options["sensitive"], path=None if path == own_file else path, cut=options.get("cut")
-        )
+        given = {key: options[key] for key in ("cut", "weight") if options.get(key) is not None}
+        return prepare(sensitive=options["sensitive"], path=None if path == own_file else path, **given)
+    row_columns = RowColumns.of(options)
     return assign_roles(
-        read_table(path, **reading_options(options)),
+        read_table(path, categories=as_names(row_columns.person), **reading_options(options)),
         target=options.get("target"),
         sensitive=options.get("sensitive"),
         positive=options.get("positive"),
         drop=options.get("drop") or (),
         cut=options.get("cut"),
+        negative=options.get("negative"),
+        row_columns=row_columns,
+        dates=options.get("dates"),
+        suspects_repeats=True,
     )
 
 

@@ -1,4 +1,7 @@
-"""Seeded splits into training, validation and test rows."""
+"""Seeded splits into training, validation and test rows. None looks at a label, or divides a person."""
+
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +10,65 @@ from fairexp.errors import FairexpError
 
 Splits = dict[str, NDArray[np.int64]]
 
+TRAIN, VAL, TEST = 0, 1, 2
+UNUSED = -1
+_PARTS = {"train": TRAIN, "val": VAL, "test": TEST}
+
+
+@dataclass(frozen=True, eq=False)
+class Splitter:
+    """What a split must respect. `partition` is the data's own TRAIN, VAL or TEST for each row.
+
+    The test rows are the same whatever `val` is, and a larger `val` only takes rows from training.
+    """
+
+    rows: int
+    people: NDArray[np.int64] | None = None
+    times: NDArray[np.float64] | None = None
+    partition: NDArray[np.int64] | None = None
+
+    def has_own(self, part: int) -> bool:
+        return self.partition is not None and bool((self.partition == part).any())
+
+    def split(self, val: float, test: float, seed: int) -> Splits:
+        """Keep the splits that the data comes with, and take the others as shares of its training rows."""
+        _check_shares(val := 0 if self.has_own(VAL) else val, test := 0 if self.has_own(TEST) else test)
+        self._check_partition()
+        parts = np.full(self.rows, TRAIN) if self.partition is None else self.partition.copy()
+        pool = np.flatnonzero(parts == TRAIN)
+        people = None if self.people is None else np.unique(self.people[pool], return_inverse=True)[1]
+        if self.times is None:
+            parts[pool] = _in_turn(_shuffled(len(pool), seed, people), val, test)
+        else:
+            periods = _in_turn(np.unique(-self.times[pool], return_inverse=True)[1], val, test)
+            parts[pool] = periods if people is None else _one_period_each(periods, people, seed)
+        splits = {name: np.flatnonzero(parts == part) for name, part in _PARTS.items()}
+        return {name: ids for name, ids in splits.items() if len(ids) or name == "train"}
+
+    def _check_partition(self) -> None:
+        if self.people is None or self.partition is None:
+            return
+        splits_of_person = np.bincount(np.unique(self.people * 3 + self.partition) // 3)
+        if crossing := int((splits_of_person > 1).sum()):
+            raise FairexpError(
+                f"{crossing:,} people of data.person have rows in more than one of the data's own splits, so "
+                "held-out rows would not be new people. Put each person in one split, or leave data.split out."
+            )
+
+
+def deal_folds(
+    rows: int, folds: int, seed: int, people: NDArray[np.int64] | None = None
+) -> NDArray[np.int64]:
+    """Each row's fold, from 0. Folds are about as large as each other, and a person's rows share one."""
+    if people is not None:
+        distinct, people = np.unique(people, return_inverse=True)
+        if len(distinct) < folds:
+            raise FairexpError(f"{len(distinct)} people are too few to deal into {folds} folds.")
+    turns = _shuffled(rows, seed, people)
+    by_rows = (_middles(turns) * folds / rows).astype(np.int64)[turns]
+    # One person with most of the rows would leave a fold empty.
+    return by_rows if len(np.unique(by_rows)) == folds else turns % folds
+
 
 def random_splits(rows: int, val: float, test: float, seed: int) -> Splits:
     """Row positions for `train`, `val` and `test`; a split with no rows is absent.
@@ -14,12 +76,7 @@ def random_splits(rows: int, val: float, test: float, seed: int) -> Splits:
     The split looks at nothing but the number of rows, so no label can leak through it, and the test rows
     are the same whatever `val` is.
     """
-    if not (val >= 0 and test >= 0 and val + test < 1):
-        raise FairexpError(f"data.val and data.test are shares that sum to under 1, not {val} and {test}.")
-    order = np.random.default_rng(seed).permutation(rows)
-    test_rows, val_rows, train_rows = np.split(order, [round(test * rows), round((test + val) * rows)])
-    splits = {"train": train_rows, "val": val_rows, "test": test_rows}
-    return {name: np.sort(part) for name, part in splits.items() if len(part) or name == "train"}
+    return Splitter(rows).split(val, test, seed)
 
 
 def thinned(splits: Splits, most: int | None) -> Splits:
@@ -30,3 +87,47 @@ def thinned(splits: Splits, most: int | None) -> Splits:
     random = np.random.default_rng(0)
     sizes = {name: max(1, len(ids) * most // total) for name, ids in splits.items()}
     return {name: np.sort(random.choice(ids, sizes[name], replace=False)) for name, ids in splits.items()}
+
+
+def _check_shares(val: float, test: float) -> None:
+    if not (val >= 0 and test >= 0 and val + test < 1):
+        raise FairexpError(f"data.val and data.test are shares that sum to under 1, not {val} and {test}.")
+
+
+def _shuffled(rows: int, seed: int, people: NDArray[Any] | None) -> NDArray[np.int64]:
+    """Each row's turn in a random order of the rows or, with `people`, of the people."""
+    order = np.random.default_rng(seed).permutation(rows if people is None else people.max() + 1)
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(order))
+    return turns if people is None else turns[people]
+
+
+def _middles(turns: NDArray[Any]) -> NDArray[np.float64]:
+    """How many rows come before the middle of each turn."""
+    sizes = np.bincount(turns)
+    return sizes.cumsum() - sizes / 2
+
+
+def _in_turn(turns: NDArray[Any], val: float, test: float) -> NDArray[np.int64]:
+    """Test rows first, then validation rows. Rows of one turn stay together, on the side where most of them fall."""
+    middles, test_rows, held_rows = (
+        _middles(turns),
+        round(test * len(turns)),
+        round((test + val) * len(turns)),
+    )
+    # A split that is owed rows gets a turn, however large.
+    test_turns = max(int(np.searchsorted(middles, test_rows)), test_rows > 0)
+    held_turns = max(int(np.searchsorted(middles, held_rows)), test_turns + (held_rows > test_rows))
+    return np.select([turns < test_turns, turns < held_turns], [TEST, VAL], TRAIN)
+
+
+def _one_period_each(periods: NDArray[Any], people: NDArray[Any], seed: int) -> NDArray[np.int64]:
+    """Someone with rows in several periods keeps those of one, drawn in proportion to their rows in it.
+
+    Always keeping the latest would leave no training rows where everyone is seen in every period.
+    """
+    rows = np.bincount(people)
+    tested, held = (np.bincount(people, chosen) for chosen in (periods == TEST, periods != TRAIN))
+    draw = np.random.default_rng(seed).random(len(rows)) * rows
+    kept = np.select([draw < tested, draw < held], [TEST, VAL], TRAIN)
+    return np.where(periods == kept[people], periods, UNUSED)

@@ -15,7 +15,9 @@ from fairexp.data.images.sources import PictureColumn, PictureFiles
 from fairexp.data.own import OwnData, spellings
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.storage import read_json
+from fairexp.tables.cuts import Cut
 from fairexp.tables.reading import find_column, name_key, read_table
+from fairexp.tables.row_roles import RowColumns, as_names
 
 SUFFIXES = (
     ".jpg",
@@ -47,16 +49,26 @@ class Images(ImageDataModule):
         target: str | None = None,
         positive: object = None,
         sensitive: str | Sequence[str] | None = None,
-        cut: float | None = None,
+        cut: Cut = None,
         sheet: str | None = None,
         decimal: str | None = None,
         image_size: int = 224,
         crop: float | None = 1.0,
         val: float = 0.2,
         test: float = 0.2,
+        *,
+        negative: str | list[str] | None = None,
+        weight: str | None = None,
+        person: str | None = None,
+        time: str | None = None,
+        split: str | None = None,
+        membership: str | list[str] | None = None,
     ) -> None:
         super().__init__(context, Framing(image_size, crop), val, test)
-        self.own = OwnData(path, subset, column, target, positive, sensitive, cut, sheet, decimal)
+        row_columns = RowColumns(weight, person, time, split, as_names(membership))
+        self.own = OwnData(
+            path, subset, column, target, positive, sensitive, cut, sheet, decimal, negative, row_columns
+        )
         self.pictures_path = None if pictures_path is None else Path(str(pictures_path)).expanduser()
 
     def check(self) -> None:

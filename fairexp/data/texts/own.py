@@ -17,7 +17,9 @@ from fairexp.data.texts.base import READER_FILE, TEXTS_AT_ONCE, TOKENIZER_FOLDER
 from fairexp.data.texts.tokens import TextEncoder, pad
 from fairexp.errors import warn
 from fairexp.storage import read_json
+from fairexp.tables.cuts import Cut
 from fairexp.tables.reading import find_column, read_table
+from fairexp.tables.row_roles import RowColumns, as_names
 
 SCORING_ROWS = 16
 
@@ -32,15 +34,25 @@ class Texts(TextDataModule):
         target: str | None = None,
         positive: object = None,
         sensitive: str | Sequence[str] | None = None,
-        cut: float | None = None,
+        cut: Cut = None,
         sheet: str | None = None,
         decimal: str | None = None,
         max_length: int = 512,
         val: float = 0.2,
         test: float = 0.2,
+        *,
+        negative: str | list[str] | None = None,
+        weight: str | None = None,
+        person: str | None = None,
+        time: str | None = None,
+        split: str | None = None,
+        membership: str | list[str] | None = None,
     ) -> None:
         super().__init__(context, max_length, val, test)
-        self.own = OwnData(path, subset, column, target, positive, sensitive, cut, sheet, decimal)
+        row_columns = RowColumns(weight, person, time, split, as_names(membership))
+        self.own = OwnData(
+            path, subset, column, target, positive, sensitive, cut, sheet, decimal, negative, row_columns
+        )
 
     def check(self) -> None:
         self.own.check()

@@ -1,0 +1,79 @@
+"""Divide sensitive numbers, such as ages, into bands."""
+
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+from math import isfinite
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from fairexp.errors import FairexpError, listing
+from fairexp.groups import as_text
+from fairexp.tables.reading import find_column
+
+Cut = float | list[float] | dict[str, float | list[float]] | None
+
+
+def cuts_by_column(columns: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
+    """Each column's cuts in rising order. Cuts that name no column are for the one whose range holds them."""
+    if cut is None or cut == []:
+        return {}
+    if isinstance(cut, Mapping):
+        return dict(_named_cuts(columns, str(name), _in_order(cuts)) for name, cuts in cut.items())
+    cuts = _in_order(cut)
+    # A column of codes such as 0 and 1 already names its groups.
+    divided = [name for name, column in columns.items() if _divide(cuts, column) and column.nunique() != 2]
+    if len(divided) != 1:
+        raise FairexpError(
+            f"data.cut={_spelt(cuts)} must fall within the range of exactly one sensitive column of numbers, "
+            f"but of {listing(columns)} it divides: {listing(divided)}. To name the column, write "
+            f"'data.cut={{{(divided or ['COLUMN'])[-1]}:{_spelt(cuts)}}}'."
+        )
+    return {str(divided[0]): cuts}
+
+
+def bands(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
+    """Each number's band by name. A band holds its lower end."""
+    ends = [as_text(float(cut)) for cut in cuts]
+    between = [f"{low} to under {high}" for low, high in pairwise(ends)]
+    names = pd.array([f"under {ends[0]}", *between, f"{ends[-1]} or over"], dtype="str")
+    places = np.searchsorted(cuts, column.to_numpy(dtype=float, na_value=np.nan), side="right")
+    return pd.Series(names.take(places), index=column.index).where(column.notna())
+
+
+def _named_cuts(columns: pd.DataFrame, name: str, cuts: list[float]) -> tuple[str, list[float]]:
+    try:
+        column = columns[find_column(columns, name)]
+    except FairexpError as error:
+        raise FairexpError(f"data.cut divides columns that data.sensitive names. {error}") from error
+    if not is_numeric_dtype(column):
+        raise FairexpError(
+            f"data.cut divides numbers, but {name!r} holds {listing(column.dropna().unique(), 3)}."
+        )
+    if not _divide(cuts, column):
+        raise FairexpError(
+            f"data.cut has {_spelt(cuts)} for {name!r}, which runs only from {column.min():g} to {column.max():g}."
+        )
+    return str(column.name), cuts
+
+
+def _divide(cuts: list[float], column: pd.Series) -> bool:
+    return bool(is_numeric_dtype(column) and column.min() < cuts[0] and cuts[-1] <= column.max())
+
+
+def _in_order(given: object) -> list[float]:
+    cuts = given if isinstance(given, list | tuple) else [given]
+    if not cuts or not all(
+        isinstance(cut, int | float | np.number) and not isinstance(cut, bool) and isfinite(cut)
+        for cut in cuts
+    ):
+        raise FairexpError(
+            f"data.cut cannot be {given!r}. Give a number, a list such as [25,60], or cuts by column such as "
+            "{age:[25,60]}."
+        )
+    return sorted(set(map(float, cuts)))
+
+
+def _spelt(cuts: list[float]) -> str:
+    return as_text(cuts[0]) if len(cuts) == 1 else f"[{','.join(map(as_text, cuts))}]"

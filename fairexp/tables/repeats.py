@@ -1,0 +1,91 @@
+"""Notice that a table's rows may be repeats of the same people. No label is looked at."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_numeric_dtype
+
+MIN_PEOPLE = 20
+MIN_SHARE_OF_REPEATS = 0.02
+SAME_GROUP = 0.97
+
+_ID = "id|uuid|guid|key|no|nr|nbr|num|number|ref|code"
+_PERSON = (
+    "person|customer|cust|client|patient|user|member|account|applicant|borrower|employee|student|subject|"
+    "participant|respondent|household|candidate|defendant|individual|policyholder|worker|author"
+)
+_PERSON_NAME = re.compile(
+    rf"(.* )?({_PERSON}) ?({_ID})|({_PERSON})( name)?|id ({_PERSON})|[pu]?id|ssn|e ?mail"
+)
+_ID_NAME = re.compile(rf"(.* )?({_ID}|name)|id .*")
+_PERIOD_NAME = re.compile(r"(.* )?(year|quarter|month|week|day|date|period|wave|visit|time|timestamp)")
+
+
+@dataclass(frozen=True)
+class RepeatedId:
+    """`by_name` says that the column's name alone marks it as a person's id."""
+
+    column: str
+    people: int
+    rows: int
+    by_name: bool
+
+    def __str__(self) -> str:
+        return (
+            f"Column {self.column!r} looks like a repeated id: {self.people:,} people in {self.rows:,} rows. "
+            f"Give data.person={self.column} to count people, or data.person=none if the rows are independent."
+        )
+
+
+def words_of(name: object) -> str:
+    """A column's name as lower-case words, however they were joined."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))).lower()
+
+
+def repeated_id(columns: pd.DataFrame, groups: NDArray[Any]) -> RepeatedId | None:
+    """The likeliest column to name people who have several rows. `groups` has a code by row, -1 if unknown.
+
+    It has many values that repeat, and either a person's name for a header, or the form of an id and the same
+    group in all the rows of a value.
+    """
+    suspects = []
+    for name, column in columns.items():
+        if is_numeric_dtype(column) and (column.iloc[:1000].dropna() % 1 != 0).any():
+            continue
+        codes, values = pd.factorize(column)
+        rows = int((codes >= 0).sum())
+        if len(values) < MIN_PEOPLE or rows - len(values) < MIN_SHARE_OF_REPEATS * len(column):
+            continue
+        by_name = bool(_PERSON_NAME.fullmatch(words_of(name)))
+        if by_name or (_has_form_of_id(words_of(name), values) and _keeps_group(codes, groups)):
+            suspects.append(RepeatedId(str(name), len(values), rows, by_name))
+    return max(suspects, key=lambda suspect: (suspect.by_name, suspect.people), default=None)
+
+
+def period_columns(columns: pd.DataFrame) -> list[str]:
+    return [str(name) for name in columns if _PERIOD_NAME.fullmatch(words_of(name))]
+
+
+def _has_form_of_id(name: str, values: pd.Index) -> bool:
+    if _ID_NAME.fullmatch(name) and "first" not in name:
+        return True
+    if not is_numeric_dtype(values):
+        return bool(values[:1000].astype("str").str.contains(r"\d").mean() > 0.9)
+    # Amounts repeat with their owner too, but they are neither consecutive nor all of one great length.
+    return bool(np.ptp(values) < 2 * len(values) or 1e6 <= values.max() / 10 <= values.min())
+
+
+def _keeps_group(codes: NDArray[Any], groups: NDArray[Any]) -> bool:
+    known = np.flatnonzero((codes >= 0) & (groups >= 0))
+    order = known[np.argsort(codes[known], kind="stable")]
+    pairs = np.diff(codes[order]) == 0
+    if pairs.sum() < MIN_PEOPLE:
+        return False
+    by_chance = np.square(np.bincount(groups[known]) / len(known)).sum()
+    agreement = (np.diff(groups[order])[pairs] == 0).mean()
+    # Kappa, so that one large group does not make every column agree.
+    return bool(by_chance < 1 and (agreement - by_chance) / (1 - by_chance) >= SAME_GROUP)
