@@ -12,7 +12,12 @@ from fairexp.groups import as_text
 
 MISSING = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "<na>")
 MIN_SHARE_OF_NUMBERS = 0.9
+FEW_VALUES = 10
+MAX_WORDS = 5
 SAMPLE_ROWS = 5000
+
+# V57 and E888.1, or 0001F. 50K is an amount.
+_LETTERED_CODE = r"[A-Za-z]{1,3}-?[0-9][0-9A-Za-z.]*|[0-9]+[A-JLN-Z][0-9A-Z]*"
 
 _NUMBER = {
     ".": r"[-+]?(?:(?:[0-9]+|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
@@ -81,6 +86,32 @@ def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
     digits = bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".").str.removeprefix("+")
     numbers = digits.astype("float64[pyarrow]").astype(float)
     return _finite(numbers.where(~text.str.endswith("%"), numbers / 100))
+
+
+def numbers_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """A column's numbers, and as text the cells that are none. Each has NaN where the other is filled."""
+    text = as_text_column(column)
+    codes, levels = pd.factorize(text)
+    numbers = np.append(parse_numbers(pd.Series(levels, name=column.name)), np.nan)[codes]
+    return pd.Series(numbers, column.index, name=column.name), text.where(np.isnan(numbers))
+
+
+def are_numbers(values: pd.Series, numbers: pd.Series, rows: pd.Series) -> bool:
+    """Whether distinct `values`, each in so many `rows`, are amounts, though some do not parse as `numbers`.
+
+    Words among many different numbers are slips or remarks. Among a few (1, 2, X) they are levels, and
+    beside lettered codes (250.83, V57) the numbers are codes too.
+    """
+    strays = values.notna() & numbers.isna()
+    if not strays.any():
+        return True
+    if numbers.nunique() <= FEW_VALUES:
+        return False
+    lettered = strays & values.str.fullmatch(_LETTERED_CODE)
+    if rows[lettered].sum() >= 0.01 * rows.sum() or lettered.sum() > max(2, 0.01 * len(values)):
+        return False
+    few_words = level_keys(values[strays]).nunique() <= MAX_WORDS
+    return bool(few_words or rows[~strays].sum() >= MIN_SHARE_OF_NUMBERS * rows.sum())
 
 
 def _bare(text: pd.Series) -> pd.Series:

@@ -1,0 +1,122 @@
+"""How one column of a table becomes features: as a scaled number, or as levels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_numeric_dtype
+
+from fairexp.errors import FairexpError, listing
+from fairexp.tables.cells import as_text_column, level_keys, parse_numbers
+
+EMPTY_LEVEL = "(empty)"
+
+Floats = NDArray[np.float64]
+# An entry that each row has: its place among the column's features, its value, and how many cells are new.
+Slot = tuple[Any, Any, int]
+
+
+@dataclass(frozen=True)
+class NumberColumn:
+    """An empty cell gets the median, and an indicator of its own if the training rows had any."""
+
+    name: str
+    low: float
+    span: float
+    median: float
+    has_empty: bool
+    empty_share: float | None = field(default=None, kw_only=True)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [self.name] + [f"{self.name}_{EMPTY_LEVEL}"] * self.has_empty
+
+    @property
+    def slot_count(self) -> int:
+        return 1 + self.has_empty
+
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        return self.low, self.low + self.span
+
+    def describe(self) -> str:
+        return "a number" + ", with empty cells" * self.has_empty
+
+    def numbers(self, column: pd.Series) -> Floats:
+        if is_numeric_dtype(column):
+            return column.to_numpy(dtype=float, na_value=np.nan)
+        numbers = parse_numbers(as_text_column(column))
+        if (strays := column.notna() & numbers.isna()).any():
+            raise self._not_numbers(column[strays])
+        return numbers.to_numpy()
+
+    def measures(self, column: pd.Series) -> Floats:
+        """The numbers that are amounts, and NaN for the others."""
+        return self.numbers(column)
+
+    def native(self, column: pd.Series) -> Floats:
+        return self.numbers(column)
+
+    def slots(self, column: pd.Series) -> Iterator[Slot]:
+        numbers = self.numbers(column)
+        empty = np.isnan(numbers)
+        scaled = (np.where(empty, self.median, numbers) - self.low) / self.span
+        yield 0, scaled, 0 if self.has_empty else int(empty.sum())
+        if self.has_empty:
+            yield 1, empty, 0
+
+    def _not_numbers(self, cells: pd.Series) -> FairexpError:
+        return FairexpError(f"Column {self.name!r} should hold numbers, not {listing(cells.unique(), 5)}.")
+
+
+@dataclass(frozen=True)
+class LevelColumn:
+    """An empty cell is a level of its own. A level that training never saw sets no indicator."""
+
+    name: str
+    levels: list[str]
+    empty_share: float | None = None
+
+    slot_count = 1
+
+    @classmethod
+    def fit(cls, column: pd.Series, empty_share: float | None = None) -> "LevelColumn":
+        levels = as_text_column(column).fillna(EMPTY_LEVEL).unique()
+        return cls(str(column.name), sorted(levels, key=lambda level: (level.casefold(), level)), empty_share)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}_{level}" for level in self.levels]
+
+    @property
+    def has_empty(self) -> bool:
+        return EMPTY_LEVEL in self.levels
+
+    def describe(self) -> str:
+        return f"{len(self.levels):,} levels"
+
+    def positions(self, column: pd.Series) -> NDArray[np.intp]:
+        """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
+        codes, values = pd.factorize(as_text_column(column).fillna(EMPTY_LEVEL))
+        exact = pd.Index(self.levels).get_indexer(values)
+        if (exact >= 0).all():
+            return exact[codes]
+        alike = {key: position for position, key in enumerate(_loose_keys(pd.Series(self.levels)))}
+        loose = [alike.get(key, -1) for key in _loose_keys(pd.Series(values))]
+        return np.where(exact >= 0, exact, loose)[codes]
+
+    def native(self, column: pd.Series) -> Floats:
+        codes = self.positions(column)
+        return np.where(codes >= 0, codes, np.nan)
+
+    def slots(self, column: pd.Series) -> Iterator[Slot]:
+        positions = self.positions(column)
+        yield np.maximum(positions, 0), positions >= 0, int((positions < 0).sum())
+
+
+def _loose_keys(text: pd.Series) -> pd.Series:
+    """A program that holds codes as numbers saves 120 as 120.0 once one of them is blank."""
+    return level_keys(text).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)

@@ -1,0 +1,241 @@
+"""Encode a user's numbers so that no wild cell, code for "unknown" or long tail flattens the others.
+
+Everything is worked out from the distinct values and their shares of the weight. So a whole-number weight
+acts as that many rows, and the weights' unit does not matter.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_numeric_dtype
+
+from fairexp.groups import as_text
+from fairexp.tables.cells import (
+    FEW_VALUES,
+    MAX_WORDS,
+    are_numbers,
+    as_text_column,
+    level_keys,
+    numbers_and_words,
+    parse_numbers,
+)
+from fairexp.tables.columns import EMPTY_LEVEL, Floats, LevelColumn, NumberColumn, Slot
+from fairexp.tables.dates import ISO, days_of_times, holds_times, read_dates
+
+FAR = 2.0  # a gap this many times as wide as all the values before it sets the later ones apart
+MAX_CODES = 5
+MIN_SHARE_OF_A_CODE = 0.005
+MAX_SHARE_OF_WILD_CELLS = 0.05
+TAIL = 0.05
+SKEW = 3.0
+HUGE = 1e150  # its square is still finite
+
+
+@dataclass(frozen=True, kw_only=True)
+class RobustColumn(NumberColumn):
+    """A number held between `floor` and `ceiling`, less its mean `low`, over its standard deviation `span`.
+
+    The usual values run from `least` to `most`. A long tail gets a second feature, asinh((x - origin) / unit),
+    standardised: `log` holds the origin, unit, mean and deviation. Each of `codes` and `words` gets an
+    indicator, and counts as the median. With a `date_format`, the numbers are days.
+    """
+
+    floor: float
+    ceiling: float
+    least: float
+    most: float
+    log: list[float] = field(default_factory=list)
+    codes: list[float] = field(default_factory=list)
+    words: list[str] = field(default_factory=list)
+    date_format: str | None = None
+
+    @property
+    def feature_names(self) -> list[str]:
+        others = [*["(log)"] * bool(self.log), *self._marks, *[EMPTY_LEVEL] * self.has_empty]
+        return [self.name, *(f"{self.name}_{other}" for other in others)]
+
+    @property
+    def slot_count(self) -> int:
+        return 1 + bool(self.log) + bool(self._marks or self.has_empty)
+
+    @property
+    def usual_range(self) -> tuple[float, float]:
+        return self.least, self.most
+
+    def describe(self) -> str:
+        notes = [
+            *["a long tail"] * bool(self.log),
+            *["empty cells"] * self.has_empty,
+            *[f"an indicator for {', '.join(self._marks)}"] * bool(self._marks),
+        ]
+        kind = "a date, as elapsed days" if self.date_format else "a number"
+        return f"{kind}, with {' and '.join(notes)}" if notes else kind
+
+    def numbers(self, column: pd.Series) -> Floats:
+        return self._read(column)[0]
+
+    def measures(self, column: pd.Series) -> Floats:
+        numbers, marks = self._read(column)
+        return np.where(marks >= 0, np.nan, numbers)
+
+    def native(self, column: pd.Series) -> Floats:
+        """Each word is a value below the others, so that a tree can tell it from a blank."""
+        numbers, marks = self._read(column)
+        below = min([self.floor, self.least, *self.codes]) - self.span * (1 + marks)
+        return np.where(marks >= len(self.codes), below, numbers)
+
+    def slots(self, column: pd.Series) -> Iterator[Slot]:
+        numbers, marks = self._read(column)
+        empty = np.isnan(numbers) & (marks < 0)
+        filled = np.where(empty | (marks >= 0), self.median, numbers)
+        scaled = (filled.clip(self.floor, self.ceiling) - self.low) / self.span
+        yield 0, scaled, 0 if self.has_empty else int(empty.sum())
+        if self.log:
+            origin, unit, mean, deviation = self.log
+            yield 1, (np.arcsinh((filled.clip(self.least, self.most) - origin) / unit) - mean) / deviation, 0
+        if self._marks or self.has_empty:
+            marks = np.where(empty & self.has_empty, len(self._marks), marks)
+            yield 1 + bool(self.log) + np.maximum(marks, 0), marks >= 0, 0
+
+    def is_wild(self, numbers: Floats) -> NDArray[np.bool_]:
+        """Whether each number lies far from all the usual ones."""
+        reach = FAR * (self.most - self.least) or np.inf
+        return (numbers < self.least - reach) | (numbers > self.most + reach)
+
+    @property
+    def _marks(self) -> list[str]:
+        return [*map(as_text, self.codes), *self.words]
+
+    def _read(self, column: pd.Series) -> tuple[Floats, NDArray[np.intp]]:
+        """The numbers, and each cell's place among the codes and words, or -1."""
+        numbers, words = _numbers(column, self.date_format)
+        marks = np.full(len(column), -1)
+        for place, code in enumerate(self.codes):
+            marks[numbers == code] = place
+        if words is not None:
+            places = level_keys(pd.Series(self.words, dtype="str"))
+            known = pd.Index(places).get_indexer(level_keys(words))
+            if 2 * (strays := words.notna() & (known < 0)).sum() > column.notna().sum():
+                raise self._not_numbers(words[strays])
+            marks = np.where(known >= 0, len(self.codes) + known, marks)
+        return numbers, marks
+
+
+def fit_robust_column(
+    column: pd.Series, weights: Floats, date_format: str | None = None
+) -> RobustColumn | LevelColumn:
+    """Every weight is above 0."""
+    empty_share = round(float(np.average(column.isna(), weights=weights)), 9)
+    date_format = date_format or (ISO if holds_times(column) else None)
+    if column.isna().all() or not (date_format or _holds_numbers(column, weights)):
+        return LevelColumn.fit(column, empty_share)
+    numbers, words = _numbers(column, date_format)
+    known = ~np.isnan(numbers)
+    kept_words, is_word = ([], False) if words is None else _commonest(words, weights)
+    values, places = np.unique(numbers[known], return_inverse=True)
+    mass = np.bincount(places, weights[known])
+    is_code, is_wild = _set_apart(values, mass / mass.sum())
+    usual = ~(is_code | is_wild)
+    return RobustColumn(
+        name=str(column.name),
+        has_empty=not (known | is_word).all(),
+        empty_share=empty_share,
+        codes=values[is_code].tolist(),
+        words=kept_words,
+        date_format=date_format,
+        **_scaling(values[usual], mass[usual]),
+    )
+
+
+def _holds_numbers(column: pd.Series, weights: Floats) -> bool:
+    """Text counts if it is numbers with words among them. Whole numbers kept as text are their owner's codes."""
+    if is_numeric_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
+        return bool(is_numeric_dtype(column))
+    if column.dtype == object and any(isinstance(cell, float) for cell in column.dropna().unique()):
+        return True
+    codes, levels = pd.factorize(as_text_column(column))
+    text = pd.Series(levels)
+    numbers = parse_numbers(text)
+    if numbers.notna().all():
+        return bool(numbers.nunique() > FEW_VALUES and (numbers % 1).any())
+    return are_numbers(text, numbers, pd.Series(np.bincount(codes[codes >= 0], weights[codes >= 0])))
+
+
+def _commonest(words: pd.Series, weights: Floats) -> tuple[list[str], NDArray[np.bool_]]:
+    """The words that get an indicator, and the cells that hold one."""
+    keys = level_keys(words).array
+    kept = pd.Series(weights).groupby(keys).sum().nlargest(MAX_WORDS).index
+    return sorted(words.groupby(keys).min()[kept]), pd.Series(keys).isin(kept).to_numpy()
+
+
+def _numbers(column: pd.Series, date_format: str | None) -> tuple[Floats, pd.Series | None]:
+    if is_numeric_dtype(column):
+        return column.to_numpy(dtype=float, na_value=np.nan).clip(-HUGE, HUGE), None
+    if date_format:
+        return days_of_times(column) if holds_times(column) else read_dates(column, date_format)[0], None
+    numbers, words = numbers_and_words(column)
+    return numbers.to_numpy().clip(-HUGE, HUGE), words
+
+
+def _set_apart(values: Floats, shares: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """Which of the distinct values are codes, as they are common and far out, and which are wild."""
+    is_code, is_wild = np.zeros((2, len(values)), dtype=bool)
+    half = max(1, (len(values) - 1) // 2)
+    if len(values) < 3:
+        return is_code, is_wild
+    # Start from the narrowest stretch that holds half of the values, and go outwards until a gap is too wide.
+    first = int(np.argmin(values[half:] - values[:-half]))
+    above = _past_a_gap(values, first, first + half)
+    below = _past_a_gap(-values[::-1], len(values) - 1 - first - half, len(values) - 1 - first)
+    for far in (above, below[::-1]):
+        common = far & (shares >= MIN_SHARE_OF_A_CODE - 1e-12)
+        if common.sum() <= MAX_CODES:
+            is_code |= common
+        if shares[far & ~is_code].sum() <= MAX_SHARE_OF_WILD_CELLS + 1e-12:
+            is_wild |= far & ~is_code
+    # -1 or -9 among amounts that are otherwise never negative.
+    negative = (values < 0) & ~is_wild
+    if negative.sum() <= 3 and (values >= 0).sum() > FEW_VALUES and not (values[negative] % 1).any():
+        is_code |= negative & (shares >= MIN_SHARE_OF_A_CODE - 1e-12)
+    return is_code, is_wild
+
+
+def _past_a_gap(values: Floats, first: int, last: int) -> NDArray[np.bool_]:
+    wide = np.diff(values[last:]) > FAR * (values[last:-1] - values[first])
+    return np.concatenate([np.zeros(last + 1, dtype=bool), np.logical_or.accumulate(wide)])
+
+
+def _scaling(values: Floats, mass: Floats) -> dict[str, Any]:
+    median = _quantile(values, mass, 0.5)
+    # Where most rows hold one value, such as 0, the tails are those of the others.
+    others = mass <= mass.sum() / 2
+    tails = (values[others], mass[others]) if others.any() else (values, mass)
+    low, high = min(_quantile(*tails, TAIL), median), max(_quantile(*tails, 1 - TAIL), median)
+    floor, ceiling = low - (high - low), high + (high - low)
+    mean, deviation = _moments(values.clip(floor, ceiling), mass)
+    is_cut = mass[(values < floor) | (values > ceiling)].sum() > MIN_SHARE_OF_A_CODE * mass.sum()
+    log = []
+    if len(values) > FEW_VALUES and (is_cut or high - median > SKEW * (median - low)):
+        origin = max(float(values[0]), 0.0)
+        distances = abs(values - origin)
+        order = np.argsort(distances, kind="stable")[int((distances == 0).any()) :]
+        unit = max(_quantile(distances[order], mass[order], TAIL), 1 / HUGE)
+        log = [origin, unit, *_moments(np.arcsinh((values - origin) / unit), mass)]
+    ends = {"floor": floor, "ceiling": ceiling, "least": float(values[0]), "most": float(values[-1])}
+    return {"low": mean, "span": deviation, "median": median, "log": log, **ends}
+
+
+def _quantile(values: Floats, mass: Floats, share: float) -> float:
+    return float(values[np.searchsorted(mass.cumsum(), (share - 1e-12) * mass.sum())])
+
+
+def _moments(values: Floats, mass: Floats) -> tuple[float, float]:
+    if not np.ptp(values):
+        return float(values[0]), 1.0
+    shares = mass / mass.sum()
+    mean = float(shares @ values)
+    return mean, float(np.sqrt(shares @ (values - mean) ** 2)) or 1.0
