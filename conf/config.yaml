@@ -21,6 +21,8 @@ seed: 0
 output_dir: outputs
 data_dir: ${oc.env:FAIREXP_DATA_DIR,data}
 
+force: false
+
 lam: range
 grid:
   criterion: null

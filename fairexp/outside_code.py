@@ -12,6 +12,7 @@ from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
+from typing import Any
 
 from fairexp.errors import FairexpError
 from fairexp.storage import digest, file_digest
@@ -20,8 +21,32 @@ from fairexp.storage import digest, file_digest
 _INSIDE = ("fairexp", "sklearn", "lightgbm", "torch", "torchvision", "transformers")
 
 
-def is_outside(target: str) -> bool:
-    return _package(target) not in _INSIDE
+# Each target's digest when this process first used it. Python does not read a module again.
+_loaded: dict[str, str] = {}
+
+
+def outside_targets(options: Any) -> list[str]:
+    """Each `_target_` from outside, however deep it lies in a config."""
+    if not isinstance(options, Mapping):
+        return (
+            [each for inner in options for each in outside_targets(inner)]
+            if isinstance(options, list)
+            else []
+        )
+    target = str(options.get("_target_") or "fairexp")
+    return [target] * (_package(target) not in _INSIDE) + outside_targets(list(options.values()))
+
+
+def check_unedited(code: Mapping[str, str]) -> None:
+    """A job must run the code that it is named after, however long it has waited in a queue."""
+    for target, named in code.items():
+        if target not in _loaded:
+            _loaded[target] = code_digest(target)
+        if _loaded[target] != named:
+            raise FairexpError(
+                f"The code of {target} was edited between this job's launch and its import. "
+                "Repeat the command, in a new process."
+            )
 
 
 def code_digest(target: str) -> str:

@@ -12,13 +12,14 @@ from fairexp.cli.config import compose_config, validated
 from fairexp.cli.locations import folders_and_overrides
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.figures.comparison.drawing import draw_comparison
-from fairexp.figures.comparison.methods import outdated, panels_of
+from fairexp.figures.comparison.methods import grouped, outdated, panels_of
 from fairexp.figures.comparison.results import PanelResults
 from fairexp.figures.comparison.tables import MatchedTable
 from fairexp.runs.inventory import Inventory, StoredRun
+from fairexp.runs.provenance import notice
+from fairexp.sections import Section
 from fairexp.storage import write_csv, write_text
 from fairexp.terminal import console, print_table
-from fairexp.training.settings import Section
 
 MOST_PANELS = 24
 Gap = Annotated[float, Field(ge=0, le=1)]
@@ -78,13 +79,16 @@ def _comparable(places: list[Path], code: str) -> list[StoredRun]:
     left_out = {
         "have not finished": inventory.unfinished,
         "have no test rows": [run.folder.path for run in untested],
-        "were made by another version of their outside code (code=all keeps them)": [
+        "were made by another version of their outside code or file (code=all keeps them)": [
             run.folder.path for run in tested if run.record.info.id in edited
         ],
     }
     for reason, paths in left_out.items():
         if paths:
             warn(f"Runs that {reason} are left out: {listing((path.name for path in paths), 2)}.")
+    for said, stale in grouped(runs, lambda run: notice(run.record.info)).items():
+        if said:
+            warn(f"{listing((run.folder.path.name for run in stale), 2)}: {said}")
     if not runs:
         raise FairexpError(f"There are no finished runs with test rows in {', '.join(map(str, places))}.")
     return runs

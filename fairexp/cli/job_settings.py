@@ -1,18 +1,25 @@
 """From a composed training config to a job's typed settings, with `lam=range` spelt out."""
 
 from collections.abc import Mapping
+from functools import cache
 from math import isfinite
 from pathlib import Path
 from typing import Any
+from uuid import uuid4
 
 import numpy as np
 from pydantic import NonNegativeFloat
 
 from fairexp.cli.config import validated
+from fairexp.cli.surrogate_keys import surrogate_settings
 from fairexp.errors import FairexpError
+from fairexp.fairness.registry import BATCH_PENALTIES, PREDICTIONS
+from fairexp.outside_code import code_digest, outside_targets
 from fairexp.sections import Section
 from fairexp.training.naming import is_path_key
 from fairexp.training.settings import KERNEL, Settings
+
+_SCALE_KEYS = ("name", "init", "image_network", "text_encoder")
 
 
 class Grid(Section):
@@ -23,8 +30,20 @@ class Grid(Section):
     stop: dict[str, NonNegativeFloat | dict[str, NonNegativeFloat]]
 
 
+@cache
+def command_mark() -> str:
+    """What the jobs of one command share under `force=true`. Each command clears it."""
+    return uuid4().hex[:8]
+
+
 def job_settings(config: Mapping[str, Any]) -> Settings:
     values = {key: value for key, value in config.items() if key not in ("lam", "grid", "launcher", "stage")}
+    if config["surrogate"]["name"] in BATCH_PENALTIES and config["solver"]["name"] == "newton":
+        config = {
+            **config,
+            "solver": {**config["solver"], "name": "sgd"},
+        }  # so that one sweep can hold all methods
+    _check_unread_keys(config)
     solver = config["solver"]
     grid = validated(Grid, config["grid"], {"points": "grid.points", "stop": "grid.stop"})
     if not 2 <= grid.points <= 2000:
@@ -35,7 +54,12 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
         values["backbone"] = {"name": "kernel", "_target_": KERNEL, "side": solver["side"]}
     values |= {
         "name": str(config["name"]),
-        "surrogate": config["surrogate"]["name"],
+        **surrogate_settings(config["surrogate"]),
+        "code": {
+            target: code_digest(target)
+            for target in outside_targets([config[part] for part in ("surrogate", "backbone", "data")])
+        },
+        "force": command_mark() if config["force"] else None,
         "scale": config["scale"]["name"],
         "lams": lams,
         "grid_points": None if lams or has_target else max(grid.points, solver.get("min_points", 0)),
@@ -49,6 +73,26 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
     return validated(Settings, values, {"lams": "lam"})
 
 
+def _check_unread_keys(config: Mapping[str, Any]) -> None:
+    """Those that no later check would meet."""
+    if not isinstance(config["force"], bool):
+        raise FairexpError(f"force should be true or false, but it is {config['force']!r}.")
+    unread = [
+        key
+        for key in config
+        if key in ("code", "lams", "grid_points", "surrogate_target", "surrogate_options")
+    ]
+    if config["solver"]["name"] == "newton" and config["backbone"]["name"] == "linear":
+        unread += [f"backbone.{key}" for key in config["backbone"] if key not in ("name", "_target_")]
+        if outside_targets(config["backbone"]):
+            raise FairexpError(
+                "solver=newton fits its own linear model, and not backbone._target_. Add solver=sgd."
+            )
+    unread += [f"scale.{key}" for key in config["scale"] if key not in _SCALE_KEYS]
+    if unread:
+        raise FairexpError(f"Nothing reads {unread[0]}.")
+
+
 def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
     """The lams to solve, in order, or None where the job finds them from the data."""
     lam, surrogate, solver = config["lam"], config["surrogate"], config["solver"]["name"]
@@ -59,10 +103,12 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
                 "A tolerance, a ratio or solver=searchfair finds lam itself, so leave lam out."
             )
         return None
-    if surrogate["name"] == "reweigh":
+    if surrogate["name"] in ("reweigh", PREDICTIONS):
         return [0.0]
     if given is not None:
         return given
+    if "range" in surrogate:
+        return sorted(set(map(_checked, surrogate["range"])))
     stop = (
         grid.stop.get(surrogate["name"])
         if grid.criterion in (None, config["criterion"])
@@ -75,6 +121,10 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
         stop = stop.get(config["scale"]["name"])
     if stop is None and solver != "sgd":
         return None
+    if stop is None and "stop" not in surrogate:
+        raise FairexpError(
+            f"Under solver=sgd, lam=range needs a `stop` in the YAML file of {surrogate['name']}."
+        )
     return sorted(
         set(map(_checked, np.linspace(0, surrogate["stop"] if stop is None else stop, grid.points)))
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from fairexp.errors import FairexpError, FairexpWarning, unknown_choice
 
-COMMANDS = ("train", "figures", "compare", "runs", "audit", "predict", "dashboard")
+COMMANDS = ("train", "figures", "compare", "runs", "splits", "audit", "predict", "dashboard")
 _shown: set[str] = set()
 
 HELP = """\
@@ -20,6 +20,7 @@ Train classifiers under fairness constraints, trace the trade-off, and explain i
   fairexp figures [OVERRIDES]     run what is missing of the paper's tables, then draw its figures
   fairexp compare [FOLDERS]       draw and tabulate any runs side by side, over seeds
   fairexp runs [FOLDERS]          list the stored models, with their data, results and warnings
+  fairexp splits [OVERRIDES]      write the rows and splits, to score a method of your own on them
   fairexp audit [OVERRIDES]       write a fairness report; with none, on German Credit
   fairexp predict run=FOLDER input=FILE output=FILE.csv [lam=0.1]
   fairexp dashboard [OVERRIDES]   build a W&B workspace

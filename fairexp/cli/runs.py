@@ -12,9 +12,9 @@ from fairexp.cli.config import compose_config, validated
 from fairexp.cli.locations import folders_and_overrides
 from fairexp.errors import FairexpError
 from fairexp.runs.inventory import Inventory
+from fairexp.sections import Section
 from fairexp.storage import write_csv
 from fairexp.terminal import console, print_table
-from fairexp.training.settings import Section
 
 
 class Request(Section):

@@ -121,7 +121,7 @@ class Sweep:
         left = []
         for job in jobs:
             folder = RunFolder(job.settings.run_path(job.fingerprint))
-            if is_settled(folder, job.settings.logger):
+            if not job.settings.force and is_settled(folder, job.settings.logger):
                 self.outcomes.append(Outcome("skipped", job.label, folder.path))
             else:
                 left.append(job)
@@ -132,7 +132,7 @@ class Sweep:
             settings = job.settings
             is_finished = RunFolder(settings.run_path(job.fingerprint)).is_finished
             is_trained = (settings.baseline_path(job.fingerprint) / TRAINED_FILE).is_file()
-            return settings.trains_a_network and not is_finished and not is_trained
+            return settings.trains_a_network and bool(settings.force or not (is_finished or is_trained))
 
         needs = [needs_one(job) for job in jobs]
         waiting = [job for job, need in zip(jobs, needs, strict=True) if need]

@@ -9,7 +9,7 @@ from omegaconf import DictConfig
 
 from fairexp.cli.arguments import key_of, parse, split_arguments
 from fairexp.cli.config import check_choices, checked_composition, register_experiments, resolved
-from fairexp.cli.job_settings import job_settings
+from fairexp.cli.job_settings import command_mark, job_settings
 from fairexp.cli.locations import CONF
 from fairexp.cli.main import show_warnings_briefly
 from fairexp.cli.summary import conclude
@@ -28,6 +28,7 @@ def run(arguments: list[str]) -> None:
     if keys & {"launcher", "hydra/launcher"} and not flags:
         flags.append("-m")
     register_experiments()
+    command_mark.cache_clear()
     if not {"-cd", "--config-dir"} & {flag.partition("=")[0] for flag in flags}:
         _check(overrides, is_sweep=bool({"-m", "--multirun"} & set(flags)))
     arguments_before, sys.argv = sys.argv, ["fairexp", *overrides, *flags]

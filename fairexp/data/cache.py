@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from fairexp.runs.forcing import is_due, renew
 from fairexp.runs.locks import locked
 from fairexp.storage import atomic, digest, file_digest, remove_partial_writes
 
@@ -18,9 +19,10 @@ def cached(cache_dir: Path, kind: str, key: Any, fill: Callable[[Path], object])
     # A folder of its own for each key, so that the lock's holder may clear what a killed job left there.
     home = cache_dir / kind / digest([FORMAT, key])
     entry = home / "content"
-    if not entry.is_dir():
+    if is_due(home) or not entry.is_dir():
         home.mkdir(parents=True, exist_ok=True)
         with locked(home / "lock"):
+            renew(home)
             if not entry.is_dir():
                 remove_partial_writes(home)
                 with atomic(entry) as scratch:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from fairexp.fairness.registry import ADVERSARY, SQUARED_GAP
 from fairexp.metrics.gaps import Comparison
 
 
@@ -23,7 +24,7 @@ class BatchPenalty(nn.Module):
     def members(self, labels: Tensor, groups: Tensor) -> Tensor:
         """1 where a row counts in a group's rate, of shape (conditions, rows, groups)."""
         codes = torch.arange(self.judged.shape[1] - 1, device=groups.device)
-        return self.judged[:, groups, labels, None] * (groups[:, None] == codes)
+        return self.judged[:, groups.long(), labels.long(), None] * (groups[:, None] == codes)
 
 
 class SquaredGap(BatchPenalty):
@@ -56,3 +57,6 @@ class Adversary(BatchPenalty):
         scores = torch.sigmoid((1 + self.sharpness.abs()) * reversed_[:, None])
         guesses = (scores * self.slopes + self.offsets).log_softmax(dim=-1)
         return -(members * guesses).sum() / len(logits)
+
+
+BY_NAME: dict[str, type[BatchPenalty]] = {SQUARED_GAP: SquaredGap, ADVERSARY: Adversary}

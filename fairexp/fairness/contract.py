@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import product
 
 import torch
@@ -15,6 +16,7 @@ from fairexp.fairness.surrogates import RowTerms
 LOGITS = (-100.0, -8.0, -2.2, -1.1, -0.3, -0.01, 0.01, 0.3, 1.1, 2.2, 8.0, 100.0)
 
 
+@lru_cache(maxsize=32)
 def check_contract(surrogate: Surrogate) -> None:
     with torch.inference_mode(False), torch.enable_grad():
         for dtype, by_label in product((torch.float64, torch.float32), (False, True)):

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from fairexp.errors import FairexpError, listing
 from fairexp.fairness.multipliers import Penalty, checked_lam, direction_from, reweighing_table
-from fairexp.fairness.surrogates import REWEIGH, RowTerms, nll, surrogate_named
+from fairexp.fairness.registry import REWEIGH, SurrogateChoice, surrogate_of
+from fairexp.fairness.surrogates import RowTerms, nll
 from fairexp.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
@@ -43,7 +44,7 @@ class FairLoss(nn.Module):
         y: The labels of the whole training set, as 0 and 1.
         sensitive_features: The groups of the same rows. None, NaN and blank text are unknown.
         criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
-        surrogate: A surrogate's name, or `reweigh`.
+        surrogate: A surrogate's name, a function of your own, or `reweigh`.
         lam: The weight of the penalty. Only `reweigh` does without.
         baseline_logits: An unconstrained model's logits on the same rows. They show which group it favours.
         favoured: That group's name, in place of `baseline_logits`, for two groups and one rate.
@@ -56,7 +57,7 @@ class FairLoss(nn.Module):
         sensitive_features: Any,
         *,
         criterion: str = "dp",
-        surrogate: str = "logsig_diff",
+        surrogate: SurrogateChoice = "logsig_diff",
         lam: float | None = None,
         baseline_logits: Any = None,
         favoured: object = None,
@@ -83,7 +84,7 @@ class FairLoss(nn.Module):
             )
         self.group_names = groups.names
         self._by_label = comparison.by_label
-        self._penalty = Penalty(lam * direction, None if surrogate == REWEIGH else surrogate_named(surrogate))
+        self._penalty = Penalty(lam * direction, None if surrogate == REWEIGH else surrogate_of(surrogate))
         # By group and label. They stay on the host, where a batch's groups are looked up.
         self._weights = (
             reweighing_table(sample.sizes) if surrogate == REWEIGH else np.ones(sample.sizes.shape)

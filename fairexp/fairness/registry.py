@@ -1,12 +1,13 @@
 """Surrogates by name. Torch is imported only for one that has no closed form, or to train a network."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from math import log
 from typing import TYPE_CHECKING
 
-from fairexp.errors import unknown_choice
+from fairexp.errors import FairexpError, unknown_choice
 from fairexp.fairness import closed_forms
 from fairexp.fairness.closed_forms import Derivatives, ScoredRows
 
@@ -16,6 +17,10 @@ if TYPE_CHECKING:
     from fairexp.fairness.surrogates import RowTerms
 
 REWEIGH = "reweigh"
+# Other people's methods. On the command line they take a surrogate's place, so no surrogate may have their names.
+REDUCTIONS, THRESHOLDS, PREDICTIONS = "fairlearn_reductions", "fairlearn_thresholds", "predictions"
+BATCH_PENALTIES = ADVERSARY, SQUARED_GAP = "adversary", "squared_gap"
+BASELINES = (REDUCTIONS, THRESHOLDS, PREDICTIONS, *BATCH_PENALTIES)
 _IN_TORCH = "fairexp.fairness.surrogates"
 
 
@@ -31,8 +36,8 @@ class Surrogate:
     closed_form: Callable[[ScoredRows], Derivatives] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        """By name, as `bound` may be a lambda."""
-        return surrogate_named, (self.name,)
+        """Without `bound`, which may be a lambda."""
+        return surrogate_of, (self.in_torch or self.name,)
 
     def penalty(self, f: "Tensor", row: "RowTerms") -> "Tensor":
         return (self.in_torch or getattr(import_module(_IN_TORCH), self.name))(f, row)
@@ -54,6 +59,44 @@ SURROGATES = {
         (closed_forms.sigmoid, lambda mean: 2 * mean + 1, False, False),
     )
 }
+
+
+BUILT_IN = (*SURROGATES, REWEIGH, *BASELINES)
+# A name; or a function of the logits and the rows' terms, perhaps a `functools.partial` that sets its hyperparameters.
+SurrogateChoice = str | Surrogate | Callable[..., "Tensor"]
+
+
+def register(new: Surrogate) -> None:
+    """The same definition may come again, as when a notebook's cell is run twice."""
+    old = SURROGATES.get(new.name)
+    if new.name in BUILT_IN or (old and _home(old) != _home(new)):
+        raise taken(new.name, _home(old) if old else "fairexp")
+    SURROGATES[new.name] = new
+
+
+def taken(name: str, owner: str = "fairexp") -> FairexpError:
+    return FairexpError(f"The surrogate name {name} is taken by {owner}. Choose another.")
+
+
+def _home(surrogate: Surrogate) -> str:
+    return surrogate.in_torch.__module__ if surrogate.in_torch else "fairexp"
+
+
+def surrogate_of(choice: SurrogateChoice) -> Surrogate:
+    """Any but a built-in one is held to the contract first."""
+    if callable(choice):
+        function = choice.func if isinstance(choice, partial) else choice
+        name = getattr(function, "__name__", type(function).__name__)
+        if name in BUILT_IN and function.__module__ != _IN_TORCH:
+            raise taken(name)
+        declared = SURROGATES.get(name)
+        is_declared = declared is not None and (name in BUILT_IN or declared.in_torch is function)
+        found = replace(declared, in_torch=choice) if declared and is_declared else Surrogate(name, choice)
+    else:
+        found = choice if isinstance(choice, Surrogate) else surrogate_named(choice)
+    if found.in_torch is not None:
+        import_module("fairexp.fairness.contract").check_contract(found)
+    return found
 
 
 def surrogate_named(name: str) -> Surrogate:

@@ -12,7 +12,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from fairexp.fairness.closed_forms import Derivatives, Floats, ScoredRows
-from fairexp.fairness.registry import REWEIGH, SURROGATES, Surrogate, surrogate_named
+from fairexp.fairness.registry import REWEIGH, SURROGATES, Surrogate, register, surrogate_named
 
 __all__ = [
     "REWEIGH",
@@ -54,19 +54,25 @@ class RowTerms:
         return self.smoothing * softplus(x / self.smoothing) if self.smoothing else torch.relu(x)
 
 
-InTorch = Callable[[Tensor, RowTerms], Tensor]
+InTorch = Callable[..., Tensor]
 
 
 def surrogate(
     bound: Callable[[float], float] | None = None, kinked: bool = False, convex: bool = False
 ) -> Callable[[InTorch], InTorch]:
-    """Register a surrogate under its function's name."""
+    """Register a function of (f, row, *hyperparameters) as a surrogate, under its own name.
 
-    def register(penalty: InTorch) -> InTorch:
-        SURROGATES[penalty.__name__] = Surrogate(penalty.__name__, penalty, bound, kinked, convex)
+    Args:
+        bound: Turns the mean penalty into an upper bound on the gap, if there is one.
+        kinked: Whether it uses `row.ramp`, which Newton's method must then round off.
+        convex: Whether it is convex in f, as `solver=searchfair` requires.
+    """
+
+    def declare(penalty: InTorch) -> InTorch:
+        register(Surrogate(penalty.__name__, penalty, bound, kinked, convex))
         return penalty
 
-    return register
+    return declare
 
 
 def by_autograd(surrogate: Surrogate, rows: ScoredRows) -> Derivatives:

@@ -14,6 +14,7 @@ KINDS = {
     "linear": "fairexp.learners.linear.model.LinearModel",
     "trees": "fairexp.learners.boosted.BoostedModel",
     "sklearn": "fairexp.learners.weighted.WeightedModel",
+    "scores": "fairexp.baselines.scores.Scores",
     "network": "fairexp.learners.network.model.NetworkModel",
 }
 

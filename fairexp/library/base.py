@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from fairexp.errors import FairexpError, ToleranceNotMetError, listing, warn
 from fairexp.fairness.multipliers import Penalty, checked_lam
-from fairexp.fairness.registry import surrogate_named
+from fairexp.fairness.registry import SurrogateChoice, surrogate_of
 from fairexp.labels import encode_labels
 from fairexp.learners.base import Ids, Learner, Part, Task
 from fairexp.library.arguments import check_given_rows, sample_of
@@ -38,7 +38,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
     ratio: float | None
     confidence: float | None
     lam: float | None
-    surrogate: str
+    surrogate: SurrogateChoice
     pos_label: object
     validation_fraction: float | None
     min_group_rows: int
@@ -171,7 +171,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         return labels
 
     def _request(self) -> Request:
-        surrogate_named(self.surrogate)  # reweigh is none, and has no lam
+        surrogate_of(self.surrogate)  # reweigh is none, and has no lam
         negative, positive = map(str, self.classes_[:: self._sign_])
         request = Request(self.surrogate, label_names=(negative, positive))
         if self.lam is None:

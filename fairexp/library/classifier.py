@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from fairexp.errors import FairexpError, unknown_choice
+from fairexp.fairness.registry import SurrogateChoice
 from fairexp.groups import MIN_GROUP_ROWS
 from fairexp.learners.base import Ids, Learner, Task
 from fairexp.learners.linear.learner import LinearLearner
@@ -43,7 +44,7 @@ class FairClassifier(FairEstimator):
         costs: Rank models by cost in place of accuracy, such as `{"false_positive": 5}`. A mistake that is not
             named costs 1, and `true_positive` and `true_negative` cost 0.
         lam: A fixed weight for the penalty, in place of a target.
-        surrogate: The penalty's surrogate.
+        surrogate: The penalty's surrogate: a name, or a function of your own.
         l2: The linear model's ridge. By default it is chosen by cross-validation.
         pos_label: The positive label, unless the labels are 0 and 1 or the like.
         validation_fraction: The share of rows to hold out, where some must be. By default a quarter, and for a
@@ -74,7 +75,7 @@ class FairClassifier(FairEstimator):
         select: float | None = None,
         costs: Mapping[str, float] | None = None,
         lam: float | None = None,
-        surrogate: str = "logsig_diff",
+        surrogate: SurrogateChoice = "logsig_diff",
         l2: float | None = None,
         pos_label: object = None,
         validation_fraction: float | None = None,

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
+from fairexp.fairness.registry import SurrogateChoice
 from fairexp.groups import MIN_GROUP_ROWS
 from fairexp.learners.base import Learner, Task
 from fairexp.learners.linear.learner import LinearLearner
@@ -26,7 +27,7 @@ class FairLogisticRegression(FairEstimator):
         random_state: Decides which rows are set aside for a promise.
         ratio: The smallest ratio of lowest rate to highest to allow: 0.8 is the four-fifths rule.
         lam: A fixed weight for the penalty, in place of a target.
-        surrogate: The penalty's surrogate.
+        surrogate: The penalty's surrogate: a name, or a function of your own.
         l2: The ridge, on the intercept too. By default, 1 / rows.
         pos_label: The positive label, unless the labels are 0 and 1 or the like.
         validation_fraction: The share of rows that is set aside for a promise. By default it follows from the
@@ -55,7 +56,7 @@ class FairLogisticRegression(FairEstimator):
         *,
         ratio: float | None = None,
         lam: float | None = None,
-        surrogate: str = "logsig_diff",
+        surrogate: SurrogateChoice = "logsig_diff",
         l2: float | None = None,
         pos_label: object = None,
         validation_fraction: float | None = None,

@@ -12,6 +12,7 @@ from fairexp.errors import FairexpError
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.multipliers import checked_lam
+from fairexp.fairness.registry import SurrogateChoice
 from fairexp.groups import MIN_GROUP_ROWS
 from fairexp.labels import encode_labels
 from fairexp.learners.base import Part, Task
@@ -53,7 +54,7 @@ def fair_path(
     sensitive_features: Any,
     *,
     criterion: str = "dp",
-    surrogate: str = "logsig_diff",
+    surrogate: SurrogateChoice = "logsig_diff",
     lams: Iterable[float] | float | None = None,
     l2: float | None = None,
     pos_label: object = None,
@@ -71,7 +72,7 @@ def fair_path(
         y: Two labels. Unless they are 0 and 1 or the like, `pos_label` names the positive one.
         sensitive_features: Each row's group, or several columns for their intersections.
         criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
-        surrogate: A surrogate's name, or `reweigh`, which gives one model and has no lam.
+        surrogate: A surrogate's name, a function of your own, or `reweigh`, which gives one model and has no lam.
         lams: By default, a grid from 0 to where the gap reaches 0.
         l2: By default, 1 / rows.
         pos_label: The positive label.

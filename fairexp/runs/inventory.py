@@ -13,13 +13,14 @@ from fairexp.errors import FairexpError, warn
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.status import OK
 from fairexp.runs.folder import RunFolder
+from fairexp.runs.provenance import notice
 from fairexp.runs.record import RunRecord
 
 RESULTS = ["accuracy", "auc", "selected", "gap", "gap_low", "gap_high", "ratio"]
 COLUMNS = [
     "run", "state", "finished", "experiment", "data", "data_path", "fingerprint", "label", "sensitive",
     "criterion", "backbone", "surrogate", "solver", "seed", "target", "met", "lam", "shown", "split", "n",
-    *RESULTS, "status", "note", "version", "warnings",
+    *RESULTS, "status", "note", "version", "commit", "warnings",
 ]  # fmt: skip
 
 
@@ -113,7 +114,8 @@ def _models_of(run: StoredRun) -> Iterator[dict[str, Any]]:
         "target": "" if asked == (None, None) else f"{Constraint(*asked)}{promise}",
         "met": info.choice and info.choice.met,
         "version": info.versions.get("fairexp"),
-        "warnings": "\n".join(info.warnings),
+        "commit": info.versions.get("fairexp-commit"),
+        "warnings": "\n".join(filter(None, [*info.warnings, notice(info)])),
     }
     shown = main_model(run.record)
     for position, row in enumerate(run.record.rows(list(info.data.rows)[-1]).to_dict("records")):

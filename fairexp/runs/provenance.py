@@ -10,7 +10,9 @@ from functools import cache
 from importlib.metadata import distribution, version
 from pathlib import Path
 
+from fairexp.errors import warn
 from fairexp.groups import conditions_of
+from fairexp.outside_code import is_installed, outside_targets
 from fairexp.runs.record import RunInfo
 
 _PACKAGES = [
@@ -36,7 +38,7 @@ CORRECTIONS = [
     ),
     Correction(
         (0, 2),
-        lambda run: run.config["ratio"] is not None and run.config["data"]["name"] == "compas",
+        lambda run: run.config["ratio"] is not None and run.favourable == "negative",
         "corrected ratio= to be of the decision that people want",
     ),
     Correction((0, 2), lambda run: run.config["confidence"] is not None, "made the promise stronger"),
@@ -66,6 +68,16 @@ def notice(run: RunInfo) -> str:
         f"A later release would give another result than fairexp {run.versions.get('fairexp', '0.1')} did: "
         f"{changes}. Repeat the training command with force=true to compute it again."
     )
+
+
+def warn_if_stale(run: RunInfo) -> None:
+    """For a run whose model is about to be used."""
+    if said := notice(run):
+        warn(said)
+    code = run.config.get("code", {})
+    for target in outside_targets(run.config["backbone"]):
+        if target in code and not is_installed({target: code[target]}):
+            warn(f"The code of {target} has changed since this run, so its model may now give other scores.")
 
 
 def _release(text: str) -> tuple[int, ...]:

@@ -73,6 +73,7 @@ class RunInfo(BaseModel):
     lams: list[float]
     cutoffs: list[float] = []
     favourable: str | None = None
+    needs_group: bool = False
     l2: float | None = None
     favoured: str | None = None
     unjudged: list[str] = []

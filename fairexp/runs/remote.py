@@ -62,7 +62,7 @@ def read_project(path: str, output_dir: Path | None = None) -> list[RunRecord]:
         except (ValueError, KeyError, TypeError):
             unreadable.append(name)
         else:
-            records[record.info.id] = name, record  # a copy under another W&B id is still the same run
+            records[record.info.id] = name, record  # the oldest come first, so one that was forced stands
     for reason, names in left_out.items():
         if names:
             warn(f"Runs in {path} that {reason} are left out: {listing(names, 5)}.")
@@ -80,7 +80,7 @@ def _runs(path: str, output_dir: Path | None) -> list[tuple[str, str, dict[str, 
         before = os.environ.get("WANDB_DIR")
         os.environ["WANDB_DIR"] = scratch
         try:
-            runs = wandb.Api().runs(path, per_page=RUNS_PER_PAGE, lazy=False)
+            runs = wandb.Api().runs(path, order="+created_at", per_page=RUNS_PER_PAGE, lazy=False)
             return [(run.name or run.id, run.state, run.summary_metrics) for run in runs]
         except Exception as error:  # the client's errors share no base class
             raise FairexpError(f"Cannot read {path} from W&B: {error}") from error

@@ -14,12 +14,13 @@ from pydantic import BaseModel, ConfigDict
 from fairexp.errors import FairexpError, warn
 from fairexp.metrics.status import DEGENERATE, OK
 from fairexp.runs.folder import RunFolder
-from fairexp.runs.record import RunRecord
+from fairexp.runs.forcing import is_due, mark_of
+from fairexp.runs.record import ATTACK_COLUMNS, RunRecord
 from fairexp.runs.remote import RECORD_KEY, keep_wandb_in, packed
 from fairexp.storage import read_json, write_json
 
 MIRROR_FILE = "mirror.json"
-CURVES = ["accuracy", "nll", "gap", "surrogate_gap", "ratio", "selected", "auc"]
+CURVES = ["accuracy", "nll", "gap", "surrogate_gap", "ratio", "selected", "auc", *ATTACK_COLUMNS[:2]]
 SECONDS_TO_CONNECT, SECONDS_TO_UPLOAD = 60, 300
 SECONDS_BEFORE_RETRY = 600
 
@@ -41,7 +42,12 @@ def is_mirrored(folder: RunFolder, logger: LoggerSettings) -> bool:
 
 def is_settled(folder: RunFolder, logger: LoggerSettings) -> bool:
     """Whether a job would find nothing left to do."""
-    return folder.is_finished and not folder.checkpoints.exists() and is_mirrored(folder, logger)
+    return (
+        not is_due(folder.path)
+        and folder.is_finished
+        and not folder.checkpoints.exists()
+        and is_mirrored(folder, logger)
+    )
 
 
 def _mirrors(folder: RunFolder) -> list[dict[str, Any]]:
@@ -155,7 +161,7 @@ class Tracker:
             project=self.logger.project,
             entity=self.logger.entity,
             dir=home.parent,
-            id=self.run_id,
+            id=self.run_id + mark_of(self.folder.path),  # the service cannot replace a run's curves
             name=self.folder.path.name,
             group=self.config["name"],
             tags=[self.config["surrogate"]],
@@ -182,7 +188,7 @@ def _points(record: RunRecord) -> list[dict[str, Any]]:
     for position, first in enumerate(range(0, len(rows), splits)):
         own = rows[first : first + splits]
         numbers = {"lam": own[0]["lam"]} | {
-            f"{row['split']}/{name}": row[name] for row in own for name in CURVES
+            f"{row['split']}/{name}": row[name] for row in own for name in CURVES if name in row
         }
         status = own[0]["status"]
         points.append(

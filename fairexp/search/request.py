@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty
-from fairexp.fairness.registry import REWEIGH, surrogate_named
+from fairexp.fairness.registry import REWEIGH, SurrogateChoice, surrogate_of
 from fairexp.learners.base import Learner, Part
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.sample import Sample
@@ -22,7 +22,7 @@ class Request:
     `label_names`, negative and positive, are for the messages.
     """
 
-    surrogate: str = "logsig_diff"
+    surrogate: SurrogateChoice = "logsig_diff"
     constraint: Constraint | None = None
     lams: Sequence[float] | None = None
     points: int = GRID_POINTS
@@ -65,7 +65,7 @@ def search(learner: Learner, request: Request, certification: Part | None = None
     if constraint and name == "logsig_diff" and is_off_centre and learner.takes_any_surrogate:
         name = "sigmoid"  # away from even odds, logsig_diff has no lower bound long before the gap closes
     with learner.threads():
-        problem = Problem(learner, None if name == REWEIGH else surrogate_named(name))
+        problem = Problem(learner, None if name == REWEIGH else surrogate_of(name))
         if name == REWEIGH:
             fit = learner.fit(Penalty(0 * problem.direction, reweighs=True))
             return Found(problem, [problem.judged(fit)])

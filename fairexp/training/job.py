@@ -9,13 +9,15 @@ from time import perf_counter
 from typing import Any
 
 from fairexp.errors import FairexpError, collected_warnings, warn
+from fairexp.outside_code import check_unedited
 from fairexp.runs.folder import RunFolder
+from fairexp.runs.forcing import forcing, is_due, renew
 from fairexp.runs.locks import BusyError, claim
 from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
 from fairexp.storage import read_json, write_json, write_text
 from fairexp.terminal import error_console
 from fairexp.training.outcome import Outcome, Stage
-from fairexp.training.parts import build_data
+from fairexp.training.parts import build_data, build_surrogate
 from fairexp.training.recording import save_run
 from fairexp.training.settings import Settings
 from fairexp.training.solving import Job, solve
@@ -36,7 +38,7 @@ def run_job(settings: Settings, stage: Stage = "run", waits: bool = True) -> Out
     if sys.platform == "linux":
         # A launcher's worker inherits its start method, under which a loader would pickle the whole data set.
         multiprocessing.set_start_method("fork", force=True)
-    with collected_warnings() as warnings:
+    with collected_warnings() as warnings, forcing(settings.force):
         try:
             outcome = _work(settings, stage, waits, label, warnings)
         except BusyError as busy:
@@ -59,6 +61,7 @@ def _keep_traceback(settings: Settings, label: str) -> str:
 
 
 def _work(settings: Settings, stage: Stage, waits: bool, label: str, warnings: list[str]) -> Outcome:
+    check_unedited(settings.code)
     if not settings.needs_torch:
         return _lead(settings, None, stage, waits, label, warnings)
     from fairexp.learners.network.processes import ProcessGroup  # Lightning takes seconds to import
@@ -74,6 +77,7 @@ def _work(settings: Settings, stage: Stage, waits: bool, label: str, warnings: l
 def _lead(
     settings: Settings, processes: Any, stage: Stage, waits: bool, label: str, warnings: list[str]
 ) -> Outcome:
+    build_surrogate(settings)  # a fault in it is told before any data is read
     data = build_data(settings)
     data.check()
     job = Job(settings, data, data.fingerprint(), processes, waits)
@@ -95,9 +99,13 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
     if is_settled(folder, settings.logger):
         return Outcome("skipped", label, folder.path)
     started = perf_counter()
-    if not folder.is_finished:
+    if is_due(folder.path) or not folder.is_finished:
         _introduce(job)
     with claim(folder.path, job.waits):
+        if is_due(folder.path) and folder.is_finished:
+            aside = folder.set_aside(settings.output_dir / "replaced")
+            error_console.print(f"The earlier run is kept in {aside}.")
+        renew(folder.path)
         if damage := folder.damage:
             aside = folder.set_aside(settings.output_dir / "damaged")
             error_console.print(f"{damage} The run is computed again, and what was there is kept in {aside}.")

@@ -1,15 +1,30 @@
-"""A job's data set, built from its settings."""
+"""A job's surrogate and data set, built from its settings."""
 
+from dataclasses import replace
 from functools import partial
+from inspect import isfunction
 from typing import Any
 
 from fairexp.errors import FairexpError
+from fairexp.fairness.registry import BUILT_IN, SurrogateChoice, surrogate_named, surrogate_of
 from fairexp.metrics.sample import Sample
-from fairexp.plugins import build
+from fairexp.plugins import build, checked_keywords, imported
 from fairexp.search.held_out import share_held_out, share_to_certify
 from fairexp.tables.prepared import BENEATH, PreparedTable
 from fairexp.tables.rows import DataContext
 from fairexp.training.settings import Settings
+
+
+def build_surrogate(settings: Settings) -> SurrogateChoice:
+    """One of ours stays a name. Any other gets its hyperparameters, and is held to the contract."""
+    name, target = settings.surrogate, settings.surrogate_target
+    if name in BUILT_IN:
+        return name
+    function = imported("surrogate", target) if target else surrogate_named(name).in_torch
+    if not isfunction(function):
+        raise FairexpError("surrogate._target_ must name a function of the logits and the rows' terms.")
+    options = checked_keywords(function, 2, "surrogate", settings.surrogate_options)
+    return replace(surrogate_of(partial(function, **options)), name=name)
 
 
 def build_data(settings: Settings) -> Any:
@@ -17,7 +32,7 @@ def build_data(settings: Settings) -> Any:
     chooses_share = settings.confidence or (settings.needs_validation and settings.solver.name == "native")
     context = DataContext(
         settings.data_dir,
-        settings.cache_dir,
+        settings.data_cache_dir,
         settings.seed,
         settings.backbone.get("encoder"),
         settings.needs_validation,

@@ -13,6 +13,7 @@ from fairexp.learners.reasons import contributions_by_column
 from fairexp.learners.stored import load_model, table_inputs
 from fairexp.metrics.status import OK
 from fairexp.runs.folder import RunFolder
+from fairexp.runs.provenance import warn_if_stale
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.prepared import read_new_rows
 from fairexp.terminal import progress
@@ -38,6 +39,7 @@ class Scored:
 
 
 def predict(folder: RunFolder, position: int, source: Path, **table_options: Any) -> Scored:
+    warn_if_stale(folder.info)
     trained = folder.record().rows().iloc[position]
     if trained["status"] != OK:
         warn(f"This model is {trained['status']}: {trained['note']}.")

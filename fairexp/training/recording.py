@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from fairexp.baselines.scores import Scores
 from fairexp.errors import warn
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
+from fairexp.fairness.registry import BASELINES, PREDICTIONS, REWEIGH, THRESHOLDS
 from fairexp.learners.base import Floats, Model, Part
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.learners.linear.model import LinearModel
@@ -103,12 +105,14 @@ def evaluate(
         unmet = "the target is not met" if found.answer and not found.answer.met else ""
         for split, evaluation in seen.items():
             sample = splits[split].sample
-            place = {"lam": np.nan if problem.surrogate is None else model.lam, "split": split}
+            place = {"lam": np.nan if settings.surrogate == REWEIGH else model.lam, "split": split}
             verdict = {"status": status, "note": "; ".join(filter(None, [note, unmet, evaluation.undefined]))}
             ranking = {
                 "auc": area_under_roc(logits[split], sample.labels, sample.weights),
                 "threshold": expit(model.cutoff),
             }
+            if isinstance(model.fit.model, Scores) and model.fit.model.decisions:
+                ranking = dict.fromkeys([*ranking, "nll"], np.nan)
             results.append(
                 same | place | evaluation.columns() | verdict | ranking | _when_asked(problem, evaluation)
             )
@@ -165,7 +169,11 @@ def _group_rows(
 
 def _models(job: Job, solved: Solved) -> list[Any]:
     models = [each.fit.model for each in solved.found.models]
-    if job.settings.solver.name == "newton" or job.settings.backbone["name"] != "linear":
+    if (
+        isinstance(models[0], Scores)
+        or job.settings.solver.name == "newton"
+        or job.settings.backbone["name"] != "linear"
+    ):
         return models
     # A logistic regression that torch trained needs no torch to predict.
     train = solved.splits["train"]
@@ -177,6 +185,8 @@ def _critical_lams(job: Job, solved: Solved) -> pd.Series | None:
     """For a model that is linear in its features."""
     problem, train = solved.found.problem, solved.splits["train"]
     is_linear = job.settings.backbone["name"] == "linear"
+    if job.settings.surrogate in BASELINES:
+        return None
     if isinstance(problem.learner, LinearLearner):
         features = problem.learner.design.matrix
     elif is_linear:
@@ -220,6 +230,8 @@ def _info(job: Job, solved: Solved, model: Model, failure: Failure) -> RunInfo:
         lams=[each.lam for each in found.models],
         cutoffs=[each.cutoff for each in found.models],
         favourable=settings.rule.favourable,
+        needs_group=settings.surrogate == THRESHOLDS
+        or (settings.surrogate == PREDICTIONS and settings.surrogate_options["needs_group"]),
         l2=learner.l2 if isinstance(learner, LinearLearner) else None,
         favoured=comparison.favoured_name,
         unjudged=comparison.unjudged,

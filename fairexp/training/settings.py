@@ -11,9 +11,11 @@ from pydantic import (
 )
 
 from fairexp.errors import FairexpError
+from fairexp.fairness.registry import BASELINES, BATCH_PENALTIES, PREDICTIONS, REDUCTIONS, THRESHOLDS
 from fairexp.learners.network.options import Compute, NetworkOptions, Train
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, cost_table
+from fairexp.outside_code import outside_targets
 from fairexp.runs.record import KNOWN_FAVOURABLE
 from fairexp.runs.tracking import LoggerSettings
 from fairexp.sections import Section
@@ -41,12 +43,17 @@ class Costs(Section):
 
 
 class Settings(Section):
-    """`lams` is None where they are to be found from the data: `grid_points` of them, or one for a target."""
+    """`lams` is None where they are to be found from the data: `grid_points` of them, or one for a target.
+
+    `code` holds a digest for each `_target_` from outside fairexp. `force` is the mark of `fairexp.runs.forcing`.
+    """
 
     name: Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100)]
     seed: Annotated[int, Field(ge=0, lt=2**31)]
     criterion: str
     surrogate: str
+    surrogate_target: str | None = None
+    surrogate_options: dict[str, Any] = Field(default_factory=dict)
     lams: Annotated[list[Lam], Field(min_length=1, max_length=2000)] | None
     grid_points: Annotated[int, Field(ge=2, le=2000)] | None
     tolerance: float | None
@@ -70,6 +77,8 @@ class Settings(Section):
     logger: LoggerSettings
     output_dir: Path
     data_dir: Path
+    code: dict[str, str] = Field(default_factory=dict)
+    force: str | None = None
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -88,6 +97,8 @@ class Settings(Section):
             )
         if self.surrogate == "reweigh" and (constraint or solver == "searchfair"):
             raise FairexpError("reweigh has no lam to search. Choose a surrogate, such as logsig_sum.")
+        if self.surrogate in BASELINES:
+            self._check_baseline()
         if self.confidence and not constraint:
             raise FairexpError("confidence needs a tolerance or a ratio to promise, such as tolerance=0.05.")
         if (self.train.adversarial or self.attack) and not self.trains_a_network:
@@ -95,6 +106,23 @@ class Settings(Section):
                 "train.adversarial and attack need a network: add solver=sgd, or backbone=mlp."
             )
         return self
+
+    def _check_baseline(self) -> None:
+        name, solver = self.surrogate, self.solver.name
+        if self.constraint or solver == "searchfair":
+            raise FairexpError(
+                f"{name} is a baseline, which runs at given lams. `fairexp compare` matches its gap."
+            )
+        if name in BATCH_PENALTIES and solver != "sgd":
+            raise FairexpError(f"{name} trains a whole network by SGD, so it needs solver=sgd.")
+        if name == REDUCTIONS and self.needs_torch:
+            raise FairexpError(
+                f"{name} trains dozens of models for each lam. Use it with linear, trees or sklearn."
+            )
+        if name in (REDUCTIONS, THRESHOLDS) and max(self.lams or [0]) > 1:
+            raise FairexpError(f"For {name}, lam is the share of the gap to take away: from 0 to 1.")
+        if name in (THRESHOLDS, PREDICTIONS) and self.attack:
+            raise FairexpError(f"{name} leaves no network to attack. Add attack=0.")
 
     @property
     def constraint(self) -> Constraint | None:
@@ -118,11 +146,12 @@ class Settings(Section):
             group_output=self.solver.group_output,
             keeps_features=self.solver.name == "head",
             mirrors=self.favourable == "negative",
+            batch_penalty=self.surrogate if self.surrogate in BATCH_PENALTIES else None,
         )
 
     @property
     def trains_a_network(self) -> bool:
-        return self.solver.name in ("sgd", "head")
+        return self.solver.name in ("sgd", "head") and self.surrogate != PREDICTIONS
 
     @property
     def needs_torch(self) -> bool:
@@ -133,7 +162,7 @@ class Settings(Section):
         """Whether the model fits its training rows too well for them to say where its gap or its cutoff lies."""
         finds_its_grid = self.solver.name == "native" and self.lams is None
         return self.solver.name in ("sgd", "head", "native") and bool(
-            self.constraint or self.select or finds_its_grid
+            self.constraint or self.select or finds_its_grid or self.surrogate == THRESHOLDS
         )
 
     @property
@@ -152,15 +181,21 @@ class Settings(Section):
         return self.output_dir / "cache"
 
     @property
+    def data_cache_dir(self) -> Path:
+        """A data set from outside may fill a cache in its own way, so each version of it has its own."""
+        code = self._code_of(self.data)
+        return self.cache_dir / "outside" / digest(code) if code else self.cache_dir
+
+    @property
     def label(self) -> str:
         """For people: enough to tell the jobs of a sweep apart."""
-        one_lam = self.lams and len(self.lams) == 1 and self.surrogate != "reweigh"
+        one_lam = self.lams and len(self.lams) == 1 and self.surrogate not in ("reweigh", PREDICTIONS)
         lam = f"-lam{self.lams[0]:g}" if self.lams and one_lam else ""
         method = self.backbone["name"] if self.solver.name == "native" else self.solver.name
         return f"{self.surrogate}-{method}-seed{self.seed}{lam}"
 
     def as_config(self) -> dict[str, Any]:
-        return self.model_dump(mode="json")
+        return self.model_dump(mode="json", exclude={"force"})
 
     @property
     def data_key(self) -> str:
@@ -173,16 +208,21 @@ class Settings(Section):
         unused = set() if self.trains_a_network else {"train", "scale"}
         unused |= set() if self.solver.name == "sgd" else {"init"}
         unused |= {"surrogate", "lams", "grid_points", "seed", "compute", "logger", "output_dir", "data_dir"}
+        unused |= {"surrogate_target", "surrogate_options", "force"}
         unused |= {"l2"} if self.solver.name == "native" else set()
         values = self.model_dump(mode="json", exclude=unused | {"costs"})
         values |= {"costs": set_keys(self.costs.model_dump()) or None, "attack": self.attack or None}
+        values |= {"code": self._code_of([self.data, self.backbone])}
         return digest(
             named_settings(values)
             | {"data": named_data(self.data), "backbone": named_backbone(self.backbone)}
         )
 
     def run_id(self, fingerprint: str) -> str:
-        return digest([self.recipe, self.surrogate, self.lams, self.grid_points, self.seed, fingerprint])
+        options = {key: value for key, value in self.surrogate_options.items() if key != "path"}
+        own = [self.surrogate, options, self._code_of({"_target_": self.surrogate_target})]
+        surrogate = own if any(own[1:]) else self.surrogate
+        return digest([self.recipe, surrogate, self.lams, self.grid_points, self.seed, fingerprint])
 
     def run_path(self, fingerprint: str) -> Path:
         return self.output_dir / "runs" / self.name / f"{self.label}-{self.run_id(fingerprint)}"
@@ -209,4 +249,12 @@ class Settings(Section):
             self.l2,
             self.solver.group_output,
         ]
-        return self.cache_dir / "baselines" / digest(key + ["mirrored"] * self.network.mirrors)
+        code = self._code_of([self.data, self.backbone])
+        return (
+            self.cache_dir
+            / "baselines"
+            / digest(key + ["mirrored"] * self.network.mirrors + [code] * bool(code))
+        )
+
+    def _code_of(self, options: Any) -> dict[str, str]:
+        return {target: self.code[target] for target in outside_targets(options)}

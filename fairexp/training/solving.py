@@ -4,6 +4,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from fairexp.fairness.registry import BASELINES
 from fairexp.learners.base import Learner, Part, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.metrics.gaps import Comparison
@@ -11,6 +14,8 @@ from fairexp.plugins import build, target_of
 from fairexp.search.curve import GRID_POINTS
 from fairexp.search.held_out import SELECTING_PART, parts_of
 from fairexp.search.request import Found, Request, check_promise, search
+from fairexp.training.baselines import run_baseline
+from fairexp.training.parts import build_surrogate
 from fairexp.training.settings import Settings
 
 if TYPE_CHECKING:
@@ -52,7 +57,7 @@ def solve(job: Job) -> Solved:
         splits["train"], splits.get("val"), settings.selects_apart, bool(settings.confidence), selecting
     )
     request = Request(
-        settings.surrogate,
+        build_surrogate(settings),
         settings.constraint,
         settings.lams,
         settings.grid_points or GRID_POINTS,
@@ -64,6 +69,8 @@ def solve(job: Job) -> Solved:
     def task(inputs: Callable[[Any], Any], categories: Any = ()) -> Task:
         return Task(inputs, splits["train"], selection, comparison, settings.rule, settings.seed, categories)
 
+    if settings.surrogate in BASELINES:
+        return Solved(run_baseline(settings, rows, task(np.asarray), lambda: _learner(job, task)), splits)
     return Solved(search(_learner(job, task), request, certification), splits)
 
 

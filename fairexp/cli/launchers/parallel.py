@@ -26,8 +26,8 @@ from pydantic import PositiveInt
 from fairexp.cli.launchers.base import Endings, Launcher, Planned
 from fairexp.cli.main import show_warnings_briefly
 from fairexp.errors import manner_of_exit
+from fairexp.sections import Section
 from fairexp.training.outcome import Outcome, Stage
-from fairexp.training.settings import Section
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 SECONDS_TO_STOP = 20

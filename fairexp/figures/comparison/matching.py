@@ -92,12 +92,10 @@ class Curve:
         correct = np.zeros(len((first := self._held_out[0]).rows))
         for point in np.flatnonzero(shares):
             number, position = self.points.loc[point, ["run", "position"]].astype(int)
-            held, cutoffs = self._held_out[number], getattr(self.runs[number].record.info, "cutoffs", None)
-            decisions = decide(held.logits[position], cutoffs[position] if cutoffs else 0.0)
-            correct += shares[point] * (decisions == held.labels)
-        sample = getattr(first, "sample", None)
-        weights = np.ones(len(correct)) if sample is None or sample.weights is None else sample.weights
-        units = first.rows if sample is None or sample.people is None else sample.people
+            held, cutoff = self._held_out[number], self.runs[number].record.info.cutoffs[position]
+            correct += shares[point] * (decide(held.logits[position], cutoff) == held.labels)
+        weights = np.ones(len(correct)) if first.weights is None else first.weights
+        units = first.rows if first.people is None else first.people
         return TestRows(first.rows, units, weights / weights.sum(), correct)
 
     @cached_property

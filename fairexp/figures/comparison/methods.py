@@ -5,12 +5,15 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
+from fairexp.fairness.registry import PREDICTIONS
 from fairexp.figures.style import title
 from fairexp.outside_code import is_installed
 from fairexp.runs.inventory import StoredRun
 from fairexp.runs.record import RunInfo, RunRecord
+from fairexp.storage import file_digest
 
 Item = TypeVar("Item")
 Keys = dict[str, str]
@@ -18,7 +21,7 @@ Keys = dict[str, str]
 # These change where a run lies, or which point of a method's curve it is.
 _NO_PART_OF_A_METHOD = re.compile(
     r"(name|seed|lams|grid_points|tolerance|ratio|compute|logger|output_dir|data_dir|force|code)(\..*)?"
-    r"|(data|backbone)\._target_|data\.(.+_)?path"
+    r"|(data|backbone)\._target_|data\.(.+_)?path|surrogate_target|surrogate_options\.(path|content|method)"
 )
 _FOR_NETWORKS = re.compile(r"train\..*|scale|init")
 _TELLING_FIRST = ("backbone.name", "solver.name")
@@ -33,11 +36,11 @@ class Method:
 
     @property
     def surrogate(self) -> str:
-        return self.runs[0].record.info.config["surrogate"]
+        return method_name(self.runs[0].record.info)
 
     @property
     def needs_group(self) -> bool:
-        return getattr(self.runs[0].record.info, "needs_group", False)
+        return self.runs[0].record.info.needs_group
 
     def by_seed(self) -> dict[int, list[StoredRun]]:
         return dict(sorted(grouped(self.runs, lambda run: run.record.info.config["seed"]).items()))
@@ -67,14 +70,14 @@ def panels_of(runs: Iterable[StoredRun]) -> list[Panel]:
     for heading, members in zip(titles, by_problem, strict=True):
         by_method = list(grouped(members, lambda run: json.dumps(method_keys(run.record.info))).values())
         firsts = [runs[0].record.info for runs in by_method]
-        labels, usual = _labels([info.config["surrogate"] for info in firsts], list(map(method_keys, firsts)))
+        labels, usual = _labels(list(map(method_name, firsts)), list(map(method_keys, firsts)))
         methods = [Method(*pair) for pair in zip(labels, by_method, strict=True)]
         panels.append(Panel(heading, sorted(methods, key=lambda method: _natural(method.label)), usual))
     return sorted(panels, key=lambda panel: panel.title)
 
 
 def outdated(records: Sequence[RunRecord]) -> set[str]:
-    """The ids of runs whose outside code has since been edited, and which have a successor.
+    """The ids of runs whose outside code, or file of predictions, has since been edited, and which have a successor.
 
     The version that stands is the installed one or, failing that, the last in `records`.
     """
@@ -83,7 +86,17 @@ def outdated(records: Sequence[RunRecord]) -> set[str]:
         codes = [info.config.get("code") or {} for info in infos]
         current = next((code for code in codes if code and is_installed(code)), codes[0])
         ids |= {info.id for info, code in zip(infos, codes, strict=True) if code != current}
+        scored = [info for info in infos if info.config["surrogate"] == PREDICTIONS and info.id not in ids]
+        for versions in grouped(scored, lambda info: info.config["seed"]).values():
+            ids |= {info.id for info in versions} - {
+                next(filter(_file_is_unchanged, versions), versions[0]).id
+            }
     return ids
+
+
+def _file_is_unchanged(info: RunInfo) -> bool:
+    options = info.config["surrogate_options"]
+    return (file := Path(options["path"])).is_file() and file_digest(file) == options["content"]
 
 
 def _method_apart_from_code(info: RunInfo) -> str:
@@ -102,6 +115,11 @@ def _problem(info: RunInfo) -> Keys:
     }
 
 
+def method_name(info: RunInfo) -> str:
+    name = info.config["surrogate"]
+    return info.config["surrogate_options"]["method"] if name == PREDICTIONS else name
+
+
 def method_keys(info: RunInfo, with_code: bool = True) -> Keys:
     """The settings that decide a method's results. A key that is unset counts as absent, as in older runs."""
     config = info.config
@@ -113,6 +131,7 @@ def method_keys(info: RunInfo, with_code: bool = True) -> Keys:
         and not _NO_PART_OF_A_METHOD.fullmatch(key)
         and (is_network or not _FOR_NETWORKS.fullmatch(key))
     }
+    keys["surrogate"] = method_name(info)
     dials = [name for name in ("tolerance", "ratio") if config[name] is not None]
     keys["by"] = "+".join(dials) or "lam"
     if with_code and config.get("code"):

@@ -21,6 +21,7 @@ from fairexp.learners.network.options import NetworkOptions
 from fairexp.learners.network.processes import ProcessGroup
 from fairexp.learners.network.sgd import TrainedNetwork, TrainingPlan, fresh_backbone, train
 from fairexp.runs.folder import Weights
+from fairexp.runs.forcing import is_due, renew
 from fairexp.runs.locks import claim
 from fairexp.terminal import progress
 
@@ -52,9 +53,10 @@ class NetworkTrainer:
     def baseline(self, is_logged: bool = False) -> TrainedNetwork:
         """The unconstrained network, trained by whichever job needs it first."""
         plan, lam = TrainingPlan(self.baseline_folder, "Unconstrained model"), 0.0 if is_logged else None
-        if TrainedNetwork(plan.folder).exists:
+        if not is_due(plan.folder) and TrainedNetwork(plan.folder).exists:
             return self.train(plan, lam)
         with claim(plan.folder, self.waits):
+            renew(plan.folder)
             return self.train(plan, lam)
 
 
@@ -72,7 +74,8 @@ class NetworkLearner(Learner):
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
         trained, lam = self.baseline, float(f"{penalty.lam:.10g}")
         if not penalty.is_absent:
-            title = "reweigh" if penalty.surrogate is None else f"{penalty.surrogate.name} at lam={lam:g}"
+            name = penalty.surrogate.name if penalty.surrogate else self.trainer.options.batch_penalty
+            title = f"{name} at lam={lam:g}" if name else "reweigh"
             start = self.baseline if self.trainer.options.starts_from_baseline else None
             trained = self.trainer.train(
                 TrainingPlan(self.checkpoints / f"lam{lam!r}", title, self.task.comparison, penalty, start),

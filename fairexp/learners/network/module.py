@@ -15,6 +15,7 @@ from torch.nn.functional import cross_entropy
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
 from fairexp.errors import FairexpError
+from fairexp.fairness.batch_penalties import BatchPenalty
 from fairexp.groups import UNKNOWN
 from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
@@ -77,11 +78,12 @@ class FairModule(LightningModule):
         group_outputs: int = 0,
         keeps_features: bool = False,
         attack: Attack | None = None,
+        batch_penalty: BatchPenalty | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.loss, self.optimiser = backbone, loss or LossByRow(), optimiser or Optimiser()
         self.group_head = nn.Linear(backbone.head.in_features, group_outputs) if group_outputs else None
-        self.keeps_features, self.attack = keeps_features, attack
+        self.keeps_features, self.attack, self.batch_penalty = keeps_features, attack, batch_penalty
 
     def forward(self, inputs: Any) -> Tensor:
         return self.backbone(inputs)
@@ -91,7 +93,9 @@ class FairModule(LightningModule):
         if self.attack is not None:
             inputs = self.attack.training_inputs(self.backbone, inputs, batch.label)
         features = self.backbone.features(inputs)
-        loss = self.loss(self.backbone.logits(features), batch.label, batch.row)
+        loss = self.loss(logits := self.backbone.logits(features), batch.label, batch.row)
+        if self.batch_penalty is not None:
+            loss = loss + self.batch_penalty(logits, batch.label, batch.group)
         if self.group_head is not None:
             # A sum over the batch's size stays finite, and unbiased, however few of its groups are known.
             guesses = self.group_head(features).float()

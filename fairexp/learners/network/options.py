@@ -50,7 +50,10 @@ class Compute(Section):
 
 @dataclass(frozen=True)
 class NetworkOptions:
-    """With `group_output`, a second output learns the group. One that `mirrors` starts with its logit negated."""
+    """With `group_output`, a second output learns the group. One that `mirrors` starts with its logit negated.
+
+    `batch_penalty` names a baseline that takes the surrogate's place.
+    """
 
     backbone: dict[str, Any]
     train: Train
@@ -61,3 +64,4 @@ class NetworkOptions:
     group_output: bool = False
     keeps_features: bool = False
     mirrors: bool = False
+    batch_penalty: str | None = None

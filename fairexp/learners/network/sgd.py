@@ -16,6 +16,7 @@ from safetensors import safe_open
 
 from fairexp.data.base import FairDataModule
 from fairexp.data.order import BatchPlan
+from fairexp.fairness.batch_penalties import BY_NAME
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Ids, Steering
 from fairexp.learners.network.attack import Attack
@@ -209,6 +210,9 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
     loss = LossByRow(rows, plan.comparison) if plan.comparison or rows.weights is not None else LossByRow()
     if plan.penalty is not None:
         loss.penalise(plan.penalty)
+    of_batch = None
+    if options.batch_penalty and plan.penalty and plan.comparison:
+        of_batch = BY_NAME[options.batch_penalty](plan.penalty.lam, plan.comparison)
     optimiser = Optimiser(
         steps=min(steps, recipe.max_steps or steps),
         lr=lr,
@@ -223,6 +227,7 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
         group_outputs,
         options.keeps_features,
         Attack.on(data, recipe.adversarial) if recipe.adversarial else None,
+        of_batch,
     )
     if plan.start:
         module.load_weights(plan.start.weights())

@@ -1,0 +1,70 @@
+"""A method that is known by its scores on one data set's rows, in the shape of a search's result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import logit
+
+from fairexp.errors import FairexpError
+from fairexp.fairness.multipliers import Penalty
+from fairexp.learners.base import Fit, Floats, Learner, Model, Part, Task
+from fairexp.search.problem import Problem
+from fairexp.search.request import Found
+
+if TYPE_CHECKING:
+    from fairexp.runs.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Scores(Model):
+    """Logits by row id. If they stand for `decisions` alone, they have no NLL or AUC to report."""
+
+    kind = "scores"
+
+    by_row: Floats
+    decisions: bool = False
+
+    @classmethod
+    def of_decisions(cls, positive: NDArray[Any], train: Part) -> "Scores":
+        """Each is as sure as the decisions are right on the training rows."""
+        sureness = np.clip(train.sample.mean(positive[train.ids] == train.sample.labels), 0.51, 0.99)
+        return cls(np.where(positive, 1.0, -1.0) * logit(sureness), decisions=True)
+
+    def logits(self, inputs: Any) -> Floats:
+        return self.by_row[inputs]
+
+    @classmethod
+    def save(cls, models: Sequence[Self], folder: "RunFolder") -> None:
+        """The run's held-out rows hold all there is to keep."""
+
+    @classmethod
+    def load(cls, folder: "RunFolder", position: int) -> Self:
+        raise FairexpError(
+            f"A run of surrogate={folder.info.config['surrogate']} holds results to compare with, and no model "
+            "that could score new rows."
+        )
+
+
+class _LookUp(Learner):
+    can_diverge = False
+
+    def __init__(self, task: Task, unconstrained: Scores) -> None:
+        super().__init__(task)
+        self.unconstrained = unconstrained
+
+    def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
+        return Fit(self.unconstrained, penalty)
+
+    def inputs(self, part: Part) -> Any:
+        return part.ids
+
+
+def found_from(task: Task, unconstrained: Scores, by_lam: Mapping[float, Scores]) -> Found:
+    problem = Problem(_LookUp(task, unconstrained), None)
+    none = problem.baseline.fit.penalty
+    return Found(
+        problem, [replace(problem.judged(Fit(scores, none)), lam=lam) for lam, scores in by_lam.items()]
+    )

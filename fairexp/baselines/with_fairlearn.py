@@ -1,0 +1,161 @@
+"""Fairlearn's reductions and its thresholds by group, each around the job's own learner.
+
+For both, lam is the share of the unconstrained model's gap to take away. Their decisions are drawn by lot, with
+the job's seed. Fairlearn knows no unknown group, so it is fitted on the rows of the groups that are judged.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from fairlearn import reductions
+from fairlearn.postprocessing import ThresholdOptimizer
+from sklearn.base import BaseEstimator, ClassifierMixin
+
+from fairexp.baselines.scores import Scores, found_from
+from fairexp.errors import FairexpError, warn
+from fairexp.fairness.multipliers import Penalty
+from fairexp.learners.base import Floats, Ids, Learner, Part, Task
+from fairexp.metrics.decisions import decide
+from fairexp.search.request import Found
+
+# Each criterion as the reductions and as the thresholds call it.
+CRITERIA = {
+    "dp": (reductions.DemographicParity, "demographic_parity"),
+    "eo_fpr": (reductions.FalsePositiveRateParity, "false_positive_rate_parity"),
+    "eo_tpr": (reductions.TruePositiveRateParity, "true_positive_rate_parity"),
+    "equalized_odds": (reductions.EqualizedOdds, "equalized_odds"),
+}
+
+
+@dataclass(frozen=True)
+class Groundwork:
+    """The unconstrained model on `everyone`, which holds the rows of every split."""
+
+    task: Task
+    everyone: Part
+    unconstrained: Scores
+
+    @classmethod
+    def of(cls, learner: Learner, everyone: Part) -> "Groundwork":
+        return cls(learner.task, everyone, Scores(_plain_logits(learner, everyone)))
+
+    def judged_rows(self, part: Part) -> Part:
+        is_judged = np.append(self.task.comparison.judged.all(axis=0), False)
+        return part.take(part.name, is_judged[part.sample.groups.codes])
+
+    def gap(self, part: Part) -> float:
+        counts = part.sample.counts(decide(self.unconstrained.logits(part.ids), 0.0))
+        if undefined := self.task.comparison.why_undefined(counts):
+            raise FairexpError(f"On the {part.name}, {undefined}.")
+        return abs(self.task.comparison.gap(counts).value)
+
+    def found(self, lams: Sequence[float], decisions_at: Callable[[float], tuple[Ids, Any]]) -> Found:
+        """Rows that `decisions_at` leaves out keep the unconstrained model's decision."""
+        by_lam = {}
+        for lam in lams:
+            positive = decide(self.unconstrained.by_row, 0.0)
+            if lam:
+                ids, decisions = decisions_at(lam)
+                positive[ids] = decisions
+            by_lam[lam] = Scores.of_decisions(positive, self.task.train)
+        return found_from(self.task, self.unconstrained, by_lam)
+
+
+def exponentiated_gradient(
+    ground: Groundwork,
+    new_learner: Callable[[Task], Learner],
+    lams: Sequence[float],
+    eps: float,
+    max_iter: int,
+) -> Found:
+    """Agarwal et al. (2018)."""
+    task, everyone, train = ground.task, ground.everyone, ground.judged_rows(ground.task.train)
+    inputs = {id(part.ids): task.inputs(part.ids) for part in (train, everyone)}
+
+    def trained(labels: Any, weights: Any) -> Floats:
+        relabelled = replace(train, sample=replace(train.sample, labels=labels, weights=weights))
+        own = replace(task, inputs=lambda ids: inputs[id(ids)], train=relabelled, selection=relabelled)
+        return _plain_logits(new_learner(own), everyone)
+
+    # Fairlearn bounds each group's distance from the overall rate, which lies between them.
+    shares = train.sample.shares(task.comparison.conditions)
+    to_bound = (shares.max(axis=1) / shares.sum(axis=1)).min() if shares.shape[1] == 2 else 0.5
+
+    def decisions_at(lam: float) -> tuple[Ids, Any]:
+        moment = CRITERIA[task.comparison.criterion][0](
+            difference_bound=(1 - lam) * ground.gap(train) * to_bound
+        )
+        method = reductions.ExponentiatedGradient(_Oracle(trained), moment, eps=eps, max_iter=max_iter)
+        method.fit(train.ids[:, None], train.sample.labels, sensitive_features=train.sample.groups.codes)
+        return everyone.ids, method.predict(everyone.ids[:, None], random_state=task.seed)
+
+    return ground.found(lams, decisions_at)
+
+
+def threshold_optimizer(ground: Groundwork, lams: Sequence[float]) -> Found:
+    """Hardt, Price and Srebro (2016). The thresholds are fitted on the rows that select a learner's models."""
+    task = ground.task
+    fitted, decided = ground.judged_rows(task.selection), ground.judged_rows(ground.everyone)
+    constraint = CRITERIA[task.comparison.criterion][1]
+    if constraint == "equalized_odds" and any(0 < lam < 1 for lam in lams):
+        warn(
+            "Fairlearn's thresholds meet equalised odds in full or not at all, so only lam=0 and lam=1 are run."
+        )
+        lams = [0.0, 1.0]
+
+    def scores(part: Part) -> Floats:
+        return ground.unconstrained.logits(part.ids)[:, None]
+
+    def decisions_at(lam: float) -> tuple[Ids, Any]:
+        method = ThresholdOptimizer(
+            estimator=_AsGiven(),
+            constraints=constraint,
+            prefit=True,
+            tol=(1 - lam) * ground.gap(fitted) or None,
+        )
+        try:
+            method.fit(scores(fitted), fitted.sample.labels, sensitive_features=fitted.sample.groups.codes)
+        except ValueError as error:
+            raise FairexpError(f"Fairlearn cannot fit thresholds on the {fitted.name}: {error}") from error
+        groups = decided.sample.groups.codes
+        return decided.ids, method.predict(scores(decided), sensitive_features=groups, random_state=task.seed)
+
+    return ground.found(lams, decisions_at)
+
+
+def _plain_logits(learner: Learner, everyone: Part) -> Floats:
+    """An unconstrained model's, by row id."""
+    by_row = np.zeros(everyone.ids.max() + 1)
+    with learner.threads():
+        fit = learner.fit(Penalty(np.zeros(learner.task.comparison.judged.shape)))
+        by_row[everyone.ids] = learner.logits(fit, everyone)
+    return by_row
+
+
+class _Oracle(ClassifierMixin, BaseEstimator):
+    """A learner as Fairlearn calls one. Its one feature is the row id."""
+
+    def __init__(self, trained: Callable[[Any, Any], Floats]) -> None:
+        self.trained = trained
+
+    def fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        self.logits_ = self.trained(np.asarray(y, dtype=np.int64), np.asarray(sample_weight, dtype=float))
+        return self
+
+    def predict(self, X: Any) -> Any:
+        return decide(self.logits_[np.asarray(X)[:, 0]], 0.0).astype(int)
+
+
+class _AsGiven(ClassifierMixin, BaseEstimator):
+    """Its one feature is the score."""
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any) -> Self:
+        return self
+
+    def decision_function(self, X: Any) -> Any:
+        return np.asarray(X)[:, 0]

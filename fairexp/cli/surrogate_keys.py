@@ -1,0 +1,46 @@
+"""The `surrogate` section of a config: which keys each choice reads, and the settings that they become."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from fairexp.cli.config import validated
+from fairexp.errors import FairexpError
+from fairexp.fairness.registry import BUILT_IN, PREDICTIONS, REDUCTIONS, taken
+from fairexp.sections import Section
+from fairexp.storage import file_digest
+
+# Every other key is a hyperparameter.
+RESERVED = ("name", "_target_", "stop", "range")
+
+
+class Reductions(Section):
+    eps: PositiveFloat
+    max_iter: PositiveInt
+
+
+class Predictions(Section):
+    path: str | None
+    method: Annotated[str, Field(min_length=1, max_length=60)]
+    needs_group: bool
+
+
+def surrogate_settings(section: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of a surrogate from outside are checked by its job, as that takes importing torch."""
+    name, target = str(section["name"]), section.get("_target_")
+    options = {key: value for key, value in section.items() if key not in RESERVED}
+    if target and name in BUILT_IN:
+        raise taken(name)
+    if own := {REDUCTIONS: Reductions, PREDICTIONS: Predictions}.get(name):
+        options = validated(own, options, {key: f"surrogate.{key}" for key in options}).model_dump()
+    elif options and name in BUILT_IN:
+        raise FairexpError(f"Nothing reads surrogate.{next(iter(options))}: {name} has no hyperparameters.")
+    if name == PREDICTIONS:
+        if not (file := Path(options["path"] or "").expanduser().absolute()).is_file():
+            raise FairexpError(
+                f"surrogate.path must name a CSV file of predictions, and is {options['path']}."
+            )
+        options |= {"path": str(file), "content": file_digest(file)}
+    return {"surrogate": name, "surrogate_target": target, "surrogate_options": options}
