@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import median
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
@@ -43,13 +43,20 @@ def adult_rows(seed: int = 0, test: float = 0.0) -> dict[str, Rows]:
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
-    """The median seconds, and the last result."""
+    """The median CPU seconds, and the last result."""
     seconds = []
     for _ in range(repeats):
-        start = perf_counter()
+        start = process_time()
         result = work()
-        seconds.append(perf_counter() - start)
+        seconds.append(process_time() - start)
     return median(seconds), result
+
+
+def chances(reduction: Any, X: Any) -> np.ndarray:
+    """How likely Fairlearn's randomised model is to decide 1 on each row."""
+    return sum(
+        weight * reduction.predictors_[place].predict(X) for place, weight in reduction.weights_.items()
+    )
 
 
 def timed_command(*arguments: object) -> tuple[float, float, float]:

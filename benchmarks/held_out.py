@@ -6,8 +6,8 @@ import numpy as np
 from fairlearn.reductions import ExponentiatedGradient
 from sklearn.linear_model import LogisticRegression
 
-from benchmarks.harness import ADULT_L2, adult_rows, print_markdown
-from benchmarks.peers import TOLERANCE, chances, grid_search, reduction_bound
+from benchmarks.harness import ADULT_L2, adult_rows, chances, print_markdown
+from benchmarks.peers import TOLERANCE, grid_search, reduction_bound
 from fairexp import FairLogisticRegression
 from fairexp.errors import ToleranceNotMetError
 

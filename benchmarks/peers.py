@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 from torch.nn.functional import softplus
 
-from benchmarks.harness import ADULT_L2, Rows, adult_rows, print_markdown, timed, timed_command
+from benchmarks.harness import ADULT_L2, Rows, adult_rows, chances, print_markdown, timed, timed_command
 from fairexp import FairLogisticRegression, fair_path
 from fairexp.groups import encode_groups
 from fairexp.metrics.counts import GroupCounts
@@ -187,13 +187,6 @@ def compare(rows: Rows) -> Iterator[list[str]]:
         lambda: MetricFrame(metrics=rates, y_true=y, y_pred=decisions, sensitive_features=s, **resampling)
     )
     yield line("", "Fairlearn, 1,000 resamples", seconds, ours, None)
-
-
-def chances(reduction: ExponentiatedGradient, X: Any) -> np.ndarray:
-    """How likely the randomised model is to decide 1 on each row."""
-    return sum(
-        weight * reduction.predictors_[place].predict(X) for place, weight in reduction.weights_.items()
-    )
 
 
 if __name__ == "__main__":

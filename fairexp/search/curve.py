@@ -64,7 +64,8 @@ def models_down_to_parity(problem: Problem, points: int) -> list[Candidate]:
     if isinstance(learner, Differentiable):
         found, lagrangian = ascend(problem, NEAR_PARITY), Lagrangian(problem)
         for gap in np.linspace(widest, 0.005, points)[1:]:
-            found += [lagrangian.step(Constraint(gap), each) for each in TEMPERATURES[3:8:2]]
+            found += lagrangian.approach(Constraint(gap), TEMPERATURES[2])
+            found.append(lagrangian.step(Constraint(gap), TEMPERATURES[5]))
             if lagrangian.latest.has_failed:
                 return found
         return [*found, *lagrangian.towards(NEAR_PARITY, TEMPERATURES[-2:])]
