@@ -1,11 +1,13 @@
 """Where an audit's files go."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fairexp.audit.options import CHOICE_KEYS, AuditOptions
-from fairexp.audit.subject import Subject
+from fairexp.audit.audited import AuditedDecisions
 from fairexp.storage import digest, file_digest
 
 
@@ -14,11 +16,11 @@ class AuditFolder:
     path: Path
 
     @classmethod
-    def of(cls, subject: Subject, options: AuditOptions) -> "AuditFolder":
+    def of(cls, audited: AuditedDecisions, options: AuditOptions) -> "AuditFolder":
         """Named by the data and by every option that changes a number, so only a repeat can overwrite it."""
         settings = options.model_dump(mode="json", exclude={"output_dir", "data", "run", *CHOICE_KEYS})
-        identity = digest([subject.fingerprint, subject.data, settings])[:8]
-        name = Path(subject.data["path"]).stem if subject.data["name"] == "table" else subject.data["name"]
+        identity = digest([audited.fingerprint, audited.data, settings])[:8]
+        name = Path(audited.data["path"]).stem if audited.data["name"] == "table" else audited.data["name"]
         return cls(options.output_dir / "audit" / f"{_plain(name)}-{identity}")
 
     @property
@@ -27,6 +29,9 @@ class AuditFolder:
 
     def thresholds(self, attribute: str, rate: float) -> Path:
         return self.path / f"thresholds-{_distinct(attribute)}-{rate!r}.json"
+
+    def alternative(self, config: Mapping[str, Any]) -> Path:
+        return self.path / f"alternative-{digest(config)[:6]}"
 
     def repaired(self, attribute: str, level: float, rows: Path | None = None) -> Path:
         source = "" if rows is None else f"-{_plain(rows.stem)}-{file_digest(rows)[:6]}"

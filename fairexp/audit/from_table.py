@@ -1,6 +1,7 @@
-"""The subject of an audit of a table: a column of scores, or else the audit's own reference model."""
+"""The decisions in a table: a column of scores or of decisions, or else the audit's own reference model."""
 
-from itertools import combinations
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,76 +9,112 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
-from fairexp.audit.classifiers import ReferenceModel
+from fairexp.audit.attributes import by_column, check_two_groups, intersections
+from fairexp.audit.audited import AuditedDecisions, Origin
+from fairexp.audit.cautions import recorded_warnings
+from fairexp.audit.classifiers import fit_reference
+from fairexp.audit.context import context_of
+from fairexp.audit.folds import Fold, ThresholdFold, cross_folds, training_folds, with_given_scores
+from fairexp.audit.gaming import Scorer
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.subject import (
-    Attribute,
-    Fold,
-    Origin,
-    Subject,
-    ThresholdFold,
-    check_two_groups,
-    cross_folds,
-    recorded_warnings,
-    with_given_scores,
-)
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import encode_groups
-from fairexp.tables.bundled import toy
+from fairexp.labels import Labels, encode_labels, label_key
+from fairexp.metrics.decisions import cutoff_for_share
+from fairexp.metrics.sample import Sample
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.reading import find_column
 from fairexp.tables.screening import screen_columns
-from fairexp.tables.sources import load_table, table_fingerprint
+from fairexp.tables.sources import load_table, read_own_table, table_fingerprint, with_roles
 
 MIN_ROWS = 50
-MAX_ATTRIBUTES = 6
 # Every pair of columns is tested, and every column is repaired at eleven levels.
 MAX_COLUMNS = 200
 MAX_CELLS = 50_000_000
 
-
-def table_of(data: dict[str, Any], seed: int) -> LabelledTable:
-    """The toy points come from the seed, and every other table from a file."""
-    return toy(seed, data["outlier"]) if data["name"] == "toy" else load_table(data)
+Floats = NDArray[np.float64]
 
 
-def subject_of_table(options: AuditOptions) -> Subject:
-    table = table_of(options.data, options.seed)
+def audit_file(options: AuditOptions) -> AuditedDecisions:
+    data = options.data
+    if data["name"] == "table":
+        audited = audit_frame(read_own_table(data), options)
+    else:
+        audited = _audited(prepared_table(data, options.seed).table, options, has_labels=True)
+    return replace(audited, fingerprint="" if data["name"] == "toy" else table_fingerprint(data))
+
+
+def audit_frame(frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
+    data, target = options.data, options.data.get("target")
+    if not target and not options.score:
+        raise FairexpError(
+            "Name the column of scores or decisions as score, or the true outcome as data.target, or both. "
+            f"The columns are: {listing(frame.columns)}."
+        )
+    with recorded_warnings() as warned:
+        table = with_roles(frame, data, needs_target=False)
+    audited = _audited(table, options, has_labels=bool(target))
+    audited.cautions.extend(warned)
+    if not (options.score and table.unlabelled_rows):
+        return audited
+    # Often only those who were selected have an outcome, and leaving the others out would hide every refusal.
+    with recorded_warnings():
+        whole = with_roles(frame.drop(columns=table.target), data | {"target": None}, needs_target=False)
+        whole = replace(whole, features=whole.features[[str(audited.origin.column)]])
+        everyone = _audited(whole, options, has_labels=False)
+    return replace(audited, threshold=everyone.threshold, with_unlabelled=everyone)
+
+
+def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> AuditedDecisions:
     column = find_column(table.features, options.score) if options.score else None
     candidates = table.features.drop(columns=[column] if column else [])
     if excess := size_excess(candidates):
         raise FairexpError(f"{excess} Leave columns out with data.drop, or audit a sample of the rows.")
-    attributes = attributes_of(table)
     rows = np.flatnonzero(table.features[column].notna()) if column else np.arange(len(candidates))
     if len(rows) < MIN_ROWS:
-        kind = "a label and a score" if column else "a label"
+        kind = " and ".join(["a label"] * has_labels + ["a score"] * bool(column))
         raise FairexpError(f"An audit needs at least {MIN_ROWS} rows with {kind}, and there are {len(rows)}.")
+    sample = shared_sample(table)
+    attributes = by_column(table.sensitive, sample)
     check_two_groups(attributes, rows)
-    features, left_out, cautions = screened(candidates, table.labels.codes)
-    folds = cross_folds(rows, options.seed)
+    features, left_out, cautions = screened(candidates, sample.labels, has_labels)
+    with recorded_warnings() as warned:
+        crossings = intersections(table.sensitive, sample)
+    folds, labels, scorers = training_folds(rows, options.seed, table.people), table.labels, []
     if column:
-        scores = scores_in(table.features[column])
-        threshold_folds = with_given_scores(folds, scores)
+        scores, origin, named = _column(table.features[column], options)
+        labels = labels if has_labels else replace(named, codes=labels.codes)
+        threshold_folds = partial(with_given_scores, cross_folds(rows, options.seed, table.people), scores)
     else:
-        scores, threshold_folds = cross_fitted(features, table.labels.codes, folds, options.seed)
+        scores, scorers = cross_fitted(features, sample, folds, options.seed)
+        origin, threshold_folds = Origin("reference"), partial(_nested, features, sample, folds, options.seed)
     if unscored := len(scores) - len(rows):
         cautions.append(f"{unscored:,} rows have no score, and are in no rate.")
-    return Subject(
+    favourable = options.favourable or context_of(options.data).favourable
+    return AuditedDecisions(
         data=options.data,
-        fingerprint="" if options.data["name"] == "toy" else table_fingerprint(options.data),
-        origin=Origin("column", column) if column else Origin("reference"),
-        target=table.target,
-        labels=table.labels,
+        fingerprint="",
+        origin=origin,
+        target=table.target if has_labels else None,
+        labels=labels,
         attributes=attributes,
+        crossings=crossings,
         scores=scores,
-        threshold=threshold_for(scores[rows], options.threshold),
-        threshold_folds=threshold_folds,
+        scored=rows,
+        threshold=threshold_for(scores[rows], sample.take(rows), options, favourable),
+        favourable=favourable,
         features=features,
         model_folds=folds,
+        deal_threshold_folds=threshold_folds,
+        scorers=scorers,
         table=table,
         left_out=left_out,
-        cautions=cautions,
+        cautions=cautions + warned,
     )
+
+
+def shared_sample(table: LabelledTable) -> Sample:
+    """Each attribute puts its own groups in. All the columns together could be more groups than the limit."""
+    return (table if table.sensitive.shape[1] < 2 else replace(table, sensitive=table.sensitive.iloc[:, :0].assign(all="all"))).sample
 
 
 def size_excess(features: pd.DataFrame) -> str:
@@ -89,20 +126,8 @@ def size_excess(features: pd.DataFrame) -> str:
     return ""
 
 
-def attributes_of(table: LabelledTable) -> list[Attribute]:
-    if table.sensitive.shape[1] > MAX_ATTRIBUTES:
-        raise FairexpError(f"One audit takes at most {MAX_ATTRIBUTES} sensitive columns.")
-    attributes = []
-    for name, column in table.sensitive.items():
-        try:
-            attributes.append(Attribute((str(name),), encode_groups(column)))
-        except FairexpError as error:
-            raise FairexpError(f"Column {name!r}: {error} For example, data.cut=30.") from error
-    return attributes
-
-
 def screened(
-    candidates: pd.DataFrame, labels: NDArray[np.int64]
+    candidates: pd.DataFrame, labels: NDArray[np.int64], has_labels: bool = True
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """The columns that a model may see, the others with their reasons, and what the reader should be told."""
     with recorded_warnings() as warned:
@@ -111,46 +136,57 @@ def screened(
     routine = [message for message in warned if any(reason in message for reason in left_out.values())]
     for message in routine:
         warn(message)
-    cautions = [message for message in warned if message not in routine]
+    cautions = [message for message in warned if message not in routine and has_labels]
     return candidates.drop(columns=list(left_out)), left_out, cautions
 
 
-def scores_in(column: pd.Series) -> NDArray[np.float64]:
-    if not is_numeric_dtype(column):
+def _column(cells: pd.Series, options: AuditOptions) -> tuple[Floats, Origin, Labels]:
+    """A column's scores, and the names of its two decisions. Two words, or 0 and 1, are decisions."""
+    name, values = str(cells.name), cells.dropna().unique()
+    if is_numeric_dtype(cells):
+        are_decisions = set(values) <= {0, 1}
+        words = ("0", "1") if are_decisions else (f"low {name}", f"high {name}")
+        origin = Origin("decisions" if are_decisions else "scores", name)
+        return cells.to_numpy(dtype=float), origin, Labels(*words, np.empty(0, dtype=np.int64))
+    keys = set(map(label_key, values))
+    if len(keys) != 2:
         raise FairexpError(
-            f"Column {column.name!r} should hold scores, but holds {listing(column.dropna().unique(), 3)}. "
-            "If these are decisions, write them as 0 and 1."
+            f"Column {name!r} should hold scores, or two kinds of decision, but holds {listing(values, 3)}."
         )
-    return column.to_numpy(dtype=float)
+    offered = [each for each in (options.positive_name, options.data.get("positive")) if each is not None]
+    positive = next((each for each in offered if label_key(each) in keys), None)
+    decisions = encode_labels(cells.dropna(), positive, option="positive_name")
+    scores = np.full(len(cells), np.nan)
+    scores[cells.notna()] = decisions.codes
+    return scores, Origin("decisions", name), decisions
 
 
-def threshold_for(scores: NDArray[np.float64], given: float | None) -> float:
-    if given is None and not 0 <= scores.min() <= scores.max() <= 1:
+def threshold_for(scores: Floats, sample: Sample, options: AuditOptions, favourable: str | None) -> float:
+    if options.select is not None:
+        positive = 1 - options.select if favourable == "negative" else options.select
+        return cutoff_for_share(scores, positive, sample.weights)
+    if options.threshold is None and not 0 <= scores.min() <= scores.max() <= 1:
         raise FairexpError(
-            f"The scores run from {scores.min():g} to {scores.max():g}, so they are not probabilities. "
-            "Say above which score a decision is positive, with threshold=."
+            f"The scores run from {scores.min():g} to {scores.max():g}, so they are not probabilities. Say "
+            "above which score a decision is positive with threshold=, or what share is selected with select=."
         )
-    return 0.5 if given is None else given
+    return 0.5 if options.threshold is None else options.threshold
 
 
-def cross_fitted(
-    features: pd.DataFrame, labels: NDArray[np.int64], folds: list[Fold], seed: int
-) -> tuple[NDArray[np.float64], list[ThresholdFold]]:
-    """Score each row by a model that did not see it, and give each fold scores to fit its thresholds on.
-
-    The other folds' own scores would not do for that: their models trained on this fold's labels. So each
-    pair of folds is also scored by a model that saw neither.
-    """
-    scores = np.full(len(labels), np.nan)
-    without = np.full((len(folds), len(labels)), np.nan)
+def cross_fitted(features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int) -> tuple[Floats, list[Scorer]]:
+    """Score each row by a model that did not see it."""
+    scores, scorers = np.full(len(sample), np.nan), []
     for fold in folds:
-        model = ReferenceModel.fit(features, labels, fold.fitted, seed)
+        model = fit_reference(features, sample, fold.fitted, seed)
         scores[fold.scored] = model.scores(features.iloc[fold.scored])
-    for (one, first), (other, second) in combinations(enumerate(folds), 2):
-        model = ReferenceModel.fit(features, labels, np.intersect1d(first.fitted, second.fitted, True), seed)
-        without[one, second.scored] = model.scores(features.iloc[second.scored])
-        without[other, first.scored] = model.scores(features.iloc[first.scored])
-    return scores, [
-        ThresholdFold(fold.fitted, fold.scored, own[fold.fitted])
-        for fold, own in zip(folds, without, strict=True)
+        scorers.append(Scorer(fold.scored, model))
+    return scores, scorers
+
+
+def _nested(features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int) -> list[ThresholdFold]:
+    """The other folds' own scores would not do to fit thresholds on: their models saw this fold's labels."""
+    inner = (training_folds(fold.fitted, seed, sample.people) for fold in folds)
+    return [
+        ThresholdFold(fold.fitted, fold.scored, cross_fitted(features, sample, own, seed)[0][fold.fitted])
+        for fold, own in zip(folds, inner, strict=True)
     ]

@@ -1,136 +1,198 @@
-"""Disparate impact: repair at each level, train again, and see what is left and what it costs."""
+"""Impact by group: each group's share of the wanted decision, against a reference group's."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit
 
-from fairexp.audit.classifiers import encode, fit_group, fit_outcome, standardising_encoder, training_sample
-from fairexp.audit.outcomes import CONFIDENCE, Estimate, Outcome, Yardstick
-from fairexp.audit.picture import Picture, draw_picture
-from fairexp.audit.repair import FeldmanRepair
-from fairexp.audit.subject import Attribute, Fold, Subject
-from fairexp.groups import UNKNOWN, Groups
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.audited import AuditedDecisions
+from fairexp.audit.effects import RISK
+from fairexp.audit.fragility import labels_to_overturn
+from fairexp.audit.options import Reference
+from fairexp.errors import FairexpError, listing, unknown_choice
+from fairexp.groups import SELECTION, UNKNOWN, as_text
+from fairexp.metrics.counts import UNKNOWN_NAME, Fraction, GroupCounts, share
+from fairexp.metrics.decisions import decide
 from fairexp.metrics.intervals import difference_upper_limits
+from fairexp.metrics.probable import ProbableCounts
+from fairexp.metrics.ratios import fisher_p, holm, pooled_z, ratio_limits, ratio_of
+from fairexp.metrics.sample import Sample
+from fairexp.tables.reading import name_key
 
-REPAIR_LEVELS = [step / 10 for step in range(11)]
-MAX_GROUPS_TO_PREDICT = 6
-
-
-@dataclass(frozen=True)
-class RepairLevel:
-    """`ber` is that of the group that is easiest to tell from the rest, `exposed`."""
-
-    level: float
-    outcome: Outcome
-    ber: Estimate
-    exposed: str
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 
 
-@dataclass(frozen=True)
-class RepairStudy:
-    levels: list[RepairLevel]
-    picture: Picture
+@dataclass(frozen=True, eq=False)
+class Impact:
+    """One attribute's rows. Those `selected` get the wanted decision, and `merit` rises towards it.
+
+    `offered` marks the groups that the user's choice leaves as possible references.
+    """
+
+    attribute: Attribute
+    sample: Sample
+    selected: Mask
+    merit: Floats | None
+    offered: Mask
+    min_group_rows: int
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.sample.groups.names
+
+    @cached_property
+    def counts(self) -> GroupCounts:
+        return self.sample.counts(self.selected)
+
+    @cached_property
+    def rates(self) -> Floats:
+        return self.counts.rates("selection_rate")
+
+    @cached_property
+    def evidence(self) -> Fraction:
+        return self.counts.evidence("selection_rate")
+
+    @cached_property
+    def sizes(self) -> NDArray[Any]:
+        return self.counts.rows_by_group[:-1]
+
+    @cached_property
+    def references(self) -> Mask:
+        """The groups that could be the reference. A small one's rate is too much a matter of luck."""
+        present = np.isfinite(self.rates)
+        large = present & (self.sizes >= self.min_group_rows)
+        return next(mask for mask in (self.offered & large, self.offered & present, large, present) if mask.any())
+
+    @cached_property
+    def reference(self) -> int:
+        return int(np.where(self.references, self.rates, -np.inf).argmax())
+
+    def limits(self, comparisons: int) -> tuple[Floats, Floats]:
+        """For the ratio of every group to every other, sharing the risk among so many comparisons."""
+        return ratio_limits(*self.evidence, RISK / 2 / comparisons)
+
+    def _limits_to_reference(self) -> tuple[Floats, Floats]:
+        """The highest of several alike groups is high partly by luck, so the risk is shared among them."""
+        hits, rows = self.evidence
+        behind = difference_upper_limits(hits, np.where(rows > 0, rows, np.nan), RISK / 2)[:, self.reference]
+        rivals = self.references & (behind >= 0)
+        comparisons = 1 + rivals.sum() - rivals
+        low, high = np.empty((2, len(hits)))
+        for number in np.unique(comparisons):
+            own = comparisons == number
+            low[own], high[own] = (limit[own, self.reference] for limit in self.limits(number))
+        return low, high
+
+    def labels_to_overturn(self, group: int, reference: int) -> float:
+        if self.attribute.is_probable or group == reference:
+            return np.nan
+        weights = np.ones(len(self.sample)) if self.sample.weights is None else self.sample.weights
+        members = (self.sample.groups.codes == code for code in (group, reference))
+        return labels_to_overturn(*((weights[own & self.selected], weights[own & ~self.selected]) for own in members))
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each group that has people, by its code, and one for the people of unknown group."""
+        reference, codes = self.reference, np.arange(len(self.names))
+        selected = self.sample.by_cell(self.selected).sum(axis=1).round().astype(int)
+        others = np.where(codes == reference, np.nan, 1.0)
+        low, high = self._limits_to_reference()
+        rate_low, rate_high = self.counts.limits("selection_rate", RISK / 2)
+        p = fisher_p(*self.evidence, reference) * others
+        smd, scoring = self._by_score()
+        table = pd.DataFrame(
+            {
+                "attribute": self.attribute.name,
+                "group": self.names,
+                "n": self.sizes,
+                "selected": selected[:-1],
+                "rate": self.rates,
+                "ratio": ratio_of(self.rates, self.rates[reference]),
+                "ratio_low": low * others,
+                "ratio_high": high * others,
+                "z": pooled_z(*self.evidence, reference) * others,
+                "p": p,
+                "smd": smd,
+                "shortfall": (self.rates[reference] - self.rates) * self.sizes,
+                "p_adjusted": holm(p),
+                "rate_low": rate_low,
+                "rate_high": rate_high,
+                "scoring_rate": scoring,
+                "scoring_ratio": ratio_of(scoring, scoring[reference]),
+                "labels_to_overturn": [self.labels_to_overturn(code, reference) for code in codes],
+                "reference": self.names[reference],
+            }
+        )[self.sizes > 0]
+        if isinstance(self.counts, ProbableCounts):
+            weighted = pd.Series(self.counts.weighted_estimate.rates("selection_rate"))
+            table = table.assign(rate_weighted=weighted, ratio_weighted=weighted / weighted[reference])
+        if unknown := self.counts.rows_by_group[-1]:
+            by_decision = self.counts.table[-1].sum(axis=0)
+            row = {"attribute": self.attribute.name, "group": UNKNOWN_NAME, "n": unknown}
+            row |= {"selected": selected[-1], "rate": float(share(by_decision[1], by_decision.sum()))}
+            table = pd.concat([table, pd.DataFrame(row, index=[UNKNOWN])])
+        return table
+
+    def _by_score(self) -> tuple[Floats, Floats]:
+        """The standardised mean difference, and the share of each group on the wanted side of the median."""
+        if self.merit is None:
+            return np.full(len(self.names), np.nan), np.full(len(self.names), np.nan)
+        weights = self.sample.relative_weights
+        means = self.sample.rates(self.merit, [SELECTION])[0]
+        spread = np.sqrt(np.cov(self.merit, aweights=weights))
+        median = np.quantile(self.merit, 0.5, weights=weights, method="inverted_cdf")
+        above = self.sample.counts(decide(self.merit, median)).rates("selection_rate")
+        return share(means - means[self.reference], np.full(len(means), spread)), above
 
 
-@dataclass(frozen=True)
-class Retrained:
-    """By level and scored row: the decisions, and the decision values of the outcome and of each group."""
-
-    decisions: NDArray[np.bool_]
-    outcome_values: NDArray[np.float32]
-    group_values: NDArray[np.float32]
-
-
-def study_repair(
-    subject: Subject, attribute: Attribute, yardstick: Yardstick, seed: int, advance: Callable[[int], None]
-) -> RepairStudy:
-    # Of two groups, telling one from the other is the same task as the reverse.
-    targets = [1] if len(attribute.groups.names) == 2 else yardstick.largest(MAX_GROUPS_TO_PREDICT)
-    parts = [retrain(subject, attribute, fold, targets, seed, advance) for fold in subject.model_folds]
-    order = np.argsort(np.concatenate([fold.scored for fold in subject.model_folds]))
-    decisions = np.concatenate([part.decisions for part in parts], axis=-1)[..., order]
-    outcome_values = np.concatenate([part.outcome_values for part in parts], axis=-1)[..., order]
-    group_values = np.concatenate([part.group_values for part in parts], axis=-1)[..., order]
-
-    names, levels = attribute.groups.names, []
-    for level, after, values in zip(REPAIR_LEVELS, decisions, group_values, strict=True):
-        errors = {
-            names[code]: balanced_error(guess > 0, yardstick.groups, code)
-            for code, guess in zip(targets, values, strict=True)
-        }
-        exposed = min(errors, key=lambda name: errors[name].value)
-        levels.append(RepairLevel(level, yardstick.outcome(decisions[0], after), errors[exposed], exposed))
-    across = group_values[:, targets.index(names.index(levels[0].exposed))]
-    return RepairStudy(levels, draw_picture(across, outcome_values, yardstick))
+def impacts_of(audited: AuditedDecisions, reference: Reference, min_group_rows: int) -> list[Impact]:
+    """For every sensitive column and intersection, over every row that has a decision."""
+    attributes, rows = audited.attributes + audited.crossings, audited.scored
+    merit = audited.scores[rows] * (1 if audited.wanted else -1)
+    chosen = _chosen_references(reference, attributes)
+    return [
+        Impact(
+            attribute,
+            attribute.sample.take(rows),
+            audited.decisions == audited.wanted,
+            None if audited.origin.kind == "decisions" else merit,
+            np.array([_agree(chosen, attribute.values_of(name)) for name in attribute.groups.names]),
+            min_group_rows,
+        )
+        for attribute in attributes
+    ]
 
 
-def retrain(
-    subject: Subject,
-    attribute: Attribute,
-    fold: Fold,
-    targets: list[int],
-    seed: int,
-    advance: Callable[[int], None],
-) -> Retrained:
-    """Fit a repair and both classifiers on the fold's fitted rows, and apply them to its scored rows."""
-    training = training_sample(fold.fitted, seed)
-    rows, split = np.concatenate([training, fold.scored]), len(training)
-    codes = attribute.groups.codes[training]
-    encoder = standardising_encoder(subject.features.iloc[training])
-    outcome_values = np.empty((len(REPAIR_LEVELS), len(fold.scored)), dtype=np.float32)
-    group_values = np.empty((len(REPAIR_LEVELS), len(targets), len(fold.scored)), dtype=np.float32)
-    decisions = np.empty(outcome_values.shape, dtype=bool)
-    threshold = subject.threshold
-
-    # A tiny group may have no row to fit on. It cannot be repaired in this fold, and so is left as it is.
-    seen = np.unique(attribute.groups.codes[fold.fitted])
-    groups = Groups(
-        attribute.groups.names,
-        np.where(np.isin(attribute.groups.codes, seen), attribute.groups.codes, UNKNOWN),
-    )
-    table = with_groups(subject.features, attribute.name, groups)
-    if (seen != UNKNOWN).sum() < 2:
-        versions = iter([subject.features.iloc[rows]] * len(REPAIR_LEVELS))
-    else:
-        repair = FeldmanRepair(attribute.name, seed=seed).fit(table.iloc[fold.fitted])
-        versions = repair.transform_at(table.iloc[rows], REPAIR_LEVELS)
-
-    for step, repaired in enumerate(versions):
-        matrix = encode(encoder, repaired)
-        fitted, scored = matrix[:split], matrix[split:]
-        model = fit_outcome(fitted, subject.labels.codes[training], seed)
-        if step == 0 and subject.origin.kind != "reference":
-            # The audited model cannot be trained again here. Its stand-in says yes as often as it does.
-            threshold = float(np.quantile(expit(model.values(fitted)), 1 - subject.decisions.mean()))
-        outcome_values[step] = values = model.values(scored)
-        decisions[step] = expit(values) > threshold
-        known = np.flatnonzero(codes != UNKNOWN)
-        for place, code in enumerate(targets):
-            group_values[step, place] = fit_group(fitted[known], codes[known] == code, seed).values(scored)
-        advance(1)
-    return Retrained(decisions, outcome_values, group_values)
+def _agree(chosen: dict[str, str], values: dict[str, str]) -> bool:
+    return all(chosen.get(column, value) == value for column, value in values.items())
 
 
-def with_groups(features: pd.DataFrame, name: str, groups: Groups) -> pd.DataFrame:
-    """The table that a repair reads: the features, and each row's group."""
-    return pd.concat(
-        [
-            features,
-            pd.Series(pd.Categorical.from_codes(groups.codes, groups.names), features.index, name=name),
-        ],
-        axis=1,
-    )
-
-
-def balanced_error(guessed: NDArray[np.bool_], groups: Groups, code: int) -> Estimate:
-    """BER = (P(guess the group | the rest) + P(guess the rest | the group)) / 2."""
-    sides = groups.codes == code, (groups.codes != code) & (groups.codes != UNKNOWN)
-    hits, rows = np.array([guessed[side].sum() for side in sides]), np.array([side.sum() for side in sides])
-    # BER is (1 - d) / 2, where d is a difference of two rates, so it takes that difference's interval.
-    upper = difference_upper_limits(hits, rows, (1 - CONFIDENCE) / 2)
-    differences = hits[0] / rows[0] - hits[1] / rows[1], upper[0, 1], -upper[1, 0]
-    return Estimate(*(float(1 - difference) / 2 for difference in differences))
+def _chosen_references(reference: Reference, attributes: list[Attribute]) -> dict[str, str]:
+    """By column, the value that the user named: alone, in a list, by column, or as part of an intersection."""
+    meanings = [(name, each.values_of(name)) for each in attributes for name in each.groups.names]
+    listed = [] if reference is None else reference if isinstance(reference, list) else [reference]
+    asked = list(reference.items()) if isinstance(reference, dict) else [(None, each) for each in listed]
+    chosen: dict[str, str] = {}
+    for column, group in asked:
+        within = [each for each in meanings if column is None or [name_key(column)] == list(map(name_key, each[1]))]
+        if not within:
+            raise unknown_choice("sensitive column", column, dict.fromkeys(key for _, own in meanings for key in own))
+        found = [own for name, own in within if name == as_text(group)]
+        found = found or [own for name, own in within if name_key(name) == name_key(as_text(group))]
+        if not found:
+            raise unknown_choice("reference group", group, (name for name, _ in within))
+        if len(found) > 1:
+            columns = [key for own in found for key in own]
+            raise FairexpError(
+                f"The reference {as_text(group)!r} is a group of each of {listing(columns)}. Say which, "
+                f"as in reference={{{columns[0]}:{as_text(group)}}}."
+            )
+        if not _agree(chosen, found[0]):
+            raise FairexpError(f"A column can have only one reference group, and {listing(found[0])} has two.")
+        chosen |= found[0]
+    return chosen

@@ -1,111 +1,86 @@
-"""Equalised leniency: ROC curves by group, and thresholds that give every group one false-positive rate."""
+"""Equalised leniency: thresholds that give every group one false-positive rate."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import auc, roc_curve
 
-from fairexp.audit.outcomes import Outcome, Yardstick
-from fairexp.audit.subject import Attribute, Subject
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.audited import AuditedDecisions
+from fairexp.audit.effects import Effect, GroupedRows
+from fairexp.audit.roc import tallies
 from fairexp.groups import Groups
+from fairexp.metrics.decisions import decide
+from fairexp.metrics.sample import Sample
 
 FPR_LEVELS = [step / 100 for step in range(1, 100)]
 MIN_ROWS_TO_FIT = 10
-ROC_STEPS = 200
 
 Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
-class Roc:
-    fpr: Floats
-    tpr: Floats
-    auc: float
-
-
-@dataclass(frozen=True)
 class LeniencyStudy:
-    """`outcomes` follows FPR_LEVELS. `unfitted` names the groups that keep the audited threshold.
+    """`effects` follows FPR_LEVELS. `unfitted` names the groups that keep the audited threshold.
 
     `pooled` has one threshold for everyone at each level. Without it, what is saved by being stricter with
     everyone would look like a saving from equality.
     """
 
-    outcomes: list[Outcome]
-    pooled: list[Outcome]
-    curves: dict[int, Roc]
+    effects: list[Effect]
+    pooled: list[Effect]
     unfitted: list[str]
 
 
-def fit_thresholds(scores: Floats, labels: NDArray[Any], groups: Groups, rates: Sequence[float]) -> Floats:
+def cutoffs_between(values: Floats) -> Floats:
+    """One cutoff under each distinct score, and one for none above it.
+
+    They lie halfway between neighbours, so that tied scores stay together and rounding moves nobody across.
+    """
+    halfway = values[:-1] + np.diff(values) / 2
+    halfway = np.where(halfway < values[1:], halfway, values[:-1])
+    return np.concatenate([[np.nextafter(values[0], -np.inf)], halfway, values[-1:]])
+
+
+def fit_thresholds(scores: Floats, sample: Sample, rates: Sequence[float]) -> Floats:
     """By rate and group, the threshold whose false-positive rate on these rows is nearest that rate.
 
-    A decision is positive above the threshold. NaN marks a group with too few negative rows to fit one.
+    NaN marks a group with too few negative rows to fit one.
     """
-    thresholds = np.full((len(rates), len(groups.names)), np.nan)
-    for code in range(len(groups.names)):
-        negatives = scores[(groups.codes == code) & (labels == 0)]
-        if len(negatives) < MIN_ROWS_TO_FIT:
-            continue
-        values, ties = np.unique(negatives, return_counts=True)
-        # Halfway between neighbours, so that tied scores stay together and rounding moves nobody across.
-        halfway = values[:-1] + np.diff(values) / 2
-        halfway = np.where(halfway < values[1:], halfway, values[:-1])
-        candidates = np.array([np.nextafter(values[0], -np.inf), *halfway, values[-1]])[::-1]
-        reached = np.append(0, ties[::-1].cumsum()) / len(negatives)
-        thresholds[:, code] = candidates[np.searchsorted((reached[:-1] + reached[1:]) / 2, rates)]
+    thresholds = np.full((len(rates), len(sample.groups.names)), np.nan)
+    for code in np.flatnonzero(sample.rows_by_cell[:-1, 0] >= MIN_ROWS_TO_FIT):
+        negatives = sample.take(members := sample.cells == 2 * code)
+        values, (above, _) = tallies(scores[members], negatives.labels, negatives.weights)
+        reached = above[::-1] / above[0]
+        nearest = np.searchsorted((reached[:-1] + reached[1:]) / 2, rates)
+        thresholds[:, code] = cutoffs_between(values)[::-1][nearest]
     return thresholds
 
 
-def thresholds_by_fold(subject: Subject, groups: Groups) -> Floats:
+def thresholds_by_fold(audited: AuditedDecisions, sample: Sample) -> Floats:
     """Of shape (folds, levels, groups)."""
-    labels = subject.labels.codes
-    return np.array(
-        [
-            fit_thresholds(fold.fitted_scores, labels[fold.fitted], groups.take(fold.fitted), FPR_LEVELS)
-            for fold in subject.threshold_folds
-        ]
-    )
+    folds = audited.threshold_folds
+    return np.array([fit_thresholds(fold.fitted_scores, sample.take(fold.fitted), FPR_LEVELS) for fold in folds])
 
 
-def study_leniency(subject: Subject, attribute: Attribute, yardstick: Yardstick) -> LeniencyStudy:
-    fitted = thresholds_by_fold(subject, attribute.groups)
-    everyone = Groups(("everyone",), np.zeros(len(subject.scores), dtype=np.int64))
-    scores, codes = subject.scores[subject.scored], yardstick.groups.codes
+def study_leniency(audited: AuditedDecisions, attribute: Attribute, rows: GroupedRows) -> LeniencyStudy:
+    fitted = thresholds_by_fold(audited, attribute.sample)
+    everyone = replace(attribute.sample, groups=Groups(("everyone",), np.zeros_like(attribute.groups.codes)))
     return LeniencyStudy(
-        outcomes=_outcomes(subject, attribute.groups, fitted, yardstick),
-        pooled=_outcomes(subject, everyone, thresholds_by_fold(subject, everyone), yardstick),
-        curves={
-            int(code): roc_of(scores[codes == code], yardstick.labels[codes == code])
-            for code in np.flatnonzero(yardstick.sizes.all(axis=1))
-        },
+        effects=_effects(audited, attribute.groups, fitted, rows),
+        pooled=_effects(audited, everyone.groups, thresholds_by_fold(audited, everyone), replace(rows, others=())),
         unfitted=np.array(attribute.groups.names)[np.isnan(fitted).any(axis=(0, 1))].tolist(),
     )
 
 
-def _outcomes(subject: Subject, groups: Groups, fitted: Floats, yardstick: Yardstick) -> list[Outcome]:
+def _effects(audited: AuditedDecisions, groups: Groups, fitted: Floats, rows: GroupedRows) -> list[Effect]:
     """At each level, every scored row is decided by the thresholds of its own fold."""
     # The added last column is the unknown group's.
     thresholds = np.pad(fitted, [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
-    thresholds[np.isnan(thresholds)] = subject.threshold
-    fold_of = np.zeros(len(subject.scores), dtype=np.intp)
-    for number, fold in enumerate(subject.threshold_folds):
-        fold_of[fold.scored] = number
-    rows = subject.scored
-    scores, folds, codes = subject.scores[rows], fold_of[rows], groups.codes[rows]
-    return [
-        yardstick.outcome(subject.decisions, scores > thresholds[:, step][folds, codes])
-        for step in range(len(FPR_LEVELS))
-    ]
-
-
-def roc_of(scores: Floats, labels: NDArray[Any]) -> Roc:
-    """The exact area, and the curve thinned to a size that does not grow with the rows."""
-    fpr, tpr, _ = roc_curve(labels, scores)
-    # fpr + tpr rises along the curve. Keeping both ends of each step along it keeps the corners.
-    steps = np.floor((fpr + tpr) * ROC_STEPS / 2)
-    kept = (np.diff(steps, prepend=-1) > 0) | (np.diff(steps, append=np.inf) > 1)
-    return Roc(fpr[kept], tpr[kept], float(auc(fpr, tpr)))
+    thresholds[np.isnan(thresholds)] = audited.threshold
+    places = groups.codes % thresholds.shape[2]
+    for number, fold in enumerate(audited.threshold_folds):
+        places[fold.scored] += number * thresholds.shape[2]
+    scores, places = audited.scores[audited.scored], places[audited.scored]
+    return [rows.effect(decide(scores, own.ravel()[places])) for own in thresholds.swapaxes(0, 1)]

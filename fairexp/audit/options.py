@@ -9,10 +9,14 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 
 from fairexp.errors import FairexpError
 
-# These apply a choice that was made on the page. They do not make the audit a different one.
-CHOICE_KEYS = ("attribute", "repair", "fpr", "input")
+MAX_COST = 1e12
+# These apply a choice that was made on the page, or set the exit status. They do not make the audit another one.
+CHOICE_KEYS = ("attribute", "repair", "fpr", "input", "strict")
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser())]
+Cost = Annotated[float, Field(ge=-MAX_COST, le=MAX_COST)]
+GroupName = str | bool | int | float
+Reference = GroupName | list[GroupName] | dict[str, GroupName] | None
 
 
 class _Strict(BaseModel):
@@ -22,10 +26,10 @@ class _Strict(BaseModel):
 class Costs(_Strict):
     """What one decision of each kind costs. A gain is a negative cost."""
 
-    false_positive: float | None = None
-    false_negative: float | None = None
-    true_positive: float | None = None
-    true_negative: float | None = None
+    false_positive: Cost | None = None
+    false_negative: Cost | None = None
+    true_positive: Cost | None = None
+    true_negative: Cost | None = None
 
     def matrix(self, false_positive: float = 1.0) -> NDArray[np.float64]:
         """Costs by label and decision. Where none is given, a right decision costs 0 and a wrong one 1."""
@@ -40,31 +44,48 @@ class AuditOptions(_Strict):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     score: str | None = None
     threshold: float | None = None
+    select: Annotated[float, Field(gt=0, lt=1)] | None = None
     run: UserPath | None = None
     lam: float | None = None
+    input: UserPath | None = None
+    strict: bool = False
     favourable: Literal["positive", "negative"] | None = None
     positive_name: str | None = None
     negative_name: str | None = None
+    reference: Reference = None
     min_group_rows: Annotated[int, Field(ge=1)] = 30
+    remedies: bool = True
+    changeable: str | list[str] | None = None
+    nudge: Annotated[float, Field(gt=0, le=10)] = 0.25
     costs: Costs = Costs()
+    alternatives_for: str | None = None
     attribute: str | None = None
     repair: Annotated[float, Field(ge=0, le=1)] | None = None
     fpr: Annotated[float, Field(gt=0, lt=1)] | None = None
-    input: UserPath | None = None
+
+    @property
+    def applies_a_choice(self) -> bool:
+        return self.repair is not None or self.fpr is not None
+
+    @property
+    def is_of_a_batch(self) -> bool:
+        return self.input is not None and self.repair is None
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
-        repairs, equalises = self.repair is not None, self.fpr is not None
         faults = {
             "Give score= or run=, not both.": self.score is not None and self.run is not None,
-            "lam= picks one of a run's models, so it needs run=.": self.lam is not None and self.run is None,
-            "Apply one remedy at a time: repair= or fpr=.": repairs and equalises,
-            "input= names rows to repair, so it needs repair=.": self.input is not None and not repairs,
-            "attribute= goes with repair= or fpr=. To choose the groups to audit, use data.sensitive=.": (
-                self.attribute is not None and not repairs and not equalises
+            "Give threshold= or select=, not both: each settles the other.": (
+                self.threshold is not None and self.select is not None
             ),
-            "A run decides at a score of 0.5, so it takes no threshold=.": (
-                self.run is not None and self.threshold is not None
+            "lam= picks one of a run's models, so it needs run=.": self.lam is not None and self.run is None,
+            "Apply one remedy at a time: repair= or fpr=.": self.repair is not None and self.fpr is not None,
+            "input= names a new batch for run=, or rows for repair=.": (
+                self.is_of_a_batch and (self.run is None or self.fpr is not None)
+            ),
+            "strict= judges a new batch, so it needs run= and input=.": self.strict and not self.is_of_a_batch,
+            "attribute= goes with repair= or fpr=. To choose the groups to audit, use data.sensitive=.": (
+                self.attribute is not None and not self.applies_a_choice
             ),
             "This model's scores are probabilities, so threshold must lie between 0 and 1.": (
                 self.score is None and self.threshold is not None and not 0 < self.threshold < 1

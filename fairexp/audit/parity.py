@@ -1,24 +1,27 @@
-"""The most accurate decisions that equalise an error rate, or two (Hardt et al. 2016).
+"""The most accurate decisions that equalise a rate, or two (Hardt et al. 2016).
 
 Each group's rule is a mixture of thresholds. Its rates are linear in the mixture's weights, so every kind of
 parity is one linear programme. Rules are scored by what they give on average, so no dice are thrown here.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import linprog
 
-from fairexp.audit.leniency import MIN_ROWS_TO_FIT
-from fairexp.audit.outcomes import Outcome, Yardstick
-from fairexp.audit.subject import Attribute, Subject
-from fairexp.groups import Groups
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.audited import AuditedDecisions
+from fairexp.audit.effects import Effect, GroupedRows
+from fairexp.audit.leniency import MIN_ROWS_TO_FIT, cutoffs_between
+from fairexp.audit.roc import tallies
+from fairexp.metrics.decisions import decide
+from fairexp.metrics.sample import Sample
 
 PARITIES: dict[str, tuple[str, ...]] = {
     "none": (),
+    "selection_rate": ("selection_rate",),
     "error_rate": ("error_rate",),
     "fpr": ("fpr",),
     "fnr": ("fnr",),
@@ -35,10 +38,9 @@ class Mixture:
     weights: Floats
 
     def chances(self, scores: Floats) -> Floats:
-        """Each score's chance of a positive decision: the weight of the thresholds below it."""
-        return (
-            np.append(0, self.weights.cumsum())[np.searchsorted(self.thresholds, scores)].round(9).clip(0, 1)
-        )
+        """Each score's chance of a positive decision."""
+        used = self.weights > 1e-12
+        return (decide(scores[:, None], self.thresholds[used]) @ self.weights[used]).round(9).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,8 @@ class ParityResult:
     """`by_chance` counts the people whose decision would be drawn by lot."""
 
     parity: str
-    outcome: Outcome
+    keeps_share: bool
+    effect: Effect
     by_chance: int
 
 
@@ -54,75 +57,87 @@ class ParityResult:
 class _Candidates:
     """One group's possible thresholds, ascending, with the rates that each gives."""
 
-    rows: int
+    size: float
     thresholds: Floats
     rates: dict[str, Floats]
 
     @classmethod
-    def of(cls, scores: Floats, labels: NDArray[Any]) -> "_Candidates":
-        values = np.unique(scores)
+    def of(cls, scores: Floats, sample: Sample) -> "_Candidates":
+        values, above = tallies(scores, sample.labels, sample.weights)
+        negatives, positives, size = *above[:, 0], above[:, 0].sum()
+        thresholds = np.concatenate([[-np.inf], cutoffs_between(values)[1:-1], [np.inf]])
+        kept = np.arange(len(thresholds))
         if len(values) > CANDIDATES:
-            values = np.unique(np.quantile(scores, np.linspace(0, 1, CANDIDATES), method="lower"))
-        thresholds = np.array([-np.inf, *(values[:-1] + np.diff(values) / 2), np.inf])
-        negatives, positives = np.sort(scores[labels == 0]), np.sort(scores[labels == 1])
-        false_positives = len(negatives) - np.searchsorted(negatives, thresholds, "right")
-        false_negatives = np.searchsorted(positives, thresholds, "right")
+            passed = 1 - above.sum(axis=0) / size
+            kept = np.union1d(np.searchsorted(passed, np.arange(CANDIDATES) / CANDIDATES), kept[-1])
+        false_positives, true_positives = above[:, kept]
         rates = {
-            "fpr": false_positives / len(negatives),
-            "fnr": false_negatives / len(positives),
-            "error_rate": (false_positives + false_negatives) / len(scores),
+            "selection_rate": (false_positives + true_positives) / size,
+            "fpr": false_positives / negatives,
+            "fnr": 1 - true_positives / positives,
+            "error_rate": (false_positives + positives - true_positives) / size,
         }
-        return cls(len(scores), thresholds, rates)
+        return cls(size, thresholds[kept], rates)
 
 
-def fit_parities(scores: Floats, labels: NDArray[Any], groups: Groups) -> dict[str, dict[int, Mixture]]:
-    """For each kind of parity, a rule for every group that has enough rows of both labels."""
-    candidates = {}
-    for code in range(len(groups.names)):
-        members = groups.codes == code
-        if np.bincount(labels[members], minlength=2).min() >= MIN_ROWS_TO_FIT:
-            candidates[code] = _Candidates.of(scores[members], labels[members])
-    if len(candidates) < 2:
+def fit_parities(
+    scores: Floats, sample: Sample, decisions: NDArray[np.bool_] | None = None
+) -> dict[str, dict[int, Mixture]]:
+    """For each kind of parity that can be had, a rule for every group with enough rows of both labels.
+
+    With `decisions`, the rules together make as many positive decisions as those do.
+    """
+    codes = np.flatnonzero(sample.rows_by_cell[:-1].min(axis=1) >= MIN_ROWS_TO_FIT).tolist()
+    if len(codes) < 2:
         return {}
-    return {
-        parity: dict(zip(candidates, _most_accurate(list(candidates.values()), equal), strict=True))
-        for parity, equal in PARITIES.items()
-    }
+    members = [sample.groups.codes == code for code in codes]
+    groups, ruled = [_Candidates.of(scores[own], sample.take(own)) for own in members], np.any(members, axis=0)
+    share = None if decisions is None else sample.take(ruled).mean(decisions[ruled])
+    found = {parity: _most_accurate(groups, equal, share) for parity, equal in PARITIES.items()}
+    return {parity: dict(zip(codes, rules, strict=True)) for parity, rules in found.items() if rules}
 
 
-def _most_accurate(groups: list[_Candidates], equal: tuple[str, ...]) -> list[Mixture]:
-    # There is always a solution: a coin gives every group 0.5 on every rate.
+def _most_accurate(groups: list[_Candidates], equal: tuple[str, ...], share: float | None) -> list[Mixture]:
+    """Empty where there is no such rule. A coin equalises any rate, but error rates only at a share of a half."""
     blocks = [sparse.block_diag([np.ones((1, len(group.thresholds))) for group in groups], format="csr")]
     for rate in equal:
         by_group = sparse.block_diag([group.rates[rate][None] for group in groups], format="csr")
         blocks.append(by_group[1:] - by_group[:-1])
     targets = np.append(np.ones(len(groups)), np.zeros(len(equal) * (len(groups) - 1)))
-    errors = np.concatenate([group.rows * group.rates["error_rate"] for group in groups])
-    solution = linprog(errors, A_eq=sparse.vstack(blocks), b_eq=targets)
+    total = sum(group.size for group in groups)
+
+    def overall(rate: str) -> Floats:
+        return np.concatenate([group.size / total * group.rates[rate] for group in groups])
+
+    if share is not None:
+        blocks, targets = [*blocks, sparse.csr_array(overall("selection_rate")[None])], np.append(targets, share)
+    solution = linprog(
+        overall("error_rate"), A_eq=sparse.vstack(blocks), b_eq=targets, options={"presolve": False}
+    )
     if not solution.success:
-        raise RuntimeError(f"The programme for parity of {equal} failed: {solution.message}")
+        return []
     weights = np.split(solution.x, np.cumsum([len(group.thresholds) for group in groups])[:-1])
     return [Mixture(group.thresholds, own) for group, own in zip(groups, weights, strict=True)]
 
 
-def study_parity(subject: Subject, attribute: Attribute, yardstick: Yardstick) -> list[ParityResult]:
+def study_parity(audited: AuditedDecisions, attribute: Attribute, rows: GroupedRows) -> list[ParityResult]:
     """Groups without a rule keep the audited decisions. With under two rules there is nothing to compare."""
-    chances = {parity: (subject.scores > subject.threshold).astype(float) for parity in PARITIES}
-    for fold in subject.threshold_folds:
-        labels, groups = subject.labels.codes[fold.fitted], attribute.groups.take(fold.fitted)
-        if not (fitted := fit_parities(fold.fitted_scores, labels, groups)):
-            return []
-        codes = attribute.groups.codes[fold.scored]
-        for parity, rules in fitted.items():
-            for code, rule in rules.items():
-                members = fold.scored[codes == code]
-                chances[parity][members] = rule.chances(subject.scores[members])
-    return [
-        ParityResult(
-            parity, yardstick.outcome(subject.decisions, own[subject.scored]), int((own % 1 > 0).sum())
-        )
-        for parity, own in chances.items()
-    ]
+    results = []
+    for keeps_share in (True, False):
+        chances = {parity: decide(audited.scores, audited.threshold).astype(float) for parity in PARITIES}
+        for fold in audited.threshold_folds:
+            kept = decide(fold.fitted_scores, audited.threshold) if keeps_share else None
+            fitted = fit_parities(fold.fitted_scores, attribute.sample.take(fold.fitted), kept)
+            chances = {parity: own for parity, own in chances.items() if parity in fitted}
+            codes = attribute.groups.codes[fold.scored]
+            for parity, own in chances.items():
+                for code, rule in fitted[parity].items():
+                    members = fold.scored[codes == code]
+                    own[members] = rule.chances(audited.scores[members])
+        for parity, own in chances.items():
+            after = own[audited.scored]
+            results.append(ParityResult(parity, keeps_share, rows.effect(after), int((after % 1 > 0).sum())))
+    return results
 
 
 def implied_ppv(prevalence: Floats, fpr: float, fnr: float) -> Floats:

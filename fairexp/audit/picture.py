@@ -1,60 +1,59 @@
-"""The two-axis picture of repair. It is a smoothed density by group, so that the page holds no one's row."""
+"""The two-axis picture of repair. It outlines where a group lies, so that the page holds no one's row."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from contourpy import contour_generator
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from fairexp.audit.outcomes import Yardstick
+from fairexp.groups import UNKNOWN
+from fairexp.metrics.sample import Sample
 
-GRID = 36
-MAX_GROUPS_DRAWN = 6
+GRID = 40
+SHARES = (0.5, 0.8)
 MIN_ROWS_TO_DRAW = 20
+
+Floats = NDArray[np.float64]
+Outline = list[Floats]  # closed rings of (x, y), both from 0 to 1
 
 
 @dataclass(frozen=True)
 class Picture:
-    """`enclosed[level, group, y, x]` is the percentage of the group that lies in places as dense or denser.
+    """By level of repair, the outlines around each of SHARES: of one `group`, and of everyone else."""
 
-    So the contour at 50 rings the half of a group that sits closest together.
-    """
-
-    x: NDArray[np.float64]
-    y: NDArray[np.float64]
-    groups: list[int]
-    enclosed: NDArray[np.int64]
+    group: int
+    own: list[list[Outline]]
+    rest: list[list[Outline]]
 
 
-def draw_picture(across: NDArray[Any], up: NDArray[Any], yardstick: Yardstick) -> Picture:
-    """`across` and `up` hold, by level and row, the decision values of the group and of the outcome."""
-    sizes = yardstick.sizes.sum(axis=1)
-    drawn = [code for code in yardstick.largest(MAX_GROUPS_DRAWN) if sizes[code] >= MIN_ROWS_TO_DRAW]
-    x_edges, y_edges = _edges(across), _edges(up)
-    enclosed = np.empty((len(across), len(drawn), GRID, GRID), dtype=np.int64)
-    for place, code in enumerate(drawn):
-        members = yardstick.groups.codes == code
-        for level, (x, y) in enumerate(zip(across[:, members], up[:, members], strict=True)):
-            enclosed[level, place] = _enclosed_shares(x, y, x_edges, y_edges)
-    return Picture((x_edges[1:] + x_edges[:-1]) / 2, (y_edges[1:] + y_edges[:-1]) / 2, drawn, enclosed)
+def draw_picture(across: NDArray[Any], up: NDArray[Any], sample: Sample, group: int) -> Picture:
+    """`across` and `up` hold, by level and row, the decision values of this group and of the outcome."""
+    x, y, codes = _in_cells(across), _in_cells(up), sample.groups.codes
+    weights = sample.weighted(np.ones(len(sample)))
+    own, rest = (
+        [_outlines(*level, weights[side]) for level in zip(x[:, side], y[:, side], strict=True)]
+        for side in (codes == group, (codes != group) & (codes != UNKNOWN))
+    )
+    return Picture(group, own, rest)
 
 
-def _edges(values: NDArray[Any]) -> NDArray[np.float64]:
+def _in_cells(values: NDArray[Any]) -> NDArray[Any]:
     """One range for all levels, so that before and after can be compared by eye."""
     lows, highs = np.quantile(values[[0, -1]], [0.01, 0.99], axis=1)
     margin = 0.15 * (highs.max() - lows.min()) or 1.0
-    return np.linspace(float(lows.min() - margin), float(highs.max() + margin), GRID + 1)
+    return (values - lows.min() + margin) * (GRID / (highs.max() - lows.min() + 2 * margin))
 
 
-def _enclosed_shares(
-    x: NDArray[Any], y: NDArray[Any], x_edges: NDArray[np.float64], y_edges: NDArray[np.float64]
-) -> NDArray[np.int64]:
-    counts = np.histogram2d(y, x, [y_edges, x_edges])[0]
-    # Scott's bandwidth, in cells, and never under one cell.
-    spreads = np.array([y.std() / np.diff(y_edges)[0], x.std() / np.diff(x_edges)[0]])
-    density = gaussian_filter(counts, np.maximum(spreads * len(x) ** (-1 / 6), 1), mode="constant").ravel()
-    densest_first = np.argsort(-density, kind="stable")
-    shares = np.empty_like(density)
-    shares[densest_first] = density[densest_first].cumsum() / len(x)
-    return np.rint(100 * shares).astype(np.int64).reshape(GRID, GRID)
+def _outlines(x: NDArray[Any], y: NDArray[Any], weights: Floats) -> list[Outline]:
+    """Each rings the share of people who sit closest together."""
+    column, row = (values.clip(0, GRID - 1).astype(np.intp) for values in (x, y))
+    counts = np.bincount(row * GRID + column, weights, GRID**2).reshape(GRID, GRID)
+    # Scott's bandwidth, in cells, and never under one cell. The border of zeros closes every ring.
+    widths = np.maximum(np.array([row.std(), column.std()]) * len(x) ** (-1 / 6), 1)
+    density = np.pad(gaussian_filter(counts, widths, mode="constant"), 1)
+    falling = np.sort(density, axis=None)[::-1]
+    heights = falling[np.searchsorted(falling.cumsum() / falling.sum(), SHARES)]
+    contours: Any = contour_generator(z=density, line_type="Separate")
+    return [[ring / (GRID + 1) for ring in contours.lines(height)] for height in heights]

@@ -11,7 +11,7 @@ from pandas.api.types import is_numeric_dtype
 from scipy.special import chdtrc, entr
 from scipy.stats import false_discovery_control
 
-from fairexp.audit.subject import Subject
+from fairexp.audit.audited import AuditedDecisions
 from fairexp.groups import UNKNOWN
 
 BINS = 5
@@ -67,28 +67,33 @@ def all_pairs(codes: Mapping[str, Codes]) -> pd.DataFrame:
     pairs = pd.DataFrame(
         {"first": first, "second": second} | association(codes[first], codes[second])
         for first, second in combinations(codes, 2)
-    )
+    ).reindex(columns=["first", "second", "mi", "nmi", "g", "dof", "p", "sparse", "n"])
     adjusted = false_discovery_control(pairs["p"].fillna(1.0))
     pairs.insert(pairs.columns.get_loc("p") + 1, "p_adjusted", np.where(pairs["p"].isna(), np.nan, adjusted))
     return pairs
 
 
-def pairs_of(subject: Subject) -> pd.DataFrame:
-    """Every pair among the attributes, the features and the label, in that order."""
-    codes: dict[str, Codes] = {attribute.name: attribute.groups.codes for attribute in subject.attributes}
-    codes |= {str(name): discretise(column) for name, column in subject.features.items()}
-    return all_pairs(codes | {subject.target: subject.labels.codes})
+def pairs_of(audited: AuditedDecisions) -> pd.DataFrame:
+    """Every pair among the attributes, the features and the label, in that order.
+
+    The test counts independent rows, so it looks at each person's first row alone.
+    """
+    people = audited.sample.people
+    rows = slice(None) if people is None else np.unique(people, return_index=True)[1]
+    codes: dict[str, Codes] = {attribute.name: attribute.likeliest[rows] for attribute in audited.attributes}
+    codes |= {str(name): discretise(column.iloc[rows]) for name, column in audited.features.items()}
+    return all_pairs(codes | ({audited.target: audited.labels.codes[rows]} if audited.target else {}))
 
 
-def ranked_proxies(pairs: pd.DataFrame, subject: Subject) -> pd.DataFrame:
+def ranked_proxies(pairs: pd.DataFrame, audited: AuditedDecisions) -> pd.DataFrame:
     """For each attribute, the other columns from the most telling down. The label is not a stand-in."""
     both_ways = pd.concat([pairs, pairs.rename(columns={"first": "second", "second": "first"})])
     both_ways = both_ways.rename(columns={"first": "attribute", "second": "column"})
     ranked = []
-    for attribute in subject.attributes:
+    for attribute in audited.attributes:
         # An intersection tells of its own parts, which is no finding.
-        kin = [other.name for other in subject.attributes if set(other.columns) & set(attribute.columns)]
-        others = ~both_ways["column"].isin([*kin, subject.target])
+        kin = [other.name for other in audited.attributes if set(other.columns) & set(attribute.columns)]
+        others = ~both_ways["column"].isin([*kin, audited.target])
         own = both_ways[(both_ways["attribute"] == attribute.name) & others]
         ranked.append(own.sort_values("nmi", ascending=False, kind="stable"))
     return pd.concat(ranked, ignore_index=True)

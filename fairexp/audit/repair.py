@@ -19,6 +19,7 @@ from fairexp.tables.reading import find_column, find_columns
 
 QUANTILES = 10_000
 MIN_DISTINCT_ROWS = 50
+_SIDES: tuple[Any, Any] = ("left", "right")
 
 Floats = NDArray[np.float64]
 Members = list[NDArray[np.intp]]
@@ -49,9 +50,13 @@ class FeldmanRepair(TransformerMixin, BaseEstimator):
         self.columns = columns
         self.seed = seed
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each group's distributions. `y` is never looked at."""
         table = _as_table(X)
+        weights = np.ones(len(table)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
+        if weights.shape != (len(table),) or not (np.isfinite(weights) & (weights >= 0)).all():
+            raise FairexpError("sample_weight must hold one number, 0 or above, for each row.")
+        table, weights = table[weights > 0], weights[weights > 0]
         sensitive = find_columns(table, [str(name) for name in np.atleast_1d(np.array(self.sensitive))])
         others = [name for name in table if name not in sensitive]
         chosen = others if self.columns is None else find_columns(table[others], list(map(str, self.columns)))
@@ -64,9 +69,9 @@ class FeldmanRepair(TransformerMixin, BaseEstimator):
             for name in chosen
         }
         self.repairs_ = [
-            _NumberRepair.fit(column, table[column.name], members)
+            _NumberRepair.fit(column, table[column.name], members, weights)
             if isinstance(column, NumberColumn)
-            else _LevelRepair.fit(column, table[column.name], members)
+            else _LevelRepair.fit(column, table[column.name], members, weights)
             for column in TableEncoder.fit(pd.DataFrame(typed)).columns
         ]
         self.sensitive_, self.others_, self.groups_ = sensitive, others, groups.names
@@ -132,19 +137,30 @@ class _Slide:
 
 @dataclass(frozen=True)
 class _NumberRepair:
-    """`ordered` holds each group's training values. `common` is the median of their quantile functions."""
+    """`ordered` holds each group's training values, and `shares` the share that lies before each, then 1.
+
+    `common` is the median of the groups' quantile functions.
+    """
 
     column: NumberColumn
     ordered: list[Floats]
+    shares: list[Floats]
     common: Floats
 
     @classmethod
-    def fit(cls, column: NumberColumn, cells: pd.Series, members: Members) -> Self:
+    def fit(cls, column: NumberColumn, cells: pd.Series, members: Members, weights: Floats) -> Self:
         values = column.numbers(cells)
-        ordered = [np.sort(values[rows][~np.isnan(values[rows])]) for rows in members]
+        filled = [rows[~np.isnan(values[rows])] for rows in members]
+        filled = [rows[np.argsort(values[rows])] for rows in filled]
+        ordered = [values[rows] for rows in filled]
+        shares = [np.append(0, weights[rows].cumsum() / weights[rows].sum()) for rows in filled]
         grid = (np.arange(QUANTILES) + 0.5) / QUANTILES
-        quantiles = [own[(grid * len(own)).astype(int)] for own in ordered if len(own)]
-        return cls(column, ordered, np.median(quantiles, axis=0) if quantiles else np.empty(0))
+        quantiles = [
+            own[np.searchsorted(before, grid, "right") - 1]
+            for own, before in zip(ordered, shares, strict=True)
+            if len(own)
+        ]
+        return cls(column, ordered, shares, np.median(quantiles, axis=0) if quantiles else np.empty(0))
 
     def read(self, cells: pd.Series) -> Floats:
         values = self.column.numbers(cells)
@@ -153,14 +169,11 @@ class _NumberRepair:
 
     def plan(self, cells: pd.Series, values: Floats, members: Members, draws: Floats) -> _Slide:
         end = values.copy()
-        for rows, own in zip(members, self.ordered, strict=True):
+        for rows, own, shares in zip(members, self.ordered, self.shares, strict=True):
             if len(own):
-                below, through = (
-                    np.searchsorted(own, values[rows]),
-                    np.searchsorted(own, values[rows], "right"),
-                )
+                below, through = (shares[own.searchsorted(values[rows], side)] for side in _SIDES)
                 # A tied value spans a range of quantiles, and its rows are spread over that range.
-                quantile = (below + draws[0, rows] * (through - below)) / len(own)
+                quantile = below + draws[0, rows] * (through - below)
                 end[rows] = self.common[np.minimum(quantile * QUANTILES, QUANTILES - 1).astype(int)]
         return _Slide(values, end)
 
@@ -188,9 +201,9 @@ class _LevelRepair:
     common: Floats
 
     @classmethod
-    def fit(cls, column: LevelColumn, cells: pd.Series, members: Members) -> Self:
+    def fit(cls, column: LevelColumn, cells: pd.Series, members: Members, weights: Floats) -> Self:
         positions = column.positions(cells)
-        counts = np.array([np.bincount(positions[rows], minlength=len(column.levels)) for rows in members])
+        counts = np.array([np.bincount(positions[rows], weights[rows], len(column.levels)) for rows in members])
         examples = cells.iloc[np.unique(positions, return_index=True)[1]]
         return cls(column, examples, counts / counts.sum(axis=1)[:, None], counts.sum(axis=0) / counts.sum())
 

@@ -1,36 +1,45 @@
-"""The audit's numbers as CSV files. docs/audit.md describes their columns."""
+"""The audit's numbers as tables. docs/audit.md describes their columns."""
 
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairexp.audit.alternatives import Alternatives
+from fairexp.audit.effects import CONFIDENCE, Effect, Estimate
 from fairexp.audit.leniency import FPR_LEVELS
-from fairexp.audit.outcomes import Estimate, Outcome
 from fairexp.audit.study import AttributeStudy, Audit
-from fairexp.storage import write_csv
+from fairexp.metrics.counts import UNKNOWN_NAME
 
 _GROUPS_FIRST = ["group", "n", "selection_rate", "tpr", "fpr", "ppv"]
 _PROXIES_FIRST = ["attribute", "column", "mi", "nmi", "g", "dof", "p"]
 
-Setting = tuple[dict[str, Any], Outcome, dict[str, Any]]
+Setting = tuple[dict[str, Any], Effect, dict[str, Any]]
 
 
-def write_sheets(audit: Audit, folder: Path) -> None:
+def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
+    """By the name of its file, each table that this audit has."""
     by_attribute: dict[str, Callable[[Audit, AttributeStudy], pd.DataFrame]] = {
         "groups": _groups,
-        "remedies": _remedies,
-        "remedies_by_group": _remedies_by_group,
-        "roc": _roc,
         "missing": lambda _, study: study.missing,
     }
+    if audit.audited.has_labels:
+        by_attribute["roc"] = _roc
+    if audit.has_remedies:
+        by_attribute |= {"remedies": _remedies, "remedies_by_group": _remedies_by_group, "side_effects": _side_effects}
+    sheets = {"impact": pd.concat([impact.table for impact in audit.impacts], ignore_index=True)}
     for name, make in by_attribute.items():
         parts = [make(audit, study).assign(attribute=study.attribute.name) for study in audit.studies]
-        write_csv(folder / f"{name}.csv", _led_by(pd.concat(parts), ["attribute"]))
-    write_csv(folder / "proxies.csv", _led_by(audit.proxies, _PROXIES_FIRST))
-    write_csv(folder / "pairs.csv", audit.pairs)
+        sheets[name] = _led_by(pd.concat(parts), ["attribute"])
+    sheets |= {"proxies": _led_by(audit.proxies, _PROXIES_FIRST), "pairs": audit.pairs}
+    if audit.alternatives is not None:
+        sheets |= {"alternatives": _alternatives(audit, audit.alternatives), "dropping": audit.alternatives.dropping}
+    if audit.gaming is not None:
+        sheets["gaming"] = audit.gaming.table
+    if audit.batch is not None:
+        sheets |= {"batch": audit.batch.rates, "drift": audit.batch.drift}
+    return sheets
 
 
 def _led_by(table: pd.DataFrame, first: list[str]) -> pd.DataFrame:
@@ -38,25 +47,20 @@ def _led_by(table: pd.DataFrame, first: list[str]) -> pd.DataFrame:
 
 
 def _settings(audit: Audit, study: AttributeStudy) -> Iterator[Setting]:
-    """Every set of decisions that was tried: what names it, its outcome, and what else is known of it."""
-    yield {"remedy": "none", "setting": ""}, study.audited, {}
+    """Every set of decisions that was tried: what names it, its effect, and what else is known of it."""
+    yield {"remedy": "none", "setting": ""}, study.rows.unchanged, {}
     for step in study.repair.levels if study.repair else []:
         extra = _columns("ber", step.ber) | {"ber_group": step.exposed}
-        yield {"remedy": "repair", "setting": step.level}, step.outcome, extra
-    for remedy, outcomes in (
-        ("thresholds", study.leniency.outcomes),
-        ("one_threshold", study.leniency.pooled),
-    ):
-        for rate, outcome in zip(FPR_LEVELS, outcomes, strict=True):
-            yield {"remedy": remedy, "setting": rate}, outcome, {}
+        yield {"remedy": "repair", "setting": step.level}, step.effect, extra
+    if study.leniency:
+        for remedy, effects in (("thresholds", study.leniency.effects), ("one_threshold", study.leniency.pooled)):
+            for rate, effect in zip(FPR_LEVELS, effects, strict=True):
+                yield {"remedy": remedy, "setting": rate}, effect, {}
     for result in study.parity:
-        yield {"remedy": "parity", "setting": result.parity}, result.outcome, {"by_chance": result.by_chance}
-    for model, outcome in zip(audit.subject.curve, study.training, strict=True):
-        yield (
-            {"remedy": "training", "setting": model.lam},
-            outcome,
-            {"status": model.status_given(outcome.status)},
-        )
+        remedy = "parity_same_share" if result.keeps_share else "parity"
+        yield {"remedy": remedy, "setting": result.parity}, result.effect, {"by_chance": result.by_chance}
+    for model, effect in zip(audit.audited.curve, study.training, strict=True):
+        yield {"remedy": "training", "setting": model.lam}, effect, {"status": model.status_given(effect.status)}
 
 
 def _columns(name: str, estimate: Any) -> dict[str, float]:
@@ -64,43 +68,75 @@ def _columns(name: str, estimate: Any) -> dict[str, float]:
 
 
 def _groups(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
-    table = study.audited.counts.by_group().astype({"n": int})
-    sizes, curves = study.yardstick.sizes, study.leniency.curves
+    rows = study.rows
+    table = rows.sample.counts(rows.decisions).by_group(CONFIDENCE).astype({"n": int})
+    if not audit.audited.has_labels:
+        return table.filter(regex="^(group|n|selection_rate.*)$")
     known = {
-        "prevalence": sizes[:, 1] / np.where(sizes.any(axis=1), sizes.sum(axis=1), np.nan),
-        "auc": [curves[code].auc if code in curves else np.nan for code in range(len(sizes))],
-        "judged": study.yardstick.judged,
+        "prevalence": rows.label_counts.rates("selection_rate"),
+        "auc": [study.curves[code].auc if code in study.curves else np.nan for code in range(len(rows.names))],
+        "judged": rows.judged,
     }
     return _led_by(table.join(pd.DataFrame(known)), _GROUPS_FIRST)
 
 
+def _summary(audit: Audit, effect: Effect) -> dict[str, Any]:
+    row = {"status": effect.status, "cost": effect.cost(audit.costs)}
+    row |= {"gain": effect.gains.sum(), "lose": effect.losses.sum()}
+    row |= _columns("ratio", effect.ratio) | _columns("accuracy", effect.accuracy)
+    for rate, gap in effect.gaps.items():
+        row |= _columns(f"{rate}_gap", gap)
+    return row | {"amplification": effect.amplification}
+
+
 def _remedies(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
-    rows = []
-    for name, outcome, extra in _settings(audit, study):
-        row = name | {"status": outcome.status, "cost": outcome.cost(audit.costs)}
-        row |= {"gain": outcome.gains.sum(), "lose": outcome.losses.sum()}
-        row |= _columns("ratio", outcome.ratio) | _columns("accuracy", outcome.accuracy)
-        for rate, gap in outcome.gaps.items():
-            row |= _columns(f"{rate}_gap", gap)
-        rows.append(row | {"amplification": outcome.amplification} | _columns("ber", Estimate()) | extra)
-    return pd.DataFrame(rows)
+    return pd.DataFrame(
+        name | _summary(audit, effect) | _columns("ber", Estimate()) | {"selected": effect.selected} | extra
+        for name, effect, extra in _settings(audit, study)
+    )
 
 
 def _remedies_by_group(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
-    rows = []
-    for name, outcome, _ in _settings(audit, study):
-        columns = outcome.counts.columns_by_group() | {"gain": outcome.gains, "lose": outcome.losses}
-        for place, size in enumerate(columns["n"]):
-            values = {key: columns[key][place] for key in [*_GROUPS_FIRST, "accuracy", "gain", "lose"]}
-            rows.append(name | values | {"n": round(size)})
+    sizes = study.rows.sample.by_cell(None).sum(axis=1).round().astype(int)
+    groups, rows = [*study.rows.names, UNKNOWN_NAME], []
+    for name, effect, _ in _settings(audit, study):
+        columns = {rate: np.append(effect.rates[rate], np.nan) for rate in [*_GROUPS_FIRST[2:], "accuracy"]}
+        columns = {"n": sizes} | columns | {"gain": effect.gains, "lose": effect.losses}
+        for place in range(len(groups) - (not sizes[-1])):
+            rows.append(name | {"group": groups[place]} | {key: own[place] for key, own in columns.items()})
     return pd.DataFrame(rows)
 
 
+def _side_effects(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
+    rows = [
+        (*name.values(), side.attribute, side.ratio, side.lowest)
+        for name, effect, _ in _settings(audit, study)
+        for side in effect.side_effects
+    ]
+    return pd.DataFrame(rows, columns=["remedy", "setting", "other", "ratio", "lowest"])
+
+
 def _roc(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
-    names, curves = study.attribute.groups.names, study.leniency.curves
     points = [
-        (names[code], *point)
-        for code, curve in curves.items()
+        (study.rows.names[code], *point)
+        for code, curve in study.curves.items()
         for point in zip(curve.fpr, curve.tpr, strict=True)
     ]
     return pd.DataFrame(points, columns=["group", "fpr", "tpr"])
+
+
+def _alternatives(audit: Audit, found: Alternatives) -> pd.DataFrame:
+    group, other = (found.rows.names[code] for code in found.pair)
+    rows = []
+    for each in found.candidates:
+        recipe, effect = each.recipe, each.effect
+        row = {"attribute": found.rows.name, "model": recipe.backbone, "asked_ratio": recipe.ratio}
+        row |= {"dropped": ", ".join(recipe.dropped), "selected": effect.selected, "group": group, "against": other}
+        row |= _columns("pair_ratio", each.ratio) | _columns("ratio_change", each.ratio_change)
+        row |= _columns("accuracy_change", effect.accuracy_change) | _columns("cost_change", effect.cost_change(audit.costs))
+        row |= _summary(audit, effect) | {"met": each.met, "surely_narrower": each.is_surely_narrower}
+        row |= {"choosing_ratio": each.choosing_ratio, "choosing_accuracy": each.choosing_accuracy}
+        row |= {"group_turned": each.turned[0], "against_turned": each.turned[1]}
+        row |= {f"{part}_rows": size for part, size in found.sizes.items()}
+        rows.append(row | {f"ratio by {side.attribute}": side.ratio for side in effect.side_effects})
+    return pd.DataFrame(rows)

@@ -1,150 +1,117 @@
-"""Carry out every part of an audit that its subject allows."""
+"""Carry out an audit: first the findings, which are quick, and then the remedies."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 
+from fairexp.audit.alternatives import Alternatives, search_alternatives
+from fairexp.audit.attributes import Attribute, find_attribute
+from fairexp.audit.audited import AuditedDecisions
+from fairexp.audit.batch import BatchCheck
+from fairexp.audit.cautions import about_decisions, about_groups, recorded_warnings
 from fairexp.audit.context import context_of
-from fairexp.audit.impact import REPAIR_LEVELS, RepairStudy, study_repair
+from fairexp.audit.effects import Effect, GroupedRows, grouped_rows
+from fairexp.audit.gaming import Gaming, study_gaming
+from fairexp.audit.headline import Headline, headlines_of
+from fairexp.audit.impact import Impact, impacts_of
 from fairexp.audit.leniency import LeniencyStudy, study_leniency
 from fairexp.audit.missing import missing_by_group
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.outcomes import Outcome, Yardstick
 from fairexp.audit.parity import ParityResult, study_parity
-from fairexp.audit.picture import MAX_GROUPS_DRAWN
 from fairexp.audit.proxies import pairs_of, ranked_proxies
-from fairexp.audit.subject import Attribute, Subject, recorded_warnings
-from fairexp.errors import listing
-from fairexp.groups import SELECTION, conditions_of
-from fairexp.metrics.status import MIN_SHARE_OF_DECISIONS
+from fairexp.audit.repair_study import REPAIR_LEVELS, RepairStudy, study_repair
+from fairexp.audit.roc import Roc, curves_by_group
 from fairexp.terminal import progress
-
-LARGE_TIE = 0.1
 
 
 @dataclass(frozen=True)
 class AttributeStudy:
-    """`training` follows the subject's curve."""
+    """`training` follows the run's curve. The remedies are absent until they are tried, or if they cannot be."""
 
     attribute: Attribute
-    yardstick: Yardstick
-    audited: Outcome
+    rows: GroupedRows
     missing: pd.DataFrame
-    repair: RepairStudy | None
-    leniency: LeniencyStudy
-    parity: list[ParityResult]
-    training: list[Outcome]
-
-    @property
-    def drawn(self) -> list[int]:
-        """The groups that have a colour: those whose gap is the headline, and the largest."""
-        ends = self.audited.ends(self.audited.counts.rates(SELECTION))
-        many = self.yardstick.judged.sum() > MAX_GROUPS_DRAWN + 2
-        return sorted({*ends, *self.yardstick.largest(MAX_GROUPS_DRAWN + 2 * (not many))})
+    curves: dict[int, Roc]
+    repair: RepairStudy | None = None
+    leniency: LeniencyStudy | None = None
+    parity: tuple[ParityResult, ...] = ()
+    training: tuple[Effect, ...] = ()
 
 
 @dataclass(frozen=True)
 class Audit:
     """`costs` is by label and decision. `pairs` and `proxies` are over all rows, scored or not."""
 
-    subject: Subject
-    wanted: int
-    label_names: tuple[str | None, str | None]
+    audited: AuditedDecisions
+    options: AuditOptions
     costs: NDArray[np.float64]
+    impacts: list[Impact]
+    headlines: list[Headline]
     pairs: pd.DataFrame
     proxies: pd.DataFrame
     studies: list[AttributeStudy]
     cautions: list[str]
+    batch: BatchCheck | None = None
+    gaming: Gaming | None = None
+    alternatives: Alternatives | None = None
+    has_remedies: bool = False
+
+    @property
+    def awaits_remedies(self) -> bool:
+        possible = self.audited.has_labels and self.batch is None
+        return self.options.remedies and possible and not self.has_remedies
 
 
-def carry_out(subject: Subject, options: AuditOptions) -> Audit:
-    context = context_of(subject.data)
-    favourable = options.favourable or context.favourable
-    wanted = int(favourable != "negative")
-    steps = len(subject.attributes) * len(subject.model_folds) * len(REPAIR_LEVELS)
-    studies = []
-    with recorded_warnings() as warned, progress("Repairing and training again", steps) as advance:
-        for attribute in subject.attributes:
-            groups = attribute.groups.take(subject.scored)
-            yardstick = Yardstick(
-                subject.labels.codes[subject.scored], groups, wanted, options.min_group_rows
-            )
-            can_repair = subject.has_features
-            studies.append(
-                AttributeStudy(
-                    attribute,
-                    yardstick,
-                    audited=yardstick.outcome(subject.decisions, subject.decisions),
-                    missing=missing_by_group(subject, attribute),
-                    repair=study_repair(subject, attribute, yardstick, options.seed, advance)
-                    if can_repair
-                    else None,
-                    leniency=study_leniency(subject, attribute, yardstick),
-                    parity=study_parity(subject, attribute, yardstick),
-                    training=[
-                        yardstick.outcome(subject.decisions, model.decisions) for model in subject.curve
-                    ],
-                )
-            )
-    cautions = [*context.caveats, *subject.cautions, *_cautions_about_scores(subject)]
-    cautions += [caution for study in studies for caution in _cautions_about_groups(study)]
-    if favourable is None:
-        cautions.append(
-            f"The audit assumes that people want the decision {subject.labels.positive!r}. If it is a harm, "
-            "the ratio, the gains and the losses are the wrong way round. Say which with "
-            "favourable=positive or favourable=negative."
+def find(audited: AuditedDecisions, options: AuditOptions, batch: BatchCheck | None = None) -> Audit:
+    context, scores = context_of(audited.data), audited.scores[audited.scored]
+    if options.alternatives_for is not None:
+        find_attribute(audited.attributes + audited.crossings, options.alternatives_for)
+    has_curves = audited.has_labels and audited.origin.kind != "decisions"
+    studies = [
+        AttributeStudy(
+            attribute,
+            rows,
+            missing_by_group(audited, attribute),
+            curves_by_group(scores, rows.sample) if has_curves else {},
         )
-    pairs = pairs_of(subject)
-    costs = options.costs.matrix(context.false_positive_cost)
-    names = options.negative_name or context.label_names[0], options.positive_name or context.label_names[1]
-    proxies = ranked_proxies(pairs, subject)
-    return Audit(subject, wanted, names, costs, pairs, proxies, studies, cautions + warned)
+        for attribute in audited.attributes
+        for rows in [grouped_rows(audited, attribute, options.min_group_rows)]
+    ]
+    cautions = [*context.caveats, *audited.cautions, *about_decisions(audited)]
+    if audited.has_labels:
+        cautions += [caution for study in studies for caution in about_groups(study.rows)]
+    impacts, pairs = impacts_of(audited.everyone, options.reference, options.min_group_rows), pairs_of(audited)
+    costs, proxies = options.costs.matrix(context.false_positive_cost), ranked_proxies(pairs, audited)
+    found = Audit(audited, options, costs, impacts, headlines_of(impacts), pairs, proxies, studies, cautions, batch)
+    return replace(found, gaming=study_gaming(audited, options))
 
 
-def _cautions_about_scores(subject: Subject) -> list[str]:
-    scores, labels = subject.scores[subject.scored], subject.labels.codes[subject.scored]
-    cautions = []
-    if subject.table is not None and subject.table.unlabelled_rows:
-        cautions.append(f"{subject.table.unlabelled_rows:,} rows have no known outcome, and are left out.")
-    made, true = np.bincount(subject.decisions, minlength=2), np.bincount(labels, minlength=2)
-    if not made.all() or (made < MIN_SHARE_OF_DECISIONS * true).any():
-        cautions.append(
-            f"The decisions are as good as constant: {made.max():,} of {made.sum():,} people get the same "
-            "one. A small gap then says nothing. Check the threshold."
-        )
-    if true.all() and (area := roc_auc_score(labels, scores)) < 0.5:
-        cautions.append(
-            f"Higher scores go with {subject.labels.negative!r}, not with {subject.labels.positive!r} (the "
-            f"area under the ROC curve is {area:.2f}). If the scores point the other way, every rate here is "
-            "upside down: name the other label as data.positive."
-        )
-    values, ties = np.unique(scores, return_counts=True)
-    if ties.max() > LARGE_TIE * len(scores):
-        cautions.append(
-            f"Many people share a score: there are {len(values):,} different ones. People with the same "
-            "score get the same decision, so thresholds can equalise a rate only roughly."
-        )
-    return cautions
+def with_remedies(audit: Audit) -> Audit:
+    audited, options = audit.audited, audit.options
+    steps = len(audit.studies) * len(audited.model_folds) * len(REPAIR_LEVELS)
+    name = options.alternatives_for or (audit.headlines or audit.studies)[0].attribute.name
+    with recorded_warnings() as warned:
+        with progress("Repairing and training again", steps) as advance:
+            studies = [_remedied(study, audited, options.seed, advance) for study in audit.studies]
+        attribute = find_attribute(audited.attributes + audited.crossings, name)
+        alternatives = search_alternatives(audited, attribute, options, audit.costs)
+    cautions = list(dict.fromkeys(audit.cautions + warned))
+    return replace(audit, studies=studies, alternatives=alternatives, cautions=cautions, has_remedies=True)
 
 
-def _cautions_about_groups(study: AttributeStudy) -> list[str]:
-    yardstick, names, cautions = study.yardstick, np.array(study.attribute.groups.names), []
-    for rate, comparison in yardstick.comparisons.items():
-        condition, judged = conditions_of(comparison.criterion)[0], comparison.judged[0]
-        small = yardstick.sizes[:, list(condition.labels)].sum(axis=1) < yardstick.min_group_rows
-        # A group that is too small for the first rate is too small for the others, and is named once.
-        fresh = np.ones_like(small) if rate == "selection_rate" else yardstick.judged
-        scope = "every gap" if rate == "selection_rate" else f"the gap in {condition.title}"
-        opening = f"By {study.attribute.name}, with under {yardstick.min_group_rows} {condition.rows}"
-        if undefined := study.audited.gaps[rate].undefined:
-            cautions.append(f"By {study.attribute.name}, {undefined}.")
-        elif (small & judged).any():
-            cautions.append(f"{opening}, {listing(names[small & judged], 12)} can be judged only roughly.")
-        if (~judged & fresh).any():
-            cautions.append(
-                f"{opening}, shown but left out of {scope}: {listing(names[~judged & fresh], 12)}."
-            )
-    return cautions
+def _remedied(
+    study: AttributeStudy, audited: AuditedDecisions, seed: int, advance: Callable[[int], None]
+) -> AttributeStudy:
+    attribute, rows = study.attribute, study.rows
+    study = replace(study, training=tuple(rows.effect(model.decisions) for model in audited.curve))
+    if attribute.is_probable:  # the other remedies need each person's group
+        return study
+    if audited.has_features:
+        study = replace(study, repair=study_repair(audited, attribute, rows, seed, advance))
+    if audited.origin.kind == "decisions":
+        return study
+    leniency, parity = study_leniency(audited, attribute, rows), study_parity(audited, attribute, rows)
+    return replace(study, leniency=leniency, parity=tuple(parity))

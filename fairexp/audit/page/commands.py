@@ -1,27 +1,33 @@
 """The shell commands that apply each choice on the page."""
 
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from fairexp.audit.audited import Origin, TrainedModel
 from fairexp.audit.folder import AuditFolder
-from fairexp.audit.subject import Origin, TrainedModel
 
 NEW_ROWS = "new-rows.csv"
 
 
 @dataclass(frozen=True)
 class Commands:
-    """`overrides` repeat this audit. `assign` spells a key and its value so that the value stays text."""
+    """`overrides` repeat this audit. `spell` writes a config as the overrides of a command that trains it."""
 
     overrides: Sequence[str]
     assign: Callable[[str, str], str]
+    spell: Callable[[Mapping[str, Any]], list[str]]
     folder: AuditFolder
     origin: Origin
 
     @property
     def repeat(self) -> str:
         return self._audit()
+
+    @property
+    def repeat_without_costs(self) -> str:
+        return shlex.join(["fairexp", "audit", *(each for each in self.overrides if not each.startswith("costs"))])
 
     def repair(self, attribute: str, level: float) -> str:
         return self._audit(self.assign("attribute", attribute), f"repair={level!r}")
@@ -31,12 +37,17 @@ class Commands:
         scorer = [self.assign("score", self.origin.column)] if self.origin.column else []
         scorer += self._model(self.origin.model) if self.origin.model else []
         saved = self.assign("thresholds", str(self.folder.thresholds(attribute, rate)))
-        return (
-            f"{self._audit(self.assign('attribute', attribute), f'fpr={rate!r}')}\n{_predict(*scorer, saved)}"
-        )
+        return f"{self._audit(self.assign('attribute', attribute), f'fpr={rate!r}')}\n{_predict(*scorer, saved)}"
 
     def training(self, model: TrainedModel) -> str:
         return _predict(*self._model(model))
+
+    def alternative(self, config: Mapping[str, Any], share: float) -> str:
+        """One command to train the model, and one to audit it at the share that the page compares it at."""
+        folder = str(self.folder.alternative(config))
+        train = ["fairexp", *self.spell(config), self.assign("output_dir", folder)]
+        audit = ["fairexp", "audit", self.assign("run", folder), f"select={share!r}", "remedies=false"]
+        return f"{shlex.join(train)}\n{shlex.join([*audit, self.assign('output_dir', folder)])}"
 
     def _audit(self, *choice: str) -> str:
         return shlex.join(["fairexp", "audit", *self.overrides, *choice])

@@ -1,93 +1,120 @@
 """The numbers that the page's scripts read. All are counts or summaries by group; none is a person's own."""
 
-from base64 import b64encode
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
+from fairexp.audit.alternatives import Alternatives, Candidate
+from fairexp.audit.effects import Effect, Estimate
 from fairexp.audit.leniency import FPR_LEVELS
-from fairexp.audit.outcomes import Estimate, Outcome
+from fairexp.audit.options import MAX_COST
 from fairexp.audit.page.commands import Commands
-from fairexp.audit.page.wording import LabelWords
-from fairexp.audit.picture import Picture
-from fairexp.audit.proxies import SIGNIFICANCE
+from fairexp.audit.page.wording import LabelWords, in_a_row, plain, quoted
+from fairexp.audit.picture import Outline
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
 from fairexp.metrics.gaps import Gap
 
-MAX_MAP_COLUMNS = 30
+MODEL_NAMES = {"linear": "A linear model", "trees": "Boosted trees"}
 
 
-def payload_of(audit: Audit, commands: Commands) -> dict[str, Any]:
+def payload_of(audit: Audit, commands: Commands | None) -> dict[str, Any]:
+    has_labels = audit.audited.has_labels
     return {
         "costs": audit.costs.tolist(),
-        "wanted": audit.wanted,
+        "maxCost": MAX_COST,
+        "wanted": audit.audited.wanted,
         "words": asdict(LabelWords.of(audit)),
-        "rate": audit.subject.rate,
-        "standIn": audit.subject.origin.kind != "reference",
+        "rate": audit.audited.rate,
+        "standIn": audit.audited.origin.kind != "reference",
+        "audited": _totals(audit.studies[0].rows.unchanged) if has_labels else None,
         "attributes": [_attribute(audit, study, commands) for study in audit.studies],
-        "map": _map(audit) if audit.subject.has_features else None,
-        "repeat": commands.repeat,
+        "alternatives": _alternatives(audit.alternatives, commands) if audit.alternatives else [],
+        "repeat": commands and commands.repeat,
+        "repeatWithoutCosts": commands and commands.repeat_without_costs,
     }
 
 
-def _attribute(audit: Audit, study: AttributeStudy, commands: Commands) -> dict[str, Any]:
-    curves, drawn = study.leniency.curves, study.drawn
+def title_of(candidate: Candidate) -> str:
+    recipe = candidate.recipe
+    if recipe.dropped:
+        return f"{MODEL_NAMES[recipe.backbone]} without {in_a_row(list(map(quoted, recipe.dropped)))}"
+    aim = "with no aim for the ratio" if recipe.ratio is None else f"trained for a ratio of {plain(recipe.ratio)}"
+    return f"{MODEL_NAMES[recipe.backbone]}, {aim}"
+
+
+def _alternatives(found: Alternatives, commands: Commands | None) -> list[dict[str, Any]]:
+    return [
+        _setting(each.effect)
+        | {"title": title_of(each), "pair": _estimate(each.ratio)}
+        | {"command": commands and commands.alternative(each.config, found.share)}
+        for each in found.candidates
+    ]
+
+
+def _attribute(audit: Audit, study: AttributeStudy, commands: Commands | None) -> dict[str, Any]:
+    pictures = study.repair.pictures if study.repair else []
     return {
-        "name": study.attribute.name,
-        "groups": [*study.attribute.groups.names, UNKNOWN_NAME],
-        "drawn": drawn,
-        "audited": _setting(study.audited),
+        "name": study.rows.name,
+        "groups": [*study.rows.names, UNKNOWN_NAME],
+        "audited": _setting(study.rows.unchanged),
         "remedies": _remedies(audit, study, commands),
-        "parity": [_setting(result.outcome) for result in study.parity],
-        "roc": [
-            {"group": code, "fpr": _plain(curves[code].fpr, 4), "tpr": _plain(curves[code].tpr, 4)}
-            for code in drawn
-            if code in curves
+        "parity": [_totals(result.effect) for result in study.parity],
+        "pictures": [
+            {side: [list(map(_path, level)) for level in getattr(each, side)] for side in ("own", "rest")}
+            for each in pictures
         ],
-        "picture": _picture(study.repair.picture) if study.repair else None,
     }
 
 
-def _remedies(audit: Audit, study: AttributeStudy, commands: Commands) -> dict[str, dict[str, Any]]:
+def _remedies(audit: Audit, study: AttributeStudy, commands: Commands | None) -> dict[str, dict[str, Any]]:
     """Each slider's settings. It starts at the one that changes nothing, so that none is preselected."""
-    name, subject, leniency, remedies = study.attribute.name, audit.subject, study.leniency, {}
+    name, audited, remedies = study.rows.name, audit.audited, {}
     if study.repair:
         settings = [
-            _setting(step.outcome, step.level, commands.repair(name, step.level))
-            | {"ber": _estimate(step.ber), "exposed": step.exposed}
+            _setting(step.effect, step.level, commands and commands.repair(name, step.level))
+            | {"ber": _estimate(step.ber)}
             for step in study.repair.levels
         ]
         remedies["repair"] = {"start": 0, "settings": settings}
-    settings = [
-        _setting(outcome, rate, commands.thresholds(name, rate))
-        | {"pooled": {"changes": [pooled.changes.sum(axis=0).astype(int).tolist()]}}
-        for rate, outcome, pooled in zip(FPR_LEVELS, leniency.outcomes, leniency.pooled, strict=True)
-    ]
-    remedies["thresholds"] = {"start": 0, "settings": [_setting(study.audited), *settings]}
-    if len(subject.curve) > 1:
+    if study.leniency:
         settings = [
-            _setting(outcome, model.lam, commands.training(model))
-            | {"status": model.status_given(outcome.status)}
-            for model, outcome in zip(subject.curve, study.training, strict=True)
+            _setting(effect, rate, commands and commands.thresholds(name, rate))
+            | {"pooled": {"changes": [_plain(pooled.changes.sum(axis=0), 4)]}}
+            for rate, effect, pooled in zip(FPR_LEVELS, study.leniency.effects, study.leniency.pooled, strict=True)
         ]
-        start = [model is subject.origin.model for model in subject.curve].index(True)
+        remedies["thresholds"] = {"start": 0, "settings": [_setting(study.rows.unchanged), *settings]}
+    if len(study.training) > 1:
+        settings = [
+            _setting(effect, model.lam, commands and commands.training(model))
+            | {"status": model.status_given(effect.status)}
+            for model, effect in zip(audited.curve, study.training, strict=True)
+        ]
+        start = [model is audited.origin.model for model in audited.curve].index(True)
         remedies["training"] = {"start": start, "settings": settings}
     return remedies
 
 
-def _setting(outcome: Outcome, value: float | None = None, command: str | None = None) -> dict[str, Any]:
-    whole = np.array_equal(outcome.changes, outcome.changes.round())
-    return {
+def _totals(effect: Effect) -> dict[str, Any]:
+    """What a cost follows from. For independent rows of equal weight, the counts give the covariance too."""
+    sample = effect.rows.sample
+    is_plain = sample.weights is None and sample.people is None
+    return {"changes": _plain(effect.changes, 4), "covariance": None if is_plain else _plain(effect.covariance, 3)}
+
+
+def _setting(effect: Effect, value: float | None = None, command: object = None) -> dict[str, Any]:
+    return _totals(effect) | {
         "value": value,
         "command": command,
-        "status": outcome.status,
-        "changes": outcome.changes.astype(int).tolist() if whole else outcome.changes.round(6).tolist(),
-        "ratio": _estimate(outcome.ratio),
-        "accuracy": _estimate(outcome.accuracy),
-        "amplification": _plain(outcome.amplification),
-        "gaps": {rate: _estimate(gap) for rate, gap in outcome.gaps.items()},
+        "status": effect.status,
+        "selected": _plain(effect.selected),
+        "rates": _plain([effect.wanted_rates, effect.rates["fpr"], effect.rates["tpr"]], 6),
+        "ratio": _estimate(effect.ratio),
+        "accuracy": _estimate(effect.accuracy),
+        "amplification": _plain(effect.amplification),
+        "gaps": {rate: _estimate(gap) for rate, gap in effect.gaps.items()},
+        "others": [[side.attribute, _plain(side.ratio), side.lowest] for side in effect.side_effects],
     }
 
 
@@ -96,35 +123,17 @@ def _estimate(estimate: Estimate | Gap) -> list[float | None]:
 
 
 def _plain(values: Any, decimals: int = 9) -> Any:
-    """Rounded, as lists, and with null for NaN, which JSON cannot hold."""
+    """Rounded, as lists, and with null for what JSON cannot hold."""
     array = np.asarray(values, dtype=float).round(decimals)
-    return np.where(np.isnan(array), np.array(None), array).tolist()
+    if np.isfinite(array).all() and not (array % 1).any():
+        return array.astype(int).tolist()
+    return np.where(np.isfinite(array), array, np.array(None)).tolist()
 
 
-def _picture(picture: Picture) -> dict[str, Any]:
-    packed = [
-        [b64encode(grid.astype(np.uint8).tobytes()).decode() for grid in level] for level in picture.enclosed
-    ]
-    return {"x": _plain(picture.x), "y": _plain(picture.y), "groups": picture.groups, "enclosed": packed}
+def svg_points(x: Any, y: Any) -> str:
+    """Shares from 0 to 1 as points in a square of 100, whose y runs down."""
+    return " ".join(f"{100 * across:.1f},{100 - 100 * up:.1f}" for across, up in zip(x, y, strict=True))
 
 
-def _map(audit: Audit) -> dict[str, Any]:
-    """A wide table's map keeps the columns that are closest to a sensitive one. pairs.csv has them all."""
-    subject = audit.subject
-    sensitive = [attribute.name for attribute in subject.attributes]
-    closest = audit.proxies.sort_values("nmi", ascending=False, kind="stable")["column"].unique()
-    columns = [
-        *sensitive,
-        *[name for name in closest if name not in sensitive][:MAX_MAP_COLUMNS],
-        subject.target,
-    ]
-    place = {name: position for position, name in enumerate(columns)}
-    pairs = audit.pairs[audit.pairs["first"].isin(place) & audit.pairs["second"].isin(place)]
-    cells = []
-    for pair in pairs.to_dict("records"):
-        test = "sparse" if pair["sparse"] else "linked" if pair["p_adjusted"] < SIGNIFICANCE else "unclear"
-        x, y = sorted([place[pair["first"]], place[pair["second"]]])
-        cells.append(
-            {"x": x, "y": y, "test": test, "nmi": _plain(pair["nmi"], 4), "p": _plain(pair["p_adjusted"], 4)}
-        )
-    return {"columns": columns, "cells": cells}
+def _path(outline: Outline) -> str:
+    return "".join(f"M{svg_points(*ring.T)}Z" for ring in outline)

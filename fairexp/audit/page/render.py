@@ -7,27 +7,67 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairexp.audit import classifiers, impact, leniency
+from fairexp.audit import classifiers, leniency, repair_study
+from fairexp.audit.cautions import for_readers
 from fairexp.audit.context import context_of
-from fairexp.audit.outcomes import CONFIDENCE, RATES
-from fairexp.audit.page import wording
+from fairexp.audit.effects import CONFIDENCE, RATES
+from fairexp.audit.page import findings, wording
 from fairexp.audit.page.commands import NEW_ROWS, Commands
-from fairexp.audit.page.findings import findings_of
-from fairexp.audit.page.payload import MAX_MAP_COLUMNS, payload_of
+from fairexp.audit.page.payload import payload_of, svg_points, title_of
 from fairexp.audit.parity import implied_ppv
 from fairexp.audit.proxies import SIGNIFICANCE
 from fairexp.audit.study import AttributeStudy, Audit
-from fairexp.audit.subject import FOLDS
 from fairexp.groups import conditions_of
 from fairexp.metrics.counts import share
-from fairexp.metrics.intervals import wilson
+from fairexp.storage import digest
 
-SCRIPTS = ["numbers.js", "sentences.js", "charts.js", "decision.js", "page.js"]
-MAX_PROXIES_LISTED = 10
-MAX_EMPTY_COLUMNS_LISTED = 8
+SCRIPTS = ["numbers.js", "sentences.js", "costs.js", "charts.js", "decision.js", "state.js", "page.js"]
+FILTERS = ["decimal", "in_a_row", "p_value", "percent", "plain", "points", "quoted", "ratio", "thousands"]
+MOST = {
+    "training_rows": classifiers.MAX_TRAINING_ROWS,
+    "groups_to_predict": repair_study.MAX_GROUPS_TO_PREDICT,
+    "curves": 12,
+    "map_columns": 24,
+    "proxies": 10,
+    "empty_columns": 8,
+    "drift": 12,
+}
 
 
-def render_page(audit: Audit, commands: Commands) -> str:
+def render_page(audit: Audit, commands: Commands | None) -> str:
+    static, payload = files(__package__) / "static", payload_of(audit, commands)
+    plotly = files("plotly") / "package_data" / "plotly.min.js"
+    has_sliders = any(attribute["remedies"] for attribute in payload["attributes"])
+    return (
+        _environment()
+        .get_template("report.html.j2")
+        .render(
+            audit=audit,
+            audited=audit.audited,
+            title=context_of(audit.audited.data).title,
+            words=wording.LabelWords.of(audit),
+            cautions=list(map(for_readers, audit.cautions)),
+            ratio_findings=findings.ratio_findings(audit),
+            other_findings={study.rows.name: findings.other_findings(audit, study) for study in audit.studies},
+            fragility=findings.fragility_finding(audit.headlines[0]) if audit.headlines else None,
+            batch_finding=findings.batch_finding(audit.batch) if audit.batch else None,
+            panels=[_panel(audit, study) for study in audit.studies],
+            column_map=_map(audit) if audit.audited.has_features else None,
+            payload=payload,
+            page_id=digest(payload),
+            rate_titles={rate: conditions_of(criterion)[0].title for rate, criterion in RATES.items()},
+            new_rows=NEW_ROWS,
+            significance=SIGNIFICANCE,
+            most=MOST,
+            min_rows_to_fit=leniency.MIN_ROWS_TO_FIT,
+            style=(static / "report.css").read_text(encoding="utf-8"),
+            plotly=plotly.read_text(encoding="utf-8") if has_sliders else "",
+            script="\n".join((static / name).read_text(encoding="utf-8") for name in SCRIPTS),
+        )
+    )
+
+
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -36,67 +76,47 @@ def render_page(audit: Audit, commands: Commands) -> str:
         lstrip_blocks=True,
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters |= {
-        name: getattr(wording, name) for name in ("percent", "points", "ratio", "p_value", "quoted")
-    }
-    environment.filters["thousands"] = lambda number: f"{number:,.0f}"
-    environment.tests["nan"] = lambda number: bool(np.isnan(number))
-    static, words = files(__package__) / "static", wording.LabelWords.of(audit)
-    return environment.get_template("report.html.j2").render(
-        audit=audit,
-        subject=audit.subject,
-        title=context_of(audit.subject.data).title,
-        words=words,
-        panels=[_panel(audit, study, words) for study in audit.studies],
-        payload=payload_of(audit, commands),
-        rate_titles={rate: conditions_of(criterion)[0].title for rate, criterion in RATES.items()},
-        new_rows=NEW_ROWS,
-        significance=SIGNIFICANCE,
-        folds=FOLDS,
-        most={
-            "training_rows": classifiers.MAX_TRAINING_ROWS,
-            "groups_to_predict": impact.MAX_GROUPS_TO_PREDICT,
-            "map_columns": MAX_MAP_COLUMNS,
-            "proxies": MAX_PROXIES_LISTED,
-        },
-        min_rows_to_fit=leniency.MIN_ROWS_TO_FIT,
-        style=(static / "report.css").read_text(encoding="utf-8"),
-        plotly=(files("plotly") / "package_data" / "plotly.min.js").read_text(encoding="utf-8"),
-        script="\n".join((static / name).read_text(encoding="utf-8") for name in SCRIPTS),
-    )
+    environment.filters |= {name: getattr(wording, name) for name in FILTERS}
+    environment.filters |= {"records": lambda table: table.to_dict("records"), "title_of": title_of}
+    environment.filters["svg_points"] = svg_points
+    environment.tests["nan"] = pd.isna
+    return environment
 
 
-def _panel(audit: Audit, study: AttributeStudy, words: wording.LabelWords) -> dict[str, Any]:
-    proxies = audit.proxies[audit.proxies["attribute"] == study.attribute.name]
-    groups, drawn = _groups(study), study.drawn
-    empty = study.missing[study.missing["group"].isin(groups["group"].iloc[drawn])]
+def _panel(audit: Audit, study: AttributeStudy) -> dict[str, Any]:
+    rows = study.rows
+    blanks = [own.to_dict("records") for _, own in study.missing.groupby("column", sort=False)]
     return {
-        "name": study.attribute.name,
+        "name": rows.name,
         "study": study,
-        "findings": findings_of(study, proxies, words),
-        "groups": groups.to_dict("records"),
-        "drawn": drawn,
-        "unknown": round(study.audited.changes[-1].sum()),
-        "proxies": proxies.to_dict("records"),
-        "missing": [rows.to_dict("records") for _, rows in empty.groupby("column", sort=False)][
-            :MAX_EMPTY_COLUMNS_LISTED
-        ],
-        "empty_columns": study.missing["column"].nunique(),
+        "groups": _groups(study).to_dict("records"),
+        "curves": [code for code in rows.largest(MOST["curves"]) if code in study.curves],
+        "unknown": round(rows.sample.by_cell(None)[-1].sum()),
+        "proxies": audit.proxies[audit.proxies["attribute"] == rows.name].to_dict("records"),
+        "missing": blanks,
     }
 
 
 def _groups(study: AttributeStudy) -> pd.DataFrame:
     """The known groups' rates, and the PPV that each would have if all made the model's overall errors."""
-    sizes, counts, curves = study.yardstick.sizes, study.audited.counts, study.leniency.curves
-    table = counts.by_group(CONFIDENCE).iloc[: len(sizes)]
-    fractions = {"wanted": study.audited.wanted_fraction, "prevalence": (sizes[:, 1], sizes.sum(axis=1))}
-    for name, (hits, rows) in fractions.items():
-        low, high = wilson(hits, rows, (1 - CONFIDENCE) / 2)
-        table = table.assign(**{name: share(hits, rows), f"{name}_low": low, f"{name}_high": high})
+    rows = study.rows
+    counts, prevalence = rows.sample.counts(rows.decisions), rows.label_counts.rates("selection_rate")
+    low, high = rows.label_counts.limits("selection_rate", (1 - CONFIDENCE) / 2)
     overall = counts.table[:-1].sum(axis=0)
     fpr, tpr = share(overall[:, 1], overall.sum(axis=1))
-    return table.assign(
-        judged=study.yardstick.judged,
-        auc=[curves[code].auc if code in curves else np.nan for code in range(len(sizes))],
-        implied_ppv=implied_ppv(table["prevalence"].to_numpy(), fpr, 1 - tpr),
-    )
+    table = counts.by_group(CONFIDENCE).iloc[: len(rows.names)]
+    table = table.assign(prevalence=prevalence, prevalence_low=low, prevalence_high=high)
+    return table.assign(judged=rows.judged, implied_ppv=implied_ppv(prevalence, fpr, 1 - tpr))
+
+
+def _map(audit: Audit) -> list[tuple[str, list[dict[str, Any]]]]:
+    """Each column with its links to those above it. A wide table keeps the columns closest to a sensitive one."""
+    sensitive = [attribute.name for attribute in audit.audited.attributes]
+    closest = audit.proxies.sort_values("nmi", ascending=False, kind="stable")["column"].unique()
+    columns = sensitive + [name for name in closest if name not in sensitive][: MOST["map_columns"]]
+    columns += filter(None, [audit.audited.target])
+    pairs = audit.pairs[audit.pairs["first"].isin(columns) & audit.pairs["second"].isin(columns)]
+    # Most links are weak. By its root, a weak one can still be told from none.
+    shaded = pairs.assign(shade=np.sqrt(pairs["nmi"].fillna(0))).to_dict("records")
+    links = {frozenset((pair["first"], pair["second"])): pair for pair in shaded}
+    return [(name, [links[frozenset((name, other))] for other in columns[:place]]) for place, name in enumerate(columns)]

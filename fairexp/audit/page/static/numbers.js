@@ -1,7 +1,10 @@
 // What follows from a setting's counts and the cost matrix, and how numbers are written.
 // A setting's `changes` counts people by group, true label, decision before and decision after.
 
-const report = JSON.parse(document.getElementById("payload").textContent);
+const byId = (id) => document.getElementById(id);
+const element = (tag, text, more = {}) => Object.assign(document.createElement(tag), { textContent: text }, more);
+
+const report = JSON.parse(byId("payload").textContent);
 const costs = report.costs.map((row) => [...row]);
 
 const BOTH = [0, 1];
@@ -21,10 +24,14 @@ const everyone = (setting, match) => sum(setting.changes.map((table) => tally(ta
 /** The total of `amount(label, before, after)` over all people, with a normal 95% interval. */
 function totalOver(setting, amount) {
   const kinds = BOTH.flatMap((label) => BOTH.flatMap((before) => BOTH.map((after) => ({ label, before, after }))));
-  const parts = kinds.map((kind) => [everyone(setting, kind), amount(kind)]);
-  const total = sum(parts.map(([people, each]) => people * each));
+  const [sizes, amounts] = [kinds.map((kind) => everyone(setting, kind)), kinds.map(amount)];
+  const dot = (values) => sum(values.map((value, place) => value * amounts[place]));
+  const total = dot(sizes);
   const mean = total / everyone(setting);
-  const margin = Z_95 * Math.sqrt(sum(parts.map(([people, each]) => people * (each - mean) ** 2)));
+  const variance = setting.covariance
+    ? dot(setting.covariance.map(dot))
+    : sum(sizes.map((people, place) => people * (amounts[place] - mean) ** 2));
+  const margin = Z_95 * Math.sqrt(Math.max(variance, 0));
   return [total, total - margin, total + margin];
 }
 
@@ -39,8 +46,7 @@ function groupsAt(attribute, setting) {
   const wanted = report.wanted;
   const rows = setting.changes.map((table, code) => {
     const known = code < setting.changes.length - 1;
-    const rate = (after, label) =>
-      known && tally(table, { label }) ? tally(table, { label, after }) / tally(table, { label }) : null;
+    const [share, fpr, tpr] = setting.rates.map((rates) => rates[code]);
     return {
       code,
       known,
@@ -48,9 +54,9 @@ function groupsAt(attribute, setting) {
       people: tally(table),
       gain: tally(table, { before: 1 - wanted, after: wanted }),
       lose: tally(table, { before: wanted, after: 1 - wanted }),
-      wanted: rate(wanted),
-      fpr: rate(1, 0),
-      tpr: rate(1, 1),
+      wanted: share,
+      fpr,
+      tpr,
     };
   });
   return rows.filter((row) => row.people > 0);
@@ -69,6 +75,7 @@ const fixed = (value, digits) =>
 
 const orUndefined = (write) => (value) => (value === null ? UNDEFINED : write(value));
 const count = (value) => fixed(value, 0);
+const plain = (value, digits = 15) => value.toLocaleString("en-US", { useGrouping: false, maximumSignificantDigits: digits });
 const percent = orUndefined((share) => `${fixed(100 * share, 1)}%`);
 const wholePercent = (share) => `${fixed(100 * share, 0)}%`;
 const points = orUndefined((difference) => fixed(100 * difference, 1));

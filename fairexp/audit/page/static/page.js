@@ -1,16 +1,13 @@
 // Connect the controls to the words and the charts.
 
 class Slider {
-  constructor(attribute, root) {
-    this.attribute = attribute;
-    this.root = root;
-    this.kind = root.dataset.remedy;
-    this.input = root.querySelector("input");
-    this.settings = attribute.remedies[this.kind].settings;
+  constructor(attribute, root, heldAt = null) {
+    Object.assign(this, { attribute, root, heldAt, kind: root.dataset.remedy, input: root.querySelector("input") });
+    Object.assign(this, attribute.remedies[this.kind]);
   }
 
   get position() {
-    return Number(this.input.value);
+    return this.heldAt ?? Number(this.input.value);
   }
 
   get setting() {
@@ -18,7 +15,12 @@ class Slider {
   }
 
   get unchanged() {
-    return this.position === this.attribute.remedies[this.kind].start;
+    return this.position === this.start;
+  }
+
+  /** This slider as it would be at another position. */
+  at(position) {
+    return new Slider(this.attribute, this.root, position);
   }
 }
 
@@ -28,12 +30,7 @@ const panels = report.attributes.map((attribute, number) => {
   return { attribute, root, sliders };
 });
 const allSliders = panels.flatMap((panel) => panel.sliders);
-const costInputs = [...document.querySelectorAll(".matrix input")];
 const chartIn = (root, name) => root.querySelector(`[data-chart="${name}"]`);
-
-function element(tag, text, properties = {}) {
-  return Object.assign(document.createElement(tag), { textContent: text }, properties);
-}
 
 function showPeople(slider) {
   const rows = groupsAt(slider.attribute, slider.setting).map((group) => {
@@ -53,6 +50,8 @@ function showSlider(slider) {
   root.querySelector("output").textContent = value;
   slider.input.setAttribute("aria-valuetext", value);
   root.querySelector(".sentence").textContent = remedySentence(slider);
+  root.querySelector("[data-invitation]").hidden = !slider.unchanged;
+  root.querySelector("[data-others]").textContent = sideEffectSentence(slider);
   Object.assign(root.querySelector("[data-flag]"), { textContent: flagOf(setting), hidden: !flagOf(setting) });
   showPeople(slider);
   for (const figure of root.querySelectorAll("[data-measure]")) {
@@ -61,40 +60,33 @@ function showSlider(slider) {
     figure.querySelector("small").textContent = range;
     drawMeasure(chartIn(figure, "measure"), figure.dataset.measure, slider);
   }
-  if (kind === "thresholds") drawRoc(chartIn(section, "roc"), attribute, setting);
-  if (kind === "repair") showRepairExtras(section, slider);
-}
-
-function showRepairExtras(section, slider) {
-  section.querySelector("[data-amplification]").textContent = amplificationSentence(slider.setting);
-  if (!chartIn(section, "before")) return;
-  // Until the slider is moved, "after" shows the far end, which is a picture and not a suggestion.
-  const level = slider.unchanged ? slider.settings.length - 1 : slider.position;
-  section.querySelector("[data-after]").textContent = REMEDIES.repair.opening(slider.settings[level]);
-  drawPicture(chartIn(section, "before"), slider.attribute, 0);
-  drawPicture(chartIn(section, "after"), slider.attribute, level);
+  if (kind === "thresholds") section.querySelectorAll("[data-roc]").forEach((figure) => markRoc(figure, setting));
+  if (kind === "repair") {
+    section.querySelector("[data-amplification]").textContent = amplificationSentence(setting);
+    section.querySelectorAll("[data-picture]").forEach((figure, place) => drawPicture(figure, attribute.pictures[place], slider));
+  }
 }
 
 function showComparison({ root, attribute, sliders }) {
   const gap = root.querySelector("[data-gap]");
-  drawComparison(chartIn(root, "compare"), attribute, sliders, gap.value, gap.selectedOptions[0].text);
+  if (gap) drawComparison(chartIn(root, "compare"), attribute, sliders, gap.value, gap.selectedOptions[0].text);
+}
+
+function showAmount(cell, [value, low, high], write) {
+  cell.replaceChildren(write(value), element("small", `${write(low)} to ${write(high)}`));
 }
 
 function showPanel(panel) {
   panel.sliders.forEach(showSlider);
-  panel.root.querySelectorAll("[data-cost]").forEach((cell, row) => {
-    const [text, range] = measureTexts("cost", panel.attribute.parity[row]);
-    cell.replaceChildren(text, element("small", range.replace("likely ", "")));
-  });
+  panel.root.querySelectorAll("[data-cost]").forEach((cell, row) => showAmount(cell, costOf(panel.attribute.parity[row]), money));
   showComparison(panel);
 }
 
 function showAll() {
-  // A box that is empty, or half typed, keeps its last amount and says so.
-  const valid = costInputs.filter((input) => Number.isFinite(input.valueAsNumber));
-  for (const input of valid) costs[input.dataset.label][input.dataset.decision] = input.valueAsNumber;
-  const unread = valid.length < costInputs.length ? "One box holds no number, so its last amount is still used. " : "";
-  byId("audited-cost").textContent = unread + auditedCostSentence();
+  readCosts();
+  if (report.audited) byId("audited-cost").textContent = auditedCostSentence();
+  if (report.repeat) byId("repeat").textContent = repeatCommand();
+  document.querySelectorAll("[data-cost-change]").forEach((cell, row) => showAmount(cell, costChange(report.alternatives[row]), signedMoney));
   const printing = document.documentElement.classList.contains("printing");
   const open = Number(document.querySelector("[name=panel]:checked")?.value ?? 0);
   panels.forEach((panel, number) => {
@@ -109,7 +101,12 @@ let drawnWidth = 0;
 function layOut() {
   drawnWidth = document.querySelector("main").clientWidth;
   showAll();
-  if (report.map) drawMap(chartIn(document, "map"));
+}
+
+function keepShare({ input, settings: [audited, ...others] }) {
+  const distances = others.map((each) => Math.abs(each.selected - audited.selected));
+  input.value = 1 + distances.indexOf(Math.min(...distances));
+  input.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
 for (const panel of panels) {
@@ -119,8 +116,9 @@ for (const panel of panels) {
       showComparison(panel);
       showDecision(allSliders);
     });
+    slider.root.querySelector("[data-keep-share]")?.addEventListener("click", () => keepShare(slider));
   }
-  panel.root.querySelector("[data-gap]").addEventListener("input", () => showComparison(panel));
+  panel.root.querySelector("[data-gap]")?.addEventListener("input", () => showComparison(panel));
 }
 for (const control of [...costInputs, ...document.querySelectorAll("[name=panel]")]) {
   control.addEventListener("input", showAll);
@@ -130,10 +128,16 @@ addEventListener("resize", () => document.querySelector("main").clientWidth !== 
 for (const moment of ["beforeprint", "afterprint"]) {
   addEventListener(moment, () => {
     document.documentElement.classList.toggle("printing", moment === "beforeprint");
+    for (const details of document.querySelectorAll("details")) details.open = moment === "beforeprint";
     layOut();
   });
 }
+// After Back, a browser may put its own values in the controls once this script has run.
+addEventListener("pageshow", () => {
+  restoreState();
+  layOut();
+});
 
+fillCosts();
 watchDecision(allSliders);
-restoreSaved();
-layOut();
+watchState();

@@ -3,8 +3,8 @@
 const MAX_GROUPS_IN_A_SENTENCE = 4;
 
 const quoted = (name) => `“${name}”`;
-const people = (number) => (number ? `${count(number)} ${number === 1 ? "person" : "people"}` : "no one");
-const lamText = (lam) => String(Number(lam.toPrecision(6)));
+const people = (number) => ({ 0: "no one", 1: "1 person" })[count(number)] ?? `${count(number)} people`;
+const lamText = (lam) => plain(lam, 3);
 
 const REMEDIES = {
   repair: {
@@ -21,8 +21,8 @@ const REMEDIES = {
   },
   training: {
     title: "Training with a penalty",
-    value: (setting) => `lam ${lamText(setting.value)}`,
-    opening: (setting) => `With the model at lam ${lamText(setting.value)}`,
+    value: (setting) => `penalty ${lamText(setting.value)}`,
+    opening: (setting) => `With a penalty of ${lamText(setting.value)}`,
     choice: (name) => `Use a model trained with a penalty (gaps by ${name})`,
   },
 };
@@ -30,13 +30,15 @@ const REMEDIES = {
 const STATUSES = {
   constant: "Nearly everyone gets the same decision at this setting, so a small gap here says nothing.",
   degenerate: "Training broke down at this setting (it is degenerate), so this model cannot be trusted.",
-  not_converged: "Training did not converge at this setting, so this model may not be what its lam promises.",
+  not_converged: "Training did not converge at this setting, so this model may not be what its penalty promises.",
 };
+
+const STAND_IN = "This was measured on a stand-in, a standard model, as the audited one could not be trained again here.";
 
 const flagOf = (setting) => (setting.status === "ok" ? "" : (STATUSES[setting.status] ?? setting.status));
 
 function auditedCostSentence() {
-  const audited = report.attributes[0].audited;
+  const audited = report.audited;
   const [cost, low, high] = costOf(audited);
   const mistakes = (label) => people(everyone(audited, { label, after: 1 - label }));
   return (
@@ -47,8 +49,8 @@ function auditedCostSentence() {
 }
 
 function gainsAndLosses(attribute, setting) {
-  const groups = groupsAt(attribute, setting);
-  const verb = (number, stem) => stem + (number === 1 ? "s" : "");
+  const groups = groupsAt(attribute, setting).map((each) => ({ ...each, gain: Math.round(each.gain), lose: Math.round(each.lose) }));
+  const verb = (number, stem) => stem + (count(number) === "1" ? "s" : "");
   const some = (number, stem) => `${number ? count(number) : "none"} ${verb(number, stem)} it`;
   const first = (gain, lose, where) =>
     `${people(gain)} ${where} ${verb(gain || 1, "gain")} ${report.words.wanted} and ${some(lose, "lose")}`;
@@ -76,11 +78,25 @@ function costSentence(setting) {
 }
 
 function remedySentence({ attribute, kind, setting, unchanged }) {
-  if (unchanged) {
-    const cost = money(costOf(setting)[0]);
-    return `Nothing is changed, and the decisions cost ${cost}. Move the slider to see who would gain and who would lose.`;
-  }
-  return `${REMEDIES[kind].opening(setting)}, ${gainsAndLosses(attribute, setting)}. ${costSentence(setting)}`;
+  if (unchanged) return `Nothing is changed, and the decisions cost ${money(costOf(setting)[0])}.`;
+  const selected = `In all, ${percent(setting.selected)} then get it.`;
+  return `${REMEDIES[kind].opening(setting)}, ${gainsAndLosses(attribute, setting)}. ${selected} ${costSentence(setting)}`;
+}
+
+function sideEffectSentence({ settings, start, setting, unchanged }) {
+  if (unchanged || !setting.others.length) return "";
+  const moves = setting.others.map(([name, after, lowest], place) => {
+    const [, before] = settings[start].others[place];
+    const course = ratio(after) === ratio(before) ? "stays at" : `${after > before ? "rises" : "falls"} from ${ratio(before)} to`;
+    return `by ${name} it ${course} ${ratio(after)}, with ${quoted(lowest)} lowest`;
+  });
+  return `The ratio for other groups: ${moves.join("; ")}.`;
+}
+
+function alternativeSentence(model) {
+  const [value, low, high] = model.pair.map(ratio);
+  const measured = `On ${people(everyone(model))} who played no part in making it, the ratio is ${value} (likely ${low} to ${high})`;
+  return `${measured} and the accuracy ${percent(model.accuracy[0])}. ${costSentence(model)}`;
 }
 
 function amplificationSentence(setting) {

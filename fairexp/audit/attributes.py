@@ -1,0 +1,104 @@
+"""The ways to divide people: by each sensitive column, and by their intersections."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairexp.errors import FairexpError, listing, unknown_choice, warn
+from fairexp.groups import MAX_GROUPS, UNKNOWN, Groups, TooManyGroupsError, encode_groups, group_name
+from fairexp.metrics.sample import Sample
+from fairexp.tables.reading import name_key
+
+MAX_COLUMNS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class Attribute:
+    """`sample` covers every row."""
+
+    columns: tuple[str, ...]
+    sample: Sample
+
+    @property
+    def name(self) -> str:
+        return "group" if self.is_probable else group_name(self.columns)
+
+    @property
+    def groups(self) -> Groups:
+        return self.sample.groups
+
+    def values_of(self, group: str) -> dict[str, str]:
+        """A group's value by column. Groups that are known by name alone count as one column."""
+        parts = self.groups.parts.get(group)
+        return dict(zip(self.columns, parts, strict=True)) if parts else {self.name: group}
+
+    @property
+    def is_probable(self) -> bool:
+        return self.sample.membership is not None
+
+    @property
+    def likeliest(self) -> NDArray[np.int64]:
+        """Each row's group or, where groups are only probable, its most probable one."""
+        membership = self.sample.membership
+        if membership is None:
+            return self.groups.codes
+        return np.where(membership.any(axis=1), membership.argmax(axis=1), UNKNOWN)
+
+
+def attribute_of(values: pd.DataFrame, sample: Sample) -> Attribute:
+    """The groups in these sensitive columns, with the labels, weights and people of `sample`."""
+    return Attribute(tuple(map(str, values)), replace(sample, groups=encode_groups(values)))
+
+
+def by_column(sensitive: pd.DataFrame, sample: Sample) -> list[Attribute]:
+    if sample.membership is not None:
+        return [Attribute(sample.groups.names, sample)]
+    if sensitive.shape[1] > MAX_COLUMNS:
+        raise FairexpError(f"One audit takes at most {MAX_COLUMNS} sensitive columns.")
+    attributes = []
+    for name in sensitive:
+        try:
+            attributes.append(attribute_of(sensitive[[name]], sample))
+        except TooManyGroupsError as error:
+            raise FairexpError(f"Column {name!r}: {error} For example, data.cut=30.") from error
+    return attributes
+
+
+def intersections(sensitive: pd.DataFrame, sample: Sample) -> list[Attribute]:
+    """Every two columns, and all of them together."""
+    if sample.membership is not None or sensitive.shape[1] < 2:
+        return []
+    crossed = []
+    for columns in map(list, dict.fromkeys([*combinations(sensitive, 2), tuple(sensitive)])):
+        if (size := len(sensitive[columns].dropna().drop_duplicates())) > MAX_GROUPS:
+            warn(f"The {size:,} groups by {' & '.join(columns)} are over {MAX_GROUPS}, and are not compared.")
+        elif size > 1:
+            crossed.append(attribute_of(sensitive[columns], sample))
+    return crossed
+
+
+def find_attribute(attributes: list[Attribute], name: str | None) -> Attribute:
+    names = [attribute.name for attribute in attributes]
+    if name is None and len(names) > 1:
+        raise FairexpError(f"Say which groups the remedy is for with attribute=: {listing(names)}.")
+    alike = [each for each in attributes if name is None or name_key(each.name) == name_key(name)]
+    if not alike:
+        raise unknown_choice("attribute", name, names)
+    return next((each for each in alike if each.name == name), alike[0])
+
+
+def groups_present(attribute: Attribute, rows: NDArray[np.int64]) -> list[str]:
+    sizes = attribute.sample.take(rows).rows_by_cell[:-1].sum(axis=1)
+    return [name for name, size in zip(attribute.groups.names, sizes, strict=True) if size > 0]
+
+
+def check_two_groups(attributes: list[Attribute], rows: NDArray[np.int64]) -> None:
+    for attribute in attributes:
+        if len(present := groups_present(attribute, rows)) < 2:
+            raise FairexpError(
+                f"An audit by {attribute.name!r} needs two groups, but the scored rows hold only: "
+                f"{listing(present)}."
+            )

@@ -1,0 +1,114 @@
+"""The decisions under audit, in one shape whether they came from a table, a column, a run or a new batch."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.folds import Fold, Rows, ThresholdFold
+from fairexp.groups import SELECTION
+from fairexp.labels import Labels
+from fairexp.metrics.decisions import decide
+from fairexp.metrics.sample import Sample
+from fairexp.metrics.status import OK
+from fairexp.tables.labelled import LabelledTable
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """One lam of a run, with its decisions for the scored rows."""
+
+    lam: float
+    run: Path
+    run_id: str
+    status: str
+    note: str
+    decisions: NDArray[np.bool_]
+
+    def status_given(self, seen: str) -> str:
+        """What training found wrong with the model or, if nothing, what the scored rows show."""
+        return seen if self.status == OK else self.status
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where the scores come from. The `reference` model is the audit's own, for a table without scores."""
+
+    kind: Literal["reference", "scores", "decisions", "run", "batch"]
+    column: str | None = None
+    model: TrainedModel | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class AuditedDecisions:
+    """Arrays cover every row. The rows `scored` are audited, and `scores` is NaN where there is none.
+
+    With no `target` there are no true outcomes: `labels` then only names the two decisions.
+    `features` are the columns that a model may see. With none, only the parts that need scores are made.
+    `crossings` are the intersections of the `attributes`. They get a table of impact, and no remedies.
+    `rate` is the one whose gap is charted first: for a run, the one that it was trained to close.
+    `with_unlabelled` is the same audit over the rows without a true outcome too, if there are any.
+    """
+
+    data: dict[str, Any]
+    fingerprint: str
+    origin: Origin
+    target: str | None
+    labels: Labels
+    attributes: list[Attribute]
+    crossings: list[Attribute]
+    scores: NDArray[np.float64]
+    scored: Rows
+    threshold: float
+    favourable: str | None
+    features: pd.DataFrame
+    model_folds: list[Fold] = field(default_factory=list)
+    deal_threshold_folds: Callable[[], list[ThresholdFold]] = list
+    table: LabelledTable | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+    curve: list[TrainedModel] = field(default_factory=list)
+    rate: str = SELECTION.rate
+    cautions: list[str] = field(default_factory=list)
+    with_unlabelled: "AuditedDecisions | None" = None
+
+    @cached_property
+    def threshold_folds(self) -> list[ThresholdFold]:
+        """Made on demand, as the reference model must be trained again for them."""
+        return self.deal_threshold_folds()
+
+    @cached_property
+    def decisions(self) -> NDArray[np.bool_]:
+        """For the scored rows."""
+        return decide(self.scores[self.scored], self.threshold)
+
+    @property
+    def wanted(self) -> int:
+        return int(self.favourable != "negative")
+
+    @property
+    def sample(self) -> Sample:
+        """For what all attributes share: the labels, the weights and the people."""
+        return self.attributes[0].sample
+
+    @property
+    def positive_share(self) -> float:
+        return self.sample.take(self.scored).mean(self.decisions)
+
+    @property
+    def everyone(self) -> "AuditedDecisions":
+        """Who is selected does not depend on whose outcome was later recorded."""
+        return self.with_unlabelled or self
+
+    @property
+    def has_labels(self) -> bool:
+        return self.target is not None
+
+    @property
+    def has_features(self) -> bool:
+        return self.features.shape[1] > 0

@@ -1,0 +1,269 @@
+"""What a set of decisions does to each group: who gains, who loses, the gaps and the cost."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.audited import AuditedDecisions
+from fairexp.metrics.decisions import decide
+from fairexp.groups import conditions_of
+from fairexp.metrics.counts import GroupCounts, share
+from fairexp.metrics.gaps import Comparison, Gap
+from fairexp.metrics.intervals import wilson
+from fairexp.metrics.ratios import FOUR_FIFTHS, lowest_over_highest, ratio_limits, ratio_of, wanted_evidence
+from fairexp.metrics.sample import Sample
+from fairexp.metrics.status import status_of
+
+CONFIDENCE = 0.95
+RISK = 1 - CONFIDENCE
+RATES = {"selection_rate": "dp", "fpr": "eo_fpr", "tpr": "eo_tpr"}
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval. NaN is undefined."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class GroupedRows:
+    """The scored rows by one attribute, with their audited `decisions`, and the groups that take part in each gap.
+
+    `wanted` is the decision that people hope for: 1 for a loan, 0 for a forecast of reoffending.
+    `others` are the same rows by the other attributes, on which a remedy has side effects.
+    """
+
+    name: str
+    sample: Sample
+    decisions: NDArray[np.bool_]
+    wanted: int
+    min_group_rows: int
+    others: tuple["GroupedRows", ...] = ()
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.sample.groups.names
+
+    @property
+    def sizes(self) -> Floats:
+        """Rows by known group and label."""
+        return self.sample.rows_by_cell[:-1]
+
+    @cached_property
+    def settled(self) -> NDArray[np.bool_]:
+        """The groups that, however small, are surely under four-fifths of another."""
+        hits, rows = wanted_evidence(self.sample.counts(self.decisions), self.wanted)
+        high = ratio_limits(hits, rows, RISK / (len(rows) * (len(rows) - 1)))[1]
+        return (high < FOUR_FIFTHS).any(axis=1)
+
+    @cached_property
+    def comparisons(self) -> dict[str, Comparison]:
+        """Groups with enough rows are compared. Where fewer than two have, every group with any rows is."""
+        comparisons = {}
+        for rate, criterion in RATES.items():
+            rows = self.sizes[:, list(conditions_of(criterion)[0].labels)].sum(axis=1)
+            enough = (rows >= self.min_group_rows) | (self.settled & (rate == "selection_rate"))
+            # With the last resort the gap is undefined, and says why.
+            judged = next(choice for choice in (enough, rows > 0, rows >= 0) if choice.sum() >= 2)
+            comparisons[rate] = Comparison(criterion, self.names, judged[None], wanted=self.wanted)
+        return comparisons
+
+    @property
+    def judged(self) -> NDArray[np.bool_]:
+        return self.comparisons["selection_rate"].judged[0]
+
+    def ends(self, values: Floats, rate: str = "selection_rate") -> tuple[int, int]:
+        """The groups judged on `rate` with the lowest and highest of `values`: two, even if all are equal."""
+        judged = np.flatnonzero(self.comparisons[rate].judged[0])
+        rising = judged[np.argsort(values[judged], kind="stable")]
+        return int(rising[0]), int(rising[-1])
+
+    def surest_difference(self, rate: str) -> tuple[int, int, Estimate]:
+        """The higher and the lower group of the pair that most surely differ or, if none do, of the two ends.
+
+        The pair is picked after looking, so the risk is shared out over all ordered pairs.
+        """
+        judged, counts = self.comparisons[rate].judged[0], self.sample.counts(self.decisions)
+        codes, rates = np.flatnonzero(judged), counts.rates(rate)
+        upper = np.full((len(judged), len(judged)), np.inf)
+        upper[np.ix_(codes, codes)] = counts.difference_limits(rate, judged, RISK / (len(codes) * (len(codes) - 1)))
+        np.fill_diagonal(upper, np.inf)
+        low, high = divmod(int(upper.argmin()), len(judged)) if upper.min() < 0 else self.ends(rates, rate)
+        return high, low, Estimate(rates[high] - rates[low], -upper[low, high], upper[high, low])
+
+    def largest(self, most: int) -> list[int]:
+        """The codes of some judged groups, for what cannot be done for all: the two ends, then the largest."""
+        by_size = np.argsort(-self.sizes.sum(axis=1), kind="stable")
+        ranked = [*self.ends(self.unchanged.wanted_rates), *by_size[self.judged[by_size]].tolist()]
+        return sorted(list(dict.fromkeys(ranked))[:most])
+
+    @cached_property
+    def label_counts(self) -> GroupCounts:
+        """Those of a model with no errors."""
+        return self.sample.counts(self.sample.labels == 1)
+
+    @cached_property
+    def label_gap(self) -> Gap:
+        return self.comparisons["selection_rate"].gap(self.label_counts, CONFIDENCE)
+
+    @cached_property
+    def unchanged(self) -> "Effect":
+        return self.effect(self.decisions)
+
+    def wanted_rates(self, counts: GroupCounts) -> Floats:
+        hits, rows = counts.fraction("selection_rate")
+        return share(hits if self.wanted else rows - hits, rows)
+
+    def effect(self, after: NDArray[Any], before: NDArray[np.bool_] | None = None) -> "Effect":
+        """`after` holds decisions, or the chance of a positive one; the counts are then what is expected."""
+        before = self.decisions if before is None else before
+        counts, from_positive = self.sample.counts(after), self._among(before, after)
+        changes = np.stack([counts.table - from_positive, from_positive], axis=2).round(9).clip(min=0)
+        hits, rows = wanted_evidence(counts, self.wanted)
+        return Effect(
+            self,
+            changes,
+            self._covariance(changes, before, after),
+            rates={rate: counts.rates(rate) for rate in (*RATES, "ppv", "accuracy")},
+            wanted_rates=self.wanted_rates(counts),
+            gaps={rate: each.gap(counts, CONFIDENCE) for rate, each in self.comparisons.items()},
+            ratio=Estimate(*lowest_over_highest(hits[self.judged], rows[self.judged], RISK)),
+            side_effects=[other.side_effect(after) for other in self.others],
+        )
+
+    def side_effect(self, after: NDArray[Any]) -> "SideEffect":
+        rates = self.wanted_rates(self.sample.counts(after))
+        low, high = self.ends(rates)
+        return SideEffect(self.name, float(ratio_of(rates[low], rates[high])), self.names[low])
+
+    def _among(self, chosen: NDArray[np.bool_], after: NDArray[Any]) -> Floats:
+        """The chosen rows by group, label and decision."""
+        rows, positive = (self.sample.by_cell(self.sample.weighted(each)) for each in (chosen, chosen * after))
+        return np.stack([rows - positive, positive], axis=-1)
+
+    def _covariance(self, changes: Floats, before: NDArray[np.bool_], after: NDArray[Any]) -> Floats:
+        """Of the eight totals by label, decision before and decision after, from sums by person."""
+        sample, totals = self.sample, changes.sum(axis=0).ravel()
+        products = np.diag(totals)
+        if sample.weights is not None or sample.people is not None:
+            people = np.arange(len(sample)) if sample.people is None else sample.people
+            places = 8 * people + 4 * sample.labels + 2 * before
+            sums = np.sum(
+                [
+                    np.bincount(places + made, sample.weighted(chance), 8 * people.max() + 8)
+                    for made, chance in enumerate([1.0 - after, 1.0 * after])
+                ],
+                axis=0,
+            ).reshape(-1, 8)
+            products = sums.T @ sums
+        centring = np.eye(8) - totals[:, None] / len(sample)
+        return centring @ products @ centring.T
+
+
+@dataclass(frozen=True)
+class SideEffect:
+    """The ratio by another attribute, and its lowest group."""
+
+    attribute: str
+    ratio: float
+    lowest: str
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """`changes` counts people by group (the unknown one last), label, decision before and decision after.
+
+    Weights have a mean of 1, so counts still read as people. `ratio` is the lowest share of the wanted
+    decision over the highest.
+    """
+
+    rows: GroupedRows
+    changes: Floats
+    covariance: Floats
+    rates: dict[str, Floats]
+    wanted_rates: Floats
+    gaps: dict[str, Gap]
+    ratio: Estimate
+    side_effects: list[SideEffect]
+
+    @cached_property
+    def counts(self) -> GroupCounts:
+        return GroupCounts(self.rows.names, self.changes.sum(axis=2))
+
+    @property
+    def selected(self) -> float:
+        return float(self.counts.decisions[self.rows.wanted] / self.counts.table.sum())
+
+    @property
+    def accuracy(self) -> Estimate:
+        right = np.broadcast_to(np.eye(2)[:, None], (2, 2, 2)).ravel()
+        rows, value = len(self.rows.sample), self.counts.accuracy
+        variance = right @ self.covariance @ right / rows**2
+        size = np.array(min(rows, value * (1 - value) / variance) if variance > 1e-15 else rows)
+        return Estimate(value, *map(float, wilson(value * size, size, RISK / 2)))
+
+    @property
+    def amplification(self) -> float:
+        """The gap in the decisions less the gap in the labels."""
+        return self.gaps["selection_rate"].value - self.rows.label_gap.value
+
+    @property
+    def gains(self) -> NDArray[Any]:
+        """By group, the people who get the wanted decision and did not before."""
+        return self.changes[:, :, 1 - self.rows.wanted, self.rows.wanted].sum(axis=1)
+
+    @property
+    def losses(self) -> NDArray[Any]:
+        return self.changes[:, :, self.rows.wanted, 1 - self.rows.wanted].sum(axis=1)
+
+    @property
+    def status(self) -> str:
+        """`constant` by the rule that training uses: a gap is easily closed by telling everyone the same."""
+        before = GroupCounts(self.counts.names, self.changes.sum(axis=3))
+        return status_of(nll=0.0, counts=self.counts, unconstrained=before, converged=True)[0]
+
+    def spread(self, rate: str) -> float:
+        """Highest less lowest over the judged groups, for a rate that no criterion compares."""
+        return float(np.ptp(self.rates[rate][self.rows.judged]))
+
+    def cost(self, costs: Floats) -> float:
+        return float((self.counts.table.sum(axis=0) * costs).sum())
+
+    def total(self, amounts: Floats) -> Estimate:
+        """The sum over people of an amount by label, decision before and decision after, with a normal interval."""
+        flat = np.broadcast_to(amounts, (2, 2, 2)).ravel()
+        value = float(self.changes.sum(axis=0).ravel() @ flat)
+        reach = float(-ndtri(RISK / 2) * np.sqrt(max(flat @ self.covariance @ flat, 0)))
+        return Estimate(value, value - reach, value + reach)
+
+    def cost_change(self, costs: Floats) -> Estimate:
+        """The same people are decided twice, so the change is known far better than either total."""
+        return self.total(costs[:, None, :] - costs[:, :, None])
+
+    @property
+    def accuracy_change(self) -> Estimate:
+        return self.cost_change(np.eye(2) / len(self.rows.sample))
+
+
+def grouped_rows(
+    audited: AuditedDecisions, attribute: Attribute, min_group_rows: int, rows: NDArray[Any] | None = None
+) -> GroupedRows:
+    """For the scored rows, or some of them. Side effects are on every column, and on all of them together."""
+    rows = audited.scored if rows is None else rows
+    decisions = decide(audited.scores[rows], audited.threshold)
+
+    def by(each: Attribute) -> GroupedRows:
+        return GroupedRows(each.name, each.sample.take(rows), decisions, audited.wanted, min_group_rows)
+
+    others = [by(each) for each in audited.attributes + audited.crossings[-1:] if each is not attribute]
+    return replace(by(attribute), others=tuple(others))

@@ -1,0 +1,128 @@
+"""Repair at each level, train again, and see what is left of the group and what it costs."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.audited import AuditedDecisions
+from fairexp.audit.classifiers import ReferenceTrainer, training_sample
+from fairexp.audit.effects import RISK, Effect, Estimate, GroupedRows
+from fairexp.audit.folds import Fold, Rows
+from fairexp.audit.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
+from fairexp.audit.predictability import balanced_error, guess_groups
+from fairexp.groups import UNKNOWN, Groups
+from fairexp.metrics.decisions import cutoff_for_share, decide
+
+REPAIR_LEVELS = [step / 10 for step in range(11)]
+MAX_GROUPS_TO_PREDICT = 8
+
+
+@dataclass(frozen=True)
+class RepairLevel:
+    """`ber` is that of the group that is easiest to tell from the rest, `exposed`."""
+
+    level: float
+    effect: Effect
+    ber: Estimate
+    exposed: str
+
+
+@dataclass(frozen=True)
+class RepairStudy:
+    levels: list[RepairLevel]
+    pictures: list[Picture]
+
+
+@dataclass(frozen=True)
+class Retrained:
+    """By level and scored row: the decisions, and the decision values of the outcome and of each group."""
+
+    decisions: NDArray[np.bool_]
+    outcome_values: NDArray[np.float32]
+    group_values: NDArray[np.float32]
+
+
+def study_repair(
+    audited: AuditedDecisions, attribute: Attribute, rows: GroupedRows, seed: int, advance: Callable[[int], None]
+) -> RepairStudy:
+    # Of two groups, telling one from the other is the same task as the reverse.
+    targets = [rows.ends(rows.unchanged.wanted_rates)[0]] if len(rows.names) == 2 else rows.largest(MAX_GROUPS_TO_PREDICT)
+    parts = [retrain(audited, attribute, fold, targets, seed, advance) for fold in audited.model_folds]
+    order = np.argsort(np.concatenate([fold.scored for fold in audited.model_folds]))
+    decisions = np.concatenate([part.decisions for part in parts], axis=-1)[..., order]
+    outcome_values = np.concatenate([part.outcome_values for part in parts], axis=-1)[..., order]
+    group_values = np.concatenate([part.group_values for part in parts], axis=-1)[..., order]
+
+    levels = []
+    for level, after, values in zip(REPAIR_LEVELS, decisions, group_values, strict=True):
+        # The lowest is picked after looking, so the risk is shared out.
+        errors = {
+            rows.names[code]: balanced_error(decide(guess, 0), rows.sample, code, RISK / len(targets))
+            for code, guess in zip(targets, values, strict=True)
+        }
+        exposed = min(errors, key=lambda name: errors[name].value)
+        levels.append(RepairLevel(level, rows.effect(after, before=decisions[0]), errors[exposed], exposed))
+    sizes, towards_wanted = rows.sizes.sum(axis=1), outcome_values * (2 * audited.wanted - 1)
+    pictures = [
+        draw_picture(group_values[:, place], towards_wanted, rows.sample, code)
+        for place, code in enumerate(targets)
+        if min(sizes[code], sizes.sum() - sizes[code]) >= MIN_ROWS_TO_DRAW
+    ]
+    return RepairStudy(levels, pictures)
+
+
+def retrain(
+    audited: AuditedDecisions,
+    attribute: Attribute,
+    fold: Fold,
+    targets: list[int],
+    seed: int,
+    advance: Callable[[int], None],
+) -> Retrained:
+    """Fit a repair and both classifiers on the fold's fitted rows, and apply them to its scored rows."""
+    training = training_sample(fold.fitted, seed)
+    split, sample = len(training), attribute.sample.take(training)
+    trainer = ReferenceTrainer(audited.features.iloc[training], sample)
+    outcome_values = np.empty((len(REPAIR_LEVELS), len(fold.scored)), dtype=np.float32)
+    group_values = np.empty((len(REPAIR_LEVELS), len(targets), len(fold.scored)), dtype=np.float32)
+    decisions, threshold = np.empty(outcome_values.shape, dtype=bool), audited.threshold
+    for step, repaired in enumerate(_versions(audited, attribute, fold, np.append(training, fold.scored), seed)):
+        matrix = trainer.encoder.transform(repaired, warn_of_new=False)
+        fitted, scored = matrix[:split], matrix[split:]
+        model = trainer.fit(fitted)
+        if step == 0 and audited.origin.kind != "reference":
+            # The audited model cannot be trained again here. Its stand-in says yes as often as it does.
+            threshold = cutoff_for_share(expit(model.logits(fitted)), audited.positive_share, sample.weights)
+        outcome_values[step] = values = model.logits(scored)
+        decisions[step] = decide(expit(values), threshold)
+        group_values[step] = guess_groups(fitted, sample, targets, scored, seed)
+        advance(1)
+    return Retrained(decisions, outcome_values, group_values)
+
+
+def _versions(
+    audited: AuditedDecisions, attribute: Attribute, fold: Fold, rows: Rows, seed: int
+) -> Iterator[pd.DataFrame]:
+    """These rows at each level. A tiny group may have no row to fit on, and is then left as it is."""
+    from fairexp.audit.repair import FeldmanRepair  # it imports scikit-learn, which the findings do without
+
+    codes = attribute.groups.codes
+    weights = attribute.sample.take(fold.fitted).weights
+    seen = np.unique(codes[fold.fitted if weights is None else fold.fitted[weights > 0]])
+    if (seen != UNKNOWN).sum() < 2:
+        return iter([audited.features.iloc[rows]] * len(REPAIR_LEVELS))
+    groups = replace(attribute.groups, codes=np.where(np.isin(codes, seen), codes, UNKNOWN))
+    table = with_groups(audited.features, attribute.name, groups)
+    repair = FeldmanRepair(attribute.name, seed=seed).fit(table.iloc[fold.fitted], sample_weight=weights)
+    return repair.transform_at(table.iloc[rows], REPAIR_LEVELS)
+
+
+def with_groups(features: pd.DataFrame, name: str, groups: Groups) -> pd.DataFrame:
+    """The table that a repair reads: the features, and each row's group."""
+    column = pd.Series(pd.Categorical.from_codes(groups.codes, groups.names), features.index, name=name)
+    return pd.concat([features, column], axis=1)
