@@ -1,0 +1,166 @@
+"""The search for less discriminatory alternatives: models that need no one's group to decide.
+
+Each is trained as `fairexp` itself would train it, so the command on the page makes the very same model.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.audited import AuditedDecisions, Scorer
+from fairexp.audit.cautions import recorded_warnings
+from fairexp.audit.dropping import ChoosingRows, Trial, columns_to_drop
+from fairexp.audit.effects import RISK, Effect, Estimate, GroupedRows, grouped_rows
+from fairexp.audit.folds import Rows
+from fairexp.audit.gaming import reach_of, turned_round
+from fairexp.audit.models import LinearRefits, TableModel
+from fairexp.audit.options import AuditOptions
+from fairexp.audit.paired import PairRatio
+from fairexp.audit.retraining import Recipe, Retraining
+from fairexp.errors import FairexpError, warn
+from fairexp.learners.linear.model import LinearModel
+from fairexp.metrics.decisions import decide
+
+AIMS = (0.8, 0.9, 0.95)
+MOST_AIMS = 2
+MIN_JUDGING_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """`ratio` is the pair's. `config` trains this model, if a command can. `turned` is the pair's share of gaming."""
+
+    recipe: Recipe
+    config: dict[str, Any] | None
+    met: bool
+    choosing: Trial
+    effect: Effect
+    ratio: Estimate
+    ratio_change: Estimate
+    is_surely_narrower: bool
+    turned: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Alternatives:
+    """`rows` are the judging rows, of which the audited model selects `share`. `ratio` and `turned` are its own."""
+
+    rows: GroupedRows
+    pair: tuple[int, int]
+    share: float
+    ratio: Estimate
+    turned: tuple[float, float]
+    candidates: list[Candidate]
+    dropping: pd.DataFrame
+    sizes: dict[str, int]
+    changeable: list[str]
+
+
+@dataclass(frozen=True)
+class _Trained:
+    recipe: Recipe
+    model: TableModel
+    met: bool = True
+
+
+def search_alternatives(
+    audited: AuditedDecisions, attribute: Attribute, pair: tuple[int, int], options: AuditOptions
+) -> Alternatives | None:
+    """None, with a warning that says why, if there is too little to train on or to judge by."""
+    try:
+        with recorded_warnings():  # they are about the trainings' own rows and keys
+            return _search(audited, attribute, pair, options)
+    except FairexpError as error:
+        warn(f"No other models could be tried. {error}")
+        return None
+
+
+def _search(
+    audited: AuditedDecisions, attribute: Attribute, pair: tuple[int, int], options: AuditOptions
+) -> Alternatives:
+    retraining = Retraining.of(audited, attribute, pair, options)
+    judging, choosing = retraining.judging, retraining.choosing
+    rows = grouped_rows(audited, attribute, options.min_group_rows, judging)
+    if len(judging) < MIN_JUDGING_ROWS or not rows.sizes[list(pair)].any(axis=1).all():
+        raise FairexpError(f"The {len(judging):,} rows that would judge them are too few.")
+    held = ChoosingRows(retraining.encoded(choosing), PairRatio(attribute.sample.take(choosing), pair), retraining.rule)
+    trained = list(_along_curves(retraining))
+    full = trained[0].model.model
+    assert isinstance(full, LinearModel)
+    refits = LinearRefits(attribute.sample.take(retraining.training), retraining.l2)
+    sources = trained[0].model.encoder.feature_sources
+    dropping = columns_to_drop(refits, retraining.encoded(retraining.training), held, sources, full)
+    trained += _without(retraining, dropping["column"][dropping["dropped"].astype(bool)].tolist())
+
+    judge = _Judge(audited, attribute, judging, rows, PairRatio(rows.sample, pair), reach_of(audited, options))
+    candidates = [judge.candidate(each, retraining, held, RISK / len(trained)) for each in trained]
+    sizes = {"training": len(retraining.training), "choosing": len(choosing), "judging": len(judging)}
+    own = judge.turned(audited.scorers, rows.decisions, audited.threshold)
+    ratio = judge.pair.estimate(rows.decisions == rows.wanted)
+    return Alternatives(rows, pair, retraining.share, ratio, own, candidates, dropping, sizes, list(judge.reach))
+
+
+def _along_curves(retraining: Retraining) -> Iterator[_Trained]:
+    """For each learner, its plain model and those for the next marks above that model's ratio."""
+    for backbone in ("linear", "trees"):
+        model, _, ratio = retraining.train(plain := Recipe(backbone))
+        yield _Trained(plain, model)
+        for aim in [aim for aim in AIMS if not aim <= ratio][:MOST_AIMS]:
+            model, met, _ = retraining.train(recipe := replace(plain, ratio=aim))
+            yield _Trained(recipe, model, met)
+            if not met:
+                break
+
+
+def _without(retraining: Retraining, columns: list[str]) -> Iterator[_Trained]:
+    for backbone in ("linear", "trees"):
+        for count in range(1, len(columns) + 1):
+            recipe = Recipe(backbone, dropped=tuple(columns[:count]))
+            yield _Trained(recipe, retraining.train(recipe)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class _Judge:
+    """Measures a model on the rows `ids`, which neither trained nor chose it."""
+
+    audited: AuditedDecisions
+    attribute: Attribute
+    ids: Rows
+    rows: GroupedRows
+    pair: PairRatio
+    reach: dict[str, float]
+
+    def candidate(self, trained: _Trained, retraining: Retraining, held: ChoosingRows, risk: float) -> Candidate:
+        features, wanted = self.audited.features, self.rows.wanted
+        logits = trained.model.logits(features.iloc[self.ids])
+        cutoff = retraining.rule.cutoff(logits, self.rows.sample.weights)
+        decisions = decide(logits, cutoff)
+        before, after = self.rows.decisions == wanted, decisions == wanted
+        old, new = self.pair.value(before), self.pair.estimate(after)
+        # A ratio that has gone as far past 1 as it was short of it is no narrower.
+        is_narrower = self.pair.change(before, after, risk).low > 0 and new.value * old < 1
+        return Candidate(
+            trained.recipe,
+            retraining.config(trained.recipe),
+            trained.met,
+            held.trial(trained.model.logits(features.iloc[retraining.choosing])),
+            self.rows.effect(decisions),
+            new,
+            self.pair.change(before, after),
+            bool(is_narrower),
+            self.turned([Scorer(self.ids, trained.model)], decisions, float(expit(cutoff))),
+        )
+
+    def turned(self, scorers: list[Scorer], decisions: NDArray[np.bool_], threshold: float) -> tuple[float, float]:
+        if not (scorers and self.reach):
+            return np.nan, np.nan
+        in_pair = self.attribute.is_probable | np.isin(self.rows.sample.groups.codes, self.pair.pair)
+        refused = self.ids[in_pair & (decisions != self.rows.wanted)]
+        shares = turned_round(self.audited, self.attribute, scorers, refused, threshold, self.reach)["share"]
+        return shares[self.pair.pair[0]], shares[self.pair.pair[1]]

@@ -1,0 +1,142 @@
+"""Each group's share of refusals that a small change to some numbers would turn round (Nanda et al. 2021)."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_numeric_dtype
+from scipy import sparse
+from scipy.special import expit
+
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.audited import AuditedDecisions, Scorer
+from fairexp.audit.effects import RISK
+from fairexp.audit.folds import Rows
+from fairexp.audit.models import TableModel, at_most
+from fairexp.audit.options import AuditOptions
+from fairexp.errors import FairexpError, listing
+from fairexp.learners.linear.model import LinearModel
+from fairexp.learners.stored import table_inputs
+from fairexp.metrics.decisions import decide
+from fairexp.tables.encoding import dense
+from fairexp.tables.reading import find_columns
+
+# Of each group's refusals, this many are tried: with a linear model, and with any other.
+MOST_TRIED, MOST_SEARCHED = 20_000, 400
+MOST_SEARCHED_MODELS = 6
+SEARCH_STEPS = (-1.0, -0.5, 0.5, 1.0)
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Gaming:
+    """`table` has a row for each attribute, group and model."""
+
+    table: pd.DataFrame
+    columns: list[str]
+    is_exact: bool
+
+
+def reach_of(audited: AuditedDecisions, options: AuditOptions) -> dict[str, float]:
+    """How far each changeable column may move. A wild cell must not widen that, so the ends are trimmed."""
+    features = audited.features
+    numbers = [str(name) for name, cells in features.items() if is_numeric_dtype(cells) and cells.nunique() > 2]
+    chosen = numbers if options.changeable is None else find_columns(features, options.changeable)
+    if others := [name for name in chosen if name not in numbers]:
+        raise FairexpError(f"changeable takes columns of numbers, not {listing(others)}. Choose from: {listing(numbers)}.")
+    spreads = {name: features[name].clip(*features[name].quantile([0.001, 0.999])).std() for name in chosen}
+    return {name: options.nudge * float(spread) for name, spread in spreads.items()}
+
+
+def best_logits(scorer: TableModel, rows: pd.DataFrame, reach: dict[str, float], wanted: int) -> Floats:
+    """The logits after each column in turn has moved, within its reach, to where it helps most.
+
+    A linear model is a sum of terms that each rise or fall with one column, so there the ends give the optimum.
+    """
+    model, encoder = scorer.model, scorer.encoder
+    sources = np.array(encoder.native_names if model.reads == "native" else encoder.feature_sources)
+    steps = (-1.0, 1.0) if isinstance(model, LinearModel) else SEARCH_STEPS
+    inputs = table_inputs(model, encoder, rows)
+    best = np.array(model.logits(inputs), dtype=float)
+    for column in (each for each in encoder.columns if each.name in reach):
+        own, cells = replace(encoder, columns=[column]), rows[[column.name]]
+        spread = sparse.eye_array(len(sources), format="csr")[np.flatnonzero(sources == column.name)]
+        start = dense(table_inputs(model, own, cells))
+        chosen = np.zeros(start.shape)
+        for step in steps:
+            move = np.nan_to_num(dense(table_inputs(model, own, cells + step * reach[column.name])) - start)
+            logits = model.logits(_moved(inputs, move, spread))
+            helps = logits > best if wanted else logits < best
+            best[helps], chosen[helps] = logits[helps], move[helps]
+        inputs = _moved(inputs, chosen, spread)
+    return best
+
+
+def _moved(inputs: Any, move: Floats, spread: Any) -> Any:
+    return inputs + (sparse.csr_array(move) if sparse.issparse(inputs) else move) @ spread
+
+
+def turned_round(
+    audited: AuditedDecisions,
+    attribute: Attribute,
+    scorers: Sequence[Scorer],
+    refused: Rows,
+    threshold: float,
+    reach: dict[str, float],
+) -> pd.DataFrame:
+    """By group, for the rows `refused` by models that decide at `threshold`."""
+    most = MOST_TRIED if _is_exact(scorers) else MOST_SEARCHED
+    # Probable groups overlap, so drawing more from some than from others would bias them all.
+    strata = attribute.groups.codes[refused]
+    drawn = [at_most(refused[strata == code], most * (1 + 4 * attribute.is_probable), 0) for code in np.unique(strata)]
+    tried = np.concatenate([refused[:0], *drawn])
+    turned = np.zeros(len(tried), dtype=bool)
+    for scorer in scorers:
+        if (own := np.isin(tried, scorer.rows)).any():
+            logits = best_logits(scorer.model, audited.features.iloc[tried[own]], reach, audited.wanted)
+            turned[own] = decide(expit(logits), threshold) == audited.wanted
+    table = pd.DataFrame({"attribute": attribute.name, "group": attribute.groups.names, "refused": 0})
+    table = table.assign(share=np.nan, share_low=np.nan, share_high=np.nan)
+    if len(tried):
+        counts = attribute.sample.take(tried).counts(turned)
+        table["refused"], table["share"] = counts.rows_by_group[:-1], counts.rates("selection_rate")
+        table["share_low"], table["share_high"] = counts.limits("selection_rate", RISK / 2)
+    return table
+
+
+def study_gaming(audited: AuditedDecisions, options: AuditOptions, along_curve: bool) -> Gaming | None:
+    """None where the model is not at hand, or has no number to change."""
+    if not audited.scorers and options.changeable is not None:
+        raise FairexpError("changeable needs the model and its table: a run on a table, or the audit's own model.")
+    if not audited.scorers or not (reach := reach_of(audited, options)):
+        return None
+    parts = [
+        turned_round(audited, attribute, scorers, audited.scored[decisions != audited.wanted], threshold, reach).assign(
+            lam=lam, audited=scorers is audited.scorers
+        )
+        for lam, scorers, decisions, threshold in _models(audited, along_curve)
+        for attribute in audited.attributes
+    ]
+    return Gaming(pd.concat(parts, ignore_index=True), list(reach), _is_exact(audited.scorers))
+
+
+def _models(
+    audited: AuditedDecisions, along_curve: bool
+) -> Iterator[tuple[float, Sequence[Scorer], NDArray[np.bool_], float]]:
+    own, curve = audited.origin.model, audited.curve if along_curve else []
+    most = 2 * MOST_SEARCHED_MODELS if _is_exact(audited.scorers) else MOST_SEARCHED_MODELS
+    shown = np.linspace(0, len(curve) - 1, most).round()
+    for place, model in enumerate(curve or [own]):
+        if model is None or model is own:
+            yield model.lam if model else np.nan, audited.scorers, audited.decisions, audited.threshold
+        elif place in shown:
+            scorer = Scorer(audited.scored, replace(audited.scorers[0].model, model=model.load()))
+            yield model.lam, [scorer], model.decisions, model.threshold
+
+
+def _is_exact(scorers: Sequence[Scorer]) -> bool:
+    return all(isinstance(each.model.model, LinearModel) for each in scorers)

@@ -1,0 +1,54 @@
+"""One pair of groups' ratio under two sets of decisions for the same people."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairexp.audit.effects import RISK, Estimate
+from fairexp.groups import SELECTION
+from fairexp.metrics.ratios import ratio_limits, ratio_of
+from fairexp.metrics.sample import Sample
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class PairRatio:
+    """The share of the first group of `pair` that is selected, over the second's."""
+
+    sample: Sample
+    pair: tuple[int, int]
+
+    def value(self, selected: Mask) -> float:
+        return float(ratio_of(*self.sample.counts(selected).rates(SELECTION)[list(self.pair)]))
+
+    def estimate(self, selected: Mask, risk: float = RISK) -> Estimate:
+        low, high = ratio_limits(*self.sample.counts(selected).evidence(SELECTION), risk / 2)
+        return Estimate(self.value(selected), float(low[self.pair]), float(high[self.pair]))
+
+    def change(self, before: Mask, after: Mask, risk: float = RISK) -> Estimate:
+        """Recovered from each ratio's own limits and their correlation (Zou 2008), so small counts are safe."""
+        old, new = self.estimate(before, risk), self.estimate(after, risk)
+        first, second = self._influence(before), self._influence(after)
+        spread = np.sqrt((first @ first) * (second @ second))
+        correlation = float(first @ second / spread) if spread > 0 else 0.0
+
+        def reach(one: float, other: float) -> float:
+            if np.isinf(one + other):
+                return np.inf
+            return float(np.sqrt(np.maximum(one**2 + other**2 - 2 * correlation * one * other, 0)))
+
+        value = new.value - old.value
+        down, up = reach(new.value - new.low, old.high - old.value), reach(new.high - new.value, old.value - old.low)
+        return Estimate(value, value - down, value + up)
+
+    def _influence(self, selected: Mask) -> NDArray[np.float64]:
+        """What each person adds to the ratio's error, up to a common factor."""
+        sample, (group, other) = self.sample, self.pair
+        rates = np.nan_to_num(sample.counts(selected).rates(SELECTION))
+        slopes = np.zeros((1, len(rates)))
+        slopes[0, group], slopes[0, other] = rates[other], -rates[group]
+        usual = np.append(rates, 0)[sample.groups.codes] if sample.membership is None else sample.membership @ rates
+        by_row = sample.weighted(sample.row_multipliers(slopes, [SELECTION]) * (selected - usual))
+        return by_row if sample.people is None else np.bincount(sample.people, by_row)

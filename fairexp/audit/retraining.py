@@ -1,0 +1,156 @@
+"""Train other models on the audited table, with the splits, encoding and search that `fairexp` itself would use."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.audited import AuditedDecisions
+from fairexp.audit.folds import Rows
+from fairexp.audit.models import TableModel
+from fairexp.audit.options import AuditOptions
+from fairexp.audit.prepared import prepared_table
+from fairexp.errors import FairexpError
+from fairexp.groups import MIN_GROUP_ROWS
+from fairexp.learners.base import Learner, Part, Task
+from fairexp.learners.linear.learner import LinearLearner
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import DecisionRule, decide
+from fairexp.metrics.gaps import Comparison
+from fairexp.search.request import Request, search
+from fairexp.tables.encoding import Matrix
+from fairexp.tables.prepared import BENEATH, PreparedTable
+from fairexp.tables.row_roles import as_names
+
+# A longer table is thinned to this many rows, as a dozen models are trained on it.
+MAX_ROWS = 60_000
+SHARE_HELD_OUT = 0.2
+
+
+@dataclass(frozen=True)
+class Recipe:
+    backbone: str
+    ratio: float | None = None
+    dropped: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Retraining:
+    """`settings` are the keys of a training command that all the recipes share."""
+
+    audited: AuditedDecisions
+    attribute: Attribute
+    settings: dict[str, Any]
+    l2: float | None = None
+    _tables: dict[tuple[str, ...], PreparedTable] = field(default_factory=dict)
+    _learners: dict[Recipe, Learner] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, audited: AuditedDecisions, attribute: Attribute, pair: tuple[int, int], options: AuditOptions) -> Self:
+        is_long = len(audited.features) > MAX_ROWS
+        settings = {"seed": options.seed % 2**31, "max_rows": MAX_ROWS if is_long else None} | audited.split_by
+        retraining = cls(audited, attribute, settings | {"data": _data_for(audited, attribute)})
+        if not (len(retraining.judging) and len(retraining.choosing)):
+            raise FairexpError("The rows cannot be divided into those that train, choose and judge.")
+        judging = retraining.judging
+        share = audited.sample.take(judging).mean(decide(audited.scores[judging], audited.threshold) == audited.wanted)
+        if not 0 < round(share, 6) < 1:
+            raise FairexpError("Everyone who would judge them gets the same decision now.")
+        smallest = attribute.sample.take(retraining.training).rows_by_cell[list(pair)].sum(axis=1).min()
+        retraining.settings |= {
+            "select": round(share, 6),
+            "favourable": "positive" if audited.wanted else "negative",
+            "min_group_rows": max(min(int(smallest), MIN_GROUP_ROWS), options.min_group_rows),
+        }
+        return retraining
+
+    @property
+    def share(self) -> float:
+        return self.settings["select"]
+
+    @property
+    def rule(self) -> DecisionRule:
+        return DecisionRule(self.settings["favourable"], select=self.share)
+
+    @property
+    def training(self) -> Rows:
+        return self._split("train")
+
+    @property
+    def choosing(self) -> Rows:
+        return self._split("val")
+
+    @property
+    def judging(self) -> Rows:
+        return np.intersect1d(self._split("test"), self.audited.scored)
+
+    def encoded(self, ids: Rows) -> Matrix:
+        return self._table().encoded(ids)
+
+    def train(self, recipe: Recipe) -> tuple[TableModel, bool, float]:
+        """The model, whether it met its aim, and its lowest ratio on the rows that selected it."""
+        request = Request(lams=[0.0]) if recipe.ratio is None else Request(constraint=Constraint(ratio=recipe.ratio))
+        found = search(self._learner(replace(recipe, ratio=None)), request)
+        (chosen,) = found.models
+        model = TableModel(self._table(recipe.dropped).encoder, chosen.fit.model)
+        return model, found.answer is None or found.answer.met, found.problem.comparison.gap(chosen.counts).ratio
+
+    def config(self, recipe: Recipe) -> dict[str, Any] | None:
+        """The keys that train this model. A data set from elsewhere need not take them."""
+        data = self.settings["data"]
+        if data.get("_target_") not in BENEATH:
+            return None
+        aim = {"lam": 0} if recipe.ratio is None else {"ratio": recipe.ratio}
+        ridge = {"l2": self.l2} if recipe.backbone == "linear" else {}
+        own = {"data": data | {"drop": [*data["drop"], *recipe.dropped]}, "backbone": recipe.backbone}
+        return self.settings | own | aim | ridge
+
+    def _split(self, name: str) -> Rows:
+        return self._table().rows.splits.get(name, np.empty(0, dtype=np.int64))
+
+    def _table(self, dropped: tuple[str, ...] = ()) -> PreparedTable:
+        if dropped not in self._tables:
+            whole, settings = self.audited.table, self.settings
+            assert whole is not None
+            data = {key: value for key, value in settings["data"].items() if key in self.audited.data}
+            table = self._tables[dropped] = prepared_table(data, settings["seed"], settings["max_rows"])
+            sensitive = whole.sensitive[[] if self.attribute.is_probable else list(self.attribute.columns)]
+            # Set in place of the cached properties: the file is not read, nor its columns screened, again.
+            table.table = replace(whole, features=self.audited.features.drop(columns=list(dropped)), sensitive=sensitive)
+            table.left_out = {}
+        return self._tables[dropped]
+
+    def _learner(self, plain: Recipe) -> Learner:
+        if plain not in self._learners:
+            table, rule = self._table(plain.dropped), self.rule
+            train, held = (Part(name, self._split(name), table.rows.sample_of(name)) for name in ("train", "val"))
+            comparison = Comparison.of("dp", train.sample, self.settings["min_group_rows"], rule.wanted)
+            task = Task(table.encoded, train, train, comparison, rule, self.settings["seed"])
+            if plain.backbone == "linear":
+                self._learners = {plain: (linear := LinearLearner(task, self.l2))}
+                self.l2 = float(linear.l2)
+            else:
+                from fairexp.learners.boosted import BoostedTrees  # LightGBM takes a second to import
+
+                native = replace(task, inputs=table.native, selection=held, categories=table.encoder.native_categories)
+                self._learners = {plain: BoostedTrees(native)}
+        return self._learners[plain]
+
+
+def _data_for(audited: AuditedDecisions, attribute: Attribute) -> dict[str, Any]:
+    """The `data` keys that give the audit's own features, this attribute's groups, and three splits."""
+    data, table = dict(audited.data), audited.table
+    assert table is not None
+    # A run that has only validation rows was judged on them, and a test split of that size holds the same rows.
+    if not data.get("test"):
+        data["test"] = data.get("val") or SHARE_HELD_OUT
+    data["val"] = data.get("val") or min(SHARE_HELD_OUT, (1 - data["test"]) / 2)
+    if data.get("_target_") not in BENEATH:
+        return data
+    if not attribute.is_probable:
+        cuts = {name: cuts for name, cuts in table.cuts.items() if name in attribute.columns}
+        data |= {"sensitive": list(attribute.columns), "cut": cuts or None}
+    others = [name for name in table.sensitive if name not in attribute.columns]
+    unused = [name for name in table.features if name not in audited.features]
+    return data | {"drop": list(dict.fromkeys([*as_names(data.get("drop")), *others, *unused]))}
