@@ -142,6 +142,14 @@ if __name__ == "__main__":
     print_markdown([f"Census, `eo_tpr` at {TOLERANCE}", *columns], beside_peers(*census(), "eo_tpr"))
     print(f"\nA curve of 21 tree models on Adult costs {trainings_for_a_curve(adult()[0]):.1f} trainings.")
     print_markdown(
-        ["Table", "`select`", "`ratio`", "Test ratio", "Positive among the selected", "Selected", "Off by at most"],
+        [
+            "Table",
+            "`select`",
+            "`ratio`",
+            "Test ratio",
+            "Positive among the selected",
+            "Selected",
+            "Off by at most",
+        ],
         [*share_selected("Adult", adult()[0], 0.2), *share_selected("Census", census()[0], 0.15)],
     )

@@ -6,15 +6,25 @@ output_dir: outputs
 seed: 0  # deals the folds, and draws what repair leaves to chance
 
 # What is audited. With neither score nor run, the audit trains a model of its own on the table.
-score: null  # a column of someone else's scores
+score: null  # a column of someone else's scores or decisions; with it, data.target may be left out
 threshold: null  # a score above it is a positive decision; by default 0.5, if the scores lie between 0 and 1
+select: null  # or give the wanted decision to this share of people
 run: null  # a run folder, or a folder of runs that differ only in lam
 lam: null  # which of its models; by default the one that met its tolerance, else the lam nearest 0
+input: null  # with run, a new batch to check; with repair, rows to repair in place of the audited ones
+strict: false  # exit with status 1 if the batch surely misses the target, or cannot be checked
 
 favourable: null  # the decision that people want: positive or negative; if unknown, positive with a caution
+title: null  # what the page calls the data; by default the file's name
 positive_name: null  # what the page calls each label, such as approve and refuse in place of 1 and 0
 negative_name: null
-min_group_rows: 30  # a smaller group is shown, and left out of the gaps
+min_group_rows: 30  # a smaller group is shown, and left out of the gaps unless its interval settles the matter
+reference: null  # the group to compare with, or one by column as in {sex:male}; by default the highest
+
+remedies: true  # false gives the findings alone, in a few seconds
+alternatives_for: null  # the attribute whose gap other models should narrow; by default the first finding's
+changeable: null  # the columns of numbers that a person could change; by default all of them
+nudge: 0.25  # the size of a small change, in standard deviations
 
 # The page starts from these. By default a mistake costs 1, but 5 for lending to a bad risk in German Credit.
 costs:
@@ -26,5 +36,4 @@ costs:
 # Apply a choice in place of making the page. The page prints these commands.
 attribute: null  # the sensitive column that it is for, if there are several
 repair: null  # write the table, repaired at this level from 0 to 1
-input: null  # repair this file's rows, and not the audited ones
 fpr: null  # save the thresholds that give every group this false-positive rate

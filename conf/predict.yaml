@@ -8,4 +8,6 @@ thresholds: null  # thresholds by group, saved from an audit; alone, they use th
 score: null  # with thresholds and no run: the input's column of scores from another model
 sheet: null  # which sheet of a workbook
 decimal: null  # '.' or ',', for a file whose numbers are ambiguous
+header: null  # the row that names the columns, from 1; by default the first full one
+max_blank: 0.5  # refuse a column whose share of blanks is this much higher than in training
 output_dir: outputs

@@ -7,6 +7,7 @@ from fairexp.moved import keep_old_paths
 
 if TYPE_CHECKING:
     from fairexp.fairness.loss import FairLoss
+    from fairexp.library.audit_report import AuditReport
     from fairexp.library.by_group import group_metrics
     from fairexp.library.classifier import FairClassifier
     from fairexp.library.logistic import FairLogisticRegression
@@ -14,10 +15,18 @@ if TYPE_CHECKING:
 
 keep_old_paths()
 
-__all__ = ["FairClassifier", "FairLogisticRegression", "FairLoss", "fair_path", "group_metrics"]
+__all__ = [
+    "AuditReport",
+    "FairClassifier",
+    "FairLogisticRegression",
+    "FairLoss",
+    "fair_path",
+    "group_metrics",
+]
 
 # Loaded on first use: torch takes seconds to import, and `--help`, `figures` and `audit` do without it.
 _HOMES = {
+    "AuditReport": "fairexp.library.audit_report",
     "FairLogisticRegression": "fairexp.library.logistic",
     "FairClassifier": "fairexp.library.classifier",
     "group_metrics": "fairexp.library.by_group",

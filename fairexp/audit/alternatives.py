@@ -89,7 +89,9 @@ def _search(
     rows = grouped_rows(audited, attribute, options.min_group_rows, judging)
     if len(judging) < MIN_JUDGING_ROWS or not rows.sizes[list(pair)].any(axis=1).all():
         raise FairexpError(f"The {len(judging):,} rows that would judge them are too few.")
-    held = ChoosingRows(retraining.encoded(choosing), PairRatio(attribute.sample.take(choosing), pair), retraining.rule)
+    held = ChoosingRows(
+        retraining.encoded(choosing), PairRatio(attribute.sample.take(choosing), pair), retraining.rule
+    )
     trained = list(_along_curves(retraining))
     full = trained[0].model.model
     assert isinstance(full, LinearModel)
@@ -98,12 +100,16 @@ def _search(
     dropping = columns_to_drop(refits, retraining.encoded(retraining.training), held, sources, full)
     trained += _without(retraining, dropping["column"][dropping["dropped"].astype(bool)].tolist())
 
-    judge = _Judge(audited, attribute, judging, rows, PairRatio(rows.sample, pair), reach_of(audited, options))
+    judge = _Judge(
+        audited, attribute, judging, rows, PairRatio(rows.sample, pair), reach_of(audited, options)
+    )
     candidates = [judge.candidate(each, retraining, held, RISK / len(trained)) for each in trained]
     sizes = {"training": len(retraining.training), "choosing": len(choosing), "judging": len(judging)}
     own = judge.turned(audited.scorers, rows.decisions, audited.threshold)
     ratio = judge.pair.estimate(rows.decisions == rows.wanted)
-    return Alternatives(rows, pair, retraining.share, ratio, own, candidates, dropping, sizes, list(judge.reach))
+    return Alternatives(
+        rows, pair, retraining.share, ratio, own, candidates, dropping, sizes, list(judge.reach)
+    )
 
 
 def _along_curves(retraining: Retraining) -> Iterator[_Trained]:
@@ -136,7 +142,9 @@ class _Judge:
     pair: PairRatio
     reach: dict[str, float]
 
-    def candidate(self, trained: _Trained, retraining: Retraining, held: ChoosingRows, risk: float) -> Candidate:
+    def candidate(
+        self, trained: _Trained, retraining: Retraining, held: ChoosingRows, risk: float
+    ) -> Candidate:
         features, wanted = self.audited.features, self.rows.wanted
         logits = trained.model.logits(features.iloc[self.ids])
         cutoff = retraining.rule.cutoff(logits, self.rows.sample.weights)
@@ -157,7 +165,9 @@ class _Judge:
             self.turned([Scorer(self.ids, trained.model)], decisions, float(expit(cutoff))),
         )
 
-    def turned(self, scorers: list[Scorer], decisions: NDArray[np.bool_], threshold: float) -> tuple[float, float]:
+    def turned(
+        self, scorers: list[Scorer], decisions: NDArray[np.bool_], threshold: float
+    ) -> tuple[float, float]:
         if not (scorers and self.reach):
             return np.nan, np.nan
         in_pair = self.attribute.is_probable | np.isin(self.rows.sample.groups.codes, self.pair.pair)

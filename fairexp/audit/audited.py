@@ -12,11 +12,14 @@ from numpy.typing import NDArray
 
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.folds import Fold, Rows, ThresholdFold
+from fairexp.audit.models import TableModel
 from fairexp.groups import SELECTION
 from fairexp.labels import Labels
+from fairexp.learners.base import Model
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import OK
+from fairexp.tables.cells import as_measured
 from fairexp.tables.labelled import LabelledTable
 
 
@@ -30,10 +33,20 @@ class TrainedModel:
     status: str
     note: str
     decisions: NDArray[np.bool_]
+    threshold: float
+    load: Callable[[], Model]
 
     def status_given(self, seen: str) -> str:
         """What training found wrong with the model or, if nothing, what the scored rows show."""
         return seen if self.status == OK else self.status
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A model, and the rows whose scores came from it."""
+
+    rows: Rows
+    model: TableModel
 
 
 @dataclass(frozen=True)
@@ -53,6 +66,7 @@ class AuditedDecisions:
     `features` are the columns that a model may see. With none, only the parts that need scores are made.
     `crossings` are the intersections of the `attributes`. They get a table of impact, and no remedies.
     `rate` is the one whose gap is charted first: for a run, the one that it was trained to close.
+    `scorers` are the models behind the scores, if they are at hand. `split_by` has a run's keys that dealt its rows.
     `with_unlabelled` is the same audit over the rows without a true outcome too, if there are any.
     """
 
@@ -70,6 +84,8 @@ class AuditedDecisions:
     features: pd.DataFrame
     model_folds: list[Fold] = field(default_factory=list)
     deal_threshold_folds: Callable[[], list[ThresholdFold]] = list
+    scorers: list[Scorer] = field(default_factory=list)
+    split_by: dict[str, Any] = field(default_factory=dict)
     table: LabelledTable | None = None
     left_out: dict[str, str] = field(default_factory=dict)
     curve: list[TrainedModel] = field(default_factory=list)
@@ -86,6 +102,13 @@ class AuditedDecisions:
     def decisions(self) -> NDArray[np.bool_]:
         """For the scored rows."""
         return decide(self.scores[self.scored], self.threshold)
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """The features, each as numbers or as levels."""
+        return pd.DataFrame(
+            {name: as_measured(cells) for name, cells in self.features.items()}, self.features.index
+        )
 
     @property
     def wanted(self) -> int:

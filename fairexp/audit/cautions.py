@@ -103,5 +103,7 @@ def about_groups(rows: GroupedRows) -> list[str]:
         elif (small & judged).any():
             cautions.append(f"{opening}, {listing(names[small & judged], 12)} can be judged only roughly.")
         if (~judged & fresh).any():
-            cautions.append(f"{opening}, shown but left out of {scope}: {listing(names[~judged & fresh], 12)}.")
+            cautions.append(
+                f"{opening}, shown but left out of {scope}: {listing(names[~judged & fresh], 12)}."
+            )
     return cautions

@@ -7,70 +7,98 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from fairexp.audit.classifiers import ReferenceModel
+from fairexp.audit.attributes import Attribute, find_attribute
+from fairexp.audit.audited import AuditedDecisions
 from fairexp.audit.folder import AuditFolder
-from fairexp.audit.impact import with_groups
 from fairexp.audit.leniency import MIN_ROWS_TO_FIT, fit_thresholds
+from fairexp.audit.models import fit_reference
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.repair import FeldmanRepair
-from fairexp.audit.subject import Attribute, Subject
+from fairexp.audit.repair_study import with_groups
 from fairexp.audit.thresholds import SavedThresholds, groups_in
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.storage import write_csv, write_json
+from fairexp.tables.cells import as_measured
+from fairexp.tables.dates import read_dates
 from fairexp.tables.reading import find_columns, read_table
-from fairexp.tables.sources import reading_options, table_file
+from fairexp.tables.row_roles import as_names
+from fairexp.tables.sources import read_own_table, tidying_options
 
 
-def save_thresholds(subject: Subject, rate: float, options: AuditOptions, folder: AuditFolder) -> Path:
+def save_thresholds(
+    audited: AuditedDecisions, rate: float, options: AuditOptions, folder: AuditFolder
+) -> Path:
     """Thresholds from every row that the audit fitted thresholds on. A run's test rows are not among them."""
-    attribute = subject.attribute(options.attribute)
-    rows = np.unique(np.concatenate([fold.fitted for fold in subject.threshold_folds]))
-    groups, labels = attribute.groups.take(rows), subject.labels.codes
-    fitted = fit_thresholds(subject.scores[rows], labels[rows], groups, [rate])[0]
+    attribute = _attribute(audited, options)
+    if not audited.has_labels or audited.origin.kind == "decisions":
+        raise FairexpError("Thresholds by group need scores and true outcomes.")
+    rows = np.unique(np.concatenate([fold.fitted for fold in audited.threshold_folds]))
+    names, fitted = (
+        attribute.groups.names,
+        fit_thresholds(audited.scores[rows], attribute.sample.take(rows), [rate])[0],
+    )
     if np.isnan(fitted).any():
         warn(
             f"These groups have under {MIN_ROWS_TO_FIT} negative rows to fit a threshold on, and keep the "
-            f"common one: {listing(np.array(groups.names)[np.isnan(fitted)])}."
+            f"common one: {listing(np.array(names)[np.isnan(fitted)])}."
         )
-    trained, reference = subject.origin.model, subject.origin.kind == "reference"
+    trained, model, missing = audited.origin.model, None, audited.data.get("missing")
+    if audited.origin.kind == "reference" and audited.table is not None:
+        model = fit_reference(
+            audited.features, audited.sample, rows, options.seed, audited.table.dates
+        ).to_json()
     saved = SavedThresholds(
         fpr=rate,
         columns=list(attribute.columns),
-        thresholds={
-            name: None if np.isnan(own) else own for name, own in zip(groups.names, fitted, strict=True)
-        },
-        common=subject.threshold,
+        thresholds={name: None if np.isnan(own) else own for name, own in zip(names, fitted, strict=True)},
+        common=audited.threshold,
         run_id=trained.run_id if trained else None,
         lam=trained.lam if trained else None,
-        missing=list(reading_options(subject.data)["missing"]) if subject.data.get("missing") else [],
-        score_column=subject.origin.column,
-        model=ReferenceModel.fit(subject.features, labels, rows, options.seed).to_json()
-        if reference
-        else None,
+        score_column=audited.origin.column,
+        model=model,
+        missing={name: as_names(own) for name, own in missing.items()}
+        if isinstance(missing, dict)
+        else as_names(missing),
+        cuts=_cuts(audited, attribute),
     )
     path = folder.thresholds(attribute.name, rate)
     write_json(path, saved.model_dump())
     return path
 
 
-def save_repaired(subject: Subject, level: float, options: AuditOptions, folder: AuditFolder) -> Path:
+def save_repaired(
+    audited: AuditedDecisions, level: float, options: AuditOptions, folder: AuditFolder
+) -> Path:
     """The audited table, or the rows of `input`, through a repair that is fitted on the training rows."""
-    attribute = subject.attribute(options.attribute)
-    if subject.table is None or not subject.has_features:
+    attribute = _attribute(audited, options)
+    if audited.table is None or not audited.has_features:
         raise FairexpError("Repair needs the columns of a table, and this audit has only scores.")
-    training = np.unique(np.concatenate([fold.fitted for fold in subject.model_folds]))
-    audited = with_groups(subject.features, attribute.name, attribute.groups)
-    repair = FeldmanRepair(attribute.name, level, seed=options.seed).fit(audited.iloc[training])
-    if options.input is None and subject.data["name"] != "table":
-        labels = np.array([subject.labels.negative, subject.labels.positive])[subject.labels.codes]
-        table = subject.table.features.join(subject.table.sensitive).assign(**{subject.target: labels})
+    training = np.unique(np.concatenate([fold.fitted for fold in audited.model_folds]))
+    fitted = with_groups(audited.measured, attribute.name, attribute.groups).iloc[training]
+    weights = attribute.sample.take(training).weights
+    repair = FeldmanRepair(attribute.name, level, seed=options.seed).fit(fitted, sample_weight=weights)
+
+    if options.input is None and audited.data["name"] != "table":
+        labels = np.array([audited.labels.negative, audited.labels.positive])[audited.labels.codes]
+        table = audited.table.features.join(audited.table.sensitive).assign(**{audited.table.target: labels})
     else:
-        table = _read_to_write_again(options.input, subject, attribute)
-    columns = find_columns(table, list(subject.features))
-    groups = groups_in(table, list(attribute.columns), attribute.groups.names)
-    table[columns] = repair.transform(with_groups(table[columns], attribute.name, groups)).set_axis(
-        columns, axis=1
-    )
+        table = _read_to_write_again(options.input, audited, attribute)
+    columns = find_columns(table, list(audited.features))
+    groups = groups_in(table, list(attribute.columns), _cuts(audited, attribute), attribute.groups.names)
+    cells = table[columns].set_axis(audited.features.columns, axis=1)
+    dates = {name: read_dates(cells[name], written)[0] for name, written in audited.table.dates.items()}
+    repaired = repair.transform(with_groups(cells.apply(as_measured).assign(**dates), attribute.name, groups))
+    for name, own in zip(cells, columns, strict=True):
+        if name in dates:
+            table[own] = pd.to_datetime(repaired[name].round(), unit="D")
+        else:  # a word among numbers stays as it is
+            has_words = cells[name].notna() & repaired[name].isna()
+            table[own] = (
+                repaired[name].astype(object).mask(has_words, cells[name])
+                if has_words.any()
+                else repaired[name]
+            )
+
     path = folder.repaired(attribute.name, level, options.input)
     # So that a column of whole numbers is written as 6, not 6.0.
     numbers = table.select_dtypes("number").convert_dtypes()
@@ -78,16 +106,33 @@ def save_repaired(subject: Subject, level: float, options: AuditOptions, folder:
     return path
 
 
-def _read_to_write_again(rows: Path | None, subject: Subject, attribute: Attribute) -> pd.DataFrame:
+def _attribute(audited: AuditedDecisions, options: AuditOptions) -> Attribute:
+    if (attribute := find_attribute(audited.attributes, options.attribute)).is_probable:
+        raise FairexpError("This remedy needs each person's group, and here groups are only probable.")
+    return attribute
+
+
+def _cuts(audited: AuditedDecisions, attribute: Attribute) -> dict[str, list[float]]:
+    if audited.table is None and audited.data.get("cut") is not None:
+        raise FairexpError("Without the run's table, it is not known where its groups were cut.")
+    return {
+        name: own
+        for name, own in (audited.table.cuts if audited.table else {}).items()
+        if name in attribute.columns
+    }
+
+
+def _read_to_write_again(rows: Path | None, audited: AuditedDecisions, attribute: Attribute) -> pd.DataFrame:
     """Columns that are only handed on keep their spelling, so that an id of 007 does not become 7."""
-    # Another file is spelt as the audited one is, but need not have its sheets.
-    reading: dict[str, Any] = (
-        reading_options(subject.data) | {"keep_empty_rows": True} | ({"sheet": None} if rows else {})
-    )
-    path = rows or table_file(subject.data)
-    table = read_table(path, **reading)
-    used = find_columns(table, [*subject.features, *attribute.columns])
+
+    def read(**more: Any) -> pd.DataFrame:
+        # Another file is spelt as the audited one is, but need not have its sheets or titles.
+        if rows is None:
+            return read_own_table(audited.data, keep_empty_rows=True, **more)
+        return read_table(rows, keep_empty_rows=True, **tidying_options(audited.data), **more)
+
+    used = find_columns(table := read(), [*audited.features, *attribute.columns])
     # As text, a negative number would be taken for a spreadsheet formula on the way out.
     signed = [name for name, column in table.items() if is_numeric_dtype(column) and (column < 0).any()]
     handed_on = [name for name in table if name not in used + signed]
-    return read_table(path, as_written=handed_on, **reading) if handed_on else table
+    return read(as_written=handed_on) if handed_on else table

@@ -45,4 +45,4 @@ _BUNDLED = {
 
 def context_of(data: dict[str, Any]) -> Context:
     name = data["name"]
-    return _BUNDLED.get(name) or Context(Path(data["path"]).name if name == "table" else name)
+    return _BUNDLED.get(name) or Context(Path(data["path"] or "").name if name == "table" else name)

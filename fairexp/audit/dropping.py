@@ -28,7 +28,9 @@ class Trial:
 
     def gain_over(self, before: "Trial") -> float:
         """How much nearer to 1 the ratio has come, from either side."""
-        old, new = (np.nan_to_num(min(each, 1 / each) if each else 0.0) for each in (before.ratio, self.ratio))
+        old, new = (
+            np.nan_to_num(min(each, 1 / each) if each else 0.0) for each in (before.ratio, self.ratio)
+        )
         return float(new - old)
 
     def worth(self, before: "Trial") -> float:
@@ -69,7 +71,10 @@ def columns_to_drop(
         return choosing.trial(LinearModel(weights).logits(choosing.matrix))
 
     for step in range(1, min(MOST_DROPPED + 1, len(set(sources)))):
-        silenced = {name: trial_of(theta * np.append(names != name, 1)) for name in dict.fromkeys(names[kept].tolist())}
+        silenced = {
+            name: trial_of(theta * np.append(names != name, 1))
+            for name in dict.fromkeys(names[kept].tolist())
+        }
         promising = sorted(silenced, key=lambda name: -silenced[name].worth(current))[:MOST_REFITTED]
         thetas = {name: refitted(name) for name in promising}
         trials = {name: trial_of(own) for name, own in thetas.items()}

@@ -10,9 +10,9 @@ from scipy.special import ndtri
 
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.audited import AuditedDecisions
-from fairexp.metrics.decisions import decide
 from fairexp.groups import conditions_of
 from fairexp.metrics.counts import GroupCounts, share
+from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Comparison, Gap
 from fairexp.metrics.intervals import wilson
 from fairexp.metrics.ratios import FOUR_FIFTHS, lowest_over_highest, ratio_limits, ratio_of, wanted_evidence
@@ -96,7 +96,9 @@ class GroupedRows:
         judged, counts = self.comparisons[rate].judged[0], self.sample.counts(self.decisions)
         codes, rates = np.flatnonzero(judged), counts.rates(rate)
         upper = np.full((len(judged), len(judged)), np.inf)
-        upper[np.ix_(codes, codes)] = counts.difference_limits(rate, judged, RISK / (len(codes) * (len(codes) - 1)))
+        upper[np.ix_(codes, codes)] = counts.difference_limits(
+            rate, judged, RISK / (len(codes) * (len(codes) - 1))
+        )
         np.fill_diagonal(upper, np.inf)
         low, high = divmod(int(upper.argmin()), len(judged)) if upper.min() < 0 else self.ends(rates, rate)
         return high, low, Estimate(rates[high] - rates[low], -upper[low, high], upper[high, low])
@@ -148,7 +150,9 @@ class GroupedRows:
 
     def _among(self, chosen: NDArray[np.bool_], after: NDArray[Any]) -> Floats:
         """The chosen rows by group, label and decision."""
-        rows, positive = (self.sample.by_cell(self.sample.weighted(each)) for each in (chosen, chosen * after))
+        rows, positive = (
+            self.sample.by_cell(self.sample.weighted(each)) for each in (chosen, chosen * after)
+        )
         return np.stack([rows - positive, positive], axis=-1)
 
     def _covariance(self, changes: Floats, before: NDArray[np.bool_], after: NDArray[Any]) -> Floats:

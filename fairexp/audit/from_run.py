@@ -1,170 +1,148 @@
-"""The subject of an audit of a run: its held-out rows, and its models along lam."""
+"""The decisions of a run: its held-out rows, and its models along lam."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import expit
 
-from fairexp.audit.from_table import attributes_of, screened, size_excess, table_of
+from fairexp.audit.attributes import Attribute, by_column, check_two_groups, intersections
+from fairexp.audit.audited import AuditedDecisions, Origin, Scorer, TrainedModel
+from fairexp.audit.folds import Fold, Rows, cross_folds, with_given_scores
+from fairexp.audit.from_table import screened, threshold_for
+from fairexp.audit.models import TableModel
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.subject import (
-    Attribute,
-    Fold,
-    Origin,
-    Subject,
-    TrainedModel,
-    check_two_groups,
-    cross_folds,
-    with_given_scores,
-)
-from fairexp.errors import FairexpError, listing
-from fairexp.groups import UNKNOWN, Groups, conditions_of
+from fairexp.audit.stored_runs import audited_model, runs_under, table_of
+from fairexp.errors import FairexpError
+from fairexp.groups import conditions_of
 from fairexp.labels import Labels
+from fairexp.learners.stored import load_model
+from fairexp.metrics.decisions import decide
+from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import OK
 from fairexp.runs.folder import HeldOut, RunFolder
+from fairexp.runs.provenance import notice
 from fairexp.runs.record import RunInfo
 from fairexp.storage import digest
 from fairexp.tables.labelled import LabelledTable
-from fairexp.tables.sources import table_fingerprint
+from fairexp.tables.new_rows import stored_encoder
 
-# Where `fairexp predict` decides.
-THRESHOLD = 0.5
+ROWS_TO_CHECK = 200
 
 
-def subject_of_run(path: Path, options: AuditOptions) -> Subject:
+def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
     """Decisions are audited on the test rows, and thresholds are fitted on the validation rows.
 
     A run with only one of the two is cross-fitted within it.
     """
     folders = runs_under(path)
-    audited_folder, position = _audited(folders, options.lam)
-    info, splits = audited_folder.info, audited_folder.held_out()
+    folder, position = audited_model(folders, options.lam)
+    info, splits = folder.info, folder.held_out()
     if not splits:
         raise FairexpError(f"The run in {path} held out no rows. Train it again with data.test=0.2.")
     judged = "test" if "test" in splits else "val"
-    table, cautions = _table_of(info, splits)
+
+    table, cautions = table_of(info, splits)
     places = _places(splits) if table is None else {split: held.rows for split, held in splits.items()}
-    size = sum(map(len, places.values())) if table is None else len(table.features)
-
-    labels, codes, scores = np.zeros(size, dtype=np.int64), np.full(size, UNKNOWN), np.full(size, np.nan)
+    sample = _joined(splits, places) if table is None else table.sample
+    scores, scored = np.full(len(sample), np.nan), np.sort(places[judged])
     for split, held in splits.items():
-        labels[places[split]], codes[places[split]] = held.labels, held.groups.codes
         scores[places[split]] = expit(held.logits[position].astype(float))
-    if np.isnan(scores[np.concatenate(list(places.values()))]).any():
-        raise FairexpError(
-            f"The model at lam={info.lams[position]:g} gives no scores. Pick another with lam=."
-        )
-    attributes = [Attribute(tuple(info.data.sensitive), Groups(tuple(info.data.groups), codes))]
-    features, left_out = pd.DataFrame(index=range(size)), dict[str, str]()
-    if table is not None:
-        labels = table.labels.codes
-        attributes = [replace(attributes[0], groups=table.groups)]
-        attributes += attributes_of(table) if table.sensitive.shape[1] > 1 else []
-        features, left_out, found = screened(table.features, labels)
-        cautions += found
-    scored = np.sort(places[judged])
-    check_two_groups(attributes, scored)
+        if np.isnan(scores[places[split]]).any():
+            raise FairexpError(
+                f"The model at lam={info.lams[position]:g} gives no scores. Pick another with lam=."
+            )
 
-    curve = sorted(
-        (model for folder in folders for model in _models(folder, judged)),
-        key=lambda each: each.lam,
-    )
+    attributes, crossings = attributes_of_run(info, sample, None if table is None else table.sensitive)
+    check_two_groups(attributes, scored)
+    features, left_out = pd.DataFrame(index=range(len(sample))), dict[str, str]()
+    if table is not None:
+        features, left_out, found = screened(table.features, table)
+        cautions += found
+
+    favourable = options.favourable or info.favourable
+    curve = [model for each in folders for model in _models(each, judged, options, favourable)]
+    curve.sort(key=lambda each: each.lam)
     audited = next(model for model in curve if model.lam == info.lams[position])
-    if diverged := sum(len(folder.info.lams) for folder in folders) - len(curve):
+    cautions += _about_training(info, audited, sum(len(each.info.lams) for each in folders) - len(curve))
+    if judged == "val":
+        cautions.append(
+            "This run has no test rows. Its validation rows helped to choose it, and may flatter it."
+        )
+
+    scorers = [] if table is None else _scorers(folder, audited, table, scored, scores)
+    if scorers and table is not None:  # screening all rows may leave out a column that training kept
+        used = {*features, *scorers[0].model.encoder.native_names}
+        features = table.features[[name for name in table.features if name in used]]
+    folds = (
+        [Fold(np.sort(places["val"]), scored)]
+        if len(splits) == 2
+        else cross_folds(scored, options.seed, sample.people)
+    )
+    return AuditedDecisions(
+        data=info.config["data"],
+        fingerprint=digest([[each.info.id for each in folders], table is None]),
+        origin=Origin("run", model=audited),
+        target=info.data.target,
+        labels=Labels(info.data.negative, info.data.positive, sample.labels),
+        attributes=attributes,
+        crossings=crossings,
+        scores=scores,
+        scored=scored,
+        threshold=audited.threshold,
+        favourable=favourable,
+        features=features,
+        model_folds=[Fold(_training_rows(scores, sample), scored)],
+        deal_threshold_folds=partial(with_given_scores, folds, scores),
+        scorers=scorers,
+        split_by={key: info.config[key] for key in ("seed", "max_rows", "data_dir") if key in info.config},
+        table=table,
+        left_out={name: why for name, why in left_out.items() if name not in features},
+        curve=curve,
+        rate=conditions_of(folder.record().results["criterion"].iloc[0])[0].rate,
+        cautions=cautions,
+    )
+
+
+def attributes_of_run(
+    info: RunInfo, sample: Sample, sensitive: pd.DataFrame | None
+) -> tuple[list[Attribute], list[Attribute]]:
+    """First the groups that it was trained on, then each of their columns; and the other intersections."""
+    if sensitive is None or sensitive.shape[1] < 2:
+        return [Attribute(tuple(info.data.sensitive), sample)], []
+    whole = Attribute(tuple(sensitive), sample)
+    crossings = [each for each in intersections(sensitive, sample) if each.columns != whole.columns]
+    return [whole, *by_column(sensitive, sample)], crossings
+
+
+def _about_training(info: RunInfo, audited: TrainedModel, diverged: int) -> list[str]:
+    cautions = [notice(info)]
+    if diverged:
         cautions.append(
             f"Training diverged for {diverged} of the run's models. They give no scores, and are not shown."
         )
     if info.choice is not None and not info.choice.met:
         cautions.append(info.choice.message)
-    if judged == "val":
-        cautions.append(
-            "This run has no test rows. Its validation rows helped to choose it, and may flatter it."
-        )
     if audited.status != OK:
         cautions.append(f"Training marked the audited model as {audited.status}: {audited.note}.")
-    folds = [Fold(np.sort(places["val"]), scored)] if len(splits) == 2 else cross_folds(scored, options.seed)
-    return Subject(
-        data=info.config["data"],
-        fingerprint=digest([[folder.info.id for folder in folders], table is None]),
-        origin=Origin("run", model=audited),
-        target=info.data.target,
-        labels=Labels(info.data.negative, info.data.positive, labels),
-        attributes=attributes,
-        scores=scores,
-        threshold=THRESHOLD,
-        threshold_folds=with_given_scores(folds, scores),
-        features=features,
-        model_folds=[Fold(np.flatnonzero(np.isnan(scores)), scored)],
-        table=table,
-        left_out=left_out,
-        curve=curve,
-        rate=conditions_of(audited_folder.record().results["criterion"].iloc[0])[0].rate,
-        cautions=cautions,
+    if info.needs_group:
+        cautions.append("The audited model needs each person's group to decide, which can be unlawful.")
+    return list(filter(None, cautions))
+
+
+def _training_rows(scores: np.ndarray, sample: Sample) -> Rows:
+    """A split by time leaves some rows of held-out people unused, and nothing may learn from those."""
+    is_held = ~np.isnan(scores)
+    return np.flatnonzero(
+        ~(is_held if sample.people is None else np.isin(sample.people, sample.people[is_held]))
     )
 
 
-def runs_under(path: Path) -> list[RunFolder]:
-    """One run, or the runs of a multirun over lam, which together make one curve."""
-    below = [RunFolder(results.parent) for results in sorted(path.rglob("results.csv"))]
-    if len(below) < 2:
-        return [RunFolder.open(path)]
-    lams = [lam for folder in below for lam in folder.info.lams]
-    kinds = {
-        (info.recipe, info.data.fingerprint, *results[["surrogate", "seed"]].iloc[0])
-        for info, results in ((each.info, each.record().results) for each in below)
-    }
-    if len(kinds) > 1 or len(set(lams)) < len(lams):
-        raise FairexpError(
-            f"The runs below {path} do not make one curve: they differ in more than lam, or repeat a lam. "
-            f"Name one of: {listing((folder.path for folder in below), 10)}."
-        )
-    return below
-
-
-def _audited(folders: list[RunFolder], lam: float | None) -> tuple[RunFolder, int]:
-    """With no lam: the model that met the run's tolerance, or else the least constrained one."""
-    choice = folders[0].info.choice
-    if lam is None and len(folders) == 1 and choice is not None and choice.met:
-        lam = choice.lam
-    lams = {each: folder for folder in folders for each in folder.info.lams}
-    nearest = min(lams, key=lambda each: abs(each - (lam or 0)))
-    if lam is not None and not np.isclose(nearest, lam, rtol=1e-5, atol=0):
-        offered = ", ".join(f"{each:g}" for each in sorted(lams))
-        raise FairexpError(f"This run has no model at lam={lam:g}. Choose from: {offered}.")
-    return lams[nearest], lams[nearest].info.lams.index(nearest)
-
-
-def _table_of(info: RunInfo, splits: dict[str, HeldOut]) -> tuple[LabelledTable | None, list[str]]:
-    """The table that the run was trained on, if it can still be had; if not, why."""
-    if info.data.kind != "table":
-        return None, []
-    try:
-        data = info.config["data"]
-        same = data["name"] == "toy" or table_fingerprint(data) == info.data.fingerprint
-        table = table_of(data, info.config["seed"]) if same else None
-    except (FairexpError, OSError):
-        reason = "The run's table can no longer be read."
-    else:
-        if table is None or not all(_agree(table, held) for held in splits.values()):
-            reason = "The run's table has changed since it was trained."
-        elif not (reason := size_excess(table.features)):
-            return table, []
-    return None, [f"{reason} So this audit has only the parts that need no more than scores."]
-
-
-def _agree(table: LabelledTable, held: HeldOut) -> bool:
-    return (
-        held.rows.max() < len(table.features)
-        and np.array_equal(table.labels.codes[held.rows], held.labels)
-        and np.array_equal(table.groups.take(held.rows).values(), held.groups.values())
-    )
-
-
-def _places(splits: dict[str, HeldOut]) -> dict[str, NDArray[np.int64]]:
+def _places(splits: dict[str, HeldOut]) -> dict[str, Rows]:
     """With no table to index, the splits are laid end to end, each in the order of its rows."""
     places, start = {}, 0
     for split, held in splits.items():
@@ -173,13 +151,44 @@ def _places(splits: dict[str, HeldOut]) -> dict[str, NDArray[np.int64]]:
     return places
 
 
-def _models(folder: RunFolder, split: str) -> Iterator[TrainedModel]:
-    held, results = folder.held_out()[split], folder.record().results
-    verdicts = results[results["split"] == split]
-    in_order = held.rows.argsort(kind="stable")
-    for lam, logits, status, note in zip(
-        folder.info.lams, held.logits, verdicts["status"], verdicts["note"], strict=True
-    ):
-        if not np.isnan(logits).any():
-            decisions = expit(logits[in_order].astype(float)) > THRESHOLD
-            yield TrainedModel(lam, folder.path, folder.info.id, status, note, decisions)
+def _joined(splits: dict[str, HeldOut], places: dict[str, Rows]) -> Sample:
+    parts, order = list(splits.values()), np.concatenate(list(places.values())).argsort()
+
+    def joined(arrays: list[Any]) -> Any:
+        return None if arrays[0] is None else np.concatenate(arrays)[order]
+
+    groups = replace(parts[0].groups, codes=joined([held.groups.codes for held in parts]))
+    labels, *optional = (
+        joined([getattr(held, name) for held in parts])
+        for name in ("labels", "weights", "people", "membership")
+    )
+    return Sample(labels, groups, *optional)
+
+
+def _models(
+    folder: RunFolder, split: str, options: AuditOptions, favourable: str | None
+) -> Iterator[TrainedModel]:
+    """Each decides where it was trained to, unless the audit asks for another threshold or share."""
+    info, held, verdicts = folder.info, folder.held_out()[split], folder.record().rows(split)
+    in_order, is_moved = held.rows.argsort(kind="stable"), (options.threshold, options.select) != (None, None)
+    for position, lam in enumerate(info.lams):
+        if np.isnan(scores := expit(held.logits[position].astype(float))).any():
+            continue
+        own = float(expit(info.cutoffs[position]))
+        threshold = threshold_for(scores, held.sample, options, favourable) if is_moved else own
+        status, note = verdicts.loc[position, ["status", "note"]]
+        decisions, load = decide(scores[in_order], threshold), partial(load_model, folder, position)
+        yield TrainedModel(lam, folder.path, info.id, status, note, decisions, threshold, load)
+
+
+def _scorers(
+    folder: RunFolder, audited: TrainedModel, table: LabelledTable, scored: Rows, scores: np.ndarray
+) -> list[Scorer]:
+    """The stored model, if it can be loaded and still gives the stored scores. A baseline keeps scores alone."""
+    rows = scored[:ROWS_TO_CHECK]
+    try:
+        model = TableModel(stored_encoder(folder.inputs), audited.load())
+        is_same = np.allclose(model.scores(table.features.iloc[rows]), scores[rows], atol=1e-3)
+    except (FairexpError, OSError):
+        return []
+    return [Scorer(scored, model)] * is_same

@@ -10,23 +10,27 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from fairexp.audit.attributes import by_column, check_two_groups, intersections
-from fairexp.audit.audited import AuditedDecisions, Origin
+from fairexp.audit.audited import AuditedDecisions, Origin, Scorer
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.classifiers import fit_reference
 from fairexp.audit.context import context_of
 from fairexp.audit.folds import Fold, ThresholdFold, cross_folds, training_folds, with_given_scores
-from fairexp.audit.gaming import Scorer
+from fairexp.audit.models import fit_reference
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.prepared import prepared_table
 from fairexp.errors import FairexpError, listing, warn
+from fairexp.groups import Groups
 from fairexp.labels import Labels, encode_labels, label_key
 from fairexp.metrics.decisions import cutoff_for_share
 from fairexp.metrics.sample import Sample
+from fairexp.tables.cells import without_words
+from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.reading import find_column
 from fairexp.tables.screening import screen_columns
-from fairexp.tables.sources import load_table, read_own_table, table_fingerprint, with_roles
+from fairexp.tables.sources import read_own_table, table_fingerprint, with_roles
 
 MIN_ROWS = 50
+NO_LABEL = "(no label)"
 # Every pair of columns is tested, and every column is repaired at eleven levels.
 MAX_COLUMNS = 200
 MAX_CELLS = 50_000_000
@@ -37,7 +41,10 @@ Floats = NDArray[np.float64]
 def audit_file(options: AuditOptions) -> AuditedDecisions:
     data = options.data
     if data["name"] == "table":
-        audited = audit_frame(read_own_table(data), options)
+        with recorded_warnings() as warned:
+            frame = read_own_table(data)
+        audited = audit_frame(frame, options)
+        audited.cautions.extend(warned)
     else:
         audited = _audited(prepared_table(data, options.seed).table, options, has_labels=True)
     return replace(audited, fingerprint="" if data["name"] == "toy" else table_fingerprint(data))
@@ -51,17 +58,27 @@ def audit_frame(frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
             f"The columns are: {listing(frame.columns)}."
         )
     with recorded_warnings() as warned:
-        table = with_roles(frame, data, needs_target=False)
+        table = with_roles(frame, data) if target else _without_labels(frame, data)
     audited = _audited(table, options, has_labels=bool(target))
     audited.cautions.extend(warned)
     if not (options.score and table.unlabelled_rows):
         return audited
     # Often only those who were selected have an outcome, and leaving the others out would hide every refusal.
     with recorded_warnings():
-        whole = with_roles(frame.drop(columns=table.target), data | {"target": None}, needs_target=False)
+        whole = _without_labels(frame.drop(columns=table.target), data)
         whole = replace(whole, features=whole.features[[str(audited.origin.column)]])
         everyone = _audited(whole, options, has_labels=False)
     return replace(audited, threshold=everyone.threshold, with_unlabelled=everyone)
+
+
+def _without_labels(frame: pd.DataFrame, data: dict[str, Any]) -> LabelledTable:
+    """Every row, under a label that stands for none."""
+    by_column = isinstance(data.get("missing"), dict)
+    roles = {"target": NO_LABEL, "positive": None, "negative": None} | (
+        {"missing": None} if by_column else {}
+    )
+    table = with_roles(frame.assign(**{NO_LABEL: np.arange(len(frame)) % 2}), data | roles)
+    return replace(table, labels=replace(table.labels, codes=0 * table.labels.codes))
 
 
 def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> AuditedDecisions:
@@ -69,22 +86,28 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
     candidates = table.features.drop(columns=[column] if column else [])
     if excess := size_excess(candidates):
         raise FairexpError(f"{excess} Leave columns out with data.drop, or audit a sample of the rows.")
-    rows = np.flatnonzero(table.features[column].notna()) if column else np.arange(len(candidates))
+    cells = without_words(table.features[column]) if column else None
+    rows = np.flatnonzero(cells.notna()) if cells is not None else np.arange(len(candidates))
     if len(rows) < MIN_ROWS:
         kind = " and ".join(["a label"] * has_labels + ["a score"] * bool(column))
         raise FairexpError(f"An audit needs at least {MIN_ROWS} rows with {kind}, and there are {len(rows)}.")
     sample = shared_sample(table)
     attributes = by_column(table.sensitive, sample)
     check_two_groups(attributes, rows)
-    features, left_out, cautions = screened(candidates, sample.labels, has_labels)
+    features, left_out, cautions = screened(candidates, table, has_labels)
     with recorded_warnings() as warned:
         crossings = intersections(table.sensitive, sample)
-    folds, labels, scorers = training_folds(rows, options.seed, table.people), table.labels, []
-    if column:
-        scores, origin, named = _column(table.features[column], options)
+    folds, labels, scorers = training_folds(rows, options.seed, table.people), table.labels, list[Scorer]()
+    if cells is not None:
+        scores, origin, named = _column(cells, options)
         labels = labels if has_labels else replace(named, codes=labels.codes)
         threshold_folds = partial(with_given_scores, cross_folds(rows, options.seed, table.people), scores)
     else:
+        with recorded_warnings() as wild:
+            TableEncoder.fit_robustly(features, warn_of_wild=False).warn_of_wild_cells(
+                features, of_a_file=True
+            )
+        cautions += wild
         scores, scorers = cross_fitted(features, sample, folds, options.seed)
         origin, threshold_folds = Origin("reference"), partial(_nested, features, sample, folds, options.seed)
     if unscored := len(scores) - len(rows):
@@ -114,7 +137,10 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
 
 def shared_sample(table: LabelledTable) -> Sample:
     """Each attribute puts its own groups in. All the columns together could be more groups than the limit."""
-    return (table if table.sensitive.shape[1] < 2 else replace(table, sensitive=table.sensitive.iloc[:, :0].assign(all="all"))).sample
+    if table.membership is not None:
+        return table.sample
+    everyone = Groups(("everyone",), np.zeros_like(table.labels.codes))
+    return Sample(table.labels.codes, everyone, table.weights, table.people)
 
 
 def size_excess(features: pd.DataFrame) -> str:
@@ -127,11 +153,11 @@ def size_excess(features: pd.DataFrame) -> str:
 
 
 def screened(
-    candidates: pd.DataFrame, labels: NDArray[np.int64], has_labels: bool = True
+    candidates: pd.DataFrame, table: LabelledTable, has_labels: bool = True
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """The columns that a model may see, the others with their reasons, and what the reader should be told."""
     with recorded_warnings() as warned:
-        left_out = screen_columns(candidates, labels)
+        left_out = screen_columns(candidates, table.labels.codes, dates=table.dates)
     # Columns that are left out are listed at the foot of the page. They need no place above the findings.
     routine = [message for message in warned if any(reason in message for reason in left_out.values())]
     for message in routine:
@@ -173,7 +199,9 @@ def threshold_for(scores: Floats, sample: Sample, options: AuditOptions, favoura
     return 0.5 if options.threshold is None else options.threshold
 
 
-def cross_fitted(features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int) -> tuple[Floats, list[Scorer]]:
+def cross_fitted(
+    features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int
+) -> tuple[Floats, list[Scorer]]:
     """Score each row by a model that did not see it."""
     scores, scorers = np.full(len(sample), np.nan), []
     for fold in folds:

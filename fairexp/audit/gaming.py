@@ -44,10 +44,14 @@ class Gaming:
 def reach_of(audited: AuditedDecisions, options: AuditOptions) -> dict[str, float]:
     """How far each changeable column may move. A wild cell must not widen that, so the ends are trimmed."""
     features = audited.features
-    numbers = [str(name) for name, cells in features.items() if is_numeric_dtype(cells) and cells.nunique() > 2]
+    numbers = [
+        str(name) for name, cells in features.items() if is_numeric_dtype(cells) and cells.nunique() > 2
+    ]
     chosen = numbers if options.changeable is None else find_columns(features, options.changeable)
     if others := [name for name in chosen if name not in numbers]:
-        raise FairexpError(f"changeable takes columns of numbers, not {listing(others)}. Choose from: {listing(numbers)}.")
+        raise FairexpError(
+            f"changeable takes columns of numbers, not {listing(others)}. Choose from: {listing(numbers)}."
+        )
     spreads = {name: features[name].clip(*features[name].quantile([0.001, 0.999])).std() for name in chosen}
     return {name: options.nudge * float(spread) for name, spread in spreads.items()}
 
@@ -92,7 +96,10 @@ def turned_round(
     most = MOST_TRIED if _is_exact(scorers) else MOST_SEARCHED
     # Probable groups overlap, so drawing more from some than from others would bias them all.
     strata = attribute.groups.codes[refused]
-    drawn = [at_most(refused[strata == code], most * (1 + 4 * attribute.is_probable), 0) for code in np.unique(strata)]
+    drawn = [
+        at_most(refused[strata == code], most * (1 + 4 * attribute.is_probable), 0)
+        for code in np.unique(strata)
+    ]
     tried = np.concatenate([refused[:0], *drawn])
     turned = np.zeros(len(tried), dtype=bool)
     for scorer in scorers:
@@ -111,13 +118,15 @@ def turned_round(
 def study_gaming(audited: AuditedDecisions, options: AuditOptions, along_curve: bool) -> Gaming | None:
     """None where the model is not at hand, or has no number to change."""
     if not audited.scorers and options.changeable is not None:
-        raise FairexpError("changeable needs the model and its table: a run on a table, or the audit's own model.")
+        raise FairexpError(
+            "changeable needs the model and its table: a run on a table, or the audit's own model."
+        )
     if not audited.scorers or not (reach := reach_of(audited, options)):
         return None
     parts = [
-        turned_round(audited, attribute, scorers, audited.scored[decisions != audited.wanted], threshold, reach).assign(
-            lam=lam, audited=scorers is audited.scorers
-        )
+        turned_round(
+            audited, attribute, scorers, audited.scored[decisions != audited.wanted], threshold, reach
+        ).assign(lam=lam, audited=scorers is audited.scorers)
         for lam, scorers, decisions, threshold in _models(audited, along_curve)
         for attribute in audited.attributes
     ]

@@ -27,7 +27,13 @@ class Standing(IntEnum):
     def of(cls, ratio: Estimate) -> "Standing":
         if not ratio.value < FOUR_FIFTHS:
             return cls.NOT_UNDER
-        return cls.SURELY_UNDER if ratio.high < FOUR_FIFTHS else cls.UNDER if ratio.high < 1 else cls.UNDER_BY_CHANCE
+        return (
+            cls.SURELY_UNDER
+            if ratio.high < FOUR_FIFTHS
+            else cls.UNDER
+            if ratio.high < 1
+            else cls.UNDER_BY_CHANCE
+        )
 
 
 @dataclass(frozen=True)

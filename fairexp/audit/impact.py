@@ -21,7 +21,7 @@ from fairexp.metrics.intervals import difference_upper_limits
 from fairexp.metrics.probable import ProbableCounts
 from fairexp.metrics.ratios import fisher_p, holm, pooled_z, ratio_limits, ratio_of
 from fairexp.metrics.sample import Sample
-from fairexp.tables.reading import name_key
+from fairexp.tables.headers import name_key
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -66,7 +66,9 @@ class Impact:
         """The groups that could be the reference. A small one's rate is too much a matter of luck."""
         present = np.isfinite(self.rates)
         large = present & (self.sizes >= self.min_group_rows)
-        return next(mask for mask in (self.offered & large, self.offered & present, large, present) if mask.any())
+        return next(
+            mask for mask in (self.offered & large, self.offered & present, large, present) if mask.any()
+        )
 
     @cached_property
     def reference(self) -> int:
@@ -93,7 +95,9 @@ class Impact:
             return np.nan
         weights = np.ones(len(self.sample)) if self.sample.weights is None else self.sample.weights
         members = (self.sample.groups.codes == code for code in (group, reference))
-        return labels_to_overturn(*((weights[own & self.selected], weights[own & ~self.selected]) for own in members))
+        return labels_to_overturn(
+            *((weights[own & self.selected], weights[own & ~self.selected]) for own in members)
+        )
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -179,9 +183,13 @@ def _chosen_references(reference: Reference, attributes: list[Attribute]) -> dic
     asked = list(reference.items()) if isinstance(reference, dict) else [(None, each) for each in listed]
     chosen: dict[str, str] = {}
     for column, group in asked:
-        within = [each for each in meanings if column is None or [name_key(column)] == list(map(name_key, each[1]))]
+        within = [
+            each for each in meanings if column is None or [name_key(column)] == list(map(name_key, each[1]))
+        ]
         if not within:
-            raise unknown_choice("sensitive column", column, dict.fromkeys(key for _, own in meanings for key in own))
+            raise unknown_choice(
+                "sensitive column", column, dict.fromkeys(key for _, own in meanings for key in own)
+            )
         found = [own for name, own in within if name == as_text(group)]
         found = found or [own for name, own in within if name_key(name) == name_key(as_text(group))]
         if not found:
@@ -193,6 +201,8 @@ def _chosen_references(reference: Reference, attributes: list[Attribute]) -> dic
                 f"as in reference={{{columns[0]}:{as_text(group)}}}."
             )
         if not _agree(chosen, found[0]):
-            raise FairexpError(f"A column can have only one reference group, and {listing(found[0])} has two.")
+            raise FairexpError(
+                f"A column can have only one reference group, and {listing(found[0])} has two."
+            )
         chosen |= found[0]
     return chosen

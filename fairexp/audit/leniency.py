@@ -61,7 +61,9 @@ def fit_thresholds(scores: Floats, sample: Sample, rates: Sequence[float]) -> Fl
 def thresholds_by_fold(audited: AuditedDecisions, sample: Sample) -> Floats:
     """Of shape (folds, levels, groups)."""
     folds = audited.threshold_folds
-    return np.array([fit_thresholds(fold.fitted_scores, sample.take(fold.fitted), FPR_LEVELS) for fold in folds])
+    return np.array(
+        [fit_thresholds(fold.fitted_scores, sample.take(fold.fitted), FPR_LEVELS) for fold in folds]
+    )
 
 
 def study_leniency(audited: AuditedDecisions, attribute: Attribute, rows: GroupedRows) -> LeniencyStudy:
@@ -69,7 +71,9 @@ def study_leniency(audited: AuditedDecisions, attribute: Attribute, rows: Groupe
     everyone = replace(attribute.sample, groups=Groups(("everyone",), np.zeros_like(attribute.groups.codes)))
     return LeniencyStudy(
         effects=_effects(audited, attribute.groups, fitted, rows),
-        pooled=_effects(audited, everyone.groups, thresholds_by_fold(audited, everyone), replace(rows, others=())),
+        pooled=_effects(
+            audited, everyone.groups, thresholds_by_fold(audited, everyone), replace(rows, others=())
+        ),
         unfitted=np.array(attribute.groups.names)[np.isnan(fitted).any(axis=(0, 1))].tolist(),
     )
 

@@ -1,6 +1,6 @@
 """Models that score a table as it is, and the standard one that the audit trains where it needs one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,11 +21,13 @@ from fairexp.learners.linear.objective import Objective
 from fairexp.learners.stored import table_inputs
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
-from fairexp.tables.encoding import Matrix, TableEncoder
+from fairexp.tables.encoding import Matrix, NumberColumn, TableEncoder
+from fairexp.tables.robust import RobustColumn
 
 # A linear model gains little from more rows, and the audit trains dozens of them.
 MAX_TRAINING_ROWS = 20_000
 TOLERANCE = 1e-7
+FORMAT_1_LIMIT = 2.5
 
 Floats = NDArray[np.float64]
 
@@ -46,11 +48,23 @@ class TableModel:
     def to_json(self) -> dict[str, Any]:
         """A linear model, under the names that a run gives its encoding and its weights."""
         assert isinstance(self.model, LinearModel)
-        return {"encoding": self.encoder.to_json()} | {key: own.tolist() for key, own in self.model.head.items()}
+        return {"encoding": self.encoder.to_json()} | {
+            key: own.tolist() for key, own in self.model.head.items()
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(TableEncoder.from_json(stored["encoding"]), LinearModel.of_head(stored))
+        if "encoding" in stored:
+            return cls(TableEncoder.from_json(stored["encoding"]), LinearModel.of_head(stored))
+        columns = TableEncoder.from_json(stored["columns"]).columns
+        encoder = TableEncoder([_held(each) if isinstance(each, NumberColumn) else each for each in columns])
+        return cls(encoder, LinearModel(np.append(stored["weights"], stored["intercept"])))
+
+
+def _held(column: NumberColumn) -> RobustColumn:
+    """Format 1 of saved thresholds held each scaled number within a fixed limit."""
+    floor, ceiling = (column.low + side * FORMAT_1_LIMIT * column.span for side in (-1, 1))
+    return RobustColumn(**asdict(column), floor=floor, ceiling=ceiling, least=floor, most=ceiling)
 
 
 class LinearRefits:
@@ -61,7 +75,9 @@ class LinearRefits:
             raise FairexpError(
                 "One of the two labels is so rare that some training rows hold none of it. Audit more rows."
             )
-        everyone = replace(sample, groups=Groups(("everyone",), np.zeros_like(sample.labels)), membership=None)
+        everyone = replace(
+            sample, groups=Groups(("everyone",), np.zeros_like(sample.labels)), membership=None
+        )
         comparison = Comparison("dp", everyone.groups.names, np.ones((1, 1), dtype=bool))
         self._loss = RowLoss.of(Penalty(np.zeros((1, 1))), everyone, comparison)
         self._l2 = 1 / len(sample) if l2 is None else l2
@@ -75,16 +91,22 @@ class LinearRefits:
         return LinearModel(solution.anchor)
 
 
-def reference_encoder(training: pd.DataFrame, sample: Sample) -> TableEncoder:
-    return TableEncoder.fit_robustly(training, weights=sample.weights)
+def reference_encoder(
+    training: pd.DataFrame, sample: Sample, dates: dict[str, str] | None = None
+) -> TableEncoder:
+    return TableEncoder.fit_robustly(training, weights=sample.weights, dates=dates, warn_of_wild=False)
 
 
-def fit_reference(features: pd.DataFrame, sample: Sample, rows: Rows, seed: int) -> TableModel:
+def fit_reference(
+    features: pd.DataFrame, sample: Sample, rows: Rows, seed: int, dates: dict[str, str] | None = None
+) -> TableModel:
     rows = at_most(rows, MAX_TRAINING_ROWS, seed)
     training, own = features.iloc[rows], sample.take(rows)
-    encoder = reference_encoder(training, own)
+    encoder = reference_encoder(training, own, dates)
     return TableModel(encoder, LinearRefits(own).fit(encoder.transform(training, warn_of_new=False)))
 
 
 def at_most(rows: Rows, most: int, seed: int) -> Rows:
-    return rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+    return (
+        rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
+    )

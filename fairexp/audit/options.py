@@ -50,6 +50,7 @@ class AuditOptions(_Strict):
     input: UserPath | None = None
     strict: bool = False
     favourable: Literal["positive", "negative"] | None = None
+    title: str | None = None
     positive_name: str | None = None
     negative_name: str | None = None
     reference: Reference = None
@@ -83,7 +84,8 @@ class AuditOptions(_Strict):
             "input= names a new batch for run=, or rows for repair=.": (
                 self.is_of_a_batch and (self.run is None or self.fpr is not None)
             ),
-            "strict= judges a new batch, so it needs run= and input=.": self.strict and not self.is_of_a_batch,
+            "strict= judges a new batch, so it needs run= and input=.": self.strict
+            and not self.is_of_a_batch,
             "attribute= goes with repair= or fpr=. To choose the groups to audit, use data.sensitive=.": (
                 self.attribute is not None and not self.applies_a_choice
             ),

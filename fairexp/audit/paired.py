@@ -40,7 +40,10 @@ class PairRatio:
             return float(np.sqrt(np.maximum(one**2 + other**2 - 2 * correlation * one * other, 0)))
 
         value = new.value - old.value
-        down, up = reach(new.value - new.low, old.high - old.value), reach(new.high - new.value, old.value - old.low)
+        down, up = (
+            reach(new.value - new.low, old.high - old.value),
+            reach(new.high - new.value, old.value - old.low),
+        )
         return Estimate(value, value - down, value + up)
 
     def _influence(self, selected: Mask) -> NDArray[np.float64]:
@@ -49,6 +52,10 @@ class PairRatio:
         rates = np.nan_to_num(sample.counts(selected).rates(SELECTION))
         slopes = np.zeros((1, len(rates)))
         slopes[0, group], slopes[0, other] = rates[other], -rates[group]
-        usual = np.append(rates, 0)[sample.groups.codes] if sample.membership is None else sample.membership @ rates
+        usual = (
+            np.append(rates, 0)[sample.groups.codes]
+            if sample.membership is None
+            else sample.membership @ rates
+        )
         by_row = sample.weighted(sample.row_multipliers(slopes, [SELECTION]) * (selected - usual))
         return by_row if sample.people is None else np.bincount(sample.people, by_row)

@@ -91,7 +91,10 @@ def fit_parities(
     if len(codes) < 2:
         return {}
     members = [sample.groups.codes == code for code in codes]
-    groups, ruled = [_Candidates.of(scores[own], sample.take(own)) for own in members], np.any(members, axis=0)
+    groups, ruled = (
+        [_Candidates.of(scores[own], sample.take(own)) for own in members],
+        np.any(members, axis=0),
+    )
     share = None if decisions is None else sample.take(ruled).mean(decisions[ruled])
     found = {parity: _most_accurate(groups, equal, share) for parity, equal in PARITIES.items()}
     return {parity: dict(zip(codes, rules, strict=True)) for parity, rules in found.items() if rules}
@@ -110,7 +113,10 @@ def _most_accurate(groups: list[_Candidates], equal: tuple[str, ...], share: flo
         return np.concatenate([group.size / total * group.rates[rate] for group in groups])
 
     if share is not None:
-        blocks, targets = [*blocks, sparse.csr_array(overall("selection_rate")[None])], np.append(targets, share)
+        blocks, targets = (
+            [*blocks, sparse.csr_array(overall("selection_rate")[None])],
+            np.append(targets, share),
+        )
     solution = linprog(
         overall("error_rate"), A_eq=sparse.vstack(blocks), b_eq=targets, options={"presolve": False}
     )

@@ -15,7 +15,9 @@ from fairexp.tables.encoding import Matrix
 MAX_ROWS_A_SIDE = 2500
 
 
-def guess_groups(fitted: Matrix, sample: Sample, targets: list[int], scored: Matrix, seed: int) -> NDArray[np.float64]:
+def guess_groups(
+    fitted: Matrix, sample: Sample, targets: list[int], scored: Matrix, seed: int
+) -> NDArray[np.float64]:
     """By target group and scored row, the decision value of a class-balanced hinge-loss linear SVM.
 
     With only one side to learn from, it names nobody.
@@ -47,5 +49,10 @@ def balanced_error(guessed: NDArray[np.bool_], sample: Sample, code: int, risk: 
     sides = Groups(("group", "rest"), np.where(codes == UNKNOWN, UNKNOWN, codes != code))
     counts = replace(sample, groups=sides).counts(guessed)
     # BER is (1 - d) / 2, where d is a difference of two rates, so it takes that difference's interval.
-    rates, upper = counts.rates("selection_rate"), counts.difference_limits("selection_rate", np.ones(2, bool), risk / 2)
-    return Estimate(*(float(1 - difference) / 2 for difference in (rates[0] - rates[1], upper[0, 1], -upper[1, 0])))
+    rates, upper = (
+        counts.rates("selection_rate"),
+        counts.difference_limits("selection_rate", np.ones(2, bool), risk / 2),
+    )
+    return Estimate(
+        *(float(1 - difference) / 2 for difference in (rates[0] - rates[1], upper[0, 1], -upper[1, 0]))
+    )

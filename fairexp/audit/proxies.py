@@ -81,7 +81,7 @@ def pairs_of(audited: AuditedDecisions) -> pd.DataFrame:
     people = audited.sample.people
     rows = slice(None) if people is None else np.unique(people, return_index=True)[1]
     codes: dict[str, Codes] = {attribute.name: attribute.likeliest[rows] for attribute in audited.attributes}
-    codes |= {str(name): discretise(column.iloc[rows]) for name, column in audited.features.items()}
+    codes |= {str(name): discretise(column.iloc[rows]) for name, column in audited.measured.items()}
     return all_pairs(codes | ({audited.target: audited.labels.codes[rows]} if audited.target else {}))
 
 

@@ -203,7 +203,9 @@ class _LevelRepair:
     @classmethod
     def fit(cls, column: LevelColumn, cells: pd.Series, members: Members, weights: Floats) -> Self:
         positions = column.positions(cells)
-        counts = np.array([np.bincount(positions[rows], weights[rows], len(column.levels)) for rows in members])
+        counts = np.array(
+            [np.bincount(positions[rows], weights[rows], len(column.levels)) for rows in members]
+        )
         examples = cells.iloc[np.unique(positions, return_index=True)[1]]
         return cls(column, examples, counts / counts.sum(axis=1)[:, None], counts.sum(axis=0) / counts.sum())
 

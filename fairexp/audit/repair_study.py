@@ -10,9 +10,9 @@ from scipy.special import expit
 
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.classifiers import ReferenceTrainer, training_sample
 from fairexp.audit.effects import RISK, Effect, Estimate, GroupedRows
 from fairexp.audit.folds import Fold, Rows
+from fairexp.audit.models import MAX_TRAINING_ROWS, LinearRefits, at_most, reference_encoder
 from fairexp.audit.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
 from fairexp.audit.predictability import balanced_error, guess_groups
 from fairexp.groups import UNKNOWN, Groups
@@ -48,10 +48,18 @@ class Retrained:
 
 
 def study_repair(
-    audited: AuditedDecisions, attribute: Attribute, rows: GroupedRows, seed: int, advance: Callable[[int], None]
+    audited: AuditedDecisions,
+    attribute: Attribute,
+    rows: GroupedRows,
+    seed: int,
+    advance: Callable[[int], None],
 ) -> RepairStudy:
     # Of two groups, telling one from the other is the same task as the reverse.
-    targets = [rows.ends(rows.unchanged.wanted_rates)[0]] if len(rows.names) == 2 else rows.largest(MAX_GROUPS_TO_PREDICT)
+    targets = (
+        [rows.ends(rows.unchanged.wanted_rates)[0]]
+        if len(rows.names) == 2
+        else rows.largest(MAX_GROUPS_TO_PREDICT)
+    )
     parts = [retrain(audited, attribute, fold, targets, seed, advance) for fold in audited.model_folds]
     order = np.argsort(np.concatenate([fold.scored for fold in audited.model_folds]))
     decisions = np.concatenate([part.decisions for part in parts], axis=-1)[..., order]
@@ -85,16 +93,22 @@ def retrain(
     advance: Callable[[int], None],
 ) -> Retrained:
     """Fit a repair and both classifiers on the fold's fitted rows, and apply them to its scored rows."""
-    training = training_sample(fold.fitted, seed)
+    training = at_most(fold.fitted, MAX_TRAINING_ROWS, seed)
     split, sample = len(training), attribute.sample.take(training)
-    trainer = ReferenceTrainer(audited.features.iloc[training], sample)
+    encoder, refits, start = (
+        reference_encoder(audited.measured.iloc[training], sample),
+        LinearRefits(sample),
+        None,
+    )
     outcome_values = np.empty((len(REPAIR_LEVELS), len(fold.scored)), dtype=np.float32)
     group_values = np.empty((len(REPAIR_LEVELS), len(targets), len(fold.scored)), dtype=np.float32)
     decisions, threshold = np.empty(outcome_values.shape, dtype=bool), audited.threshold
-    for step, repaired in enumerate(_versions(audited, attribute, fold, np.append(training, fold.scored), seed)):
-        matrix = trainer.encoder.transform(repaired, warn_of_new=False)
+    for step, repaired in enumerate(
+        _versions(audited, attribute, fold, np.append(training, fold.scored), seed)
+    ):
+        matrix = encoder.transform(repaired, warn_of_new=False)
         fitted, scored = matrix[:split], matrix[split:]
-        model = trainer.fit(fitted)
+        start = (model := refits.fit(fitted, start)).theta
         if step == 0 and audited.origin.kind != "reference":
             # The audited model cannot be trained again here. Its stand-in says yes as often as it does.
             threshold = cutoff_for_share(expit(model.logits(fitted)), audited.positive_share, sample.weights)
@@ -115,9 +129,9 @@ def _versions(
     weights = attribute.sample.take(fold.fitted).weights
     seen = np.unique(codes[fold.fitted if weights is None else fold.fitted[weights > 0]])
     if (seen != UNKNOWN).sum() < 2:
-        return iter([audited.features.iloc[rows]] * len(REPAIR_LEVELS))
+        return iter([audited.measured.iloc[rows]] * len(REPAIR_LEVELS))
     groups = replace(attribute.groups, codes=np.where(np.isin(codes, seen), codes, UNKNOWN))
-    table = with_groups(audited.features, attribute.name, groups)
+    table = with_groups(audited.measured, attribute.name, groups)
     repair = FeldmanRepair(attribute.name, seed=seed).fit(table.iloc[fold.fitted], sample_weight=weights)
     return repair.transform_at(table.iloc[rows], REPAIR_LEVELS)
 

@@ -2,13 +2,14 @@
 
 from fairexp.audit.page.commands import Commands
 from fairexp.audit.page.render import render_page
-from fairexp.audit.sheets import write_sheets
+from fairexp.audit.sheets import sheets_of
 from fairexp.audit.study import Audit
-from fairexp.storage import write_text
+from fairexp.storage import write_csv, write_text
 
 
 def write_report(audit: Audit, commands: Commands) -> None:
-    """The page comes last, so a folder that holds it is whole."""
+    """The page comes last, so a folder that holds it has every table behind it."""
     page = render_page(audit, commands)
-    write_sheets(audit, commands.folder.path)
+    for name, table in sheets_of(audit).items():
+        write_csv(commands.folder.path / f"{name}.csv", table)
     write_text(commands.folder.report, page)

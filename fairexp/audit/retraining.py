@@ -47,14 +47,21 @@ class Retraining:
     _learners: dict[Recipe, Learner] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, audited: AuditedDecisions, attribute: Attribute, pair: tuple[int, int], options: AuditOptions) -> Self:
+    def of(
+        cls, audited: AuditedDecisions, attribute: Attribute, pair: tuple[int, int], options: AuditOptions
+    ) -> Self:
         is_long = len(audited.features) > MAX_ROWS
-        settings = {"seed": options.seed % 2**31, "max_rows": MAX_ROWS if is_long else None} | audited.split_by
+        settings = {
+            "seed": options.seed % 2**31,
+            "max_rows": MAX_ROWS if is_long else None,
+        } | audited.split_by
         retraining = cls(audited, attribute, settings | {"data": _data_for(audited, attribute)})
         if not (len(retraining.judging) and len(retraining.choosing)):
             raise FairexpError("The rows cannot be divided into those that train, choose and judge.")
         judging = retraining.judging
-        share = audited.sample.take(judging).mean(decide(audited.scores[judging], audited.threshold) == audited.wanted)
+        share = audited.sample.take(judging).mean(
+            decide(audited.scores[judging], audited.threshold) == audited.wanted
+        )
         if not 0 < round(share, 6) < 1:
             raise FairexpError("Everyone who would judge them gets the same decision now.")
         smallest = attribute.sample.take(retraining.training).rows_by_cell[list(pair)].sum(axis=1).min()
@@ -90,11 +97,19 @@ class Retraining:
 
     def train(self, recipe: Recipe) -> tuple[TableModel, bool, float]:
         """The model, whether it met its aim, and its lowest ratio on the rows that selected it."""
-        request = Request(lams=[0.0]) if recipe.ratio is None else Request(constraint=Constraint(ratio=recipe.ratio))
+        request = (
+            Request(lams=[0.0])
+            if recipe.ratio is None
+            else Request(constraint=Constraint(ratio=recipe.ratio))
+        )
         found = search(self._learner(replace(recipe, ratio=None)), request)
         (chosen,) = found.models
         model = TableModel(self._table(recipe.dropped).encoder, chosen.fit.model)
-        return model, found.answer is None or found.answer.met, found.problem.comparison.gap(chosen.counts).ratio
+        return (
+            model,
+            found.answer is None or found.answer.met,
+            found.problem.comparison.gap(chosen.counts).ratio,
+        )
 
     def config(self, recipe: Recipe) -> dict[str, Any] | None:
         """The keys that train this model. A data set from elsewhere need not take them."""
@@ -104,7 +119,7 @@ class Retraining:
         aim = {"lam": 0} if recipe.ratio is None else {"ratio": recipe.ratio}
         ridge = {"l2": self.l2} if recipe.backbone == "linear" else {}
         own = {"data": data | {"drop": [*data["drop"], *recipe.dropped]}, "backbone": recipe.backbone}
-        return self.settings | own | aim | ridge
+        return {key: value for key, value in self.settings.items() if key != "data_dir"} | own | aim | ridge
 
     def _split(self, name: str) -> Rows:
         return self._table().rows.splits.get(name, np.empty(0, dtype=np.int64))
@@ -114,17 +129,25 @@ class Retraining:
             whole, settings = self.audited.table, self.settings
             assert whole is not None
             data = {key: value for key, value in settings["data"].items() if key in self.audited.data}
-            table = self._tables[dropped] = prepared_table(data, settings["seed"], settings["max_rows"])
+            table = self._tables[dropped] = prepared_table(
+                data, settings["seed"], settings["max_rows"], settings.get("data_dir", "data")
+            )
             sensitive = whole.sensitive[[] if self.attribute.is_probable else list(self.attribute.columns)]
             # Set in place of the cached properties: the file is not read, nor its columns screened, again.
-            table.table = replace(whole, features=self.audited.features.drop(columns=list(dropped)), sensitive=sensitive)
+            table.table = replace(
+                whole, features=self.audited.features.drop(columns=list(dropped)), sensitive=sensitive
+            )
             table.left_out = {}
+            if self._tables[()] is not table:
+                table.rows = self._tables[()].rows
         return self._tables[dropped]
 
     def _learner(self, plain: Recipe) -> Learner:
         if plain not in self._learners:
             table, rule = self._table(plain.dropped), self.rule
-            train, held = (Part(name, self._split(name), table.rows.sample_of(name)) for name in ("train", "val"))
+            train, held = (
+                Part(name, self._split(name), table.rows.sample_of(name)) for name in ("train", "val")
+            )
             comparison = Comparison.of("dp", train.sample, self.settings["min_group_rows"], rule.wanted)
             task = Task(table.encoded, train, train, comparison, rule, self.settings["seed"])
             if plain.backbone == "linear":
@@ -133,7 +156,9 @@ class Retraining:
             else:
                 from fairexp.learners.boosted import BoostedTrees  # LightGBM takes a second to import
 
-                native = replace(task, inputs=table.native, selection=held, categories=table.encoder.native_categories)
+                native = replace(
+                    task, inputs=table.native, selection=held, categories=table.encoder.native_categories
+                )
                 self._learners = {plain: BoostedTrees(native)}
         return self._learners[plain]
 

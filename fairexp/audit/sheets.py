@@ -27,14 +27,21 @@ def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
     if audit.audited.has_labels:
         by_attribute["roc"] = _roc
     if audit.has_remedies:
-        by_attribute |= {"remedies": _remedies, "remedies_by_group": _remedies_by_group, "side_effects": _side_effects}
+        by_attribute |= {
+            "remedies": _remedies,
+            "remedies_by_group": _remedies_by_group,
+            "side_effects": _side_effects,
+        }
     sheets = {"impact": pd.concat([impact.table for impact in audit.impacts], ignore_index=True)}
     for name, make in by_attribute.items():
         parts = [make(audit, study).assign(attribute=study.attribute.name) for study in audit.studies]
         sheets[name] = _led_by(pd.concat(parts), ["attribute"])
     sheets |= {"proxies": _led_by(audit.proxies, _PROXIES_FIRST), "pairs": audit.pairs}
     if audit.alternatives is not None:
-        sheets |= {"alternatives": _alternatives(audit, audit.alternatives), "dropping": audit.alternatives.dropping}
+        sheets |= {
+            "alternatives": _alternatives(audit, audit.alternatives),
+            "dropping": audit.alternatives.dropping,
+        }
     if audit.gaming is not None:
         sheets["gaming"] = audit.gaming.table
     if audit.batch is not None:
@@ -53,14 +60,21 @@ def _settings(audit: Audit, study: AttributeStudy) -> Iterator[Setting]:
         extra = _columns("ber", step.ber) | {"ber_group": step.exposed}
         yield {"remedy": "repair", "setting": step.level}, step.effect, extra
     if study.leniency:
-        for remedy, effects in (("thresholds", study.leniency.effects), ("one_threshold", study.leniency.pooled)):
+        for remedy, effects in (
+            ("thresholds", study.leniency.effects),
+            ("one_threshold", study.leniency.pooled),
+        ):
             for rate, effect in zip(FPR_LEVELS, effects, strict=True):
                 yield {"remedy": remedy, "setting": rate}, effect, {}
     for result in study.parity:
         remedy = "parity_same_share" if result.keeps_share else "parity"
         yield {"remedy": remedy, "setting": result.parity}, result.effect, {"by_chance": result.by_chance}
     for model, effect in zip(audit.audited.curve, study.training, strict=True):
-        yield {"remedy": "training", "setting": model.lam}, effect, {"status": model.status_given(effect.status)}
+        yield (
+            {"remedy": "training", "setting": model.lam},
+            effect,
+            {"status": model.status_given(effect.status)},
+        )
 
 
 def _columns(name: str, estimate: Any) -> dict[str, float]:
@@ -74,7 +88,9 @@ def _groups(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
         return table.filter(regex="^(group|n|selection_rate.*)$")
     known = {
         "prevalence": rows.label_counts.rates("selection_rate"),
-        "auc": [study.curves[code].auc if code in study.curves else np.nan for code in range(len(rows.names))],
+        "auc": [
+            study.curves[code].auc if code in study.curves else np.nan for code in range(len(rows.names))
+        ],
         "judged": rows.judged,
     }
     return _led_by(table.join(pd.DataFrame(known)), _GROUPS_FIRST)
@@ -131,11 +147,18 @@ def _alternatives(audit: Audit, found: Alternatives) -> pd.DataFrame:
     for each in found.candidates:
         recipe, effect = each.recipe, each.effect
         row = {"attribute": found.rows.name, "model": recipe.backbone, "asked_ratio": recipe.ratio}
-        row |= {"dropped": ", ".join(recipe.dropped), "selected": effect.selected, "group": group, "against": other}
+        row |= {
+            "dropped": ", ".join(recipe.dropped),
+            "selected": effect.selected,
+            "group": group,
+            "against": other,
+        }
         row |= _columns("pair_ratio", each.ratio) | _columns("ratio_change", each.ratio_change)
-        row |= _columns("accuracy_change", effect.accuracy_change) | _columns("cost_change", effect.cost_change(audit.costs))
+        row |= _columns("accuracy_change", effect.accuracy_change) | _columns(
+            "cost_change", effect.cost_change(audit.costs)
+        )
         row |= _summary(audit, effect) | {"met": each.met, "surely_narrower": each.is_surely_narrower}
-        row |= {"choosing_ratio": each.choosing_ratio, "choosing_accuracy": each.choosing_accuracy}
+        row |= {"choosing_ratio": each.choosing.ratio, "choosing_accuracy": each.choosing.accuracy}
         row |= {"group_turned": each.turned[0], "against_turned": each.turned[1]}
         row |= {f"{part}_rows": size for part, size in found.sizes.items()}
         rows.append(row | {f"ratio by {side.attribute}": side.ratio for side in effect.side_effects})

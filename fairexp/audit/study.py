@@ -83,23 +83,44 @@ def find(audited: AuditedDecisions, options: AuditOptions, batch: BatchCheck | N
     cautions = [*context.caveats, *audited.cautions, *about_decisions(audited)]
     if audited.has_labels:
         cautions += [caution for study in studies for caution in about_groups(study.rows)]
-    impacts, pairs = impacts_of(audited.everyone, options.reference, options.min_group_rows), pairs_of(audited)
+    impacts, pairs = (
+        impacts_of(audited.everyone, options.reference, options.min_group_rows),
+        pairs_of(audited),
+    )
     costs, proxies = options.costs.matrix(context.false_positive_cost), ranked_proxies(pairs, audited)
-    found = Audit(audited, options, costs, impacts, headlines_of(impacts), pairs, proxies, studies, cautions, batch)
-    return replace(found, gaming=study_gaming(audited, options))
+    found = Audit(
+        audited, options, costs, impacts, headlines_of(impacts), pairs, proxies, studies, cautions, batch
+    )
+    return replace(found, gaming=study_gaming(audited, options, along_curve=False))
 
 
 def with_remedies(audit: Audit) -> Audit:
     audited, options = audit.audited, audit.options
     steps = len(audit.studies) * len(audited.model_folds) * len(REPAIR_LEVELS)
-    name = options.alternatives_for or (audit.headlines or audit.studies)[0].attribute.name
     with recorded_warnings() as warned:
         with progress("Repairing and training again", steps) as advance:
             studies = [_remedied(study, audited, options.seed, advance) for study in audit.studies]
-        attribute = find_attribute(audited.attributes + audited.crossings, name)
-        alternatives = search_alternatives(audited, attribute, options, audit.costs)
+        alternatives = _alternatives(audit)
+        gaming = study_gaming(audited, options, along_curve=True) if len(audited.curve) > 1 else audit.gaming
     cautions = list(dict.fromkeys(audit.cautions + warned))
-    return replace(audit, studies=studies, alternatives=alternatives, cautions=cautions, has_remedies=True)
+    return replace(
+        audit, studies=studies, alternatives=alternatives, gaming=gaming, cautions=cautions, has_remedies=True
+    )
+
+
+def _alternatives(audit: Audit) -> Alternatives | None:
+    """For the pair of groups that leads the findings, by any attribute or by the one that was asked for."""
+    audited, name = audit.audited, audit.options.alternatives_for
+    attributes = audited.attributes + audited.crossings
+    asked = attributes if name is None else [find_attribute(attributes, name)]
+    for headline in audit.headlines if audited.has_features else []:
+        for attribute in asked:
+            # A headline also counts rows that have no outcome, and those may hold other groups.
+            names = [headline.impact.names[code] for code in (headline.group, headline.other)]
+            if attribute.name == headline.attribute.name and set(names) <= set(attribute.groups.names):
+                group, other = map(attribute.groups.names.index, names)
+                return search_alternatives(audited, attribute, (group, other), audit.options)
+    return None
 
 
 def _remedied(

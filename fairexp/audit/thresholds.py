@@ -10,11 +10,14 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 from pydantic import BaseModel, ConfigDict, ValidationError
 
+from fairexp.audit.models import TableModel
 from fairexp.errors import FairexpError, warn
 from fairexp.groups import UNKNOWN, Groups, encode_groups
+from fairexp.metrics.decisions import decide
 from fairexp.storage import read_json
 from fairexp.tables.cells import as_text_column
-from fairexp.tables.labelled import cut_in_two, sensitive_values
+from fairexp.tables.headers import name_key
+from fairexp.tables.labelled import named_groups
 from fairexp.tables.reading import find_columns
 
 
@@ -23,12 +26,12 @@ class SavedThresholds(BaseModel):
 
     Rows of unknown group, and groups whose threshold is null for want of rows, get `common`: the threshold
     that was audited. The scores are those of a run's model, of a column, or of the stored `model`.
-    `missing` is the audited table's own words for an empty cell, such as -999.
+    `missing` is the audited table's own words for an empty cell, such as -999. `cuts` divide numbers into groups.
     """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     fpr: float
     columns: list[str]
     thresholds: dict[str, float | None]
@@ -37,21 +40,41 @@ class SavedThresholds(BaseModel):
     lam: float | None = None
     score_column: str | None = None
     model: dict[str, Any] | None = None
-    missing: list[str] = []
+    missing: list[str] | dict[str, list[str]] = []
+    cuts: dict[str, list[float]] = {}
 
     @classmethod
     def read(cls, path: Path) -> "SavedThresholds":
         try:
-            return cls.model_validate(read_json(path))
+            saved = cls.model_validate(read_json(path))
         except (OSError, ValidationError, ValueError) as error:
             fault = "does not hold an audit's thresholds" if path.is_file() else "is not a file"
             raise FairexpError(f"{path} {fault}. `fairexp audit ... fpr=0.2` writes them.") from error
+        return (
+            saved if saved.format_version > 1 else saved.model_copy(update={"cuts": saved._cuts_in_names()})
+        )
+
+    def _cuts_in_names(self) -> dict[str, list[float]]:
+        """Format 1 had one cut, and kept it only in the groups' names."""
+        cuts = {}
+        for position, column in enumerate(self.columns):
+            parts = {
+                group.split(" & ")[position] if len(self.columns) > 1 else group for group in self.thresholds
+            }
+            if cut := re.fullmatch(r"(-?\d[\d.e+-]*) or over\nunder \1", "\n".join(sorted(parts))):
+                cuts[column] = [float(cut[1])]
+        return cuts
 
     def blanked(self, rows: pd.DataFrame) -> pd.DataFrame:
-        if not self.missing:
-            return rows
-        markers = [marker.casefold() for marker in self.missing]
-        return rows.mask(rows.apply(lambda column: as_text_column(column).str.casefold().isin(markers)))
+        by_column = self.missing if isinstance(self.missing, dict) else dict.fromkeys(rows, self.missing)
+        markers = {
+            name_key(name): [each.casefold() for each in own] for name, own in by_column.items() if own
+        }
+        rows = rows.copy()
+        for name in rows:
+            if own := markers.get(name_key(name)):
+                rows[name] = rows[name].mask(as_text_column(rows[name]).str.casefold().isin(own))
+        return rows
 
     @property
     def fitted_for(self) -> str:
@@ -72,11 +95,11 @@ def apply_saved_thresholds(
         raise FairexpError(f"The thresholds in {path} are not for these scores, but for {saved.fitted_for}.")
     if absent := int(np.isnan(scores).sum()):
         raise FairexpError(f"{absent:,} rows have no score, so they can have no decision. Leave them out.")
-    groups = groups_in(rows, saved.columns, tuple(saved.thresholds))
+    groups = groups_in(rows, saved.columns, saved.cuts, tuple(saved.thresholds))
     if unknown := int((groups.codes == UNKNOWN).sum()):
         warn(f"{unknown:,} rows are of unknown group, and get the common threshold of {saved.common:g}.")
     own = [saved.common if threshold is None else threshold for threshold in saved.thresholds.values()]
-    return scores > np.array([*own, saved.common])[groups.codes]
+    return decide(scores, np.array([*own, saved.common])[groups.codes])
 
 
 def saved_model_scores(path: Path, rows: pd.DataFrame) -> NDArray[np.float64]:
@@ -87,16 +110,11 @@ def saved_model_scores(path: Path, rows: pd.DataFrame) -> NDArray[np.float64]:
     return _model_scores(saved.model, saved.blanked(rows), warn_of_new=True)
 
 
-def groups_in(rows: pd.DataFrame, columns: list[str], names: tuple[str, ...]) -> Groups:
+def groups_in(
+    rows: pd.DataFrame, columns: list[str], cuts: dict[str, list[float]], names: tuple[str, ...]
+) -> Groups:
     """The audit's groups for new rows, with numbers cut where the audit cut them. A new group is an error."""
-    values = sensitive_values(rows[find_columns(rows, columns)])
-    for position, (name, column) in enumerate(values.items()):
-        parts = {group.split(" & ")[position] if len(columns) > 1 else group for group in names}
-        # The names say where the cut is, and reading it there keeps the two from ever disagreeing.
-        cut = re.fullmatch(r"(-?\d[\d.e+-]*) or over\nunder \1", "\n".join(sorted(parts)))
-        if cut and is_numeric_dtype(column):
-            values[name] = cut_in_two(column, float(cut[1]))
-    return encode_groups(values, names)
+    return encode_groups(named_groups(rows[find_columns(rows, columns)], cuts), names)
 
 
 def _is_same_model(
@@ -121,7 +139,7 @@ def _is_same_model(
 
 
 def _model_scores(model: dict[str, Any], rows: pd.DataFrame, warn_of_new: bool) -> NDArray[np.float64]:
-    # Imported here, because scikit-learn takes a second to load and most predictions do without it.
-    from fairexp.audit.classifiers import ReferenceModel
-
-    return ReferenceModel.from_json(model).scores(rows, warn_of_new)
+    stored = TableModel.from_json(model)
+    if warn_of_new:
+        stored.encoder.warn_of_new_cells(rows)
+    return stored.scores(rows)

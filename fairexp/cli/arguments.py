@@ -15,8 +15,9 @@ _FLAGS_WITH_A_VALUE = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir", 
 _NAME = re.compile(
     r"data\.(target|positive|negative|sensitive|membership|drop|column|sheet|decimal|missing|categorical|dates"
     r"|weight|person|time|split)|score|keep|attribute|reference|sheet|decimal"
+    r"|changeable|alternatives_for|(posi|nega)tive_name"
 )
-_BY_COLUMN = re.compile(r"data\.(missing|dates|cut)")
+_BY_COLUMN = re.compile(r"data\.(missing|dates|cut)|reference")
 _QUOTED = r"""'(?:\\'|[^'])*'|"(?:\\"|[^"])*\""""
 _ENTRY = rf"\s*({_QUOTED}|[^:,]+?)\s*:\s*(\[(?:{_QUOTED}|[^\]])*\]|{_QUOTED}|[^,]*?)\s*(?:,|$)"
 _PATH = re.compile(r"(.*[._])?(path|dir)|run|input|output|thresholds")
@@ -53,6 +54,27 @@ def quote(text: str) -> str:
     """`text` as a value that Hydra passes on untouched."""
     escaped = re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
     return QuotedString(escaped, Quote.single).with_quotes()
+
+
+def assign(key: str, value: str) -> str:
+    """An override whose value comes through as the same text, even one that looks like a list or null."""
+    is_plain = value != "null" and not value.startswith(("[", "'", '"')) and "${" not in value
+    return f"{key}={value if is_plain else quote(value)}"
+
+
+def spelt(key: str, value: Any) -> str:
+    """The override that gives `key` this value: text, a number, None, a list, or a mapping by column."""
+
+    def inner(each: Any) -> str:
+        if isinstance(each, dict):
+            return f"{{{','.join(f'{inner(name)}:{inner(own)}' for name, own in each.items())}}}"
+        if isinstance(each, list):
+            return f"[{','.join(map(inner, each))}]"
+        if isinstance(each, str):
+            return each if re.fullmatch(r"[A-Za-z][\w-]*", each) and each != "null" else quote(each)
+        return json.dumps(each)
+
+    return assign(key, value) if isinstance(value, str) else f"{key}={inner(value)}"
 
 
 def _quoted(override: str, is_sweep: bool) -> str:

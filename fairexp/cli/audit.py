@@ -1,16 +1,21 @@
 """`fairexp audit`: write the report, or apply a choice that was made on it."""
 
-from fairexp.audit.choices import save_repaired, save_thresholds
+import sys
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from fairexp.audit.batch import Verdict
 from fairexp.audit.folder import AuditFolder
-from fairexp.audit.from_run import subject_of_run
-from fairexp.audit.from_table import subject_of_table
+from fairexp.audit.from_batch import audit_batch
+from fairexp.audit.from_run import audit_run
+from fairexp.audit.from_table import audit_file
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.page.commands import Commands
-from fairexp.audit.page.findings import ratio_finding
-from fairexp.audit.page.wording import LabelWords
+from fairexp.audit.page.findings import alternatives_finding, batch_finding, ratio_findings
 from fairexp.audit.report import write_report
-from fairexp.audit.study import carry_out
-from fairexp.cli.arguments import key_of, quote
+from fairexp.audit.study import find, with_remedies
+from fairexp.cli.arguments import assign, key_of, spelt
 from fairexp.cli.config import compose_config, validated
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.terminal import console
@@ -19,22 +24,62 @@ TABLES = ("german", "adult", "compas", "toy", "table")
 
 
 def run(overrides: list[str]) -> None:
-    options = audit_options(overrides)
-    subject = subject_of_run(options.run, options) if options.run else subject_of_table(options)
-    folder = AuditFolder.of(subject, options)
-    if options.repair is not None:
-        console.print(f"Repaired table: {save_repaired(subject, options.repair, options, folder)}")
-    elif options.fpr is not None:
-        console.print(f"Thresholds: {save_thresholds(subject, options.fpr, options, folder)}")
-    else:
-        audit = carry_out(subject, options)
-        write_report(audit, Commands(overrides, assign, folder, subject.origin))
-        for study in audit.studies:
-            finding = ratio_finding(study, LabelWords.of(audit))
-            console.print(f"By {study.attribute.name}: {finding.lead} {finding.detail}")
-        for caution in audit.cautions:
+    options, batch = audit_options(overrides), None
+    audited = audit_run(options.run, options) if options.run else audit_file(options)
+    if options.input is not None and options.is_of_a_batch:
+        audited, batch = audit_batch(audited, options.input)
+    folder = AuditFolder.of(audited, options)
+    if options.applies_a_choice:
+        from fairexp.audit.choices import save_repaired, save_thresholds  # it imports scikit-learn
+
+        if options.repair is not None:
+            console.print(f"Repaired table: {save_repaired(audited, options.repair, options, folder)}")
+        if options.fpr is not None:
+            console.print(f"Thresholds: {save_thresholds(audited, options.fpr, options, folder)}")
+        return
+
+    audit = find(audited, options, batch)
+    if batch:
+        console.print(str(batch_finding(batch)))
+    for name, finding in ratio_findings(audit).items():
+        console.print(f"By {name}: {finding}")
+    for caution in audit.cautions:
+        warn(caution)
+    commands, told = (
+        Commands(overrides, assign, training_overrides, folder, audited.origin),
+        len(audit.cautions),
+    )
+    if audit.awaits_remedies:
+        if not folder.report.exists():
+            write_report(audit, commands)
+        console.print(f"The findings are in {folder.path}. Trying remedies now, which remedies=false skips.")
+        audit = with_remedies(audit)
+        for caution in audit.cautions[told:]:
             warn(caution)
-        console.print(f"Report: {folder.report}")
+        if audit.alternatives:
+            console.print(str(alternatives_finding(audit.alternatives)))
+    write_report(audit, commands)
+    console.print(f"Report: {folder.report}")
+    if options.strict and batch and batch.verdict in (Verdict.BROKEN, Verdict.UNKNOWN):
+        sys.exit(1)
+
+
+def training_overrides(config: Mapping[str, Any]) -> list[str]:
+    """The shortest overrides that give these keys of a training command."""
+    choices = [f"data={config['data']['name']}", f"backbone={config['backbone']}"]
+    usual = _defaults(*choices)
+    keys = {
+        key: value for key, value in config.items() if key not in ("data", "backbone") and value != usual[key]
+    }
+    for key, value in config["data"].items():
+        if value != usual["data"].get(key) and (value or key in usual["data"]):
+            keys[f"{'+' * (key not in usual['data'])}data.{key}"] = value
+    return choices + [spelt(key, value) for key, value in keys.items()]
+
+
+@cache
+def _defaults(*choices: str) -> dict[str, Any]:
+    return compose_config("config", list(choices))
 
 
 def audit_options(overrides: list[str]) -> AuditOptions:
@@ -51,9 +96,3 @@ def audit_options(overrides: list[str]) -> AuditOptions:
         # Training on German Credit takes sex alone, and shares its YAML file with the audit.
         config["data"]["sensitive"] = ["sex", "age"]
     return validated(AuditOptions, config)
-
-
-def assign(key: str, value: str) -> str:
-    """An override whose value comes through as the same text, even one that looks like a list or null."""
-    is_plain = value != "null" and not value.startswith(("[", "'", '"')) and "${" not in value
-    return f"{key}={value if is_plain else quote(value)}"

@@ -54,7 +54,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (FairexpError, OSError) as error:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
-        print("Stopped. Repeat the command to carry on from here.", file=sys.stderr)
+        resumes = not set(arguments[:1]) & (set(COMMANDS) - {"train", "figures"})
+        print("Stopped." + " Repeat the command to carry on from here." * resumes, file=sys.stderr)
         sys.exit(130)
 
 

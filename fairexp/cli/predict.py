@@ -1,13 +1,13 @@
 """`fairexp predict`: a score and a decision for each new row."""
 
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
-from pydantic import NonNegativeInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 from scipy.special import expit
 
 from fairexp.audit.thresholds import apply_saved_thresholds, saved_model_scores
@@ -19,6 +19,7 @@ from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RunInfo
 from fairexp.sections import Section
 from fairexp.storage import write_csv
+from fairexp.tables.headers import Header
 from fairexp.tables.reading import EXCEL_SUFFIXES, find_column, find_columns, read_table
 from fairexp.tables.sources import reading_options
 from fairexp.terminal import console
@@ -36,6 +37,8 @@ class Request(Section):
     score: str | None
     sheet: str | None
     decimal: str | None
+    header: PositiveInt | None
+    max_blank: Annotated[float, Field(ge=0, le=1)]
     output_dir: Path
 
 
@@ -60,11 +63,12 @@ def run(arguments: list[str]) -> None:
     if request.run is not None:
         folder = RunFolder.open(request.run.expanduser())
         position = folder.position_of(request.lam)
-        options = {"sheet": request.sheet, "decimal": request.decimal}
+        options: dict[str, Any] = {"sheet": request.sheet, "decimal": request.decimal}
         if folder.info.data.kind == "table":
             trained_on = folder.info.config["data"]
             options = reading_options(options | {"missing": trained_on.get("missing")})
-            options["usual_decimal"] = trained_on.get("decimal")
+            options |= {"usual_decimal": trained_on.get("decimal"), "max_blank": request.max_blank}
+            options["header"] = request.header
         scored, cutoff = predict(folder, position, source, **options), folder.info.cutoffs[position]
         rows, scores, decisions = scored.rows, expit(scored.logits), decide(scored.logits, cutoff)
         run_id, lam, meaning = (
@@ -74,7 +78,7 @@ def run(arguments: list[str]) -> None:
         )
         meaning += f", for a score above {expit(cutoff):.4g}" * (request.thresholds is None)
     else:
-        rows = read_table(source, sheet=request.sheet, decimal=request.decimal, keep_empty_rows=True)
+        rows = _read(source, request, decimal=request.decimal, keep_words=request.score is None)
         saved = Path(request.thresholds or "").expanduser()
         scores = _column_of_scores(rows, request.score) if request.score else saved_model_scores(saved, rows)
     if request.thresholds is not None:
@@ -122,5 +126,9 @@ def _as_written(source: Path, request: Request, rows: pd.DataFrame, names: list[
     columns = find_columns(rows, names)
     if not columns or source.is_dir():
         return rows[columns]
-    table = read_table(source, sheet=request.sheet, as_written=list(rows), keep_empty_rows=True)
-    return table.loc[rows.index, columns]
+    return _read(source, request, as_written=list(rows)).loc[rows.index, columns]
+
+
+def _read(source: Path, request: Request, **options: Any) -> pd.DataFrame:
+    header = Header(request.header, key="header")
+    return read_table(source, sheet=request.sheet, header=header, keep_empty_rows=True, **options)

@@ -44,7 +44,7 @@ def lightgbm_parameters(
     given = main_names(params)
     for name, value in given.items():
         if name in _OWN_KEYS:
-            raise FairexpError(f"Give LightGBM's {name} as backbone.{_OWN_KEYS[name]}.")
+            raise FairexpError(f"Give LightGBM's {name} as {_OWN_KEYS[name]}, beside params and not in it.")
         if value not in _FIXED.get(name, (value,)):
             raise FairexpError(
                 f"LightGBM's {name} cannot be {value!r} under a fairness constraint. Leave it out."

@@ -65,7 +65,7 @@ class Comparison:
                 advice = (
                     ""
                     if len(groups.names) == 2
-                    else " Merge groups, cut a number in two with data.cut, or lower min_group_rows."
+                    else " Merge groups, cut a number into bands, or lower min_group_rows."
                 )
                 raise FairexpError(
                     f"The {condition.title} needs two groups with enough {condition.rows} to train on, but "

@@ -65,7 +65,9 @@ class Lagrangian:
         problem, learner, conditions = self.problem, self.problem.learner, self.problem.comparison.conditions
         assert isinstance(learner, Differentiable)
         train, sample = learner.task.train, learner.task.train.sample
-        soft = SoftDecisions(sample, problem.rule, problem.logits(problem.baseline, train), problem.centre, temperature)
+        soft = SoftDecisions(
+            sample, problem.rule, problem.logits(problem.baseline, train), problem.centre, temperature
+        )
         soft.follow(problem.logits(self.latest, train), self.latest.cutoff)
         offset = problem.comparison.wanted_rates(self.latest.counts) - sample.rates(soft.chances, conditions)
 
@@ -75,7 +77,9 @@ class Lagrangian:
 
         def term(logits: Floats) -> tuple[float, Floats]:
             now = pushes_at(logits)
-            return float((now**2 / self.gains).sum() / 2), soft.gradient(sample.row_multipliers(now, conditions))
+            return float((now**2 / self.gains).sum() / 2), soft.gradient(
+                sample.row_multipliers(now, conditions)
+            )
 
         found = problem.judged(learner.minimise(term, self.latest.fit, DESCENT_STEPS))
         self.pushes = pushes_at(problem.logits(found, train))

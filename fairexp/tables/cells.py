@@ -1,6 +1,6 @@
 """Decide, column by column, whether cells are numbers or text, and give each value one spelling."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -29,34 +29,37 @@ def tidy_columns(
     table: pd.DataFrame,
     untouched: set[str],
     categories: set[str],
-    *,
+    markers: Mapping[str, set[str]],
+    keep_words: bool,
     decimal: str | None,
-    missing: Sequence[str],
     separator: str,
-    usual_decimal: str | None = None,
+    usual_decimal: str | None,
 ) -> None:
     """Turn each column into floats or tidy text, in place, so that only one column is ever held twice."""
     if decimal not in (None, ".", ","):
         raise FairexpError(f"decimal must be '.' or ',', not {decimal!r}.")
-    markers = {"", *(marker.lower() for marker in missing)}
     undecided = []
     for name in list(table):
         if name in untouched:
             table[name] = as_text_column(table[name]).mask(table[name] == "")
         elif name in categories:
-            table[name] = _tidy(as_text_column(table[name]), None, markers)
+            table[name] = _tidy(as_text_column(table[name]), None, markers[name]).astype("category")
         elif is_numeric_dtype(table[name]) and not is_bool_dtype(table[name]):
             table[name] = _finite(table[name].astype(float))
         else:
             table[name] = as_text_column(table[name])
             undecided.append(name)
+
     mark = decimal or _decimal_mark(table[undecided], markers, separator, usual_decimal)
     for name in undecided:
-        numbers = _plain_numbers(table[name]) if mark == "." and markers == set(MISSING) else None
-        table[name] = _tidy(table[name], mark, markers) if numbers is None else numbers
+        numbers = _plain_numbers(table[name]) if mark == "." and markers[name] == set(MISSING) else None
+        table[name] = _tidy(table[name], mark, markers[name]) if numbers is None else numbers
+        table[name] = table[name] if keep_words else without_words(table[name])
+
     # A code such as -999 may have been saved as a number, or spelt -999.0.
-    if codes := parse_numbers(pd.Series(sorted(markers), dtype="str")).dropna().tolist():
-        for name in table.select_dtypes("number"):
+    for name in table.select_dtypes("number"):
+        if own := markers[name] - set(MISSING):
+            codes = parse_numbers(pd.Series(sorted(own), dtype="str")).dropna()
             table[name] = table[name].mask(table[name].isin(codes))
 
 
@@ -114,13 +117,40 @@ def are_numbers(values: pd.Series, numbers: pd.Series, rows: pd.Series) -> bool:
     return bool(few_words or rows[~strays].sum() >= MIN_SHARE_OF_NUMBERS * rows.sum())
 
 
+def amounts_in(column: pd.Series) -> pd.Series | None:
+    """The numbers of a column of text that is numbers with words among them, such as 'Exempt'."""
+    if column.dtype != "str":
+        return None
+    codes, levels = pd.factorize(column)
+    text, rows = pd.Series(levels), pd.Series(np.bincount(codes[codes >= 0], minlength=len(levels)))
+    numbers = parse_numbers(text)
+    if numbers.isna().all() or not are_numbers(text, numbers, rows):
+        return None
+    return pd.Series(np.append(numbers, np.nan)[codes], column.index, name=column.name)
+
+
+def as_measured(column: pd.Series) -> pd.Series:
+    """For work that needs a column to be numbers or levels. Words among numbers become blanks."""
+    return column if (numbers := amounts_in(column)) is None else numbers
+
+
+def without_words(column: pd.Series) -> pd.Series:
+    """The same, with a warning."""
+    if (strays := column.notna() & (numbers := as_measured(column)).isna()).any():
+        warn(
+            f"Column {column.name!r} holds numbers, but {strays.sum():,} cells are not: "
+            f"{listing(column[strays].unique(), 5)}. They are read as empty."
+        )
+    return numbers
+
+
 def _bare(text: pd.Series) -> pd.Series:
     plain = (
         text.str.normalize("NFKC").str.replace("[$€£¥%'’]", "", regex=True).str.strip().str.replace("−", "-")
     )
-    return plain.str.replace(r"(\d) (\d{3})", r"\1\2", regex=True).str.replace(
-        r"^\((.*)\)$", r"-\1", regex=True
-    )
+    plain = plain.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    is_spaced = plain.str.fullmatch(r"[-+]?\d{1,3}(?: \d{3})+(?:[.,]\d*)?")
+    return plain.mask(is_spaced, plain.str.replace(" ", "")) if is_spaced.any() else plain
 
 
 def _finite(numbers: pd.Series) -> pd.Series:
@@ -129,13 +159,15 @@ def _finite(numbers: pd.Series) -> pd.Series:
     return numbers.mask(infinite)
 
 
-def _decimal_mark(table: pd.DataFrame, markers: set[str], separator: str, usual: str | None) -> str:
+def _decimal_mark(
+    table: pd.DataFrame, markers: Mapping[str, set[str]], separator: str, usual: str | None
+) -> str:
     """The file's decimal mark, from the numbers that can be read only one way."""
     evidence: dict[str, str] = {}
     doubt = ""
     for name, column in table.iloc[:: 1 + len(table) // SAMPLE_ROWS].items():
         text = pd.Series(column.dropna().str.strip().unique())
-        cells = _bare(text[~text.str.lower().isin(markers)])
+        cells = _bare(text[~text.str.lower().isin(markers[str(name)])])
         point, comma = (cells.str.fullmatch(_NUMBER[mark]) for mark in ".,")
         if not (point | comma).mean() >= MIN_SHARE_OF_NUMBERS:
             continue
@@ -181,14 +213,8 @@ def _tidy(text: pd.Series, mark: str | None, markers: set[str]) -> pd.Series:
 
 
 def _mostly_numbers(values: pd.Series, rows: pd.Series, mark: str) -> pd.Series | None:
-    """A few words among many different numbers are slips. Among a few codes (1, 2, X) they are levels."""
+    """With words among them the numbers stay text, but are spelt one way whatever the file's decimal mark."""
     numbers = parse_numbers(values, mark)
-    strays = values.notna() & numbers.isna()
-    if strays.any():
-        if numbers.nunique() <= 10 or rows[~strays].sum() < MIN_SHARE_OF_NUMBERS * rows.sum():
-            return None
-        warn(
-            f"Column {values.name!r} holds numbers, but {rows[strays].sum():,} cells are not: "
-            f"{listing(values[strays], 5)}. They are read as empty."
-        )
-    return numbers
+    if numbers.isna().equals(values.isna()):
+        return numbers
+    return as_text_column(numbers).fillna(values) if are_numbers(values, numbers, rows) else None

@@ -142,7 +142,7 @@ class TableEncoder:
         if new := {name: unseen for name, _, _, unseen in self._slots(table, positions) if unseen}:
             _warn_of_new(new)
 
-    def warn_of_wild_cells(self, table: pd.DataFrame, of_a_file: bool = False) -> None:
+    def warn_of_wild_cells(self, table: pd.DataFrame, of_a_file: bool = False, mends: bool = True) -> None:
         """Name the numbers that lie far from all others. A file's rows count from 1, and it has keys to mend it."""
         for column in self.columns:
             if not isinstance(column, RobustColumn):
@@ -157,6 +157,7 @@ class TableEncoder:
             nearest = np.clip(first, column.floor, column.ceiling)
             taken = "has an indicator of its own" if first in column.codes else f"counts as {nearest:.6g}"
             mend = f"give 'data.missing={{{column.name}:[{value}]}}'" if of_a_file else "make it NaN"
+            mend = mend if mends else "leave the cell empty"
             warn(
                 f"In column {column.name!r}, {cells} far from the usual {column.least:.6g} to {column.most:.6g}. "
                 f"In a linear model it {taken}. If it stands for no value, {mend}."

@@ -13,6 +13,7 @@ from fairexp.errors import FairexpError, listing, warn
 from fairexp.groups import UNKNOWN, Groups, TooManyGroupsError, encode_groups
 from fairexp.labels import Labels
 from fairexp.metrics.sample import Sample
+from fairexp.tables.cells import as_text_column, without_words
 from fairexp.tables.cuts import Cut, bands, cuts_by_column
 from fairexp.tables.reading import find_column, find_columns
 from fairexp.tables.repeats import period_columns, repeated_id
@@ -151,10 +152,11 @@ def assign_roles(
     found_formats = {}
     for name in features.columns.intersection(list(formats)):
         features[name], found_formats[name] = read_date_column(rows[name], formats[name], "data.dates")
-    cuts = cuts_by_column(rows[sensitive_columns], cut)
+    sensitive_cells = _plain(rows[sensitive_columns])
+    cuts = cuts_by_column(sensitive_cells, cut)
     labelled = LabelledTable(
         features=features,
-        sensitive=named_groups(rows[sensitive_columns], cuts),
+        sensitive=named_groups(sensitive_cells, cuts),
         target=target,
         labels=labels,
         left_out=dropped | roles,
@@ -176,13 +178,13 @@ def assign_roles(
 
 def sensitive_values(columns: pd.DataFrame, cut: Cut = None) -> pd.DataFrame:
     """Sensitive columns as the names of groups. The word 'unknown' is an unknown group, not a group."""
-    return named_groups(columns, cuts_by_column(columns, cut))
+    return named_groups(columns, cuts_by_column(_plain(columns), cut))
 
 
 def named_groups(columns: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.DataFrame:
     """The same for cuts that are settled, such as a table's `cuts` on new rows, whatever their range."""
-    named = columns.copy()
-    for name, column in columns.items():
+    named = _plain(columns)
+    for name, column in named.items():
         if column.dtype == "str":
             named[name] = column.mask(column.str.lower() == "unknown")
     for cut_name, own in cuts.items():
@@ -192,8 +194,13 @@ def named_groups(columns: pd.DataFrame, cuts: dict[str, list[float]]) -> pd.Data
     return named
 
 
-def cut_in_two(column: pd.Series, cut: float) -> pd.Series:
-    return bands(column, [cut])
+def _plain(columns: pd.DataFrame) -> pd.DataFrame:
+    """Each column as numbers or as text."""
+    plain = {
+        name: as_text_column(column) if column.dtype == "category" else without_words(column)
+        for name, column in columns.items()
+    }
+    return pd.DataFrame(plain, index=columns.index)
 
 
 def _of_rows(rows: pd.DataFrame, named: dict[str, list[str]], dates: dict[str, str | None]) -> dict[str, Any]:

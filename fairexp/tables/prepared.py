@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.storage import digest, read_json, write_json
+from fairexp.storage import digest, write_json
 from fairexp.tables.bundled import toy
 from fairexp.tables.cuts import Cut
-from fairexp.tables.encoding import LevelColumn, Matrix, TableEncoder
+from fairexp.tables.encoding import Matrix, TableEncoder
 from fairexp.tables.labelled import LabelledTable
-from fairexp.tables.reading import read_table
 from fairexp.tables.rows import DataContext, Rows
 from fairexp.tables.screening import screen_columns
 from fairexp.tables.sources import load_table, table_file, table_fingerprint
@@ -73,12 +71,21 @@ class PreparedTable(ABC):
     def left_out(self) -> dict[str, str]:
         if not self.screens_columns:
             return {}
-        return screen_columns(self.table.features, self.table.labels.codes, self.rows.splits["train"])
+        table = self.table
+        return screen_columns(table.features, table.labels.codes, self.rows.splits["train"], table.dates)
 
     @cached_property
     def encoder(self) -> TableEncoder:
-        features = self.table.features.drop(columns=list(self.left_out))
-        return TableEncoder.fit(features, self.rows.splits["train"], self.scales_numbers)
+        table, train = self.table, self.rows.splits["train"]
+        features = table.features.drop(columns=list(self.left_out))
+        if not self.screens_columns:
+            return TableEncoder.fit(features, train, self.scales_numbers)
+        encoder = TableEncoder.fit_robustly(
+            features, train, table.weights, dates=table.dates, warn_of_wild=False
+        )
+        encoder.warn_of_wild_cells(features, of_a_file=True)
+        encoder.warn_of_new_cells(features, np.concatenate(list(self.rows.splits.values()))[len(train) :])
+        return encoder
 
     @property
     def width(self) -> int:
@@ -105,17 +112,6 @@ class PreparedTable(ABC):
 
     def save_reader(self, folder: Path) -> None:
         write_json(folder / ENCODING_FILE, self.encoder.to_json())
-
-
-def read_new_rows(folder: Path, source: Path, **table_options: Any) -> tuple[pd.DataFrame, TableEncoder]:
-    """New rows, checked against the encoding that `save_reader` stored in `folder`, and that encoding."""
-    encoder = TableEncoder.from_json(read_json(folder / ENCODING_FILE))
-    # Categories are read as text, or a file whose codes happen to be all digits would turn 01 into 1.
-    levels = [column.name for column in encoder.columns if isinstance(column, LevelColumn)]
-    table = read_table(source, categories=levels, keep_empty_rows=True, **table_options)
-    encoder.transform(table)  # for its warning of new categories
-    encoder.warn_of_other_scales(table)
-    return table, encoder
 
 
 class ToyTable(PreparedTable):
@@ -148,9 +144,12 @@ class TableFile(PreparedTable):
         cut: Cut = None,
         val: float = 0.0,
         test: float = 0.33,
+        *,
+        drop: str | list[str] | None = None,
     ) -> None:
         super().__init__(context, val, test)
         self.options: dict[str, Any] = {"name": self.source, "sensitive": sensitive, "path": path, "cut": cut}
+        self.options.update(drop=drop)
 
     def check(self) -> None:
         table_file(self.options)
@@ -174,8 +173,9 @@ class AdultTable(TableFile):
         val: float = 0.0,
         test: float = 0.33,
         weight: str | None = None,
+        drop: str | list[str] | None = None,
     ) -> None:
-        super().__init__(context, sensitive, path, cut, val, test)
+        super().__init__(context, sensitive, path, cut, val, test, drop=drop)
         self.options.update(weight=weight)
 
 

@@ -1,16 +1,20 @@
 """A table from the `data` section of a config, for training and for the audit alike."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 from fairexp.errors import FairexpError, unknown_choice
 from fairexp.storage import file_digest
 from fairexp.tables import bundled
 from fairexp.tables.cells import MISSING
 from fairexp.tables.german import german
+from fairexp.tables.headers import Header
 from fairexp.tables.labelled import LabelledTable, assign_roles
-from fairexp.tables.reading import check_file, read_table
+from fairexp.tables.reading import check_file, find_columns, read_table
 from fairexp.tables.row_roles import RowColumns, as_names
 
 _BUNDLED: dict[str, tuple[Callable[..., LabelledTable], Path]] = {
@@ -38,26 +42,56 @@ def load_table(options: Mapping[str, Any]) -> LabelledTable:
     if options["name"] in _BUNDLED:
         prepare, own_file = _BUNDLED[options["name"]]
         given = {key: options[key] for key in ("cut", "weight") if options.get(key) is not None}
-        return prepare(sensitive=options["sensitive"], path=None if path == own_file else path, **given)
-    row_columns = RowColumns.of(options)
+        table = prepare(sensitive=options["sensitive"], path=None if path == own_file else path, **given)
+        dropped = [name for name in as_names(options.get("drop")) if name not in table.left_out]
+        return replace(table, features=table.features.drop(columns=find_columns(table.features, dropped)))
+    return with_roles(read_own_table(options), options)
+
+
+def read_own_table(options: Mapping[str, Any], **more: Any) -> pd.DataFrame:
+    named = [name for key in ("target", "sensitive", "membership") for name in as_names(options.get(key))]
+    header = Header(options.get("header"), named)
+    return read_table(
+        table_file(options), sheet=options.get("sheet"), header=header, **tidying_options(options) | more
+    )
+
+
+def tidying_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    categories = as_names(options.get("categorical")) + as_names(options.get("person"))
+    cells = {"decimal": options.get("decimal"), "missing": missing_markers(options)}
+    return cells | {"categories": categories, "keep_words": True}
+
+
+def with_roles(table: pd.DataFrame, options: Mapping[str, Any]) -> LabelledTable:
+    by_column = options["missing"] if isinstance(options.get("missing"), Mapping) else None
+    for key, names in (("categorical", options.get("categorical")), ("missing", by_column)):
+        try:
+            find_columns(table, as_names(names))
+        except FairexpError as error:
+            raise FairexpError(f"Check data.{key}. {error}") from error
     return assign_roles(
-        read_table(path, categories=as_names(row_columns.person), **reading_options(options)),
+        table,
         target=options.get("target"),
         sensitive=options.get("sensitive"),
         positive=options.get("positive"),
         drop=options.get("drop") or (),
         cut=options.get("cut"),
         negative=options.get("negative"),
-        row_columns=row_columns,
+        row_columns=RowColumns.of(options),
         dates=options.get("dates"),
         suspects_repeats=True,
     )
 
 
+def missing_markers(options: Mapping[str, Any]) -> Any:
+    missing = options.get("missing")
+    return MISSING if missing is None else missing if isinstance(missing, Mapping) else as_names(missing)
+
+
 def reading_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    missing = MISSING if options.get("missing") is None else options["missing"]
+    """For a file other than the one that `options` name, but spelt as that one is."""
     return {
         "sheet": options.get("sheet"),
         "decimal": options.get("decimal"),
-        "missing": [missing] if isinstance(missing, str) else missing,
+        "missing": missing_markers(options),
     }

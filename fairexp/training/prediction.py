@@ -15,7 +15,7 @@ from fairexp.metrics.status import OK
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.provenance import warn_if_stale
 from fairexp.tables.encoding import TableEncoder
-from fairexp.tables.prepared import read_new_rows
+from fairexp.tables.new_rows import read_new_rows, stored_encoder
 from fairexp.terminal import progress
 
 
@@ -45,7 +45,7 @@ def predict(folder: RunFolder, position: int, source: Path, **table_options: Any
         warn(f"This model is {trained['status']}: {trained['note']}.")
     encoder = None
     if folder.info.data.kind == "table":
-        rows, encoder = read_new_rows(folder.inputs, source, **table_options)
+        rows = read_new_rows(encoder := stored_encoder(folder.inputs), source, **table_options)
         model = load_model(folder, position)
         logits = model.logits(table_inputs(model, encoder, rows))
     else:

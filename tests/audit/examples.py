@@ -1,11 +1,17 @@
 """Small seeded tables and runs for the audit's tests."""
 
+import html
+import json
+import re
+import shlex
+
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fairexp.audit.from_table import subject_of_table
+from fairexp.audit.from_table import audit_file
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.study import find, with_remedies
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import DataInfo, RunInfo, RunRecord
 from fairexp.tables.sources import load_table, table_fingerprint
@@ -34,13 +40,18 @@ def loans(rows=600, seed=0, groups=("f", "m")):
 
 def table_config(table, folder, **data):
     table.to_csv(path := folder / "loans.csv", index=False)
-    return {"name": "table", "path": str(path), "target": "repaid", "sensitive": "sex"} | data
+    kind = {"name": "table", "_target_": "fairexp.data.tabular.Table", "val": 0.2, "test": 0.2}
+    return kind | {"path": str(path), "target": "repaid", "sensitive": "sex"} | data
 
 
-def subject_from(table, folder, data=None, **options):
-    """The subject and the options of an audit of `table`."""
+def audited_from(table, folder, data=None, **options):
+    """The decisions and the options of an audit of `table`."""
     options = AuditOptions(data=table_config(table, folder, **data or {}), output_dir=folder, **options)
-    return subject_of_table(options), options
+    return audit_file(options), options
+
+
+def carry_out(audited, options):
+    return with_remedies(find(audited, options))
 
 
 def write_run(path, data, lams=(0.0, 0.1, 0.2, 0.9), splits=("val", "test"), kind="table", **info):
@@ -78,7 +89,10 @@ def write_run(path, data, lams=(0.0, 0.1, 0.2, 0.9), splits=("val", "test"), kin
         sensitive=list(table.sensitive),
         groups=list(table.groups.names),
     )
-    fields = {"id": path.name, "experiment": "loans", "recipe": "same", "config": {"data": data, "seed": 0}}
+    config = {"data": data, "seed": 0, "criterion": "dp"} | dict.fromkeys(
+        ["tolerance", "ratio", "confidence"]
+    )
+    fields = {"id": path.name, "experiment": "loans", "recipe": "same", "config": config}
     folder.finish(RunRecord(RunInfo(**fields | info, data=described, lams=list(lams)), pd.DataFrame(results)))
     return folder
 
@@ -86,3 +100,27 @@ def write_run(path, data, lams=(0.0, 0.1, 0.2, 0.9), splits=("val", "test"), kin
 def only(folder, name):
     (path,) = folder.rglob(name)
     return path
+
+
+def decisions(counts):
+    """Rows from {group: (selected, of)}."""
+    rows = [(group, int(row < selected)) for group, (selected, of) in counts.items() for row in range(of)]
+    return pd.DataFrame(rows, columns=["group", "score"])
+
+
+def payload_in(folder):
+    page = only(folder, "report.html").read_text()
+    return json.loads(re.search(r'id="payload">(.*?)</script>', page)[1])
+
+
+def words_in(folder):
+    page = only(folder, "report.html").read_text()
+    body = page[page.index("<body>") : page.index('<script type="application/json"')]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
+
+
+def obey(fairexp, commands):
+    for line in commands.splitlines():
+        program, *arguments = shlex.split(line)
+        assert program == "fairexp"
+        fairexp(*arguments)

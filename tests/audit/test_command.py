@@ -1,7 +1,5 @@
-import html
 import json
 import re
-import shlex
 import subprocess
 import sys
 
@@ -12,32 +10,15 @@ from fairlearn.metrics import MetricFrame, count, false_positive_rate, selection
 from sklearn.metrics import precision_score
 
 from fairexp.audit import from_table
-from fairexp.cli.audit import assign, audit_options
-from tests.audit.examples import loans, only
+from fairexp.cli.arguments import assign
+from fairexp.cli.audit import audit_options
+from tests.audit.examples import loans, obey, only, payload_in, words_in
 
 TABLE = ["audit", "data=table", "data.path=loans.csv", "data.target=repaid"]
 SCORED = [*TABLE, "data.sensitive=sex", "score=model"]
 SCORES_ONLY = [*SCORED, "data.drop=[income,debts,home]"]
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
-
-
-def payload_in(folder):
-    page = only(folder, "report.html").read_text()
-    return json.loads(re.search(r'id="payload">(.*?)</script>', page)[1])
-
-
-def words_in(folder):
-    page = only(folder, "report.html").read_text()
-    body = page[page.index("<body>") : page.index('<script type="application/json"')]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
-
-
-def obey(fairexp, commands):
-    for line in commands.splitlines():
-        program, *arguments = shlex.split(line)
-        assert program == "fairexp"
-        fairexp(*arguments)
 
 
 def test_with_no_arguments_it_audits_german_credit_by_sex_and_age_without_torch(tmp_path):
@@ -131,7 +112,7 @@ def test_the_page_does_not_grow_with_the_rows(fairexp, tmp_path):
 )
 def test_what_would_mislead_is_said_on_the_page(fairexp, tmp_path, change, overrides, said):
     loans(300).assign(**change).to_csv("loans.csv", index=False)
-    fairexp(*SCORES_ONLY, *overrides)
+    fairexp(*SCORES_ONLY, *overrides, "remedies=false")
     assert said in words_in(tmp_path)
 
 

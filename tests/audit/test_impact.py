@@ -1,98 +1,186 @@
-from dataclasses import replace
+"""Impact by group, the headline and its fragility. The counts are those of published examples."""
+
+from itertools import product
 
 import numpy as np
+import pandas as pd
 import pytest
-from sklearn.metrics import balanced_accuracy_score
+from scipy.stats import fisher_exact
 
-from fairexp.audit.classifiers import encode, fit_group, standardising_encoder
-from fairexp.audit.from_table import cross_fitted
-from fairexp.audit.impact import balanced_error, retrain
-from fairexp.audit.leniency import thresholds_by_fold
-from fairexp.audit.study import carry_out
-from fairexp.audit.subject import cross_folds
-from fairexp.groups import encode_groups
-from fairexp.tables.german import german
-from tests.audit.examples import loans, subject_from
+from fairexp import AuditReport
+from fairexp.audit.attributes import Attribute
+from fairexp.audit.fragility import labels_to_overturn
+from fairexp.audit.headline import headlines_of
+from fairexp.audit.impact import Impact
+from fairexp.errors import FairexpError
+from fairexp.groups import Groups
+from fairexp.metrics.sample import Sample
+from tests.audit.examples import decisions, loans
 
-
-def test_the_ber_of_sex_on_german_credit_is_the_reference_value():
-    """One deal of the folds moves it by about 0.01, so this is the mean of several."""
-    table = german("sex")
-    matrix, is_male = encode(standardising_encoder(table.features), table.features), table.groups.codes == 1
-    errors = []
-    for seed in range(8):
-        guessed = np.zeros(1000, dtype=bool)
-        for fold in cross_folds(np.arange(1000), seed):
-            svm = fit_group(matrix[fold.fitted], is_male[fold.fitted], seed)
-            guessed[fold.scored] = svm.values(matrix[fold.scored]) > 0
-        errors.append(balanced_error(guessed, table.groups, 1).value)
-        assert errors[-1] == pytest.approx(1 - balanced_accuracy_score(is_male, guessed))
-    assert 0.36 <= np.mean(errors) <= 0.37
+pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
 
-def test_rows_of_unknown_group_are_in_neither_side_of_the_ber():
-    groups = encode_groups(["a", "a", "b", "b", None])
-    found = balanced_error(np.array([True, False, False, False, True]), groups, 0)
-    assert found.low < found.value == 0.25 < found.high
+def report_of(counts, **options):
+    return AuditReport(decisions(counts), "group", "score", favourable="positive", **options)
 
 
-def test_repair_hides_the_group_and_closes_the_gap(tmp_path):
-    study = carry_out(*subject_from(loans(2000), tmp_path, {"drop": "model"})).studies[0]
-    none, full = study.repair.levels[0], study.repair.levels[-1]
-    assert np.array_equal(none.outcome.changes, study.audited.changes)
-    assert none.ber.high < 0.3
-    assert full.ber.low < 0.5 < full.ber.high
-    assert none.outcome.ratio.high < 0.8 < full.outcome.ratio.low
-    assert full.outcome.gains[0] > full.outcome.losses[0]
-    # In the picture, the densest cells of the two groups start apart along x, and end closer.
-    centres = [
-        [(grid <= 50).nonzero()[1].mean() for grid in level] for level in study.repair.picture.enclosed
-    ]
-    assert np.ptp(centres[-1]) < np.ptp(centres[0]) / 3
+def row_of(own, reference):
+    return report_of({"own": own, "other": reference}, reference="other").impact.set_index("group").loc["own"]
 
 
-def test_flipping_the_scored_labels_changes_no_score_repair_or_threshold(tmp_path):
-    subject, _ = subject_from(loans(), tmp_path, {"drop": "model"})
-    attribute, fold = subject.attributes[0], subject.model_folds[0]
-    labels = subject.labels.codes.copy()
-    labels[fold.scored] ^= 1
-    scores, folds = cross_fitted(subject.features, labels, subject.model_folds, seed=0)
-    flipped = replace(
-        subject, labels=replace(subject.labels, codes=labels), scores=scores, threshold_folds=folds
-    )
-
-    assert np.array_equal(subject.scores[fold.scored], scores[fold.scored])
-    assert not np.allclose(subject.scores[fold.fitted], scores[fold.fitted])
-    before, after = (thresholds_by_fold(each, attribute.groups) for each in (subject, flipped))
-    assert np.array_equal(before[0], after[0])
-    assert not np.array_equal(before[1], after[1])
-    before, after = (retrain(each, attribute, fold, [1], 0, lambda _: None) for each in (subject, flipped))
-    assert np.array_equal(before.outcome_values, after.outcome_values)
-    assert np.array_equal(before.group_values, after.group_values)
+@pytest.mark.parametrize(
+    ("own", "reference", "expected"),
+    [
+        ((555, 1181), (667, 1390), {"ratio": "0.979"}),
+        ((7, 17), (215, 412), {"ratio": "0.789"}),
+        ((12, 40), (48, 80), {"ratio": "0.5", "z": "-3.0984", "p": "0.003409"}),
+        ((9, 20), (1854, 3623), {"ratio": "0.879", "p": "0.657"}),
+        ((167, 508), (2072, 3808), {"shortfall": "109.4"}),
+    ],
+)
+def test_published_values(own, reference, expected):
+    row = row_of(own, reference)
+    assert (row["selected"], row["n"]) == own
+    assert {key: f"{row[key]:.{len(text.split('.')[1])}f}" for key, text in expected.items()} == expected
 
 
-def test_one_scored_row_does_not_move_the_repair_of_the_others(tmp_path):
-    subject, _ = subject_from(loans(), tmp_path, {"drop": "model"})
-    fold, features = subject.model_folds[0], subject.features.copy()
-    features.loc[fold.scored[:60], "income"] += 50
-    before, after = (
-        retrain(each, subject.attributes[0], fold, [1], 0, lambda _: None).outcome_values
-        for each in (subject, replace(subject, features=features))
-    )
-    assert np.array_equal(before[:, 60:], after[:, 60:])
-    assert not np.array_equal(before[:, :60], after[:, :60])
+def test_exactly_four_fifths_is_not_under_it():
+    assert row_of((60, 100), (75, 100))["ratio"] == 0.8
+    assert "is at the four-fifths mark" in report_of({"a": (60, 100), "b": (75, 100)}).findings["group"]
 
 
-def test_the_stand_in_for_someone_elses_model_says_yes_as_often(tmp_path):
-    study = carry_out(*subject_from(loans(1000), tmp_path, score="model", threshold=0.85)).studies[0]
-    audited, stand_in = study.audited.counts.decisions[1], study.repair.levels[0].outcome.counts.decisions[1]
-    assert audited < 250
-    assert stand_in == pytest.approx(audited, abs=15)
+def test_scoring_rate_and_standardised_difference():
+    table = decisions({"a": (34, 76), "b": (50, 92)})
+    table["score"] = table["score"] * 0.5 + np.random.default_rng(0).random(168) / 2
+    row = AuditReport(table, "group", "score").impact.set_index("group").loc["a"]
+    means = table.groupby("group")["score"].mean()
+    assert (row["scoring_rate"], round(row["scoring_ratio"], 2)) == (34 / 76, 0.82)
+    assert row["smd"] == pytest.approx((means["a"] - means["b"]) / table["score"].std())
 
 
-def test_a_wild_number_does_not_spoil_the_reference_model(tmp_path):
+def test_p_is_adjusted_for_the_groups_beside_it():
+    impact = report_of({"a": (60, 100), "b": (40, 100), "c": (50, 100)}).impact.set_index("group")
+    raw = [fisher_exact([[hits, 100 - hits], [60, 40]]).pvalue for hits in (40, 50)]
+    assert impact["p_adjusted"][["b", "c"]].tolist() == pytest.approx([2 * raw[0], raw[1]])
+
+
+def test_the_sure_finding_leads_with_its_own_interval():
+    report = report_of({"A": (1400, 2000), "B": (1000, 2000), "C": (15, 31)})
+    assert report.findings["group"].startswith("People in “B”")
+    assert "0.71 (likely 0.68 to 0.75)" in report.findings["group"]
+    assert "“C” (0.69" in report.findings["group"]
+    small = report.impact.set_index("group").loc["C"]
+    assert small["ratio_low"] == pytest.approx(0.48, abs=0.03) and 0.9 < small["ratio_high"] < 1
+
+
+def test_a_small_group_that_is_never_selected_leads():
+    said = report_of({"A": (100, 200), "B": (100, 200), "C": (0, 25)}).findings["group"]
+    assert said.startswith("No one in “C”") and "at most 13.3%" in said
+
+
+def test_a_finding_that_could_be_chance_says_so():
+    assert "could be chance" in report_of({"a": (14, 40), "b": (20, 40)}).findings["group"]
+
+
+def test_an_intersection_leads_where_each_column_alone_looks_fine():
+    cells = {("f", "young"): 700, ("f", "old"): 700, ("m", "young"): 500, ("m", "old"): 750}
+    table = decisions({cell: (selected, 1000) for cell, selected in cells.items()})
+    table = pd.DataFrame(table["group"].tolist(), columns=["sex", "age"]).assign(score=table["score"])
+    table.loc[:9, "age"] = None
+    report = AuditReport(table, ["sex", "age"], "score")
+    first, said = next(iter(report.findings.items()))
+    assert first == "sex & age" and said.startswith("People in “m & young”")
+    assert (report.impact.query("attribute != 'sex & age'")["ratio"].dropna() > 0.8).all()
+    assert report.impact.query("group == '(unknown)'")["n"].tolist() == [10, 10]
+
+
+def test_the_reference_is_the_users_or_an_error_that_lists_the_groups():
+    counts = {"a": (60, 100), "b": (40, 100)}
+    assert report_of(counts, reference="B").impact["ratio"].tolist() == [1.5, 1]
+    with pytest.raises(FairexpError, match="Choose from: 'a', 'b'"):
+        report_of(counts, reference="z")
+
+
+def test_a_harmful_decision_turns_the_rates_round():
+    report = AuditReport(decisions({"a": (10, 100), "b": (55, 100)}), "group", "score", favourable="negative")
+    assert report.impact[["selected", "ratio"]].to_numpy().tolist() == [[90, 1], [45, 0.5]]
+
+
+def test_rows_without_an_outcome_still_count_in_who_is_selected():
     table = loans(1000)
-    clean, _ = subject_from(table, tmp_path, {"drop": "model"})
-    table.loc[0, "income"] = 1e9
-    spoilt, _ = subject_from(table, tmp_path, {"drop": "model"})
-    assert (clean.decisions == spoilt.decisions).mean() > 0.98
+    table["repaid"] = table["repaid"].where(table["model"] > 0.5)
+    impact = AuditReport(table, "sex", "model", target="repaid").impact
+    assert impact["rate"].tolist() == pytest.approx(
+        (table["model"] > 0.5).groupby(table["sex"]).mean().tolist()
+    )
+
+
+def test_weights_people_and_bands():
+    table = loans(900).assign(
+        w=lambda t: 1 + t.index % 3, who=lambda t: t.index // 3, age=lambda t: 18 + t.index % 60
+    )
+    report = AuditReport(table, "age", "model", cut=[25, 60], weight="w")
+    bands = pd.cut(
+        table["age"], [0, 25, 60, 99], right=False, labels=["under 25", "25 to under 60", "60 or over"]
+    )
+    by_hand = ((table["model"] > 0.5) * table["w"]).groupby(bands).sum() / table["w"].groupby(bands).sum()
+    assert report.impact.set_index("group")["rate"].to_dict() == pytest.approx(by_hand.to_dict())
+
+    once, repeated = (
+        AuditReport(pd.concat([table] * times), "sex", "model", person="who") for times in (1, 8)
+    )
+    widths = [(each.impact["rate_high"] - each.impact["rate_low"]).max() for each in (once, repeated)]
+    assert widths[1] > 0.9 * widths[0]
+
+
+def brute_force(counts):
+    """Every way to move selected and refused rows between the two groups."""
+    (a_yes, a_no), (b_yes, b_no) = counts
+
+    def ratios(yes, no):
+        if not 0 < yes + no < sum(map(sum, counts)):
+            return None
+        rates = yes / (yes + no), (a_yes + b_yes - yes) / (sum(map(sum, counts)) - yes - no)
+        return [round(one / other, 12) if other else np.inf for one, other in (rates, rates[::-1])]
+
+    start = ratios(a_yes, a_no)
+    under = [side for side in (0, 1) if start[side] < 0.8]
+    moves = [
+        abs(yes - a_yes) + abs(no - a_no)
+        for yes, no in product(range(a_yes + b_yes + 1), range(a_no + b_no + 1))
+        if (now := ratios(yes, no)) and (now[under[0]] >= 0.8 if under else min(now) < 0.8)
+    ]
+    return min(moves, default=np.nan)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_count_of_wrong_labels_agrees_with_brute_force(seed):
+    for counts in np.random.default_rng(seed).integers([[0, 1], [1, 0]], 25, size=(60, 2, 2)).tolist():
+        found = labels_to_overturn(*[tuple(map(np.ones, own)) for own in counts])
+        assert found == pytest.approx(brute_force(counts), nan_ok=True), counts
+
+
+@pytest.mark.parametrize(
+    ("rates", "sizes"),
+    [
+        ([0.4, 0.5], [60, 900]),
+        ([0.7, 0.5, 0.48], [2000, 2000, 31]),
+        ([0.5] * 5, [40, 80, 200, 500, 1500]),
+        (np.linspace(0.3, 0.5, 10), [30, 900, 45, 400, 60, 200, 35, 1200, 100, 50]),
+        ([0.1] * 10, [50, 90, 150, 200, 250, 300, 400, 600, 800, 1000]),
+    ],
+)
+def test_each_printed_interval_covers_what_its_sentence_names(rates, sizes):
+    random, rates, codes = np.random.default_rng(0), np.array(rates), np.repeat(np.arange(len(sizes)), sizes)
+    names, trials = tuple("abcdefghij"[: len(sizes)]), 400
+    sample = Sample(0 * codes, Groups(names, codes))
+    headline, in_table, own_rate = [], [], []
+    for _ in range(trials):
+        selected = random.random(len(codes)) < rates[codes]
+        impact = Impact(Attribute(("group",), sample), sample, selected, None, np.ones(len(sizes), bool), 30)
+        (first,) = headlines_of([impact])
+        headline.append(first.ratio.low <= rates[first.group] / rates[first.other] <= first.ratio.high)
+        (low, high), truth = impact._limits_to_reference(), rates / rates[impact.reference]
+        in_table += np.delete((low <= truth) & (truth <= high), impact.reference).tolist()
+        own_rate.append(rates[first.group] <= first.highest_rate)
+    assert min(map(np.mean, (headline, in_table, own_rate))) > 0.95 - 2 * np.sqrt(0.95 * 0.05 / trials)

@@ -7,24 +7,30 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_auc_score
 
-from fairexp.audit.leniency import FPR_LEVELS, fit_thresholds, roc_of, study_leniency
-from fairexp.audit.outcomes import Yardstick
+from fairexp.audit.effects import grouped_rows
+from fairexp.audit.leniency import FPR_LEVELS, fit_thresholds, study_leniency
 from fairexp.audit.parity import fit_parities, implied_ppv
+from fairexp.audit.roc import roc_of
 from fairexp.groups import FALSE_POSITIVE, encode_groups
-from tests.audit.examples import loans, subject_from
+from fairexp.metrics.sample import Sample
+from tests.audit.examples import audited_from, loans
 
 
 def columns(table):
     return table["model"].to_numpy(), table["repaid"].to_numpy(), encode_groups(table["sex"])
 
 
+def paired(scores, labels, groups):
+    return scores, Sample(labels, groups)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_each_threshold_reaches_the_nearest_rate_that_ties_allow_in_any_row_order(seed):
     table = loans(200, seed).round({"model": 1 + seed % 3})
     scores, labels, groups = columns(table)
-    thresholds = fit_thresholds(scores, labels, groups, FPR_LEVELS)
+    thresholds = fit_thresholds(*paired(scores, labels, groups), FPR_LEVELS)
     assert np.array_equal(
-        thresholds, fit_thresholds(*columns(table.sample(frac=1, random_state=0)), FPR_LEVELS)
+        thresholds, fit_thresholds(*paired(*columns(table.sample(frac=1, random_state=0))), FPR_LEVELS)
     )
     for code in (0, 1):
         negatives = scores[(groups.codes == code) & (labels == 0)]
@@ -34,16 +40,16 @@ def test_each_threshold_reaches_the_nearest_rate_that_ties_allow_in_any_row_orde
 
 
 def leniency_of(table, folder):
-    subject, _ = subject_from(table, folder, score="model")
-    attribute = subject.attributes[0]
-    return study_leniency(subject, attribute, Yardstick(subject.labels.codes, attribute.groups, 1, 30))
+    audited, _ = audited_from(table, folder, score="model")
+    attribute = audited.attributes[0]
+    return study_leniency(audited, attribute, grouped_rows(audited, attribute, 30))
 
 
 def test_thresholds_equalise_the_rate_on_rows_that_they_never_saw(tmp_path):
     study = leniency_of(loans(6000, groups=("a", "b", "c")), tmp_path)
     for rate in (0.1, 0.3, 0.7):
         step = FPR_LEVELS.index(rate)
-        assert study.outcomes[step].counts.rates(FALSE_POSITIVE) == pytest.approx([rate] * 3, abs=0.015)
+        assert study.effects[step].counts.rates(FALSE_POSITIVE) == pytest.approx([rate] * 3, abs=0.015)
         pooled = study.pooled[step].counts
         assert pooled.table[:, 0, 1].sum() / pooled.table[:, 0].sum() == pytest.approx(rate, abs=0.005)
         assert np.ptp(pooled.rates(FALSE_POSITIVE)) > 0.1
@@ -54,7 +60,7 @@ def test_tiny_and_unknown_groups_keep_their_decisions(tmp_path):
     table.loc[:7, "sex"], table.loc[8:30, "sex"] = "x", None
     study = leniency_of(table, tmp_path)
     assert study.unfitted == ["x"]
-    for outcome in (study.outcomes[0], study.outcomes[-1]):
+    for outcome in (study.effects[0], study.effects[-1]):
         changed = outcome.gains + outcome.losses
         assert changed[:2].all()
         assert not changed[2:].any()
@@ -83,7 +89,7 @@ def rates_under(rules, scores, labels, groups):
 @pytest.mark.parametrize("seed", range(4))
 def test_each_parity_holds_on_its_own_rows_and_each_constraint_can_only_cost_accuracy(seed):
     data = columns(loans(900, seed, groups=("a", "b", "c")[: 2 + seed % 2]))
-    found = {parity: rates_under(rules, *data) for parity, rules in fit_parities(*data).items()}
+    found = {parity: rates_under(rules, *data) for parity, rules in fit_parities(*paired(*data)).items()}
     for parity, rate in [
         *zip(*[["error_rate", "fpr", "fnr"]] * 2, strict=True),
         *product(["fpr_and_fnr"], ["fpr", "fnr"]),
@@ -115,10 +121,17 @@ def test_the_best_accuracy_agrees_with_fairlearn(parity, constraint):
     theirs = ThresholdOptimizer(estimator=Given(), constraints=constraint, predict_method="predict")
     theirs.fit(scores[:, None], labels, sensitive_features=groups.codes)
     chances = theirs._pmf_predict(scores[:, None], sensitive_features=groups.codes)[:, 1]
-    accuracy = rates_under(fit_parities(*data)[parity], *data)[1]
+    accuracy = rates_under(fit_parities(*paired(*data))[parity], *data)[1]
     assert accuracy == pytest.approx(1 - abs(chances - labels).mean(), abs=5e-4)
 
 
 def test_chouldechovas_identity_gives_the_predictive_value():
     # 40 positives, of which 30 are found, and 60 negatives, of which 12 are taken for positives.
     assert implied_ppv(np.array([0.4]), fpr=12 / 60, fnr=10 / 40) == pytest.approx([30 / 42])
+
+
+def test_parity_can_keep_the_share_selected():
+    scores, labels, groups = columns(loans(1500))
+    for rules in fit_parities(*paired(scores, labels, groups), scores > 0.8).values():
+        chances = np.choose(groups.codes, [rule.chances(scores) for rule in rules.values()])
+        assert chances.mean() == pytest.approx((scores > 0.8).mean(), abs=1e-6)

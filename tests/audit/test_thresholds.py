@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 
 from fairexp.audit.thresholds import SavedThresholds, apply_saved_thresholds, saved_model_scores
 from fairexp.errors import FairexpError, FairexpWarning
@@ -38,15 +39,18 @@ def test_a_new_group_is_an_error_that_names_it(save):
 
 
 @pytest.mark.parametrize("ages", [[29.0], [29.0, 30.0], [29.0, 30.0, 64.0]])
-def test_a_number_is_cut_where_the_audit_cut_it_however_few_rows_there_are(save, ages):
+@pytest.mark.parametrize("version", [{"format_version": 1}, {"cuts": {"age": [30]}}])
+def test_a_number_is_cut_where_the_audit_cut_it_however_few_rows_there_are(save, ages, version):
     thresholds = {"f & 30 or over": 0.7, "f & under 30": 0.3}
-    path = save(run_id="abc", lam=0.1, columns=["sex", "age"], thresholds=thresholds)
+    path = save(run_id="abc", lam=0.1, columns=["sex", "age"], thresholds=thresholds, **version)
     assert apply(path, [0.5] * len(ages), sex="f", age=ages) == [True, False, False][: len(ages)]
 
 
 def test_the_audited_tables_own_word_for_empty_still_means_empty(save):
     thresholds = {"30 or over": 0.7, "under 30": 0.3}
-    path = save(run_id="abc", lam=0.1, columns=["age"], thresholds=thresholds, missing=["-999"])
+    path = save(
+        run_id="abc", lam=0.1, columns=["age"], thresholds=thresholds, missing=["-999"], cuts={"age": [30]}
+    )
     with pytest.warns(FairexpWarning, match="1 rows are of unknown group"):
         assert apply(path, [0.4, 0.4], age=[-999.0, 20.0]) == [False, True]
 
@@ -72,3 +76,12 @@ def test_a_file_that_is_something_else_is_refused(tmp_path, save):
         apply(page, [0.4], sex=["f"])
     with pytest.raises(FairexpError, match=r"holds no model.*give score="):
         saved_model_scores(save(score_column="model"), pd.DataFrame({"sex": ["f"]}))
+
+
+def test_the_model_that_format_1_stored_gives_the_scores_that_it_gave(save):
+    income = {"name": "income", "low": 10.0, "span": 2.0, "median": 9.0, "has_empty": True}
+    columns = [income, {"name": "home", "levels": ["owns", "rents"]}]
+    path = save(format_version=1, model={"columns": columns, "weights": [1, 0.5, 0.25, 0], "intercept": -1})
+    rows = pd.DataFrame({"income": [12, 1000, np.nan], "home": ["owns", "rents", "rents"]})
+    # That format held a scaled number within 2.5 of 0.
+    assert logit(saved_model_scores(path, rows)) == pytest.approx([1 + 0.25 - 1, 2.5 - 1, -0.5 + 0.5 - 1])

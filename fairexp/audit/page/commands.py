@@ -27,7 +27,9 @@ class Commands:
 
     @property
     def repeat_without_costs(self) -> str:
-        return shlex.join(["fairexp", "audit", *(each for each in self.overrides if not each.startswith("costs"))])
+        return shlex.join(
+            ["fairexp", "audit", *(each for each in self.overrides if not each.startswith("costs"))]
+        )
 
     def repair(self, attribute: str, level: float) -> str:
         return self._audit(self.assign("attribute", attribute), f"repair={level!r}")
@@ -37,7 +39,9 @@ class Commands:
         scorer = [self.assign("score", self.origin.column)] if self.origin.column else []
         scorer += self._model(self.origin.model) if self.origin.model else []
         saved = self.assign("thresholds", str(self.folder.thresholds(attribute, rate)))
-        return f"{self._audit(self.assign('attribute', attribute), f'fpr={rate!r}')}\n{_predict(*scorer, saved)}"
+        return (
+            f"{self._audit(self.assign('attribute', attribute), f'fpr={rate!r}')}\n{_predict(*scorer, saved)}"
+        )
 
     def training(self, model: TrainedModel) -> str:
         return _predict(*self._model(model))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fairexp.audit.alternatives import Alternatives
 from fairexp.audit.batch import BatchCheck, Verdict
 from fairexp.audit.effects import Estimate
 from fairexp.audit.headline import Headline, Standing
@@ -30,7 +31,9 @@ def ratio_findings(audit: Audit) -> dict[str, Finding]:
     """By attribute, the surest serious finding first."""
     words = LabelWords.of(audit)
     found = {each.attribute.name: _ratio(each, words) for each in audit.headlines}
-    nobody = Finding(f"No one in these groups gets {words.wanted}, or there is only one group.", "So there is no ratio.")
+    nobody = Finding(
+        f"No one in these groups gets {words.wanted}, or there is only one group.", "So there is no ratio."
+    )
     return found | {each.attribute.name: nobody for each in audit.impacts if each.attribute.name not in found}
 
 
@@ -42,7 +45,10 @@ def other_findings(audit: Audit, study: AttributeStudy) -> list[Finding]:
             _mistakes(study, "tpr", truth=words.positive, decision=words.negative),
             _amplification(study),
         ]
-    found += [_stand_ins(study, audit.proxies[audit.proxies["attribute"] == study.rows.name]), _empty_cells(study)]
+    found += [
+        _stand_ins(study, audit.proxies[audit.proxies["attribute"] == study.rows.name]),
+        _empty_cells(study),
+    ]
     return [finding for finding in found if finding]
 
 
@@ -68,14 +74,18 @@ def _ratio(headline: Headline, words: LabelWords) -> Finding:
         f"The ratio, {ratio(found.value)} {_likely(found, ratio)}, is {side} the four-fifths mark that is often "
         "used as a warning sign."
     )
-    return Finding(lead, " ".join(filter(None, [shares, mark, _doubt(headline), _weighted(headline), _also(headline)])))
+    return Finding(
+        lead, " ".join(filter(None, [shares, mark, _doubt(headline), _weighted(headline), _also(headline)]))
+    )
 
 
 def _doubt(headline: Headline) -> str:
     found = headline.ratio
     if headline.standing == Standing.SURELY_UNDER:
         return "So is the whole of that range."
-    chance = "The difference could be chance." if found.high >= 1 else "The difference is unlikely to be chance."
+    chance = (
+        "The difference could be chance." if found.high >= 1 else "The difference is unlikely to be chance."
+    )
     if found.low >= FOUR_FIFTHS:
         return f"So is the whole of that range, which does not rule out harm. {chance}"
     return f"{chance} With this many people, the true ratio could lie on either side of the mark."
@@ -86,7 +96,9 @@ def _weighted(headline: Headline) -> str:
         return ""
     rates = counts.weighted_estimate.rates("selection_rate")
     weighted = float(ratio_of(rates[headline.group], rates[headline.other]))
-    return f"Groups are only probable: this is the cautious estimate, and the weighted one is {ratio(weighted)}."
+    return (
+        f"Groups are only probable: this is the cautious estimate, and the weighted one is {ratio(weighted)}."
+    )
 
 
 def _also(headline: Headline) -> str:
@@ -132,21 +144,29 @@ def batch_finding(batch: BatchCheck) -> Finding:
             f"{ratio(batch.before.ratio)}."
         )
     drifted = list(map(quoted, batch.drift["column"][batch.drift["drifted"]]))
-    drift = f"These have drifted: {in_a_row(drifted)}." if drifted else "No column that was compared has clearly drifted."
+    drift = (
+        f"These have drifted: {in_a_row(drifted)}."
+        if drifted
+        else "No column that was compared has clearly drifted."
+    )
     return Finding(leads[batch.verdict], f"{detail} {drift}")
 
 
 def _mistakes(study: AttributeStudy, rate: str, truth: str, decision: str) -> Finding:
     mistakes = f"Wrong {decision} decisions"
     if study.rows.unchanged.gaps[rate].undefined:
-        return Finding(f"{mistakes} cannot be compared.", f"Under two groups have anyone who is truly {truth}.")
+        return Finding(
+            f"{mistakes} cannot be compared.", f"Under two groups have anyone who is truly {truth}."
+        )
     high, low, gap = study.rows.surest_difference(rate)
     wrong = study.rows.unchanged.rates[rate]
     if rate == "tpr":
         high, low, wrong = low, high, 1 - wrong
     names = [quoted(name) for name in study.rows.names]
     return Finding(
-        f"{mistakes} are more common in {names[high]}." if gap.low > 0 else f"{mistakes}: any difference could be chance.",
+        f"{mistakes} are more common in {names[high]}."
+        if gap.low > 0
+        else f"{mistakes}: any difference could be chance.",
         f"Among people whose true outcome is {truth}, they fall on {percent(wrong[high])} of {names[high]} "
         f"and {percent(wrong[low])} of {names[low]}: a gap of {points(gap.value)} points {_likely(gap, points)}.",
     )
@@ -196,4 +216,21 @@ def _empty_cells(study: AttributeStudy) -> Finding | None:
         f"The records of {quoted(most['group'])} have more blanks in {quoted(column)}.",
         f"It is empty for {percent(most['share'])} of them, and for {percent(least['share'])} of "
         f"{quoted(least['group'])}.",
+    )
+
+
+def alternatives_finding(found: Alternatives) -> Finding:
+    narrower = [each for each in found.candidates if each.is_surely_narrower]
+    tried = f"of the {len(found.candidates)} other models tried"
+    if not narrower:
+        return Finding(
+            f"None {tried} narrows the gap by more than chance would explain.",
+            "That does not show that no model could.",
+        )
+    level = sum(each.effect.accuracy_change.high >= 0 for each in narrower)
+    return Finding(
+        f"{len(narrower)} {tried} narrow{'s' * (len(narrower) == 1)} the gap by more than chance would explain.",
+        f"For {level} of those, no loss of accuracy is clear."
+        if level
+        else "Each of those is less accurate than the audited model.",
     )

@@ -40,7 +40,11 @@ def title_of(candidate: Candidate) -> str:
     recipe = candidate.recipe
     if recipe.dropped:
         return f"{MODEL_NAMES[recipe.backbone]} without {in_a_row(list(map(quoted, recipe.dropped)))}"
-    aim = "with no aim for the ratio" if recipe.ratio is None else f"trained for a ratio of {plain(recipe.ratio)}"
+    aim = (
+        "with no aim for the ratio"
+        if recipe.ratio is None
+        else f"trained for a ratio of {plain(recipe.ratio)}"
+    )
     return f"{MODEL_NAMES[recipe.backbone]}, {aim}"
 
 
@@ -48,7 +52,7 @@ def _alternatives(found: Alternatives, commands: Commands | None) -> list[dict[s
     return [
         _setting(each.effect)
         | {"title": title_of(each), "pair": _estimate(each.ratio)}
-        | {"command": commands and commands.alternative(each.config, found.share)}
+        | {"command": commands and each.config and commands.alternative(each.config, found.share)}
         for each in found.candidates
     ]
 
@@ -82,7 +86,9 @@ def _remedies(audit: Audit, study: AttributeStudy, commands: Commands | None) ->
         settings = [
             _setting(effect, rate, commands and commands.thresholds(name, rate))
             | {"pooled": {"changes": [_plain(pooled.changes.sum(axis=0), 4)]}}
-            for rate, effect, pooled in zip(FPR_LEVELS, study.leniency.effects, study.leniency.pooled, strict=True)
+            for rate, effect, pooled in zip(
+                FPR_LEVELS, study.leniency.effects, study.leniency.pooled, strict=True
+            )
         ]
         remedies["thresholds"] = {"start": 0, "settings": [_setting(study.rows.unchanged), *settings]}
     if len(study.training) > 1:
@@ -100,7 +106,10 @@ def _totals(effect: Effect) -> dict[str, Any]:
     """What a cost follows from. For independent rows of equal weight, the counts give the covariance too."""
     sample = effect.rows.sample
     is_plain = sample.weights is None and sample.people is None
-    return {"changes": _plain(effect.changes, 4), "covariance": None if is_plain else _plain(effect.covariance, 3)}
+    return {
+        "changes": _plain(effect.changes, 4),
+        "covariance": None if is_plain else _plain(effect.covariance, 3),
+    }
 
 
 def _setting(effect: Effect, value: float | None = None, command: object = None) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairexp.audit import classifiers, leniency, repair_study
+from fairexp.audit import leniency, models, repair_study
 from fairexp.audit.cautions import for_readers
 from fairexp.audit.context import context_of
 from fairexp.audit.effects import CONFIDENCE, RATES
@@ -24,7 +24,7 @@ from fairexp.storage import digest
 SCRIPTS = ["numbers.js", "sentences.js", "costs.js", "charts.js", "decision.js", "state.js", "page.js"]
 FILTERS = ["decimal", "in_a_row", "p_value", "percent", "plain", "points", "quoted", "ratio", "thousands"]
 MOST = {
-    "training_rows": classifiers.MAX_TRAINING_ROWS,
+    "training_rows": models.MAX_TRAINING_ROWS,
     "groups_to_predict": repair_study.MAX_GROUPS_TO_PREDICT,
     "curves": 12,
     "map_columns": 24,
@@ -44,13 +44,16 @@ def render_page(audit: Audit, commands: Commands | None) -> str:
         .render(
             audit=audit,
             audited=audit.audited,
-            title=context_of(audit.audited.data).title,
+            title=audit.options.title or context_of(audit.audited.data).title,
             words=wording.LabelWords.of(audit),
             cautions=list(map(for_readers, audit.cautions)),
             ratio_findings=findings.ratio_findings(audit),
-            other_findings={study.rows.name: findings.other_findings(audit, study) for study in audit.studies},
+            other_findings={
+                study.rows.name: findings.other_findings(audit, study) for study in audit.studies
+            },
             fragility=findings.fragility_finding(audit.headlines[0]) if audit.headlines else None,
             batch_finding=findings.batch_finding(audit.batch) if audit.batch else None,
+            alternatives_finding=audit.alternatives and findings.alternatives_finding(audit.alternatives),
             panels=[_panel(audit, study) for study in audit.studies],
             column_map=_map(audit) if audit.audited.has_features else None,
             payload=payload,
@@ -119,4 +122,7 @@ def _map(audit: Audit) -> list[tuple[str, list[dict[str, Any]]]]:
     # Most links are weak. By its root, a weak one can still be told from none.
     shaded = pairs.assign(shade=np.sqrt(pairs["nmi"].fillna(0))).to_dict("records")
     links = {frozenset((pair["first"], pair["second"])): pair for pair in shaded}
-    return [(name, [links[frozenset((name, other))] for other in columns[:place]]) for place, name in enumerate(columns)]
+    return [
+        (name, [links[frozenset((name, other))] for other in columns[:place]])
+        for place, name in enumerate(columns)
+    ]

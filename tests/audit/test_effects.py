@@ -3,33 +3,38 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio
 from scipy.stats import binomtest
 
-from fairexp.audit.outcomes import Yardstick, lowest_over_highest
+from fairexp.audit.effects import Estimate, GroupedRows
 from fairexp.audit.page.wording import ratio
 from fairexp.groups import encode_groups
+from fairexp.metrics import ratios
+from fairexp.metrics.sample import Sample
 
 
-def yardstick(labels, groups, wanted=1, min_group_rows=1):
-    return Yardstick(np.array(labels), encode_groups(groups), wanted, min_group_rows)
+def measured(labels, groups, wanted=1, min_group_rows=1):
+    sample = Sample(np.array(labels), encode_groups(groups))
+    return lambda before, after: GroupedRows("group", sample, before, wanted, min_group_rows).effect(after)
+
+
+def lowest_over_highest(hits, rows):
+    return Estimate(*ratios.lowest_over_highest(hits, rows, 0.05))
 
 
 def test_gains_losses_and_cost_by_hand():
     before, after = np.array([1, 0, 0, 1, 1, 0], dtype=bool), np.array([1, 1, 1, 0, 1, 1], dtype=bool)
     labels, groups = [1, 1, 0, 1, 0, 0], ["f", "f", "f", "m", "m", None]
-    outcome = yardstick(labels, groups).outcome(before, after)
-    assert (outcome.gains.tolist(), outcome.losses.tolist()) == ([2, 0, 1], [0, 1, 0])
+    effect = measured(labels, groups)(before, after)
+    assert (effect.gains.tolist(), effect.losses.tolist()) == ([2, 0, 1], [0, 1, 0])
     # Two true positives, three false positives (one of unknown group) and one false negative.
-    assert outcome.cost(np.array([[0, 5], [1, -2]])) == 2 * -2 + 3 * 5 + 1
-    assert outcome.accuracy.value == pytest.approx(2 / 6)
-    assert outcome.amplification == pytest.approx((1 - 1 / 2) - (2 / 3 - 1 / 2))
+    assert effect.cost(np.array([[0, 5], [1, -2]])) == 2 * -2 + 3 * 5 + 1
+    assert effect.accuracy.value == pytest.approx(2 / 6)
+    assert effect.amplification == pytest.approx((1 - 1 / 2) - (2 / 3 - 1 / 2))
 
 
 def test_when_the_positive_decision_is_the_unwanted_one_the_ratio_and_the_gains_turn_round():
     decisions = np.array([1] * 5 + [0] * 5 + [1] + [0] * 9, dtype=bool)
-    outcome = yardstick([0, 1] * 10, ["a"] * 10 + ["b"] * 10, wanted=0).outcome(
-        np.ones(20, dtype=bool), decisions
-    )
-    assert outcome.ratio.value == pytest.approx(5 / 9)
-    assert (outcome.gains.tolist(), outcome.losses.sum()) == ([5, 9, 0], 0)
+    effect = measured([0, 1] * 10, ["a"] * 10 + ["b"] * 10, wanted=0)(np.ones(20, dtype=bool), decisions)
+    assert effect.ratio.value == pytest.approx(5 / 9)
+    assert (effect.gains.tolist(), effect.losses.sum()) == ([5, 9, 0], 0)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -37,14 +42,14 @@ def test_ratio_and_amplification_agree_with_fairlearn(seed):
     random = np.random.default_rng(seed)
     labels, decisions = random.integers(2, size=(2, 300))
     groups = random.choice(list("abcd")[: 2 + seed % 3], 300)
-    outcome = yardstick(labels, groups).outcome(decisions > 0, decisions > 0)
+    effect = measured(labels, groups)(decisions > 0, decisions > 0)
     gaps = [
         demographic_parity_difference(labels, each, sensitive_features=groups) for each in (decisions, labels)
     ]
-    assert outcome.ratio.value == pytest.approx(
+    assert effect.ratio.value == pytest.approx(
         demographic_parity_ratio(labels, decisions, sensitive_features=groups)
     )
-    assert outcome.amplification == pytest.approx(gaps[0] - gaps[1])
+    assert effect.amplification == pytest.approx(gaps[0] - gaps[1])
 
 
 @pytest.mark.parametrize(("rates", "rows"), [([0.3, 0.5], [80, 200]), ([0.2, 0.25, 0.5], [60, 400, 100])])
@@ -76,21 +81,21 @@ def test_ratios_at_the_edges():
 
 def test_a_group_with_no_positive_row_leaves_the_gap_undefined_and_says_why():
     decisions = np.array([1, 0, 1, 0], dtype=bool)
-    gap = yardstick([1, 0, 0, 0], [*"aabb"]).outcome(decisions, decisions).gaps["tpr"]
+    gap = measured([1, 0, 0, 0], [*"aabb"])(decisions, decisions).gaps["tpr"]
     assert np.isnan(gap.value)
     assert "no positive rows of 'b'" in gap.undefined
 
 
 def test_a_small_group_is_left_out_of_the_gap():
     decisions = np.array([1, 0] * 20 + [0, 0], dtype=bool)
-    outcome = yardstick(decisions * 1, ["a"] * 20 + ["b"] * 20 + ["c"] * 2, min_group_rows=10).outcome(
+    effect = measured(decisions * 1, ["a"] * 20 + ["b"] * 20 + ["c"] * 2, min_group_rows=10)(
         decisions, decisions
     )
-    assert (outcome.ratio.value, outcome.gaps["selection_rate"].value) == (1, 0)
+    assert (effect.ratio.value, effect.gaps["selection_rate"].value) == (1, 0)
 
 
 def test_one_decision_for_all_is_flagged():
     before = np.array([1, 0] * 20, dtype=bool)
-    measure = yardstick(before * 1, [*"aabb"] * 10)
-    assert measure.outcome(before, ~before).status == "ok"
-    assert measure.outcome(before, np.arange(40) > 0).status == "constant"
+    measure = measured(before * 1, [*"aabb"] * 10)
+    assert measure(before, ~before).status == "ok"
+    assert measure(before, np.arange(40) > 0).status == "constant"

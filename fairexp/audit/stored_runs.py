@@ -1,0 +1,75 @@
+"""The runs that an audit was pointed at, and the table that they were trained on."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairexp.audit.cautions import recorded_warnings
+from fairexp.audit.from_table import size_excess
+from fairexp.audit.prepared import prepared_table
+from fairexp.errors import FairexpError, listing
+from fairexp.runs.folder import HeldOut, RunFolder
+from fairexp.runs.record import RunInfo
+from fairexp.tables.labelled import LabelledTable
+
+
+def runs_under(path: Path) -> list[RunFolder]:
+    """One run, or the runs of a multirun over lam, which together make one curve."""
+    below = [RunFolder(results.parent) for results in sorted(path.rglob("results.csv"))]
+    if len(below) < 2:
+        return [RunFolder.open(path)]
+    lams = [lam for folder in below for lam in folder.info.lams]
+    kinds = {
+        (info.recipe, info.data.fingerprint, *results[["surrogate", "seed"]].iloc[0])
+        for info, results in ((each.info, each.record().results) for each in below)
+    }
+    if len(kinds) > 1 or len(set(lams)) < len(lams):
+        raise FairexpError(
+            f"The runs below {path} do not make one curve: they differ in more than lam, or repeat a lam. "
+            f"Name one of: {listing((folder.path for folder in below), 10)}."
+        )
+    return below
+
+
+def audited_model(folders: list[RunFolder], lam: float | None) -> tuple[RunFolder, int]:
+    """With no lam: the model that met the run's tolerance, or else the least constrained one."""
+    choice = folders[0].info.choice
+    if lam is None and len(folders) == 1 and choice is not None and choice.met:
+        lam = choice.lam
+    lams = {each: folder for folder in folders for each in folder.info.lams}
+    nearest = min(lams, key=lambda each: abs(each - (lam or 0)))
+    if lam is not None and not np.isclose(nearest, lam, rtol=1e-5, atol=0):
+        offered = ", ".join(f"{each:g}" for each in sorted(lams))
+        raise FairexpError(f"This run has no model at lam={lam:g}. Choose from: {offered}.")
+    return lams[nearest], lams[nearest].info.lams.index(nearest)
+
+
+def table_of(info: RunInfo, splits: dict[str, HeldOut]) -> tuple[LabelledTable | None, list[str]]:
+    """The table that the run was trained on, if it can still be had, and what to tell the reader."""
+    if info.data.kind != "table":
+        return None, []
+    try:
+        with recorded_warnings() as warned:
+            config = info.config
+            prepared = prepared_table(config["data"], config["seed"], data_dir=config.get("data_dir", "data"))
+            table = prepared.table if prepared.fingerprint() == info.data.fingerprint else None
+    except (FairexpError, OSError):
+        reason = "The run's table can no longer be read."
+    else:
+        if table is None or not all(_agree(table, held) for held in splits.values()):
+            reason = "The run's table has changed since it was trained."
+        elif not (reason := size_excess(table.features)):
+            return table, warned
+    return None, [f"{reason} So this audit has only the parts that need no more than scores."]
+
+
+def _agree(table: LabelledTable, held: HeldOut) -> bool:
+    # By which rows share a group, as a later release may spell a group's name otherwise.
+    return (
+        held.rows.max() < len(table.features)
+        and np.array_equal(table.labels.codes[held.rows], held.labels)
+        and np.array_equal(
+            *(pd.factorize(each.codes)[0] for each in (table.groups.take(held.rows), held.groups))
+        )
+    )

@@ -1,0 +1,178 @@
+"""`AuditReport`: the audit of a DataFrame, as tables and as a page."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pydantic import ValidationError
+
+from fairexp.audit.from_table import audit_frame
+from fairexp.audit.options import AuditOptions
+from fairexp.audit.page.findings import ratio_findings
+from fairexp.audit.page.render import render_page
+from fairexp.audit.sheets import sheets_of
+from fairexp.audit.study import Audit, find, with_remedies
+from fairexp.errors import FairexpError, warn
+from fairexp.library.wording import in_arguments, speaking_of_arguments
+from fairexp.storage import write_text
+from fairexp.tables.reading import tidied
+from fairexp.tables.sources import tidying_options
+
+Names = str | Sequence[str] | None
+
+
+class AuditReport:
+    """Who gets which decision, by group and intersection, and what could be changed.
+
+    The findings are made at once. The remedies, which train many models, wait until something needs them.
+
+    Args:
+        frame: One row for each decision. Columns with no other role count as the model's inputs.
+        sensitive: The columns of groups.
+        score: The column of scores or decisions. Without it, the audit trains a standard model on `target`.
+        threshold: A score above it is a positive decision. By default 0.5, if the scores lie between 0 and 1.
+        target: The column of true outcomes. Without it there are no mistakes, costs or remedies to measure.
+        select: In place of `threshold`, the share of people who get the wanted decision.
+        favourable: The decision that people want, `positive` or `negative`.
+        positive: The positive label, unless the labels are 0 and 1 or the like.
+        negative: The other label, or `rest`, where there are more than two.
+        reference: The group to compare with, or one by column. By default the one with the highest rate.
+        cut: Where to divide sensitive numbers into bands, such as `{"age": [25, 60]}`.
+        weight: The column of row weights.
+        person: The column that says who a row is about, if people repeat.
+        membership: In place of `sensitive`, the columns with each group's probability.
+        drop: Columns that are no input.
+        categorical: Columns whose numbers are codes.
+        costs: What each kind of decision costs, such as `{"false_positive": 5}`.
+        remedies: False keeps to the findings.
+        title: What the page calls the data.
+        **options: `missing` and `dates` as for a file, and any other key that `fairexp audit --help` lists.
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        sensitive: Names = None,
+        score: str | None = None,
+        threshold: float | None = None,
+        target: str | None = None,
+        *,
+        select: float | None = None,
+        favourable: str | None = None,
+        positive: object = None,
+        negative: object = None,
+        reference: Any = None,
+        cut: Any = None,
+        weight: str | None = None,
+        person: str | None = None,
+        membership: Names = None,
+        drop: Names = None,
+        categorical: Names = None,
+        costs: Mapping[str, float] | None = None,
+        remedies: bool = True,
+        title: str = "Decisions",
+        **options: Any,
+    ) -> None:
+        if not isinstance(frame, pd.DataFrame):
+            raise FairexpError(f"frame must be a pandas DataFrame, not {type(frame).__name__}.")
+        if unusable := sorted({"run", "lam", "input", "strict", "repair", "fpr", "attribute"} & set(options)):
+            raise FairexpError(f"{unusable[0]} works on files, so only `fairexp audit` takes it.")
+        data = {
+            "name": "table",
+            "_target_": "fairexp.data.tabular.Table",
+            "path": None,
+            "val": 0.2,
+            "test": 0.2,
+        }
+        data |= {
+            "target": target,
+            "positive": positive,
+            "negative": negative,
+            "sensitive": sensitive,
+            "cut": cut,
+        }
+        data |= {"weight": weight, "person": person, "membership": membership, "drop": drop}
+        data |= {"categorical": categorical} | {key: options.pop(key, None) for key in ("missing", "dates")}
+        options |= {"score": score, "threshold": threshold, "select": select, "favourable": favourable}
+        options |= {"reference": reference, "costs": costs or {}, "remedies": remedies, "title": title}
+        with speaking_of_arguments():
+            settings = _validated(options | {"data": data})
+            table = tidied(
+                frame.reset_index(drop=True), "frame", **tidying_options(data) | {"usual_decimal": "."}
+            )
+            self._found = _reworded(find(audit_frame(table, settings), settings))
+        for caution in self._found.cautions:
+            warn(caution)
+
+    @property
+    def findings(self) -> dict[str, str]:
+        """By attribute, its surest serious finding in words. The most pressing comes first."""
+        return {name: str(finding) for name, finding in ratio_findings(self._found).items()}
+
+    @property
+    def cautions(self) -> list[str]:
+        """What would mislead, if it were not said."""
+        return self._found.cautions
+
+    @property
+    def impact(self) -> pd.DataFrame:
+        """One row for each attribute and group, intersections included, as in impact.csv."""
+        return self._found_tables["impact"]
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """Each group's rates with their intervals, as in groups.csv."""
+        return self._found_tables["groups"]
+
+    @property
+    def proxies(self) -> pd.DataFrame:
+        """For each attribute, the other columns from the most telling down, as in proxies.csv."""
+        return self._found_tables["proxies"]
+
+    @cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table, the remedies and alternatives included, under the name of its CSV file."""
+        return sheets_of(self._whole)
+
+    def html(self) -> str:
+        """The page, which is one file and makes no request."""
+        return render_page(self._whole, None)
+
+    def save(self, path: str | Path) -> Path:
+        """Write the page."""
+        write_text(path := Path(path).expanduser(), self.html())
+        return path
+
+    def __repr__(self) -> str:
+        return "\n".join(f"By {name}: {finding}" for name, finding in self.findings.items())
+
+    def _repr_html_(self) -> str:
+        """In a frame of its own, so that the page and the notebook cannot restyle or script each other."""
+        frame = 'sandbox="allow-scripts allow-downloads" style="width: 100%; height: 48rem; border: 0"'
+        return f'<iframe title="Audit" {frame} srcdoc="{escape(self.html())}"></iframe>'
+
+    @cached_property
+    def _found_tables(self) -> dict[str, pd.DataFrame]:
+        return sheets_of(self._found)
+
+    @cached_property
+    def _whole(self) -> Audit:
+        with speaking_of_arguments():
+            return _reworded(with_remedies(self._found)) if self._found.awaits_remedies else self._found
+
+
+def _validated(options: dict[str, Any]) -> AuditOptions:
+    try:
+        return AuditOptions.model_validate(options)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause, name = fault.get("ctx", {}).get("error"), ".".join(map(str, fault["loc"]))
+        raise cause if isinstance(cause, FairexpError) else FairexpError(f"{name}: {fault['msg']}.") from None
+
+
+def _reworded(audit: Audit) -> Audit:
+    audit.cautions[:] = map(in_arguments, audit.cautions)
+    return audit

@@ -1,0 +1,81 @@
+"""What stands above and below a table's rows: titles, the header, a row of totals."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairexp.errors import FairexpError, warn
+
+SAMPLE_LINES = 60
+_TOTAL = r"(?i)\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal)\s*:?\s*"
+
+
+def name_key(name: str) -> str:
+    return " ".join(str(name).replace("_", " ").casefold().split())
+
+
+@dataclass(frozen=True)
+class Header:
+    """`row` counts from 1, and is set by `key`. `expected` are some names that the header should hold."""
+
+    row: int | None = None
+    expected: Sequence[str] = ()
+    key: str = "data.header"
+
+    def position(self, rows: list[list[str]], path: Path) -> int:
+        if self.row is not None and (type(self.row) is not int or not 1 <= self.row <= len(rows)):
+            raise FairexpError(f"{self.key} is the header's row, from 1 to {len(rows)}, not {self.row!r}.")
+        position = _first_full_row(rows, path) if self.row is None else self.row - 1
+        expected = set(map(name_key, self.expected))
+        found = [len(expected & set(map(name_key, row))) for row in rows]
+        if max(found) > found[position] and max(found) >= min(2, len(expected)):
+            better = found.index(max(found)) + 1
+            raise FairexpError(
+                f"In {path}, the columns are named in row {better}, not in row {position + 1}. "
+                f"Give {self.key}={better}."
+            )
+        return position
+
+
+def _first_full_row(rows: list[list[str]], path: Path) -> int:
+    """The first row that is about as full as the table is wide. Titles and notes above it are not."""
+    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    if not any(filled):
+        raise FairexpError(f"{path} is empty.")
+    widths = Counter(
+        len(row) for row, count in zip(rows, filled, strict=True) if count >= min(2, max(filled))
+    )
+    width = max(widths, key=lambda each: (widths[each], each))
+    # One name may be absent, as over an index column.
+    enough = max(min(2, max(filled)), min(max(filled) - 1, 0.8 * max(filled)))
+    position = next((at for at, row in enumerate(rows) if len(row) >= width and filled[at] >= enough), None)
+    if position is None:
+        raise FairexpError(f"{path} has no header that names its {width} columns.")
+    return position
+
+
+def distinct_names(header: Iterable[object]) -> list[str]:
+    names: dict[str, None] = {}
+    for position, cell in enumerate(header, start=1):
+        name = str(cell).strip() or f"column {position}"
+        if name in names:
+            warn(f"Two columns are named {name!r}. The later one is read as '{name} ({position})'.")
+            name = f"{name} ({position})"
+        names[name] = None
+    return list(names)
+
+
+def without_totals(table: pd.DataFrame, texts: pd.Series) -> pd.DataFrame:
+    """A last row goes if it sums the others, or says so among its `texts` and is partly blank."""
+    numbers = table.select_dtypes("number")
+    last, above = numbers.iloc[-1], numbers.iloc[:-1]
+    is_sum = np.isclose(last, above.sum(), rtol=1e-4) & (last.abs() > above.abs().max())
+    is_named, is_sparse = texts.str.fullmatch(_TOTAL).any(), table.iloc[-1].isna().any()
+    if len(table) < 4 or int(is_named) + int(is_sparse and (is_named or is_sum.any())) + is_sum.sum() < 2:
+        return table
+    warn("The last row holds totals, and is left out.")
+    return table.iloc[:-1]

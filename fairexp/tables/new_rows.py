@@ -1,0 +1,58 @@
+"""Read new rows for a stored model, and check that they are like those that it was trained on."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fairexp.errors import FairexpError, listing
+from fairexp.storage import read_json
+from fairexp.tables.encoding import LevelColumn, TableEncoder
+from fairexp.tables.headers import Header
+from fairexp.tables.prepared import ENCODING_FILE
+from fairexp.tables.reading import find_column, read_table
+from fairexp.tables.robust import RobustColumn
+
+MAX_BLANK = 0.5
+MIN_ROWS_TO_JUDGE_BLANKS = 20
+
+
+def stored_encoder(folder: Path) -> TableEncoder:
+    return TableEncoder.from_json(read_json(folder / ENCODING_FILE))
+
+
+def read_new_rows(
+    encoder: TableEncoder,
+    source: Path,
+    header: int | None = None,
+    max_blank: float = MAX_BLANK,
+    **options: Any,
+) -> pd.DataFrame:
+    # Read as numbers, the code 01 would turn into 1, and the date 20240131 into a count of days.
+    texts = [
+        column.name
+        for column in encoder.columns
+        if isinstance(column, LevelColumn) or (isinstance(column, RobustColumn) and column.date_format)
+    ]
+    options = {"keep_empty_rows": True, "categories": texts} | options
+    options["keep_words"] = any(isinstance(column, RobustColumn) for column in encoder.columns)
+    table = read_table(source, header=Header(header, encoder.native_names, "header"), **options)
+    _check_blanks(encoder, table, max_blank)
+    encoder.warn_of_new_cells(table)
+    encoder.warn_of_other_scales(table)
+    encoder.warn_of_wild_cells(table, of_a_file=True, mends=False)
+    return table
+
+
+def _check_blanks(encoder: TableEncoder, table: pd.DataFrame, max_blank: float) -> None:
+    """A column that an export lost would give everyone the same value, and look like a good day's decisions."""
+    lost = []
+    for column in encoder.columns:
+        usual = column.empty_share if column.empty_share is not None else MAX_BLANK / 2 * column.has_empty
+        if table[find_column(table, column.name)].isna().mean() - usual > max_blank:
+            lost.append(column.name)
+    if lost and len(table) >= MIN_ROWS_TO_JUDGE_BLANKS:
+        raise FairexpError(
+            f"The share of blanks is over {max_blank:g} higher than in training in {listing(lost)}, so the scores "
+            "would mislead. Mend the file, or give max_blank=1 to score it all the same."
+        )
