@@ -31,6 +31,11 @@ def atomic(path: Path) -> Iterator[Path]:
         elif path.is_dir():
             shutil.rmtree(path)
         scratch.replace(path)
+    except OSError as error:
+        # A full disk names no file, and other faults name the scratch path.
+        if error.errno and (error.filename is None or PARTIAL in str(error.filename)):
+            error.filename, error.filename2 = str(path), None
+        raise
     finally:
         _remove(scratch)
 

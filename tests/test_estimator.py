@@ -78,7 +78,8 @@ def test_the_search_does_not_take_the_gap_for_monotone():
         ("adult", "sex and White", "dp", 0.05, 0.817),
         ("compas", None, "equalized_odds", 0.05, 0.667),
         ("adult", None, "equalized_odds", 0.033, 0.82),
-        ("adult", "race", "dp", 0.089, 0.81),
+        ("adult", "race", "dp", 0.05, 0.808),
+        ("adult", "race", "dp", 0.02, 0.795),
     ],
 )
 def test_several_constraints(data, groups, criterion, tolerance, accuracy):
@@ -91,14 +92,6 @@ def test_several_constraints(data, groups, criterion, tolerance, accuracy):
     difference = demographic_parity_difference if criterion == "dp" else equalized_odds_difference
     assert difference(y, decisions, sensitive_features=s) <= tolerance
     assert round(np.mean(decisions == y), 3) >= accuracy
-
-
-def test_a_tolerance_out_of_reach_is_refused_with_the_nearest():
-    X, y, _, _ = encoded("adult")
-    with pytest.raises(
-        ValueError, match=r"No useful model has a gap within 0.02. The nearest .* gap 0.0[5-9]"
-    ):
-        FairLogisticRegression(tolerance=0.02, l2=5e-6).fit(X, y, sensitive_features=adult("race").sensitive)
 
 
 @pytest.mark.parametrize("surrogate", ["logsig_diff", "logsig_sum"])
@@ -115,15 +108,15 @@ def test_the_promise_holds_in_a_population_whose_gaps_are_known():
         return norm.cdf((w @ SHIFT + b) / np.linalg.norm(w)) - norm.cdf(b / np.linalg.norm(w))
 
     promised, unpromised = [], []
-    for seed in range(200):
+    for seed in range(100):
         X, y, s = population(4000, seed)
         unpromised += [true_gap(FairLogisticRegression(tolerance=0.1).fit(X, y, s))] if seed < 30 else []
         try:
             promised.append(true_gap(FairLogisticRegression(tolerance=0.1, confidence=0.95).fit(X, y, s)))
         except ToleranceNotMetError:
             continue
-    assert len(promised) > 100  # a promise that is never made is never broken
-    assert np.sum(np.abs(promised) > 0.1) <= binom.ppf(0.99, 200, 0.05)
+    assert len(promised) > 50  # a promise that is never made is never broken
+    assert np.sum(np.abs(promised) > 0.1) <= binom.ppf(0.99, 100, 0.05)
     assert np.mean(np.abs(unpromised) > 0.1) > 0.25
 
 

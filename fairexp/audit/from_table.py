@@ -22,7 +22,7 @@ from fairexp.groups import Groups
 from fairexp.labels import Labels, encode_labels, label_key
 from fairexp.metrics.decisions import cutoff_for_share
 from fairexp.metrics.sample import Sample
-from fairexp.tables.cells import without_words
+from fairexp.tables.cells import amounts_in, without_words
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.reading import find_column
@@ -163,7 +163,10 @@ def screened(
     for message in routine:
         warn(message)
     cautions = [message for message in warned if message not in routine and has_labels]
-    return candidates.drop(columns=list(left_out)), left_out, cautions
+    features = candidates.drop(columns=list(left_out))
+    # Dozens of models encode these columns, which is several times quicker from categories than from text.
+    levels = [name for name, cells in features.items() if cells.dtype == "str" and amounts_in(cells) is None]
+    return features.astype(dict.fromkeys(levels, "category")), left_out, cautions
 
 
 def _column(cells: pd.Series, options: AuditOptions) -> tuple[Floats, Origin, Labels]:

@@ -27,7 +27,7 @@ from fairexp.tables.reading import find_columns
 # Of each group's refusals, this many are tried: with a linear model, and with any other.
 MOST_TRIED, MOST_SEARCHED = 20_000, 400
 MOST_SEARCHED_MODELS = 6
-SEARCH_STEPS = (-1.0, -0.5, 0.5, 1.0)
+SEARCH_STEPS = (-1.0, -0.67, -0.33, 0.33, 0.67, 1.0)
 
 Floats = NDArray[np.float64]
 

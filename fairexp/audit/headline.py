@@ -12,6 +12,7 @@ from fairexp.audit.impact import Impact
 from fairexp.metrics.intervals import wilson
 from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_of
 
+FEW_RIVALS = 3
 Pairs = NDArray[np.bool_]
 
 
@@ -113,6 +114,8 @@ def _estimated(impact: Impact, group: int, other: int, among: list[Impact]) -> H
     for each in among:
         near = _candidates(each) & (each.limits(1)[1] <= reach)
         rivals += int(np.triu(near | near.T).sum())
-    low, high = (float(limit[group, other]) for limit in impact.limits(max(rivals, 1)))
+    # Once there is more than a rival or two, luck has also decided which pairs look like rivals.
+    pairs = sum(int(np.triu(_candidates(each) | _candidates(each).T).sum()) for each in among)
+    low, high = (float(limit[group, other]) for limit in impact.limits(pairs if rivals > FEW_RIVALS else max(rivals, 1)))
     value = float(ratio_of(impact.rates[group], impact.rates[other]))
     return Headline(impact, group, other, Estimate(value, low, high), max(rivals - 1, 0))

@@ -76,7 +76,7 @@ class Impact:
 
     def limits(self, comparisons: int) -> tuple[Floats, Floats]:
         """For the ratio of every group to every other, sharing the risk among so many comparisons."""
-        return ratio_limits(*self.evidence, RISK / 2 / comparisons)
+        return ratio_limits(*self.evidence, RISK / 2 / comparisons, exact=comparisons > 3)
 
     def _limits_to_reference(self) -> tuple[Floats, Floats]:
         """The highest of several alike groups is high partly by luck, so the risk is shared among them."""

@@ -24,6 +24,7 @@ from fairexp.runs.locks import wait_for
 from fairexp.runs.tracking import is_settled
 from fairexp.terminal import error_console, progress
 from fairexp.training.outcome import Outcome, Stage
+from fairexp.training.settings import MAX_LAMS
 
 MAX_JOBS = 10_000
 STAGE_TITLES = {"data": "Data sets", "baseline": "Unconstrained models", "run": "Jobs"}
@@ -44,6 +45,8 @@ def combinations(overrides: Sequence[Override]) -> Iterator[list[str]]:
             values = list(islice(override.sweep_string_iterator(), MAX_JOBS + 1))
             if not values:
                 raise FairexpError(f"{override.input_line} holds no value.")
+            if key == "lam" and len(values) > MAX_LAMS:
+                raise FairexpError(f"{override.input_line} is over the limit of {MAX_LAMS:,} values. Take larger steps.")
             choices.append(
                 [f"lam=[{','.join(values)}]"] if key == "lam" else [f"{key}={value}" for value in values]
             )

@@ -1,5 +1,6 @@
 """`fairexp [OVERRIDES]`: one job, or with -m a sweep of them."""
 
+import os
 import sys
 
 import hydra
@@ -14,6 +15,7 @@ from fairexp.cli.locations import CONF
 from fairexp.cli.main import show_warnings_briefly
 from fairexp.cli.summary import conclude
 from fairexp.cli.sweep import combinations
+from fairexp.errors import FairexpError
 from fairexp.training.outcome import Outcome
 
 DEFAULT_EXPERIMENT = "+experiment=adult_dp"
@@ -42,7 +44,10 @@ def _check(overrides: list[str], is_sweep: bool) -> None:
     """Find a slip before Hydra does, which would explain it at length and without the valid choices."""
     check_choices(overrides)
     first = next(combinations(parse(overrides))) if is_sweep else overrides
-    job_settings(resolved(checked_composition("config", first)))
+    settings = job_settings(resolved(checked_composition("config", first)))
+    existing = next(path for path in (settings.output_dir, *settings.output_dir.parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise FairexpError(f"output_dir={settings.output_dir} cannot be written: {existing} is a file, or is read-only.")
 
 
 def task(config: DictConfig) -> Outcome:

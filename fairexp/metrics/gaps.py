@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.groups import MIN_GROUP_ROWS, Condition, conditions_of
 from fairexp.metrics.counts import GroupCounts, share
+from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_limits, wanted_evidence
 from fairexp.metrics.sample import Sample
 
 _BLANKS = ("none", "unknown", "<na>", "null")
@@ -116,6 +117,20 @@ class Comparison:
             hits, rows = counts.fraction(condition)
             own[:] = share(hits if self.wanted else rows - hits, rows)
         return np.where(self.judged, rates, np.nan)
+
+    def warn_of_hidden_groups(self, counts: GroupCounts) -> None:
+        """A group is left out for its size, but never in silence when even its few rows settle the matter."""
+        for condition, judged in zip(self.conditions, self.judged, strict=True):
+            if judged.all():
+                continue
+            hits, rows = wanted_evidence(counts, self.wanted, condition.rate)
+            high = ratio_limits(hits, rows, 0.05 / (judged.sum() * (~judged).sum()))[1]
+            for group in np.flatnonzero(~judged & (high[:, judged] < FOUR_FIFTHS).any(axis=1)):
+                warn(
+                    f"{self.names[group]!r} is too small to be in the gap, yet it surely gets the wanted decision under "
+                    f"four-fifths as often as another group: {hits[group] / rows[group]:.1%} of its {condition.rows}. "
+                    "Lower min_group_rows to hold it to the target."
+                )
 
     def why_undefined(self, counts: GroupCounts) -> str:
         for condition, judged in zip(self.conditions, self.judged, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairexp.metrics.counts import Fraction, GroupCounts, share
-from fairexp.metrics.intervals import Limits, wilson
+from fairexp.metrics.intervals import Limits, clopper_pearson, wilson
 
 FOUR_FIFTHS = 0.8
 
@@ -26,12 +26,13 @@ def ratio_of(rate: Any, reference: Any) -> Floats:
     return share(*np.broadcast_arrays(rate, reference)).round(12)
 
 
-def ratio_limits(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
+def ratio_limits(hits: NDArray[Any], rows: NDArray[Any], tail: float, exact: bool = False) -> Limits:
     """Entry (i, j) bounds rate_i / rate_j, by recovery from Wilson's limits (Donner and Zou's method).
 
     The lower limit of a / b is the t at which the lower limit of a - t b is zero. NaN where there are no rows.
+    Far out in a tail Wilson's limits are too narrow for small counts, and `exact` takes Clopper and Pearson's.
     """
-    rates, (low, high) = share(hits, rows), wilson(hits, rows, tail)
+    rates, (low, high) = share(hits, rows), (clopper_pearson if exact else wilson)(hits, rows, tail)
     product = rates[:, None] * rates
     top, bottom = (low * (2 * rates - low)).clip(min=0)[:, None], high * (2 * rates - high)
     divisor = product + np.sqrt((product**2 - top * bottom).clip(min=0))

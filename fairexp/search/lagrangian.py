@@ -23,7 +23,8 @@ STEPS_AFTER_SUCCESS = 2
 DESCENT_STEPS = 30
 STIFFNESS = 40.0
 MAX_DOUBLINGS = 6
-NEAR = 0.01
+NEAR, JUMP = 0.01, 0.002
+STALLED = 0.75  # a step that leaves this share of the excess
 
 
 class Lagrangian:
@@ -40,16 +41,18 @@ class Lagrangian:
         self, constraint: Constraint, temperatures: tuple[float, ...] = TEMPERATURES
     ) -> Iterator[Candidate]:
         """A model for each step, until a few have met the constraint."""
-        share, successes = 0.98, 0
+        share, successes, before = 0.98, 0, np.inf
         yield from self.approach(constraint, temperatures[0])
         for step, temperature in enumerate([*temperatures[1:], *temperatures[-1:] * MAX_STEPS_AT_THE_LAST]):
             if self.latest.has_failed or successes >= STEPS_AFTER_SUCCESS:
                 return
             yield self.step(constraint.tightened(share), temperature)
+            if (excess := self._excess(constraint)) > max(STALLED * before, JUMP):
+                self.gains = 2 * self.gains
+            before = max(excess, 0)
             if step + 2 >= len(temperatures):
-                is_met = self._excess(constraint) <= 0
-                # True rates move in jumps, so the aim edges inwards until they land inside.
-                share, successes = share * (1 if is_met else 0.97), successes + is_met
+                # True rates move in jumps, so the aim edges inwards until they land inside, and then out again.
+                share, successes = (1.0 if excess <= 0 else share * 0.97), successes + (excess <= 0)
 
     def approach(self, aim: Constraint, temperature: float) -> Iterator[Candidate]:
         """Where accuracy falls steeply before the gap gives way, only a stiffer penalty gets across."""

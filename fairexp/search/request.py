@@ -60,6 +60,12 @@ def check_promise(sample: Sample, doubts: Sequence[str] = ()) -> None:
 
 
 def search(learner: Learner, request: Request, certification: Part | None = None) -> Found:
+    found = _search(learner, request, certification)
+    found.problem.comparison.warn_of_hidden_groups(found.models[0].counts)
+    return found
+
+
+def _search(learner: Learner, request: Request, certification: Part | None) -> Found:
     name, constraint = request.surrogate, request.constraint
     is_off_centre = not learner.task.rule.is_at_even_odds
     if constraint and name == "logsig_diff" and is_off_centre and learner.takes_any_surrogate:

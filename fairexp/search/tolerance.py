@@ -31,7 +31,7 @@ def models_towards(problem: Problem, constraint: Constraint) -> list[Candidate]:
     if problem.comparison.is_one_pair:
         found = _along(path := path_to_close(problem), path.scan(), constraint)
         if not isinstance(learner, Differentiable) or any(
-            meets(problem, constraint, each) and problem.is_useful(each) for each in found
+            meets(problem, constraint, each) and _keeps_its_worth(problem, each) for each in found
         ):
             return found
     elif isinstance(learner, Differentiable):
@@ -43,6 +43,13 @@ def models_towards(problem: Problem, constraint: Constraint) -> list[Candidate]:
 
 def meets(problem: Problem, constraint: Constraint, candidate: Candidate) -> bool:
     return candidate.status == OK and constraint.excess(problem.comparison, candidate.counts) <= 0
+
+
+def _keeps_its_worth(problem: Problem, candidate: Candidate) -> bool:
+    """A surrogate may close a gap only as its model collapses. Such a model gives up over half of its lead on guessing."""
+    rule, plain = problem.rule, problem.baseline.counts
+    blind = (plain.labels @ np.array(rule.costs)).min() / plain.table.sum()
+    return problem.is_useful(candidate) and 2 * rule.cost(candidate.counts) <= rule.cost(plain) + blind
 
 
 def front(problem: Problem, constraint: Constraint, candidates: list[Candidate]) -> list[Candidate]:

@@ -84,6 +84,8 @@ def level_keys(text: pd.Series) -> pd.Series:
 
 def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
     """Floats, with NaN for a cell that is not a number. Currency signs and digit grouping are understood."""
+    if not text.str.fullmatch(r"[^A-DF-Za-df-z]+").any():  # most columns of text, and much the quicker test
+        return pd.Series(np.nan, text.index, name=text.name)
     bare = _bare(text)
     bare = bare.where(bare.str.fullmatch(_NUMBER[mark]))
     digits = bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".").str.removeprefix("+")

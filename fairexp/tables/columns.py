@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from fairexp.errors import FairexpError, listing
+from fairexp.groups import as_text
 from fairexp.tables.cells import as_text_column, level_keys, parse_numbers
 
 EMPTY_LEVEL = "(empty)"
@@ -100,13 +102,21 @@ class LevelColumn:
 
     def positions(self, column: pd.Series) -> NDArray[np.intp]:
         """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
-        codes, values = pd.factorize(as_text_column(column).fillna(EMPTY_LEVEL))
-        exact = pd.Index(self.levels).get_indexer(values)
-        if (exact >= 0).all():
-            return exact[codes]
-        alike = {key: position for position, key in enumerate(_loose_keys(pd.Series(self.levels)))}
-        loose = [alike.get(key, -1) for key in _loose_keys(pd.Series(values))]
-        return np.where(exact >= 0, exact, loose)[codes]
+        codes, values = pd.factorize(column if column.dtype == "category" else as_text_column(column))
+        texts = [each if isinstance(each, str) and each in self._places else as_text(each) for each in values.tolist()]
+        places = np.array([self._places.get(text, -1) for text in (*texts, EMPTY_LEVEL)])
+        if len(absent := np.flatnonzero(places[:-1] < 0)):
+            keys = _loose_keys(pd.Series([texts[place] for place in absent], dtype="str"))
+            places[absent] = [self._loose_places.get(key, -1) for key in keys]
+        return places[codes]
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {level: place for place, level in enumerate(self.levels)}
+
+    @cached_property
+    def _loose_places(self) -> dict[str, int]:
+        return {key: place for place, key in enumerate(_loose_keys(pd.Series(self.levels)))}
 
     def native(self, column: pd.Series) -> Floats:
         codes = self.positions(column)

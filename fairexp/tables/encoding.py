@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,7 @@ class TableEncoder:
             )
         return encoder
 
-    @property
+    @cached_property
     def feature_names(self) -> list[str]:
         return [name for column in self.columns for name in column.feature_names]
 
@@ -195,7 +196,8 @@ class TableEncoder:
 
 def _columns(table: pd.DataFrame, names: Iterable[str], rows: NDArray[Any] | None) -> Iterator[pd.Series]:
     for name in names:
-        yield table[find_column(table, name)].iloc[slice(None) if rows is None else rows]
+        column = table[find_column(table, name)]
+        yield column if rows is None else column.iloc[rows]
 
 
 def _fit_column(column: pd.Series, scale: bool) -> NumberColumn | LevelColumn:

@@ -36,8 +36,7 @@ def read_table(
     separator, header = "", header or Header()
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
-            table = pd.read_parquet(path)
-            table = table.reset_index(drop=not any(table.index.names))
+            table = _read_parquet(path)
         elif path.suffix.lower() in EXCEL_SUFFIXES:
             table = _read_workbook(path, sheet, header)
         else:
@@ -120,6 +119,16 @@ def find_column(table: pd.DataFrame, name: str) -> str:
 def find_columns(table: pd.DataFrame, names: str | Sequence[str]) -> list[str]:
     listed = [names] if isinstance(names, str) else names
     return list(dict.fromkeys(find_column(table, name) for name in listed))
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    import pyarrow.parquet  # a tenth of a second, which a CSV file can spare
+
+    table = pd.read_parquet(path)
+    table = table.reset_index(drop=not any(table.index.names))
+    # Arrow gives categories of numbers back as plain numbers, and only pandas' own note tells them apart.
+    noted = (pyarrow.parquet.read_schema(path).pandas_metadata or {}).get("columns", [])
+    return table.astype({each["name"]: "category" for each in noted if each["pandas_type"] == "categorical" and each["name"] in table})
 
 
 def _read_workbook(path: Path, sheet: str | None, header: Header) -> pd.DataFrame:

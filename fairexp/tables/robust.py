@@ -27,6 +27,7 @@ from fairexp.tables.columns import EMPTY_LEVEL, Floats, LevelColumn, NumberColum
 from fairexp.tables.dates import ISO, days_of_times, holds_times, read_dates
 
 FAR = 2.0  # a gap this many times as wide as all the values before it sets the later ones apart
+FAR_AMONG_FEW = 10.0
 MAX_CODES = 5
 MIN_SHARE_OF_A_CODE = 0.005
 MAX_SHARE_OF_WILD_CELLS = 0.05
@@ -205,7 +206,8 @@ def _set_apart(values: Floats, shares: Floats) -> tuple[NDArray[np.bool_], NDArr
 
 
 def _past_a_gap(values: Floats, first: int, last: int) -> NDArray[np.bool_]:
-    wide = np.diff(values[last:]) > FAR * (values[last:-1] - values[first])
+    far = FAR if len(values) > FEW_VALUES else FAR_AMONG_FEW
+    wide = np.diff(values[last:]) > far * (values[last:-1] - values[first])
     return np.concatenate([np.zeros(last + 1, dtype=bool), np.logical_or.accumulate(wide)])
 
 

@@ -22,6 +22,7 @@ from fairexp.sections import Section
 from fairexp.storage import digest
 from fairexp.training.naming import named_backbone, named_data, named_settings, set_keys
 
+MAX_LAMS = 2000
 Lam = Annotated[float, Field(ge=0)]
 LEARNERS = ("fairexp.learners.boosted.BoostedTrees", "fairexp.learners.weighted.WeightedClassifier")
 KERNEL = "fairexp.learners.network.backbones.kernel.Kernel"
@@ -54,7 +55,7 @@ class Settings(Section):
     surrogate: str
     surrogate_target: str | None = None
     surrogate_options: dict[str, Any] = Field(default_factory=dict)
-    lams: Annotated[list[Lam], Field(min_length=1, max_length=2000)] | None
+    lams: Annotated[list[Lam], Field(min_length=1, max_length=MAX_LAMS)] | None
     grid_points: Annotated[int, Field(ge=2, le=2000)] | None
     tolerance: float | None
     ratio: float | None

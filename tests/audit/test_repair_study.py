@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from sklearn.metrics import balanced_accuracy_score
 
 from fairexp.audit.folds import cross_folds
 from fairexp.audit.from_table import _nested, cross_fitted

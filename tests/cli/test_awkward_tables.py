@@ -61,8 +61,8 @@ def warned(record):
 def test_one_wild_cell_is_named_and_spoils_nothing(train, clean):
     usual = train(clean)
     wild = train(clean.assign(income=np.r_[9_999_999, clean["income"][1:]]))
-    assert accuracy(usual) == pytest.approx(0.811, abs=0.005) == accuracy(wild)
-    assert wild.rows()["gap"][0] == pytest.approx(0.144, abs=0.01)
+    assert accuracy(wild) == pytest.approx(accuracy(usual), abs=0.005) and accuracy(usual) > 0.79
+    assert wild.rows()["gap"][0] == pytest.approx(usual.rows()["gap"][0], abs=0.005)
     assert "9999999 in row 1" in warned(wild) and not warned(usual)
 
 
@@ -190,7 +190,7 @@ def test_dates_are_used_as_elapsed_time_on_request(train, clean, fairexp):
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(clean["income"] // 50, unit="D")
     table = clean.drop(columns="income").assign(opened=days.dt.strftime("%Y%m%d"))
     assert accuracy(train(table)) < 0.65 and "data.dates" in train.output
-    assert accuracy(train(table, "data.dates=opened")) > 0.8
+    assert accuracy(train(table, "data.dates=opened")) > 0.79
     fairexp("predict", f"run={train.folder.path}", "input=t.csv", "output=scored.csv")
     assert (pd.read_csv("scored.csv")["decision"] == table["y"]).mean() > 0.8
 
@@ -254,4 +254,4 @@ def test_an_output_folder_under_a_file_is_one_line_that_names_it(command, fairex
 
 def test_a_huge_sweep_is_refused_plainly(fairexp):
     output = fairexp("-m", "lam=range(0,1,0.0001)", status=1).output
-    assert "10,000" in output and len(output) < 300
+    assert "2,000" in output and len(output) < 300

@@ -7,7 +7,7 @@ from fairexp.cli.arguments import quote
 from fairexp.cli.config import compose_config
 from fairexp.cli.job_settings import job_settings
 from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
-from fairexp.fairness.surrogates import SURROGATES
+from fairexp.fairness.surrogates import BASELINES, SURROGATES
 from fairexp.groups import CRITERIA
 from fairexp.training.parts import build_data
 
@@ -33,7 +33,7 @@ def test_every_experiment_and_data_set_composes(choice, scale):
 
 
 def test_every_surrogate_and_criterion_has_its_yaml():
-    assert set(options_in(CONF / "surrogate")) == {*SURROGATES, "reweigh"}
+    assert set(options_in(CONF / "surrogate")) == {*SURROGATES, "reweigh", *BASELINES}
     assert set(options_in(CONF / "criterion")) == set(CRITERIA)
 
 
@@ -120,10 +120,10 @@ def test_a_list_of_columns_needs_no_quotes():
         ("tolerance=2", "at most 1"),
         ("confidence=0.95", "needs a tolerance"),
         ("backbone=mlp solver=newton", "needs backbone=linear"),
-        ("backbone=mlp tolerance=0.02", "head"),
+        ("backbone=mlp solver=newton", "head"),
         ("data.sensitive=gender", "'sex'"),
         ("data=table", "data.path"),
-        ("data.cut=[30,50]", "data.cut cannot be"),
+        ("data.cut=[30,50]", "data.cut=[30,50] must fall within"),
         ("+solver.l2=1", "no keys of its own"),
         ("+experiment=celeba_dp", "mmlab.ie.cuhk.edu.hk"),
         ("figurs", "'figures'"),

@@ -32,7 +32,7 @@ def assert_same_records(remote, output_dir):
     local = {folder.info.id: folder.record() for folder in finished_runs(output_dir)}
     assert [record.info.id for record in remote] == list(local)
     for record in remote:
-        assert record.info == local[record.info.id].info.model_copy(update={"warnings": []})
+        assert record.info == local[record.info.id].info.model_copy(update={"warnings": [], "files": {}})
         assert_frame_equal(record.results, local[record.info.id].results, check_exact=True)
 
 

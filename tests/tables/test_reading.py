@@ -49,7 +49,7 @@ def read(tmp_path, text, **options):
 @pytest.mark.parametrize("name", SAVINGS)
 def test_a_table_reads_the_same_however_it_was_saved(name, tmp_path):
     SAVINGS[name](tmp_path / name)
-    pd.testing.assert_frame_equal(read_table(tmp_path / name), CLEAN, check_dtype=False)
+    pd.testing.assert_frame_equal(read_table(tmp_path / name).astype(CLEAN.dtypes), CLEAN)
 
 
 @pytest.mark.parametrize(

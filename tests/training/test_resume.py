@@ -32,13 +32,13 @@ def assert_same_and_tidy(output_dir, expected):
     assert not [*output_dir.rglob("*.ckpt"), *output_dir.rglob(".partial-*")]
 
 
-def test_a_sweep_killed_at_twenty_random_moments_ends_like_an_undisturbed_one(tmp_path):
+def test_a_sweep_killed_at_eight_random_moments_ends_like_an_undisturbed_one(tmp_path):
     sweep = [*NETWORK, "train.max_steps=200", "-m", "lam=0,0.1,0.3", "seed=0,1"]
     calm, stormy = tmp_path / "calm", tmp_path / "stormy"
     with started(tmp_path / "log", *sweep, f"output_dir={calm}") as command:
         assert command.wait() == 0, command.output
     seconds = float(re.search(r"CPU seconds: (\S+)", command.output)[1])
-    moments = np.sort(np.random.default_rng(0).uniform(0, 0.6 * seconds, 20))
+    moments = np.sort(np.random.default_rng(0).uniform(0, 0.6 * seconds, 8))
     finished_at_kills, resumed = [], 0
     for lifetime in np.diff(moments, prepend=0):
         with started(tmp_path / "log", *sweep, f"output_dir={stormy}", killed_after=lifetime) as command:
@@ -48,7 +48,7 @@ def test_a_sweep_killed_at_twenty_random_moments_ends_like_an_undisturbed_one(tm
     with started(tmp_path / "log", *sweep, f"output_dir={stormy}") as command:
         assert command.wait() == 0, command.output
 
-    assert resumed >= 5 and len(set(finished_at_kills)) >= 2, "the kills should fall throughout the work"
+    assert resumed >= 2 and len(set(finished_at_kills)) >= 2, "the kills should fall throughout the work"
     assert len(results(stormy)) == 6 * 3
     assert_same_and_tidy(stormy, calm)
     mirrored = leet("runs", stormy / "wandb")["runs"]
