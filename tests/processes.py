@@ -27,7 +27,16 @@ NETWORK = [
 
 # Commands are forked from a process that has done the slow imports once.
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(["fairexp.cli.train", "fairexp.training.job", "torch._dynamo", "wandb"])
+_forks.set_forkserver_preload(
+    [
+        "fairexp.cli.train",
+        "fairexp.training.job",
+        "fairexp.training.networks",
+        "fairexp.training.follower",
+        "torch._dynamo",
+        "wandb",
+    ]
+)
 
 
 class Command:

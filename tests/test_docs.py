@@ -3,12 +3,9 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from glob import glob
 from pathlib import Path
 
-import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parents[1]
@@ -56,20 +53,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]
-
-
-def test_a_surrogate_a_backbone_and_a_data_set_each_take_one_definition_and_one_yaml(tmp_path):
-    for folder in ("fairexp", "conf", "experiments", "hydra_plugins"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-    additions = re.findall(r"`(\S+)`:\n\n```\w+\n(.*?)```", page, re.S)
-    assert len(additions) == 6
-    for name, text in additions:
-        with (tmp_path / name).open("a") as file:
-            file.write(text)
-    command = re.search(r"Then `(fairexp .*?)`", page)[1].split()
-    subprocess.run([sys.executable, "-m", *command, "logger=disabled"], cwd=tmp_path, check=True)
-    (results,) = tmp_path.rglob("results.csv")
-    train = pd.read_csv(results).query("split == 'train'")
-    assert set(train["surrogate"]) == {"tanh"} and train["gap"].min() < train["gap"].iloc[0] / 2
-    assert (train["gap"] <= train["gap_bound"]).all()

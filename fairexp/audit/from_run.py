@@ -76,7 +76,9 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
 
     scorers = [] if table is None else _scorers(folder, audited, table, scored, scores)
     if scorers and table is not None:  # screening all rows may leave out a column that training kept
-        features = features.join(table.features[[name for name in scorers[0].model.encoder.native_names if name not in features]])
+        features = features.join(
+            table.features[[name for name in scorers[0].model.encoder.native_names if name not in features]]
+        )
     folds = (
         [Fold(np.sort(places["val"]), scored)]
         if len(splits) == 2

@@ -116,6 +116,9 @@ def _estimated(impact: Impact, group: int, other: int, among: list[Impact]) -> H
         rivals += int(np.triu(near | near.T).sum())
     # Once there is more than a rival or two, luck has also decided which pairs look like rivals.
     pairs = sum(int(np.triu(_candidates(each) | _candidates(each).T).sum()) for each in among)
-    low, high = (float(limit[group, other]) for limit in impact.limits(pairs if rivals > FEW_RIVALS else max(rivals, 1)))
+    low, high = (
+        float(limit[group, other])
+        for limit in impact.limits(pairs if rivals > FEW_RIVALS else max(rivals, 1))
+    )
     value = float(ratio_of(impact.rates[group], impact.rates[other]))
     return Headline(impact, group, other, Estimate(value, low, high), max(rivals - 1, 0))

@@ -46,7 +46,9 @@ def combinations(overrides: Sequence[Override]) -> Iterator[list[str]]:
             if not values:
                 raise FairexpError(f"{override.input_line} holds no value.")
             if key == "lam" and len(values) > MAX_LAMS:
-                raise FairexpError(f"{override.input_line} is over the limit of {MAX_LAMS:,} values. Take larger steps.")
+                raise FairexpError(
+                    f"{override.input_line} is over the limit of {MAX_LAMS:,} values. Take larger steps."
+                )
             choices.append(
                 [f"lam=[{','.join(values)}]"] if key == "lam" else [f"{key}={value}" for value in values]
             )

@@ -47,7 +47,9 @@ def _check(overrides: list[str], is_sweep: bool) -> None:
     settings = job_settings(resolved(checked_composition("config", first)))
     existing = next(path for path in (settings.output_dir, *settings.output_dir.parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
-        raise FairexpError(f"output_dir={settings.output_dir} cannot be written: {existing} is a file, or is read-only.")
+        raise FairexpError(
+            f"output_dir={settings.output_dir} cannot be written: {existing} is a file, or is read-only."
+        )
 
 
 def task(config: DictConfig) -> Outcome:

@@ -127,9 +127,9 @@ class Comparison:
             high = ratio_limits(hits, rows, 0.05 / (judged.sum() * (~judged).sum()))[1]
             for group in np.flatnonzero(~judged & (high[:, judged] < FOUR_FIFTHS).any(axis=1)):
                 warn(
-                    f"{self.names[group]!r} is too small to be in the gap, yet it surely gets the wanted decision under "
-                    f"four-fifths as often as another group: {hits[group] / rows[group]:.1%} of its {condition.rows}. "
-                    "Lower min_group_rows to hold it to the target."
+                    f"{self.names[group]!r} is too small to be in the gap, yet it surely gets the wanted decision "
+                    f"under four-fifths as often as another group: {hits[group] / rows[group]:.1%} of its "
+                    f"{condition.rows}. Lower min_group_rows to hold it to the target."
                 )
 
     def why_undefined(self, counts: GroupCounts) -> str:

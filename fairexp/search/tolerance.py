@@ -46,7 +46,7 @@ def meets(problem: Problem, constraint: Constraint, candidate: Candidate) -> boo
 
 
 def _keeps_its_worth(problem: Problem, candidate: Candidate) -> bool:
-    """A surrogate may close a gap only as its model collapses. Such a model gives up over half of its lead on guessing."""
+    """A surrogate may close a gap only as its model collapses, and gives up most of its lead on guessing."""
     rule, plain = problem.rule, problem.baseline.counts
     blind = (plain.labels @ np.array(rule.costs)).min() / plain.table.sum()
     return problem.is_useful(candidate) and 2 * rule.cost(candidate.counts) <= rule.cost(plain) + blind

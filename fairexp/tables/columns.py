@@ -103,7 +103,10 @@ class LevelColumn:
     def positions(self, column: pd.Series) -> NDArray[np.intp]:
         """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
         codes, values = pd.factorize(column if column.dtype == "category" else as_text_column(column))
-        texts = [each if isinstance(each, str) and each in self._places else as_text(each) for each in values.tolist()]
+        texts = [
+            each if isinstance(each, str) and each in self._places else as_text(each)
+            for each in values.tolist()
+        ]
         places = np.array([self._places.get(text, -1) for text in (*texts, EMPTY_LEVEL)])
         if len(absent := np.flatnonzero(places[:-1] < 0)):
             keys = _loose_keys(pd.Series([texts[place] for place in absent], dtype="str"))

@@ -128,7 +128,13 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     table = table.reset_index(drop=not any(table.index.names))
     # Arrow gives categories of numbers back as plain numbers, and only pandas' own note tells them apart.
     noted = (pyarrow.parquet.read_schema(path).pandas_metadata or {}).get("columns", [])
-    return table.astype({each["name"]: "category" for each in noted if each["pandas_type"] == "categorical" and each["name"] in table})
+    return table.astype(
+        {
+            each["name"]: "category"
+            for each in noted
+            if each["pandas_type"] == "categorical" and each["name"] in table
+        }
+    )
 
 
 def _read_workbook(path: Path, sheet: str | None, header: Header) -> pd.DataFrame:

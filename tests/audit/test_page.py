@@ -1,4 +1,4 @@
-"""The page in headless Chromium. What it shows is checked against the CSV files, which Python wrote."""
+"""The page in headless browsers. What it shows is checked against the CSV files, which Python wrote."""
 
 import re
 import shlex
@@ -7,12 +7,16 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
+from marionette_driver.keys import Keys
+from marionette_driver.marionette import Marionette
 
 from fairexp.cli.audit import run
-from tests.audit.examples import loans, only, table_config, write_run
+from tests.audit.examples import loans, obey, only, payload_in, table_config, write_run
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 ATTACK = "</script><img src=x onerror=window.attacked=1>"
+FALSE_POSITIVE = "[data-label='0'][data-decision='1']"
 GROUPS = ["<b>$x_1$</b>", "=SUM(A1)"]
 
 pytestmark = [
@@ -41,15 +45,19 @@ def browser():
 
 @pytest.fixture
 def visit(browser):
-    """Open a page. Any console message, script error or request for something else fails the test."""
-    context, faults = browser.new_context(), []
+    """Open a page in a comma locale. Any console message, script error or other request fails the test."""
+    context, faults = browser.new_context(locale="de-DE"), []
 
     def open_page(path, width=1200):
         page = context.new_page()
         page.set_viewport_size({"width": width, "height": 900})
         page.on("console", lambda message: faults.append(message.text))
+        page.on("dialog", lambda dialog: dialog.accept())
         page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on("request", lambda request: request.url == path.as_uri() or faults.append(request.url))
+        page.on(
+            "request",
+            lambda request: request.url.startswith(path.parent.as_uri()) or faults.append(request.url),
+        )
         page.goto(path.as_uri())
         return page
 
@@ -114,7 +122,7 @@ def test_each_slider_and_an_edited_cost_show_pythons_numbers(folder, visit):
             f"{'rises' if change > 0 else 'falls'} by {abs(change):.0f}, to {whole['cost']:.0f}" in sentence
         )
 
-    page.fill("[data-label='0'][data-decision='1']", "2.5")
+    page.fill(FALSE_POSITIVE, "2,5")
     page.fill("[data-label='1'][data-decision='1']", "-3")
     held = pd.read_csv(folder / "groups.csv")
     positives = (held["n"] * held["prevalence"]).to_numpy()
@@ -127,8 +135,8 @@ def test_each_slider_and_an_edited_cost_show_pythons_numbers(folder, visit):
         assert shown(page.locator(f"[data-remedy={remedy}]"), "cost") == pytest.approx(costs[-1])
     assert charted(page.locator("[data-chart=compare]"), -1) == pytest.approx(costs)
 
-    page.fill("[data-label='0'][data-decision='1']", "")
-    assert "holds no number" in page.inner_text("#audited-cost")
+    page.fill(FALSE_POSITIVE, "")
+    assert "This is empty. 2.5 is in use." in page.inner_text(".matrix")
     assert shown(page.locator("[data-remedy=training]"), "cost") == pytest.approx(costs[-1])
 
 
@@ -137,13 +145,16 @@ def test_names_stay_text_and_the_page_gives_no_verdict(folder, visit):
     page.fill("#training-0", "3")
     assert "degenerate" in page.inner_text("[data-remedy=training] [data-flag]")
     assert {"<script>", ATTACK} <= set(page.locator("[data-table=proxies] tbody th").all_inner_texts())
-    assert "<script>" in page.locator("[data-chart=map] .ytick text").all_text_contents()
-    assert page.locator("[data-chart=roc] .legendtext").all_text_contents() == GROUPS
+    assert [
+        text.split("area")[0] for text in page.locator("[data-roc] figcaption").all_text_contents()
+    ] == GROUPS
     assert page.locator("[data-remedy=repair] tbody th").all_inner_texts() == GROUPS
     assert page.evaluate("[window.attacked, document.images.length]") == [None, 0]
     assert pd.read_csv(folder / "groups.csv")["group"].tolist() == [GROUPS[0], "'=SUM(A1)"]
     assert not re.search(
-        r"\b(un)?fair(ness|ly)?\b|\bpass(ed|es)?\b|recommend|\bnan\b", page.inner_text("body"), re.IGNORECASE
+        r"\b(un)?fair(ness|ly)?\b|\bpass(ed|es)?\b|recommend|\bnan\b|\de-\d",
+        page.inner_text("body"),
+        re.IGNORECASE,
     )
 
 
@@ -176,24 +187,115 @@ def test_a_choice_is_saved_with_its_reasons_and_its_command(folder, visit, tmp_p
     )
 
 
-def test_it_fits_a_phone_and_prints_every_attribute(visit, tmp_path):
-    data = table_config(loans(300), tmp_path)
-    run(
-        [
-            "data=table",
-            f"data.path={data['path']}",
-            "data.target=repaid",
-            "data.sensitive=[sex,home]",
-            "score=model",
-            f"output_dir={tmp_path}",
-        ]
+def test_a_cost_that_cannot_be_read_is_named_and_the_wheel_changes_none(folder, visit):
+    page = visit(folder / "report.html")
+    before = page.inner_text("#audited-cost")
+    for typed, fault in {
+        "1e200": "The limit is",
+        "1,000": "thousands or decimals",
+        "five": "not a number",
+    }.items():
+        page.fill(FALSE_POSITIVE, typed)
+        assert re.search(rf"{fault}.* 5 is in use", page.inner_text(".matrix"))
+        assert page.inner_text("#audited-cost") == before
+    page.fill(FALSE_POSITIVE, "5")
+    page.hover(FALSE_POSITIVE)
+    top = page.evaluate("scrollY")
+    page.mouse.wheel(0, 300)
+    page.wait_for_function("top => scrollY > top", arg=top)
+    assert page.input_value(FALSE_POSITIVE) == "5"
+
+
+def test_after_back_or_a_reload_controls_numbers_and_reasons_agree(folder, visit):
+    (folder / "elsewhere.html").write_text('<link rel="icon" href="data:,">')
+    page = visit(folder / "report.html")
+    page.fill(FALSE_POSITIVE, "9")
+    page.fill("#repair-0", "4")
+    page.fill("[name=reasons]", "We met.")
+    expected = page.inner_text("main")
+    page.goto((folder / "elsewhere.html").as_uri())
+    for come_back in (page.go_back, page.reload):
+        come_back()
+        assert page.inner_text("main") == expected
+        assert (page.input_value(FALSE_POSITIVE), page.input_value("[name=reasons]")) == ("9", "We met.")
+
+
+def test_a_recorded_choice_stays_when_its_slider_moves(folder, visit):
+    page = visit(folder / "report.html")
+    page.fill("#repair-0", "4")
+    page.check("[value=repair-0]")
+    page.fill("#repair-0", "9")
+    assert "repair=0.4" in page.inner_text("#command") and "stand-in" in page.inner_text("#consequence")
+    page.click("#moved button")
+    assert "repair=0.9" in page.inner_text("#command")
+
+
+def test_the_repeat_command_carries_edited_costs_and_gives_the_pages_numbers(
+    folder, visit, fairexp, tmp_path
+):
+    page = visit(folder / "report.html")
+    page.fill(FALSE_POSITIVE, "2,5")
+    obey(fairexp, f"{page.text_content('#repeat')} remedies=false output_dir={tmp_path}")
+    assert payload_in(tmp_path)["costs"][0][1] == 2.5
+    assert visit(only(tmp_path, "report.html")).inner_text("#audited-cost") == page.inner_text(
+        "#audited-cost"
     )
-    page = visit(only(tmp_path, "report.html"), width=360)
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    page.press("[name=panel]:checked", "ArrowRight")
-    assert (page.is_visible("#panel-0"), page.is_visible("#panel-1")) == (False, True)
+
+
+def test_eight_groups_can_be_read_one_by_one_on_a_phone_and_on_paper(visit, tmp_path):
+    names = [f"A group with a name as long as a census gives it, number {number}" for number in range(8)]
+    table = loans(1200, groups=names)
+    table["repaid"] = np.random.default_rng(0).random(1200) < 0.3 + 0.4 * table["model"]
+    roles = ["data.target=repaid", "data.sensitive=sex", "score=model"]
+    run(
+        ["data=table", f"data.path={table_config(table, tmp_path)['path']}", *roles, f"output_dir={tmp_path}"]
+    )
+    page = visit(only(tmp_path, "report.html"), width=390)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.locator("[data-picture] figcaption").all_inner_texts() == names
+    assert page.locator("[data-roc]").count() == 8
+    shapes = "paths => paths.map(path => path.getAttribute('d'))"
+    before, after = (
+        page.locator(f"[data-moment={each}] path").evaluate_all(shapes) for each in ("before", "after")
+    )
+    assert before == after and all(before)
+    people = page.locator("[data-remedy=repair] .scroll")
+    people.evaluate("table => table.scrollLeft = 999")
+    assert people.locator("tbody th").first.bounding_box()["x"] >= 0
+
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
-    misfits = """[...document.querySelectorAll('.chart')].filter(({ layout, clientWidth, clientHeight }) =>
-        !clientWidth || layout.width > clientWidth + 1 || layout.height > clientHeight + 1)"""
+    assert page.inner_text("main").startswith("Decision") and "Move the slider" not in page.inner_text("main")
+    misfits = """[...document.querySelectorAll('.chart, .scroll')].filter((each) =>
+        each.checkVisibility() && each.scrollWidth > each.clientWidth + 1)"""
     assert page.evaluate(f"{misfits}.length") == 0
+
+
+@pytest.mark.skipif(FIREFOX is None, reason="no Firefox on PATH")
+def test_firefox_in_german_shows_what_chromium_does(folder, visit, tmp_path):
+    chromium = visit(folder / "report.html")
+    chromium.fill(FALSE_POSITIVE, "2,5")
+    chromium.fill("#repair-0", "1")
+    preferences = {"intl.locale.requested": "de", "intl.accept_languages": "de-DE"}
+    # Playwright drives only its own build of Firefox. Port 0 takes any that is free.
+    firefox = Marionette(
+        bin=FIREFOX, headless=True, port=0, prefs=preferences, workspace=tmp_path, gecko_log="-"
+    )
+    try:
+        firefox.start_session()
+        firefox.navigate((folder / "report.html").as_uri())
+        assert firefox.execute_script("return navigator.language") == "de-DE"
+
+        def element(selector):
+            return firefox.find_element("css selector", selector)
+
+        element(FALSE_POSITIVE).send_keys(Keys.END, Keys.BACK_SPACE, "2,5")
+        element("#repair-0").send_keys(Keys.ARROW_RIGHT)
+        firefox.navigate("about:blank")
+        for come_back in (firefox.go_back, firefox.refresh):
+            come_back()
+            assert element(FALSE_POSITIVE).get_property("value") == "2,5"
+            for selector in ("#audited-cost", "[data-remedy=repair] .sentence"):
+                assert element(selector).text == chromium.inner_text(selector)
+    finally:
+        firefox.cleanup()

@@ -80,6 +80,16 @@ def test_a_model_of_text_predicts_without_its_encoders_folder(fairexp):
     assert_predictions_match(fairexp, table, "lam=0.1")
 
 
+def test_text_trains_in_bf16_with_clipped_gradients(fairexp):
+    table, encoder = (
+        samples.write_text_table(Path("mine"), rows=200),
+        samples.write_bert(Path("bert").absolute()),
+    )
+    own = ["data=texts", f"data.path={table}", "data.column=comment", *ROLES, f"backbone.encoder={encoder}"]
+    fairexp(*own, *SMALL, "train.lr=0.003", "lam=0.1", "train.precision=bf16", "train.clip=1")
+    assert results().query("split == 'train'")["accuracy"].item() > 0.8
+
+
 def test_yelp_trains_on_rows_of_unknown_gender_and_leaves_them_out_of_the_gap(fairexp):
     samples.write_yelp(Path("data/yelp"), rows=200)
     fairexp(

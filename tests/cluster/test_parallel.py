@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+from pathlib import Path
 
 import pytest
 from pandas.testing import assert_frame_equal
@@ -32,11 +33,18 @@ def test_eight_cores_and_the_gpus_are_shared_out(monkeypatch, wanted, jobs, devi
     assert [(each["OMP_NUM_THREADS"], each.get("CUDA_VISIBLE_DEVICES")) for each in given] == expected
 
 
+def holder_of(folder, workers):
+    """The worker that has a file of this folder open, as it has the lock of its run."""
+    open_files = {pid: [each.resolve() for each in Path(f"/proc/{pid}/fd").iterdir()] for pid in workers}
+    return next(pid for pid in workers if any(folder in file.parents for file in open_files[pid]))
+
+
+@pytest.mark.skipif(not Path("/proc").exists(), reason="it finds the busy worker in /proc")
 def test_a_killed_job_is_reported_and_the_others_give_the_serial_results(tmp_path, fairexp):
     sweep = [*NETWORK, "train.max_steps=250", "logger=disabled", "-m", "lam=0.1,0.2,0.3"]
     with started(tmp_path / "log", *sweep, "launcher=parallel", "launcher.jobs=2") as command:
-        command.until(lambda: len(checkpoints(tmp_path / "outputs")) == 2)
-        os.kill(command.children("spawn_main")[0], signal.SIGKILL)
+        checkpoint, *_ = command.until(lambda: checkpoints(tmp_path / "outputs"))
+        os.kill(holder_of(checkpoint.parents[2], command.children("spawn_main")), signal.SIGKILL)
         assert command.wait() == 1
     assert "2 finished, 0 already done, 1 failed" in command.output
     assert "killed by signal 9" in command.output and "worker" in command.output

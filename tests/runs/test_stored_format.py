@@ -43,3 +43,26 @@ def test_a_newer_format_and_an_unfinished_run_are_refused(tmp_path):
     (path / "results.csv").unlink()
     with pytest.raises(FairexpError, match="has not finished"):
         RunFolder.open(path)
+
+
+@pytest.mark.parametrize("name", ["linear", "trees", "forest"])
+def test_each_kind_of_model_in_format_2_predicts_what_it_scored(name, fairexp):
+    folder = RunFolder.open(STORED.with_name("format-2") / name)
+    model = [f"run={folder.path}", f"lam={folder.info.lams[0]}"]
+    fairexp("predict", *model, f"input={STORED / 'rows.csv'}", "output=scored.csv")
+    test = folder.held_out()["test"]
+    scored = pd.read_csv("scored.csv").iloc[test.rows]
+    np.testing.assert_allclose(scored["score"], 1 / (1 + np.exp(-test.logits[0])), atol=1e-5)
+    assert np.mean(scored["decision"] == test.labels) == pytest.approx(
+        folder.record().rows("test")["accuracy"][0]
+    )
+
+
+def test_a_run_of_format_1_counts_as_finished_and_says_that_a_later_release_corrected_it(fairexp):
+    info = RunFolder.open(STORED / "linear").info
+    shutil.copytree(STORED / "linear", f"outputs/runs/{info.experiment}/logsig_diff-newton-seed0-{info.id}")
+    roles = ["data.target=outcome", "data.positive=grant", "data.sensitive=sex"]
+    lams = f"lam={info.lams}".replace(" ", "")
+    job = [f"name={info.experiment}", "data=table", f"data.path={STORED / 'rows.csv'}", *roles, lams]
+    output = fairexp(*job, "logger=disabled").output
+    assert "Already done" in output and "force=true" in output

@@ -39,7 +39,9 @@ def test_a_run_holds_its_config_its_curves_and_its_results(tmp_path, fairexp, is
     record, mirrored = folder.record(), leet("summary", home)
     assert (mirrored["state"], mirrored["run_id"]) == ("finished", record.info.id)
     assert all(
-        mirrored["config"][key] == value for key, value in record.info.config.items() if key != "logger" and value != {}
+        mirrored["config"][key] == value
+        for key, value in record.info.config.items()
+        if key != "logger" and value != {}
     )
 
     steps = leet("history", home, "--keys", "steps/loss,steps/lam")["rows"]

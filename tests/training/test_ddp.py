@@ -86,6 +86,21 @@ def test_eleven_test_rows_on_two_processes_count_once_each(table, tmp_path, fair
     assert_frame_equal(results(tmp_path / "two"), results(tmp_path / "one"), rtol=0, atol=1e-5)
 
 
+def test_two_processes_steer_as_one_does(tmp_path, fairexp):
+    job = [
+        *NETWORK,
+        "max_rows=1500",
+        "backbone.dropout=0",
+        "train.max_steps=60",
+        "tolerance=0.05",
+        "logger=disabled",
+    ]
+    fairexp(*job, "output_dir=one")
+    fairexp(*job, "output_dir=two", "compute.devices=2")
+    assert results(tmp_path / "one")["lam"].min() > 0
+    assert_frame_equal(results(tmp_path / "two"), results(tmp_path / "one"), rtol=0, atol=1e-3)
+
+
 @pytest.mark.parametrize("has_begun", [False, True])
 def test_a_follower_that_dies_fails_the_job(tmp_path, has_begun):
     with started(tmp_path / "log", *ENDLESS) as command:

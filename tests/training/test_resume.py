@@ -145,3 +145,13 @@ def test_a_sweep_does_its_other_jobs_before_it_waits_for_a_busy_one(tmp_path, un
         holding.__exit__(None, None, None)
         assert command.wait() == 0
     assert set(results(tmp_path / "outputs")["lam"]) == {0.2, 0.3}
+
+
+def test_steering_carries_its_multipliers_across_a_kill(tmp_path, fairexp):
+    job = [*NETWORK, "max_rows=1500", "train.max_steps=120", "tolerance=0.05", "logger=disabled"]
+    fairexp(*job, "output_dir=calm")
+    shutil.copytree(tmp_path / "calm/cache", tmp_path / "outputs/cache")
+    with started(tmp_path / "log", *job, killed_while_saving=("last.ckpt", 6)) as command:
+        assert command.wait() == -signal.SIGKILL
+    assert "resuming" in fairexp(*job).output and results(tmp_path / "calm")["lam"].min() > 0
+    assert_same_and_tidy(tmp_path / "outputs", tmp_path / "calm")

@@ -1,0 +1,105 @@
+"""examples/lab, with the parts that docs/extending.md adds, installed by pip and used in new processes."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.outputs import results, runs
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lab")
+    source = shutil.copytree(ROOT / "examples/lab", folder / "source")
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    for name, text in re.findall(r"`(mylab/\S+)`:\n\n```\w+\n(.*?)```", page, re.S):
+        (source / name).parent.mkdir(exist_ok=True)
+        (source / name).write_text(text)
+    offline = ["--quiet", "--no-index", "--no-deps", "--no-build-isolation", "--no-compile"]
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", *offline, "--target", folder / "site", source], check=True
+    )
+    return folder / "site"
+
+
+@pytest.fixture
+def lab(installed, tmp_path, monkeypatch):
+    site = shutil.copytree(installed, tmp_path / "site")
+    monkeypatch.syspath_prepend(site)
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    yield site / "mylab"
+    for name in [name for name in sys.modules if name.startswith("mylab")]:
+        del sys.modules[name]
+
+
+def test_a_surrogate_is_swept_beside_baselines_compared_edited_and_computed_again(lab, fairexp):
+    common = ["data=compas", "max_rows=1500", "logger=disabled", "-m", "seed=0,1,2"]
+    own = [*common, "surrogate=tempered", "surrogate.temperature=0.5,2", "grid.points=8"]
+    fairexp(*own)
+    fairexp(*common, "surrogate=fairlearn_thresholds,reweigh")
+    fairexp("compare", "gaps=[0.1]")
+    before = pd.read_csv("outputs/compare/matched.csv").set_index("method")["accuracy"]
+    latex = Path("outputs/compare/matched.tex").read_text()
+    assert len(before.filter(like="tempered").dropna()) == 2 and latex.count("temperature") == 2
+    assert "needs the group" in latex and Path("outputs/compare/tradeoff.pdf").stat().st_size > 5000
+    assert "6 already done" in fairexp(*own).output
+
+    file = lab / "surrogates.py"
+    file.write_text(file.read_text().replace("f / temperature", "f / temperature - 1"))
+    # A new process imports the edit, and its workers must find the package too.
+    subprocess.run(
+        [sys.executable, "-m", "fairexp", *own, "launcher=parallel", "launcher.jobs=1"], check=True
+    )
+    with pytest.warns(UserWarning, match="another version of their outside code"):
+        fairexp("compare", "gaps=[0.1]")
+    after = pd.read_csv("outputs/compare/matched.csv").set_index("method")["accuracy"]
+    assert len(runs()) == 18 and set(after.index) == set(before.index)
+    assert set((after - before).dropna().loc[lambda change: change != 0].index) == set(
+        before.filter(like="tempered").index
+    )
+
+
+@pytest.mark.parametrize(
+    "parts", [["backbone=squares", "solver=head", "train.epochs=5"], ["backbone=descent"]]
+)
+@pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
+def test_a_backbone_a_learner_and_a_data_set_train_and_get_the_full_audit(lab, fairexp, parts):
+    fairexp("data=tumours", "surrogate=tempered", *parts, "lam=[0,0.3,0.6]", "logger=disabled")
+    gaps = results().query("split == 'train'")["gap"]
+    assert gaps.iloc[-1] < 0.8 * gaps.iloc[0]
+    fairexp("audit", "run=outputs/runs", "remedies=false")
+    (proxies,) = Path("outputs/audit").rglob("proxies.csv")
+    assert pd.read_csv(proxies)["column"][0] == "worst texture"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ("row.c * torch", "torch", "must be 0 where row.c is 0"),
+        ("f / temperature)", "-f)", "must rise with the logit"),
+        ("f / temperature)", "f).mean()", "depends on that row alone"),
+    ],
+)
+def test_a_surrogate_that_breaks_the_contract_is_refused(lab, fairexp, old, new, fault):
+    (lab / "surrogates.py").write_text((lab / "surrogates.py").read_text().replace(old, new))
+    assert fault in fairexp("+experiment=toy", "surrogate=tempered", status=1).output
+
+
+def test_a_key_that_nothing_reads_and_a_name_that_is_taken_are_errors(lab, fairexp):
+    assert "Nothing reads" in fairexp("+experiment=toy", "-m", "+surrogate.temperature=1,5", status=1).output
+    assert (
+        "surrogate.temperature"
+        in fairexp("+experiment=toy", "surrogate=tempered", "+surrogate.temp=1", status=1).output
+    )
+    assert (
+        "is taken"
+        in fairexp("+experiment=toy", "surrogate=tempered", "surrogate.name=linear", status=1).output
+    )
