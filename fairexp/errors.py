@@ -4,8 +4,8 @@ import signal
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
-from typing import Any
 
 
 class FairexpError(ValueError):
@@ -20,24 +20,25 @@ class FairexpWarning(UserWarning):
     """The result stands, but needs care."""
 
 
+_collections: ContextVar[tuple[list[str], ...]] = ContextVar("collections", default=())
+
+
 def warn(message: str) -> None:
+    for seen in _collections.get():
+        if message not in seen:
+            seen.append(message)
     warnings.warn(message, FairexpWarning, stacklevel=3)
 
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """Keep the text of fairexp's warnings, which are shown as usual too."""
+    """Keep the text of fairexp's warnings, whatever Python's filters show of them."""
     seen: list[str] = []
-    with warnings.catch_warnings():
-        show = warnings.showwarning
-
-        def keep(message: Warning | str, category: type[Warning], *where: Any, **more: Any) -> None:
-            if issubclass(category, FairexpWarning):
-                seen.append(str(message))
-            show(message, category, *where, **more)
-
-        warnings.showwarning = keep
+    before = _collections.set((*_collections.get(), seen))
+    try:
         yield seen
+    finally:
+        _collections.reset(before)
 
 
 def listing(values: Iterable[object], most: int = 40) -> str:

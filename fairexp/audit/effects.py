@@ -64,7 +64,7 @@ class GroupedRows:
         """The groups that, however small, are surely under four-fifths of another."""
         hits, rows = wanted_evidence(self.sample.counts(self.decisions), self.wanted)
         high = ratio_limits(hits, rows, RISK / (len(rows) * (len(rows) - 1)))[1]
-        return (high < FOUR_FIFTHS).any(axis=1)
+        return np.asarray((high < FOUR_FIFTHS).any(axis=1))
 
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:
@@ -247,7 +247,7 @@ class Effect:
         """The sum over people of an amount by label, decision before and decision after, with a normal interval."""
         flat = np.broadcast_to(amounts, (2, 2, 2)).ravel()
         value = float(self.changes.sum(axis=0).ravel() @ flat)
-        reach = float(-ndtri(RISK / 2) * np.sqrt(max(flat @ self.covariance @ flat, 0)))
+        reach = float(-ndtri(RISK / 2) * np.sqrt(max(float(flat @ self.covariance @ flat), 0)))
         return Estimate(value, value - reach, value + reach)
 
     def cost_change(self, costs: Floats) -> Estimate:

@@ -128,7 +128,7 @@ class Impact:
                 "rate_high": rate_high,
                 "scoring_rate": scoring,
                 "scoring_ratio": ratio_of(scoring, scoring[reference]),
-                "labels_to_overturn": [self.labels_to_overturn(code, reference) for code in codes],
+                "labels_to_overturn": [self.labels_to_overturn(int(code), reference) for code in codes],
                 "reference": self.names[reference],
             }
         )[self.sizes > 0]

@@ -58,4 +58,4 @@ class PairRatio:
             else sample.membership @ rates
         )
         by_row = sample.weighted(sample.row_multipliers(slopes, [SELECTION]) * (selected - usual))
-        return by_row if sample.people is None else np.bincount(sample.people, by_row)
+        return by_row if sample.people is None else np.bincount(sample.people, by_row).astype(float)

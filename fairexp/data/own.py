@@ -79,9 +79,8 @@ class OwnData:
         column, target, sensitive = self._columns(data.dataset.column_names)
         named = self.row_columns.found_in(pd.DataFrame(columns=data.dataset.column_names))
         table = data.table(list(dict.fromkeys([target, *sensitive, *chain(*named.values())])))
-        tidy_columns(
-            table, set(), set(named.get("person", ())), decimal=self.decimal, missing=MISSING, separator=""
-        )
+        markers = dict.fromkeys(table, set(MISSING))
+        tidy_columns(table, set(), set(named.get("person", ())), markers, False, self.decimal, "", None)
         roles, used = self._roles(table, column, data.partition)
         return OwnRows(roles, data, used)
 

@@ -11,7 +11,7 @@ from fairexp.tables.encoding import Matrix, dense
 from fairexp.tables.prepared import AdultTable, CompasTable, GermanTable, OwnTable, PreparedTable, ToyTable
 
 
-class TabularData(PreparedTable, FairDataModule):  # type: ignore[misc]
+class TabularData(PreparedTable, FairDataModule):
     """A PreparedTable that also gives batches. A subclass supplies `check`, `fingerprint` and `read`."""
 
     def __init__(self, context: DataContext, val: float = 0.0, test: float = 0.0) -> None:
@@ -38,21 +38,21 @@ class TabularData(PreparedTable, FairDataModule):  # type: ignore[misc]
         return places, self.encoded(ids).astype(np.float32)
 
 
-class Toy(ToyTable, TabularData):  # type: ignore[misc]
+class Toy(ToyTable, TabularData):
     pass
 
 
-class Adult(AdultTable, TabularData):  # type: ignore[misc]
+class Adult(AdultTable, TabularData):
     pass
 
 
-class Compas(CompasTable, TabularData):  # type: ignore[misc]
+class Compas(CompasTable, TabularData):
     pass
 
 
-class German(GermanTable, TabularData):  # type: ignore[misc]
+class German(GermanTable, TabularData):
     pass
 
 
-class Table(OwnTable, TabularData):  # type: ignore[misc]
+class Table(OwnTable, TabularData):
     pass

@@ -158,5 +158,8 @@ class Differentiable(Protocol):
     def logit_shifts(self, fit: Fit, nudges: Sequence[Multipliers], roughly: bool = False) -> list[Floats]:
         """About how the training logits would move if each nudge were added to a fit's multipliers."""
 
+    def between(self, first: Fit, second: Fit, share: float) -> Fit:
+        """The weights that lie this share of the way between two fits'. They are no optimum of any penalty."""
+
     def minimise(self, term: Callable[[Floats], tuple[float, Floats]], start: Fit, steps: int) -> Fit:
         """Descend on the plain objective plus a term, given as its value and gradient by the training logits."""

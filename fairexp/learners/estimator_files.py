@@ -1,7 +1,9 @@
 """A scikit-learn classifier from a config, and to and from a skops file, which runs no code as it loads."""
 
 import os
+import sys
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -11,6 +13,7 @@ from fairexp.errors import FairexpError, listing
 from fairexp.storage import atomic
 
 TRUST_VARIABLE = "FAIREXP_TRUST"
+_NEEDS_TORCH = "sklearn.externals.array_api_compat.torch"
 _TRUSTED = ("sklearn", "_loss", "numpy.dtype", "numpy.dtypes", "numpy.random", "scipy.sparse")
 
 
@@ -33,21 +36,27 @@ def estimator_from(options: Any) -> Any:
 
 
 def save_estimator(estimator: Any, path: Path) -> None:
-    import skops.io  # it imports every part of scikit-learn
-
     with atomic(path) as scratch:
-        skops.io.dump(estimator, scratch, compression=ZIP_DEFLATED, compresslevel=1)
+        _skops().dump(estimator, scratch, compression=ZIP_DEFLATED, compresslevel=1)
 
 
 def load_estimator(path: Path) -> Any:
     """Classes from elsewhere than scikit-learn are built only on the word of whoever loads the file."""
-    import skops.io
-
     trusted = (*_TRUSTED, *filter(None, os.environ.get(TRUST_VARIABLE, "").split(",")))
-    types = skops.io.get_untrusted_types(file=path)
+    types = _skops().get_untrusted_types(file=path)
     if foreign := [name for name in types if not any(f"{name}.".startswith(f"{home}.") for home in trusted)]:
         raise FairexpError(
             f"{path} holds types from outside scikit-learn: {listing(foreign)}. If you trust the file, "
             f"set {TRUST_VARIABLE}={','.join(foreign)}"
         )
-    return skops.io.load(path, trusted=types)
+    return _skops().load(path, trusted=types)
+
+
+def _skops() -> Any:
+    """skops imports every part of scikit-learn that it can, and one of those would spend seconds importing torch."""
+    sys.modules.setdefault(_NEEDS_TORCH, None)  # type: ignore[arg-type]
+    try:
+        return import_module("skops.io")
+    finally:
+        if sys.modules[_NEEDS_TORCH] is None:
+            del sys.modules[_NEEDS_TORCH]

@@ -30,7 +30,7 @@ def reasons(contributions: pd.DataFrame, wanted: int, most: int) -> dict[str, ND
     effects = contributions.drop(columns=AVERAGE)
     names, values = effects.columns.to_numpy(dtype=object), effects.to_numpy()
     ranked = np.argsort((2 * wanted - 1) * values, axis=1, kind="stable")
-    columns = {}
+    columns: dict[str, Any] = {}
     for rank, places in enumerate(ranked.T[:most], start=1):
         effect = values[np.arange(len(values)), places]
         holds_back = (2 * wanted - 1) * effect < 0

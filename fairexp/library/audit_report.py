@@ -80,28 +80,17 @@ class AuditReport:
             raise FairexpError(f"frame must be a pandas DataFrame, not {type(frame).__name__}.")
         if unusable := sorted({"run", "lam", "input", "strict", "repair", "fpr", "attribute"} & set(options)):
             raise FairexpError(f"{unusable[0]} works on files, so only `fairexp audit` takes it.")
-        data = {
-            "name": "table",
-            "_target_": "fairexp.data.tabular.Table",
-            "path": None,
-            "val": 0.2,
-            "test": 0.2,
-        }
-        data |= {
-            "target": target,
-            "positive": positive,
-            "negative": negative,
-            "sensitive": sensitive,
-            "cut": cut,
-        }
-        data |= {"weight": weight, "person": person, "membership": membership, "drop": drop}
-        data |= {"categorical": categorical} | {key: options.pop(key, None) for key in ("missing", "dates")}
+        data: dict[str, Any] = {"name": "table", "_target_": "fairexp.data.tabular.Table", "path": None}
+        data |= {"target": target, "positive": positive, "negative": negative, "val": 0.2, "test": 0.2}
+        data |= {"sensitive": sensitive, "cut": cut, "membership": membership, "weight": weight}
+        data |= {"person": person, "drop": drop, "categorical": categorical}
+        data |= {key: options.pop(key, None) for key in ("missing", "dates")}
         options |= {"score": score, "threshold": threshold, "select": select, "favourable": favourable}
         options |= {"reference": reference, "costs": costs or {}, "remedies": remedies, "title": title}
         with speaking_of_arguments():
             settings = _validated(options | {"data": data})
             table = tidied(
-                frame.reset_index(drop=True), "frame", **tidying_options(data) | {"usual_decimal": "."}
+                frame.reset_index(drop=True), "frame", **{**tidying_options(data), "usual_decimal": "."}
             )
             self._found = _reworded(find(audit_frame(table, settings), settings))
         for caution in self._found.cautions:

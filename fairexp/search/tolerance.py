@@ -1,6 +1,7 @@
 """Find models that meet a constraint on the selection rows, in whichever way the learner makes cheapest."""
 
 from collections.abc import Callable, Iterator
+from itertools import product
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from fairexp.search.problem import Candidate, Problem
 from fairexp.search.steering import Steering, refits
 
 HALVINGS, MAX_HALVINGS = 6, 14
+NEAR_MISSES, STEPS_TO_A_MISS = 4, 12
 # A steered training aims inside the constraint, by these shares of its room in turn, and is then blended back.
 AIMS = (0.6, 0.3, 0.05)
 
@@ -38,11 +40,23 @@ def models_towards(problem: Problem, constraint: Constraint) -> list[Candidate]:
         found = ascend(problem, constraint)
     else:
         return _blended_back(problem, constraint, refits(problem, constraint.tightened(AIMS[0])))
-    return [*found, *Lagrangian(problem).towards(constraint)]
+    found += Lagrangian(problem).towards(constraint)
+    return [*found, *_using_the_room(problem, constraint, found)]
 
 
 def meets(problem: Problem, constraint: Constraint, candidate: Candidate) -> bool:
     return candidate.status == OK and constraint.excess(problem.comparison, candidate.counts) <= 0
+
+
+def _using_the_room(problem: Problem, constraint: Constraint, found: list[Candidate]) -> Iterator[Candidate]:
+    """True rates move in jumps, so the best model stops short. Try those between it and the near misses."""
+    assert isinstance(problem.learner, Differentiable)
+    ranked = front(problem, constraint, found)
+    if inside := sum(meets(problem, constraint, each) for each in ranked):
+        for miss, share in product(
+            ranked[inside : inside + NEAR_MISSES], np.arange(1, STEPS_TO_A_MISS) / STEPS_TO_A_MISS
+        ):
+            yield problem.judged(problem.learner.between(ranked[inside - 1].fit, miss.fit, share))
 
 
 def _keeps_its_worth(problem: Problem, candidate: Candidate) -> bool:

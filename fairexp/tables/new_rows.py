@@ -34,7 +34,7 @@ def read_new_rows(
         for column in encoder.columns
         if isinstance(column, LevelColumn) or (isinstance(column, RobustColumn) and column.date_format)
     ]
-    options = {"keep_empty_rows": True, "categories": texts} | options
+    options = {"keep_empty_rows": True, "categories": texts, **options}
     options["keep_words"] = any(isinstance(column, RobustColumn) for column in encoder.columns)
     table = read_table(source, header=Header(header, encoder.native_names, "header"), **options)
     _check_blanks(encoder, table, max_blank)

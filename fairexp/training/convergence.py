@@ -31,9 +31,8 @@ def trace_convergence() -> pd.DataFrame:
         features = TableEncoder.fit(table.features).transform(table.features)
         rows = Part("rows", np.arange(len(table.features)), Sample(table.labels.codes, table.groups))
         for surrogate in SURROGATES:
-            learner = LinearLearner(
-                Task(lambda _, X=features: X, rows, rows, Comparison.of(criterion, rows.sample)), l2
-            )  # type: ignore[misc]
+            task = Task(features.__getitem__, rows, rows, Comparison.of(criterion, rows.sample))
+            learner = LinearLearner(task, l2)
             with learner.threads():
                 problem = Problem(learner, surrogate_named(surrogate))
                 path = LambdaPath(problem, problem.direction)

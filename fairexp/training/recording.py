@@ -237,6 +237,6 @@ def _info(job: Job, solved: Solved, model: Model, failure: Failure) -> RunInfo:
         unjudged=comparison.unjudged,
         direction=found.direction.tolist(),
         critical_lam=None if failure is None else CriticalLam(feature=failure[0], lam=failure[1]),
-        choice=answer and Choice(lam=answer.model.lam, met=answer.met, message=answer.message),
+        choice=Choice(lam=answer.model.lam, met=answer.met, message=answer.message) if answer else None,
         versions=versions(),
     )

@@ -65,7 +65,7 @@ def test_force_computes_a_run_and_its_cached_network_again(fairexp):
     job = ["+experiment=toy", "backbone=mlp", "train.epochs=2", "lam=0.1", "logger=disabled"]
 
     def written():
-        files = [only_run("outputs/runs").path / "results.csv", *Path("outputs/cache").rglob("*.safetensors")]
+        files = [only_run().path / "results.csv", *Path("outputs/cache").rglob("*.safetensors")]
         return np.array([file.stat().st_mtime_ns for file in files])
 
     fairexp(*job)

@@ -7,7 +7,7 @@ from fairexp.cli.arguments import quote
 from fairexp.cli.config import compose_config
 from fairexp.cli.job_settings import job_settings
 from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
-from fairexp.fairness.surrogates import BASELINES, SURROGATES
+from fairexp.fairness.registry import BASELINES, SURROGATES
 from fairexp.groups import CRITERIA
 from fairexp.training.parts import build_data
 

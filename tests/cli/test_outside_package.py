@@ -10,7 +10,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from fairexp import FairClassifier
 from tests.outputs import results, runs
+from tests.populations import population
 
 ROOT = Path(__file__).parents[2]
 
@@ -48,7 +50,7 @@ def test_a_surrogate_is_swept_beside_baselines_compared_edited_and_computed_agai
     fairexp("compare", "gaps=[0.1]")
     before = pd.read_csv("outputs/compare/matched.csv").set_index("method")["accuracy"]
     latex = Path("outputs/compare/matched.tex").read_text()
-    assert len(before.filter(like="tempered").dropna()) == 2 and latex.count("temperature") == 2
+    assert len(before.filter(like="tempered").dropna()) == 2 and "temperature=0.5" in latex
     assert "needs the group" in latex and Path("outputs/compare/tradeoff.pdf").stat().st_size > 5000
     assert "6 already done" in fairexp(*own).output
 
@@ -72,7 +74,7 @@ def test_a_surrogate_is_swept_beside_baselines_compared_edited_and_computed_agai
 )
 @pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 def test_a_backbone_a_learner_and_a_data_set_train_and_get_the_full_audit(lab, fairexp, parts):
-    fairexp("data=tumours", "surrogate=tempered", *parts, "lam=[0,0.3,0.6]", "logger=disabled")
+    fairexp("data=tumours", "surrogate=tempered", *parts, "lam=[0,0.5,1,1.5]", "logger=disabled")
     gaps = results().query("split == 'train'")["gap"]
     assert gaps.iloc[-1] < 0.8 * gaps.iloc[0]
     fairexp("audit", "run=outputs/runs", "remedies=false")
@@ -81,16 +83,18 @@ def test_a_backbone_a_learner_and_a_data_set_train_and_get_the_full_audit(lab, f
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "fault"),
+    ("penalty", "fault"),
     [
-        ("row.c * torch", "torch", "must be 0 where row.c is 0"),
-        ("f / temperature)", "-f)", "must rise with the logit"),
-        ("f / temperature)", "f).mean()", "depends on that row alone"),
+        (lambda f, row: f.sigmoid(), "must be 0 where row.c is 0"),
+        (lambda f, row: -row.c * f, "must rise with the logit"),
+        (lambda f, row: row.c * f.sigmoid().mean(), "depends on that row alone"),
+        (lambda f, row: row.c * (1 + f.exp()).log(), "no finite value"),
+        (lambda f, row: row.c**3 * f, "in proportion"),
     ],
 )
-def test_a_surrogate_that_breaks_the_contract_is_refused(lab, fairexp, old, new, fault):
-    (lab / "surrogates.py").write_text((lab / "surrogates.py").read_text().replace(old, new))
-    assert fault in fairexp("+experiment=toy", "surrogate=tempered", status=1).output
+def test_a_surrogate_that_breaks_the_contract_is_refused(penalty, fault):
+    with pytest.raises(ValueError, match=fault):
+        FairClassifier(surrogate=penalty).fit(*population(300))
 
 
 def test_a_key_that_nothing_reads_and_a_name_that_is_taken_are_errors(lab, fairexp):

@@ -64,5 +64,5 @@ def test_a_run_of_format_1_counts_as_finished_and_says_that_a_later_release_corr
     roles = ["data.target=outcome", "data.positive=grant", "data.sensitive=sex"]
     lams = f"lam={info.lams}".replace(" ", "")
     job = [f"name={info.experiment}", "data=table", f"data.path={STORED / 'rows.csv'}", *roles, lams]
-    output = fairexp(*job, "logger=disabled").output
+    output = fairexp(*job, "min_group_rows=50", "logger=disabled").output
     assert "Already done" in output and "force=true" in output

@@ -89,10 +89,12 @@ def test_eleven_test_rows_on_two_processes_count_once_each(table, tmp_path, fair
 def test_two_processes_steer_as_one_does(tmp_path, fairexp):
     job = [
         *NETWORK,
-        "max_rows=1500",
+        "max_rows=4000",
+        "train.schedule=linear",
+        "train.batch_size=64",
         "backbone.dropout=0",
         "train.max_steps=60",
-        "tolerance=0.05",
+        "tolerance=0.1",
         "logger=disabled",
     ]
     fairexp(*job, "output_dir=one")

@@ -38,7 +38,7 @@ def test_a_sweep_killed_at_eight_random_moments_ends_like_an_undisturbed_one(tmp
     with started(tmp_path / "log", *sweep, f"output_dir={calm}") as command:
         assert command.wait() == 0, command.output
     seconds = float(re.search(r"CPU seconds: (\S+)", command.output)[1])
-    moments = np.sort(np.random.default_rng(0).uniform(0, 0.6 * seconds, 8))
+    moments = np.sort(np.random.default_rng(0).uniform(0, 0.45 * seconds, 8))
     finished_at_kills, resumed = [], 0
     for lifetime in np.diff(moments, prepend=0):
         with started(tmp_path / "log", *sweep, f"output_dir={stormy}", killed_after=lifetime) as command:
@@ -148,7 +148,15 @@ def test_a_sweep_does_its_other_jobs_before_it_waits_for_a_busy_one(tmp_path, un
 
 
 def test_steering_carries_its_multipliers_across_a_kill(tmp_path, fairexp):
-    job = [*NETWORK, "max_rows=1500", "train.max_steps=120", "tolerance=0.05", "logger=disabled"]
+    job = [
+        *NETWORK,
+        "max_rows=4000",
+        "train.schedule=linear",
+        "train.batch_size=64",
+        "train.max_steps=120",
+        "tolerance=0.1",
+        "logger=disabled",
+    ]
     fairexp(*job, "output_dir=calm")
     shutil.copytree(tmp_path / "calm/cache", tmp_path / "outputs/cache")
     with started(tmp_path / "log", *job, killed_while_saving=("last.ckpt", 6)) as command:

@@ -106,6 +106,11 @@ class LinearLearner(Learner):
             )
         return shifts
 
+    def between(self, first: Fit, second: Fit, share: float) -> Fit:
+        assert isinstance(first, LinearFit) and isinstance(second, LinearFit)
+        theta = first.theta + share * (second.theta - first.theta)
+        return LinearFit(self.model_of(theta), first.penalty, theta=theta, anchor=theta)
+
     def minimise(self, term: Callable[[Floats], tuple[float, Floats]], start: Fit, steps: int) -> Fit:
         """L-BFGS, in coordinates that make the unconstrained objective round."""
         from scipy.optimize import minimize  # a tenth of a second, which most jobs can spare

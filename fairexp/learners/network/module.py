@@ -56,7 +56,7 @@ def build_backbone(options: Mapping[str, Any], context: BackboneContext) -> Back
 @contextmanager
 def full_precision() -> Iterator[None]:
     """cuDNN rounds convolutions to TF32 unless told not to, and a decision turns on the last digits."""
-    convolutions: Any = torch.backends.cudnn.conv
+    convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
     before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
     try:
         yield
