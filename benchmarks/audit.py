@@ -1,6 +1,6 @@
 """Time `fairexp audit` from a cold start, and weigh its page.
 
-python -m benchmarks.audit [german] [adult] [million]
+python -m benchmarks.audit [german] [adult] [scores] [findings] [million]
 """
 
 import sys
@@ -9,8 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.model_selection import cross_val_predict
 
 from benchmarks.harness import print_markdown, timed_command
+from benchmarks.real_tables import ADULT_COLUMNS, DATA, adult
 
 ROWS = 1_000_000
 
@@ -32,6 +35,16 @@ def write_million_rows(path: Path) -> None:
     table.to_csv(path, index=False)
 
 
+def write_adults_scores(folder: Path) -> Path:
+    """adult.data as a plain table, with the scores of boosted trees that did not see each row."""
+    people, table = adult()[0], pd.read_csv(DATA / "adult" / "adult.data", names=ADULT_COLUMNS)
+    score = cross_val_predict(
+        HistGradientBoostingClassifier(random_state=0), people.X, people.y, method="predict_proba"
+    )
+    table.assign(income=people.y, score=score[:, 1]).to_csv(folder / "scores.csv", index=False)
+    return folder / "scores.csv"
+
+
 def measure(name: str, overrides: list[str], folder: Path) -> list[str]:
     wall, cpu, gigabytes = timed_command("audit", *overrides, f"output_dir={folder / name}")
     page = next((folder / name).rglob("report.html")).stat().st_size
@@ -42,9 +55,18 @@ def main(chosen: list[str]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         table = folder / "million.csv"
+        scores = [
+            "data=table",
+            f"data.path={write_adults_scores(folder)}",
+            "data.target=income",
+            "score=score",
+        ]
+        scores.append("data.sensitive=[sex,race]")
         cases = {
             "german": [],
             "adult": ["data=adult"],
+            "scores": scores,
+            "findings": [*scores, "remedies=false"],
             "million": ["data=table", f"data.path={table}", "data.target=repaid", "data.sensitive=group"],
         }
         if unknown := set(chosen) - set(cases):

@@ -15,14 +15,18 @@ import pyarrow.csv
 from benchmarks.harness import print_markdown, timed_command
 from fairexp.runs.folder import RunFolder
 
-CASES = [  # rows, columns of numbers, columns of categories, levels in each
-    (100_000, 100, 0, 0),
-    (1_000_000, 100, 0, 0),
-    (100_000, 1000, 0, 0),
-    (100_000, 10, 9, 10),
-    (1_000_000, 10, 9, 10),
-    (100_000, 10, 9, 110),
-    (100_000, 10, 9, 5000),
+CASES = [  # backbone, rows, columns of numbers, columns of categories, levels in each
+    ("linear", 100_000, 100, 0, 0),
+    ("linear", 1_000_000, 100, 0, 0),
+    ("linear", 100_000, 1000, 0, 0),
+    ("linear", 100_000, 10, 9, 10),
+    ("linear", 1_000_000, 10, 9, 10),
+    ("linear", 100_000, 10, 9, 110),
+    ("linear", 100_000, 10, 9, 5000),
+    ("trees", 100_000, 10, 9, 10),
+    ("trees", 1_000_000, 10, 9, 10),
+    ("trees", 100_000, 100, 0, 0),
+    ("trees", 1_000_000, 100, 0, 0),
 ]
 
 
@@ -41,17 +45,20 @@ def write_table(path: Path, rows: int, numbers: int, categories: int, levels: in
 
 
 def measure() -> Iterator[list[str]]:
-    for case in CASES:
+    for backbone, *case in CASES:
         with TemporaryDirectory() as name:
             path = Path(name) / "table.csv"
             # In a process of its own: a child's peak memory would otherwise start from this one's.
             with get_context("spawn").Pool(1) as pool:
                 pool.apply(write_table, (path, *case))
             roles = ["data=table", f"data.path={path}", "data.target=y", "data.sensitive=group"]
-            seconds, _, gigabytes = timed_command(*roles, "tolerance=0.02", f"output_dir={name}")
+            seconds, _, gigabytes = timed_command(
+                *roles, f"backbone={backbone}", "tolerance=0.02", f"output_dir={name}"
+            )
             info = RunFolder.open(Path(name)).info
         kind = "numbers and categories" if case[2] else "numbers"
         yield [
+            backbone,
             f"{case[0]:,}",
             f"{info.data.width:,}",
             kind,
@@ -63,5 +70,6 @@ def measure() -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     print_markdown(
-        ["Rows", "Encoded columns", "Of", "Seconds", "Of which after start-up", "Peak GB"], measure()
+        ["Backbone", "Rows", "Encoded columns", "Of", "Seconds", "Of which after start-up", "Peak GB"],
+        measure(),
     )

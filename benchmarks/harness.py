@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from statistics import median
+from tempfile import TemporaryFile
 from time import perf_counter, process_time
 from typing import Any
 
@@ -60,15 +61,21 @@ def chances(reduction: Any, X: Any) -> np.ndarray:
 
 
 def timed_command(*arguments: object) -> tuple[float, float, float]:
-    """Run fairexp from a cold start. Returns its wall seconds, CPU seconds and peak memory in GB."""
-    start = perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, "-m", "fairexp", *map(str, arguments)], stdout=subprocess.DEVNULL
-    )
-    # wait4 gives this one child's CPU time and peak memory.
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit(f"fairexp {' '.join(map(str, arguments))} failed.")
+    return timed_process([sys.executable, "-m", "fairexp", *map(str, arguments)])
+
+
+def timed_process(
+    command: list[str], status: int = 0, folder: str | None = None
+) -> tuple[float, float, float]:
+    """Its wall seconds, CPU seconds and peak memory in GB. It must exit with `status`."""
+    with TemporaryFile() as errors:
+        start = perf_counter()
+        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, cwd=folder)
+        # wait4 gives this one child's CPU time and peak memory.
+        _, ending, usage = os.wait4(child.pid, 0)
+        if os.waitstatus_to_exitcode(ending) != status:
+            errors.seek(0)
+            sys.exit(f"{' '.join(command)} failed:\n{errors.read().decode()}")
     gigabytes = usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
     return perf_counter() - start, usage.ru_utime + usage.ru_stime, gigabytes
 

@@ -17,7 +17,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 from torch.nn.functional import softplus
 
-from benchmarks.harness import ADULT_L2, Rows, adult_rows, chances, print_markdown, timed, timed_command
+from benchmarks.harness import ADULT_L2, Rows, adult_rows, chances, print_markdown, timed
 from fairexp import FairLogisticRegression, fair_path
 from fairexp.groups import encode_groups
 from fairexp.metrics.counts import GroupCounts
@@ -195,4 +195,3 @@ if __name__ == "__main__":
         header = ["Work", "Method", "Seconds", "Times fairexp's", "Accuracy", "Gap"]
         print_markdown(header, compare(adult_rows()["train"]))
     print(f"\nFor a curve, accuracy and gap are those of its best model within {TOLERANCE}.")
-    print(f"fairexp --help answers in {min(timed_command('--help')[0] for _ in range(3)):.2f} s.")

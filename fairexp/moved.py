@@ -36,12 +36,12 @@ def current_path(path: str) -> str:
 
 
 class _Forwarder(MetaPathFinder, Loader):
-    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: Any) -> ModuleSpec | None:
         return None if current_path(name) == name else ModuleSpec(name, self, is_package=True)
 
     def exec_module(self, module: ModuleType) -> None:
         home, renamed = import_module(current_path(module.__name__)), RENAMED.get(module.__name__, {})
-        vars(module)["__getattr__"] = lambda name: getattr(home, renamed.get(name, name))
+        vars(module)["__getattr__"] = lambda name: getattr(home, renamed.get(name) or name)
 
 
 def keep_old_paths() -> None:

@@ -33,7 +33,8 @@ def surrogate_settings(section: Mapping[str, Any]) -> dict[str, Any]:
     options = {key: value for key, value in section.items() if key not in RESERVED}
     if target and name in BUILT_IN:
         raise taken(name)
-    if own := {REDUCTIONS: Reductions, PREDICTIONS: Predictions}.get(name):
+    sections: dict[str, type[Section]] = {REDUCTIONS: Reductions, PREDICTIONS: Predictions}
+    if own := sections.get(name):
         options = validated(own, options, {key: f"surrogate.{key}" for key in options}).model_dump()
     elif options and name in BUILT_IN:
         raise FairexpError(f"Nothing reads surrogate.{next(iter(options))}: {name} has no hyperparameters.")

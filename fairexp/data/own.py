@@ -79,7 +79,7 @@ class OwnData:
         column, target, sensitive = self._columns(data.dataset.column_names)
         named = self.row_columns.found_in(pd.DataFrame(columns=data.dataset.column_names))
         table = data.table(list(dict.fromkeys([target, *sensitive, *chain(*named.values())])))
-        markers = dict.fromkeys(table, set(MISSING))
+        markers = {name: set(MISSING) for name in table}
         tidy_columns(table, set(), set(named.get("person", ())), markers, False, self.decimal, "", None)
         roles, used = self._roles(table, column, data.partition)
         return OwnRows(roles, data, used)

@@ -42,7 +42,7 @@ class ScoredRows:
 
     def ramp(self, x: Floats) -> Derivatives:
         if not (width := self.smoothing):
-            return np.maximum(x, 0), (x > 0) * 1.0, lambda: np.zeros_like(x)
+            return np.maximum(x, 0), (x > 0).astype(np.float64), lambda: np.zeros_like(x)
         value, slope, curvature = softplus(x / width)
         return width * value, slope, lambda: curvature() / width
 

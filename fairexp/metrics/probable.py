@@ -37,7 +37,7 @@ def loadings(sample: "Sample", rows: "Sample", labels: tuple[int, ...]) -> Float
 
 
 def _inverse_moments(membership: Floats, weights: Floats) -> Floats:
-    return np.linalg.pinv((membership.T * weights) @ membership, hermitian=True)
+    return np.linalg.pinv((membership.T * weights) @ membership, hermitian=True).astype(np.float64)
 
 
 @dataclass(frozen=True)

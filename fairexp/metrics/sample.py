@@ -66,7 +66,8 @@ class Sample:
     def by_cell(self, values: NDArray[Any] | None) -> Floats:
         """Sum a value, by default 1, by group and label. A row of probable group is shared out."""
         if self.membership is None:
-            return np.bincount(self.cells, values, 2 * len(self.groups.names) + 2).reshape(-1, 2)
+            sums: NDArray[Any] = np.bincount(self.cells, values, 2 * len(self.groups.names) + 2)
+            return sums.reshape(-1, 2)
         by_label = np.eye(2)[self.labels] * (1.0 if values is None else values[:, None])
         known = self.membership.T @ by_label
         return np.vstack([known, (by_label.sum(axis=0) - known.sum(axis=0)).round(6).clip(min=0)])

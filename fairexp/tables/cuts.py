@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from math import isfinite
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -63,7 +64,7 @@ def _divide(cuts: list[float], column: pd.Series) -> bool:
 
 
 def _in_order(given: object) -> list[float]:
-    cuts = given if isinstance(given, list | tuple) else [given]
+    cuts: Any = given if isinstance(given, list | tuple) else [given]
     if not cuts or not all(
         isinstance(cut, int | float | np.number) and not isinstance(cut, bool) and isfinite(cut)
         for cut in cuts

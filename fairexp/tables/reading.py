@@ -91,7 +91,7 @@ def tidied(
 def _markers(missing: Missing, column: str) -> set[str]:
     """A list takes the place of the usual markers. Those of one column are added to them."""
     if isinstance(missing, Mapping):
-        own = next((each for name, each in missing.items() if name_key(name) == name_key(column)), [])
+        own: Any = next((each for name, each in missing.items() if name_key(name) == name_key(column)), [])
         missing = [*MISSING, *(own if isinstance(own, list | tuple) else [own])]
     return {"", *(as_text(marker).lower() for marker in missing)}
 

@@ -148,7 +148,7 @@ def fit_robust_column(
         codes=values[is_code].tolist(),
         words=kept_words,
         date_format=date_format,
-        **_scaling(values[usual], mass[usual]),
+        **_scaling(values[usual], mass[usual].astype(np.float64)),
     )
 
 
@@ -215,8 +215,9 @@ def _scaling(values: Floats, mass: Floats) -> dict[str, Any]:
     median = _quantile(values, mass, 0.5)
     # Where most rows hold one value, such as 0, the tails are those of the others.
     others = mass <= mass.sum() / 2
-    tails = (values[others], mass[others]) if others.any() else (values, mass)
-    low, high = min(_quantile(*tails, TAIL), median), max(_quantile(*tails, 1 - TAIL), median)
+    kept = others if others.any() else ~others
+    low, high = (_quantile(values[kept], mass[kept], share) for share in (TAIL, 1 - TAIL))
+    low, high = min(low, median), max(high, median)
     floor, ceiling = low - (high - low), high + (high - low)
     mean, deviation = _moments(values.clip(floor, ceiling), mass)
     is_cut = mass[(values < floor) | (values > ceiling)].sum() > MIN_SHARE_OF_A_CODE * mass.sum()

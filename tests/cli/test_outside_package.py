@@ -51,7 +51,7 @@ def test_a_surrogate_is_swept_beside_baselines_compared_edited_and_computed_agai
     before = pd.read_csv("outputs/compare/matched.csv").set_index("method")["accuracy"]
     latex = Path("outputs/compare/matched.tex").read_text()
     assert len(before.filter(like="tempered").dropna()) == 2 and "temperature=0.5" in latex
-    assert "needs the group" in latex and Path("outputs/compare/tradeoff.pdf").stat().st_size > 5000
+    assert "Needs the group" in latex and Path("outputs/compare/tradeoff.pdf").stat().st_size > 5000
     assert "6 already done" in fairexp(*own).output
 
     file = lab / "surrogates.py"

@@ -1,0 +1,126 @@
+"""The tables of models in a summary: a line for each model of a run, or for each kind of run in a sweep."""
+
+from collections import Counter, defaultdict
+
+import numpy as np
+import pandas as pd
+from rich import box
+from rich.table import Table
+
+from fairexp.metrics.status import COIN_NLL, OK
+from fairexp.runs.record import RunRecord
+from fairexp.terminal import console, print_table
+
+MOST_RUNS = 40
+
+
+def print_sweep(records: list[RunRecord]) -> None:
+    names = run_names(records)
+    if any(len(record.info.lams) > 1 for record in records):
+        console.print("\nEach path's sound model nearest to parity on the training rows:")
+    lines = defaultdict(list)
+    for name, record in zip(run_names(records, but="seed"), records, strict=True):
+        # A gap's sign follows the group with the higher rate, so only like signs are averaged.
+        is_one_lam = len(record.info.lams) == 1 and not record.info.choice
+        lines[name, record.info.favoured or "(no sign)", str(record.info.lams) * is_one_lam].append(record)
+    has_seeds, split = max(map(len, lines.values())) > 1, shown_split(records[0])
+    if has_seeds:
+        console.print("Means over seeds, with the standard deviation between them:")
+        headings = ["seeds", "lam", "train gap", f"{split} accuracy", "AUC", "NLL", f"{split} gap", "status"]
+        table = Table("run", "higher rate", *headings, box=box.SIMPLE_HEAD, pad_edge=False)
+        rows = [[name, higher, *_mean_cells(own, split)] for (name, higher, _), own in lines.items()]
+    else:
+        table = model_table(records[0], "run", "higher rate")
+        rows = [
+            [name, record.info.favoured or "(no sign)", *model_cells(record, nearest_parity(record), split)]
+            for name, record in zip(names, records, strict=True)
+        ]
+    for row in rows[:MOST_RUNS]:
+        table.add_row(*row)
+    print_table(table)
+    if len(rows) > MOST_RUNS:
+        console.print(f"... and {len(rows) - MOST_RUNS} more.")
+
+
+def run_names(records: list[RunRecord], but: str = "") -> list[str]:
+    """Each run by its surrogate and the settings in which the runs differ."""
+    configs = pd.json_normalize([record.info.config for record in records], max_level=1).map(str)
+    # What follows from the experiment or the solver need not be spelt out beside it.
+    keys: list[str] = []
+    for key in ("name", "solver.name", "criterion", "seed", *configs):
+        is_new = len(configs[[*keys, key]].drop_duplicates()) > len(
+            configs[keys].drop_duplicates() if keys else [0]
+        )
+        keys += [key] * (is_new and key not in ("surrogate", "lams", "grid_points"))
+    return [
+        " ".join([row["surrogate"], *(f"{key}={row[key]}" for key in keys if key != but)])
+        for _, row in configs.iterrows()
+    ]
+
+
+def shown_split(record: RunRecord) -> str:
+    return list(record.info.data.rows)[-1]
+
+
+def nearest_parity(record: RunRecord) -> int:
+    train = record.rows()
+    return int(train["gap"].abs().where(train["status"] == OK).fillna(np.inf).argmin())
+
+
+def model_table(record: RunRecord, *leading: str) -> Table:
+    split = shown_split(record)
+    names = ["lam", "train gap", f"{split} accuracy", "AUC", "NLL", f"{split} gap (95% interval)", "status"]
+    return Table(*leading, *names, box=box.SIMPLE_HEAD, pad_edge=False)
+
+
+def model_cells(record: RunRecord, position: int, split: str | None = None) -> list[str]:
+    train = record.rows().iloc[position]
+    lam = "" if np.isnan(train["lam"]) else f"{train['lam']:g}"
+    rows = record.results[record.results["split"] == (split or shown_split(record))]
+    if rows.empty:
+        return [lam, number(train["gap"]), "", "", "", "", train["status"]]
+    row = rows.iloc[position]
+    gap = with_interval(row, "gap")
+    status = _status(train, row)
+    auc = "" if np.isnan(row["auc"]) else number(row["auc"])
+    return [lam, number(train["gap"]), number(row["accuracy"]), auc, number(row["nll"]), gap, status]
+
+
+def _mean_cells(records: list[RunRecord], split: str) -> list[str]:
+    if any(split not in record.info.data.rows for record in records):
+        return [str(len(records)), *model_cells(records[0], nearest_parity(records[0]), split)[:1], *[""] * 6]
+    train, shown = (
+        pd.DataFrame([record.rows(name).iloc[nearest_parity(record)] for record in records])
+        for name in ("train", split)
+    )
+
+    def mean(values: pd.Series, spread: bool = False) -> str:
+        is_spread = spread and len(values) > 1 and values.notna().all()
+        return number(values.mean(skipna=False)) + f" ± {values.std():.3f}" * int(is_spread)
+
+    statuses = Counter(_status(train.iloc[place], shown.iloc[place]) for place in range(len(records)))
+    return [
+        str(len(records)),
+        "" if train["lam"].isna().all() else f"{train['lam'].mean():.3g}",
+        mean(train["gap"]),
+        mean(shown["accuracy"], spread=True),
+        mean(shown["auc"]),
+        mean(shown["nll"]),
+        mean(shown["gap"], spread=True),
+        "; ".join(f"{count} " * (len(statuses) > 1) + status for status, count in statuses.items()),
+    ]
+
+
+def _status(train: pd.Series, row: pd.Series) -> str:
+    is_poor = row["status"] == OK and max(train["nll"], row["nll"]) > COIN_NLL
+    return row["status"] + ", but NLL above a coin's" * bool(is_poor)
+
+
+def number(value: float) -> str:
+    return "undefined" if np.isnan(value) else f"{value:.3f}"
+
+
+def with_interval(row: pd.Series, column: str) -> str:
+    if np.isnan(row[column]):
+        return "undefined"
+    return f"{row[column]:.3f} ({row[f'{column}_low']:.3f} to {row[f'{column}_high']:.3f})"
