@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The versions that the project is tested with. `make install CONSTRAINTS=` takes the newest instead.
 CONSTRAINTS ?= -c constraints.txt
 
-.PHONY: install test lint figures bench
+.PHONY: install test lint docs figures comparison bench
 
 install: .venv/.installed
 
@@ -28,8 +28,17 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/mkdocs build --strict
+
 figures: install
 	$(BIN)/fairexp figures $(ARGS)
+
+METHODS := logsig_diff,logsig_sum,sigmoid,linear,relu_diff,hinge_sum,reweigh,fairlearn_reductions,fairlearn_thresholds,adversary,squared_gap
+comparison: install
+	$(BIN)/fairexp -m +experiment=adult_dp,compas_dp seed=0,1,2,3,4 surrogate=$(METHODS) \
+		launcher=parallel output_dir=outputs/comparison $(ARGS)
+	$(BIN)/fairexp compare output_dir=outputs/comparison
 
 bench: .venv/.peers
 	$(BIN)/python -m benchmarks.peers

@@ -38,27 +38,34 @@ def five_races(tolerance: float) -> Iterator[list[str]]:
     def ours() -> np.ndarray:
         return FairLogisticRegression(tolerance=tolerance, l2=ADULT_L2).fit(X, y, race).predict(X)
 
-    def fairlearn(learner: Any, given: np.ndarray) -> np.ndarray:
-        # It bounds each group against the overall rate, so half the tolerance bounds every pair.
-        model = ExponentiatedGradient(learner, DemographicParity(difference_bound=tolerance / 2))
-        return chances(model.fit(given, y, sensitive_features=race), given)
+    def fairlearn(learner: Any, given: np.ndarray) -> tuple[float, np.ndarray]:
+        """It bounds each group against the overall rate. Only the loosest bound that meets ours is timed."""
+        for share in (1.0, 0.9, 0.8, 0.7, 0.6, 0.5):
+            model = ExponentiatedGradient(learner, DemographicParity(difference_bound=share * tolerance))
+            seconds, _ = timed(lambda model=model: model.fit(given, y, sensitive_features=race))
+            if float(scores(decisions := chances(model, given), y, race)[1]) <= tolerance:
+                break
+        return seconds, decisions
 
     def oxonfair() -> np.ndarray:
-        label, group = (LogisticRegression(C=strength, max_iter=1000).fit(X, each) for each in (y, codes))
+        label = LogisticRegression(C=strength, max_iter=1000).fit(X, y)
+        # Unbalanced, it never guesses the small groups, and OxonFair then raises an error.
+        group = LogisticRegression(C=strength, max_iter=1000, class_weight="balanced").fit(X, codes)
         model = FairPredictor(label, DataDict(y, dense, codes), inferred_groups=group)
-        model.fit(group_metrics.accuracy, group_metrics.pos_pred_rate.max_diff, tolerance)
+        # Its default grid would take 132 GiB for five groups.
+        model.fit(group_metrics.accuracy, group_metrics.pos_pred_rate.max_diff, tolerance, grid_width=8)
         return np.asarray(model.predict(DataDict(y, dense)))
 
     methods = {
-        "fairexp": ours,
+        "fairexp": lambda: timed(ours),
         "Fairlearn, default learner": lambda: fairlearn(LogisticRegression(C=strength, max_iter=1000), dense),
         "Fairlearn, sparse Newton learner": lambda: fairlearn(
             SparseLogisticRegression(C=strength, solver="newton-cholesky"), np.arange(len(y))[:, None]
         ),
-        "OxonFair, inferred groups": oxonfair,
+        "OxonFair, inferred groups": lambda: timed(oxonfair),
     }
     for name, method in methods.items():
-        seconds, decisions = timed(method)
+        seconds, decisions = method()
         yield [f"{tolerance}", name, f"{seconds:.3g}", *scores(decisions, y, race)]
 
 

@@ -1,48 +1,21 @@
 """The docs' examples, run as they are written."""
 
 import re
-import shlex
-import shutil
-from glob import glob
-from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+from tests.manual import ROOT, follow, has_examples
+
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These need data that we may not ship, a cluster or an account, or are slow and have tests of their own.
-NOT_QUICK = re.compile(
-    r"scale=laptop(?! --cfg)|launcher=|data=(images|texts)|compute\.|team|figures|audit data=adult"
-)
-
-
-def blocks(page, language):
-    return re.findall(rf"^ *```{language}\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.S | re.M)
-
-
-def quick_commands(page):
-    lines = [line.strip() for block in blocks(page, "sh") for line in block.replace("\\\n", " ").splitlines()]
-    return [line for line in lines if line.startswith("fairexp") and not NOT_QUICK.search(line)]
-
-
-def expanded(word):
-    """The shell's $(ls PATTERN)."""
-    return re.sub(r"\$\(ls (\S+)\)", lambda found: "\n".join(glob(found[1])), word)  # noqa: PTH207
+# test_outside_package.py installs a package for the first two, and test_wandb_service.py a server for the last.
+ELSEWHERE = ("extending.md", "tutorial-surrogate.md", "wandb.md")
+FOLLOWED = [page for page in PAGES if has_examples(page) and page.name not in ELSEWHERE]
 
 
 @pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if quick_commands(page)], ids=lambda page: page.name)
-def test_quick_commands_succeed(page, fairexp):
-    shutil.copytree(ROOT / "examples", "examples")
-    for command in quick_commands(page):
-        assert fairexp(*map(expanded, shlex.split(command, comments=True)[1:])).output, command
-
-
-@pytest.mark.parametrize("name", ["README.md", "docs/library.md"])
-def test_python_examples_run(name, monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    exec("\n".join(blocks(ROOT / name, "python")), {})
-    assert "accuracy" in capsys.readouterr().out
+@pytest.mark.parametrize("page", FOLLOWED, ids=lambda page: page.name)
+def test_examples_run_and_print_what_the_page_quotes(page, fairexp):
+    follow(page, fairexp)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -115,7 +115,7 @@ def _rates(before: AuditedDecisions, old: Attribute, now: AuditedDecisions, new:
         sides.append(
             pd.DataFrame(columns | {"hits": hits, "rows": rows}, pd.Index(counts.names, name="group"))
         )
-    table = sides[0].join(sides[1], how="outer", lsuffix="_before").fillna({"n": 0, "n_before": 0})
+    table = sides[0].join(sides[1], how="outer", suffixes=("_before", "")).fillna({"n": 0, "n_before": 0})
     table = table.astype({"n": int, "n_before": int}).query("n + n_before > 0")
     limits = np.full((len(table), 2), np.nan)
     for own, row in zip(

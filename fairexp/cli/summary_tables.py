@@ -53,7 +53,9 @@ def run_names(records: list[RunRecord], but: str = "") -> list[str]:
         )
         keys += [key] * (is_new and key not in ("surrogate", "lams", "grid_points"))
     return [
-        " ".join([row["surrogate"], *(f"{key}={row[key]}" for key in keys if key != but)])
+        " ".join(
+            [row["surrogate"], *(f"{key.replace('_options.', '.')}={row[key]}" for key in keys if key != but)]
+        )
         for _, row in configs.iterrows()
     ]
 

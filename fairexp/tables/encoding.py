@@ -210,8 +210,9 @@ def _fit_column(column: pd.Series, scale: bool) -> NumberColumn | LevelColumn:
 
 def _warn_of_new(new: dict[str, int]) -> None:
     where = ", ".join(f"{count:,} in {name!r}" for name, count in new.items())
+    cells = "1 cell holds" if sum(new.values()) == 1 else f"{sum(new.values()):,} cells hold"
     warn(
-        f"{sum(new.values()):,} cells hold a category, or a blank, that training never saw: {where}. "
+        f"{cells} a category, or a blank, that training never saw: {where}. "
         "A new category adds nothing to the score, and a blank number counts as the median."
     )
 

@@ -11,10 +11,9 @@ import pandas as pd
 import pytest
 
 from fairexp import FairClassifier
+from tests.manual import ROOT, blocks, follow
 from tests.outputs import results, runs
 from tests.populations import population
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -107,3 +106,11 @@ def test_a_key_that_nothing_reads_and_a_name_that_is_taken_are_errors(lab, faire
         "is taken"
         in fairexp("+experiment=toy", "surrogate=tempered", "surrogate.name=linear", status=1).output
     )
+
+
+def test_the_tutorial_shows_the_package_and_what_it_prints(lab, fairexp):
+    page = ROOT / "docs/tutorial-surrogate.md"
+    shown = dict(blocks(page))
+    assert shown["python"] == (lab / "surrogates.py").read_text()
+    assert shown["yaml"] == (lab / "conf/surrogate/tempered.yaml").read_text()
+    follow(page, fairexp)

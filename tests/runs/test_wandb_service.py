@@ -11,6 +11,7 @@ from pandas.testing import assert_frame_equal
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.runs.folder import finished_runs
 from fairexp.runs.remote import RECORD_KEY, read_project
+from tests.manual import ROOT, follow
 from tests.processes import NETWORK, PATIENCE, checkpoints, started
 from tests.wandb_service import Run, serving
 
@@ -150,3 +151,8 @@ def test_the_dashboard_is_sent_only_on_request_and_charts_only_what_is_logged(tm
 
     service.refuses = True
     assert "did not save" in fairexp("dashboard", "entity=team", "save=true", status=1).output
+
+
+def test_the_manuals_examples_run(service, fairexp):
+    fairexp(*TOY, "logger=online")
+    assert "toy" in follow(ROOT / "docs/wandb.md", fairexp)
