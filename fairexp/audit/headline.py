@@ -56,6 +56,12 @@ class Headline:
         return Standing.of(self.ratio)
 
     @property
+    def could_be_chance(self) -> bool:
+        """By the interval or by the table's own test, which can disagree in a close case."""
+        is_in_table = self.other == self.impact.reference
+        return self.ratio.high >= 1 or (is_in_table and self.impact.table["p_adjusted"][self.group] >= RISK)
+
+    @property
     def rank(self) -> tuple[Standing, float]:
         return self.standing, self.ratio.high
 

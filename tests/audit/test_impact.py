@@ -184,3 +184,10 @@ def test_each_printed_interval_covers_what_its_sentence_names(rates, sizes):
         in_table += np.delete((low <= truth) & (truth <= high), impact.reference).tolist()
         own_rate.append(rates[first.group] <= first.highest_rate)
     assert min(map(np.mean, (headline, in_table, own_rate))) > 0.95 - 2 * np.sqrt(0.95 * 0.05 / trials)
+
+
+def test_in_a_close_case_the_finding_is_no_surer_than_the_table():
+    report = report_of({"a": (225, 310), "b": (540, 690)})
+    row = report.impact.set_index("group").loc["a"]
+    assert row["ratio_high"] < 1 and row["p"] > 0.05
+    assert "could be chance" in report.findings["group"]

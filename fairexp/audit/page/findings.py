@@ -84,7 +84,9 @@ def _doubt(headline: Headline) -> str:
     if headline.standing == Standing.SURELY_UNDER:
         return "So is the whole of that range."
     chance = (
-        "The difference could be chance." if found.high >= 1 else "The difference is unlikely to be chance."
+        "The difference could be chance."
+        if headline.could_be_chance
+        else "The difference is unlikely to be chance."
     )
     if found.low >= FOUR_FIFTHS:
         return f"So is the whole of that range, which does not rule out harm. {chance}"

@@ -29,7 +29,7 @@ MOST = {
     "curves": 12,
     "map_columns": 24,
     "proxies": 10,
-    "empty_columns": 8,
+    "empty_columns": 5,
     "drift": 12,
 }
 
