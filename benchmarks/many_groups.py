@@ -51,9 +51,9 @@ def five_races(tolerance: float) -> Iterator[list[str]]:
         label = LogisticRegression(C=strength, max_iter=1000).fit(X, y)
         # Unbalanced, it never guesses the small groups, and OxonFair then raises an error.
         group = LogisticRegression(C=strength, max_iter=1000, class_weight="balanced").fit(X, codes)
-        model = FairPredictor(label, DataDict(y, dense, codes), inferred_groups=group)
-        # Its default grid would take 132 GiB for five groups.
-        model.fit(group_metrics.accuracy, group_metrics.pos_pred_rate.max_diff, tolerance, grid_width=8)
+        # By default, rows of unsure group form a sixth group, and its grid then asks for 132 GiB.
+        model = FairPredictor(label, DataDict(y, dense, codes), inferred_groups=group, threshold=0)
+        model.fit(group_metrics.accuracy, group_metrics.pos_pred_rate.max_diff, tolerance)
         return np.asarray(model.predict(DataDict(y, dense)))
 
     methods = {
