@@ -91,6 +91,7 @@ def _show_run(folder: RunFolder, record: RunRecord) -> None:
         f"\n{info.experiment}, {info.config['surrogate']} on {info.config['data']['name']}: {_meaning(record)}"
     )
     print_table(table)
+    _show_attack(record, sorted(shown))
     _show_decision(record, nearest)
     _show_note(record)
     _show_groups(folder, record, nearest)
@@ -141,6 +142,17 @@ def _show_decision(record: RunRecord, position: int) -> None:
             + f" {CONDITIONS}"
             * (info.choice is None)
         )
+
+
+def _show_attack(record: RunRecord, positions: list[int]) -> None:
+    if "attacked_gap" not in record.results:
+        return
+    split = shown_split(record)
+    table = Table("lam", f"{split} accuracy", "gap (95% interval)", box=box.SIMPLE_HEAD, pad_edge=False)
+    for _, row in record.rows(split).iloc[positions].iterrows():
+        table.add_row(f"{row['lam']:g}", number(row["attacked_accuracy"]), with_interval(row, "attacked_gap"))
+    console.print(f"Under an attack of size {record.info.config['attack']:g}:")
+    print_table(table)
 
 
 def _show_note(record: RunRecord, prefix: str = "") -> None:

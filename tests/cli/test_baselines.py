@@ -76,7 +76,8 @@ def test_force_computes_a_run_and_its_cached_network_again(fairexp):
 
 def test_adversarial_training_keeps_more_accuracy_under_attack(fairexp):
     job = [*COMPAS, *SGD, "lam=0", "attack=0.05"]
-    fairexp(*job, "output_dir=plain")
+    said = fairexp(*job, "output_dir=plain").output
     fairexp(*job, "train.adversarial=0.05", "output_dir=hardened")
     plain, hardened = (results(each).query("split == 'test'").iloc[0] for each in ("plain", "hardened"))
     assert plain["attacked_accuracy"] < hardened["attacked_accuracy"] - 0.03 < hardened["accuracy"]
+    assert f"{plain['attacked_accuracy']:.3f}" in said.partition("Under an attack of size 0.05")[2]
