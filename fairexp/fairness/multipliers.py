@@ -1,6 +1,7 @@
 """One multiplier for each condition and group, and the penalty that a learner is asked to fit under."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite
 from numbers import Real
 from typing import Any
@@ -40,7 +41,7 @@ class Penalty:
     centre: float = 0.0
     reweighs: bool = False
 
-    @property
+    @cached_property
     def lam(self) -> float:
         return lam_of(self.multipliers)
 
