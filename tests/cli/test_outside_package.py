@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 
 from fairexp import FairClassifier
+from fairexp.cli import figures
 from tests.manual import ROOT, blocks, follow
 from tests.outputs import results, runs
 from tests.populations import population
@@ -94,6 +95,19 @@ def test_a_backbone_a_learner_and_a_data_set_train_and_get_the_full_audit(lab, f
 def test_a_surrogate_that_breaks_the_contract_is_refused(penalty, fault):
     with pytest.raises(ValueError, match=fault):
         FairClassifier(surrogate=penalty).fit(*population(300))
+
+
+def test_figure_3_gains_a_new_surrogate_and_says_while_it_lacks_a_seed(lab, fairexp, monkeypatch):
+    study = figures.Study(("compas_dp",), ("logsig_diff",), seeds=(0, 1))
+    monkeypatch.setattr(figures, "TABLES", [study])
+    own = ["+experiment=compas_dp", "surrogate=tempered", "lam=[0,0.1,0.2]", "logger=disabled"]
+    fairexp(*study.arguments, "logger=disabled")
+    fairexp(*own, "seed=0")
+    assert "lacks seed=1" in fairexp("figures", "run_missing=false").output
+    without = Path("outputs/figures/figure3.png").read_bytes()
+    fairexp(*own, "seed=1")
+    assert "lacks seed" not in fairexp("figures", "run_missing=false").output
+    assert Path("outputs/figures/figure3.png").read_bytes() != without
 
 
 def test_a_key_that_nothing_reads_and_a_name_that_is_taken_are_errors(lab, fairexp):

@@ -42,7 +42,7 @@ from fairexp.terminal import error_console, progress
 
 CHECKPOINT_FILE = "last.ckpt"
 # A steered training carries on from the unconstrained network, for this share of its steps unless told otherwise.
-STEERED_SHARE, LEAST_STEERED_STEPS = 0.2, 150
+STEERED_SHARE, LEAST_STEERED_STEPS = 0.1, 150
 LEAST_CHECKS, MOST_CHECKS = 8, 30
 
 
