@@ -213,7 +213,7 @@ def _warn_of_new(new: dict[str, int]) -> None:
     cells = "1 cell holds" if sum(new.values()) == 1 else f"{sum(new.values()):,} cells hold"
     warn(
         f"{cells} a category, or a blank, that training never saw: {where}. "
-        "A new category adds nothing to the score, and a blank number counts as the median."
+        "Trees take these as missing. In other models a new category adds nothing, and a blank number is the median."
     )
 
 
