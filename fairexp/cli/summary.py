@@ -149,8 +149,9 @@ def _show_attack(record: RunRecord, positions: list[int]) -> None:
         return
     split = shown_split(record)
     table = Table("lam", f"{split} accuracy", "gap (95% interval)", box=box.SIMPLE_HEAD, pad_edge=False)
-    for _, row in record.rows(split).iloc[positions].iterrows():
-        table.add_row(f"{row['lam']:g}", number(row["attacked_accuracy"]), with_interval(row, "attacked_gap"))
+    for position, row in record.rows(split).iloc[positions].iterrows():
+        lam = model_cells(record, position)[0]
+        table.add_row(lam, number(row["attacked_accuracy"]), with_interval(row, "attacked_gap"))
     console.print(f"Under an attack of size {record.info.config['attack']:g}:")
     print_table(table)
 
