@@ -10,13 +10,13 @@ from benchmarks.harness import print_markdown, timed
 from fairexp.data.base import Batch
 from fairexp.fairness.multipliers import Penalty
 from fairexp.fairness.registry import surrogate_named
-from fairexp.groups import encode_groups
-from fairexp.labels import Labels
 from fairexp.learners.network.backbones.base import BackboneContext
 from fairexp.learners.network.backbones.vision import TorchvisionBackbone
 from fairexp.learners.network.loss import LossByRow
 from fairexp.learners.network.module import FairModule
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import encode_groups
+from fairexp.tables.labels import Labels
 from fairexp.tables.rows import Rows
 
 ROWS, SIDE, TURNS = 64, 64, 30

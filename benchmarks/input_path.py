@@ -19,7 +19,6 @@ from PIL import Image
 from torch.nn import functional
 from torchvision import transforms
 
-from fairexp.data.base import DataContext
 from fairexp.data.celeba import CelebA
 from fairexp.data.order import BatchPlan
 from fairexp.data.yelp import Yelp
@@ -27,6 +26,7 @@ from fairexp.errors import FairexpError
 from fairexp.learners.network.backbones.base import BackboneContext
 from fairexp.learners.network.backbones.text import TransformerBackbone
 from fairexp.learners.network.backbones.vision import IMAGENET_MEAN, IMAGENET_STD, TorchvisionBackbone
+from fairexp.tables.rows import DataContext
 
 ENCODER = "google/bert_uncased_L-2_H-128_A-2"
 ROUNDS = 5

@@ -19,8 +19,8 @@ from torch.nn.functional import softplus
 
 from benchmarks.harness import ADULT_L2, Rows, adult_rows, chances, print_markdown, timed
 from fairexp import FairLogisticRegression, fair_path
-from fairexp.groups import encode_groups
 from fairexp.metrics.counts import GroupCounts
+from fairexp.metrics.groups import encode_groups
 
 LAMS = np.linspace(0, 0.25, 41)
 TOLERANCE = 0.02

@@ -18,10 +18,10 @@ from lightgbm import LGBMClassifier
 from benchmarks.harness import chances, print_markdown, timed
 from benchmarks.real_tables import People, adult, census
 from fairexp import FairClassifier
-from fairexp.groups import encode_groups
 from fairexp.learners.base import Part, Task
 from fairexp.learners.boosted import BoostedTrees
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.search.request import Request, search
 

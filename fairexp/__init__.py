@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from fairexp.moved import keep_old_paths
-
 if TYPE_CHECKING:
     from fairexp.fairness.loss import FairLoss
     from fairexp.library.audit_report import AuditReport
@@ -13,7 +11,6 @@ if TYPE_CHECKING:
     from fairexp.library.logistic import FairLogisticRegression
     from fairexp.library.path import fair_path
 
-keep_old_paths()
 
 __all__ = [
     "AuditReport",

@@ -2,7 +2,7 @@
 
 import signal
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
@@ -39,6 +39,38 @@ def collected_warnings() -> Iterator[list[str]]:
         yield seen
     finally:
         _collections.reset(before)
+
+
+_renamed: ContextVar[Mapping[str, str] | None] = ContextVar("renamed", default=None)
+
+
+@contextmanager
+def speaking_python(renamed: Mapping[str, str] | None = None) -> Iterator[None]:
+    """Within this, messages name arguments in place of keys. `renamed` has those that are not a key's last word."""
+    before = _renamed.set(renamed or {})
+    try:
+        yield
+    finally:
+        _renamed.reset(before)
+
+
+def setting(key: str, value: object = ...) -> str:
+    """A key, perhaps with a value, as the reader of a message would type it: in a shell, or in Python."""
+    if (renamed := _renamed.get()) is not None:
+        name = renamed.get(key, key.removeprefix("data."))
+        return name if value is ... else f"{name}={value!r}"
+    if value is ...:
+        return key
+    override = f"{key}={_in_hydras_grammar(value)}"
+    return f"'{override}'" if set(override) & set(" []{}<>&()$*?") else override
+
+
+def _in_hydras_grammar(value: object) -> str:
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{_in_hydras_grammar(each)}" for key, each in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_in_hydras_grammar, value))}]"
+    return str(value).lower() if isinstance(value, bool) else "null" if value is None else str(value)
 
 
 def listing(values: Iterable[object], most: int = 40) -> str:

@@ -7,10 +7,10 @@ import pandas as pd
 from scipy.special import expit
 
 from fairexp.fairness.registry import surrogate_named
-from fairexp.groups import encode_groups
 from fairexp.learners.base import Part, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.search.problem import Problem
 from fairexp.tables import bundled

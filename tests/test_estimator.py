@@ -17,10 +17,10 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fairexp import FairLogisticRegression, fair_path
 from fairexp.errors import FairexpWarning, ToleranceNotMetError
-from fairexp.groups import encode_groups
 from fairexp.learners.base import Fit, Learner, Part, Task
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.search.request import Request, search
 from fairexp.tables.bundled import adult

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from fairexp.errors import FairexpError
-from fairexp.groups import UNKNOWN, check_rows_are_paired, encode_groups
-from fairexp.labels import encode_labels
+from fairexp.metrics.groups import UNKNOWN, check_rows_are_paired, encode_groups
+from fairexp.tables.labels import encode_labels
 
 CONTAINERS = [list, lambda values: np.array(values, dtype=object), pd.Series]
 

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
+from fairexp.configuration.outside_code import code_digest, is_installed
 from fairexp.errors import FairexpError
-from fairexp.outside_code import code_digest, is_installed
 
 FILES = {
     "lab/__init__.py": "",

@@ -13,7 +13,6 @@ import pytest
 import torch
 from pytorch_lightning import Trainer
 
-from fairexp.data.base import DataContext
 from fairexp.data.cache import cached
 from fairexp.data.order import BatchPlan
 from fairexp.data.tabular import Toy
@@ -21,6 +20,7 @@ from fairexp.errors import FairexpError
 from fairexp.learners.network.processes import ProcessGroup
 from fairexp.runs.locks import claim
 from fairexp.storage import hub_source
+from fairexp.tables.rows import DataContext
 from fairexp.training.settings import Compute
 
 without_gpu = pytest.mark.skipif(torch.cuda.is_available(), reason="this machine's GPU works")

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing, unknown_choice, warn
-from fairexp.groups import MAX_GROUPS, UNKNOWN, Groups, TooManyGroupsError, encode_groups, group_name
+from fairexp.metrics.groups import MAX_GROUPS, UNKNOWN, Groups, TooManyGroupsError, encode_groups, group_name
 from fairexp.metrics.sample import Sample
 from fairexp.tables.headers import name_key
 

@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.folds import Fold, Rows, ThresholdFold
 from fairexp.audit.models import TableModel
-from fairexp.groups import SELECTION
-from fairexp.labels import Labels
 from fairexp.learners.base import Model
 from fairexp.metrics.decisions import decide
+from fairexp.metrics.groups import SELECTION
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import OK
 from fairexp.tables.cells import as_measured
 from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.labels import Labels
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from fairexp.audit.attributes import Attribute
 from fairexp.audit.audited import AuditedDecisions
 from fairexp.audit.drift import LARGE_DRIFT
 from fairexp.audit.effects import CONFIDENCE, RISK
-from fairexp.groups import conditions_of
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison, Gap
+from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.intervals import difference_upper_limits
 from fairexp.metrics.ratios import FOUR_FIFTHS, wanted_evidence
 from fairexp.runs.record import RunInfo

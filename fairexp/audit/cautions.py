@@ -14,7 +14,7 @@ from fairexp.audit.audited import AuditedDecisions
 from fairexp.audit.effects import GroupedRows
 from fairexp.audit.roc import roc_of
 from fairexp.errors import FairexpWarning, listing
-from fairexp.groups import conditions_of
+from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.probable import CONDITIONS
 from fairexp.metrics.status import MIN_SHARE_OF_DECISIONS
 

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import chdtrc
 
-from fairexp.groups import as_text
+from fairexp.arrays import Floats
+from fairexp.metrics.groups import as_text
 from fairexp.metrics.ratios import holm
 from fairexp.metrics.sample import Sample
 from fairexp.tables.columns import LevelColumn, NumberColumn
@@ -21,7 +22,6 @@ SIGNIFICANCE = 0.05
 BINS, MOST_LEVELS = 10, 20
 SCORE = "(the model's score)"
 
-Floats = NDArray[np.float64]
 Binned = tuple[list[str], list[NDArray[Any]]]  # the bins' names, and each side's bin by row
 
 

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
+from fairexp.arrays import Floats
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.audited import AuditedDecisions
-from fairexp.groups import conditions_of
 from fairexp.metrics.counts import GroupCounts, share
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Comparison, Gap
+from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.intervals import wilson
 from fairexp.metrics.ratios import FOUR_FIFTHS, lowest_over_highest, ratio_limits, ratio_of, wanted_evidence
 from fairexp.metrics.sample import Sample
@@ -22,8 +23,6 @@ from fairexp.metrics.status import status_of
 CONFIDENCE = 0.95
 RISK = 1 - CONFIDENCE
 RATES = {"selection_rate": "dp", "fpr": "eo_fpr", "tpr": "eo_tpr"}
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,10 @@
 from bisect import bisect_left
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fairexp.arrays import Floats
 from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_of
 
-Floats = NDArray[np.float64]
 Weights = tuple[Floats, Floats]  # of a group's selected rows, and of its others
 
 

@@ -16,8 +16,7 @@ from fairexp.audit.drift import drift_of
 from fairexp.audit.from_run import attributes_of_run
 from fairexp.audit.models import TableModel
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import UNKNOWN, Groups, encode_groups
-from fairexp.labels import label_key
+from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RunInfo
@@ -25,6 +24,7 @@ from fairexp.storage import digest, file_digest
 from fairexp.tables.cuts import cuts_by_column
 from fairexp.tables.headers import name_key
 from fairexp.tables.labelled import named_groups
+from fairexp.tables.labels import label_key
 from fairexp.tables.new_rows import read_new_rows, stored_encoder
 from fairexp.tables.reading import find_column, find_columns
 from fairexp.tables.row_roles import NO_PERSON, as_names, read_membership, read_people, read_weights

@@ -18,10 +18,9 @@ from fairexp.audit.models import TableModel
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.stored_runs import audited_model, runs_under, table_of
 from fairexp.errors import FairexpError
-from fairexp.groups import conditions_of
-from fairexp.labels import Labels
 from fairexp.learners.stored import load_model
 from fairexp.metrics.decisions import decide
+from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import OK
 from fairexp.runs.folder import HeldOut, RunFolder
@@ -29,6 +28,7 @@ from fairexp.runs.provenance import notice
 from fairexp.runs.record import RunInfo
 from fairexp.storage import digest
 from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.labels import Labels
 from fairexp.tables.new_rows import stored_encoder
 
 ROWS_TO_CHECK = 200
@@ -192,4 +192,4 @@ def _scorers(
         is_same = np.allclose(model.scores(table.features.iloc[rows]), scores[rows], atol=1e-3)
     except (FairexpError, OSError):
         return []
-    return [Scorer(scored, model)] * is_same
+    return [Scorer(scored, model)] if is_same else []

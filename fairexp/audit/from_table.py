@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
+from fairexp.arrays import Floats
 from fairexp.audit.attributes import by_column, check_two_groups, intersections
 from fairexp.audit.audited import AuditedDecisions, Origin, Scorer
 from fairexp.audit.cautions import recorded_warnings
@@ -18,13 +18,13 @@ from fairexp.audit.models import fit_reference
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.prepared import prepared_table
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import Groups
-from fairexp.labels import Labels, encode_labels, label_key
 from fairexp.metrics.decisions import cutoff_for_share
+from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.cells import amounts_in, without_words
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.labels import Labels, encode_labels, label_key
 from fairexp.tables.reading import find_column
 from fairexp.tables.screening import screen_columns
 from fairexp.tables.sources import read_own_table, table_fingerprint, with_roles
@@ -34,8 +34,6 @@ NO_LABEL = "(no label)"
 # Every pair of columns is tested, and every column is repaired at eleven levels.
 MAX_COLUMNS = 200
 MAX_CELLS = 50_000_000
-
-Floats = NDArray[np.float64]
 
 
 def audit_file(options: AuditOptions) -> AuditedDecisions:
@@ -89,7 +87,7 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
     cells = without_words(table.features[column]) if column else None
     rows = np.flatnonzero(cells.notna()) if cells is not None else np.arange(len(candidates))
     if len(rows) < MIN_ROWS:
-        kind = " and ".join(["a label"] * has_labels + ["a score"] * bool(column))
+        kind = " and ".join((["a label"] if has_labels else []) + (["a score"] if column else []))
         raise FairexpError(f"An audit needs at least {MIN_ROWS} rows with {kind}, and there are {len(rows)}.")
     sample = shared_sample(table)
     attributes = by_column(table.sensitive, sample)

@@ -11,6 +11,7 @@ from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 from scipy.special import expit
 
+from fairexp.arrays import Floats
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.audited import AuditedDecisions, Scorer
 from fairexp.audit.effects import RISK
@@ -28,8 +29,6 @@ from fairexp.tables.reading import find_columns
 MOST_TRIED, MOST_SEARCHED = 20_000, 400
 MOST_SEARCHED_MODELS = 6
 SEARCH_STEPS = (-1.0, -0.67, -0.33, 0.33, 0.67, 1.0)
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -8,22 +8,22 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairexp.arrays import Floats
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.audited import AuditedDecisions
 from fairexp.audit.effects import RISK
 from fairexp.audit.fragility import labels_to_overturn
 from fairexp.audit.options import Reference
 from fairexp.errors import FairexpError, listing, unknown_choice
-from fairexp.groups import SELECTION, UNKNOWN, as_text
 from fairexp.metrics.counts import UNKNOWN_NAME, Fraction, GroupCounts, share
 from fairexp.metrics.decisions import decide
+from fairexp.metrics.groups import SELECTION, UNKNOWN, as_text
 from fairexp.metrics.intervals import difference_upper_limits
 from fairexp.metrics.probable import ProbableCounts
 from fairexp.metrics.ratios import fisher_p, holm, pooled_z, ratio_limits, ratio_of
 from fairexp.metrics.sample import Sample
 from fairexp.tables.headers import name_key
 
-Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 

@@ -4,20 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fairexp.arrays import Floats
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.audited import AuditedDecisions
 from fairexp.audit.effects import Effect, GroupedRows
 from fairexp.audit.roc import tallies
-from fairexp.groups import Groups
 from fairexp.metrics.decisions import decide
+from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 
 FPR_LEVELS = [step / 100 for step in range(1, 100)]
 MIN_ROWS_TO_FIT = 10
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

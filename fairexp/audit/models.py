@@ -5,14 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import expit
 
+from fairexp.arrays import Floats
 from fairexp.audit.folds import Rows
 from fairexp.errors import FairexpError, warn
 from fairexp.fairness.multipliers import Penalty
 from fairexp.fairness.row_loss import RowLoss
-from fairexp.groups import Groups
 from fairexp.learners.base import Model
 from fairexp.learners.linear import newton
 from fairexp.learners.linear.design import DesignMatrix
@@ -20,16 +19,16 @@ from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.linear.objective import Objective
 from fairexp.learners.stored import table_inputs
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
-from fairexp.tables.encoding import Matrix, NumberColumn, TableEncoder
+from fairexp.tables.columns import NumberColumn
+from fairexp.tables.encoding import Matrix, TableEncoder
 from fairexp.tables.robust import RobustColumn
 
 # A linear model gains little from more rows, and the audit trains dozens of them.
 MAX_TRAINING_ROWS = 20_000
 TOLERANCE = 1e-7
 FORMAT_1_LIMIT = 2.5
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

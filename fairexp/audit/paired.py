@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairexp.audit.effects import RISK, Estimate
-from fairexp.groups import SELECTION
+from fairexp.metrics.groups import SELECTION
 from fairexp.metrics.ratios import ratio_limits, ratio_of
 from fairexp.metrics.sample import Sample
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import linprog
 
+from fairexp.arrays import Floats
 from fairexp.audit.attributes import Attribute
 from fairexp.audit.audited import AuditedDecisions
 from fairexp.audit.effects import Effect, GroupedRows
@@ -28,8 +29,6 @@ PARITIES: dict[str, tuple[str, ...]] = {
     "fpr_and_fnr": ("fpr", "fnr"),
 }
 CANDIDATES = 200
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

@@ -8,14 +8,14 @@ from contourpy import contour_generator
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter
 
-from fairexp.groups import UNKNOWN
+from fairexp.arrays import Floats
+from fairexp.metrics.groups import UNKNOWN
 from fairexp.metrics.sample import Sample
 
 GRID = 40
 SHARES = (0.5, 0.8)
 MIN_ROWS_TO_DRAW = 20
 
-Floats = NDArray[np.float64]
 Outline = list[Floats]  # closed rings of (x, y), both from 0 to 1
 
 

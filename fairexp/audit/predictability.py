@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairexp.audit.effects import Estimate
-from fairexp.groups import UNKNOWN, Groups
+from fairexp.metrics.groups import UNKNOWN, Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.encoding import Matrix
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fairexp.plugins import build
+from fairexp.configuration.targets import build
 from fairexp.tables.prepared import BENEATH, PreparedTable
 from fairexp.tables.rows import DataContext
 

@@ -12,7 +12,7 @@ from scipy.special import chdtrc, entr
 from scipy.stats import false_discovery_control
 
 from fairexp.audit.audited import AuditedDecisions
-from fairexp.groups import UNKNOWN
+from fairexp.metrics.groups import UNKNOWN
 
 BINS = 5
 SIGNIFICANCE = 0.05

@@ -11,17 +11,18 @@ from pandas.api.types import is_bool_dtype
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import UNKNOWN, Groups, encode_groups
+from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.tables.cells import as_text_column
-from fairexp.tables.encoding import LevelColumn, NumberColumn, TableEncoder
+from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.reading import find_column, find_columns
 
 QUANTILES = 10_000
 MIN_DISTINCT_ROWS = 50
 _SIDES: tuple[Any, Any] = ("left", "right")
 
-Floats = NDArray[np.float64]
 Members = list[NDArray[np.intp]]
 
 

@@ -15,8 +15,8 @@ from fairexp.audit.folds import Fold, Rows
 from fairexp.audit.models import MAX_TRAINING_ROWS, LinearRefits, at_most, reference_encoder
 from fairexp.audit.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
 from fairexp.audit.predictability import balanced_error, guess_groups
-from fairexp.groups import UNKNOWN, Groups
 from fairexp.metrics.decisions import cutoff_for_share, decide
+from fairexp.metrics.groups import UNKNOWN, Groups
 
 REPAIR_LEVELS = [step / 10 for step in range(11)]
 MAX_GROUPS_TO_PREDICT = 8

@@ -12,12 +12,12 @@ from fairexp.audit.models import TableModel
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.prepared import prepared_table
 from fairexp.errors import FairexpError
-from fairexp.groups import MIN_GROUP_ROWS
 from fairexp.learners.base import Learner, Part, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.search.request import Request, search
 from fairexp.tables.encoding import Matrix
 from fairexp.tables.prepared import BENEATH, PreparedTable

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairexp.arrays import Floats
 from fairexp.metrics.sample import Sample
 
 STEPS = 200
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

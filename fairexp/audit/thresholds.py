@@ -12,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from fairexp.audit.models import TableModel
 from fairexp.errors import FairexpError, warn
-from fairexp.groups import UNKNOWN, Groups, encode_groups
 from fairexp.metrics.decisions import decide
+from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.storage import read_json
 from fairexp.tables.cells import as_text_column
 from fairexp.tables.headers import name_key

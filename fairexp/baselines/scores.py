@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logit
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
-from fairexp.learners.base import Fit, Floats, Learner, Model, Part, Task
+from fairexp.learners.base import Fit, Learner, Model, Part, Task
 from fairexp.search.problem import Problem
 from fairexp.search.request import Found
 

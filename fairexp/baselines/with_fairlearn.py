@@ -13,10 +13,11 @@ from fairlearn import reductions
 from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator, ClassifierMixin
 
+from fairexp.arrays import Floats, Ids
 from fairexp.baselines.scores import Scores, found_from
 from fairexp.errors import FairexpError, warn
 from fairexp.fairness.multipliers import Penalty
-from fairexp.learners.base import Floats, Ids, Learner, Part, Task
+from fairexp.learners.base import Learner, Part, Task
 from fairexp.metrics.decisions import decide
 from fairexp.search.request import Found
 

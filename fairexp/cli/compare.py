@@ -10,6 +10,7 @@ from rich.table import Column, Table
 
 from fairexp.cli.config import compose_config, validated
 from fairexp.cli.locations import folders_and_overrides
+from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.figures.comparison.drawing import draw_comparison
 from fairexp.figures.comparison.methods import grouped, outdated, panels_of
@@ -17,7 +18,6 @@ from fairexp.figures.comparison.results import PanelResults
 from fairexp.figures.comparison.tables import MatchedTable
 from fairexp.runs.inventory import Inventory, StoredRun
 from fairexp.runs.provenance import notice
-from fairexp.sections import Section
 from fairexp.storage import write_csv, write_text
 from fairexp.terminal import console, print_table
 
@@ -25,7 +25,7 @@ MOST_PANELS = 24
 Gap = Annotated[float, Field(ge=0, le=1)]
 
 
-class Request(Section):
+class CompareOptions(Section):
     output_dir: Path
     output: Path | None
     gaps: Annotated[list[Gap], Field(min_length=1, max_length=20)]
@@ -39,7 +39,7 @@ def run(arguments: list[str]) -> None:
     places, overrides = folders_and_overrides(arguments)
     config = compose_config("compare", overrides)
     gaps = config["gaps"] if isinstance(config["gaps"], list) else [config["gaps"]]
-    request = validated(Request, config | {"gaps": gaps})
+    request = validated(CompareOptions, config | {"gaps": gaps})
     output_dir = request.output_dir.expanduser()
     panels = [
         PanelResults(panel, request.choose_on, request.reference, request.confidence)

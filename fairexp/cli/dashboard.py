@@ -11,7 +11,7 @@ from fairexp.terminal import console
 from fairexp.training.settings import Section
 
 
-class Request(Section):
+class DashboardOptions(Section):
     save: bool
     entity: str | None
     project: str
@@ -22,17 +22,17 @@ class Request(Section):
 
 
 def run(arguments: list[str]) -> None:
-    request = validated(Request, compose_config("dashboard", arguments))
-    if request.save and not request.entity:
+    options = validated(DashboardOptions, compose_config("dashboard", arguments))
+    if options.save and not options.entity:
         raise FairexpError("save=true needs entity=, the W&B user or team that owns the project.")
-    output_dir = request.output_dir.expanduser()
+    output_dir = options.output_dir.expanduser()
     keep_wandb_in(output_dir.absolute() / "wandb")
     from fairexp.runs.workspace import build_workspace, specification  # W&B reads its settings on import
 
-    name = request.name or f"fairexp {request.group or ''}".strip()
-    workspace = build_workspace(request.entity or "", request.project, name, request.split, request.group)
+    name = options.name or f"fairexp {options.group or ''}".strip()
+    workspace = build_workspace(options.entity or "", options.project, name, options.split, options.group)
     write_json(file := output_dir / "dashboard.json", specification(workspace))
-    if not request.save:
+    if not options.save:
         console.print(f"Wrote {file} and sent nothing. To add it to W&B, give save=true entity=YOUR_TEAM.")
         return
     try:

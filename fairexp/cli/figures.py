@@ -34,7 +34,7 @@ from fairexp.training.settings import Section, Settings
 DEEP_EXPERIMENTS = ("celeba_dp", "celeba_eo", "fotw_dp", "yelp_dp")
 
 
-class Request(Section):
+class FiguresOptions(Section):
     output_dir: Path
     run_missing: bool
     wandb: str | None
@@ -111,7 +111,7 @@ TABLES = [Study(("adult_dp", "adult_eo", "compas_dp", "compas_eo"), tuple(COLOUR
 
 
 def run(arguments: list[str]) -> None:
-    request = validated(Request, compose_config("figures", arguments))
+    request = validated(FiguresOptions, compose_config("figures", arguments))
     output_dir = request.output_dir.expanduser()
     traces_file = output_dir / "cache" / "convergence.csv"
     records = _read(request.wandb, output_dir)

@@ -12,10 +12,10 @@ from pydantic import NonNegativeFloat
 
 from fairexp.cli.config import validated
 from fairexp.cli.surrogate_keys import surrogate_settings
+from fairexp.configuration.outside_code import code_digest, outside_targets
+from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
-from fairexp.fairness.registry import BATCH_PENALTIES, PREDICTIONS
-from fairexp.outside_code import code_digest, outside_targets
-from fairexp.sections import Section
+from fairexp.fairness.names import BATCH_PENALTIES, PREDICTIONS
 from fairexp.training.naming import is_path_key
 from fairexp.training.settings import KERNEL, Settings
 

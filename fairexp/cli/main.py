@@ -55,7 +55,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         resumes = not set(arguments[:1]) & (set(COMMANDS) - {"train", "figures"})
-        print("Stopped." + " Repeat the command to carry on from here." * resumes, file=sys.stderr)
+        print("Stopped." + (" Repeat the command to carry on from here." if resumes else ""), file=sys.stderr)
         sys.exit(130)
 
 
@@ -90,7 +90,7 @@ def first_time(warning: str) -> str:
     """The line to print for a warning, or nothing if this command has shown it: a sweep's jobs repeat theirs."""
     is_new = warning not in _shown
     _shown.add(warning)
-    return f"Warning: {warning}\n" * is_new
+    return f"Warning: {warning}\n" if is_new else ""
 
 
 def show_warnings_briefly() -> None:

@@ -12,12 +12,12 @@ from scipy.special import expit
 
 from fairexp.audit.thresholds import apply_saved_thresholds, saved_model_scores
 from fairexp.cli.config import compose_config, validated
+from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError, warn
 from fairexp.learners.reasons import reasons
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RunInfo
-from fairexp.sections import Section
 from fairexp.storage import write_csv
 from fairexp.tables.headers import Header
 from fairexp.tables.reading import EXCEL_SUFFIXES, find_column, find_columns, read_table
@@ -26,7 +26,7 @@ from fairexp.terminal import console
 from fairexp.training.prediction import Scored, predict
 
 
-class Request(Section):
+class PredictOptions(Section):
     run: Path | None
     input: Path | None
     output: Path | None
@@ -43,7 +43,7 @@ class Request(Section):
 
 
 def run(arguments: list[str]) -> None:
-    request = validated(Request, compose_config("predict", arguments))
+    request = validated(PredictOptions, compose_config("predict", arguments))
     scorers = sum(each is not None for each in (request.run, request.score))
     if request.input is None or scorers > 1 or not (scorers or request.thresholds):
         raise FairexpError(
@@ -76,7 +76,7 @@ def run(arguments: list[str]) -> None:
             folder.info.lams[position],
             f"{folder.info.data.target} is {folder.info.data.positive!r}",
         )
-        meaning += f", for a score above {expit(cutoff):.4g}" * (request.thresholds is None)
+        meaning += f", for a score above {expit(cutoff):.4g}" if request.thresholds is None else ""
     else:
         rows = _read(source, request, decimal=request.decimal, keep_words=request.score is None)
         saved = Path(request.thresholds or "").expanduser()
@@ -121,7 +121,7 @@ def _column_of_scores(rows: pd.DataFrame, name: str) -> NDArray[np.float64]:
     return column.to_numpy()
 
 
-def _as_written(source: Path, request: Request, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+def _as_written(source: Path, request: PredictOptions, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
     """Read as a number, the id 007 would come out as 7.0."""
     columns = find_columns(rows, names)
     if not columns or source.is_dir():
@@ -129,6 +129,6 @@ def _as_written(source: Path, request: Request, rows: pd.DataFrame, names: list[
     return _read(source, request, as_written=list(rows)).loc[rows.index, columns]
 
 
-def _read(source: Path, request: Request, **options: Any) -> pd.DataFrame:
+def _read(source: Path, request: PredictOptions, **options: Any) -> pd.DataFrame:
     header = Header(request.header, key="header")
     return read_table(source, sheet=request.sheet, header=header, keep_empty_rows=True, **options)

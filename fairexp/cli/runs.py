@@ -10,14 +10,14 @@ from rich.table import Column, Table
 
 from fairexp.cli.config import compose_config, validated
 from fairexp.cli.locations import folders_and_overrides
+from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
 from fairexp.runs.inventory import Inventory
-from fairexp.sections import Section
 from fairexp.storage import write_csv
 from fairexp.terminal import console, print_table
 
 
-class Request(Section):
+class RunsOptions(Section):
     output_dir: Path
     each: Literal["run", "model"]
     output: Path | None
@@ -25,18 +25,18 @@ class Request(Section):
 
 def run(arguments: list[str]) -> None:
     places, overrides = folders_and_overrides(arguments)
-    request = validated(Request, compose_config("runs", overrides))
-    places = places or [request.output_dir.expanduser()]
+    options = validated(RunsOptions, compose_config("runs", overrides))
+    places = places or [options.output_dir.expanduser()]
     inventory = Inventory.of(places)
     models = inventory.models()
     if models.empty:
         raise FairexpError(f"There are no runs in {', '.join(map(str, places))}.")
     finished = models[models["state"] == "finished"]
-    if request.output:
-        write_csv(request.output.expanduser(), models.drop(columns="shown"))
-        console.print(f"Wrote {request.output}")
+    if options.output:
+        write_csv(options.output.expanduser(), models.drop(columns="shown"))
+        console.print(f"Wrote {options.output}")
     elif not finished.empty:
-        _show(finished, request.each)
+        _show(finished, options.each)
     for path in inventory.unfinished:
         console.print(f"Not finished: {path}")
     for path, reason in inventory.damaged.items():
@@ -71,9 +71,9 @@ def _show(models: pd.DataFrame, each: str) -> None:
 
 
 def _cells(row: dict[Any, Any], each: str) -> list[str]:
-    target = row["target"] + ": not met" * (row["met"] is False)
+    target = row["target"] + (": not met" if row["met"] is False else "")
     lam = "" if pd.isna(row["lam"]) else f"{row['lam']:g}"
-    among = f" (1 of {row['models']})" * (each == "run" and row["models"] > 1)
+    among = f" (1 of {row['models']})" if each == "run" and row["models"] > 1 else ""
     accuracy = "undefined" if pd.isna(row["accuracy"]) else f"{row['accuracy']:.3f}"
     gap = (
         "undefined" if pd.isna(row["gap"]) else "{gap:.3f} ({gap_low:.3f} to {gap_high:.3f})".format_map(row)

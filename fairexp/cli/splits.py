@@ -9,8 +9,8 @@ from fairexp.baselines.predictions import PREFIX, split_table
 from fairexp.cli.arguments import key_of
 from fairexp.cli.config import compose_config, validated
 from fairexp.cli.job_settings import job_settings
+from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
-from fairexp.sections import Section
 from fairexp.storage import write_csv
 from fairexp.tables.encoding import dense
 from fairexp.terminal import console
@@ -19,24 +19,24 @@ from fairexp.training.parts import build_data
 MOST_CELLS = 200_000_000
 
 
-class Request(Section):
+class SplitsOptions(Section):
     output: Path
     features: Literal["raw", "encoded", "none"]
 
 
 def run(arguments: list[str]) -> None:
-    own = [each for each in arguments if key_of(each) in Request.model_fields]
-    request = validated(Request, compose_config("splits", own))
+    own = [each for each in arguments if key_of(each) in SplitsOptions.model_fields]
+    options = validated(SplitsOptions, compose_config("splits", own))
     settings = job_settings(compose_config("config", [each for each in arguments if each not in own]))
-    output = request.output.expanduser()
+    output = options.output.expanduser()
     if output.resolve() == Path(settings.data.get("path") or "").resolve():
         raise FairexpError(f"output={output} would replace the data. Choose another file.")
     data = build_data(settings)
     data.check()
     table = split_table(data.rows)
-    if data.kind == "table" and request.features != "none":
+    if data.kind == "table" and options.features != "none":
         ids = table.index.to_numpy()
-        if request.features == "raw":
+        if options.features == "raw":
             features = data.table.features[data.encoder.native_names].iloc[ids]
         elif len(ids) * data.width > MOST_CELLS:
             raise FairexpError(f"Encoded, this table has over {MOST_CELLS:,} cells. Use features=raw.")

@@ -23,8 +23,8 @@ from fairexp.cli.summary_tables import (
     shown_split,
     with_interval,
 )
-from fairexp.groups import conditions_of
 from fairexp.metrics.counts import UNKNOWN_NAME
+from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.probable import CONDITIONS
 from fairexp.metrics.status import OK
 from fairexp.runs.folder import RunFolder
@@ -63,8 +63,8 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
         if outcome.state == "failed":
             failures[outcome.message].append(outcome.label)
     for message, labels in failures.items():
-        which = ", ".join(labels[:5]) + f" and {len(labels) - 5} more" * (len(labels) > 5)
-        error_console.print(f"Error: {message}" + f"\n  Failed: {which}" * (len(outcomes) > 1))
+        which = ", ".join(labels[:5]) + (f" and {len(labels) - 5} more" if len(labels) > 5 else "")
+        error_console.print(f"Error: {message}" + (f"\n  Failed: {which}" if len(outcomes) > 1 else ""))
     if failures or any(record.info.choice and not record.info.choice.met for record in records):
         sys.exit(1)
 
@@ -139,8 +139,7 @@ def _show_decision(record: RunRecord, position: int) -> None:
         console.print(
             f"Groups are only probable. The {split} gap is {row['gap']:.3f} by the linear estimate, which the tables "
             f"show, and {row['gap_weighted']:.3f} by the weighted one."
-            + f" {CONDITIONS}"
-            * (info.choice is None)
+            + (f" {CONDITIONS}" if info.choice is None else "")
         )
 
 
@@ -159,7 +158,7 @@ def _show_attack(record: RunRecord, positions: list[int]) -> None:
 def _show_note(record: RunRecord, prefix: str = "") -> None:
     """The run's first point that is not sound, and why."""
     if len(faults := record.rows().query(f"status != '{OK}'")):
-        first, more = faults.iloc[0], f" (and {len(faults) - 1} more not ok)" * (len(faults) > 1)
+        first, more = faults.iloc[0], (f" (and {len(faults) - 1} more not ok)" if len(faults) > 1 else "")
         console.print(f"{prefix}lam={first['lam']:g} is {first['status']}{more}: {first['note']}.")
 
 
@@ -182,7 +181,7 @@ def _show_groups(folder: RunFolder, record: RunRecord, position: int) -> None:
             for cell in (number(row[f"{each.rate}_before"]), with_interval(row, each.rate))
         ]
         cells += [number(row["accuracy_before"]), number(row["accuracy"])]
-        small = " (too small to judge)" * (name in record.info.unjudged)
+        small = " (too small to judge)" if name in record.info.unjudged else ""
         table.add_row(name + small, f"{row['n']:,}", *([] if name == UNKNOWN_NAME else cells))
     console.print(
         f"Each group on the {split} rows, unconstrained and {'reweighed' if np.isnan(lam) else f'at lam={lam:g}'}:"

@@ -51,7 +51,7 @@ def run_names(records: list[RunRecord], but: str = "") -> list[str]:
         is_new = len(configs[[*keys, key]].drop_duplicates()) > len(
             configs[keys].drop_duplicates() if keys else [0]
         )
-        keys += [key] * (is_new and key not in ("surrogate", "lams", "grid_points"))
+        keys += [key] if is_new and key not in ("surrogate", "lams", "grid_points") else []
     return [
         " ".join(
             [row["surrogate"], *(f"{key.replace('_options.', '.')}={row[key]}" for key in keys if key != but)]
@@ -98,7 +98,7 @@ def _mean_cells(records: list[RunRecord], split: str) -> list[str]:
 
     def mean(values: pd.Series, spread: bool = False) -> str:
         is_spread = spread and len(values) > 1 and values.notna().all()
-        return number(values.mean(skipna=False)) + f" ± {values.std():.3f}" * int(is_spread)
+        return number(values.mean(skipna=False)) + (f" ± {values.std():.3f}" if is_spread else "")
 
     statuses = Counter(_status(train.iloc[place], shown.iloc[place]) for place in range(len(records)))
     return [
@@ -109,13 +109,13 @@ def _mean_cells(records: list[RunRecord], split: str) -> list[str]:
         mean(shown["auc"]),
         mean(shown["nll"]),
         mean(shown["gap"], spread=True),
-        "; ".join(f"{count} " * (len(statuses) > 1) + status for status, count in statuses.items()),
+        "; ".join((f"{count} " if len(statuses) > 1 else "") + status for status, count in statuses.items()),
     ]
 
 
 def _status(train: pd.Series, row: pd.Series) -> str:
     is_poor = row["status"] == OK and max(train["nll"], row["nll"]) > COIN_NLL
-    return row["status"] + ", but NLL above a coin's" * bool(is_poor)
+    return row["status"] + (", but NLL above a coin's" if is_poor else "")
 
 
 def number(value: float) -> str:

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from fairexp.cli.config import validated
+from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
-from fairexp.fairness.registry import BUILT_IN, PREDICTIONS, REDUCTIONS, taken
-from fairexp.sections import Section
+from fairexp.fairness.names import BUILT_IN, PREDICTIONS, REDUCTIONS, taken
 from fairexp.storage import file_digest
 
 # Every other key is a hyperparameter.

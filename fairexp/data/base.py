@@ -16,8 +16,6 @@ from fairexp.data.order import BatchPlan, TrainingOrder, scoring_batches
 from fairexp.tables.rows import DataContext, Rows
 from fairexp.tables.splits import thinned
 
-__all__ = ["Batch", "DataContext", "FairDataModule", "Inputs", "Rows"]
-
 # Tables: float (rows, features). Images: uint8 (rows, 3, height, width). Text: input_ids and attention_mask.
 Inputs = Any
 

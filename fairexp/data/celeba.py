@@ -7,18 +7,19 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.data.base import DataContext
 from fairexp.data.cache import cached, stamp
 from fairexp.data.hub import SAVED_MARKS, HubData, is_hub_name
 from fairexp.data.images.base import Album, ImageDataModule
 from fairexp.data.images.framing import Framing
 from fairexp.data.images.sources import PictureColumn, PictureFiles, PictureZip, open_zip, read_member
 from fairexp.data.layout import entries, find, home, refuse_web_page
-from fairexp.data.roles import TEST, TRAIN, VAL, Roles
+from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import encode_groups
-from fairexp.labels import Labels, encode_labels
+from fairexp.metrics.groups import encode_groups
+from fairexp.tables.labels import Labels, encode_labels
 from fairexp.tables.reading import find_column, find_columns, read_table
+from fairexp.tables.rows import DataContext
+from fairexp.tables.splits import TEST, TRAIN, VAL
 
 WEBSITE = "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html"
 ATTRIBUTES = ("list_attr_celeba.txt", "list_attr_celeba.csv")

@@ -5,16 +5,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairexp.data.base import DataContext
 from fairexp.data.images.base import Album, ImageDataModule
 from fairexp.data.images.framing import Framing
 from fairexp.data.images.sources import PictureFiles
 from fairexp.data.layout import entries, find, home
-from fairexp.data.roles import TEST, TRAIN, Roles
+from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError, listing
-from fairexp.groups import encode_groups
-from fairexp.labels import Labels
+from fairexp.metrics.groups import encode_groups
+from fairexp.tables.labels import Labels
 from fairexp.tables.reading import find_columns, read_table
+from fairexp.tables.rows import DataContext
+from fairexp.tables.splits import TEST, TRAIN
 
 WEBSITE = "https://chalearnlap.cvc.uab.cat"
 PARTS = {TRAIN: "trset", TEST: "valset"}

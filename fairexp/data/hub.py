@@ -10,10 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.data.cache import stamp
-from fairexp.data.roles import TEST, TRAIN, VAL
 from fairexp.errors import FairexpError, listing
 from fairexp.storage import hub_source
 from fairexp.tables.reading import EXCEL_SUFFIXES, find_column
+from fairexp.tables.splits import TEST, TRAIN, VAL
 
 if TYPE_CHECKING:
     from datasets import Dataset

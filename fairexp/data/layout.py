@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from fairexp.data.base import DataContext
 from fairexp.errors import FairexpError
+from fairexp.tables.rows import DataContext
 
 
 def home(path: str | Path | None, context: DataContext, usual: str) -> Path:

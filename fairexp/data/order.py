@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fairexp.arrays import Ids
 from fairexp.errors import FairexpError
 
 BATCHES_SORTED_TOGETHER = 50
-Ids = NDArray[np.int64]
 
 
 @dataclass(frozen=True)

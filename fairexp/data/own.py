@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from fairexp.data.hub import HubData, is_hub_name
-from fairexp.data.roles import TRAIN, Roles
+from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError, listing
 from fairexp.tables.cells import MISSING, tidy_columns
 from fairexp.tables.cuts import Cut
 from fairexp.tables.labelled import assign_roles
 from fairexp.tables.reading import find_column, read_table
 from fairexp.tables.row_roles import RowColumns, as_names
+from fairexp.tables.splits import TRAIN
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ class OwnData:
 
     def _columns(self, columns: list[str]) -> tuple[str, str, list[str]]:
         """The data's own spellings of the input, label and group columns."""
-        for key in ("column", "target", *["sensitive"] * (not self.row_columns.membership)):
+        for key in ("column", "target", *(["sensitive"] if not self.row_columns.membership else [])):
             if getattr(self, key) in (None, "", []):
                 raise FairexpError(f"Name a column as data.{key}. The columns are: {listing(columns)}.")
         named = as_names(self.sensitive)

@@ -5,15 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from fairexp.data.base import DataContext, Rows
 from fairexp.data.cache import digest_of_parts
 from fairexp.errors import FairexpError
-from fairexp.groups import Groups
-from fairexp.labels import Labels
+from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
-from fairexp.tables.splits import TEST, TRAIN, VAL, Splitter
-
-__all__ = ["TEST", "TRAIN", "VAL", "Roles"]
+from fairexp.tables.labels import Labels
+from fairexp.tables.rows import DataContext, Rows
+from fairexp.tables.splits import Splitter
 
 SHARE_WHEN_NEEDED = 0.2
 
@@ -50,7 +48,7 @@ class Roles:
         known = (self.weights, self.people, self.membership)
         sample = Sample(self.labels.codes, self.groups, *known)
         splits = context.splits(splitter, sample, val, test, SHARE_WHEN_NEEDED)
-        for name in ("train", "test", *["val"] * context.needs_validation):
+        for name in ("train", "test", *(["val"] if context.needs_validation else [])):
             if not len(splits.get(name, ())):
                 raise FairexpError(
                     f"None of the {len(self.partition):,} rows falls in the {name} split. "

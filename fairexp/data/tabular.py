@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fairexp.data.base import DataContext, FairDataModule, Rows
+from fairexp.data.base import FairDataModule
 from fairexp.tables.encoding import Matrix, dense
 from fairexp.tables.prepared import AdultTable, CompasTable, GermanTable, OwnTable, PreparedTable, ToyTable
+from fairexp.tables.rows import DataContext, Rows
 
 
 class TabularData(PreparedTable, FairDataModule):

@@ -11,18 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fairexp.data.base import DataContext
 from fairexp.data.cache import cached, large_file_digest
 from fairexp.data.layout import entries, find, home
-from fairexp.data.roles import TRAIN, Roles
+from fairexp.data.roles import Roles
 from fairexp.data.texts.base import TEXTS_AT_ONCE, TextDataModule
 from fairexp.data.texts.gender import infer_gender, read_gender_table
 from fairexp.data.texts.json_lines import stream
 from fairexp.errors import FairexpError
-from fairexp.groups import encode_groups
-from fairexp.labels import Labels
+from fairexp.metrics.groups import encode_groups
 from fairexp.storage import digest
 from fairexp.tables.cells import level_keys
+from fairexp.tables.labels import Labels
+from fairexp.tables.rows import DataContext
+from fairexp.tables.splits import TRAIN
 
 WEBSITE = "https://business.yelp.com/data/resources/open-dataset"
 REVIEWS = ("yelp_academic_dataset_review.json", "review.json")

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from fairexp.fairness.registry import ADVERSARY, SQUARED_GAP
+from fairexp.fairness.names import ADVERSARY, SQUARED_GAP
 from fairexp.metrics.gaps import Comparison
 
 

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from fairexp.arrays import Floats
+
 # By row: the value, the slope, and a function for the curvature, which is seldom needed.
 Derivatives = tuple[Floats, Floats, Callable[[], Floats]]
 

@@ -2,37 +2,37 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
 from itertools import product
 
 import torch
 from torch import Tensor
 
 from fairexp.errors import FairexpError
-from fairexp.fairness.registry import Surrogate
-from fairexp.fairness.surrogates import RowTerms
+from fairexp.fairness.surrogates import InTorch, RowTerms
 
 # Out to where a careless exponential overflows in float32, and off the places where kinks usually are.
 LOGITS = (-100.0, -8.0, -2.2, -1.1, -0.3, -0.01, 0.01, 0.3, 1.1, 2.2, 8.0, 100.0)
 
 
-@lru_cache(maxsize=32)
-def check_contract(surrogate: Surrogate) -> None:
+Bound = Callable[[float], float]
+
+
+def check_contract(name: str, penalty: InTorch, bound: Bound | None, convex: bool) -> None:
     with torch.inference_mode(False), torch.enable_grad():
         for dtype, by_label in product((torch.float64, torch.float32), (False, True)):
             f, c, flip = torch.tensor(list(product(LOGITS, (2.0, -2.0, 0.0), (1.0, -1.0))), dtype=dtype).T
             try:
-                fault = _fault(surrogate, f, RowTerms(c, flip, by_label))
+                fault = _fault(penalty, bound, convex, f, RowTerms(c, flip, by_label))
             except Exception as error:
                 raise FairexpError(
-                    f"The surrogate {surrogate.name} fails on {dtype} logits: {type(error).__name__}: {error}"
+                    f"The surrogate {name} fails on {dtype} logits: {type(error).__name__}: {error}"
                 ) from error
             if fault:
-                raise FairexpError(f"The surrogate {surrogate.name} {fault}.")
+                raise FairexpError(f"The surrogate {name} {fault}.")
 
 
-def _fault(surrogate: Surrogate, f: Tensor, row: RowTerms) -> str:
-    value = surrogate.penalty(logits := f.clone().requires_grad_(), row)
+def _fault(penalty: InTorch, bound: Bound | None, convex: bool, f: Tensor, row: RowTerms) -> str:
+    value = penalty(logits := f.clone().requires_grad_(), row)
     if not isinstance(value, Tensor) or value.shape != f.shape:
         return "must return a tensor with one value for each row. fairexp takes the mean"
     if not value.requires_grad:
@@ -43,21 +43,19 @@ def _fault(surrogate: Surrogate, f: Tensor, row: RowTerms) -> str:
         return f"has no finite value and slope at a logit of {wild[0]:g} in {f.dtype}. Use softplus for log(1 + exp(x))"
     if value[row.c == 0].any() or slope[row.c == 0].any():
         return "must be 0 where row.c is 0, as it is for rows of unknown group"
-    if not _close(surrogate.penalty(f, replace(row, c=3 * row.c)), 3 * value):
+    if not _close(penalty(f, replace(row, c=3 * row.c)), 3 * value):
         return "must grow in proportion to row.c, which has lam folded into it"
     some = torch.arange(len(f)) % 5 == 0
-    if not _close(
-        surrogate.penalty(f[some], RowTerms(row.c[some], row.flip[some], row.by_label)), value[some]
-    ):
+    if not _close(penalty(f[some], RowTerms(row.c[some], row.flip[some], row.by_label)), value[some]):
         return "must give each row a value that depends on that row alone, or batches would not add up"
     if (row.c * slope).sum() <= 0:
         return "must rise with the logit where row.c is positive, or it would widen the gap"
-    if surrogate.convex and (slope.reshape(len(LOGITS), -1).diff(dim=0) < -1e-5).any():
+    if convex and (slope.reshape(len(LOGITS), -1).diff(dim=0) < -1e-5).any():
         return "is declared convex, but its slope falls somewhere"
-    return _fault_of_bound(surrogate.bound, f, row, value) if surrogate.bound else ""
+    return _fault_of_bound(bound, f, row, value) if bound else ""
 
 
-def _fault_of_bound(bound: Callable[[float], float], f: Tensor, row: RowTerms, value: Tensor) -> str:
+def _fault_of_bound(bound: Bound, f: Tensor, row: RowTerms, value: Tensor) -> str:
     """On every table of one row from each group."""
     for a, b in product((row.c > 0).nonzero().ravel().tolist(), (row.c < 0).nonzero().ravel().tolist()):
         gap, stated = int(f[a] > 0) - int(f[b] > 0), bound(float(value[a] + value[b]) / 2)

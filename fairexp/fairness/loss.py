@@ -8,10 +8,11 @@ from torch import Tensor, nn
 
 from fairexp.errors import FairexpError, listing
 from fairexp.fairness.multipliers import Penalty, checked_lam, direction_from, reweighing_table
-from fairexp.fairness.registry import REWEIGH, SurrogateChoice, surrogate_of
+from fairexp.fairness.names import REWEIGH
+from fairexp.fairness.registry import SurrogateChoice, surrogate_of
 from fairexp.fairness.surrogates import RowTerms, nll
-from fairexp.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import MIN_GROUP_ROWS, check_rows_are_paired, encode_groups
 from fairexp.metrics.sample import Sample
 
 

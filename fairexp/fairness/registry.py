@@ -2,25 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from importlib import import_module
 from math import log
 from typing import TYPE_CHECKING
 
-from fairexp.errors import FairexpError, unknown_choice
+from fairexp.errors import unknown_choice
 from fairexp.fairness import closed_forms
 from fairexp.fairness.closed_forms import Derivatives, ScoredRows
+from fairexp.fairness.names import BUILT_IN, taken
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from fairexp.fairness.surrogates import RowTerms
 
-REWEIGH = "reweigh"
-# Other people's methods. On the command line they take a surrogate's place, so no surrogate may have their names.
-REDUCTIONS, THRESHOLDS, PREDICTIONS = "fairlearn_reductions", "fairlearn_thresholds", "predictions"
-BATCH_PENALTIES = ADVERSARY, SQUARED_GAP = "adversary", "squared_gap"
-BASELINES = (REDUCTIONS, THRESHOLDS, PREDICTIONS, *BATCH_PENALTIES)
 _IN_TORCH = "fairexp.fairness.surrogates"
 
 
@@ -45,7 +41,7 @@ class Surrogate:
     def derivatives(self, rows: ScoredRows) -> Derivatives:
         if self.closed_form is not None:
             return self.closed_form(rows)
-        return import_module(_IN_TORCH).by_autograd(self, rows)
+        return import_module(_IN_TORCH).by_autograd(self.penalty, rows)
 
 
 SURROGATES = {
@@ -61,25 +57,8 @@ SURROGATES = {
 }
 
 
-BUILT_IN = (*SURROGATES, REWEIGH, *BASELINES)
 # A name; or a function of the logits and the rows' terms, perhaps a `functools.partial` that sets its hyperparameters.
 SurrogateChoice = str | Surrogate | Callable[..., "Tensor"]
-
-
-def register(new: Surrogate) -> None:
-    """The same definition may come again, as when a notebook's cell is run twice."""
-    old = SURROGATES.get(new.name)
-    if new.name in BUILT_IN or (old and _home(old) != _home(new)):
-        raise taken(new.name, _home(old) if old else "fairexp")
-    SURROGATES[new.name] = new
-
-
-def taken(name: str, owner: str = "fairexp") -> FairexpError:
-    return FairexpError(f"The surrogate name {name} is taken by {owner}. Choose another.")
-
-
-def _home(surrogate: Surrogate) -> str:
-    return surrogate.in_torch.__module__ if surrogate.in_torch else "fairexp"
 
 
 def surrogate_of(choice: SurrogateChoice) -> Surrogate:
@@ -89,19 +68,28 @@ def surrogate_of(choice: SurrogateChoice) -> Surrogate:
         name = getattr(function, "__name__", type(function).__name__)
         if name in BUILT_IN and function.__module__ != _IN_TORCH:
             raise taken(name)
-        declared = SURROGATES.get(name)
-        is_declared = declared is not None and (name in BUILT_IN or declared.in_torch is function)
-        found = replace(declared, in_torch=choice) if declared and is_declared else Surrogate(name, choice)
+        if name in SURROGATES:
+            found = replace(SURROGATES[name], in_torch=choice)
+        else:
+            found = Surrogate(name, choice, **getattr(function, "declared", {}))
     else:
         found = choice if isinstance(choice, Surrogate) else surrogate_named(choice)
     if found.in_torch is not None:
-        import_module("fairexp.fairness.contract").check_contract(found)
+        _check(found)
     return found
 
 
 def surrogate_named(name: str) -> Surrogate:
-    if name not in SURROGATES:
-        import_module(_IN_TORCH)  # it may be defined there in torch alone
-    if name not in SURROGATES:
-        raise unknown_choice("surrogate", name, SURROGATES)
-    return SURROGATES[name]
+    if name in SURROGATES:
+        return SURROGATES[name]
+    declared = import_module(_IN_TORCH).DECLARED
+    if name not in declared:
+        raise unknown_choice("surrogate", name, [*SURROGATES, *declared])
+    return Surrogate(name, declared[name], **declared[name].declared)
+
+
+@lru_cache(maxsize=32)
+def _check(surrogate: Surrogate) -> None:
+    from fairexp.fairness.contract import check_contract  # torch takes seconds to import
+
+    check_contract(surrogate.name, surrogate.penalty, surrogate.bound, surrogate.convex)

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from fairexp.fairness.closed_forms import Floats, ScoredRows
+from fairexp.arrays import Floats
+from fairexp.fairness.closed_forms import ScoredRows
 from fairexp.fairness.multipliers import Penalty
 from fairexp.fairness.registry import Surrogate
 from fairexp.metrics.gaps import Comparison

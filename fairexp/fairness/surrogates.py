@@ -11,19 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from fairexp.fairness.closed_forms import Derivatives, Floats, ScoredRows
-from fairexp.fairness.registry import REWEIGH, SURROGATES, Surrogate, register, surrogate_named
-
-__all__ = [
-    "REWEIGH",
-    "SURROGATES",
-    "RowTerms",
-    "Surrogate",
-    "nll",
-    "softplus",
-    "surrogate",
-    "surrogate_named",
-]
+from fairexp.arrays import Floats
+from fairexp.fairness.closed_forms import Derivatives, ScoredRows
+from fairexp.fairness.names import BUILT_IN, taken
 
 
 def softplus(x: Tensor) -> Tensor:
@@ -55,6 +45,7 @@ class RowTerms:
 
 
 InTorch = Callable[..., Tensor]
+DECLARED: dict[str, InTorch] = {}
 
 
 def surrogate(
@@ -69,20 +60,25 @@ def surrogate(
     """
 
     def declare(penalty: InTorch) -> InTorch:
-        register(Surrogate(penalty.__name__, penalty, bound, kinked, convex))
+        # The same module may declare a name again, as when a notebook's cell is run twice.
+        name, owner = penalty.__name__, DECLARED.get(penalty.__name__, penalty).__module__
+        if name in BUILT_IN or owner != penalty.__module__:
+            raise taken(name, "fairexp" if name in BUILT_IN else owner)
+        vars(penalty)["declared"] = {"bound": bound, "kinked": kinked, "convex": convex}
+        DECLARED[name] = penalty
         return penalty
 
     return declare
 
 
-def by_autograd(surrogate: Surrogate, rows: ScoredRows) -> Derivatives:
+def by_autograd(penalty: InTorch, rows: ScoredRows) -> Derivatives:
     """Rows are independent, so one backward pass gives every row's slope, and one more its curvature."""
 
     def differentiated(times: int) -> list[Floats]:
         with torch.inference_mode(False), torch.enable_grad():
             terms = RowTerms(torch.tensor(rows.c), torch.tensor(rows.flip), rows.by_label, rows.smoothing)
             f = torch.tensor(rows.f, requires_grad=True)
-            found = [surrogate.penalty(f, terms)]
+            found = [penalty(f, terms)]
             for _ in range(times):
                 # Adding 0 * f keeps a straight line's constant slope in the graph.
                 found += torch.autograd.grad((found[-1] + 0 * f).sum(), f, create_graph=True)

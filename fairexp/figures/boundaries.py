@@ -47,7 +47,9 @@ def _panel(axes: Axes, records: list[RunRecord]) -> None:
         is_in_view = logits.min() < 0 < logits.max()
         if is_in_view:
             axes.contour(x1, x2, logits, [0], colors=shade, linestyles=style, linewidths=1.8)
-        remarks = f", {row['status']}" * (row["status"] != "ok") + ", out of view" * (not is_in_view)
+        remarks = (f", {row['status']}" if row["status"] != "ok" else "") + (
+            ", out of view" if not is_in_view else ""
+        )
         caption = f"{name}: accuracy {row['accuracy']:.2f}, gap {row['gap']:.2f}{remarks}"
         handles.append(key(caption, shade, linestyle=style, linewidth=1.8))
     axes.set(xlim=WINDOW, ylim=WINDOW, xlabel="x1")

@@ -208,9 +208,11 @@ def _fresh_linear(panels: list[list[RunRecord]]) -> Finding:
     )
     failures = fresh[fresh["status"] == DEGENERATE]
     ours = f"{len(failures)} of {len(fresh)} models, to lam = {fresh['lam'].max():g}, are degenerate"
-    ours += f", the first at lam = {failures['lam'].min():g}" * (not failures.empty)
-    worst = f"; the worst NLL is {fresh['nll'].max() / usual:.1f} times the others' median" * bool(
-        np.isfinite(usual)
+    ours += f", the first at lam = {failures['lam'].min():g}" if not failures.empty else ""
+    worst = (
+        f"; the worst NLL is {fresh['nll'].max() / usual:.1f} times the others' median"
+        if np.isfinite(usual)
+        else ""
     )
     return f"{_scale(runs)}: {ours}{worst}", not failures.empty
 

@@ -67,7 +67,7 @@ def draw_deep(panels: list[list[RunRecord]], stem: Path) -> None:
             unscored = int(points["gap"].isna().sum())
             lower.set_xlabel(
                 f"test gap (95% interval about ±{reach:.2f})"
-                + f"\n{unscored} models have no gap to draw" * bool(unscored)
+                + (f"\n{unscored} models have no gap to draw" if unscored else "")
             )
         grid[0, 0].set_ylabel("test accuracy")
         grid[1, 0].set_ylabel("test mean log-likelihood (cut off at −1)")
@@ -115,7 +115,7 @@ def _heading(runs: list[RunRecord]) -> str:
     network = str(backbone.get("architecture") or backbone.get("encoder") or backbone["name"]).rpartition(
         "/"
     )[2]
-    size = f" at {info.data.width} px" * (info.data.kind == "image")
+    size = f" at {info.data.width} px" if info.data.kind == "image" else ""
     return (
         f"{title(info.config)}\nscale={info.config['scale']}: {network}{size}\n"
         f"{rows['train']:,} training and {rows['test']:,} test rows"
@@ -140,6 +140,6 @@ def _legend(points: pd.DataFrame) -> list[Line2D]:
         for method, marker in MARKERS.items()
         if (points["method"] == method).any()
     ]
-    return handles + [key("degenerate or constant", "black", marker="x")] * bool(
-        (points["status"] != OK).any()
+    return handles + (
+        [key("degenerate or constant", "black", marker="x")] if (points["status"] != OK).any() else []
     )

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, runtim
 import numpy as np
 from numpy.typing import NDArray
 
+from fairexp.arrays import Floats, Ids
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty
 from fairexp.metrics.decisions import DecisionRule
@@ -18,8 +19,6 @@ from fairexp.metrics.sample import Sample
 if TYPE_CHECKING:
     from fairexp.runs.folder import RunFolder
 
-Floats = NDArray[np.float64]
-Ids = NDArray[np.int64]
 # A table as numbers and indicators; a table with its levels as codes and its blanks as NaN; a DataModule's batches.
 Reads = Literal["encoded", "native", "batches"]
 

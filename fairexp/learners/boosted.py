@@ -12,10 +12,11 @@ import lightgbm
 import numpy as np
 from scipy.special import logit
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
 from fairexp.fairness.row_loss import RowLoss
-from fairexp.learners.base import Fit, Floats, Learner, Model, Part, Steering, Task
+from fairexp.learners.base import Fit, Learner, Model, Part, Steering, Task
 from fairexp.learners.boosted_options import lightgbm_parameters
 from fairexp.storage import read_json, write_json, write_text
 

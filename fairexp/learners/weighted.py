@@ -13,9 +13,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
-from fairexp.learners.base import Fit, Floats, Learner, Model, Part, Task
+from fairexp.learners.base import Fit, Learner, Model, Part, Task
 from fairexp.learners.estimator_files import estimator_from, load_estimator, save_estimator
 from fairexp.storage import read_json, write_json
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError
-from fairexp.groups import UNKNOWN, Groups, check_rows_are_paired, encode_groups
+from fairexp.metrics.groups import UNKNOWN, Groups, check_rows_are_paired, encode_groups
 from fairexp.metrics.sample import Sample
 
 EVERYONE = "everyone"

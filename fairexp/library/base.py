@@ -13,11 +13,11 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from fairexp.arrays import Ids
 from fairexp.errors import FairexpError, ToleranceNotMetError, listing, warn
 from fairexp.fairness.multipliers import Penalty, checked_lam
 from fairexp.fairness.registry import SurrogateChoice, surrogate_of
-from fairexp.labels import encode_labels
-from fairexp.learners.base import Ids, Learner, Part, Task
+from fairexp.learners.base import Learner, Part, Task
 from fairexp.library.arguments import check_given_rows, sample_of
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, decide
@@ -26,6 +26,7 @@ from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import OK
 from fairexp.search.held_out import MOST_HELD_OUT, parts_of, share_held_out, share_to_certify
 from fairexp.search.request import Request, check_promise, search
+from fairexp.tables.labels import encode_labels
 
 DEFAULT_TOLERANCE = 0.02
 

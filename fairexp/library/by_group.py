@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from fairexp.errors import FairexpError, listing
-from fairexp.groups import as_text, encode_groups
-from fairexp.labels import encode_labels
 from fairexp.library.arguments import check_given_rows, sample_of
+from fairexp.metrics.groups import as_text, encode_groups
 from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.sample import Sample
+from fairexp.tables.labels import encode_labels
 
 MIN_ROWS_TO_JUDGE = 30
 _FIRST = ["attribute", "group", "n", "selection_rate", "tpr", "fpr", "ppv"]

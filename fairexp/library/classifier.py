@@ -14,15 +14,16 @@ from scipy.special import expit
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from fairexp.arrays import Ids
 from fairexp.errors import FairexpError, unknown_choice
 from fairexp.fairness.registry import SurrogateChoice
-from fairexp.groups import MIN_GROUP_ROWS
-from fairexp.learners.base import Ids, Learner, Task
+from fairexp.learners.base import Learner, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.learners.reasons import contributions_by_column
 from fairexp.learners.weighted import WeightedClassifier
 from fairexp.library.base import FairEstimator
 from fairexp.metrics.decisions import DecisionRule, cost_table
+from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.tables.encoding import TableEncoder
 
 

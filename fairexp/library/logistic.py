@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
 from fairexp.fairness.registry import SurrogateChoice
-from fairexp.groups import MIN_GROUP_ROWS
 from fairexp.learners.base import Learner, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.library.base import FairEstimator
+from fairexp.metrics.groups import MIN_GROUP_ROWS
 
 
 class FairLogisticRegression(FairEstimator):
@@ -43,9 +43,6 @@ class FairLogisticRegression(FairEstimator):
         by_group_: Each group's rates on those rows, with intervals, and before the constraint.
         message_: What was found, in words.
     """
-
-    # All that an estimator pickled by an earlier release lacks.
-    _sign_, _cutoff_ = 1, 0.0
 
     def __init__(
         self,

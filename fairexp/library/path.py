@@ -13,16 +13,16 @@ from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.multipliers import checked_lam
 from fairexp.fairness.registry import SurrogateChoice
-from fairexp.groups import MIN_GROUP_ROWS
-from fairexp.labels import encode_labels
 from fairexp.learners.base import Part, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.library.arguments import check_given_rows, sample_of
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.metrics.status import status_of
 from fairexp.search.problem import Candidate
 from fairexp.search.request import Found, Request, search
+from fairexp.tables.labels import encode_labels
 
 MAX_LAMS = 2000
 

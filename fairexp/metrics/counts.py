@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.groups import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Condition, Groups
+from fairexp.metrics.groups import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Condition, Groups
 from fairexp.metrics.intervals import Limits, difference_upper_limits, wilson
 
 UNKNOWN_NAME = "(unknown)"

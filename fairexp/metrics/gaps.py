@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import MIN_GROUP_ROWS, Condition, conditions_of
 from fairexp.metrics.counts import GroupCounts, share
+from fairexp.metrics.groups import MIN_GROUP_ROWS, Condition, conditions_of
 from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_limits, wanted_evidence
 from fairexp.metrics.sample import Sample
 

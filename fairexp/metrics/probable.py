@@ -5,22 +5,19 @@ estimate regresses decisions on the probabilities, and is the cautious one (Elza
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri
 
-from fairexp.groups import Condition
+from fairexp.arrays import Floats
+from fairexp.metrics.cells import LabelledRows
 from fairexp.metrics.counts import RATES, Fraction, GroupCounts, share
+from fairexp.metrics.groups import Condition
 from fairexp.metrics.intervals import Limits
 from fairexp.metrics.weighted import WeightedCounts
-
-if TYPE_CHECKING:
-    from fairexp.metrics.sample import Sample
-
-Floats = NDArray[np.float64]
 
 CONDITIONS = (
     "The true gap lies between the two estimates if the probabilities are calibrated, and the decision goes "
@@ -29,7 +26,7 @@ CONDITIONS = (
 )
 
 
-def loadings(sample: "Sample", rows: "Sample", labels: tuple[int, ...]) -> Floats:
+def loadings(sample: LabelledRows, rows: LabelledRows, labels: tuple[int, ...]) -> Floats:
     """By row and group, what a decision adds to the linear estimate of a rate, as 1 / share does for known groups."""
     assert sample.membership is not None and rows.membership is not None
     inverse = _inverse_moments(sample.membership, sample.weighted(np.isin(sample.labels, labels) * 1.0))

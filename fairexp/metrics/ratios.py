@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairexp.arrays import Floats
 from fairexp.metrics.counts import Fraction, GroupCounts, share
 from fairexp.metrics.intervals import Limits, clopper_pearson, wilson
 
 FOUR_FIFTHS = 0.8
-
-Floats = NDArray[np.float64]
 
 
 def wanted_evidence(counts: GroupCounts, wanted: int, rate: str = "selection_rate") -> Fraction:

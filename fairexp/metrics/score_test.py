@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
-HALVINGS = 30
+from fairexp.arrays import Floats
 
-Floats = NDArray[np.float64]
+HALVINGS = 30
 
 
 def margin_of_proof(

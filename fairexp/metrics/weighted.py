@@ -1,18 +1,16 @@
 """Counts of rows that differ in weight or repeat a person. A rate's variance then comes from sums by person."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
-from fairexp.groups import Condition
+from fairexp.metrics.cells import LabelledRows
 from fairexp.metrics.counts import Fraction, GroupCounts, masks_of, share
-
-if TYPE_CHECKING:
-    from fairexp.metrics.sample import Sample
+from fairexp.metrics.groups import Condition
 
 PRIOR_PEOPLE = 2.0
 
@@ -21,7 +19,7 @@ PRIOR_PEOPLE = 2.0
 class WeightedCounts(GroupCounts):
     """`table` holds weights with a mean of 1."""
 
-    sample: "Sample"
+    sample: LabelledRows
     decided: NDArray[Any]
 
     def __add__(self, other: GroupCounts) -> GroupCounts:

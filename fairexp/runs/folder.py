@@ -14,7 +14,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import Groups
+from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 from fairexp.runs.damage import RESULTS_FILE, damage_in, file_sizes, move_aside
 from fairexp.runs.record import FORMAT_VERSION, TEXT_COLUMNS, RunInfo, RunRecord

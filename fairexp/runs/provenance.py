@@ -10,9 +10,9 @@ from functools import cache
 from importlib.metadata import distribution, version
 from pathlib import Path
 
+from fairexp.configuration.outside_code import is_installed, outside_targets
 from fairexp.errors import warn
-from fairexp.groups import conditions_of
-from fairexp.outside_code import is_installed, outside_targets
+from fairexp.metrics.groups import conditions_of
 from fairexp.runs.record import RunInfo
 
 _PACKAGES = [

@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import BaseModel, model_validator
 
 FORMAT_VERSION = 2
+BACKBONES, FORMAT_1_BACKBONES = "fairexp.learners.network.backbones.", "fairexp.models.backbones."
 
 RESULT_COLUMNS = [
     "experiment", "criterion", "surrogate", "solver", "seed", "lam", "split", "n", "accuracy", "nll",
@@ -95,6 +96,8 @@ class RunInfo(BaseModel):
         )
         if self.format_version == 1:
             self.favourable = KNOWN_FAVOURABLE.get(self.config["data"]["name"])
+            backbone = self.config["backbone"]
+            backbone["_target_"] = backbone["_target_"].replace(FORMAT_1_BACKBONES, BACKBONES)
         return self
 
 

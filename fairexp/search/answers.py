@@ -106,10 +106,10 @@ def _describe(problem: Problem, model: Candidate, part: Part, rows: str = "") ->
     seen = gap.undefined or f"gap {gap.value:.4f} ({gap.low:.3f} to {gap.high:.3f}), ratio {gap.ratio:.3f}"
     if isinstance(counts, ProbableCounts):
         seen += f" by the linear estimate, and {comparison.gap(counts.weighted_estimate).value:.4f} by the weighted one"
-    cost = f"cost {rule.cost(counts):.4g} a row, " * (rule.costs != MISTAKES)
-    threshold = f" and a threshold of {expit(model.cutoff):.4g}" * (not rule.is_at_even_odds)
-    left_out = f"; this leaves out {listing(comparison.unjudged)}, too small to judge" * bool(
-        comparison.unjudged
+    cost = f"cost {rule.cost(counts):.4g} a row, " if rule.costs != MISTAKES else ""
+    threshold = f" and a threshold of {expit(model.cutoff):.4g}" if not rule.is_at_even_odds else ""
+    left_out = (
+        f"; this leaves out {listing(comparison.unjudged)}, too small to judge" if comparison.unjudged else ""
     )
     return (
         f"at lam={model.lam:g}{threshold}: {cost}accuracy {counts.accuracy:.4f}, {seen}, "
@@ -122,7 +122,8 @@ def _notes(problem: Problem, constraint: Constraint, model: Candidate, names: Na
     if constraint.ratio is None and rule.select is None:
         return ""
     about = " and ".join(
-        ["ratio"] * (constraint.ratio is not None) + ["share selected"] * (rule.select is not None)
+        (["ratio"] if constraint.ratio is not None else [])
+        + (["share selected"] if rule.select is not None else [])
     )
     note = f" The {about} {'are' if 'and' in about else 'is'} of the decision {names[rule.wanted]!r}"
     if rule.favourable is None:
@@ -141,6 +142,6 @@ def _unsure_groups(problem: Problem, constraint: Constraint, counts: GroupCounts
             for group in np.argsort(low - high)
             if judged[group] and high[group] - low[group] > 2 * room
         ]
-    more = f"; and {len(named) - MOST_GROUPS_NAMED} more" * (len(named) > MOST_GROUPS_NAMED)
+    more = f"; and {len(named) - MOST_GROUPS_NAMED} more" if len(named) > MOST_GROUPS_NAMED else ""
     opening = " These groups are small enough to meet it here and miss it on new rows: "
     return f"{opening}{'; '.join(named[:MOST_GROUPS_NAMED])}{more}." if named else ""

@@ -138,9 +138,9 @@ class LocalModel:
         reach = np.inf if is_balanced else SAFE_C
         within = np.clip(self.c[:, None] + [-radius, radius], -reach, reach)
         constraints = [{"type": "ineq", "fun": lambda at: matrix @ at + slack, "jac": lambda _: matrix}]
-        constraints += [
-            {"type": "eq", "fun": lambda at: balance @ at, "jac": lambda _: balance}
-        ] * is_balanced
+        constraints += (
+            [{"type": "eq", "fun": lambda at: balance @ at, "jac": lambda _: balance}] if is_balanced else []
+        )
         answer = minimize(
             cost,
             np.concatenate([self.c, np.zeros(conditions), np.ones(conditions + 1)]),

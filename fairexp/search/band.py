@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fairexp.learners.base import Floats
+from fairexp.arrays import Floats
 from fairexp.metrics.constraint import Constraint
 
 

@@ -3,10 +3,10 @@
 import numpy as np
 
 from fairexp.errors import FairexpError
-from fairexp.groups import conditions_of
 from fairexp.learners.base import Part
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule
+from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.sample import Sample, over_conditions
 
 SHARE_TO_SELECT = 0.25

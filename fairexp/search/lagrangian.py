@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairexp.arrays import Floats
 from fairexp.fairness.multipliers import Penalty
-from fairexp.learners.base import Differentiable, Floats
+from fairexp.learners.base import Differentiable
 from fairexp.metrics.constraint import Constraint
 from fairexp.search.band import pushes
 from fairexp.search.problem import Candidate, Problem

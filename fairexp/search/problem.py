@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty, direction_from
 from fairexp.fairness.registry import Surrogate
-from fairexp.learners.base import Blending, Fit, Floats, Learner, Part
+from fairexp.learners.base import Blending, Fit, Learner, Part
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.status import CONSTANT, DEGENERATE, MIN_SHARE_OF_DECISIONS, OK, status_of

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty
-from fairexp.fairness.registry import REWEIGH, SurrogateChoice, surrogate_of
+from fairexp.fairness.names import REWEIGH
+from fairexp.fairness.registry import SurrogateChoice, surrogate_of
 from fairexp.learners.base import Learner, Part
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.sample import Sample

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit
 
-from fairexp.learners.base import Floats
+from fairexp.arrays import Floats
 
 BANDWIDTH = 0.1
 

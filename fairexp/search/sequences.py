@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from fairexp.learners.base import Floats
+from fairexp.arrays import Floats
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison

@@ -6,7 +6,7 @@ the same share of rows in doubt. With a share to select, the cutoff follows them
 
 import numpy as np
 
-from fairexp.learners.base import Floats
+from fairexp.arrays import Floats
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.sample import Sample
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from fairexp.arrays import Floats
 from fairexp.fairness.closed_forms import ScoredRows
 from fairexp.fairness.multipliers import Penalty
-from fairexp.learners.base import Floats
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import decide
 from fairexp.search.band import pushes

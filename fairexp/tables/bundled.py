@@ -91,5 +91,5 @@ def toy(seed: int = 0, outlier: bool = False) -> LabelledTable:
         for group, label, points, centre in clouds
         for point in random.normal(centre, 2.0, size=(points, 2))
     ]
-    rows += [(1000.0, 1000.0, "b", 1)] * outlier
+    rows += [(1000.0, 1000.0, "b", 1)] if outlier else []
     return assign_roles(pd.DataFrame(rows, columns=["x1", "x2", "group", "y"]), target="y", sensitive="group")

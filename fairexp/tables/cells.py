@@ -8,7 +8,7 @@ import pyarrow as pa
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import as_text
+from fairexp.metrics.groups import as_text
 
 MISSING = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "<na>")
 MIN_SHARE_OF_NUMBERS = 0.9

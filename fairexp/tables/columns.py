@@ -10,13 +10,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, listing
-from fairexp.groups import as_text
+from fairexp.metrics.groups import as_text
 from fairexp.tables.cells import as_text_column, level_keys, parse_numbers
 
 EMPTY_LEVEL = "(empty)"
 
-Floats = NDArray[np.float64]
 # An entry that each row has: its place among the column's features, its value, and how many cells are new.
 Slot = tuple[Any, Any, int]
 
@@ -34,7 +34,7 @@ class NumberColumn:
 
     @property
     def feature_names(self) -> list[str]:
-        return [self.name] + [f"{self.name}_{EMPTY_LEVEL}"] * self.has_empty
+        return [self.name] + ([f"{self.name}_{EMPTY_LEVEL}"] if self.has_empty else [])
 
     @property
     def slot_count(self) -> int:
@@ -45,7 +45,7 @@ class NumberColumn:
         return self.low, self.low + self.span
 
     def describe(self) -> str:
-        return "a number" + ", with empty cells" * self.has_empty
+        return "a number" + (", with empty cells" if self.has_empty else "")
 
     def numbers(self, column: pd.Series) -> Floats:
         if is_numeric_dtype(column):

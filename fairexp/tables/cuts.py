@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from fairexp.errors import FairexpError, listing
-from fairexp.groups import as_text
+from fairexp.metrics.groups import as_text
 from fairexp.tables.reading import find_column
 
 Cut = float | list[float] | dict[str, float | list[float]] | None

@@ -12,12 +12,10 @@ from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
 from fairexp.errors import FairexpError, warn
-from fairexp.groups import as_text
-from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn, NumberColumn
+from fairexp.metrics.groups import as_text
+from fairexp.tables.columns import LevelColumn, NumberColumn
 from fairexp.tables.reading import find_column
 from fairexp.tables.robust import RobustColumn, fit_robust_column
-
-__all__ = ["EMPTY_LEVEL", "LevelColumn", "Matrix", "NumberColumn", "TableEncoder", "dense"]
 
 MAX_FEATURES = 200_000
 MIN_DENSE_SHARE = 0.4

@@ -10,11 +10,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import UNKNOWN, Groups, TooManyGroupsError, encode_groups
-from fairexp.labels import Labels
+from fairexp.metrics.groups import UNKNOWN, Groups, TooManyGroupsError, encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.cells import as_text_column, without_words
 from fairexp.tables.cuts import Cut, bands, cuts_by_column
+from fairexp.tables.labels import Labels
 from fairexp.tables.reading import find_column, find_columns
 from fairexp.tables.repeats import period_columns, repeated_id
 from fairexp.tables.row_roles import (

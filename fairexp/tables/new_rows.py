@@ -7,7 +7,8 @@ import pandas as pd
 
 from fairexp.errors import FairexpError, listing
 from fairexp.storage import read_json
-from fairexp.tables.encoding import LevelColumn, TableEncoder
+from fairexp.tables.columns import LevelColumn
+from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.headers import Header
 from fairexp.tables.prepared import ENCODING_FILE
 from fairexp.tables.reading import find_column, read_table

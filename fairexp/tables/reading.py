@@ -15,7 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from fairexp.errors import FairexpError, listing, unknown_choice
-from fairexp.groups import as_text
+from fairexp.metrics.groups import as_text
 from fairexp.tables.cells import MISSING, tidy_columns
 from fairexp.tables.delimited import MAX_FILE_BYTES, read_delimited
 from fairexp.tables.headers import SAMPLE_LINES, Header, distinct_names, name_key, without_totals

@@ -13,7 +13,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
-from fairexp.groups import as_text
+from fairexp.arrays import Floats
+from fairexp.metrics.groups import as_text
 from fairexp.tables.cells import (
     FEW_VALUES,
     MAX_WORDS,
@@ -23,7 +24,7 @@ from fairexp.tables.cells import (
     numbers_and_words,
     parse_numbers,
 )
-from fairexp.tables.columns import EMPTY_LEVEL, Floats, LevelColumn, NumberColumn, Slot
+from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn, NumberColumn, Slot
 from fairexp.tables.dates import ISO, days_of_times, holds_times, read_dates
 
 FAR = 2.0  # a gap this many times as wide as all the values before it sets the later ones apart
@@ -56,7 +57,7 @@ class RobustColumn(NumberColumn):
 
     @property
     def feature_names(self) -> list[str]:
-        others = [*["(log)"] * bool(self.log), *self._marks, *[EMPTY_LEVEL] * self.has_empty]
+        others = [*(["(log)"] if self.log else []), *self._marks, *([EMPTY_LEVEL] if self.has_empty else [])]
         return [self.name, *(f"{self.name}_{other}" for other in others)]
 
     @property
@@ -69,9 +70,9 @@ class RobustColumn(NumberColumn):
 
     def describe(self) -> str:
         notes = [
-            *["a long tail"] * bool(self.log),
-            *["empty cells"] * self.has_empty,
-            *[f"an indicator for {', '.join(self._marks)}"] * bool(self._marks),
+            *(["a long tail"] if self.log else []),
+            *(["empty cells"] if self.has_empty else []),
+            *([f"an indicator for {', '.join(self._marks)}"] if self._marks else []),
         ]
         kind = "a date, as elapsed days" if self.date_format else "a number"
         return f"{kind}, with {' and '.join(notes)}" if notes else kind

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from fairexp.errors import FairexpError, listing, warn
-from fairexp.groups import MAX_GROUPS, as_text
+from fairexp.metrics.groups import MAX_GROUPS, as_text
 from fairexp.tables.cells import as_text_column, parse_numbers
 from fairexp.tables.dates import AmbiguousDatesError, read_dates
 from fairexp.tables.reading import find_column, find_columns, name_key

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, warn
-from fairexp.groups import Groups
-from fairexp.labels import Labels
+from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.labelled import describe_groups
+from fairexp.tables.labels import Labels
 from fairexp.tables.splits import TEST, VAL, Splits, Splitter, thinned
 
 MAX_VALIDATION_SHARE = 0.6

@@ -5,8 +5,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing, unknown_choice
-from fairexp.groups import as_text
-from fairexp.labels import Labels, encode_labels, label_key
+from fairexp.metrics.groups import as_text
+from fairexp.tables.labels import Labels, encode_labels, label_key
 from fairexp.tables.row_roles import as_names
 
 REST = "rest"

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from fairexp.baselines.predictions import read_predictions
+from fairexp.configuration.targets import build
 from fairexp.errors import FairexpError
-from fairexp.fairness.registry import BATCH_PENALTIES, PREDICTIONS, THRESHOLDS
+from fairexp.fairness.names import BATCH_PENALTIES, PREDICTIONS, THRESHOLDS
 from fairexp.learners.base import Learner, Part, Task
 from fairexp.learners.linear.learner import LinearLearner
-from fairexp.plugins import build
 from fairexp.search.curve import at_lams
 from fairexp.search.problem import Problem
 from fairexp.search.request import Found

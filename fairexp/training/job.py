@@ -8,8 +8,8 @@ from dataclasses import replace
 from time import perf_counter
 from typing import Any
 
+from fairexp.configuration.outside_code import check_unedited
 from fairexp.errors import FairexpError, collected_warnings, warn
-from fairexp.outside_code import check_unedited
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.forcing import forcing, is_due, renew
 from fairexp.runs.locks import BusyError, claim

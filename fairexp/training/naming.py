@@ -7,13 +7,14 @@ import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from fairexp.runs.record import BACKBONES, FORMAT_1_BACKBONES
+
 _FIRST_KEYS = {"tolerance", "ratio", "confidence", "max_rows", "l2"}
 _FIRST_TRAIN_KEYS = {"max_steps", "clip"}
 _FIRST_DATA_KEYS = {
     "target", "positive", "sensitive", "drop", "cut", "sheet", "decimal", "missing", "subset",
     "column", "crop", "users",
 }  # fmt: skip
-_BACKBONES, _FIRST_BACKBONES = "fairexp.learners.network.backbones.", "fairexp.models.backbones."
 
 
 def set_keys(values: Mapping[str, Any], always: Collection[str] = ()) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def named_data(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def named_backbone(backbone: Mapping[str, Any]) -> dict[str, Any]:
-    return {**backbone, "_target_": str(backbone.get("_target_")).replace(_BACKBONES, _FIRST_BACKBONES)}
+    return {**backbone, "_target_": str(backbone.get("_target_")).replace(BACKBONES, FORMAT_1_BACKBONES)}
 
 
 def is_path_key(key: str) -> bool:

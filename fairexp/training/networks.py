@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import torch
 
+from fairexp.arrays import Floats
 from fairexp.data.order import BatchPlan, scoring_batches
 from fairexp.errors import FairexpError
-from fairexp.learners.base import Floats, Learner, Part, Task
+from fairexp.learners.base import Learner, Part, Task
 from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.kernel import Kernel
 from fairexp.learners.network.learner import LastLayer, NetworkLearner, NetworkTrainer

@@ -5,10 +5,11 @@ from functools import partial
 from inspect import isfunction
 from typing import Any
 
+from fairexp.configuration.targets import build, checked_keywords, imported
 from fairexp.errors import FairexpError
-from fairexp.fairness.registry import BUILT_IN, SurrogateChoice, surrogate_named, surrogate_of
+from fairexp.fairness.names import BUILT_IN
+from fairexp.fairness.registry import SurrogateChoice, surrogate_named, surrogate_of
 from fairexp.metrics.sample import Sample
-from fairexp.plugins import build, checked_keywords, imported
 from fairexp.search.held_out import share_held_out, share_to_certify
 from fairexp.tables.prepared import BENEATH, PreparedTable
 from fairexp.tables.rows import DataContext

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, warn
-from fairexp.learners.base import Floats, Model
+from fairexp.learners.base import Model
 from fairexp.learners.reasons import contributions_by_column
 from fairexp.learners.stored import load_model, table_inputs
 from fairexp.metrics.status import OK

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from fairexp.arrays import Floats
 from fairexp.baselines.scores import Scores
 from fairexp.errors import warn
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
-from fairexp.fairness.registry import BASELINES, PREDICTIONS, REWEIGH, THRESHOLDS
-from fairexp.learners.base import Floats, Model, Part
+from fairexp.fairness.names import BASELINES, PREDICTIONS, REWEIGH, THRESHOLDS
+from fairexp.learners.base import Model, Part
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.stored import stored_kind

@@ -10,15 +10,15 @@ from pydantic import (
     model_validator,
 )
 
+from fairexp.configuration.outside_code import outside_targets
+from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
-from fairexp.fairness.registry import BASELINES, BATCH_PENALTIES, PREDICTIONS, REDUCTIONS, THRESHOLDS
+from fairexp.fairness.names import BASELINES, BATCH_PENALTIES, PREDICTIONS, REDUCTIONS, THRESHOLDS
 from fairexp.learners.network.options import Compute, NetworkOptions, Train
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, cost_table
-from fairexp.outside_code import outside_targets
 from fairexp.runs.record import KNOWN_FAVOURABLE
 from fairexp.runs.tracking import LoggerSettings
-from fairexp.sections import Section
 from fairexp.storage import digest
 from fairexp.training.naming import named_backbone, named_data, named_settings, set_keys
 
@@ -90,7 +90,8 @@ class Settings(Section):
             raise FairexpError(f"solver=newton needs backbone=linear. For {backbone}, use sgd or head.")
         if solver in ("newton", "sgd", "native") and self.solver != Solver(name=solver):
             raise FairexpError(
-                f"solver={solver} has no keys of its own." + " Its ridge is l2." * (solver != "native")
+                f"solver={solver} has no keys of its own."
+                + (" Its ridge is l2." if solver != "native" else "")
             )
         if constraint and solver == "searchfair":
             raise FairexpError(
@@ -254,7 +255,7 @@ class Settings(Section):
         return (
             self.cache_dir
             / "baselines"
-            / digest(key + ["mirrored"] * self.network.mirrors + [code] * bool(code))
+            / digest(key + (["mirrored"] if self.network.mirrors else []) + ([code] if code else []))
         )
 
     def _code_of(self, options: Any) -> dict[str, str]:

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairexp.fairness.registry import BASELINES
+from fairexp.configuration.targets import build, target_of
+from fairexp.fairness.names import BASELINES
 from fairexp.learners.base import Learner, Part, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.metrics.gaps import Comparison
-from fairexp.plugins import build, target_of
 from fairexp.search.curve import GRID_POINTS
 from fairexp.search.held_out import SELECTING_PART, parts_of
 from fairexp.search.request import Found, Request, check_promise, search

@@ -5,8 +5,8 @@ from scipy.stats import binomtest
 
 from fairexp.audit.effects import Estimate, GroupedRows
 from fairexp.audit.page.wording import ratio
-from fairexp.groups import encode_groups
 from fairexp.metrics import ratios
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 
 

@@ -13,7 +13,7 @@ from fairexp.audit.fragility import labels_to_overturn
 from fairexp.audit.headline import headlines_of
 from fairexp.audit.impact import Impact
 from fairexp.errors import FairexpError
-from fairexp.groups import Groups
+from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 from tests.audit.examples import decisions, loans
 

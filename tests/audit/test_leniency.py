@@ -11,7 +11,7 @@ from fairexp.audit.effects import grouped_rows
 from fairexp.audit.leniency import FPR_LEVELS, fit_thresholds, study_leniency
 from fairexp.audit.parity import fit_parities, implied_ppv
 from fairexp.audit.roc import roc_of
-from fairexp.groups import FALSE_POSITIVE, encode_groups
+from fairexp.metrics.groups import FALSE_POSITIVE, encode_groups
 from fairexp.metrics.sample import Sample
 from tests.audit.examples import audited_from, loans
 

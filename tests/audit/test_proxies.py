@@ -6,7 +6,7 @@ from sklearn.metrics import mutual_info_score, normalized_mutual_info_score
 
 from fairexp.audit.proxies import all_pairs, association, discretise
 from fairexp.errors import FairexpError
-from fairexp.groups import UNKNOWN
+from fairexp.metrics.groups import UNKNOWN
 from fairexp.tables.german import german
 
 

@@ -10,7 +10,7 @@ from fairexp.audit.leniency import thresholds_by_fold
 from fairexp.audit.models import reference_encoder
 from fairexp.audit.predictability import balanced_error, guess_groups
 from fairexp.audit.repair_study import retrain
-from fairexp.groups import encode_groups
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.german import german
 from tests.audit.examples import audited_from, carry_out, loans

@@ -10,8 +10,8 @@ from fairlearn.metrics import demographic_parity_difference
 from sklearn.linear_model import LogisticRegression
 
 from fairexp.fairness.batch_penalties import SquaredGap
-from fairexp.groups import encode_groups
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 from tests.outputs import only_run, results
 

@@ -7,8 +7,9 @@ from fairexp.cli.arguments import quote
 from fairexp.cli.config import compose_config
 from fairexp.cli.job_settings import job_settings
 from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
-from fairexp.fairness.registry import BASELINES, SURROGATES
-from fairexp.groups import CRITERIA
+from fairexp.fairness.names import BASELINES
+from fairexp.fairness.registry import SURROGATES
+from fairexp.metrics.groups import CRITERIA
 from fairexp.training.parts import build_data
 
 

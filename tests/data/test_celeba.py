@@ -10,10 +10,10 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from fairexp.data.base import DataContext
 from fairexp.data.celeba import CelebA
 from fairexp.data.order import BatchPlan
 from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.tables.rows import DataContext
 from tests import samples
 
 ROWS = 40

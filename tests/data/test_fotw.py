@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from fairexp.data.base import DataContext
 from fairexp.data.fotw import FacesOfTheWorld
 from fairexp.errors import FairexpError
-from fairexp.groups import UNKNOWN
+from fairexp.metrics.groups import UNKNOWN
+from fairexp.tables.rows import DataContext
 from tests import samples
 
 ROWS = 60

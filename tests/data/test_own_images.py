@@ -4,10 +4,10 @@ import pytest
 import torch
 from PIL import Image
 
-from fairexp.data.base import DataContext
 from fairexp.data.images import Images, read_pictures
 from fairexp.data.images.framing import Framing
 from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.tables.rows import DataContext
 from tests import samples
 
 ROWS = 40

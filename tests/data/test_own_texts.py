@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairexp.data.base import DataContext
 from fairexp.data.texts import Texts, read_texts
 from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.tables.rows import DataContext
 from tests import samples
 
 ROWS = 40

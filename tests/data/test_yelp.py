@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from fairexp.data import json_lines
-from fairexp.data.base import DataContext
 from fairexp.data.texts.gender import infer_gender
 from fairexp.data.yelp import Yelp
 from fairexp.errors import FairexpError
+from fairexp.tables.rows import DataContext
 from tests import samples
 
 ROWS = 60

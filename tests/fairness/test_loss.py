@@ -9,9 +9,10 @@ from fairexp import FairLoss
 from fairexp.errors import FairexpError
 from fairexp.fairness.closed_forms import ScoredRows
 from fairexp.fairness.evaluation import Evaluator
-from fairexp.fairness.surrogates import SURROGATES, RowTerms, by_autograd
-from fairexp.groups import CRITERIA, encode_groups
+from fairexp.fairness.registry import SURROGATES
+from fairexp.fairness.surrogates import RowTerms, by_autograd
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import CRITERIA, encode_groups
 from fairexp.metrics.sample import Sample
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too small to judge")
@@ -172,5 +173,5 @@ def test_booleans_serve_as_labels_and_groups_in_arrays_and_tensors():
 def test_closed_forms_agree_with_autograd(name, by_label, smoothing):
     f, y, s = rows(0, spread=8.0)
     scored = ScoredRows(f.numpy(), (s == "a") * 0.7 - (s == "b") * 1.3, 1.0 - 2 * y, by_label, smoothing)
-    ours, torchs = SURROGATES[name].derivatives(scored), by_autograd(SURROGATES[name], scored)
+    ours, torchs = SURROGATES[name].derivatives(scored), by_autograd(SURROGATES[name].penalty, scored)
     np.testing.assert_allclose([*ours[:2], ours[2]()], [*torchs[:2], torchs[2]()], atol=1e-12)

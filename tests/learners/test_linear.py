@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fairexp import fair_path
 from fairexp.errors import FairexpError
-from fairexp.fairness.surrogates import SURROGATES
+from fairexp.fairness.registry import SURROGATES
 from fairexp.learners.linear import curvature, design, newton
 from fairexp.search.searchfair import search_fair
 from tests.populations import encoded, linear_problem, population

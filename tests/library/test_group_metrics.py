@@ -6,8 +6,8 @@ from scipy.special import ndtr
 from scipy.stats import binom
 
 from fairexp import group_metrics
-from fairexp.groups import encode_groups
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 
 

@@ -5,10 +5,10 @@ from scipy.stats import binomtest
 from sklearn.metrics import precision_score
 
 from fairexp.errors import FairexpError, FairexpWarning
-from fairexp.groups import encode_groups
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.intervals import clopper_pearson, wilson
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import status_of

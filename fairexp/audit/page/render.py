@@ -17,8 +17,8 @@ from fairexp.audit.page.payload import payload_of, svg_points, title_of
 from fairexp.audit.parity import implied_ppv
 from fairexp.audit.proxies import SIGNIFICANCE
 from fairexp.audit.study import AttributeStudy, Audit
-from fairexp.groups import conditions_of
 from fairexp.metrics.counts import share
+from fairexp.metrics.groups import conditions_of
 from fairexp.storage import digest
 
 SCRIPTS = ["numbers.js", "sentences.js", "costs.js", "charts.js", "decision.js", "state.js", "page.js"]

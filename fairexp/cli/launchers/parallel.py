@@ -25,8 +25,8 @@ from pydantic import PositiveInt
 
 from fairexp.cli.launchers.base import Endings, Launcher, Planned
 from fairexp.cli.main import show_warnings_briefly
+from fairexp.configuration.sections import Section
 from fairexp.errors import manner_of_exit
-from fairexp.sections import Section
 from fairexp.training.outcome import Outcome, Stage
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
@@ -73,7 +73,7 @@ class Parallel(Launcher):
         gpus = visible_gpus() if any(compute.accelerator != "cpu" for compute in networks) else []
         logs.mkdir(parents=True, exist_ok=True)
         wanted = shares(options.jobs, len(jobs), devices, cpu_count(), gpus)
-        self._workers = [_hire(dict(os.environ) | share) for share in wanted]
+        self._workers = [_start_worker(dict(os.environ) | share) for share in wanted]
         self._working: dict[Connection, tuple[_Worker, int]] = {}
         _dismiss_spares()
 
@@ -121,9 +121,9 @@ class _Worker:
         try:
             return self.connection.recv()
         except (EOFError, ConnectionError):
-            return job.failure(f"Its process {manner_of_exit(self.bury())}. Its log is {self.log}.")
+            return job.failure(f"Its process {manner_of_exit(self.reap())}. Its log is {self.log}.")
 
-    def bury(self) -> int:
+    def reap(self) -> int:
         self.process.join(SECONDS_TO_STOP)
         self.process.kill()
         self.process.join()
@@ -135,7 +135,7 @@ class _Worker:
 _spares: list[_Worker] = []
 
 
-def _hire(environment: dict[str, str]) -> _Worker:
+def _start_worker(environment: dict[str, str]) -> _Worker:
     for worker in _spares:
         if (worker.environment, worker.cwd) == (environment, Path.cwd()):
             _spares.remove(worker)
@@ -147,7 +147,7 @@ def _dismiss_spares() -> None:
     for worker in _spares:
         worker.process.terminate()
     while _spares:
-        _spares.pop().bury()
+        _spares.pop().reap()
 
 
 def _serve(connection: Connection) -> None:

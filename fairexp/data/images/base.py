@@ -13,13 +13,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fairexp.data.base import DataContext, FairDataModule, Rows
+from fairexp.data.base import FairDataModule
 from fairexp.data.cache import cached, digest_of_parts, remembered
 from fairexp.data.images.framing import Box, Framing
 from fairexp.data.images.sources import Pictures
 from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError
 from fairexp.storage import digest, write_json
+from fairexp.tables.rows import DataContext, Rows
 from fairexp.terminal import progress
 
 READER_FILE = "pictures.json"

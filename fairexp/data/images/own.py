@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 import torch
 
-from fairexp.data.base import DataContext
 from fairexp.data.hub import HubData
 from fairexp.data.images.base import READER_FILE, Album, ImageDataModule, as_batch, decode
 from fairexp.data.images.framing import Framing
@@ -18,6 +17,7 @@ from fairexp.storage import read_json
 from fairexp.tables.cuts import Cut
 from fairexp.tables.reading import find_column, name_key, read_table
 from fairexp.tables.row_roles import RowColumns, as_names
+from fairexp.tables.rows import DataContext
 
 SUFFIXES = (
     ".jpg",

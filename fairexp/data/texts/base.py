@@ -11,12 +11,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from fairexp.data.base import DataContext, FairDataModule, Rows
+from fairexp.data.base import FairDataModule
 from fairexp.data.cache import cached
 from fairexp.data.roles import Roles
 from fairexp.data.texts.tokens import TextEncoder, check_max_length, pad
 from fairexp.errors import FairexpError
 from fairexp.storage import digest, hub_source, write_json
+from fairexp.tables.rows import DataContext, Rows
 from fairexp.terminal import progress
 
 READER_FILE = "texts.json"

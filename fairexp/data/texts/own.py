@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 import torch
 
-from fairexp.data.base import DataContext
 from fairexp.data.cache import digest_of_parts, remembered
 from fairexp.data.hub import HubData
 from fairexp.data.own import OwnData, OwnRows, spellings
@@ -20,6 +19,7 @@ from fairexp.storage import read_json
 from fairexp.tables.cuts import Cut
 from fairexp.tables.reading import find_column, read_table
 from fairexp.tables.row_roles import RowColumns, as_names
+from fairexp.tables.rows import DataContext
 
 SCORING_ROWS = 16
 

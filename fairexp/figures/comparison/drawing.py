@@ -22,7 +22,7 @@ def draw_comparison(panels: list[PanelResults], curves: pd.DataFrame, stem: Path
     looks = _looks(panels)
     drawn = curves.groupby("method", sort=False)
     handles = [
-        key(label + f" {NEEDS_GROUP}" * bool(rows["needs_group"].any()), **_look(looks[label], rows))
+        key(label + (f" {NEEDS_GROUP}" if rows["needs_group"].any() else ""), **_look(looks[label], rows))
         for label, rows in drawn
     ]
     longest = max(len(str(handle.get_label())) for handle in handles)
@@ -35,7 +35,7 @@ def draw_comparison(panels: list[PanelResults], curves: pd.DataFrame, stem: Path
             axes = figure.add_subplot(rows, columns, place)
             _panel(axes, results, curves[curves["panel"] == results.panel.title], looks)
         note = "Means over seeds; bands and bars span ±1 s.d."
-        note += f"  {NEEDS_GROUP} needs the group to decide." * bool(curves["needs_group"].any())
+        note += f"  {NEEDS_GROUP} needs the group to decide." if curves["needs_group"].any() else ""
         figure.legend(
             handles=handles, loc="outside lower center", ncols=legend_columns, title=note, title_fontsize=7
         )
@@ -76,7 +76,7 @@ def _panel(
             )
             axes.plot(rows["gap"], middle, **look)
     fewest, most = curves["seeds"].min(), curves["seeds"].max()
-    seeds = f"{fewest} to " * bool(fewest < most) + f"{most} seed" + "s" * bool(most > 1)
+    seeds = (f"{fewest} to " if fewest < most else "") + f"{most} seed" + ("s" if most > 1 else "")
     sign = f" (above 0: a higher rate for {results.favoured})" if results.favoured else ""
     axes.set(
         title=fill(f"{results.panel.title} ({seeds})", 60), xlabel=f"test gap{sign}", ylabel="test accuracy"

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairexp.arrays import Floats
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.status import OK
 from fairexp.runs.folder import HeldOut
 from fairexp.runs.inventory import StoredRun
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)

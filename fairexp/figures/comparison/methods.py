@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from fairexp.fairness.registry import PREDICTIONS
+from fairexp.configuration.outside_code import is_installed
+from fairexp.fairness.names import PREDICTIONS
 from fairexp.figures.style import title
-from fairexp.outside_code import is_installed
 from fairexp.runs.inventory import StoredRun
 from fairexp.runs.record import RunInfo, RunRecord
 from fairexp.storage import file_digest

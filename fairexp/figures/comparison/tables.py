@@ -29,7 +29,7 @@ class MatchedTable:
     @classmethod
     def of(cls, results: PanelResults, matched: pd.DataFrame) -> "MatchedTable":
         rows = [
-            [str(label) + f" {NEEDS_GROUP}" * bool(own["needs_group"].any())]
+            [str(label) + (f" {NEEDS_GROUP}" if own["needs_group"].any() else "")]
             + [cell for row in own.to_dict("records") for cell in _cells(row, matched["seeds"].max())]
             for label, own in matched.groupby("method", sort=False)
         ]
@@ -71,9 +71,11 @@ class MatchedTable:
 def _cells(row: dict[Any, Any], most_seeds: int) -> list[str]:
     if not row["reached"]:
         return ["not reached", "", ""]
-    accuracy = f"{100 * row['accuracy']:.2f}" + f" ± {100 * row['accuracy_sd']:.2f}" * (row["reached"] > 1)
-    accuracy += f" ({row['reached']}/{row['seeds']})" * bool(row["reached"] < most_seeds)
-    difference = "reference" * (row["method"] == row["reference"])
+    accuracy = f"{100 * row['accuracy']:.2f}" + (
+        f" ± {100 * row['accuracy_sd']:.2f}" if row["reached"] > 1 else ""
+    )
+    accuracy += f" ({row['reached']}/{row['seeds']})" if row["reached"] < most_seeds else ""
+    difference = "reference" if row["method"] == row["reference"] else ""
     if not pd.isna(row["difference"]):
         middle, low, high = (100 * row[f"difference{end}"] for end in ("", "_low", "_high"))
         difference = f"{middle:+z.2f} ({low:z.2f}, {high:z.2f})"
@@ -89,12 +91,19 @@ def _caption(results: PanelResults, matched: pd.DataFrame) -> str:
     sentences = [
         f"Test accuracy in percent{f', mean ± s.d. over {seeds} seeds' * bool(seeds > 1)}, where each method "
         f"comes within the gap on its {chosen_on}.",
-        f"Differences are from {results.reference_label} on the same test rows, with {100 * results.confidence:g}% "
-        "intervals." * bool(matched["difference"].notna().any()),
-        "(k/n): k of the method's n seeds came within it."
-        * bool(matched["reached"].between(1, seeds - 1).any()),
-        f"{NEEDS_GROUP} Needs the group to decide." * bool(matched["needs_group"].any()),
-        f"Unless a row says otherwise: {usual}." * bool(usual),
+        (
+            f"Differences are from {results.reference_label} on the same test rows, with {100 * results.confidence:g}% "
+            "intervals."
+            if matched["difference"].notna().any()
+            else ""
+        ),
+        (
+            "(k/n): k of the method's n seeds came within it."
+            if matched["reached"].between(1, seeds - 1).any()
+            else ""
+        ),
+        (f"{NEEDS_GROUP} Needs the group to decide." if matched["needs_group"].any() else ""),
+        (f"Unless a row says otherwise: {usual}." if usual else ""),
     ]
     return " ".join(filter(None, sentences))
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 from scipy.sparse.linalg import LinearOperator, cg
 
-from fairexp.learners.linear.design import Vector
+from fairexp.arrays import Floats
 from fairexp.learners.linear.objective import Objective, Point
 
 MAX_CHOLESKY_WIDTH = 2500
@@ -26,10 +26,10 @@ class Cholesky:
             if not failed:
                 break
 
-    def solve(self, vector: Vector) -> Vector:
+    def solve(self, vector: Floats) -> Floats:
         return dpotrs(self.factor, vector, lower=True)[0]
 
-    def whiten(self, vector: Vector, transposed: bool = False) -> Vector:
+    def whiten(self, vector: Floats, transposed: bool = False) -> Floats:
         """W v or W' v, where W' W is the Hessian's inverse."""
         return dtrtrs(self.factor, vector, lower=True, trans=transposed)[0]
 
@@ -48,12 +48,12 @@ class ConjugateGradients:
             dtype=np.float64,
         )
 
-    def solve(self, vector: Vector) -> Vector:
+    def solve(self, vector: Floats) -> Floats:
         solution, unfinished = cg(self.hessian, self.scale * vector, rtol=1e-3, maxiter=1000)
         self.is_accurate = not unfinished
         return self.scale * solution
 
-    def whiten(self, vector: Vector, transposed: bool = False) -> Vector:
+    def whiten(self, vector: Floats, transposed: bool = False) -> Floats:
         """By the Hessian's diagonal alone."""
         return self.scale * vector
 

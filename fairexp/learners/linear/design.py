@@ -8,9 +8,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg.blas import dsyrk
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
-
-Vector = NDArray[np.float64]
 
 MAX_SPARSE_DENSITY = 0.2
 MAX_STORED_PAIRS = 30_000_000  # 360 MB
@@ -47,19 +46,19 @@ class DesignMatrix:
     def entries(self) -> int:
         return int(self.matrix.size)
 
-    def logits(self, theta: Vector) -> Vector:
+    def logits(self, theta: Floats) -> Floats:
         return self.matrix @ theta[:-1] + theta[-1]
 
-    def pull_back(self, by_row: Vector) -> Vector:
+    def pull_back(self, by_row: Floats) -> Floats:
         """X' v."""
         return np.append(self._transposed @ by_row, by_row.sum())
 
-    def gram_diagonal(self, weights: Vector) -> Vector:
+    def gram_diagonal(self, weights: Floats) -> Floats:
         if self.is_sparse:
             return np.append(self.matrix.power(2).T @ weights, weights.sum())
         return np.append(np.einsum("ij,ij,i->j", self.matrix, self.matrix, weights), weights.sum())
 
-    def gram(self, weights: Vector) -> NDArray[np.float64]:
+    def gram(self, weights: Floats) -> NDArray[np.float64]:
         """X' diag(weights) X. Only the upper triangle is to be read."""
         gram = np.zeros((self.width, self.width))
         if not self.is_sparse:
@@ -71,7 +70,7 @@ class DesignMatrix:
         gram[:, -1] = self.pull_back(weights)
         return gram
 
-    def _dense_gram(self, weights: Vector) -> NDArray[np.float64]:
+    def _dense_gram(self, weights: Floats) -> NDArray[np.float64]:
         gram = np.zeros((self.width - 1, self.width - 1), order="F")
         block_rows = max(512, BLOCK_ENTRIES // self.width)
         for sign in (1.0, -1.0):

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from fairexp.learners.linear.design import Vector
+from fairexp.arrays import Floats
 from fairexp.learners.linear.objective import Objective
 
 
-def lbfgs_trace(objective: Objective, start: Vector, evaluations: int, goal: float = -np.inf) -> Vector:
+def lbfgs_trace(objective: Objective, start: Floats, evaluations: int, goal: float = -np.inf) -> Floats:
     """The lowest objective after each evaluation of torch's L-BFGS at the authors' step size of 0.1."""
     theta = torch.tensor(start)
     optimizer = torch.optim.LBFGS([theta], lr=0.1, tolerance_grad=0, tolerance_change=0)

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty
 from fairexp.fairness.row_loss import RowLoss
-from fairexp.learners.base import Fit, Floats, Learner, Part, Task
+from fairexp.learners.base import Fit, Learner, Part, Task
 from fairexp.learners.linear import newton
 from fairexp.learners.linear.curvature import Curvature, curvature_at
 from fairexp.learners.linear.design import DesignMatrix

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
-from fairexp.learners.base import Floats, Model
+from fairexp.learners.base import Model
 from fairexp.storage import read_json, write_json
 
 if TYPE_CHECKING:

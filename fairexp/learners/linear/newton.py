@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairexp.arrays import Floats
 from fairexp.learners.linear.curvature import Cholesky, Curvature, curvature_at
-from fairexp.learners.linear.design import Vector
 from fairexp.learners.linear.objective import Objective, Point
 from fairexp.metrics.status import MAX_NLL
 
@@ -34,12 +34,12 @@ class Solution:
     point: Point
     converged: bool
     steps: int
-    anchor: Vector
+    anchor: Floats
     curvature: Curvature
 
 
 def solve(
-    objective: Objective, start: Vector, near: Solution | None = None, tolerance: float = TOLERANCE
+    objective: Objective, start: Floats, near: Solution | None = None, tolerance: float = TOLERANCE
 ) -> Solution:
     """Minimise from `start`. `near` lends its Hessian, and takes over if `start` turns out to be wild."""
     if not objective.is_kinked:
@@ -47,7 +47,7 @@ def solve(
     return _minimise_kinked(objective, start, near)
 
 
-def _minimise_kinked(objective: Objective, start: Vector, near: Solution | None) -> Solution:
+def _minimise_kinked(objective: Objective, start: Floats, near: Solution | None) -> Solution:
     """Round the kink off, and tighten tenfold until that gains under `SMOOTHING_GAIN` in the true objective."""
     levels: list[Solution] = []
     best, settled = None, False
@@ -67,7 +67,7 @@ def _minimise_kinked(objective: Objective, start: Vector, near: Solution | None)
     return Solution(best, settled and levels[-1].converged, steps, levels[0].anchor, levels[0].curvature)
 
 
-def _minimise(objective: Objective, start: Vector, near: Solution | None, tolerance: float) -> Solution:
+def _minimise(objective: Objective, start: Floats, near: Solution | None, tolerance: float) -> Solution:
     point = objective.at(start)
     curvature = near.curvature if near else None
     last_gain, degenerate_steps = np.inf, 0
@@ -104,7 +104,7 @@ def _still_serves(curvature: Curvature, objective: Objective, point: Point) -> b
     return bool(np.abs(point.logits - curvature.logits).max() < MAX_LOGIT_DRIFT)
 
 
-def _line_search(objective: Objective, point: Point, step: Vector, slope: float) -> Point:
+def _line_search(objective: Objective, point: Point, step: Floats, slope: float) -> Point:
     """A point on the line where the objective is lower and at most half as steep (the strong Wolfe rule)."""
     shift = objective.design.logits(step)
     best, low, high, low_slope, high_slope = point, 0.0, np.inf, slope, np.nan

@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 
+from fairexp.arrays import Floats
 from fairexp.fairness.row_loss import LossAt, RowLoss
-from fairexp.learners.linear.design import DesignMatrix, Vector
+from fairexp.learners.linear.design import DesignMatrix
 
 
 @dataclass(frozen=True)
 class Point:
-    theta: Vector
-    logits: Vector
+    theta: Floats
+    logits: Floats
     value: float
     loss: LossAt
 
@@ -26,14 +27,14 @@ class Objective:
     def is_kinked(self) -> bool:
         return self.loss.surrogate is not None and self.loss.surrogate.kinked
 
-    def at(self, theta: Vector, logits: Vector | None = None) -> Point:
+    def at(self, theta: Floats, logits: Floats | None = None) -> Point:
         logits = self.design.logits(theta) if logits is None else logits
         loss = self.loss.at(logits)
         return Point(theta, logits, loss.value + self.l2 / 2 * float(theta @ theta), loss)
 
-    def gradient(self, point: Point) -> Vector:
+    def gradient(self, point: Point) -> Floats:
         return self.design.pull_back(point.loss.slopes) / self.design.rows + self.l2 * point.theta
 
-    def curvatures(self, point: Point) -> Vector:
+    def curvatures(self, point: Point) -> Floats:
         """The second derivative by each row's logit."""
         return (point.loss.nll_curvatures() + point.loss.penalty_curvatures()) / self.design.rows

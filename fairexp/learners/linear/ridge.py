@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from fairexp.arrays import Floats
 from fairexp.fairness.row_loss import RowLoss
 from fairexp.learners.linear import newton
-from fairexp.learners.linear.design import DesignMatrix, Vector
+from fairexp.learners.linear.design import DesignMatrix
 from fairexp.learners.linear.objective import Objective
 
 RIDGES = 10.0 ** -np.arange(1, 8.5, 0.5)
@@ -16,7 +17,7 @@ TOLERANCE = 1e-6
 SMALLEST_GAIN = 2e-5
 
 
-def cross_validated_ridge(design: DesignMatrix, loss: RowLoss) -> tuple[float, Vector]:
+def cross_validated_ridge(design: DesignMatrix, loss: RowLoss) -> tuple[float, Floats]:
     """The ridge, weakened step by step until that stops paying, and weights to start from."""
     folds = _folds(design, loss)
     weights = np.ones(design.rows) if loss.weights is None else loss.weights
@@ -45,7 +46,7 @@ def cross_validated_ridge(design: DesignMatrix, loss: RowLoss) -> tuple[float, V
     return float(RIDGES[best] * (FOLDS - 1) / FOLDS), start
 
 
-def _folds(design: DesignMatrix, loss: RowLoss) -> Vector:
+def _folds(design: DesignMatrix, loss: RowLoss) -> Floats:
     """By person or else by a row's content, so that repeats stay together and act as a weight does."""
     if loss.sample.people is not None:
         return np.random.default_rng(0).permutation(loss.sample.people.max() + 1)[loss.sample.people] % FOLDS

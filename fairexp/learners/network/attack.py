@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from fairexp.errors import FairexpError
-from fairexp.tables.encoding import NumberColumn
+from fairexp.tables.columns import NumberColumn
 
 TRAINING_STEPS, JUDGING_STEPS = 3, 10
 BRIGHTEST = 255.0

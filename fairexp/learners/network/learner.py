@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fairexp.arrays import Floats
 from fairexp.data.base import FairDataModule
 from fairexp.fairness.multipliers import Penalty
-from fairexp.learners.base import Fit, Floats, Learner, Part, Steering, Task
+from fairexp.learners.base import Fit, Learner, Part, Steering, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.network.backbones.base import Backbone

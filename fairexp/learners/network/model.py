@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from fairexp.arrays import Floats, Ids
 from fairexp.data.base import FairDataModule
-from fairexp.learners.base import Floats, Ids, Model
+from fairexp.learners.base import Model
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.learners.network.module import FairModule, build_backbone
 from fairexp.runs.folder import RunFolder, Weights

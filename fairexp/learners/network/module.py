@@ -14,13 +14,13 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
+from fairexp.configuration.targets import build
 from fairexp.errors import FairexpError
 from fairexp.fairness.batch_penalties import BatchPenalty
-from fairexp.groups import UNKNOWN
 from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.learners.network.loss import LossByRow
-from fairexp.plugins import build
+from fairexp.metrics.groups import UNKNOWN
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, field_validator
 
-from fairexp.sections import Section
+from fairexp.configuration.sections import Section
 
 TRAINED_FILE = "trained.safetensors"  # in a training's folder, once it is whole
 

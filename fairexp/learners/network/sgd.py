@@ -14,11 +14,12 @@ from numpy.typing import NDArray
 from pytorch_lightning import Callback, Trainer
 from safetensors import safe_open
 
+from fairexp.arrays import Ids
 from fairexp.data.base import FairDataModule
 from fairexp.data.order import BatchPlan
 from fairexp.fairness.batch_penalties import BY_NAME
 from fairexp.fairness.multipliers import Penalty
-from fairexp.learners.base import Ids, Steering
+from fairexp.learners.base import Steering
 from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.learners.network.callbacks import (

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from pytorch_lightning import Callback, Trainer
 
+from fairexp.arrays import Ids
 from fairexp.data.base import FairDataModule
 from fairexp.fairness.multipliers import Penalty
-from fairexp.learners.base import Ids, Steering
+from fairexp.learners.base import Steering
 from fairexp.learners.network.model import batches_of
 from fairexp.learners.network.processes import ProcessGroup
 

@@ -34,7 +34,7 @@ def outside_targets(options: Any) -> list[str]:
             else []
         )
     target = str(options.get("_target_") or "fairexp")
-    return [target] * (_package(target) not in _INSIDE) + outside_targets(list(options.values()))
+    return ([target] if _package(target) not in _INSIDE else []) + outside_targets(list(options.values()))
 
 
 def check_unedited(code: Mapping[str, str]) -> None:

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing, unknown_choice
-from fairexp.groups import as_text
+from fairexp.metrics.groups import as_text
 
 # Pairs whose positive member goes without saying, as (negative, positive).
 _PLAIN_PAIRS = [("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes")]
