@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairexp.audit.audited import AuditedDecisions
 from fairexp.audit.options import CHOICE_KEYS, AuditOptions
+from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.storage import digest, file_digest
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairexp.audit.alternatives import Alternatives
-from fairexp.audit.effects import CONFIDENCE, Effect, Estimate
-from fairexp.audit.leniency import FPR_LEVELS
+from fairexp.audit.findings.effects import CONFIDENCE, Effect, Estimate
+from fairexp.audit.remedies.alternatives import Alternatives
+from fairexp.audit.remedies.leniency import FPR_LEVELS
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
 

@@ -7,23 +7,24 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.audit.alternatives import Alternatives, search_alternatives
-from fairexp.audit.attributes import Attribute, find_attribute
-from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.batch import BatchCheck
-from fairexp.audit.cautions import about_decisions, about_groups, recorded_warnings
-from fairexp.audit.context import context_of
-from fairexp.audit.effects import Effect, GroupedRows, grouped_rows
-from fairexp.audit.gaming import Gaming, study_gaming
-from fairexp.audit.headline import Headline, headlines_of
-from fairexp.audit.impact import Impact, impacts_of
-from fairexp.audit.leniency import LeniencyStudy, study_leniency
-from fairexp.audit.missing import missing_by_group
+from fairexp.audit.cautions import recorded_warnings
+from fairexp.audit.findings.batch import BatchCheck
+from fairexp.audit.findings.caveats import about_decisions, about_groups
+from fairexp.audit.findings.effects import Effect, GroupedRows, grouped_rows
+from fairexp.audit.findings.gaming import Gaming, study_gaming
+from fairexp.audit.findings.headline import Headline, headlines_of
+from fairexp.audit.findings.impact import Impact, impacts_of
+from fairexp.audit.findings.missing import missing_by_group
+from fairexp.audit.findings.proxies import pairs_of, ranked_proxies
+from fairexp.audit.findings.roc import Roc, curves_by_group
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.parity import ParityResult, study_parity
-from fairexp.audit.proxies import pairs_of, ranked_proxies
-from fairexp.audit.repair_study import REPAIR_LEVELS, RepairStudy, study_repair
-from fairexp.audit.roc import Roc, curves_by_group
+from fairexp.audit.remedies.alternatives import Alternatives, search_alternatives
+from fairexp.audit.remedies.leniency import LeniencyStudy, study_leniency
+from fairexp.audit.remedies.parity import ParityResult, study_parity
+from fairexp.audit.remedies.repair_study import REPAIR_LEVELS, RepairStudy, study_repair
+from fairexp.audit.sources.attributes import Attribute, find_attribute
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.audit.sources.context import context_of
 from fairexp.terminal import progress
 
 

@@ -5,15 +5,15 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from fairexp.audit.batch import Verdict
+from fairexp.audit.findings.batch import Verdict, check_batch
 from fairexp.audit.folder import AuditFolder
-from fairexp.audit.from_batch import audit_batch
-from fairexp.audit.from_run import audit_run
-from fairexp.audit.from_table import audit_file
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.page.commands import Commands
 from fairexp.audit.page.findings import alternatives_finding, batch_finding, ratio_findings
 from fairexp.audit.report import write_report
+from fairexp.audit.sources.from_batch import audit_batch
+from fairexp.audit.sources.from_run import audit_run
+from fairexp.audit.sources.from_table import audit_file
 from fairexp.audit.study import find, with_remedies
 from fairexp.cli.arguments import assign, key_of, spelt
 from fairexp.cli.config import compose_config, validated
@@ -27,10 +27,11 @@ def run(overrides: list[str]) -> None:
     options, batch = audit_options(overrides), None
     audited = audit_run(options.run, options) if options.run else audit_file(options)
     if options.input is not None and options.is_of_a_batch:
-        audited, batch = audit_batch(audited, options.input)
+        new = audit_batch(audited, options.input)
+        audited, batch = new.decisions, check_batch(audited, new)
     folder = AuditFolder.of(audited, options)
     if options.applies_a_choice:
-        from fairexp.audit.choices import save_repaired, save_thresholds  # it imports scikit-learn
+        from fairexp.audit.remedies.choices import save_repaired, save_thresholds  # it imports scikit-learn
 
         if options.repair is not None:
             console.print(f"Repaired table: {save_repaired(audited, options.repair, options, folder)}")

@@ -10,7 +10,7 @@ from pandas.api.types import is_numeric_dtype
 from pydantic import Field, NonNegativeInt, PositiveInt
 from scipy.special import expit
 
-from fairexp.audit.thresholds import apply_saved_thresholds, saved_model_scores
+from fairexp.audit.remedies.thresholds import apply_saved_thresholds, saved_model_scores
 from fairexp.cli.config import compose_config, validated
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError, warn

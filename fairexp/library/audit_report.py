@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationError
 
-from fairexp.audit.from_table import audit_frame
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.page.findings import ratio_findings
 from fairexp.audit.page.render import render_page
 from fairexp.audit.sheets import sheets_of
+from fairexp.audit.sources.from_table import audit_frame
 from fairexp.audit.study import Audit, find, with_remedies
 from fairexp.errors import FairexpError, warn
 from fairexp.library.wording import in_arguments, speaking_of_arguments

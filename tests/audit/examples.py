@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fairexp.audit.from_table import audit_file
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.sources.from_table import audit_file
 from fairexp.audit.study import find, with_remedies
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import DataInfo, RunInfo, RunRecord

@@ -9,7 +9,7 @@ import pytest
 from fairlearn.metrics import MetricFrame, count, false_positive_rate, selection_rate, true_positive_rate
 from sklearn.metrics import precision_score
 
-from fairexp.audit import from_table
+from fairexp.audit.sources import from_table
 from fairexp.cli.arguments import assign
 from fairexp.cli.audit import audit_options
 from tests.audit.examples import loans, obey, only, payload_in, words_in

@@ -3,7 +3,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio
 from scipy.stats import binomtest
 
-from fairexp.audit.effects import Estimate, GroupedRows
+from fairexp.audit.findings.effects import Estimate, GroupedRows
 from fairexp.audit.page.wording import ratio
 from fairexp.metrics import ratios
 from fairexp.metrics.groups import encode_groups

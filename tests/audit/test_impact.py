@@ -8,10 +8,10 @@ import pytest
 from scipy.stats import fisher_exact
 
 from fairexp import AuditReport
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.fragility import labels_to_overturn
-from fairexp.audit.headline import headlines_of
-from fairexp.audit.impact import Impact
+from fairexp.audit.findings.fragility import labels_to_overturn
+from fairexp.audit.findings.headline import headlines_of
+from fairexp.audit.findings.impact import Impact
+from fairexp.audit.sources.attributes import Attribute
 from fairexp.errors import FairexpError
 from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample

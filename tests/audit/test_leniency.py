@@ -7,10 +7,10 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_auc_score
 
-from fairexp.audit.effects import grouped_rows
-from fairexp.audit.leniency import FPR_LEVELS, fit_thresholds, study_leniency
-from fairexp.audit.parity import fit_parities, implied_ppv
-from fairexp.audit.roc import roc_of
+from fairexp.audit.findings.effects import grouped_rows
+from fairexp.audit.findings.roc import roc_of
+from fairexp.audit.remedies.leniency import FPR_LEVELS, fit_thresholds, study_leniency
+from fairexp.audit.remedies.parity import fit_parities, implied_ppv
 from fairexp.metrics.groups import FALSE_POSITIVE, encode_groups
 from fairexp.metrics.sample import Sample
 from tests.audit.examples import audited_from, loans

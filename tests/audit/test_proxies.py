@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import chi2_contingency
 from sklearn.metrics import mutual_info_score, normalized_mutual_info_score
 
-from fairexp.audit.proxies import all_pairs, association, discretise
+from fairexp.audit.findings.proxies import all_pairs, association, discretise
 from fairexp.errors import FairexpError
 from fairexp.metrics.groups import UNKNOWN
 from fairexp.tables.german import german

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from sklearn.metrics import balanced_accuracy_score
 
-from fairexp.audit.folds import cross_folds
-from fairexp.audit.from_table import _nested, cross_fitted
-from fairexp.audit.leniency import thresholds_by_fold
-from fairexp.audit.models import reference_encoder
-from fairexp.audit.predictability import balanced_error, guess_groups
-from fairexp.audit.repair_study import retrain
+from fairexp.audit.remedies.leniency import thresholds_by_fold
+from fairexp.audit.remedies.predictability import balanced_error, guess_groups
+from fairexp.audit.remedies.repair_study import retrain
+from fairexp.audit.sources.folds import cross_folds
+from fairexp.audit.sources.from_table import _nested, cross_fitted
+from fairexp.audit.sources.models import reference_encoder
 from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.german import german

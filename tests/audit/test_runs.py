@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairexp.audit.from_run import audit_run
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.sources.from_run import audit_run
 from fairexp.errors import FairexpError
 from fairexp.runs.record import Choice
 from tests.audit.examples import carry_out, loans, only, table_config, write_run

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 
-from fairexp.audit.thresholds import SavedThresholds, apply_saved_thresholds, saved_model_scores
+from fairexp.audit.remedies.thresholds import SavedThresholds, apply_saved_thresholds, saved_model_scores
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.storage import write_json
 

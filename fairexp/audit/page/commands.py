@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from fairexp.audit.audited import Origin, TrainedModel
 from fairexp.audit.folder import AuditFolder
+from fairexp.audit.sources.audited import Origin, TrainedModel
 
 NEW_ROWS = "new-rows.csv"
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fairexp.audit.alternatives import Alternatives
-from fairexp.audit.batch import BatchCheck, Verdict
-from fairexp.audit.effects import Estimate
-from fairexp.audit.headline import Headline, Standing
+from fairexp.audit.findings.batch import BatchCheck, Verdict
+from fairexp.audit.findings.effects import Estimate
+from fairexp.audit.findings.headline import Headline, Standing
+from fairexp.audit.findings.proxies import SIGNIFICANCE
 from fairexp.audit.page.wording import LabelWords, in_a_row, percent, points, quoted, ratio, thousands
-from fairexp.audit.proxies import SIGNIFICANCE
+from fairexp.audit.remedies.alternatives import Alternatives
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.gaps import Gap
 from fairexp.metrics.probable import ProbableCounts

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fairexp.audit.alternatives import Alternatives, Candidate
-from fairexp.audit.effects import Effect, Estimate
-from fairexp.audit.leniency import FPR_LEVELS
+from fairexp.audit.findings.effects import Effect, Estimate
 from fairexp.audit.options import MAX_COST
 from fairexp.audit.page.commands import Commands
 from fairexp.audit.page.wording import LabelWords, in_a_row, plain, quoted
-from fairexp.audit.picture import Outline
+from fairexp.audit.remedies.alternatives import Alternatives, Candidate
+from fairexp.audit.remedies.leniency import FPR_LEVELS
+from fairexp.audit.remedies.picture import Outline
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
 from fairexp.metrics.gaps import Gap

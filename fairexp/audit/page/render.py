@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from fairexp.audit import leniency, models, repair_study
 from fairexp.audit.cautions import for_readers
-from fairexp.audit.context import context_of
-from fairexp.audit.effects import CONFIDENCE, RATES
+from fairexp.audit.findings.effects import CONFIDENCE, RATES
+from fairexp.audit.findings.proxies import SIGNIFICANCE
 from fairexp.audit.page import findings, wording
 from fairexp.audit.page.commands import NEW_ROWS, Commands
 from fairexp.audit.page.payload import payload_of, svg_points, title_of
-from fairexp.audit.parity import implied_ppv
-from fairexp.audit.proxies import SIGNIFICANCE
+from fairexp.audit.remedies import leniency, repair_study
+from fairexp.audit.remedies.parity import implied_ppv
+from fairexp.audit.sources import models
+from fairexp.audit.sources.context import context_of
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import share
 from fairexp.metrics.groups import conditions_of

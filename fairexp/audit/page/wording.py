@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairexp.audit.context import context_of
+from fairexp.audit.sources.context import context_of
 from fairexp.audit.study import Audit
 from fairexp.metrics.ratios import FOUR_FIFTHS
 

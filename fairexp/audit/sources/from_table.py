@@ -9,14 +9,14 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from fairexp.arrays import Floats
-from fairexp.audit.attributes import by_column, check_two_groups, intersections
-from fairexp.audit.audited import AuditedDecisions, Origin, Scorer
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.context import context_of
-from fairexp.audit.folds import Fold, ThresholdFold, cross_folds, training_folds, with_given_scores
-from fairexp.audit.models import fit_reference
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.prepared import prepared_table
+from fairexp.audit.sources.attributes import by_column, check_two_groups, intersections
+from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer
+from fairexp.audit.sources.context import context_of
+from fairexp.audit.sources.folds import Fold, ThresholdFold, cross_folds, training_folds, with_given_scores
+from fairexp.audit.sources.models import fit_reference
+from fairexp.audit.sources.prepared import prepared_table
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.metrics.decisions import cutoff_for_share
 from fairexp.metrics.groups import Groups

@@ -6,17 +6,18 @@ from enum import Enum
 import numpy as np
 import pandas as pd
 
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.drift import LARGE_DRIFT
-from fairexp.audit.effects import CONFIDENCE, RISK
+from fairexp.audit.findings.drift import LARGE_DRIFT, drift_of
+from fairexp.audit.findings.effects import CONFIDENCE, RISK
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.audit.sources.from_batch import Batch
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison, Gap
 from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.intervals import difference_upper_limits
 from fairexp.metrics.ratios import FOUR_FIFTHS, wanted_evidence
-from fairexp.runs.record import RunInfo
+from fairexp.runs.folder import RunFolder
 from fairexp.search.sequences import Inequalities
 
 
@@ -42,9 +43,17 @@ class BatchCheck:
     large_drift: float = LARGE_DRIFT
 
 
-def check_batch(
-    info: RunInfo, before: AuditedDecisions, now: AuditedDecisions, drift: pd.DataFrame
-) -> BatchCheck:
+def check_batch(before: AuditedDecisions, batch: Batch) -> BatchCheck:
+    assert before.origin.model is not None
+    info, now = RunFolder(before.origin.model.run).info, batch.decisions
+    # Without the run's table there are no earlier rows to compare columns with, but there are scores.
+    columns = batch.encoder.columns if before.scorers else []
+    drift = drift_of(
+        columns,
+        [before.features.iloc[before.scored], batch.rows],
+        [before.scores[before.scored], now.scores],
+        [before.sample.take(before.scored), now.sample],
+    )
     tolerance, ratio = info.config["tolerance"], info.config["ratio"]
     is_the_runs = (tolerance, ratio) != (None, None)
     constraint = Constraint(tolerance, ratio) if is_the_runs else Constraint(ratio=FOUR_FIFTHS)

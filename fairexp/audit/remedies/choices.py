@@ -7,15 +7,15 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from fairexp.audit.attributes import Attribute, find_attribute
-from fairexp.audit.audited import AuditedDecisions
 from fairexp.audit.folder import AuditFolder
-from fairexp.audit.leniency import MIN_ROWS_TO_FIT, fit_thresholds
-from fairexp.audit.models import fit_reference
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.remedies.leniency import MIN_ROWS_TO_FIT, fit_thresholds
+from fairexp.audit.remedies.repair_study import with_groups
+from fairexp.audit.remedies.thresholds import SavedThresholds, groups_in
 from fairexp.audit.repair import FeldmanRepair
-from fairexp.audit.repair_study import with_groups
-from fairexp.audit.thresholds import SavedThresholds, groups_in
+from fairexp.audit.sources.attributes import Attribute, find_attribute
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.audit.sources.models import fit_reference
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.storage import write_csv, write_json
 from fairexp.tables.cells import as_measured

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from fairexp.audit.attributes import Attribute, by_column, check_two_groups, intersections
-from fairexp.audit.audited import AuditedDecisions, Origin, Scorer, TrainedModel
-from fairexp.audit.folds import Fold, Rows, cross_folds, with_given_scores
-from fairexp.audit.from_table import screened, threshold_for
-from fairexp.audit.models import TableModel
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.stored_runs import audited_model, runs_under, table_of
+from fairexp.audit.sources.attributes import Attribute, by_column, check_two_groups, intersections
+from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer, TrainedModel
+from fairexp.audit.sources.folds import Fold, Rows, cross_folds, with_given_scores
+from fairexp.audit.sources.from_table import screened, threshold_for
+from fairexp.audit.sources.models import TableModel
+from fairexp.audit.sources.stored_runs import audited_model, runs_under, table_of
 from fairexp.errors import FairexpError
 from fairexp.learners.stored import load_model
 from fairexp.metrics.decisions import decide

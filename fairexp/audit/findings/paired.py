@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fairexp.audit.effects import RISK, Estimate
+from fairexp.audit.findings.effects import RISK, Estimate
 from fairexp.metrics.groups import SELECTION
 from fairexp.metrics.ratios import ratio_limits, ratio_of
 from fairexp.metrics.sample import Sample

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.audit.models import LinearRefits
-from fairexp.audit.paired import PairRatio
+from fairexp.audit.findings.paired import PairRatio
+from fairexp.audit.sources.models import LinearRefits
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.tables.encoding import Matrix

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from fairexp.arrays import Floats
-from fairexp.audit.folds import Rows
+from fairexp.audit.sources.folds import Rows
 from fairexp.errors import FairexpError, warn
 from fairexp.fairness.multipliers import Penalty
 from fairexp.fairness.row_loss import RowLoss

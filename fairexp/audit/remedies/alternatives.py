@@ -12,17 +12,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions, Scorer
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.dropping import ChoosingRows, Trial, columns_to_drop
-from fairexp.audit.effects import RISK, Effect, Estimate, GroupedRows, grouped_rows
-from fairexp.audit.folds import Rows
-from fairexp.audit.gaming import reach_of, turned_round
-from fairexp.audit.models import LinearRefits, TableModel
+from fairexp.audit.findings.effects import RISK, Effect, Estimate, GroupedRows, grouped_rows
+from fairexp.audit.findings.gaming import reach_of, turned_round
+from fairexp.audit.findings.paired import PairRatio
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.paired import PairRatio
-from fairexp.audit.retraining import Recipe, Retraining
+from fairexp.audit.remedies.dropping import ChoosingRows, Trial, columns_to_drop
+from fairexp.audit.remedies.retraining import Recipe, Retraining
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions, Scorer
+from fairexp.audit.sources.folds import Rows
+from fairexp.audit.sources.models import LinearRefits, TableModel
 from fairexp.errors import FairexpError, warn
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import decide

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairexp.arrays import Floats
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.effects import Effect, GroupedRows
-from fairexp.audit.roc import tallies
+from fairexp.audit.findings.effects import Effect, GroupedRows
+from fairexp.audit.findings.roc import tallies
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample

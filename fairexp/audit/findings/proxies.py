@@ -11,7 +11,7 @@ from pandas.api.types import is_numeric_dtype
 from scipy.special import chdtrc, entr
 from scipy.stats import false_discovery_control
 
-from fairexp.audit.audited import AuditedDecisions
+from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.metrics.groups import UNKNOWN
 
 BINS = 5

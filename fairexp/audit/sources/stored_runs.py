@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.from_table import size_excess
-from fairexp.audit.prepared import prepared_table
+from fairexp.audit.sources.from_table import size_excess
+from fairexp.audit.sources.prepared import prepared_table
 from fairexp.errors import FairexpError, listing
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import RunInfo

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from fairexp.audit.models import TableModel
+from fairexp.audit.sources.models import TableModel
 from fairexp.errors import FairexpError, warn
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups

@@ -5,12 +5,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.folds import Rows
-from fairexp.audit.models import TableModel
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.prepared import prepared_table
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.audit.sources.folds import Rows
+from fairexp.audit.sources.models import TableModel
+from fairexp.audit.sources.prepared import prepared_table
 from fairexp.errors import FairexpError
 from fairexp.learners.base import Learner, Part, Task
 from fairexp.learners.linear.learner import LinearLearner

@@ -1,6 +1,6 @@
 """The decisions that a run's model makes for a new batch, which may have no true outcomes yet."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.audit.attributes import check_two_groups
-from fairexp.audit.audited import AuditedDecisions, Origin
-from fairexp.audit.batch import BatchCheck, check_batch
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.drift import drift_of
-from fairexp.audit.from_run import attributes_of_run
-from fairexp.audit.models import TableModel
+from fairexp.audit.sources.attributes import check_two_groups
+from fairexp.audit.sources.audited import AuditedDecisions, Origin
+from fairexp.audit.sources.from_run import attributes_of_run
+from fairexp.audit.sources.models import TableModel
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.metrics.sample import Sample
@@ -22,6 +20,7 @@ from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RunInfo
 from fairexp.storage import digest, file_digest
 from fairexp.tables.cuts import cuts_by_column
+from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.headers import name_key
 from fairexp.tables.labelled import named_groups
 from fairexp.tables.labels import label_key
@@ -32,7 +31,14 @@ from fairexp.tables.sources import missing_markers
 from fairexp.tables.target import REST
 
 
-def audit_batch(before: AuditedDecisions, source: Path) -> tuple[AuditedDecisions, BatchCheck]:
+@dataclass(frozen=True)
+class Batch:
+    decisions: AuditedDecisions
+    rows: pd.DataFrame
+    encoder: TableEncoder
+
+
+def audit_batch(before: AuditedDecisions, source: Path) -> Batch:
     """`before` is the audit of the run itself, whose threshold the batch is decided at."""
     trained = before.origin.model
     assert trained is not None
@@ -79,12 +85,7 @@ def audit_batch(before: AuditedDecisions, source: Path) -> tuple[AuditedDecision
             with_unlabelled=everyone if len(known) < len(rows) else None,
         )
 
-    # Without the run's table there are no earlier rows to compare columns with, but there are scores.
-    columns, earlier = (
-        ([], rows) if not before.scorers else (model.encoder.columns, before.features.iloc[before.scored])
-    )
-    scores, samples = [before.scores[before.scored], now.scores], [before.sample.take(before.scored), sample]
-    return now, check_batch(info, before, now, drift_of(columns, [earlier, rows], scores, samples))
+    return Batch(now, rows, model.encoder)
 
 
 def _column(rows: pd.DataFrame, name: object) -> pd.Series | None:

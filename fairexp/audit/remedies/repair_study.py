@@ -8,13 +8,13 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.effects import RISK, Effect, Estimate, GroupedRows
-from fairexp.audit.folds import Fold, Rows
-from fairexp.audit.models import MAX_TRAINING_ROWS, LinearRefits, at_most, reference_encoder
-from fairexp.audit.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
-from fairexp.audit.predictability import balanced_error, guess_groups
+from fairexp.audit.findings.effects import RISK, Effect, Estimate, GroupedRows
+from fairexp.audit.remedies.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
+from fairexp.audit.remedies.predictability import balanced_error, guess_groups
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.audit.sources.folds import Fold, Rows
+from fairexp.audit.sources.models import MAX_TRAINING_ROWS, LinearRefits, at_most, reference_encoder
 from fairexp.metrics.decisions import cutoff_for_share, decide
 from fairexp.metrics.groups import UNKNOWN, Groups
 

@@ -6,9 +6,9 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.effects import RISK, Estimate
-from fairexp.audit.impact import Impact
+from fairexp.audit.findings.effects import RISK, Estimate
+from fairexp.audit.findings.impact import Impact
+from fairexp.audit.sources.attributes import Attribute
 from fairexp.metrics.intervals import wilson
 from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_of
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.folds import Fold, Rows, ThresholdFold
-from fairexp.audit.models import TableModel
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.folds import Fold, Rows, ThresholdFold
+from fairexp.audit.sources.models import TableModel
 from fairexp.learners.base import Model
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import SELECTION

@@ -12,12 +12,12 @@ from scipy import sparse
 from scipy.special import expit
 
 from fairexp.arrays import Floats
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions, Scorer
-from fairexp.audit.effects import RISK
-from fairexp.audit.folds import Rows
-from fairexp.audit.models import TableModel, at_most
+from fairexp.audit.findings.effects import RISK
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions, Scorer
+from fairexp.audit.sources.folds import Rows
+from fairexp.audit.sources.models import TableModel, at_most
 from fairexp.errors import FairexpError, listing
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.stored import table_inputs

@@ -9,11 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.arrays import Floats
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.effects import RISK
-from fairexp.audit.fragility import labels_to_overturn
+from fairexp.audit.findings.effects import RISK
+from fairexp.audit.findings.fragility import labels_to_overturn
 from fairexp.audit.options import Reference
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.errors import FairexpError, listing, unknown_choice
 from fairexp.metrics.counts import UNKNOWN_NAME, Fraction, GroupCounts, share
 from fairexp.metrics.decisions import decide

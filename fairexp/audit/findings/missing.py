@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.effects import RISK
+from fairexp.audit.findings.effects import RISK
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
 
 COLUMNS = ["column", "group", "n", "empty", "share", "share_low", "share_high"]
 

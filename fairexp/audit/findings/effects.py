@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from fairexp.arrays import Floats
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.metrics.counts import GroupCounts, share
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Comparison, Gap

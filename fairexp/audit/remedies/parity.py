@@ -12,11 +12,11 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from fairexp.arrays import Floats
-from fairexp.audit.attributes import Attribute
-from fairexp.audit.audited import AuditedDecisions
-from fairexp.audit.effects import Effect, GroupedRows
-from fairexp.audit.leniency import MIN_ROWS_TO_FIT, cutoffs_between
-from fairexp.audit.roc import tallies
+from fairexp.audit.findings.effects import Effect, GroupedRows
+from fairexp.audit.findings.roc import tallies
+from fairexp.audit.remedies.leniency import MIN_ROWS_TO_FIT, cutoffs_between
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.sample import Sample
 

@@ -1,0 +1,1 @@
+"""What the decisions do to each group, measured with no model trained."""

@@ -1,0 +1,81 @@
+"""What would mislead a reader of the findings, if it were not said."""
+
+import numpy as np
+
+from fairexp.audit.findings.effects import GroupedRows
+from fairexp.audit.findings.roc import roc_of
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.errors import listing
+from fairexp.metrics.groups import conditions_of
+from fairexp.metrics.probable import CONDITIONS
+from fairexp.metrics.status import MIN_SHARE_OF_DECISIONS
+
+LARGE_TIE = 0.1
+
+
+def about_decisions(audited: AuditedDecisions) -> list[str]:
+    cautions = []
+    if audited.favourable is None:
+        cautions.append(
+            f"The audit assumes that people want the decision {audited.labels.positive!r}. If it is a harm, "
+            "every ratio, gain and loss is the wrong way round. Say which with favourable=positive or "
+            "favourable=negative."
+        )
+    if audited.with_unlabelled is not None:
+        cautions.append(
+            f"{len(audited.everyone.scored) - len(audited.scored):,} rows have no known outcome. They count in "
+            "who gets which decision, but not in mistakes, costs or remedies, which may therefore mislead."
+        )
+    elif audited.table is not None and audited.table.unlabelled_rows:
+        cautions.append(f"{audited.table.unlabelled_rows:,} rows have no known outcome, and are left out.")
+    if audited.attributes[0].is_probable:
+        cautions.append(
+            "Groups are known only as probabilities, so every share is an estimate. The page leads with the "
+            f"cautious, linear one, and gives the weighted one beside it. {CONDITIONS}"
+        )
+    made = np.bincount(audited.everyone.decisions, minlength=2)
+    true = np.bincount(audited.labels.codes[audited.scored], minlength=2) * audited.has_labels
+    if not made.all() or (made < MIN_SHARE_OF_DECISIONS * true).any():
+        cautions.append(
+            f"The decisions are as good as constant: {made.max():,} of {made.sum():,} people get the same "
+            "one. A small gap then says nothing. Decide elsewhere with threshold= or select=."
+        )
+    return cautions + (_about_scores(audited) if true.all() else [])
+
+
+def _about_scores(audited: AuditedDecisions) -> list[str]:
+    scores, labels, cautions = audited.scores[audited.scored], audited.labels, []
+    area = roc_of(scores, labels.codes[audited.scored]).auc
+    if area < 0.5 - 1 / np.sqrt(len(scores)):
+        cautions.append(
+            f"Higher scores go with {labels.negative!r}, not with {labels.positive!r} (the area under the ROC "
+            f"curve is {area:.2f}). If the scores point the other way, every rate here is upside down. Then "
+            "name the other label as data.positive."
+        )
+    values, ties = np.unique(scores, return_counts=True)
+    if audited.origin.kind != "decisions" and ties.max() > LARGE_TIE * len(scores):
+        cautions.append(
+            f"Many people share a score: there are {len(values):,} different ones. People with the same "
+            "score get the same decision, so thresholds can equalise a rate only roughly."
+        )
+    return cautions
+
+
+def about_groups(rows: GroupedRows) -> list[str]:
+    names, cautions = np.array(rows.names), []
+    for rate, comparison in rows.comparisons.items():
+        condition, judged = conditions_of(comparison.criterion)[0], comparison.judged[0]
+        small = rows.sizes[:, list(condition.labels)].sum(axis=1) < rows.min_group_rows
+        # A group that is too small for the first rate is too small for the others, and is named once.
+        fresh = np.ones_like(small) if rate == "selection_rate" else rows.judged
+        scope = "every gap" if rate == "selection_rate" else f"the gap in {condition.title}"
+        opening = f"By {rows.name}, with under {rows.min_group_rows} {condition.rows}"
+        if undefined := rows.unchanged.gaps[rate].undefined:
+            cautions.append(f"By {rows.name}, {undefined}.")
+        elif (small & judged).any():
+            cautions.append(f"{opening}, {listing(names[small & judged], 12)} can be judged only roughly.")
+        if (~judged & fresh).any():
+            cautions.append(
+                f"{opening}, shown but left out of {scope}: {listing(names[~judged & fresh], 12)}."
+            )
+    return cautions

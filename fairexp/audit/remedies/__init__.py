@@ -1,0 +1,1 @@
+"""What could be changed: other models, repair and thresholds by group."""

@@ -1,0 +1,1 @@
+"""Where the audited decisions come from: a table, a run or new batches, all in one shape."""
