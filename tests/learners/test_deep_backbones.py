@@ -143,15 +143,24 @@ def test_torchvisions_own_files_load_and_so_do_the_stored_weights(tmp_path, monk
 SMALL = {"vocab_size": 30, "hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2}
 
 
-@pytest.mark.parametrize("family", ["bert", "distilbert", "electra", "roberta", "xlm-roberta", "mpnet", "t5"])
+SHAPES = {
+    "opt": {"word_embed_proj_dim": 8, "ffn_dim": 16},
+    "xlnet": {"d_model": 16, "n_head": 2, "d_head": 8},
+}
+
+
+@pytest.mark.parametrize(
+    "family", ["bert", "distilbert", "electra", "roberta", "xlm-roberta", "mpnet", "t5", *SHAPES]
+)
 def test_a_padded_row_has_the_features_of_the_row_alone(tmp_path, family):
-    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **SMALL)).eval()
+    config = transformers.AutoConfig.for_model(family, **SMALL, **SHAPES.get(family, {}))
+    model = transformers.AutoModel.from_config(config).eval()
     model.save_pretrained(tmp_path)
     encoder = model.encoder if family == "t5" else model
     alone = encoder(input_ids=TOKENS["input_ids"][1:, :3]).last_hidden_state.mean(dim=1)
     backbone = TransformerBackbone(TEXT, str(tmp_path), frozen="early").eval()
     torch.testing.assert_close(backbone.features(TOKENS)[1:], alone)
-    assert "head.weight" in changed_by_a_step(backbone, TOKENS)
+    assert backbone(TOKENS).shape == (2,) and "head.weight" in changed_by_a_step(backbone, TOKENS)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Any `transformers` encoder. A text's features are the mean of its tokens' last hidden states."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from inspect import signature
@@ -19,6 +20,8 @@ from fairexp.storage import hub_source
 from fairexp.terminal import error_console
 
 STRUCTURE_FOLDER = "encoder"
+PROBE_TOKENS = 8
+_UNUSED_OF_XLNET = ("mask_emb", "r_s_bias", "seg_embed")  # for its pretraining, and for pairs of texts
 # These accept a finished attention mask. Given a plain one, transformers asks the device whether any token
 # is padding, which makes the host wait in every step.
 _TAKE_FINISHED_MASK = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
@@ -41,6 +44,8 @@ class TransformerBackbone(FreezableBackbone):
             raise FairexpError("backbone.pretrained is true or false. Name the model as backbone.encoder.")
         source = hub_source(context.saved / STRUCTURE_FOLDER if context.saved else encoder)
         try:
+            if context.saved:
+                _check_stored(context.saved / STRUCTURE_FOLDER / "config.json")
             model = _build(source, pretrained and context.saved is None)
         except (OSError, ValueError, SafetensorError) as error:
             raise FairexpError(
@@ -51,10 +56,10 @@ class TransformerBackbone(FreezableBackbone):
         if model.main_input_name != "input_ids":
             raise FairexpError(f"backbone.encoder={encoder} does not read text. Name a text encoder.")
         self.network = model.get_encoder() if self.config.is_encoder_decoder else model
-        # Some models cannot be built without a pooler. It gets no gradient, which stops distributed training.
-        if getattr(self.network, "pooler", None) is not None:
-            self.network.get_submodule("pooler").requires_grad_(False)
-        self.head = nn.Linear(self.config.hidden_size, 1)
+        for name, weight in self.network.named_parameters():
+            if name.startswith("pooler.") or name.endswith(_UNUSED_OF_XLNET):
+                weight.requires_grad_(False)  # it would get no gradient, which stops distributed training
+        self.head = nn.Linear(self._width(), 1)
         self.freeze()
 
     def features(self, inputs: dict[str, Tensor]) -> Tensor:
@@ -65,6 +70,13 @@ class TransformerBackbone(FreezableBackbone):
         weights = mask / mask.sum(dim=1, keepdim=True).clamp(min=1)
         return (states.last_hidden_state * weights.unsqueeze(-1)).sum(dim=1)
 
+    def _width(self) -> int:
+        """Measured, as it is not always the config's hidden_size: OPT projects its states down."""
+        tokens = torch.ones(1, PROBE_TOKENS, dtype=torch.int64)
+        # Some models draw a number for layer drop even as they evaluate, which would shift the head's seed.
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            return self.eval().features({"input_ids": tokens, "attention_mask": tokens}).shape[1]
+
     def early_layers(self) -> list[nn.Module]:
         """The embeddings and the first layer."""
         network: Any = self.network
@@ -73,6 +85,18 @@ class TransformerBackbone(FreezableBackbone):
 
     def save_structure(self, folder: Path) -> None:
         self.config.save_pretrained(folder / STRUCTURE_FOLDER)
+
+
+def _check_stored(config: Path) -> None:
+    """transformers takes an implementation such as "someone/kernel" for code on the Hub, and would fetch it."""
+
+    def checked(entries: dict[str, Any]) -> dict[str, Any]:
+        for key, value in entries.items():
+            if "implementation" in key and "/" in str(value):
+                raise ValueError(f"{config} names code to download, as {key}.")
+        return entries
+
+    json.loads(config.read_bytes(), object_hook=checked)
 
 
 def _build(source: str, pretrained: bool) -> Any:
