@@ -3,14 +3,13 @@
 import re
 import sys
 from functools import cache
-from importlib.metadata import entry_points
 from importlib.util import find_spec
 from pathlib import Path
 
 from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
+from fairexp.configuration.trust import plug_ins
 from fairexp.errors import FairexpError, unknown_choice
 
-ENTRY_POINTS = "fairexp"
 OPEN_GROUPS = ("experiment", "surrogate", "backbone", "data", "recipe", "scaled", "launcher", "logger")
 
 
@@ -37,7 +36,7 @@ def _own(group: str) -> list[str]:
 @cache
 def _installed(_search_path: tuple[str, ...]) -> dict[tuple[str, str], Path]:
     found: dict[tuple[str, str], Path] = {}
-    for package in sorted({entry.module for entry in entry_points(group=ENTRY_POINTS)}):
+    for package in plug_ins():
         conf = _conf_of(package)
         for file in sorted(conf.glob("*/**/*.yaml")):
             group, name = file.parent.relative_to(conf).as_posix(), file.stem

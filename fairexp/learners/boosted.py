@@ -4,20 +4,24 @@ Every model of a job shares the unconstrained model's early rounds, which learn 
 later rounds afresh. So a model is a weighted sum of a few sets of trees, and a blend of two costs nothing.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-import lightgbm
 import numpy as np
 from scipy.special import logit
 
 from fairexp.arrays import Floats
+from fairexp.configuration.trust import file_within
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
 from fairexp.fairness.row_loss import RowLoss
 from fairexp.learners.base import Fit, Learner, Model, Part, Steering, Task
 from fairexp.learners.boosted_options import lightgbm_parameters
+from fairexp.learners.lightgbm_runtime import lightgbm, thread_limit
+from fairexp.learners.tree_shap import Node, is_shallow, shapley_values
 from fairexp.storage import read_json, write_json, write_text
 
 if TYPE_CHECKING:
@@ -26,6 +30,7 @@ if TYPE_CHECKING:
 FOLDER, SUMS_FILE = "trees", "sums.json"
 SHARED_ROUNDS = 0.5
 MIN_CURVATURE_FOR_SLOPE = 0.1
+MIN_ROWS_FOR_LOOK_UPS = 500  # for fewer, LightGBM gives Shapley values sooner
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +42,17 @@ class Trees:
     rounds: int = -1
 
     def predict(self, inputs: Any, **options: bool) -> Any:
-        return self.booster.predict(inputs, self.first, self.rounds, raw_score=True, **options)
+        return self.booster.predict(
+            inputs, self.first, self.rounds, raw_score=True, **options, **thread_limit()
+        )
+
+    def roots(self) -> list[Node]:
+        return [
+            tree["tree_structure"] for tree in self.booster.dump_model(self.rounds, self.first)["tree_info"]
+        ]
+
+    def text(self) -> str:
+        return self.booster.model_to_string(self.rounds, self.first)
 
 
 @dataclass(frozen=True)
@@ -51,26 +66,42 @@ class BoostedModel(Model):
         return np.sum([weight * trees.predict(inputs) for trees, weight in self.terms.items()], axis=0)
 
     def contributions(self, inputs: Any) -> tuple[Any, float]:
-        """LightGBM's own, which are Shapley values."""
+        """Shapley values, as LightGBM defines them."""
+        if isinstance(inputs, np.ndarray) and len(inputs) >= MIN_ROWS_FOR_LOOK_UPS:
+            roots = self.weighted_roots()
+            if all(is_shallow(root) for root, _ in roots):
+                _, average = self.contributions(inputs[:1])
+                return shapley_values(roots, inputs), average
         parts: Any = sum(
             weight * trees.predict(inputs, pred_contrib=True) for trees, weight in self.terms.items()
         )
         return parts[:, :-1], float(parts[0, -1])
+
+    def weighted_roots(self) -> list[tuple[Node, float]]:
+        return [(root, weight) for trees, weight in self.terms.items() for root in trees.roots()]
 
     @classmethod
     def save(cls, models: Sequence[Self], folder: "RunFolder") -> None:
         distinct = dict.fromkeys(trees for model in models for trees in model.terms)
         names = {trees: f"{number}.txt" for number, trees in enumerate(distinct)}
         for trees, name in names.items():
-            write_text(folder.path / FOLDER / name, trees.booster.model_to_string(trees.rounds, trees.first))
+            write_text(folder.path / FOLDER / name, trees.text())
         sums = [{names[trees]: weight for trees, weight in model.terms.items()} for model in models]
         write_json(folder.path / FOLDER / SUMS_FILE, sums)
 
     @classmethod
     def load(cls, folder: "RunFolder", position: int) -> Self:
         weights = read_json(folder.path / FOLDER / SUMS_FILE)[position]
-        texts = {name: (folder.path / FOLDER / name).read_text(encoding="utf-8") for name in weights}
-        return cls({Trees(lightgbm.Booster(model_str=texts[name])): weights[name] for name in weights})
+        return cls({_read(file_within(folder.path / FOLDER, name)): weights[name] for name in weights})
+
+
+def _read(path: Path) -> Trees:
+    # Given their sizes, LightGBM reads trees on several threads, where a fault ends the whole process.
+    text = re.sub(r"(?m)^tree_sizes=.*\n", "", path.read_text(encoding="utf-8"))
+    try:
+        return Trees(lightgbm.Booster(model_str=text))
+    except lightgbm.basic.LightGBMError as error:
+        raise FairexpError(f"{path} is damaged: {str(error).strip()}") from error
 
 
 class BoostedTrees(Learner):
@@ -87,10 +118,8 @@ class BoostedTrees(Learner):
         params: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(task)
-        self.parameters = lightgbm_parameters(rounds, leaves, lr, task.seed, task.rule.wanted, params or {})
+        self.parameters = lightgbm_parameters(rounds, leaves, lr, task.seed, params or {})
         self.rounds, self.shared_rounds = rounds, max(1, round(SHARED_ROUNDS * rounds))
-        # The trees learn the wanted label, so that naming the other one positive changes no decision.
-        self.sign = 2 * task.rule.wanted - 1
         self._scores: dict[tuple[Trees, Part], Floats] = {}
         try:
             self._train_unconstrained()
@@ -122,14 +151,14 @@ class BoostedTrees(Learner):
         )
 
     def _fit(self, ending: Trees | None, penalty: Penalty) -> Fit:
-        terms = {trees: float(self.sign) for trees in (self._opening, ending) if trees is not None}
+        terms = {trees: 1.0 for trees in (self._opening, ending) if trees is not None}
         return Fit(BoostedModel(terms), penalty)
 
     def _train_unconstrained(self) -> None:
         task, sample = self.task, self.task.train.sample
         self._train = lightgbm.Dataset(
             task.inputs(task.train.ids),
-            sample.labels == task.rule.wanted,
+            sample.labels,
             weight=sample.relative_weights,
             categorical_feature=list(task.categories),
             params=self.parameters,
@@ -161,19 +190,24 @@ class BoostedTrees(Learner):
 
     def _ending(self, next_penalty: Callable[[Floats], Penalty]) -> Trees:
         """The later rounds, each under the penalty that answers the selection rows' logits."""
-        train, selection, sign = self.task.train, self.task.selection, self.sign
+        train, selection = self.task.train, self.task.selection
+        if not any(map(self._train.feature_num_bin, range(self._train.num_feature()))):
+            raise FairexpError(
+                f"Trees can split on no column of these {len(train.ids):,} training rows: each is constant, or "
+                "leaves fewer than LightGBM's min_data_in_leaf on one side. Use a linear model, or lower that."
+            )
         booster, penalty = self._booster("none"), None
         for _ in range(max(1, self.rounds - self.shared_rounds)):
             own = self._seen(booster, with_training_rows=selection is train)[selection]
-            wanted = next_penalty(sign * (self._scores[self._opening, selection] + own))
+            wanted = next_penalty(self._scores[self._opening, selection] + own)
             if wanted is not penalty:
                 penalty, loss = wanted, RowLoss.of(wanted, train.sample, self.task.comparison)
 
             def objective(scores: Floats, _: object, loss: RowLoss = loss) -> tuple[Floats, Floats]:
-                at = loss.at(sign * (self._scores[self._opening, train] + scores))
+                at = loss.at(self._scores[self._opening, train] + scores)
                 curvatures = at.nll_curvatures() + np.maximum(at.penalty_curvatures(), 0)
                 # Where a row is pushed and nothing bends, a leaf's Newton step would know no bound.
-                return sign * at.slopes, np.maximum(curvatures, MIN_CURVATURE_FOR_SLOPE * np.abs(at.slopes))
+                return at.slopes, np.maximum(curvatures, MIN_CURVATURE_FOR_SLOPE * np.abs(at.slopes))
 
             booster.update(fobj=objective)
         trees = Trees(booster)

@@ -1,11 +1,13 @@
 """Check the user's parameters for LightGBM, which would pass over a misspelt one in silence."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any
 
-from lightgbm.basic import _ConfigAliases
+import numpy as np
 
 from fairexp.errors import FairexpError, unknown_choice
+from fairexp.learners.lightgbm_runtime import lightgbm, thread_limit
 
 _OWN_KEYS = {"num_iterations": "rounds", "num_leaves": "leaves", "learning_rate": "lr"}
 # These would change the objective, or the trees of earlier rounds, behind the search's back.
@@ -25,9 +27,8 @@ _FIXED: dict[str, tuple[Any, ...]] = {
 
 def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
     """Each parameter under LightGBM's main name for it. Only this private table lists them."""
-    names = {
-        alias: name for name, aliases in _ConfigAliases._get_all_param_aliases().items() for alias in aliases
-    }
+    table = lightgbm.basic._ConfigAliases._get_all_param_aliases()
+    names = {alias: name for name, aliases in table.items() for alias in aliases}
     for given in params:
         if given not in names:
             raise unknown_choice("LightGBM parameter", given, sorted(set(names.values())))
@@ -35,7 +36,7 @@ def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def lightgbm_parameters(
-    rounds: int, leaves: int, lr: float, seed: int, wanted: int, params: Mapping[str, Any]
+    rounds: int, leaves: int, lr: float, seed: int, params: Mapping[str, Any]
 ) -> dict[str, Any]:
     if rounds < 2 or leaves < 2 or not 0 < lr <= 1:
         raise FairexpError(
@@ -45,18 +46,29 @@ def lightgbm_parameters(
     for name, value in given.items():
         if name in _OWN_KEYS:
             raise FairexpError(f"Give LightGBM's {name} as {_OWN_KEYS[name]}, beside params and not in it.")
-        if value not in _FIXED.get(name, (value,)):
+        if name in _FIXED and value not in _FIXED[name]:
             raise FairexpError(
                 f"LightGBM's {name} cannot be {value!r} under a fairness constraint. Leave it out."
             )
-    if (
-        "monotone_constraints" in given
-    ):  # they are meant for the positive label, and the trees learn the wanted one
-        given["monotone_constraints"] = [(2 * wanted - 1) * each for each in given["monotone_constraints"]]
+    if "monotone_constraints" in given:
+        given["monotone_constraints"] = _directions(given["monotone_constraints"])
+    if isinstance(given.get("seed"), np.random.RandomState | np.random.Generator):
+        given["seed"] = int(deepcopy(given["seed"]).random() * 2**31)
     # Left to itself, LightGBM times two layouts and takes the faster, which can differ from run to run.
     layout = {} if {"force_col_wise", "force_row_wise"} & set(given) else {"force_row_wise": True}
     defaults = {"seed": seed, "verbosity": -1, "deterministic": True} | layout
-    return defaults | given | {"num_leaves": leaves, "learning_rate": lr, "metric": "none"}
+    return defaults | given | {"num_leaves": leaves, "learning_rate": lr, "metric": "none"} | thread_limit()
+
+
+def _directions(given: Any) -> list[int]:
+    """From a list, or from text such as "-1,1". LightGBM would read what it cannot parse as no constraint."""
+    parts = given.strip("[]() ").split(",") if isinstance(given, str) else np.ravel(given).tolist()
+    try:
+        if {float(part) for part in parts} <= {-1, 0, 1}:
+            return [int(float(part)) for part in parts]
+    except (TypeError, ValueError):
+        pass
+    raise FairexpError(f"monotone_constraints needs -1, 0 or 1 for each column, in order, not {given!r}.")
 
 
 def options_of(classifier: Any) -> dict[str, Any]:

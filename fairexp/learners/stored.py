@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from fairexp.configuration.trust import trusted_target
 from fairexp.errors import FairexpError
 from fairexp.learners.base import Model
 from fairexp.runs.folder import RunFolder
@@ -27,7 +28,7 @@ def stored_kind(model: Model) -> str:
 
 def load_model(folder: RunFolder, position: int) -> Model:
     folder.check()
-    path = KINDS.get(folder.info.model, folder.info.model)
+    path = KINDS.get(folder.info.model) or trusted_target(folder.info.model, "model")
     try:
         kind = resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:

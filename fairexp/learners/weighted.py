@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from scipy import sparse
 from scipy.special import expit, logit
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.dummy import DummyClassifier
-from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
-from sklearn.utils.validation import has_fit_parameter
 
-from fairexp.arrays import Floats
+from fairexp.arrays import Floats, Ids
+from fairexp.configuration.trust import file_within
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Fit, Learner, Model, Part, Task
 from fairexp.learners.estimator_files import estimator_from, load_estimator, save_estimator
+from fairexp.learners.sample_weights import check_takes_weights, fit_weighted, holds_a_pipeline
 from fairexp.storage import read_json, write_json
 
 if TYPE_CHECKING:
@@ -26,21 +26,26 @@ if TYPE_CHECKING:
 FOLDER, SUMS_FILE = "estimators", "sums.json"
 SMALLEST_CHANCE = 1e-7  # a probability of 0 or 1 is no divergence, so it gets a finite logit
 MAX_DENSE_CELLS = 2**29
-# A forest often lands on the threshold itself. That then gives the unwanted decision, whichever is positive.
+CODES = (0, 1)
+# A forest often lands on the threshold itself. That is not above it, however the last digit is rounded.
 TIE_BREAK = 1e-9
 
 
 @dataclass(frozen=True)
 class WeightedModel(Model):
-    """A weighted mean of classifiers' probabilities of the wanted label, whose `sign` is -1 if it is the negative."""
+    """A weighted mean of classifiers' probabilities of `label`.
+
+    That is the positive label, unless `sign` is -1, as in a run of format 2 with favourable=negative.
+    """
 
     kind = "sklearn"
 
     terms: Sequence[tuple[Any, float]]
-    sign: int
+    label: Any = 1
+    sign: int = 1
 
     def logits(self, inputs: Any) -> Floats:
-        return self.from_chances([_chances(estimator, inputs) for estimator, _ in self.terms])
+        return self.from_chances([_chances(estimator, inputs, self.label) for estimator, _ in self.terms])
 
     def from_chances(self, chances: Sequence[Floats]) -> Floats:
         mean = np.array([weight for _, weight in self.terms]) @ chances
@@ -53,15 +58,15 @@ class WeightedModel(Model):
         for key, name in names.items():
             save_estimator(distinct[key], folder.path / FOLDER / name)
         sums = [{names[id(estimator)]: weight for estimator, weight in model.terms} for model in models]
-        write_json(folder.path / FOLDER / SUMS_FILE, {"sign": models[0].sign, "models": sums})
+        stored = {"label": models[0].label, "sign": models[0].sign, "models": sums}
+        write_json(folder.path / FOLDER / SUMS_FILE, stored)
 
     @classmethod
     def load(cls, folder: "RunFolder", position: int) -> Self:
         stored = read_json(folder.path / FOLDER / SUMS_FILE)
         weights = stored["models"][position]
-        return cls(
-            [(load_estimator(folder.path / FOLDER / name), weights[name]) for name in weights], stored["sign"]
-        )
+        terms = [(load_estimator(file_within(folder.path / FOLDER, name)), weights[name]) for name in weights]
+        return cls(terms, stored.get("label", 1), stored["sign"])
 
 
 class WeightedClassifier(Learner):
@@ -73,10 +78,13 @@ class WeightedClassifier(Learner):
     def __init__(self, task: Task, estimator: Any = None) -> None:
         super().__init__(task)
         self.estimator = estimator_from(estimator) if isinstance(estimator, Mapping) else estimator
-        self._weight_argument = weight_argument(self.estimator)
-        unseeded = [key for key, value in self.estimator.get_params().items() if value is None]
-        seeds = {key: task.seed for key in unseeded if key.rpartition("__")[2] == "random_state"}
-        self.estimator = clone(self.estimator).set_params(**seeds)
+        check_takes_weights(self.estimator)
+        seeds = {key: task.seed for key, value in self._parameters("random_state").items() if value is None}
+        # A cache is a folder of pickles, which a stored model may not name.
+        self.estimator = clone(self.estimator).set_params(
+            **seeds, **dict.fromkeys(self._parameters("memory"))
+        )
+        self._labels = _plain(getattr(task, "label_values", CODES))
         self._chances: dict[tuple[int, Part], tuple[Any, Floats]] = {}
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
@@ -94,43 +102,50 @@ class WeightedClassifier(Learner):
             weights = (
                 weights * sample.weights.mean()
             )  # as given, for a whole number stands for that many rows
-        answers = (labels == task.rule.wanted).astype(int)
-        estimator = clone(self.estimator) if np.ptp(answers) else DummyClassifier()
-        given = {self._weight_argument: weights} if weights is not None and np.ptp(answers) else {}
-        estimator.fit(_as_accepted(estimator, self.inputs(task.train)), answers, **given)
-        return Fit(WeightedModel([(estimator, 1.0)], 2 * task.rule.wanted - 1), penalty)
+        estimator = self._fitted(labels.astype(int), weights, is_first=penalty.is_absent)
+        return Fit(WeightedModel([(estimator, 1.0)], self._labels[1]), penalty)
+
+    def _fitted(self, codes: Ids, weights: Floats | None, is_first: bool) -> Any:
+        """On the user's own labels, as its class_weight and monotonic_cst speak of those."""
+        inputs, labels = (
+            _as_accepted(self.estimator, self.inputs(self.task.train)),
+            np.array(self._labels)[codes],
+        )
+        if not np.ptp(codes):
+            return DummyClassifier().fit(inputs, labels)
+        try:
+            return fit_weighted(clone(self.estimator), inputs, labels, weights)
+        except ValueError as error:
+            if is_first and self._labels != CODES and not any(self._parameters("class_weight").values()):
+                self._labels = CODES  # XGBoost, for one, takes no others
+                return self._fitted(codes, weights, is_first)
+            raise FairexpError(f"{type(self.estimator).__name__} refused to fit: {error}") from error
+
+    def _parameters(self, name: str) -> dict[str, Any]:
+        """Those of this name, of the estimator or of any within it."""
+        return {
+            key: each for key, each in self.estimator.get_params().items() if key.rpartition("__")[2] == name
+        }
 
     def blend(self, first: Fit, second: Fit, share: float) -> WeightedModel:
         terms: dict[int, tuple[Any, float]] = {}
         for fit, part in ((first, 1 - share), (second, share)):
             for estimator, weight in fit.model.terms:
                 terms[id(estimator)] = estimator, terms.get(id(estimator), (None, 0.0))[1] + part * weight
-        return WeightedModel([term for term in terms.values() if term[1]], first.model.sign)
+        return WeightedModel([term for term in terms.values() if term[1]], first.model.label)
 
     def logits(self, fit: Fit, part: Part) -> Floats:
         for estimator, _ in fit.model.terms:
             if (id(estimator), part) not in self._chances:
                 # The estimator is kept too, so that its id is not given to another.
-                self._chances[id(estimator), part] = estimator, _chances(estimator, self.inputs(part))
+                chances = _chances(estimator, self.inputs(part), fit.model.label)
+                self._chances[id(estimator), part] = estimator, chances
         return fit.model.from_chances([self._chances[id(each), part][1] for each, _ in fit.model.terms])
 
 
-def weight_argument(estimator: Any) -> str:
-    """What `fit` calls the weights. A pipeline hands them to its last step."""
-    if isinstance(estimator, Pipeline):
-        return f"{estimator.steps[-1][0]}__{weight_argument(estimator[-1])}"
-    if not (
-        hasattr(estimator, "__sklearn_tags__")
-        and not isinstance(estimator, type)
-        and is_classifier(estimator)
-    ):
-        raise FairexpError(f"The estimator must be a scikit-learn classifier, not {estimator!r}.")
-    if not has_fit_parameter(estimator, "sample_weight"):
-        raise FairexpError(
-            f"{type(estimator).__name__}.fit takes no sample_weight, which is how the constraint reaches it. "
-            "Choose a classifier that does, such as RandomForestClassifier."
-        )
-    return "sample_weight"
+def takes_blanks(estimator: Any) -> bool:
+    """By its own tags. A pipeline's do not say, and it may well begin with an imputer."""
+    return bool(get_tags(estimator).input_tags.allow_nan or holds_a_pipeline(estimator))
 
 
 def _relabelled(labels: Any, weights: Floats | None, c: Floats, centre: float) -> tuple[Any, Floats]:
@@ -146,6 +161,12 @@ def _relabelled(labels: Any, weights: Floats | None, c: Floats, centre: float) -
 def _as_accepted(estimator: Any, inputs: Any) -> Any:
     """Dense where that fits, as trees are several times faster on it and some classifiers take nothing else."""
     if not sparse.issparse(inputs):
+        is_numbers = isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f"
+        if is_numbers and not takes_blanks(estimator) and np.isnan(inputs).any():
+            raise FairexpError(
+                f"{type(estimator).__name__} takes no NaN, and these rows have some. Put an imputer before it "
+                "in a Pipeline, or choose a classifier that takes them."
+            )
         return inputs
     if inputs.shape[0] * inputs.shape[1] <= MAX_DENSE_CELLS:
         return inputs.toarray()
@@ -157,10 +178,17 @@ def _as_accepted(estimator: Any, inputs: Any) -> Any:
     return sparse.csr_matrix(inputs)
 
 
-def _chances(estimator: Any, inputs: Any) -> Floats:
+def _plain(labels: Sequence[Any]) -> tuple[Any, ...]:
+    """The two labels as values that JSON can hold; 0 and 1 for others, such as dates, and for a mixed pair."""
+    values = tuple(each.item() if isinstance(each, np.generic) else each for each in labels)
+    kinds = set(map(type, values))
+    return values if len(kinds) == 1 and kinds <= {str, int, bool, float} else CODES
+
+
+def _chances(estimator: Any, inputs: Any, label: Any) -> Floats:
     inputs = _as_accepted(estimator, inputs)
     if hasattr(estimator, "predict_proba"):
-        return estimator.predict_proba(inputs) @ (estimator.classes_ == 1)
+        return estimator.predict_proba(inputs) @ (estimator.classes_ == label)
     if hasattr(estimator, "decision_function"):
-        return expit(estimator.decision_function(inputs))
-    return estimator.predict(inputs).astype(float)
+        return expit(estimator.decision_function(inputs) * (1 if estimator.classes_[1] == label else -1))
+    return (estimator.predict(inputs) == label).astype(float)

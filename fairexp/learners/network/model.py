@@ -1,7 +1,7 @@
 """A trained network: a backbone and its weights."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +9,9 @@ import torch
 from scipy import sparse
 
 from fairexp.arrays import Floats, Ids
+from fairexp.configuration.trust import trusted_section
 from fairexp.data.base import FairDataModule
+from fairexp.errors import FairexpError, setting, unknown_choice
 from fairexp.learners.base import Model
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.learners.network.module import FairModule, build_backbone
@@ -17,6 +19,7 @@ from fairexp.runs.folder import RunFolder, Weights
 from fairexp.tables.encoding import dense
 
 BATCH_ENTRIES = 2**22
+DEVICES = ("auto", "cpu", "gpu")
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +58,18 @@ class NetworkModel(Model):
     def load(cls, folder: RunFolder, position: int) -> Self:
         info, weights = folder.info, folder.weights(position)
         context = BackboneContext(info.data.kind, info.data.width, saved=folder.inputs)
-        return cls(
-            build_backbone(info.config["backbone"], context), lambda: weights, {}, torch.cuda.is_available()
-        )
+        backbone = build_backbone(trusted_section("backbone", info.config["backbone"]), context)
+        return cls(backbone, lambda: weights).on("cpu" if info.data.kind == "table" else "auto")
+
+    def on(self, device: str) -> Self:
+        """The same model, scoring on the `cpu`, on a `gpu`, or with `auto` on a GPU if there is one."""
+        if device not in DEVICES:
+            raise unknown_choice("device", device, DEVICES)
+        if device == "gpu" and not torch.cuda.is_available():
+            raise FairexpError(
+                f"{setting('device', device)}, but torch {torch.__version__} finds no CUDA GPU."
+            )
+        return replace(self, uses_gpu=device != "cpu" and torch.cuda.is_available())
 
 
 def batches_of(data: FairDataModule, ids: Ids) -> Iterator[Any]:

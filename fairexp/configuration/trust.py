@@ -1,0 +1,52 @@
+"""What a stored run may name. It can come from a stranger, and to import a module is to run it."""
+
+import os
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+from fairexp.errors import FairexpError
+
+ENTRY_POINTS = "fairexp"
+TRUST_VARIABLE = "FAIREXP_TRUST"
+
+
+def plug_ins() -> list[str]:
+    """The installed packages that declare themselves part of fairexp. None is imported to find them."""
+    return sorted({entry.module for entry in entry_points(group=ENTRY_POINTS)})
+
+
+def is_vouched_for(name: str) -> bool:
+    """Whether the reader has named this class or function, or a module that holds it."""
+    homes = os.environ.get(TRUST_VARIABLE, "").replace(",", " ").split()
+    return any(f"{name}.".startswith(f"{home}.") for home in homes)
+
+
+def trusted_target(target: object, role: str) -> str:
+    """A stored import path, unless its import would run code that the reader never chose. Imports nothing."""
+    name = str(target)
+    parts = name.replace(":", ".").split(".")
+    # A package's __main__ runs as it is imported, and other such attributes lead out of the package.
+    if not all(part.isidentifier() and not part.startswith("__") for part in parts):
+        raise FairexpError(f"This run's {role} is {name!r}, which fairexp will not import.")
+    packages = ["fairexp", *(module.partition(".")[0] for module in plug_ins())]
+    if not (parts[0] in packages or is_vouched_for(name)):
+        raise FairexpError(
+            f"This run's {role} is {name}, which is part of neither fairexp nor an installed plug-in. To import it "
+            f"would run its code. Install its package or, if you trust the run, set {TRUST_VARIABLE}={name}"
+        )
+    return name
+
+
+def trusted_section(section: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A stored section such as `data` or `backbone`, once its own `_target_` is known to be safe to import."""
+    trusted_target(options.get("_target_"), f"{section}._target_")
+    return options
+
+
+def file_within(folder: Path, name: str) -> Path:
+    """A file that a stored index names, which may not lead out of its folder, by its name or by a link."""
+    if (folder / name).resolve().parent != folder.resolve():
+        raise FairexpError(f"{folder} names the file {name!r}, which is not in it. The run has been altered.")
+    return folder / name

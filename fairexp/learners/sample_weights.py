@@ -1,0 +1,57 @@
+"""Hand sample weights to a scikit-learn classifier, however it is composed."""
+
+from typing import Any
+
+from sklearn import config_context
+from sklearn.base import is_classifier
+from sklearn.ensemble import StackingClassifier, VotingClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
+
+from fairexp.arrays import Floats
+from fairexp.errors import FairexpError
+
+_COMMITTEES = (StackingClassifier, VotingClassifier)
+
+
+def check_takes_weights(estimator: Any) -> None:
+    if isinstance(estimator, Pipeline):
+        check_takes_weights(estimator[-1])
+    elif isinstance(estimator, type) or not (
+        hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
+    ):
+        raise FairexpError(f"The estimator must be a scikit-learn classifier, not {estimator!r}.")
+    elif isinstance(estimator, _COMMITTEES):
+        for member in (*dict(estimator.estimators).values(), getattr(estimator, "final_estimator", None)):
+            if member is not None and member != "drop":
+                check_takes_weights(member)
+    elif not has_fit_parameter(estimator, "sample_weight"):
+        raise FairexpError(
+            f"{type(estimator).__name__}.fit takes no sample_weight, which is how the constraint reaches it. "
+            "Choose a classifier that does, such as RandomForestClassifier."
+        )
+
+
+def fit_weighted(estimator: Any, inputs: Any, labels: Any, weights: Floats | None) -> Any:
+    """The weights reach the classifiers and no transformer, whether or not the caller has metadata routing on."""
+    last, prefix = estimator, ""
+    while isinstance(last, Pipeline):
+        last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
+    # Some classifiers refuse routing, so it is used only where nothing else reaches: a committee's pipelines.
+    is_routed = weights is not None and isinstance(last, _COMMITTEES) and holds_a_pipeline(last)
+    with config_context(enable_metadata_routing=is_routed):
+        if is_routed:
+            for part in _parts(estimator):
+                if hasattr(part, "set_fit_request") and has_fit_parameter(part, "sample_weight"):
+                    part.set_fit_request(sample_weight=is_classifier(part))
+        given = {} if weights is None else {f"{'' if is_routed else prefix}sample_weight": weights}
+        estimator.fit(inputs, labels, **given)
+    return estimator
+
+
+def holds_a_pipeline(estimator: Any) -> bool:
+    return any(isinstance(part, Pipeline) for part in _parts(estimator))
+
+
+def _parts(estimator: Any) -> list[Any]:
+    return [estimator, *estimator.get_params().values()]
