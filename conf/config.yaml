@@ -2,7 +2,7 @@
 defaults:
   - _self_
   # A group may override those above it: data chooses a backbone, which chooses a solver.
-  - surrogate: logsig_diff
+  - surrogate: auto
   - criterion: dp
   - scale: paper
   - solver: newton

@@ -1,4 +1,4 @@
-run: null  # a run folder
+run: null  # a run folder, or a saved Predictor
 input: null  # a table of new rows or, for a model of pictures, a folder of them
 output: null  # the CSV to write; by default, output_dir/predictions/<input's name>.csv
 lam: null  # which model, if the run holds several
@@ -10,4 +10,5 @@ sheet: null  # which sheet of a workbook
 decimal: null  # '.' or ',', for a file whose numbers are ambiguous
 header: null  # the row that names the columns, from 1; by default the first full one
 max_blank: 0.5  # refuse a column whose share of blanks is this much higher than in training
+device: auto  # cpu or gpu, for a network; auto takes a GPU for pictures and text
 output_dir: outputs

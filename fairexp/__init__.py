@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from fairexp.fairness.loss import FairLoss
+    from fairexp.fitting.predictor import Predictor
     from fairexp.library.audit_report import AuditReport
     from fairexp.library.by_group import group_metrics
     from fairexp.library.classifier import FairClassifier
@@ -17,6 +18,7 @@ __all__ = [
     "FairClassifier",
     "FairLogisticRegression",
     "FairLoss",
+    "Predictor",
     "fair_path",
     "group_metrics",
 ]
@@ -28,6 +30,7 @@ _HOMES = {
     "FairClassifier": "fairexp.library.classifier",
     "group_metrics": "fairexp.library.by_group",
     "FairLoss": "fairexp.fairness.loss",
+    "Predictor": "fairexp.fitting.predictor",
     "fair_path": "fairexp.library.path",
 }
 

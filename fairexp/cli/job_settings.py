@@ -14,8 +14,11 @@ from fairexp.cli.config import validated
 from fairexp.cli.surrogate_keys import surrogate_settings
 from fairexp.configuration.outside_code import code_digest, outside_targets
 from fairexp.configuration.sections import Section
+from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
-from fairexp.fairness.names import BATCH_PENALTIES, PREDICTIONS
+from fairexp.fairness.names import AUTO, BATCH_PENALTIES, PREDICTIONS
+from fairexp.metrics.decisions import DecisionRule
+from fairexp.search.request import surrogate_for
 from fairexp.training.naming import is_path_key
 from fairexp.training.settings import KERNEL, Settings
 
@@ -30,6 +33,11 @@ class Grid(Section):
     stop: dict[str, NonNegativeFloat | dict[str, NonNegativeFloat]]
 
 
+class OperatingPoint(Section):
+    threshold: float | None
+    select: float | None
+
+
 @cache
 def command_mark() -> str:
     """What the jobs of one command share under `force=true`. Each command clears it."""
@@ -37,6 +45,7 @@ def command_mark() -> str:
 
 
 def job_settings(config: Mapping[str, Any]) -> Settings:
+    config = {**config, "surrogate": _settled_surrogate(config)}
     values = {key: value for key, value in config.items() if key not in ("lam", "grid", "launcher", "stage")}
     if config["surrogate"]["name"] in BATCH_PENALTIES and config["solver"]["name"] == "newton":
         config = {
@@ -71,6 +80,22 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
         "data_dir": Path(str(config["data_dir"])).expanduser().absolute(),
     }
     return validated(Settings, values, {"lams": "lam"})
+
+
+def _settled_surrogate(config: Mapping[str, Any]) -> dict[str, Any]:
+    """`auto` by its real name, which the run is named after. For a target the search makes the same choice itself."""
+    surrogate = config["surrogate"]
+    if surrogate["name"] != AUTO:
+        return surrogate
+    name: Any = "logsig_diff"
+    if config["tolerance"] is None and config["ratio"] is None and (config["threshold"] or config["select"]):
+        rule = validated(OperatingPoint, {key: config[key] for key in ("threshold", "select")})
+        is_native = config["solver"]["name"] == "native"
+        takes_any = not is_native or imported("backbone", config["backbone"]["_target_"]).takes_any_surrogate
+        name = surrogate_for(
+            AUTO, DecisionRule(None, rule.threshold, rule.select), takes_any, has_target=False
+        )
+    return {**surrogate, "name": name}
 
 
 def _check_unread_keys(config: Mapping[str, Any]) -> None:

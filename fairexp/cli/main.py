@@ -10,7 +10,7 @@ from typing import Any
 
 from fairexp.errors import FairexpError, FairexpWarning, unknown_choice
 
-COMMANDS = ("train", "figures", "compare", "runs", "splits", "audit", "predict", "dashboard")
+COMMANDS = ("train", "figures", "compare", "runs", "splits", "audit", "predict", "export", "dashboard")
 _shown: set[str] = set()
 
 HELP = """\
@@ -23,6 +23,7 @@ Train classifiers under fairness constraints, trace the trade-off, and explain i
   fairexp splits [OVERRIDES]      write the rows and splits, to score a method of your own on them
   fairexp audit [OVERRIDES]       write a fairness report; with none, on German Credit
   fairexp predict run=FOLDER input=FILE output=FILE.csv [lam=0.1]
+  fairexp export run=FOLDER output=model.onnx   write the whole decision as one file, to serve without fairexp
   fairexp dashboard [OVERRIDES]   build a W&B workspace
 
 Examples

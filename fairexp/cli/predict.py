@@ -1,7 +1,8 @@
 """`fairexp predict`: a score and a decision for each new row."""
 
+import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,17 +14,15 @@ from scipy.special import expit
 from fairexp.audit.remedies.thresholds import apply_saved_thresholds, saved_model_scores
 from fairexp.cli.config import compose_config, validated
 from fairexp.configuration.sections import Section
-from fairexp.errors import FairexpError, warn
-from fairexp.learners.reasons import reasons
-from fairexp.metrics.decisions import DecisionRule, decide
-from fairexp.runs.folder import RunFolder
-from fairexp.runs.record import RunInfo
+from fairexp.errors import FairexpError
+from fairexp.fitting.predictor import Predictor
 from fairexp.storage import write_csv
 from fairexp.tables.headers import Header
 from fairexp.tables.reading import EXCEL_SUFFIXES, find_column, find_columns, read_table
-from fairexp.tables.sources import reading_options
 from fairexp.terminal import console
-from fairexp.training.prediction import Scored, predict
+
+_READING = {"sheet", "decimal", "header", "max_blank"}
+_OUR_HEADER = re.compile(rb"(^|,)score,(probability,)?decision(,label)?(,note)?(,reason_\w+)*(,note)?\r?$")
 
 
 class PredictOptions(Section):
@@ -39,6 +38,7 @@ class PredictOptions(Section):
     decimal: str | None
     header: PositiveInt | None
     max_blank: Annotated[float, Field(ge=0, le=1)]
+    device: Literal["auto", "cpu", "gpu"]
     output_dir: Path
 
 
@@ -51,67 +51,66 @@ def run(arguments: list[str]) -> None:
         )
     source = request.input.expanduser()
     output = (request.output or request.output_dir / "predictions" / f"{source.stem}.csv").expanduser()
+    _check_output(output, source)
+    if request.reasons and request.run is None:
+        raise FairexpError("reasons= needs run=, as only a run's model can say what its columns added.")
+    rows, decided, meaning = _by_run(request, source) if request.run else _by_thresholds(request, source)
+    kept = [request.keep] if isinstance(request.keep, str) else request.keep
+    # A folder has no order that its owner knows, so its files are always named.
+    copied = rows if source.is_dir() and not kept else _as_written(source, request, rows, kept)
+    copied = copied.rename(columns={name: f"input {name}" for name in decided}).reset_index(drop=True)
+    write_csv(output, copied.join(decided))
+    console.print(
+        f"Scored {len(rows):,} rows into {output}. Decision 1 means {meaning}: {decided['decision'].sum():,} rows."
+    )
+
+
+def _check_output(output: Path, source: Path) -> None:
+    """Only an earlier prediction is ever replaced."""
     if output.resolve() == source.resolve():
         raise FairexpError(f"output={output} would replace the input. Choose another file.")
     if output.suffix.lower() in (".parquet", *EXCEL_SUFFIXES):
         raise FairexpError(f"The output is written as CSV, so name it {output.with_suffix('.csv')}.")
-    kept = [request.keep] if isinstance(request.keep, str) else request.keep
-    if request.reasons and request.run is None:
-        raise FairexpError("reasons= needs run=, as only a run's model can say what its columns added.")
-    run_id = lam = decisions = scored = None
-    meaning = "positive"
-    if request.run is not None:
-        folder = RunFolder.open(request.run.expanduser())
-        position = folder.position_of(request.lam)
-        options: dict[str, Any] = {"sheet": request.sheet, "decimal": request.decimal}
-        if folder.info.data.kind == "table":
-            trained_on = folder.info.config["data"]
-            options = reading_options(options | {"missing": trained_on.get("missing")})
-            options |= {"usual_decimal": trained_on.get("decimal"), "max_blank": request.max_blank}
-            options["header"] = request.header
-        scored, cutoff = predict(folder, position, source, **options), folder.info.cutoffs[position]
-        rows, scores, decisions = scored.rows, expit(scored.logits), decide(scored.logits, cutoff)
-        run_id, lam, meaning = (
-            folder.info.id,
-            folder.info.lams[position],
-            f"{folder.info.data.target} is {folder.info.data.positive!r}",
-        )
-        meaning += f", for a score above {expit(cutoff):.4g}" if request.thresholds is None else ""
+    if output.is_file() and output.stat().st_size:
+        with output.open("rb") as file:
+            if not _OUR_HEADER.search(file.readline(2**20)):
+                raise FairexpError(
+                    f"output={output} exists, and is no earlier prediction. Choose another file."
+                )
+
+
+def _by_run(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.DataFrame, str]:
+    assert request.run is not None
+    predictor = Predictor.load(request.run, request.lam, request.device)
+    rows, logits = predictor.read_and_score(source, **request.model_dump(include=_READING))
+    info, decisions = predictor.info, None
+    meaning = f"{info.data.target} is {info.data.positive!r}"
+    if request.thresholds is None:
+        meaning += f", for a score above {predictor.threshold:.4g}"
     else:
-        rows = _read(source, request, decimal=request.decimal, keep_words=request.score is None)
-        saved = Path(request.thresholds or "").expanduser()
-        scores = _column_of_scores(rows, request.score) if request.score else saved_model_scores(saved, rows)
-    if request.thresholds is not None:
-        decisions = apply_saved_thresholds(request.thresholds.expanduser(), scores, rows, run_id, lam)
-    if decisions is None:
+        decisions = apply_saved_thresholds(
+            request.thresholds.expanduser(), expit(logits), rows, info.id, info.lams[0]
+        )
+    if why := predictor.why_uncalibrated:
+        console.print(f"The column probability is empty: {why}.")
+    if request.reasons and info.favourable is None:
+        console.print(
+            f"Reasons are given for the decision {info.data.negative!r}, as people are assumed to want "
+            f"{info.data.positive!r}. If that is a harm, train with favourable=negative."
+        )
+    return rows, predictor.in_words(rows, logits, request.reasons, decisions), meaning
+
+
+def _by_thresholds(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.DataFrame, str]:
+    if request.thresholds is None:
         raise FairexpError("score= needs thresholds=FILE, saved from an audit.")
-    # A folder has no order that its owner knows, so its files are always named.
-    copied = rows if source.is_dir() and not kept else _as_written(source, request, rows, kept)
-    written = {"score": scores, "decision": decisions.astype(int)}
-    if scored is not None:
-        written |= _in_words(scored, decisions, folder.info, request.reasons)
-    write_csv(output, copied.rename(columns={name: f"input {name}" for name in written}).assign(**written))
-    console.print(
-        f"Scored {len(rows):,} rows into {output}. Decision 1 means {meaning}: {decisions.sum():,} rows."
+    rows, saved = (
+        _read(source, request, decimal=request.decimal, keep_words=not request.score),
+        request.thresholds.expanduser(),
     )
-
-
-def _in_words(
-    scored: Scored, decisions: NDArray[np.bool_], info: RunInfo, most_reasons: int
-) -> dict[str, Any]:
-    """Each decision as the label's own value and, for the rows that are refused, what held them back."""
-    columns: dict[str, Any] = {"label": np.where(decisions, info.data.positive, info.data.negative)}
-    if most_reasons:
-        wanted = DecisionRule(info.favourable).wanted
-        refused = np.flatnonzero(decisions != wanted)
-        found = pd.DataFrame(reasons(scored.contributions(refused), wanted, most_reasons), refused)
-        columns |= {name: each.to_numpy() for name, each in found.reindex(range(len(decisions))).items()}
-        if info.favourable is None:
-            warn(
-                f"Reasons are given for the decision {info.data.negative!r}, as people are assumed to want "
-                f"{info.data.positive!r}. If that is a harm, train with favourable=negative."
-            )
-    return columns
+    scores = _column_of_scores(rows, request.score) if request.score else saved_model_scores(saved, rows)
+    decisions = apply_saved_thresholds(saved, scores, rows, None, None)
+    return rows, pd.DataFrame({"score": scores, "decision": decisions.astype(int)}), "positive"
 
 
 def _column_of_scores(rows: pd.DataFrame, name: str) -> NDArray[np.float64]:

@@ -7,24 +7,21 @@ import torch
 from numpy.typing import NDArray
 
 from fairexp.data.base import FairDataModule
+from fairexp.tables.dataset import Dataset
 from fairexp.tables.encoding import Matrix, dense
-from fairexp.tables.prepared import AdultTable, CompasTable, GermanTable, OwnTable, PreparedTable, ToyTable
+from fairexp.tables.prepared import AdultTable, CompasTable, GermanTable, OwnTable, ToyTable
 from fairexp.tables.rows import DataContext, Rows
 
 
-class TabularData(PreparedTable, FairDataModule):
-    """A PreparedTable that also gives batches. A subclass supplies `check`, `fingerprint` and `read`."""
+class TabularData(Dataset, FairDataModule):
+    """A Dataset that also gives batches. A subclass supplies `check`, `fingerprint` and `read`."""
 
     def __init__(self, context: DataContext, val: float = 0.0, test: float = 0.0) -> None:
         FairDataModule.__init__(self, context)
-        PreparedTable.__init__(self, context, val, test)
+        Dataset.__init__(self, context, val, test)
 
     def load(self) -> Rows:
         return self.rows
-
-    def matrix(self, split: str) -> Matrix:
-        """A split's encoded rows, sparse if most entries are zero."""
-        return self.encoded(self.rows.splits[split])
 
     def inputs(self, rows: NDArray[np.int64]) -> torch.Tensor:
         places, matrix = self._used

@@ -40,7 +40,7 @@ class Task:
     """What a learner is given. It fits `train`; `selection` steers it and ranks its models, and may be `train`.
 
     `inputs` gives the rows with some ids in the form that the learner reads. `categories` are the columns of
-    the native form that hold codes.
+    the native form that hold codes. `label_values` are the negative and the positive label as the user has them.
     """
 
     inputs: Callable[[Ids], Any]
@@ -50,6 +50,7 @@ class Task:
     rule: DecisionRule = field(default_factory=DecisionRule)
     seed: int = 0
     categories: Sequence[int] = ()
+    label_values: tuple[Any, Any] = (0, 1)
 
 
 class Model(ABC):
@@ -104,6 +105,8 @@ class Learner(ABC):
 
     def __init__(self, task: Task) -> None:
         self.task = task
+        # The arguments that it chose from the data. Given these, another learner need not choose again.
+        self.settled: dict[str, Any] = {}
         self._inputs: dict[Part, Any] = {}
 
     @abstractmethod

@@ -1,17 +1,19 @@
-"""From the arrays and Series that a caller passes to a Sample."""
+"""From the arrays and Series that a caller passes to the table that a file would give."""
 
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from fairexp.arrays import Floats, Ids
 from fairexp.errors import FairexpError
-from fairexp.metrics.groups import UNKNOWN, Groups, check_rows_are_paired, encode_groups
+from fairexp.metrics.groups import EVERYONE, check_rows_are_paired
 from fairexp.metrics.sample import Sample
-
-EVERYONE = "everyone"
-ROUNDING = 0.02
+from fairexp.tables.frames import in_pandas
+from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.labels import Labels
+from fairexp.tables.row_roles import read_membership, read_people, read_weights
 
 
 def check_given_rows(**inputs: Any) -> None:
@@ -24,63 +26,74 @@ def check_given_rows(**inputs: Any) -> None:
     check_rows_are_paired(**sized)
 
 
-def sample_of(
-    labels: NDArray[np.int64],
+def as_columns(values: Any, name: str) -> pd.DataFrame:
+    """Columns that have no name of their own are called `name`, and numbered if there are several."""
+    values = in_pandas(values)
+    # dtype=object, because numpy would turn the NaN of ["f", nan] into the text "nan".
+    is_typed = isinstance(values, pd.DataFrame | pd.Series | np.ndarray)
+    table = pd.DataFrame(values if is_typed else np.asarray(values, dtype=object)).infer_objects()
+    is_alone = table.shape[1] == 1
+    names = [each if isinstance(each, str) else name if is_alone else f"{name}_{each}" for each in table]
+    return table.set_axis(names, axis=1).reset_index(drop=True)
+
+
+def one_column(values: Any, name: str) -> pd.Series:
+    if (table := as_columns(values, name)).shape[1] != 1:
+        raise FairexpError(f"{name} must be one column, not of shape {table.shape}.")
+    return table.iloc[:, 0]
+
+
+def weights_of(sample_weight: Any) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if np.asarray(sample_weight).ndim != 1:
+        raise FairexpError("sample_weight must be one column.")
+    if not (weights := one_column(sample_weight, "sample_weight")).any():
+        raise FairexpError("sample_weight is zero in every row. At least one weight must be non-zero.")
+    return read_weights(weights.replace([np.inf, -np.inf], np.nan))
+
+
+def table_of(
+    labels: Labels,
     sensitive_features: Any,
     sample_weight: Any = None,
     person: Any = None,
     membership: Any = None,
-) -> Sample:
-    """With no groups given, every row is in one."""
-    weights = None if sample_weight is None else _weights(sample_weight)
-    people = None if person is None else _people(person)
-    if membership is None and sensitive_features is None:
-        return Sample(labels, Groups((EVERYONE,), np.zeros_like(labels)), weights, people)
+    target: str = "y",
+) -> LabelledTable:
+    """As yet without features. With no groups given, every row is in one."""
+    index, probable = pd.RangeIndex(len(labels.codes)), dict[str, Any]()
     if membership is None:
-        return Sample(labels, encode_groups(sensitive_features), weights, people)
-    if sensitive_features is not None:
+        given = [EVERYONE] * len(index) if sensitive_features is None else sensitive_features
+        sensitive = as_columns(given, "group")
+    elif sensitive_features is None:
+        sensitive, columns = pd.DataFrame(index=index), as_columns(membership, "group")
+        names, chances = read_membership(columns)
+        probable = {"membership": chances, "probable_groups": names, "membership_columns": list(columns)}
+    else:
         raise FairexpError("Give sensitive_features or membership, not both.")
-    names, chances = _membership(membership)
-    return Sample(labels, Groups(names, np.full(len(labels), UNKNOWN)), weights, people, chances)
+    people = None if person is None else read_people(one_column(person, "person"))
+    return LabelledTable(
+        pd.DataFrame(index=index),
+        sensitive,
+        target,
+        labels,
+        weights=weights_of(sample_weight),
+        people=people,
+        **probable,
+    )
 
 
-def _weights(given: Any) -> NDArray[np.float64]:
-    try:
-        weights = np.array(given, dtype=float)
-    except (TypeError, ValueError) as error:
-        raise FairexpError("sample_weight must hold a number for every row.") from error
-    if weights.ndim != 1:
-        raise FairexpError(f"sample_weight must be one column, not of shape {weights.shape}.")
-    if (faulty := ~np.isfinite(weights) | (weights < 0)).any():
-        raise FairexpError(
-            f"sample_weight is negative, blank or infinite in {faulty.sum():,} rows, "
-            f"first at position {faulty.argmax()}."
-        )
-    if not weights.any():
-        raise FairexpError("sample_weight is zero in every row. At least one weight must be non-zero.")
-    return weights
+def rows_of(table: LabelledTable, kept: Ids) -> LabelledTable:
+    """Every field that has a value for each row, at these."""
+    taken = {
+        name: values.iloc[kept].reset_index(drop=True) if isinstance(values, pd.DataFrame) else values[kept]
+        for name in (each.name for each in fields(table))
+        if isinstance(values := getattr(table, name), pd.DataFrame | np.ndarray)
+    }
+    return replace(table, labels=replace(table.labels, codes=table.labels.codes[kept]), **taken)
 
 
-def _people(given: Any) -> NDArray[np.int64]:
-    codes = pd.factorize(pd.Series(np.ravel(np.asarray(given, dtype=object))))[0]
-    if (codes < 0).any():
-        raise FairexpError(f"person is blank in {(codes < 0).sum():,} rows. Give each of those an id.")
-    return codes
-
-
-def _membership(given: Any) -> tuple[tuple[str, ...], NDArray[np.float64]]:
-    """One column is the chance of one group, against all others."""
-    table = pd.DataFrame(given)
-    names = tuple(name if isinstance(name, str) else f"group {name}" for name in table)
-    chances = table.to_numpy(dtype=float, na_value=np.nan)
-    if len(names) == 1:
-        names, chances = (names[0], f"not {names[0]}"), np.hstack([chances, 1 - chances])
-    known, totals = ~np.isnan(chances).all(axis=1), chances.sum(axis=1, keepdims=True)
-    if (faulty := known & ~((chances >= 0).all(axis=1) & (np.abs(totals[:, 0] - 1) <= ROUNDING))).any():
-        raise FairexpError(
-            f"membership must hold probabilities that sum to 1, and {faulty.sum():,} rows do not, "
-            f"first at position {faulty.argmax()}."
-        )
-    if not known.any() or np.linalg.matrix_rank(chances[known]) < len(names):
-        raise FairexpError("membership does not vary enough between rows to tell the groups apart.")
-    return names, np.nan_to_num(chances / totals)
+def sample_of(labels: Any, *roles: Any, **named: Any) -> Sample:
+    """`table_of`, for labels that are 0 and 1."""
+    return table_of(Labels("0", "1", labels), *roles, **named).sample

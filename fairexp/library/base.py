@@ -1,7 +1,8 @@
-"""What the two estimators share: from `fit`'s arguments, through the one search, to the fitted attributes."""
+"""What the two estimators share: their arguments become a Dataset and a Spec, and the fit becomes attributes."""
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,26 +14,38 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
-from fairexp.arrays import Ids
-from fairexp.errors import FairexpError, ToleranceNotMetError, listing, warn
-from fairexp.fairness.multipliers import Penalty, checked_lam
+from fairexp.arrays import Floats
+from fairexp.errors import FairexpError, ToleranceNotMetError, listing, speaking_python, warn
+from fairexp.fairness.multipliers import checked_lam
+from fairexp.fairness.names import AUTO
 from fairexp.fairness.registry import SurrogateChoice, surrogate_of
-from fairexp.learners.base import Learner, Part, Task
-from fairexp.library.arguments import check_given_rows, sample_of
+from fairexp.fitting.fit import Fitted, fit
+from fairexp.fitting.predictor import Predictor
+from fairexp.fitting.report import refit_keys
+from fairexp.fitting.spec import LearnerChoice, Spec
+from fairexp.library.arguments import check_given_rows, rows_of, table_of
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, decide
-from fairexp.metrics.gaps import Comparison, Gap
-from fairexp.metrics.sample import Sample
+from fairexp.metrics.gaps import Gap
+from fairexp.metrics.groups import as_text
 from fairexp.metrics.status import OK
-from fairexp.search.held_out import MOST_HELD_OUT, parts_of, share_held_out, share_to_certify
-from fairexp.search.request import Request, check_promise, search
-from fairexp.tables.labels import encode_labels
+from fairexp.tables.dataset import Dataset
+from fairexp.tables.encoding import dense
+from fairexp.tables.frames import GivenFeatures, LoadedTable, column_names, dates_in, in_pandas, tidy_frame
+from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.labels import Labels, encode_labels
+from fairexp.tables.rows import DataContext
+from fairexp.tables.splits import TRAIN, VAL
 
 DEFAULT_TOLERANCE = 0.02
+_ARGUMENTS = {
+    "data.positive": "pos_label", "data.sensitive": "sensitive_features", "data.weight": "sample_weight",
+    "data.split": "validation", "data.val": "validation_fraction", "seed": "random_state",
+}  # fmt: skip
 
 
 class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
-    """A subclass keeps these parameters, reads X and supplies the learner."""
+    """A subclass keeps these parameters, checks X and chooses the learner."""
 
     criterion: str
     tolerance: float | None
@@ -50,6 +63,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
     unjudged_: list[str]
     by_group_: pd.DataFrame | None
 
+    _calibrates: ClassVar[bool] = True
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"sensitive_features": True}
 
     def fit(
@@ -79,41 +93,26 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         """
         self._forget()
         try:
-            rows = {
-                "sensitive_features": sensitive_features,
-                "sample_weight": sample_weight,
-                "person": person,
-                "membership": membership,
-            }
-            check_given_rows(X=X, y=y, validation=validation, **rows)
-            is_plain = sensitive_features is None and membership is None
-            X = self._checked(X, reset=True)
-            sample = sample_of(self._labels(y, is_plain), **rows)
-            ids = np.arange(len(sample)) if sample.weights is None else np.flatnonzero(sample.weights)
-            everyone = Part("training rows", ids, sample.take(ids))
-            if len(np.unique(everyone.sample.labels)) < 2:
-                raise FairexpError("The rows that have weight hold only one class.")
-            if is_plain:
-                self._fit_plainly(X, everyone)
-            else:
-                self._fit_fairly(X, everyone, validation)
+            with speaking_python(_ARGUMENTS):
+                roles = {"sensitive_features": sensitive_features, "sample_weight": sample_weight}
+                self._fit(
+                    in_pandas(X),
+                    in_pandas(y),
+                    validation,
+                    roles | {"person": person, "membership": membership},
+                )
         except BaseException:
             self._forget()
             raise
         return self
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        """A constraint moves the scores on purpose, so these are not calibrated within a group."""
-        logits = self._logits(X) * self._sign_
-        return np.column_stack([expit(-logits), expit(logits)])
-
-    def decision_function(self, X: Any) -> NDArray[np.float64]:
+    def decision_function(self, X: Any) -> Floats:
         """The logit less the threshold's. As in scikit-learn, above 0 means `classes_[1]`."""
-        return (self._logits(X) - self._cutoff_) * self._sign_
+        return (self._logits(X) - self.predictor_.decider.cutoff) * self._sign_
 
     def predict(self, X: Any) -> NDArray[Any]:
         """Each row's label, at the fitted threshold. It needs no group."""
-        is_positive = decide(self._logits(X), self._cutoff_)
+        is_positive = decide(self._logits(X), self.predictor_.decider.cutoff)
         return self.classes_[(is_positive == (self._sign_ > 0)).astype(int)]
 
     def __sklearn_tags__(self) -> Any:
@@ -126,32 +125,38 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _checked(self, X: Any, reset: bool) -> Any: ...
 
     @abstractmethod
-    def _learner(self, X: Any, task: Task) -> Learner:
-        """`task` has all but its inputs."""
+    def _learner(self) -> LearnerChoice: ...
 
     @abstractmethod
-    def _keep(self, model: Any) -> None: ...
-
-    @abstractmethod
-    def _score(self, X: Any) -> NDArray[np.float64]: ...
-
-    @property
-    def _memorises(self) -> bool:
-        return False
+    def _takes_as_given(self, X: Any) -> bool:
+        """Whether X reaches the learner without fairexp's encoding."""
 
     def _rule(self) -> DecisionRule:
         return DecisionRule()
 
-    def _logits(self, X: Any) -> NDArray[np.float64]:
-        """Of the positive label."""
+    def _rows(self, X: Any) -> Any:
+        """As the Predictor takes them: a table or, where nothing is encoded, the matrix."""
         check_is_fitted(self, "classes_")
-        return self._score(self._checked(X, reset=False))
+        X = self._checked(in_pandas(X), reset=False)
+        if self._is_as_given_ or isinstance(X, pd.DataFrame):
+            return X
+        return pd.DataFrame(dense(X), columns=self._names_)
+
+    def _logits(self, X: Any) -> Floats:
+        """Of the positive label."""
+        if not isinstance(rows := self._rows(X), pd.DataFrame):
+            return self.predictor_.decider.logits(rows)
+        with speaking_python(_ARGUMENTS):
+            return self.predictor_.read_and_score(rows.set_axis(self._names_, axis=1))[1]
+
+    def _both_classes(self, logits: Floats) -> Floats:
+        return np.column_stack([expit(-logits * self._sign_), expit(logits * self._sign_)])
 
     def _forget(self) -> None:
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
             delattr(self, name)
 
-    def _labels(self, y: Any, is_plain: bool) -> NDArray[np.int64]:
+    def _labels(self, y: Any, is_plain: bool) -> Labels:
         if y is None:
             raise FairexpError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = column_or_1d(y, warn=True)
@@ -169,99 +174,76 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
             (y == classes[1]).astype(np.int64) if is_symmetric else encode_labels(y, self.pos_label).codes
         )
         self._sign_ = 1 if y[labels.argmax()] == classes[1] else -1
-        return labels
+        negative, positive = map(as_text, classes[:: self._sign_])
+        return Labels(negative, positive, labels)
 
-    def _request(self) -> Request:
-        surrogate_of(self.surrogate)  # reweigh is none, and has no lam
-        negative, positive = map(str, self.classes_[:: self._sign_])
-        request = Request(self.surrogate, label_names=(negative, positive))
-        if self.lam is None:
+    def _spec(self, is_plain: bool) -> Spec:
+        if self.surrogate != AUTO:
+            surrogate_of(self.surrogate)  # reweigh is none, and has no lam
+        is_number = isinstance(self.random_state, Integral)
+        seed = int(
+            self.random_state % 2**31 if is_number else check_random_state(self.random_state).randint(2**31)
+        )
+        spec = Spec(self._learner(), self.criterion, None, self._rule(), self.surrogate, [0.0])
+        spec = replace(spec, min_group_rows=self.min_group_rows, seed=seed, calibrates=self._calibrates)
+        if self.lam is not None:
+            if (self.tolerance, self.ratio, self.confidence) != (None, None, None):
+                raise FairexpError(
+                    "Give lam, or a tolerance, ratio or confidence that finds it, but not both."
+                )
+            asked = replace(spec, lams=[checked_lam(self.lam)])
+        else:
             tolerance = DEFAULT_TOLERANCE if self.tolerance is None and self.ratio is None else self.tolerance
-            return replace(request, constraint=Constraint(tolerance, self.ratio, self.confidence))
-        if (self.tolerance, self.ratio, self.confidence) != (None, None, None):
-            raise FairexpError("Give lam, or a tolerance, ratio or confidence that finds it, but not both.")
-        return replace(request, lams=[checked_lam(self.lam)])
+            asked = replace(spec, lams=None, constraint=Constraint(tolerance, self.ratio, self.confidence))
+        return spec if is_plain else asked
 
-    def _fit_plainly(self, X: Any, rows: Part) -> None:
-        self._request()
-        warn("fit got no sensitive_features, so this is a plain model that meets no target.")
-        rule, comparison = (
-            self._rule(),
-            Comparison("dp", rows.sample.groups.names, np.ones((1, 1), dtype=bool)),
-        )
-        learner = self._learner(X, Task(np.asarray, rows, rows, comparison, rule, self._seed()))
-        fit = learner.fit(Penalty(np.zeros((1, 1))))
-        self._cutoff_ = rule.cutoff(learner.logits(fit, rows), rows.sample.weights)
-        self.lam_, self.gap_, self.by_group_, self.message_ = 0.0, None, None, "No groups were given."
-        self.favoured_, self.unjudged_ = None, []
-        self._keep(fit.model)
+    def _fit(self, X: Any, y: Any, validation: Any, roles: dict[str, Any]) -> None:
+        check_given_rows(X=X, y=y, validation=validation, **roles)
+        is_plain = roles["sensitive_features"] is None and roles["membership"] is None
+        checked = self._checked(X, reset=True)
+        self._names_ = column_names(X if isinstance(X, pd.DataFrame) else checked)
+        target = name if isinstance(name := getattr(y, "name", None), str) else "y"
+        table, spec = table_of(self._labels(y, is_plain), **roles, target=target), self._spec(is_plain)
+        if is_plain:
+            warn("fit got no sensitive_features, so this is a plain model that meets no target.")
+        self._keep(fit(self._dataset(checked, table, validation, spec), spec))
 
-    def _fit_fairly(self, X: Any, rows: Part, validation: Any) -> None:
-        request, rule, seed = self._request(), self._rule(), self._seed()
-        if self.confidence is not None:
-            check_promise(rows.sample)
-        train, held_out = self._split(rows, validation, request.constraint, seed)
-        selection, certification = parts_of(
-            train, held_out, self._memorises and held_out is not None, self.confidence is not None
-        )
-        comparison = Comparison.of(self.criterion, train.sample, self.min_group_rows, rule.wanted)
-        found = search(
-            self._learner(X, Task(np.asarray, train, selection, comparison, rule, seed)),
-            request,
-            certification,
-        )
-        problem, (model,), answer = found.problem, found.models, found.answer
+    def _dataset(self, X: Any, table: LabelledTable, validation: Any, spec: Spec) -> Dataset:
+        if validation is not None:
+            held = np.ravel(np.asarray(validation, dtype=bool))
+            if held.all() or not held.any():
+                raise FairexpError("validation must hold some rows out, and leave some to train on.")
+            table = replace(table, partition=np.where(held, VAL, TRAIN))
+        if table.weights is not None and not table.weights.all():  # as if those rows were not there
+            kept = np.flatnonzero(table.weights)
+            X, table = X.iloc[kept] if isinstance(X, pd.DataFrame) else X[kept], rows_of(table, kept)
+        if len(np.unique(table.labels.codes)) < 2:
+            raise FairexpError("The rows that have weight hold only one class.")
+        context, val = spec.holding_out(DataContext(seed=spec.seed), val=0), 0.0
+        if context.needs_validation and self.validation_fraction is not None:
+            if not 0 < (val := self.validation_fraction) < 1:
+                raise FairexpError(f"validation_fraction must lie between 0 and 1, not {val}.")
+            context = replace(context, validation_share=None)
+        values = tuple(self.classes_[:: self._sign_].tolist())
+        self._is_as_given_ = self._takes_as_given(X)
+        if self._is_as_given_:
+            return GivenFeatures(X, self._names_, table, context, val, label_values=values)
+        table = replace(table, features=tidy_frame(X).set_axis(self._names_, axis=1), dates=dates_in(X))
+        return LoadedTable(table, context, val, label_values=values)
+
+    def _keep(self, fitted: Fitted) -> None:
+        problem, (model,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer
         if answer and not answer.met:
             raise ToleranceNotMetError(answer.message)
+        self.predictor_, self.refit_params_, self.lam_ = Predictor.of(fitted), refit_keys(fitted), model.lam
+        if callable(self.surrogate):
+            self.refit_params_["surrogate"] = self.surrogate
+        self.favoured_, self.unjudged_ = problem.comparison.favoured_name, problem.comparison.unjudged
+        self.gap_, self.by_group_, self.message_ = None, None, "No groups were given."
+        if not problem.comparison.has_groups:
+            return
         self.message_ = answer.message if answer else f"The model at lam={model.lam:g} is {model.status}."
         if model.status != OK:
             warn(f"{self.message_} Do not rely on it.")
-        counts, before = (
-            problem.counts(each, certification or selection) for each in (model, problem.baseline)
-        )
-        self.lam_, self._cutoff_ = model.lam, model.cutoff
-        self.favoured_, self.unjudged_ = problem.comparison.favoured_name, problem.comparison.unjudged
+        counts, before = (problem.counts(each, fitted.judging) for each in (model, problem.baseline))
         self.gap_, self.by_group_ = problem.comparison.gap(counts), counts.by_group(before=before)
-        self._keep(model.fit.model)
-
-    def _seed(self) -> int:
-        return int(check_random_state(self.random_state).randint(2**31 - 1))
-
-    def _split(
-        self, rows: Part, validation: Any, constraint: Constraint | None, seed: int
-    ) -> tuple[Part, Part | None]:
-        if validation is not None:
-            return _divided(rows, np.ravel(np.asarray(validation, dtype=bool))[rows.ids])
-        if self.confidence is None and not (self._memorises and (constraint or self._rule().select)):
-            return rows, None
-        turns, share = _turns(rows.sample, seed), self.validation_fraction
-        if share is None and self.confidence is not None and constraint is not None:
-            pilot = rows.sample.take(np.flatnonzero(turns >= MOST_HELD_OUT))
-            to_certify = share_to_certify(
-                pilot, len(turns), self.criterion, constraint, self._rule(), self.min_group_rows
-            )
-            share = share_held_out(to_certify, self._memorises)
-        share = share_held_out(0, self._memorises) if share is None else share
-        if not 0 < share < 1:
-            raise FairexpError(f"validation_fraction must lie between 0 and 1, not {share}.")
-        return _divided(rows, turns < share)
-
-
-def _turns(sample: Sample, seed: int) -> NDArray[np.float64]:
-    """Each row's person's place, from 0 to 1, in a random order. Those who come first are held out."""
-    people: Ids = np.arange(len(sample)) if sample.people is None else pd.factorize(sample.people)[0]
-    order = np.random.default_rng(seed).permutation(people.max() + 1)
-    return ((order.argsort() + 0.5) / len(order))[people]
-
-
-def _divided(rows: Part, is_held_out: NDArray[np.bool_]) -> tuple[Part, Part]:
-    if is_held_out.all() or not is_held_out.any():
-        raise FairexpError(
-            "Some rows must be held out and some left to train on. Check validation, or give more rows."
-        )
-    people = rows.sample.people
-    if people is not None and len(both := np.intersect1d(people[is_held_out], people[~is_held_out])):
-        raise FairexpError(
-            f"validation puts {len(both):,} people on both sides. Keep each person's rows together."
-        )
-    return rows.take("training rows", ~is_held_out), rows.take("validation rows", is_held_out)

@@ -2,29 +2,26 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
-from scipy.special import expit
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import validate_data
 
-from fairexp.arrays import Ids
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, unknown_choice
 from fairexp.fairness.registry import SurrogateChoice
-from fairexp.learners.base import Learner, Task
-from fairexp.learners.linear.learner import LinearLearner
-from fairexp.learners.reasons import contributions_by_column
+from fairexp.fitting.spec import LearnerChoice
 from fairexp.learners.weighted import WeightedClassifier
 from fairexp.library.base import FairEstimator
 from fairexp.metrics.decisions import DecisionRule, cost_table
 from fairexp.metrics.groups import MIN_GROUP_ROWS
-from fairexp.tables.encoding import TableEncoder
+
+_BY_POSITION = ("monotonic_cst", "monotone_constraints", "interaction_cst", "interaction_constraints")
 
 
 class FairClassifier(FairEstimator):
@@ -40,12 +37,13 @@ class FairClassifier(FairEstimator):
         ratio: The smallest ratio of lowest rate to highest to allow: 0.8 is the four-fifths rule.
         confidence: If given, such as 0.95, the target is promised for new rows.
         favourable: The decision that people want, `positive` or `negative`. `ratio` and `select` are of that one.
-        threshold: Decide at this probability of the positive label. By default 0.5.
+        threshold: Decide above this score, which is the model's own and not `predict_proba`. By default 0.5.
         select: Or give the wanted decision to this share of people.
         costs: Rank models by cost in place of accuracy, such as `{"false_positive": 5}`. A mistake that is not
             named costs 1, and `true_positive` and `true_negative` cost 0.
         lam: A fixed weight for the penalty, in place of a target.
-        surrogate: The penalty's surrogate: a name, or a function of your own.
+        surrogate: The penalty's surrogate: a name, or a function of your own. `auto` is `logsig_diff`
+            or, with a threshold or a share, `sigmoid`.
         l2: The linear model's ridge. By default it is chosen by cross-validation.
         pos_label: The positive label, unless the labels are 0 and 1 or the like.
         validation_fraction: The share of rows to hold out, where some must be. By default a quarter, and for a
@@ -54,8 +52,10 @@ class FairClassifier(FairEstimator):
         random_state: Decides which rows are held out, and seeds the learner.
 
     Attributes:
-        threshold_: A decision is positive above this probability.
+        predictor_: The Predictor, which decides with reasons, saves and exports.
+        threshold_: A decision is positive above this score.
         lam_: The weight of the penalty that was chosen.
+        refit_params_: What the search really used. With `set_params(**refit_params_)`, `fit` gives this model again.
         gap_: The gap with its interval and ratio, on the rows that were held out if any, else the training rows.
         by_group_: Each group's rates on those rows, with intervals, and before the constraint.
         favoured_: The group whose rate comes first in the gap, or None where the gap has no sign.
@@ -76,7 +76,7 @@ class FairClassifier(FairEstimator):
         select: float | None = None,
         costs: Mapping[str, float] | None = None,
         lam: float | None = None,
-        surrogate: SurrogateChoice = "logsig_diff",
+        surrogate: SurrogateChoice = "auto",
         l2: float | None = None,
         pos_label: object = None,
         validation_fraction: float | None = None,
@@ -105,42 +105,43 @@ class FairClassifier(FairEstimator):
 
         They are exact for the linear model, and LightGBM's own for trees. Other estimators have none.
         """
-        check_is_fitted(self, "classes_")
-        X = self._checked(X, reset=False)
-        names = getattr(self, "feature_names_in_", [f"x{place}" for place in range(X.shape[1])])
-        if (encoder := self._encoder_) is not None and self._is_table_:
-            names = encoder.native_names if self._model_.reads == "native" else encoder.feature_sources
-        elif encoder is not None:
-            names = [names[int(source)] for source in encoder.feature_sources]
-        table = contributions_by_column(self._model_, self._inputs(X, self._model_.reads), list(names))
+        rows = self._rows(X)
+        if isinstance(rows, pd.DataFrame):
+            rows = self.predictor_.read_and_score(rows.set_axis(self._names_, axis=1))[0]
+        table = self.predictor_.decider.contributions(rows)
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Calibrated, by one increasing map for every group. `predict` goes by `threshold_`, not by 0.5 of this."""
+        logits, calibration = self._logits(X), self.predictor_.decider.calibration
+        if calibration is None:
+            raise FairexpError("There were too few rows to calibrate this model. Use decision_function.")
+        return self._both_classes(calibration.logits(logits))
+
+    @property
+    def threshold_(self) -> float:
+        return self.predictor_.threshold
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
 
-    @property
-    def _memorises(self) -> bool:
-        return self._kind()[0].memorises
-
-    def _kind(self) -> tuple[type[Learner], dict[str, Any]]:
-        """The learner's class and its arguments."""
+    def _learner(self) -> LearnerChoice:
         estimator, lightgbm = self.estimator, sys.modules.get("lightgbm")
         if isinstance(estimator, str) and estimator not in ("linear", "trees"):
             raise unknown_choice("estimator", estimator, ("linear", "trees"))
         if estimator == "linear":
-            return LinearLearner, {"l2": self.l2, "tunes": True}
+            return LearnerChoice.linear(self.l2)
         if self.l2 is not None:
             raise FairexpError(
                 "l2 is the ridge of estimator='linear'. Other estimators have parameters of their own."
             )
         if estimator == "trees" or (lightgbm and isinstance(estimator, lightgbm.LGBMClassifier)):
-            from fairexp.learners.boosted import BoostedTrees
             from fairexp.learners.boosted_options import options_of
 
-            return BoostedTrees, {} if estimator == "trees" else options_of(estimator)
-        return WeightedClassifier, {"estimator": estimator}
+            return LearnerChoice.trees(**({} if estimator == "trees" else options_of(estimator)))
+        return LearnerChoice.of("sklearn", WeightedClassifier, estimator=estimator)
 
     def _rule(self) -> DecisionRule:
         return DecisionRule(self.favourable, self.threshold, self.select, cost_table(self.costs or {}))
@@ -151,10 +152,12 @@ class FairClassifier(FairEstimator):
             X = X[names]
         if reset:
             is_frame = isinstance(X, pd.DataFrame)
-            self._is_table_ = is_frame and (
-                not all(map(is_numeric_dtype, X.dtypes)) or isinstance(self.estimator, Pipeline)
-            )
-        if not self._is_table_:
+            is_text = is_frame and not all(map(is_numeric_dtype, X.dtypes))
+            self._is_table_ = is_text or (is_frame and isinstance(self.estimator, Pipeline))
+            self._was_frame_ = is_frame
+        if not self._is_table_ and (
+            self._is_by_position() or not (self._was_frame_ and isinstance(X, pd.DataFrame))
+        ):
             return validate_data(
                 self, X, accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan", reset=reset
             )
@@ -164,41 +167,15 @@ class FairClassifier(FairEstimator):
             )
         return validate_data(self, X, skip_check_array=True, reset=reset)
 
-    def _learner(self, X: Any, task: Task) -> Learner:
-        (kind, options), train = self._kind(), task.train
-        # Numbers go to trees and to the user's estimator as they are. A ridge needs them on one scale.
-        is_encoded = self._is_table_ or (kind is LinearLearner and not sparse.issparse(X))
-        self._encoder_ = None
-        if is_encoded and not isinstance(self.estimator, Pipeline):
-            self._encoder_ = TableEncoder.fit_robustly(
-                _as_table(X).iloc[train.ids], weights=train.sample.weights
-            )
+    def _takes_as_given(self, X: Any) -> bool:
+        """A DataFrame is treated as a file is. A matrix is taken to be encoded, though a ridge needs it scaled."""
+        if isinstance(self.estimator, Pipeline) or sparse.issparse(X):
+            return True
+        return not isinstance(X, pd.DataFrame) and self.estimator != "linear"
 
-        def inputs(ids: Ids) -> Any:
-            return self._inputs(
-                X.iloc[ids] if isinstance(X, pd.DataFrame) else X[ids], kind.reads, warn_of_new=False
-            )
-
-        categories = self._encoder_.native_categories if self._encoder_ else ()
-        return kind(replace(task, inputs=inputs, categories=categories), **options)
-
-    def _inputs(self, X: Any, reads: str, warn_of_new: bool = True) -> Any:
-        if self._encoder_ is None:
-            return sparse.csr_matrix(X) if sparse.issparse(X) else X
-        if reads != "native":
-            return self._encoder_.transform(_as_table(X), warn_of_new=warn_of_new)
-        if warn_of_new:
-            self._encoder_.transform(_as_table(X))
-        return self._encoder_.native(_as_table(X))
-
-    def _keep(self, model: Any) -> None:
-        self._model_, self.threshold_ = model, float(expit(self._cutoff_))
-
-    def _score(self, X: Any) -> NDArray[np.float64]:
-        return self._model_.logits(self._inputs(X, self._model_.reads))
-
-
-def _as_table(X: Any) -> pd.DataFrame:
-    return (
-        X if isinstance(X, pd.DataFrame) else pd.DataFrame(X.toarray() if sparse.issparse(X) else X)
-    ).rename(columns=str)
+    def _is_by_position(self) -> bool:
+        """Whether the estimator has a setting for each column, which an encoding would put out of step."""
+        params = self.estimator.get_params() if isinstance(self.estimator, BaseEstimator) else {}
+        return any(
+            key.rpartition("__")[2] in _BY_POSITION and value is not None for key, value in params.items()
+        )

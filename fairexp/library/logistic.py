@@ -1,15 +1,14 @@
 """`FairLogisticRegression`: the linear learner on numbers as they are given, with its coefficients."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils.validation import validate_data
 
+from fairexp.arrays import Floats
 from fairexp.fairness.registry import SurrogateChoice
-from fairexp.learners.base import Learner, Task
-from fairexp.learners.linear.learner import LinearLearner
+from fairexp.fitting.fit import Fitted
+from fairexp.fitting.spec import LearnerChoice
 from fairexp.library.base import FairEstimator
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 
@@ -36,13 +35,15 @@ class FairLogisticRegression(FairEstimator):
 
     Attributes:
         coef_, intercept_: As in scikit-learn, a positive `decision_function` means `classes_[1]`.
-        lam_: The weight of the penalty that was chosen.
+        predictor_, lam_, refit_params_: As for `FairClassifier`.
         gap_: The gap with its interval and ratio, on the rows set aside if any, else the training rows.
         favoured_: The group whose rate comes first in the gap, or None where the gap has no sign.
         unjudged_: The groups that were too small to judge, and are left out of the gap.
         by_group_: Each group's rates on those rows, with intervals, and before the constraint.
         message_: What was found, in words.
     """
+
+    _calibrates = False
 
     def __init__(
         self,
@@ -53,7 +54,7 @@ class FairLogisticRegression(FairEstimator):
         *,
         ratio: float | None = None,
         lam: float | None = None,
-        surrogate: SurrogateChoice = "logsig_diff",
+        surrogate: SurrogateChoice = "auto",
         l2: float | None = None,
         pos_label: object = None,
         validation_fraction: float | None = None,
@@ -71,20 +72,23 @@ class FairLogisticRegression(FairEstimator):
         self.validation_fraction = validation_fraction
         self.min_group_rows = min_group_rows
 
+    def predict_proba(self, X: Any) -> Floats:
+        """The model's raw scores, as `coef_` gives them. A constraint moves them: they are not calibrated."""
+        return self._both_classes(self._logits(X))
+
     def _checked(self, X: Any, reset: bool) -> Any:
         names = getattr(self, "feature_names_in_", None)
         if names is not None and set(getattr(X, "columns", ())) == set(names):
             X = X[names]
         return validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=reset)
 
-    def _learner(self, X: Any, task: Task) -> Learner:
-        return LinearLearner(
-            replace(task, inputs=lambda ids: X if len(ids) == X.shape[0] else X[ids]), self.l2
-        )
+    def _learner(self) -> LearnerChoice:
+        return LearnerChoice.linear(self.l2, tunes=False)
 
-    def _keep(self, model: Any) -> None:
-        theta = self._sign_ * model.theta
+    def _takes_as_given(self, X: Any) -> bool:
+        return True
+
+    def _keep(self, fitted: Fitted) -> None:
+        super()._keep(fitted)
+        theta = self._sign_ * fitted.found.models[0].fit.model.theta
         self.coef_, self.intercept_ = theta[None, :-1], theta[-1:]
-
-    def _score(self, X: Any) -> NDArray[np.float64]:
-        return self._sign_ * (X @ self.coef_[0] + self.intercept_[0])

@@ -1,28 +1,31 @@
 """`fair_path`: the whole trade-off of a logistic regression, as one warm-started path."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy import sparse
 
 from fairexp.errors import FairexpError
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.multipliers import checked_lam
 from fairexp.fairness.registry import SurrogateChoice
-from fairexp.learners.base import Part, Task
+from fairexp.fitting.fit import fit
+from fairexp.fitting.spec import LearnerChoice, Spec
 from fairexp.learners.linear.learner import LinearLearner
-from fairexp.library.arguments import check_given_rows, sample_of
+from fairexp.library.arguments import check_given_rows, table_of
 from fairexp.metrics.decisions import DecisionRule
-from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.metrics.status import status_of
 from fairexp.search.problem import Candidate
-from fairexp.search.request import Found, Request, search
+from fairexp.search.request import Found
+from fairexp.tables.frames import GivenFeatures, column_names, in_pandas
 from fairexp.tables.labels import encode_labels
+from fairexp.tables.rows import DataContext
 
 MAX_LAMS = 2000
 
@@ -54,7 +57,7 @@ def fair_path(
     sensitive_features: Any,
     *,
     criterion: str = "dp",
-    surrogate: SurrogateChoice = "logsig_diff",
+    surrogate: SurrogateChoice = "auto",
     lams: Iterable[float] | float | None = None,
     l2: float | None = None,
     pos_label: object = None,
@@ -80,7 +83,7 @@ def fair_path(
         sample_weight: Each row's weight.
         person: Who each row is about, if people repeat.
         favourable: The decision that people want, `positive` or `negative`. Ratios and `select` are of that one.
-        threshold: Decide at this probability of the positive label.
+        threshold: Decide above this score, the sigmoid of the logit.
         select: Or give the wanted decision to this share of the rows.
     """
     wanted = (
@@ -93,27 +96,30 @@ def fair_path(
     check_given_rows(
         X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight, person=person
     )
-    sample = sample_of(encode_labels(y, pos_label).codes, sensitive_features, sample_weight, person)
-    rows, rule = (
-        Part("training rows", np.arange(len(sample)), sample),
-        DecisionRule(favourable, threshold, select),
+    table = table_of(encode_labels(y, pos_label), sensitive_features, sample_weight, person)
+    X, rule = in_pandas(X), DecisionRule(favourable, threshold, select)
+    matrix = X if sparse.issparse(X) else np.asarray(X)
+    if matrix.ndim != 2:
+        raise FairexpError(f"X must have rows and columns, but its shape is {matrix.shape}.")
+    names = column_names(X if isinstance(X, pd.DataFrame) else matrix)
+    spec = Spec(LearnerChoice.linear(l2, tunes=False), criterion, None, rule, surrogate, wanted)
+    fitted = fit(
+        GivenFeatures(matrix, names, table, DataContext()), replace(spec, min_group_rows=min_group_rows)
     )
-    comparison = Comparison.of(criterion, sample, min_group_rows, rule.wanted)
-    learner = LinearLearner(Task(lambda _: X, rows, rows, comparison, rule), l2)
-    found = search(learner, Request(surrogate, lams=wanted))
+    found, sample = fitted.found, fitted.splits["train"].sample
     problem = found.problem
     evaluator = Evaluator(sample, problem.comparison, problem.surrogate)
-    names = list(map(str, getattr(X, "columns", (f"x{j}" for j in range(learner.design.width - 1)))))
-    critical = critical_lams(learner.design.matrix, names, evaluator, found.direction)
+    assert isinstance(problem.learner, LinearLearner)
+    critical = critical_lams(problem.learner.design.matrix, names, evaluator, found.direction)
     failure, results = first_to_fail(critical), []
     for model in found.models:
-        seen, fit = _evaluated(model, found, evaluator), model.fit
+        seen = _evaluated(model, found, evaluator)
         status, note = status_of(
-            seen.nll, model.counts, problem.baseline.counts, fit.converged, explain(model.lam, failure)
+            seen.nll, model.counts, problem.baseline.counts, model.fit.converged, explain(model.lam, failure)
         )
         lam = np.nan if problem.surrogate is None else model.lam
         results.append(
-            {"lam": lam, "objective": fit.objective, **seen.columns(), "status": status, "note": note}
+            {"lam": lam, "objective": model.fit.objective, **seen.columns(), "status": status, "note": note}
         )
     thetas = np.array([model.fit.model.theta for model in found.models])
     cutoffs = np.array([model.cutoff for model in found.models])

@@ -56,7 +56,7 @@ def cutoff_for_share(scores: NDArray[Any], positive: float, weights: NDArray[Any
 class DecisionRule:
     """Which decision people want, where decisions are made, and what they cost.
 
-    `threshold` is a probability of the positive label. `select` is the share that gets the wanted decision.
+    `threshold` is a score: the sigmoid of the logit. `select` is the share that gets the wanted decision.
     With neither, the threshold is 0.5. With no `favourable`, the positive decision is taken to be wanted.
     """
 

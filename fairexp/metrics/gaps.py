@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.metrics.counts import GroupCounts, share
-from fairexp.metrics.groups import MIN_GROUP_ROWS, Condition, conditions_of
+from fairexp.metrics.groups import EVERYONE, MIN_GROUP_ROWS, Condition, conditions_of
 from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_limits, wanted_evidence
 from fairexp.metrics.sample import Sample
 
@@ -47,6 +47,8 @@ class Comparison:
     ) -> "Comparison":
         """Judge the groups that have enough rows, and name the others. Two groups are always both judged."""
         groups, sizes = sample.groups, np.ceil(sample.rows_by_cell[:-1]).astype(np.int64)
+        if groups.names == (EVERYONE,):
+            return cls("dp", groups.names, np.ones((1, 1), dtype=bool), wanted=wanted)
         present = [name for name, size in zip(groups.names, sizes, strict=True) if size.any()]
         if len(present) < 2:
             raise FairexpError(
@@ -98,6 +100,11 @@ class Comparison:
         return [self.names[group] for group in np.flatnonzero(~self.judged.all(axis=0))]
 
     @property
+    def has_groups(self) -> bool:
+        """A plain model is fitted with everyone in one."""
+        return self.judged.shape[1] > 1
+
+    @property
     def is_one_pair(self) -> bool:
         """Whether a single multiplier is all there is to choose."""
         return int(self.judged.sum()) == 2
@@ -133,6 +140,8 @@ class Comparison:
                 )
 
     def why_undefined(self, counts: GroupCounts) -> str:
+        if not self.has_groups:
+            return "no groups were given"
         for condition, judged in zip(self.conditions, self.judged, strict=True):
             empty = np.array(self.names)[judged & (counts.fraction(condition)[1] == 0)]
             if len(empty):

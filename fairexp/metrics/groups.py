@@ -13,6 +13,7 @@ from fairexp.errors import FairexpError, listing, unknown_choice
 
 # As an index, -1 is the last row of a table by group, so unknown rows need no special case there.
 UNKNOWN = -1
+EVERYONE = "(everyone)"  # the one group of a plain model
 MAX_GROUPS = 100
 MIN_GROUP_ROWS = 100
 

@@ -1,13 +1,18 @@
-"""Tell a finished run from one whose files have since been lost or cut short, as by a copy that failed."""
+"""Tell a finished run from one whose files have since been lost, cut short or changed, as by a copy that failed."""
 
+import hashlib
+from collections.abc import Mapping
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from fairexp.storage import read_json
+from fairexp.storage import digest, file_digest, read_json
 
 RESULTS_FILE = "results.csv"
+_TEXT = (".csv", ".json", ".txt")
 # These come and go after a run has finished.
 _PASSING = ("checkpoints", "mirror.json", "run.json", "config.yaml")
 
@@ -16,6 +21,29 @@ def file_sizes(folder: Path) -> dict[str, int]:
     names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
     kept = (name for name in names if name.parts[0] not in _PASSING and not name.parts[0].startswith("."))
     return {name.as_posix(): (folder / name).stat().st_size for name in kept}
+
+
+def checksums(folder: Path, results: Path, info: Mapping[str, Any]) -> dict[str, str]:
+    """Of each file that `info` lists, with `results` for results.csv, and of what decides in run.json itself."""
+    files = {name: results if name == RESULTS_FILE else folder / name for name in info["files"]}
+    sums = {
+        name: _checksum(file, (stat := file.stat()).st_ctime_ns, stat.st_size) for name, file in files.items()
+    }
+    deciding = [
+        info["lams"],
+        info["cutoffs"],
+        info["favourable"],
+        info["data"]["negative"],
+        info["data"]["positive"],
+    ]
+    return sums | {"run.json": digest(deciding)}
+
+
+@lru_cache(maxsize=4096)
+def _checksum(file: Path, _changed: int, _size: int) -> str:
+    if file.suffix not in _TEXT:
+        return file_digest(file)
+    return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 
 def damage_in(folder: Path) -> str:
@@ -31,6 +59,10 @@ def damage_in(folder: Path) -> str:
             # A text file grows when a copy to Windows changes its line ends.
             if (file := folder / name).stat().st_size < size:
                 raise ValueError
+        if recorded := stored.get("checksums"):
+            for name, found in checksums(folder, folder / RESULTS_FILE, stored).items():
+                if recorded.get((file := folder / name).relative_to(folder).as_posix()) != found:
+                    raise ValueError
         if stored["format_version"] == 1:  # it listed no files
             for file in folder / "model.safetensors", folder / "held_out.safetensors":
                 safe_open(file, framework="numpy")

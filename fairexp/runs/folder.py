@@ -16,7 +16,7 @@ from safetensors.numpy import load_file, save_file
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
-from fairexp.runs.damage import RESULTS_FILE, damage_in, file_sizes, move_aside
+from fairexp.runs.damage import RESULTS_FILE, checksums, damage_in, file_sizes, move_aside
 from fairexp.runs.record import FORMAT_VERSION, TEXT_COLUMNS, RunInfo, RunRecord
 from fairexp.storage import atomic, read_json, write_csv, write_json, write_text
 
@@ -122,10 +122,11 @@ class RunFolder:
         return RunRecord.migrated(info, results.fillna({"note": ""}))
 
     def finish(self, record: RunRecord) -> None:
-        """results.csv comes last, so a folder that holds it was whole. run.json lists every file with its size."""
+        """results.csv comes last, so a folder that holds it was whole. run.json has each file's checksum."""
         with atomic(self.path / RESULTS_FILE) as results:
             write_csv(results, record.results)
             record.info.files = file_sizes(self.path) | {RESULTS_FILE: results.stat().st_size}
+            record.info.checksums = checksums(self.path, results, record.info.model_dump())
             write_json(self.path / "run.json", record.info.model_dump())
 
     def position_of(self, lam: float | None) -> int:
@@ -179,7 +180,7 @@ class RunFolder:
         save_arrays(self.path / "held_out.safetensors", arrays)
 
     def held_out(self) -> dict[str, HeldOut]:
-        """The `val` and `test` rows, where the run has them."""
+        """The `val` and `test` rows, where the run has them. A saved model with neither has counts of `train`."""
         arrays = load_file(self.path / "held_out.safetensors")
         return {
             split: HeldOut(
@@ -189,7 +190,7 @@ class RunFolder:
                 arrays[f"{split}/logits"],
                 *(arrays.get(f"{split}/{name}") for name in _OPTIONAL),
             )
-            for split in ("val", "test")
+            for split in ("train", "val", "test")
             if f"{split}/rows" in arrays
         }
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import pandas as pd
 from pydantic import BaseModel, model_validator
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 BACKBONES, FORMAT_1_BACKBONES = "fairexp.learners.network.backbones.", "fairexp.models.backbones."
 
 RESULT_COLUMNS = [
@@ -61,6 +61,13 @@ class Choice(BaseModel):
     message: str
 
 
+class Search(BaseModel):
+    """How the models were sought. `refit` has the keys that give them again, in place of those in the config."""
+
+    strategy: str
+    refit: dict[str, Any]
+
+
 class RunInfo(BaseModel):
     """The content of run.json. docs/runs.md describes each field."""
 
@@ -82,10 +89,13 @@ class RunInfo(BaseModel):
     critical_lam: CriticalLam | None = None
     boundaries: list[list[float]] | None = None
     choice: Choice | None = None
+    search: Search | None = None
+    is_saved_model: bool = False
     warnings: list[str] = []
     versions: dict[str, str] = {}
     seconds: float = 0.0
     files: dict[str, int] = {}
+    checksums: dict[str, str] = {}
 
     @model_validator(mode="after")
     def _fill_in_format_1(self) -> Self:

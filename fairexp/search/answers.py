@@ -14,7 +14,8 @@ from fairexp.metrics.probable import CONDITIONS, ProbableCounts
 from fairexp.metrics.status import OK
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.promise import Refusal, promise
-from fairexp.search.tolerance import front, meets, models_towards
+from fairexp.search.ranking import front, meets
+from fairexp.search.strategies import Strategy
 
 MOST_GROUPS_NAMED = 6
 Names = tuple[str, str]
@@ -29,9 +30,10 @@ class Answer:
     message: str
 
 
-def best_meeting(problem: Problem, constraint: Constraint, names: Names) -> Answer:
+def best_meeting(strategy: Strategy, constraint: Constraint, names: Names) -> Answer:
     """The least costly useful model that was found to meet the constraint on the selection rows."""
-    ranked = front(problem, constraint, models_towards(problem, constraint))
+    problem = strategy.problem
+    ranked = front(problem, constraint, strategy.towards(constraint))
     if not ranked:
         return _nothing_useful(problem, constraint)
     meeting = [each for each in ranked if meets(problem, constraint, each)]
@@ -53,9 +55,10 @@ def best_meeting(problem: Problem, constraint: Constraint, names: Names) -> Answ
     )
 
 
-def promised(problem: Problem, constraint: Constraint, certification: Part, names: Names) -> Answer:
+def promised(strategy: Strategy, constraint: Constraint, certification: Part, names: Names) -> Answer:
     assert constraint.confidence is not None
-    if (outcome := promise(problem, constraint, certification)) is None:
+    problem = strategy.problem
+    if (outcome := promise(strategy, constraint, certification)) is None:
         return _nothing_useful(problem, constraint)
     model, refusal = outcome
     rows = len(certification.ids)

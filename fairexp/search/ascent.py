@@ -1,4 +1,4 @@
-"""Search the multipliers of several constraints at once, moved by the true rates.
+"""Search the multipliers of several constraints at once, by sequential quadratic programming on the true rates.
 
 Each round asks the solved model how every rate and the error would answer each multiplier, picks the
 most accurate multipliers that this local model says would meet the target, solves for them, and measures the

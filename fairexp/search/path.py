@@ -34,7 +34,10 @@ class LambdaPath:
             sound = [each for each in self.trained.values() if each.status != DEGENERATE or not each.lam]
             near = sorted(sound, key=lambda each: abs(each.lam - lam))
             self.trained[lam] = self.found[lam] = replace(
-                self.problem.solve(lam * self.direction, near), lam=lam
+                self.problem.solve(lam * self.direction, near),
+                lam=lam,
+                is_trained_at_lam=self.problem.comparison.is_one_pair
+                and self.direction is self.problem.direction,
             )
         return self.trained[lam]
 

@@ -10,6 +10,7 @@ from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty, direction_from
 from fairexp.fairness.registry import Surrogate
 from fairexp.learners.base import Blending, Fit, Learner, Part
+from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.status import CONSTANT, DEGENERATE, MIN_SHARE_OF_DECISIONS, OK, status_of
@@ -17,13 +18,17 @@ from fairexp.metrics.status import CONSTANT, DEGENERATE, MIN_SHARE_OF_DECISIONS,
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A fit with the logit at which it decides. `counts` and `status` are those of the selection rows."""
+    """A fit with the logit at which it decides. `counts` and `status` are those of the selection rows.
+
+    Unless it `is_trained_at_lam`, lam is only a label: it was steered, blended, or has multipliers of its own.
+    """
 
     fit: Fit
     lam: float
     cutoff: float
     counts: GroupCounts
     status: str
+    is_trained_at_lam: bool = False
 
     @property
     def multipliers(self) -> Multipliers:
@@ -53,9 +58,10 @@ class Problem:
             )
         self.centre = self.rule.cutoff(logits, self.selection.sample.weights)
         self._usual = self.selection.sample.counts(decide(logits, self.centre))
-        self.direction = direction_from(
-            task.comparison, learner.logits(fit, task.train), task.train.sample, self.centre
-        )
+        self.direction = fit.penalty.multipliers
+        if task.comparison.has_groups:
+            on_training_rows = learner.logits(fit, task.train), task.train.sample
+            self.direction = direction_from(task.comparison, *on_training_rows, self.centre)
         self.comparison = task.comparison.oriented_by(self.direction)
         self.shares = task.train.sample.shares(self.comparison.conditions)
         self.baseline = self.judged(replace(fit, penalty=self.penalty(0 * self.direction)))
@@ -86,6 +92,9 @@ class Problem:
         if part is self.selection:
             return candidate.counts
         return part.sample.counts(decide(self.logits(candidate, part), candidate.cutoff))
+
+    def widest_gap(self, candidate: Candidate) -> float:
+        return Constraint(1.0).excess(self.comparison, candidate.counts) + 1
 
     def is_useful(self, candidate: Candidate) -> bool:
         """Sound, far from constant, and better than guessing wherever the unconstrained model is."""

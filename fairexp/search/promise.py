@@ -4,15 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairexp.learners.base import Part, Steerable
+from fairexp.learners.base import Part
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
-from fairexp.search.curve import models_down_to_parity
-from fairexp.search.path import LambdaPath
-from fairexp.search.problem import Candidate, Problem
+from fairexp.search.problem import Candidate
+from fairexp.search.ranking import front
 from fairexp.search.sequences import Forecast, Inequalities, proved
-from fairexp.search.tolerance import front, models_towards, path_to_close, steered
+from fairexp.search.strategies import Strategy
 
 MODELS_ON_A_PATH, MODELS_OF_A_NETWORK = 20, 8
 LIKELY = 0.8
@@ -28,11 +27,12 @@ class Refusal:
 
 
 def promise(
-    problem: Problem, constraint: Constraint, certification: Part
+    strategy: Strategy, constraint: Constraint, certification: Part
 ) -> tuple[Candidate, Refusal | None] | None:
     """The promised model, or the safest with a Refusal. None if no model is useful."""
     assert constraint.confidence is not None
-    candidates = list(dict.fromkeys(filter(problem.is_useful, _candidates(problem, constraint))))
+    problem = strategy.problem
+    candidates = list(dict.fromkeys(filter(problem.is_useful, _candidates(strategy, constraint))))
     if not candidates:
         return None
     inequalities, risk = Inequalities(problem.comparison, constraint), 1 - constraint.confidence
@@ -47,27 +47,22 @@ def promise(
     return safest, Refusal(provable, _rows_needed(forecast, times, len(certification.ids)))
 
 
-def _candidates(problem: Problem, constraint: Constraint) -> list[Candidate]:
+def _candidates(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
     """From the unconstrained model to parity and, for two groups, on to the far edge of the constraint."""
+    problem = strategy.problem
     comparison, baseline = problem.comparison, problem.baseline
     points = MODELS_OF_A_NETWORK if problem.learner.reads == "batches" else MODELS_ON_A_PATH
     if comparison.why_undefined(baseline.counts):
-        return models_towards(problem, constraint)  # which says why
+        return strategy.towards(constraint)  # which says why
     if not comparison.is_one_pair:
-        return models_down_to_parity(problem, points)
+        return strategy.down_to_parity(points)
     room = min(constraint.room(np.nanmax(comparison.wanted_rates(baseline.counts))), 0.05)
-    if isinstance(problem.learner, Steerable):
-        for trained in steered(problem, constraint.tightened(0.01), beyond=room):
-            if (path := LambdaPath.through(problem, trained)).lead(trained) <= 0:
-                break
-        end = trained.lam
-    else:
-        end = (path := path_to_close(problem)).parity(beyond=room)
+    path, end = strategy.path_past_parity(constraint, room)
     coarse = [path.at(float(f"{lam:.6g}")) for lam in np.linspace(0, end, points)]
     # The promised model is one that nearly fails its test, so the steps are finer where that can be.
     near = [place for place, each in enumerate(coarse) if constraint.excess(comparison, each.counts) <= room]
     if not near:
-        return [*coarse, *front(problem, constraint, models_towards(problem, constraint.tightened(0.3)))]
+        return [*coarse, *front(problem, constraint, strategy.towards(constraint.tightened(0.3)))]
     span = coarse[max(near[0] - 1, 0)].lam, coarse[min(near[-1] + 1, points - 1)].lam
     fine = np.linspace(*span, points if problem.learner.reads == "batches" else 2 * points)
     return coarse + [path.at(float(f"{lam:.6g}")) for lam in fine]

@@ -1,19 +1,21 @@
-"""The one search, which the command line and the library both call, and its answer in words."""
+"""The one search, from what is asked for to the models that were found."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty
-from fairexp.fairness.names import REWEIGH
+from fairexp.fairness.names import AUTO, REWEIGH
 from fairexp.fairness.registry import SurrogateChoice, surrogate_of
 from fairexp.learners.base import Learner, Part
 from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.sample import Sample
 from fairexp.search.answers import Answer, best_meeting, promised
 from fairexp.search.curve import GRID_POINTS, at_lams, to_parity
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.searchfair import search_fair
+from fairexp.search.strategies import strategy_for
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Request:
     `label_names`, negative and positive, are for the messages.
     """
 
-    surrogate: SurrogateChoice = "logsig_diff"
+    surrogate: SurrogateChoice = AUTO
     constraint: Constraint | None = None
     lams: Sequence[float] | None = None
     points: int = GRID_POINTS
@@ -37,6 +39,7 @@ class Found:
     problem: Problem
     models: list[Candidate]
     answer: Answer | None = None
+    strategy: str = "baseline"
 
     def direction_of(self, model: Candidate) -> Multipliers:
         """Its multipliers for a lam of 1."""
@@ -61,32 +64,36 @@ def check_promise(sample: Sample, doubts: Sequence[str] = ()) -> None:
 
 
 def search(learner: Learner, request: Request, certification: Part | None = None) -> Found:
-    found = _search(learner, request, certification)
+    with learner.threads():
+        found = _search(learner, request, certification)
     found.problem.comparison.warn_of_hidden_groups(found.models[0].counts)
     return found
 
 
+def surrogate_for(
+    asked: SurrogateChoice, rule: DecisionRule, takes_any: bool, has_target: bool
+) -> SurrogateChoice:
+    """Away from even odds, logsig_diff has no lower bound long before the gap closes. Only a given lam keeps it."""
+    if asked == AUTO or (has_target and asked == "logsig_diff"):
+        return "sigmoid" if takes_any and not rule.is_at_even_odds else "logsig_diff"
+    return asked
+
+
 def _search(learner: Learner, request: Request, certification: Part | None) -> Found:
-    name, constraint = request.surrogate, request.constraint
-    is_off_centre = not learner.task.rule.is_at_even_odds
-    if constraint and name == "logsig_diff" and is_off_centre and learner.takes_any_surrogate:
-        name = "sigmoid"  # away from even odds, logsig_diff has no lower bound long before the gap closes
-    with learner.threads():
-        problem = Problem(learner, None if name == REWEIGH else surrogate_of(name))
-        if name == REWEIGH:
-            fit = learner.fit(Penalty(0 * problem.direction, reweighs=True))
-            return Found(problem, [problem.judged(fit)])
-        if request.halves:
-            return Found(problem, [search_fair(problem)])
-        if constraint is None:
-            lams = request.lams
-            return Found(
-                problem,
-                to_parity(problem, request.points) if lams is None else at_lams(problem, lams, request.title),
-            )
-        if constraint.confidence is None:
-            answer = best_meeting(problem, constraint, request.label_names)
-        else:
-            assert certification is not None
-            answer = promised(problem, constraint, certification, request.label_names)
-        return Found(problem, [answer.model], answer)
+    constraint, names = request.constraint, request.label_names
+    name = surrogate_for(request.surrogate, learner.task.rule, learner.takes_any_surrogate, bool(constraint))
+    problem = Problem(learner, None if name == REWEIGH else surrogate_of(name))
+    if name == REWEIGH:
+        return Found(problem, [problem.judged(learner.fit(Penalty(0 * problem.direction, reweighs=True)))])
+    if request.halves:
+        return Found(problem, [search_fair(problem)], strategy="searchfair")
+    strategy = strategy_for(problem)
+    if constraint is None and request.lams is None:
+        return Found(problem, to_parity(strategy, request.points), strategy=strategy.name)
+    if constraint is None:
+        return Found(problem, at_lams(strategy, request.lams or (), request.title), strategy="given lams")
+    if certification is None:
+        answer = best_meeting(strategy, constraint, names)
+    else:
+        answer = promised(strategy, constraint, certification, names)
+    return Found(problem, [answer.model], answer, strategy.name)

@@ -28,16 +28,16 @@ class SoftDecisions:
         self.cutoff = self.cutoff if cutoff is None else cutoff
         for step in range(MAX_NEWTON_STEPS + 1):
             miss = self._soften(logits) - self.aims
-            move = np.linalg.lstsq(self._answers, miss)[0].clip(-1, 1)
+            move = np.linalg.lstsq(self._jacobian, miss)[0].clip(-1, 1)
             if step == MAX_NEWTON_STEPS or np.abs(move).max() < CLOSE_ENOUGH:
                 return
             self.cutoff += self.temperature * move[1:].sum()
             self.temperature *= np.exp(move[0])
 
     def gradient(self, c: Floats) -> Floats:
-        """Of mean(weight * c * chances) by the logits, as T and the cutoff follow them."""
+        """Of mean(weight * c * chances) by the logits, as T and the cutoff follow them: implicit differentiation."""
         own = self.sample.weighted(c) * self._chance_slopes
-        taken_back = np.linalg.lstsq(self._answers.T, [own @ each for each in self._moves])[0]
+        taken_back = np.linalg.lstsq(self._jacobian.T, [own @ each for each in self._moves])[0]
         for share, slopes in zip(taken_back, self._held_slopes, strict=True):
             own -= share * slopes
         return own / (len(c) * self.temperature)
@@ -48,9 +48,9 @@ class SoftDecisions:
         centred = np.tanh(margins / 2)
         doubt = 1 - centred * centred
         self.chances, self._chance_slopes = 0.5 + self.sign / 2 * centred, self.sign / 4 * doubt
-        # How the margins fall as log T and as the cutoff rise, and how what is held answers the margins.
+        # The Jacobian of what is held by log T and the cutoff, by the chain rule through the margins.
         self._moves = [margins, np.ones(len(margins))][: self.held]
         slopes = [-doubt * centred, self._chance_slopes][: self.held]
         self._held_slopes = [self.sample.weighted(each) / len(each) for each in slopes]
-        self._answers = np.array([[each @ move for move in self._moves] for each in self._held_slopes])
+        self._jacobian = np.array([[each @ move for move in self._moves] for each in self._held_slopes])
         return np.array([self.sample.mean(each) for each in (doubt, self.chances)[: self.held]])

@@ -16,13 +16,13 @@ from fairexp.search.problem import Candidate, Problem
 from fairexp.search.sensitivity import density_at_threshold
 
 # As shares of the push that would close the gap at once, if the features gave each row's group away.
-LASTING_GAIN, PROMPT_GAIN_BY_LAG = 0.4, 0.3
+INTEGRAL_GAIN, PROPORTIONAL_GAIN_BY_LAG = 0.4, 0.3
 MAX_SHIFT = 12.0  # in logits. A small group that no feature tells apart would be pushed without end
 MAX_REFITS = 12
 
 
 class Steering:
-    """Dual ascent, with a prompt part that makes up for the learner's lag and damps its overshoot.
+    """A PI controller on the multipliers. `integral` is dual ascent, and the proportional part makes up for lag.
 
     With `beyond`, the groups that start with the higher rates are aimed that far below the others.
     It holds no learner, so each process of a distributed training can have its own.
@@ -35,20 +35,20 @@ class Steering:
         self.offset = beyond / 2 * np.sign(rates - np.nanmean(rates, axis=1, keepdims=True))
         per_logit = _push_per_logit(problem)
         self.gains, self.most = per_logit / _densities(problem), MAX_SHIFT * per_logit
-        self.lasting, self.total, self.calls, self.centre = 0 * per_logit, 0 * per_logit, 0, problem.centre
+        self.integral, self.total, self.calls, self.centre = 0 * per_logit, 0 * per_logit, 0, problem.centre
 
     def __call__(self, logits: Floats, lag: float) -> Penalty:
-        now = self.lasting
+        now = self.integral
         if np.isfinite(logits).all():
             self.centre = self.rule.cutoff(logits, self.sample.weights)
             rates = self.comparison.wanted_rates(self.sample.counts(decide(logits, self.centre)))
-            self.lasting = self.moved(rates, LASTING_GAIN)
-            now = self.moved(rates, PROMPT_GAIN_BY_LAG * lag)
+            self.integral = self.moved(rates, INTEGRAL_GAIN)
+            now = self.moved(rates, PROPORTIONAL_GAIN_BY_LAG * lag)
         self.total, self.calls = self.total + now, self.calls + 1
         return Penalty(self.sign * now, self.surrogate, self.centre)
 
     def moved(self, rates: Floats, gain: float) -> Floats:
-        return pushes(self.lasting, rates + self.offset, gain * self.gains, self.aim).clip(
+        return pushes(self.integral, rates + self.offset, gain * self.gains, self.aim).clip(
             -self.most, self.most
         )
 
@@ -57,11 +57,11 @@ class Steering:
         return Penalty(self.sign * self.total / max(self.calls, 1), self.surrogate, self.centre)
 
     def state_dict(self) -> dict[str, Any]:
-        tables = {"lasting": self.lasting.tolist(), "total": self.total.tolist()}
+        tables = {"integral": self.integral.tolist(), "total": self.total.tolist()}
         return tables | {"calls": self.calls, "centre": self.centre}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.lasting, self.total = np.array(state["lasting"]), np.array(state["total"])
+        self.integral, self.total = np.array(state["integral"]), np.array(state["total"])
         self.calls, self.centre = state["calls"], state["centre"]
 
 
@@ -69,11 +69,11 @@ def refits(problem: Problem, aim: Constraint) -> Iterator[Candidate]:
     """For a learner that can only be trained whole: each training is one step, sized by what the last one did."""
     steering, latest, gain = Steering(problem, aim), problem.baseline, 1.0
     for _ in range(MAX_REFITS):
-        rates, before = problem.comparison.wanted_rates(latest.counts), steering.lasting
-        steering.lasting = steering.moved(rates, gain)
-        if not (step := steering.lasting - before).any():
+        rates, before = problem.comparison.wanted_rates(latest.counts), steering.integral
+        steering.integral = steering.moved(rates, gain)
+        if not (step := steering.integral - before).any():
             return
-        yield (latest := problem.solve(steering.sign * steering.lasting))
+        yield (latest := problem.solve(steering.sign * steering.integral))
         fall = np.nansum(step * (rates - problem.comparison.wanted_rates(latest.counts)))
         gain = float(np.clip(np.sum(step**2 / steering.gains) / max(fall, 1e-12), gain / 2, 2 * gain))
 

@@ -8,10 +8,11 @@ import pandas as pd
 from fairexp.errors import FairexpError, listing
 from fairexp.storage import read_json
 from fairexp.tables.columns import LevelColumn
+from fairexp.tables.dataset import ENCODING_FILE
 from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.frames import tidy_frame
 from fairexp.tables.headers import Header
-from fairexp.tables.prepared import ENCODING_FILE
-from fairexp.tables.reading import find_column, read_table
+from fairexp.tables.reading import find_column, find_columns, read_table
 from fairexp.tables.robust import RobustColumn
 
 MAX_BLANK = 0.5
@@ -24,7 +25,7 @@ def stored_encoder(folder: Path) -> TableEncoder:
 
 def read_new_rows(
     encoder: TableEncoder,
-    source: Path,
+    source: Path | pd.DataFrame,
     header: int | None = None,
     max_blank: float = MAX_BLANK,
     **options: Any,
@@ -35,9 +36,15 @@ def read_new_rows(
         for column in encoder.columns
         if isinstance(column, LevelColumn) or (isinstance(column, RobustColumn) and column.date_format)
     ]
-    options = {"keep_empty_rows": True, "categories": texts, **options}
-    options["keep_words"] = any(isinstance(column, RobustColumn) for column in encoder.columns)
-    table = read_table(source, header=Header(header, encoder.native_names, "header"), **options)
+    if isinstance(source, pd.DataFrame):
+        named = source.rename(columns=str)
+        used = named[find_columns(named, encoder.native_names)]
+        levels = [each.name for each in encoder.columns if isinstance(each, LevelColumn)]
+        table = tidy_frame(used, find_columns(used, levels))
+    else:
+        options = {"keep_empty_rows": True, "categories": texts, **options}
+        options["keep_words"] = any(isinstance(column, RobustColumn) for column in encoder.columns)
+        table = read_table(source, header=Header(header, encoder.native_names, "header"), **options)
     _check_blanks(encoder, table, max_blank)
     encoder.warn_of_new_cells(table)
     encoder.warn_of_other_scales(table)

@@ -29,8 +29,8 @@ class DataContext:
     rows at least. It is shown only rows that train whatever it answers, and how many rows there are to share.
     """
 
-    data_dir: Path
-    cache_dir: Path
+    data_dir: Path = Path("data")
+    cache_dir: Path = Path()
     seed: int = 0
     tokenizer: str | None = None
     needs_validation: bool = False
@@ -96,10 +96,6 @@ class Rows:
 
     def sample_of(self, split: str) -> Sample:
         return self.sample.take(self.splits[split])
-
-    def of(self, split: str) -> tuple[NDArray[np.int64], Groups]:
-        """One split's labels and groups."""
-        return self.labels.codes[self.splits[split]], self.groups.take(self.splits[split])
 
     def describe(self) -> list[str]:
         return [

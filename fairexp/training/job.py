@@ -5,11 +5,17 @@ import shutil
 import sys
 import traceback
 from dataclasses import replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 from fairexp.configuration.outside_code import check_unedited
 from fairexp.errors import FairexpError, collected_warnings, warn
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.deciders import decider_of
+from fairexp.fitting.fit import fit
+from fairexp.fitting.report import report_on
+from fairexp.fitting.stored import Report, write_run
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.forcing import forcing, is_due, renew
 from fairexp.runs.locks import BusyError, claim
@@ -17,10 +23,8 @@ from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
 from fairexp.storage import read_json, write_json, write_text
 from fairexp.terminal import error_console
 from fairexp.training.outcome import Outcome, Stage
-from fairexp.training.parts import build_data, build_surrogate
-from fairexp.training.recording import save_run
+from fairexp.training.parts import Job, build_data, build_spec, build_surrogate
 from fairexp.training.settings import Settings
-from fairexp.training.solving import Job, solve
 
 _described: set[str] = set()
 
@@ -117,16 +121,42 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
             with Tracker(settings.logger, folder, run_id, config) as tracker:
                 if not was_finished:
                     folder.save_config(config)
-                    solved = solve(replace(job, log_step=tracker.log_step))
+                    deciders, report = _fit(replace(job, log_step=tracker.log_step))
                     # The checkpoints are about to go, and W&B may yet fail, or be asked for only later.
                     if tracker.steps:
                         write_json(curves, tracker.steps)
-                    save_run(job, solved, folder, warnings, perf_counter() - started)
+                    info = report.record.info
+                    info.warnings, info.seconds = warnings, round(perf_counter() - started, 2)
+                    folder.save_config(info.config)
+                    write_run(folder, deciders, report, job.data.save_reader)
+                    shutil.rmtree(folder.checkpoints, ignore_errors=True)
                 elif curves.is_file():
                     for point in read_json(curves):
                         tracker.log_step(point)
                 tracker.log_results(folder.record())
     return Outcome("skipped" if was_finished else "finished", label, folder.path)
+
+
+def _fit(job: Job) -> tuple[list[Decider], Report]:
+    settings, make_network, attack = job.settings, None, None
+    if settings.needs_torch:
+        from fairexp.training.networks import (  # Lightning is slow to import
+            logits_under_attack,
+            network_learner,
+        )
+
+        make_network = partial(network_learner, job)
+        attack = partial(logits_under_attack, job) if settings.attack else None
+    fitted = fit(job.data, build_spec(settings, job.data, make_network))
+    with fitted.found.problem.learner.threads():
+        deciders = [decider_of(fitted, model) for model in fitted.found.models]
+    identity: dict[str, Any] = {
+        "id": settings.run_id(job.fingerprint),
+        "experiment": settings.name,
+        "recipe": settings.recipe,
+    }
+    identity |= {"config": settings.as_config(), "fingerprint": job.fingerprint}
+    return deciders, report_on(fitted, deciders, identity, attack)
 
 
 def _introduce(job: Job) -> None:

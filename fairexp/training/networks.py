@@ -18,7 +18,7 @@ from fairexp.learners.network.processes import ProcessGroup
 from fairexp.learners.network.sgd import fresh_backbone, score
 from fairexp.runs.folder import RunFolder
 from fairexp.terminal import progress
-from fairexp.training.solving import Job
+from fairexp.training.parts import Job
 
 
 def trainer_of(job: Job) -> NetworkTrainer:

@@ -1,6 +1,7 @@
-"""A job's surrogate and data set, built from its settings."""
+"""A job's Spec and data set, built from its settings."""
 
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from inspect import isfunction
 from typing import Any
@@ -9,11 +10,59 @@ from fairexp.configuration.targets import build, checked_keywords, imported
 from fairexp.errors import FairexpError
 from fairexp.fairness.names import BUILT_IN
 from fairexp.fairness.registry import SurrogateChoice, surrogate_named, surrogate_of
-from fairexp.metrics.sample import Sample
-from fairexp.search.held_out import share_held_out, share_to_certify
-from fairexp.tables.prepared import BENEATH, PreparedTable
+from fairexp.fitting.spec import LearnerChoice, Spec
+from fairexp.learners.base import Learner
+from fairexp.search.curve import GRID_POINTS
+from fairexp.search.held_out import SELECTING_PART
+from fairexp.tables.dataset import Dataset
+from fairexp.tables.prepared import BENEATH
 from fairexp.tables.rows import DataContext
 from fairexp.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class Job:
+    """`data` is a FairDataModule or a Dataset. Only a job that needs torch has `processes`, its ProcessGroup."""
+
+    settings: Settings
+    data: Any
+    fingerprint: str
+    processes: Any
+    waits: bool
+    log_step: Callable[[Mapping[str, float]], None] = lambda _: None
+
+
+def build_spec(settings: Settings, data: Any, make_network: Callable[..., Learner] | None = None) -> Spec:
+    spec = replace(_spec(settings), surrogate=build_surrogate(settings))
+    if make_network is not None:
+        return replace(spec, learner=replace(spec.learner, make=make_network))
+    if settings.solver.name == "newton":  # the paper's tables keep their own ridge
+        return replace(spec, learner=LearnerChoice.linear(settings.l2, tunes=data.screens_columns))
+    return spec
+
+
+def _spec(settings: Settings) -> Spec:
+    """As far as it can be known before there is data."""
+    solver, name = settings.solver.name, settings.backbone["name"]
+    learner = LearnerChoice.configured(settings.backbone) if solver == "native" else LearnerChoice.linear()
+    if settings.needs_torch:
+        learner = replace(learner, name=name, reads="batches", memorises=solver != "searchfair")
+    return Spec(
+        learner,
+        settings.criterion,
+        settings.constraint,
+        settings.rule,
+        settings.surrogate,
+        settings.lams,
+        settings.grid_points or GRID_POINTS,
+        halves=solver == "searchfair",
+        baseline_options=settings.surrogate_options,
+        min_group_rows=settings.min_group_rows,
+        seed=settings.seed,
+        # Half of the validation rows have watched for a plateau, and so cannot certify.
+        selecting_part=0.5 if settings.watches_a_plateau else SELECTING_PART,
+        progress_title="" if solver == "sgd" else f"{settings.surrogate}, seed {settings.seed}",
+    )
 
 
 def build_surrogate(settings: Settings) -> SurrogateChoice:
@@ -29,34 +78,24 @@ def build_surrogate(settings: Settings) -> SurrogateChoice:
 
 
 def build_data(settings: Settings) -> Any:
-    """The DataModule or, for a table of ours and no network, the PreparedTable beneath it."""
-    chooses_share = settings.confidence or (settings.needs_validation and settings.solver.name == "native")
+    """The DataModule or, for a table of ours and no network, the Dataset beneath it."""
     context = DataContext(
         settings.data_dir,
         settings.data_cache_dir,
         settings.seed,
         settings.backbone.get("encoder"),
-        settings.needs_validation,
+        settings.watches_a_plateau and settings.data.get("val") == 0,
         settings.max_rows,
-        partial(_validation_share, settings) if chooses_share else None,
     )
+    context = _spec(settings).holding_out(context, settings.data.get("val"))
     if not settings.needs_torch and (beneath := BENEATH.get(settings.data["_target_"])):
         options = settings.data | {"_target_": f"{beneath.__module__}.{beneath.__name__}"}
-        return build(PreparedTable, "data", options, context)  # type: ignore[type-abstract]
+        return build(Dataset, "data", options, context)  # type: ignore[type-abstract]
     from fairexp.data.base import FairDataModule
 
     data = build(FairDataModule, "data", settings.data, context)  # type: ignore[type-abstract]
-    if not settings.needs_torch and not isinstance(data, PreparedTable):
+    if not settings.needs_torch and not isinstance(data, Dataset):
         raise FairexpError(
             f"backbone={settings.backbone['name']} reads table data, but this is {data.kind} data."
         )
     return data
-
-
-def _validation_share(settings: Settings, pilot: Sample, rows: int) -> float:
-    to_certify = 0.0
-    if settings.confidence and (constraint := settings.constraint):
-        to_certify = share_to_certify(
-            pilot, rows, settings.criterion, constraint, settings.rule, settings.min_group_rows
-        )
-    return share_held_out(to_certify, settings.selects_apart)

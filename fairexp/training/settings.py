@@ -160,23 +160,8 @@ class Settings(Section):
         return self.solver.name not in ("newton", "native")
 
     @property
-    def selects_apart(self) -> bool:
-        """Whether the model fits its training rows too well for them to say where its gap or its cutoff lies."""
-        finds_its_grid = self.solver.name == "native" and self.lams is None
-        return self.solver.name in ("sgd", "head", "native") and bool(
-            self.constraint or self.select or finds_its_grid or self.surrogate == THRESHOLDS
-        )
-
-    @property
     def watches_a_plateau(self) -> bool:
         return self.trains_a_network and self.train.schedule == "plateau"
-
-    @property
-    def needs_validation(self) -> bool:
-        """Whether validation rows must be set aside, as the data has none and the job needs them."""
-        return self.data.get("val") == 0 and bool(
-            self.confidence or self.selects_apart or self.watches_a_plateau
-        )
 
     @property
     def cache_dir(self) -> Path:
@@ -232,7 +217,9 @@ class Settings(Section):
     def baseline_path(self, fingerprint: str) -> Path:
         """The unconstrained network knows nothing of criterion, surrogate or lam, so they all share it."""
         train = self.train.model_dump(exclude={"finetune_epochs", "finetune_lr"})
-        rows = [named_data(self.data), fingerprint, self.needs_validation, self.max_rows, self.seed]
+        selects = self.constraint or self.select or self.surrogate == THRESHOLDS
+        sets_rows_aside = self.data.get("val") == 0 and bool(selects or self.watches_a_plateau)
+        rows = [named_data(self.data), fingerprint, sets_rows_aside, self.max_rows, self.seed]
         if self.confidence:  # the promise decides how many rows are held out
             rows.append(
                 [

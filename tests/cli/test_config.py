@@ -34,7 +34,7 @@ def test_every_experiment_and_data_set_composes(choice, scale):
 
 
 def test_every_surrogate_and_criterion_has_its_yaml():
-    assert set(options_in(CONF / "surrogate")) == {*SURROGATES, "reweigh", *BASELINES}
+    assert set(options_in(CONF / "surrogate")) == {*SURROGATES, "auto", "reweigh", *BASELINES}
     assert set(options_in(CONF / "criterion")) == set(CRITERIA)
 
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from PIL import Image
 
-from fairexp.data.images import Images, read_pictures
+from fairexp.data.images.own import Images, read_pictures
 from fairexp.data.images.framing import Framing
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables.rows import DataContext

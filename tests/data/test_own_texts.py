@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairexp.data.texts import Texts, read_texts
+from fairexp.data.texts.own import Texts, read_texts
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables.rows import DataContext
 from tests import samples

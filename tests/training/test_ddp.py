@@ -46,7 +46,8 @@ def test_two_processes_give_the_gradient_of_the_global_batch_and_the_scores_of_o
     steps = ["train.max_steps=2", "compute.checkpoint_every=1", "train.finetune_lr=1e-30"]
     alone, together = settings_with(*steps), settings_with(*steps, "compute.devices=2")
     data = build_data(alone)
-    labels, groups = data.rows.of("train")
+    train = data.rows.sample_of("train")
+    labels, groups = train.labels, train.groups
     comparison = Comparison.of("dp", Sample(labels, groups), 1)
     penalty = Penalty(np.array([[0.7, -0.7]]), surrogate_named("logsig_diff"))
     loss = FairLoss(labels, groups.values(), lam=0.7, favoured=groups.names[0], min_group_rows=1)

@@ -19,8 +19,9 @@ from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.search.request import Request, search
+from fairexp.tables.dataset import Dataset
 from fairexp.tables.encoding import Matrix
-from fairexp.tables.prepared import BENEATH, PreparedTable
+from fairexp.tables.prepared import BENEATH
 from fairexp.tables.row_roles import as_names
 
 # A longer table is thinned to this many rows, as a dozen models are trained on it.
@@ -43,7 +44,7 @@ class Retraining:
     attribute: Attribute
     settings: dict[str, Any]
     l2: float | None = None
-    _tables: dict[tuple[str, ...], PreparedTable] = field(default_factory=dict)
+    _tables: dict[tuple[str, ...], Dataset] = field(default_factory=dict)
     _learners: dict[Recipe, Learner] = field(default_factory=dict)
 
     @classmethod
@@ -124,7 +125,7 @@ class Retraining:
     def _split(self, name: str) -> Rows:
         return self._table().rows.splits.get(name, np.empty(0, dtype=np.int64))
 
-    def _table(self, dropped: tuple[str, ...] = ()) -> PreparedTable:
+    def _table(self, dropped: tuple[str, ...] = ()) -> Dataset:
         if dropped not in self._tables:
             whole, settings = self.audited.table, self.settings
             assert whole is not None

@@ -86,14 +86,18 @@ class Images(ImageDataModule):
 
 
 def read_pictures(
-    folder: Path, source: Path, **table_options: Any
+    folder: Path, source: Path | pd.DataFrame, **table_options: Any
 ) -> tuple[pd.DataFrame, Iterator[torch.Tensor]]:
     """The rows of `source` and their inputs, framed as `save_reader` recorded in `folder`.
 
     `source` is a folder of pictures, one picture, or a table of paths that start from its own folder.
+    A DataFrame's paths start from the working folder.
     """
     reader = read_json(folder / READER_FILE)
-    if source.is_dir() or source.suffix.lower() in SUFFIXES:
+    if isinstance(source, pd.DataFrame):
+        table, title = source.reset_index(drop=True), Path("The DataFrame")
+        pictures = PictureFiles.named(Path(), list(map(str, _paths(table, reader["column"], title))), title)
+    elif source.is_dir() or source.suffix.lower() in SUFFIXES:
         top, names = (source, _list_pictures(source)) if source.is_dir() else (source.parent, [source.name])
         table, pictures = (
             pd.DataFrame({FILE_COLUMN: names}),

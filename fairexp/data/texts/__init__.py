@@ -1,5 +1,5 @@
 """Text data sets: their shared DataModule, their tokens, and the user's own."""
 
-from fairexp.data.texts.own import Texts, read_texts
+from fairexp.data.texts.own import Texts
 
-__all__ = ["Texts", "read_texts"]
+__all__ = ["Texts"]

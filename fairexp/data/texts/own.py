@@ -85,14 +85,19 @@ class Texts(TextDataModule):
 
 
 def read_texts(
-    folder: Path, source: Path, **table_options: Any
+    folder: Path, source: Path | pd.DataFrame, **table_options: Any
 ) -> tuple[pd.DataFrame, Iterator[dict[str, torch.Tensor]]]:
     """The rows of the table `source` and their inputs, tokenised as `save_reader` recorded in `folder`."""
     reader = read_json(folder / READER_FILE)
-    table = read_table(source, as_written=spellings(reader["column"]), keep_empty_rows=True, **table_options)
+    if isinstance(source, pd.DataFrame):
+        table = source
+    else:
+        table = read_table(
+            source, as_written=spellings(reader["column"]), keep_empty_rows=True, **table_options
+        )
     texts = table[find_column(table, reader["column"])].fillna("")
     if empty := int((texts.str.strip() == "").sum()):
-        warn(f"{empty:,} rows of {source} have no text. They get the score of an empty text.")
+        warn(f"{empty:,} rows have no text. They get the score of an empty text.")
     encoder = TextEncoder.load(folder / TOKENIZER_FOLDER, reader["max_length"])
     lots = (texts.iloc[start : start + SCORING_ROWS].tolist() for start in range(0, len(texts), SCORING_ROWS))
     return table, (pad(encoder.encode(lot), encoder.pad_id) for lot in lots)

@@ -57,6 +57,7 @@ class LinearLearner(Learner):
                 1 / (len(sample) if sample.weights is None else sample.weights.sum()) if l2 is None else l2
             )
             self._unconstrained = newton.solve(self.objective(self._none), start)
+        self.settled = {"l2": float(self.l2)}
         self._latest, self._latest_penalty = self._unconstrained, self._none
 
     def objective(self, penalty: Penalty) -> Objective:

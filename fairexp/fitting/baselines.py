@@ -1,4 +1,4 @@
-"""A job whose `surrogate` is a baseline: other people's method, on this job's rows and with its learner."""
+"""A fit whose `surrogate` is a baseline: other people's method, on the same rows and with the same learner."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -6,28 +6,27 @@ from pathlib import Path
 import numpy as np
 
 from fairexp.baselines.predictions import read_predictions
-from fairexp.configuration.targets import build
 from fairexp.errors import FairexpError
 from fairexp.fairness.names import BATCH_PENALTIES, PREDICTIONS, THRESHOLDS
+from fairexp.fitting.spec import Spec
 from fairexp.learners.base import Learner, Part, Task
-from fairexp.learners.linear.learner import LinearLearner
 from fairexp.search.curve import at_lams
 from fairexp.search.problem import Problem
 from fairexp.search.request import Found
+from fairexp.search.strategies import strategy_for
 from fairexp.tables.rows import Rows
-from fairexp.training.settings import Settings
 
 
-def run_baseline(settings: Settings, rows: Rows, task: Task, make_learner: Callable[[], Learner]) -> Found:
-    """`task` is for the one baseline that has no learner."""
-    name, options, lams = settings.surrogate, settings.surrogate_options, settings.lams or []
+def run_baseline(spec: Spec, rows: Rows, task: Task, with_inputs: Callable[[], Task]) -> Found:
+    """`task` is for the one baseline that has no learner, and so needs no encoding."""
+    name, options, lams = spec.surrogate, spec.baseline_options, spec.lams or []
     if name == PREDICTIONS:
         return read_predictions(Path(options["path"]), options["content"], rows, task)
-    if rows.weights is not None or rows.membership is not None or not settings.rule.is_at_even_odds:
+    if rows.weights is not None or rows.membership is not None or not spec.rule.is_at_even_odds:
         raise FairexpError(f"{name} takes no weights, probable groups, threshold, costs or select.")
-    learner = make_learner()
+    learner = spec.learner.make(with_inputs())
     if name in BATCH_PENALTIES:
-        return Found(problem := Problem(learner, None), at_lams(problem, lams))
+        return Found(problem := Problem(learner, None), at_lams(strategy_for(problem), lams))
     from fairexp.baselines import with_fairlearn  # it imports scikit-learn
 
     ids = np.concatenate(list(rows.splits.values()))
@@ -36,8 +35,6 @@ def run_baseline(settings: Settings, rows: Rows, task: Task, make_learner: Calla
         return with_fairlearn.threshold_optimizer(ground, lams)
 
     def another(relabelled: Task) -> Learner:
-        if isinstance(learner, LinearLearner):  # its ridge is chosen once, as it is for our own methods
-            return LinearLearner(relabelled, learner.l2)
-        return build(Learner, "backbone", settings.backbone, relabelled)  # type: ignore[type-abstract]
+        return spec.learner.make(relabelled, **learner.settled)
 
     return with_fairlearn.exponentiated_gradient(ground, another, lams, **options)

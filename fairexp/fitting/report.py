@@ -1,6 +1,6 @@
-"""Score a job's models with the one evaluator, and write its run folder."""
+"""Score a fit's models with the one evaluator, and say what was found."""
 
-import shutil
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,9 @@ from fairexp.errors import warn
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.names import BASELINES, PREDICTIONS, REWEIGH, THRESHOLDS
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.fit import Fitted
+from fairexp.fitting.stored import Report
 from fairexp.learners.base import Model, Part
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.learners.linear.model import LinearModel
@@ -22,7 +25,7 @@ from fairexp.metrics.decisions import MISTAKES
 from fairexp.metrics.probable import ProbableCounts
 from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.status import status_of
-from fairexp.runs.folder import HeldOut, RunFolder
+from fairexp.runs.folder import HeldOut
 from fairexp.runs.provenance import versions
 from fairexp.runs.record import (
     ATTACK_COLUMNS,
@@ -32,60 +35,44 @@ from fairexp.runs.record import (
     DataInfo,
     RunInfo,
     RunRecord,
+    Search,
 )
 from fairexp.search.problem import Candidate, Problem
-from fairexp.storage import atomic, write_csv
-from fairexp.training.solving import Job, Solved
 
 Failure = tuple[str, float] | None
+Attack = Callable[[Any, Part], Floats]  # a model's logits for some rows under attack
 
 
-def save_run(job: Job, solved: Solved, folder: RunFolder, warnings: list[str], seconds: float) -> RunRecord:
-    critical = _critical_lams(job, solved)
+def report_on(
+    fitted: Fitted, deciders: Sequence[Decider], identity: Mapping[str, Any], attack: Attack | None = None
+) -> Report:
+    """`identity` has the run's id, experiment, recipe, config and fingerprint."""
+    critical = _critical_lams(fitted)
     failure = first_to_fail(critical)
-    with solved.found.problem.learner.threads():
-        results, rates, held_out = evaluate(job, solved, failure)
-    write_csv(folder.group_rates, rates)
-    with atomic(folder.inputs) as scratch:
-        job.data.save_reader(scratch)
-    models = _models(job, solved)
-    type(models[0]).save(models, folder)
-    folder.save_held_out(held_out)
-    if critical is not None:
-        write_csv(folder.path / "critical_lam.csv", critical.reset_index())
-    info = _info(job, solved, models[0], failure)
-    if isinstance(models[0], LinearModel):
-        thetas = {f"lam={lam!r}": model.theta for lam, model in zip(info.lams, models, strict=True)}
-        coefficients = pd.DataFrame(
-            thetas, pd.Index([*job.data.encoder.feature_names, "(intercept)"], name="feature")
-        )
-        write_csv(folder.path / "coefficients.csv", coefficients.reset_index())
-        info.boundaries = coefficients.T.to_numpy().tolist() if len(coefficients) == 3 else None
-    info.warnings, info.seconds = warnings, round(seconds, 2)
-    folder.finish(record := RunRecord(info, results))
-    shutil.rmtree(folder.checkpoints, ignore_errors=True)
-    return record
+    info = _info(fitted, deciders[0].model, failure, identity)
+    with fitted.found.problem.learner.threads():
+        results, rates, held_out = _evaluate(fitted, info, failure, attack)
+    tables = {} if critical is None else {"critical_lam.csv": critical.reset_index()}
+    if linear := [each.model for each in deciders if isinstance(each.model, LinearModel)]:
+        thetas = {f"lam={lam!r}": model.theta for lam, model in zip(info.lams, linear, strict=True)}
+        features = pd.Index([*fitted.data.encoder.feature_names, "(intercept)"], name="feature")
+        tables["coefficients.csv"] = pd.DataFrame(thetas, features).reset_index()
+        info.boundaries = [model.theta.tolist() for model in linear] if len(features) == 3 else None
+    return Report(RunRecord(info, results), rates, held_out, tables)
 
 
-def evaluate(
-    job: Job, solved: Solved, failure: Failure
+def _evaluate(
+    fitted: Fitted, info: RunInfo, failure: Failure, attack: Attack | None
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, HeldOut]]:
     """The rows of results.csv and of group_rates.csv, and the held-out rows with their logits."""
-    settings, found, splits, problem = job.settings, solved.found, solved.splits, solved.found.problem
+    found, splits, problem, config = fitted.found, fitted.splits, fitted.found.problem, info.config
     evaluators = {
         split: Evaluator(part.sample, problem.comparison, problem.surrogate) for split, part in splits.items()
     }
     before = {split: problem.counts(problem.baseline, part) for split, part in splits.items()}
-    same = {
-        "experiment": settings.name,
-        "criterion": settings.criterion,
-        "surrogate": settings.surrogate,
-        "solver": settings.solver.name,
-        "seed": settings.seed,
-        "run": settings.run_id(job.fingerprint),
-        "data": settings.data["name"],
-        "backbone": settings.backbone["name"],
-    }
+    same = {"experiment": info.experiment, "run": info.id}
+    same |= {key: config[key] for key in ("criterion", "surrogate", "seed")}
+    same |= {key: config[key]["name"] for key in ("solver", "data", "backbone")}
     results, rates, last = [], [], list(splits)[-1]
     kept: dict[str, list[Floats]] = {split: [] for split in splits if split != "train"}
     for model in found.models:
@@ -102,11 +89,11 @@ def evaluate(
             explain(model.lam, failure),
             problem.learner.can_diverge,
         )
-        attacked = _under_attack(job, model, evaluators[last], splits[last])
+        attacked = _under_attack(attack, model, evaluators[last], splits[last]) if attack else None
         unmet = "the target is not met" if found.answer and not found.answer.met else ""
         for split, evaluation in seen.items():
             sample = splits[split].sample
-            place = {"lam": np.nan if settings.surrogate == REWEIGH else model.lam, "split": split}
+            place = {"lam": np.nan if config["surrogate"] == REWEIGH else model.lam, "split": split}
             verdict = {"status": status, "note": "; ".join(filter(None, [note, unmet, evaluation.undefined]))}
             ranking = {
                 "auc": area_under_roc(logits[split], sample.labels, sample.weights),
@@ -128,14 +115,14 @@ def evaluate(
                 zip(ATTACK_COLUMNS, (attacked.accuracy, gap.value, gap.low, gap.high), strict=True)
             )
     for split, counts in before.items():
-        if undefined := problem.comparison.why_undefined(counts):
+        if problem.comparison.has_groups and (undefined := problem.comparison.why_undefined(counts)):
             warn(f"The {split} rows have no gap, as {undefined}.")
     held_out = {
         split: HeldOut.of(splits[split].ids, splits[split].sample, np.array(each))
         for split, each in kept.items()
     }
     return (
-        pd.DataFrame(results, columns=RESULT_COLUMNS + ATTACK_COLUMNS * bool(settings.attack)),
+        pd.DataFrame(results, columns=RESULT_COLUMNS + ATTACK_COLUMNS * bool(attack)),
         pd.DataFrame(rates or None, columns=None if rates else ["lam"]),
         held_out,
     )
@@ -150,12 +137,8 @@ def _when_asked(problem: Problem, evaluation: Evaluation) -> dict[str, float]:
     }
 
 
-def _under_attack(job: Job, model: Candidate, evaluator: Evaluator, part: Part) -> GroupCounts | None:
-    if not job.settings.attack:
-        return None
-    from fairexp.training.networks import logits_under_attack  # Lightning takes seconds to import
-
-    logits = logits_under_attack(job, model.fit.model, part)
+def _under_attack(attack: Attack, model: Candidate, evaluator: Evaluator, part: Part) -> GroupCounts | None:
+    logits = attack(model.fit.model, part)
     return evaluator.counts(logits, model.cutoff) if np.isfinite(logits).all() else None
 
 
@@ -168,35 +151,21 @@ def _group_rows(
     return [place | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def _models(job: Job, solved: Solved) -> list[Any]:
-    models = [each.fit.model for each in solved.found.models]
-    if (
-        isinstance(models[0], Scores)
-        or job.settings.solver.name == "newton"
-        or job.settings.backbone["name"] != "linear"
-    ):
-        return models
-    # A logistic regression that torch trained needs no torch to predict.
-    train = solved.splits["train"]
-    means = train.sample.weighted(np.full(len(train.ids), 1 / len(train.ids))) @ job.data.encoded(train.ids)
-    return [LinearModel.of_head(model.own(), means) for model in models]
-
-
-def _critical_lams(job: Job, solved: Solved) -> pd.Series | None:
+def _critical_lams(fitted: Fitted) -> pd.Series | None:
     """For a model that is linear in its features."""
-    problem, train = solved.found.problem, solved.splits["train"]
-    is_linear = job.settings.backbone["name"] == "linear"
-    if job.settings.surrogate in BASELINES:
+    problem, train = fitted.found.problem, fitted.splits["train"]
+    is_linear = fitted.spec.learner.name == "linear"
+    if fitted.spec.surrogate in BASELINES or not problem.comparison.has_groups:
         return None
     if isinstance(problem.learner, LinearLearner):
         features = problem.learner.design.matrix
     elif is_linear:
-        features = job.data.encoded(train.ids)
+        features = fitted.data.encoded(train.ids)
     else:
         return None
     places = range(features.shape[1])
     names = (
-        job.data.encoder.feature_names
+        fitted.data.encoder.feature_names
         if is_linear
         else [f"feature {each} of the last layer" for each in places]
     )
@@ -204,22 +173,37 @@ def _critical_lams(job: Job, solved: Solved) -> pd.Series | None:
         features,
         names,
         Evaluator(train.sample, problem.comparison, problem.surrogate),
-        solved.found.direction,
+        fitted.found.direction,
     )
 
 
-def _info(job: Job, solved: Solved, model: Model, failure: Failure) -> RunInfo:
-    settings, rows, found = job.settings, job.data.rows, solved.found
-    comparison, answer, learner = found.problem.comparison, found.answer, found.problem.learner
+def refit_keys(fitted: Fitted) -> dict[str, Any]:
+    """The settings that give these models again, in place of the same ones among those that were asked for."""
+    found, spec = fitted.found, fitted.spec
+    keys = {"surrogate": found.problem.surrogate.name if found.problem.surrogate else spec.surrogate}
+    keys |= (
+        {"l2": l2}
+        if spec.learner.name == "linear" and (l2 := found.problem.learner.settled.get("l2"))
+        else {}
+    )
+    # Other learners, and a promise, hold rows out for a target that they would train on at a given lam.
+    model, is_on_all_rows = found.models[0], not (spec.selects_apart or spec.promises)
+    if found.answer and is_on_all_rows and (model.is_trained_at_lam or model is found.problem.baseline):
+        keys |= {"lam": model.lam, "tolerance": None, "ratio": None}
+    return keys
+
+
+def _info(fitted: Fitted, model: Model, failure: Failure, identity: Mapping[str, Any]) -> RunInfo:
+    spec, data, rows, found = fitted.spec, fitted.data, fitted.data.rows, fitted.found
+    comparison, answer, refit = found.problem.comparison, found.answer, refit_keys(fitted)
     return RunInfo(
-        id=settings.run_id(job.fingerprint),
-        experiment=settings.name,
-        recipe=settings.recipe,
-        config=settings.as_config(),
+        **{key: identity[key] for key in ("id", "experiment", "recipe")},
+        config=identity["config"] | {"surrogate": refit["surrogate"]},
+        search=Search(strategy=found.strategy, refit=refit),
         data=DataInfo(
-            kind=job.data.kind,
-            fingerprint=job.fingerprint,
-            width=job.data.width,
+            kind=data.kind,
+            fingerprint=identity["fingerprint"],
+            width=data.width,
             rows={split: len(ids) for split, ids in rows.splits.items()},
             target=rows.target,
             negative=rows.labels.negative,
@@ -230,10 +214,10 @@ def _info(job: Job, solved: Solved, model: Model, failure: Failure) -> RunInfo:
         model=stored_kind(model),
         lams=[each.lam for each in found.models],
         cutoffs=[each.cutoff for each in found.models],
-        favourable=settings.rule.favourable,
-        needs_group=settings.surrogate == THRESHOLDS
-        or (settings.surrogate == PREDICTIONS and settings.surrogate_options["needs_group"]),
-        l2=learner.l2 if isinstance(learner, LinearLearner) else None,
+        favourable=spec.rule.favourable,
+        needs_group=spec.surrogate == THRESHOLDS
+        or (spec.surrogate == PREDICTIONS and spec.baseline_options["needs_group"]),
+        l2=found.problem.learner.settled.get("l2"),
         favoured=comparison.favoured_name,
         unjudged=comparison.unjudged,
         direction=found.direction.tolist(),

@@ -1,0 +1,2 @@
+name: auto  # logsig_diff or, with threshold or select, sigmoid
+stop: 0.4

@@ -1,0 +1,70 @@
+"""The arithmetic of one decision: encoding, model, calibration and cut-off. It reads no file and checks no batch."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from fairexp.arrays import Floats
+from fairexp.errors import FairexpError
+from fairexp.fitting.calibration import Calibration
+from fairexp.learners.base import Model
+from fairexp.learners.reasons import AVERAGE, contributions_by_column
+from fairexp.learners.stored import table_inputs
+from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.reading import find_columns
+
+
+@dataclass(frozen=True)
+class Decider:
+    """The decision is positive where the logit is above `cutoff`.
+
+    Pictures and texts have no `encoder`: the folder `inputs` holds their framing or tokenizer. A model that
+    `takes_frame` encodes for itself. `at_cutoff` has what each column adds, on average, for rows at the cut-off.
+    """
+
+    model: Model
+    encoder: TableEncoder | None
+    cutoff: float = 0.0
+    calibration: Calibration | None = None
+    kind: str = "table"
+    inputs: Path | None = None
+    takes_frame: bool = False
+    at_cutoff: dict[str, float] | None = None
+
+    def logits(self, rows: Any) -> Floats:
+        """`rows` are a tidy table or, as the model reads them, a matrix or batches."""
+        return np.asarray(self.model.logits(self._inputs(rows)))
+
+    def probabilities(self, logits: Floats) -> Floats:
+        return expit(self.calibration.logits(logits)) if self.calibration else np.full(len(logits), np.nan)
+
+    def contributions(self, rows: Any) -> pd.DataFrame:
+        """What each of the user's columns adds to the logit. With AVERAGE, each row sums to its logit."""
+        return contributions_by_column(self.model, self._inputs(rows), self.sources)
+
+    def effects(self, rows: Any) -> pd.DataFrame:
+        """The same against rows at the cut-off. Each row sums to its logit less the cut-off."""
+        parts = self.contributions(rows)
+        usual = pd.Series(self.at_cutoff, parts.columns.drop(AVERAGE), dtype=float).fillna(0.0)
+        rest = (self.cutoff - parts.pop(AVERAGE) - usual.sum()) / len(usual)
+        return (parts - usual).sub(rest, axis=0)
+
+    @property
+    def sources(self) -> list[str]:
+        """The user's column behind each of the model's inputs."""
+        if self.encoder is None:
+            raise FairexpError("A model of pictures or texts cannot give reasons: it has no columns to name.")
+        return self.encoder.native_names if self.model.reads == "native" else self.encoder.feature_sources
+
+    def _inputs(self, rows: Any) -> Any:
+        if self.encoder is None or not isinstance(rows, pd.DataFrame):
+            return rows
+        if self.takes_frame:
+            return rows[find_columns(rows, self.encoder.native_names)].set_axis(
+                self.encoder.native_names, axis=1
+            )
+        return table_inputs(self.model, self.encoder, rows)

@@ -1,0 +1,97 @@
+"""Make a Decider of each model that a fit found: calibrate it, and note what reasons are measured from."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fairexp.arrays import Floats
+from fairexp.baselines.scores import Scores
+from fairexp.errors import FairexpError
+from fairexp.fitting.calibration import Calibration, calibrate
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.fit import Fitted
+from fairexp.learners.base import Model
+from fairexp.learners.linear.model import LinearModel
+from fairexp.metrics.sample import Sample
+from fairexp.search.problem import Candidate
+from fairexp.tables.splits import deal_folds
+
+FOLDS = 3
+ROWS_FOR_ONE_FOLD = 15_000
+MIN_ROWS_TO_CALIBRATE = 100
+ROWS_AT_THE_CUTOFF = 100
+
+
+def decider_of(fitted: Fitted, candidate: Candidate) -> Decider:
+    data, model = fitted.data, candidate.fit.model
+    if isinstance(model, Scores):
+        return Decider(model, None, candidate.cutoff, kind=data.kind)
+    encoder = data.encoder if data.kind == "table" else None
+    if fitted.spec.learner.name == "linear" and model.reads == "batches":
+        # A logistic regression that torch trained needs no torch to predict.
+        train = fitted.splits["train"]
+        means = train.sample.weighted(np.full(len(train.ids), 1 / len(train.ids))) @ data.encoded(train.ids)
+        model = LinearModel.of_head(model.own(), means)
+    takes_frame = isinstance(getattr(data, "X", None), pd.DataFrame)
+    decider = Decider(model, encoder, candidate.cutoff, kind=data.kind, takes_frame=takes_frame)
+    if not fitted.spec.calibrates:
+        return decider
+    return replace(
+        decider, calibration=_calibration(fitted, candidate), at_cutoff=_at_cutoff(fitted, candidate, decider)
+    )
+
+
+def _calibration(fitted: Fitted, candidate: Candidate) -> Calibration | None:
+    """Never from the test rows."""
+    learner, held = fitted.spec.learner, fitted.splits.get("val")
+    can_cross_fit = learner.reads != "batches" and len(fitted.found.models) == 1
+    if learner.memorises and can_cross_fit and (held is None or len(held.ids) < MIN_ROWS_TO_CALIBRATE):
+        found = _cross_fitted(fitted, candidate)
+    elif names := [
+        name for name in (["val"] if learner.memorises else ["train", "val"]) if name in fitted.splits
+    ]:
+        parts = [fitted.splits[name] for name in names]
+        logits = np.concatenate([fitted.found.problem.logits(candidate, part) for part in parts])
+        ids = np.concatenate([part.ids for part in parts])
+        found = logits, parts[0].sample if len(parts) == 1 else fitted.data.rows.sample.take(ids)
+    else:
+        return None
+    return calibrate(*found) if found and np.isfinite(found[0]).all() else None
+
+
+def _cross_fitted(fitted: Fitted, candidate: Candidate) -> tuple[Floats, Sample] | None:
+    """Out-of-fold logits of the training rows, from models that are trained as this one was."""
+    learner = fitted.found.problem.learner
+    task, train = learner.task, learner.task.train
+    logits = np.full(len(train.ids), np.nan)
+    try:
+        folds = deal_folds(len(train.ids), FOLDS, task.seed, train.sample.people)
+        for fold in range(1 if len(train.ids) >= ROWS_FOR_ONE_FOLD else FOLDS):
+            rest = train.take(train.name, folds != fold)
+            other = fitted.spec.learner.make(replace(task, train=rest, selection=rest), **learner.settled)
+            logits[folds == fold] = other.logits(
+                other.fit(candidate.fit.penalty), train.take("fold", folds == fold)
+            )
+    except ValueError:  # a learner may refuse two thirds of a table that it takes whole
+        return None
+    scored = np.flatnonzero(~np.isnan(logits))
+    return logits[scored], train.sample.take(scored)
+
+
+def _at_cutoff(fitted: Fitted, candidate: Candidate, decider: Decider) -> dict[str, float] | None:
+    if type(decider.model).contributions is Model.contributions:
+        return None
+    problem, train = fitted.found.problem, fitted.splits["train"]
+    distances = np.abs(problem.logits(candidate, train) - candidate.cutoff)
+    nearest = np.argpartition(distances, count := min(ROWS_AT_THE_CUTOFF, len(distances) - 1))[: count + 1]
+    is_network = problem.learner.reads == "batches"
+    inputs = fitted.data.encoded(train.ids[nearest]) if is_network else problem.learner.inputs(train)[nearest]
+    try:
+        parts = decider.model.contributions(inputs)[0]
+    except FairexpError:  # a linear model from elsewhere may not know its average row
+        return None
+    usual = dict.fromkeys(decider.sources, 0.0)
+    for source, mean in zip(decider.sources, np.ravel(parts.mean(axis=0)).tolist(), strict=True):
+        usual[source] += mean
+    return usual if np.isfinite(list(usual.values())).all() else None

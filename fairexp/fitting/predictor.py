@@ -1,0 +1,198 @@
+"""`Predictor`: a fitted model as a team ships it. Only it turns new rows into decisions."""
+
+import shutil
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from fairexp.arrays import Floats
+from fairexp.errors import FairexpError, setting, warn
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.deciders import decider_of
+from fairexp.fitting.fit import Fitted
+from fairexp.fitting.report import report_on
+from fairexp.fitting.stored import Report, read_decider, read_report, write_run
+from fairexp.learners.reasons import reasons as ranked_reasons
+from fairexp.metrics.decisions import DecisionRule, decide
+from fairexp.metrics.status import OK
+from fairexp.runs.folder import HeldOut, RunFolder
+from fairexp.runs.provenance import warn_if_stale
+from fairexp.runs.record import FORMAT_VERSION, RunInfo
+from fairexp.storage import atomic, digest, read_json, write_json
+from fairexp.tables.dataset import ENCODING_FILE
+from fairexp.tables.frames import in_pandas
+from fairexp.tables.new_rows import read_new_rows
+from fairexp.tables.sources import missing_markers
+from fairexp.terminal import progress
+
+
+@dataclass(frozen=True, repr=False)
+class Predictor:
+    """The columns that a model needs, their encoding, the model, its cut-off and calibration, and how it did.
+
+    Get one from `Predictor.load`, or as a fitted estimator's `predictor_`.
+    """
+
+    decider: Decider
+    report: Report
+
+    @classmethod
+    def load(
+        cls, path: str | Path, lam: float | None = None, device: Literal["auto", "cpu", "gpu"] = "auto"
+    ) -> Self:
+        """Open a run, or a folder that `save` wrote. It runs no code from the folder.
+
+        Args:
+            path: The folder, or one with a single run below it.
+            lam: Which model, if the run holds several.
+            device: Where a network scores. `auto` takes a GPU, if there is one, for pictures and text.
+        """
+        folder = RunFolder.open(Path(path).expanduser())
+        position = folder.position_of(lam)
+        warn_if_stale(folder.info)
+        predictor = cls(read_decider(folder, position), read_report(folder).of_one(position))
+        if (trained := predictor.results.iloc[0])["status"] != OK:
+            warn(f"This model is {trained['status']}: {trained['note']}.")
+        return predictor
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> Self:
+        """For a fit of one model that is no run of the command line."""
+        (model,) = fitted.found.models
+        decider, train = decider_of(fitted, model), fitted.splits["train"]
+        logits = fitted.found.problem.logits(model, train)
+        config = fitted.spec.as_config() | {"name": "model", "data": {"name": "frame"}}
+        identity = {"experiment": "model", "recipe": digest(config), "config": config, "fingerprint": ""}
+        report = report_on(fitted, [decider], identity | {"id": digest([config, logits[:100].tolist()])})
+        # With no rows held out, a later batch is compared with the training rows.
+        shown = report.held_out or {"train": HeldOut.of(train.ids, train.sample, logits[None])}
+        return cls(decider, replace(report, held_out=shown).of_one(0))
+
+    @property
+    def info(self) -> RunInfo:
+        return self.report.record.info
+
+    @property
+    def results(self) -> pd.DataFrame:
+        """How it did on each split, as in a run's results.csv."""
+        return self.report.record.results
+
+    @property
+    def threshold(self) -> float:
+        """The decision is positive where `score` is above this."""
+        return float(expit(self.decider.cutoff))
+
+    @property
+    def why_uncalibrated(self) -> str:
+        """Why `probability` is empty, if it is."""
+        if self.decider.calibration is not None:
+            return ""
+        if self.info.search is None:
+            return f"the run is from before fairexp calibrated. Train it again with {setting('force', True)}"
+        return "it had no held-out rows to calibrate on, or was fitted raw. Train it with validation rows"
+
+    def decide(self, rows: Any, reasons: int = 0, **reading: Any) -> pd.DataFrame:
+        """A row of `score`, `probability`, `decision` and `label` for each of `rows`, as `fairexp predict` writes.
+
+        Args:
+            rows: A DataFrame, or the path of a table or of a folder of pictures. It needs no group.
+            reasons: For each refused row, name this many columns that held it back most.
+            **reading: `sheet`, `decimal`, `header` and `max_blank`, as for `fairexp predict`.
+        """
+        table, logits = self.read_and_score(rows := in_pandas(rows), **reading)
+        decided = self.in_words(table, logits, reasons)
+        return decided.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else decided
+
+    def read_and_score(self, source: Any, **reading: Any) -> tuple[Any, Floats]:
+        """The rows, checked and tidy, and their logits."""
+        if not isinstance(source, pd.DataFrame | str | Path):
+            raise FairexpError(f"The rows must be a DataFrame or a path, not {type(source).__name__}.")
+        source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
+        if (encoder := self.decider.encoder) is not None:
+            trained_on = self.info.config["data"]
+            spelling = {"missing": missing_markers(trained_on), "usual_decimal": trained_on.get("decimal")}
+            table = read_new_rows(encoder, source, **spelling | reading)
+            if self.decider.takes_frame and isinstance(source, pd.DataFrame):
+                table = source.reset_index(drop=True)
+            logits = self.decider.logits(table)
+        else:
+            table, logits = self._score_batches(source, reading)
+        if not np.isfinite(logits).all():
+            raise FairexpError(f"This model gives no finite score for {(~np.isfinite(logits)).sum():,} rows.")
+        return table, logits
+
+    def in_words(
+        self, table: pd.DataFrame, logits: Floats, reasons: int = 0, decisions: Any = None
+    ) -> pd.DataFrame:
+        """The columns of `decide`. `decisions` take the place of those at the cut-off."""
+        data, wanted = self.info.data, DecisionRule(self.info.favourable).wanted
+        decisions = decide(logits, self.decider.cutoff) if decisions is None else decisions
+        decided = pd.DataFrame(
+            {
+                "score": expit(logits),
+                "probability": self.decider.probabilities(logits),
+                "decision": decisions.astype(int),
+                "label": np.where(decisions, data.positive, data.negative),
+            }
+        )
+        if not reasons:
+            return decided
+        refused = np.flatnonzero(decisions != wanted)
+        effects = self.decider.effects(table.iloc[refused])
+        return decided.join(pd.DataFrame(ranked_reasons(effects, wanted, reasons), refused))
+
+    def save(self, path: str | Path) -> Path:
+        """Write a folder that `load`, `fairexp predict` and `fairexp audit` open. It holds no one's row."""
+        path = Path(path).expanduser()
+        is_free = not path.exists() or (path.is_dir() and not any(path.iterdir()))
+        if not is_free and not (
+            (path / "run.json").is_file() and read_json(path / "run.json").get("is_saved_model")
+        ):
+            raise FairexpError(f"{path} exists, and is no model that `save` wrote. Choose another folder.")
+        data = {key: value for key, value in self.info.config["data"].items() if key != "path"}
+        config = {key: value for key, value in self.info.config.items() if not key.endswith("_dir")} | {
+            "data": data
+        }
+        info = self.info.model_copy(
+            update={"format_version": FORMAT_VERSION, "is_saved_model": True, "config": config}
+        )
+        report = replace(self.report, record=replace(self.report.record, info=info))
+        with atomic(path) as scratch:
+            write_run(RunFolder(scratch), [self.decider], report, self._save_reader)
+        return path
+
+    def export(self, path: str | Path) -> Path:
+        """Write the whole decision as one ONNX file or, to a name in .txt, trees as one LightGBM file."""
+        from fairexp.fitting.export import export  # the converters take seconds to import
+
+        export(self.decider, path := Path(path).expanduser())
+        return path
+
+    def __repr__(self) -> str:
+        data = self.info.data
+        return f"Predictor({self.info.model}: {data.target} is {data.positive!r} above a score of {self.threshold:.4g})"
+
+    def _score_batches(
+        self, source: Path | pd.DataFrame, reading: dict[str, Any]
+    ) -> tuple[pd.DataFrame, Floats]:
+        from fairexp.data.images.own import read_pictures  # torch takes seconds to import
+        from fairexp.data.texts.own import read_texts
+        from fairexp.learners.network.model import counted
+
+        assert self.decider.inputs is not None
+        read = read_pictures if self.decider.kind == "image" else read_texts
+        table, batches = read(
+            self.decider.inputs, source, **{key: reading.get(key) for key in ("sheet", "decimal")}
+        )
+        with progress("Scoring", len(table)) as advance:
+            return table, self.decider.logits(counted(batches, advance))
+
+    def _save_reader(self, folder: Path) -> None:
+        if self.decider.encoder is not None:
+            write_json(folder / ENCODING_FILE, self.decider.encoder.to_json())
+        elif self.decider.inputs is not None:
+            shutil.copytree(self.decider.inputs, folder)

@@ -1,0 +1,114 @@
+"""What to fit. Hydra's keys and an estimator's arguments both become a Spec."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Self
+
+from fairexp.configuration.targets import build, target_of
+from fairexp.fairness.names import AUTO, THRESHOLDS
+from fairexp.fairness.registry import SurrogateChoice
+from fairexp.learners.base import Learner, Reads, Task
+from fairexp.learners.linear.learner import LinearLearner
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import DecisionRule
+from fairexp.metrics.groups import MIN_GROUP_ROWS
+from fairexp.metrics.sample import Sample
+from fairexp.search.curve import GRID_POINTS
+from fairexp.search.held_out import SELECTING_PART, share_held_out, share_to_certify
+from fairexp.tables.rows import DataContext
+
+
+@dataclass(frozen=True)
+class LearnerChoice:
+    """How to make a learner from a Task and its `settled` arguments, and what must be known before any is made."""
+
+    name: str
+    make: Callable[..., Learner]
+    reads: Reads = "encoded"
+    memorises: bool = True
+
+    @classmethod
+    def of(cls, name: str, kind: type[Learner], **options: Any) -> Self:
+        return cls(name, partial(kind, **options), kind.reads, kind.memorises)
+
+    @classmethod
+    def linear(cls, l2: float | None = None, tunes: bool = True) -> Self:
+        return cls.of("linear", LinearLearner, l2=l2, tunes=tunes)
+
+    @classmethod
+    def trees(cls, **options: Any) -> Self:
+        from fairexp.learners.boosted import BoostedTrees  # LightGBM takes a second to import
+
+        return cls.of("trees", BoostedTrees, **options)
+
+    @classmethod
+    def configured(cls, backbone: Mapping[str, Any]) -> Self:
+        def make(task: Task, **settled: Any) -> Learner:
+            return build(Learner, "backbone", {**backbone, **settled}, task)  # type: ignore[type-abstract]
+
+        kind = target_of(Learner, "backbone", backbone)  # type: ignore[type-abstract]
+        return cls(backbone["name"], make, kind.reads, kind.memorises)
+
+
+@dataclass(frozen=True)
+class Spec:
+    """One model for a `constraint`, those at `lams`, SearchFair's if it `halves`, or else a curve of `points`.
+
+    `selecting_part` is the share of the validation rows that selects, where the others back a promise.
+    """
+
+    learner: LearnerChoice
+    criterion: str = "dp"
+    constraint: Constraint | None = None
+    rule: DecisionRule = field(default_factory=DecisionRule)
+    surrogate: SurrogateChoice = AUTO
+    lams: list[float] | None = None
+    points: int = GRID_POINTS
+    halves: bool = False
+    baseline_options: Mapping[str, Any] = field(default_factory=dict)
+    min_group_rows: int = MIN_GROUP_ROWS
+    seed: int = 0
+    selecting_part: float = SELECTING_PART
+    calibrates: bool = True
+    progress_title: str = ""
+
+    @property
+    def promises(self) -> bool:
+        return self.constraint is not None and self.constraint.confidence is not None
+
+    @property
+    def selects_apart(self) -> bool:
+        """Whether the model fits its training rows too well for them to say where its gap or its cutoff lies."""
+        finds_its_grid = self.lams is None and self.learner.reads != "batches"
+        return self.learner.memorises and bool(
+            self.constraint or self.rule.select or finds_its_grid or self.surrogate == THRESHOLDS
+        )
+
+    def holding_out(self, context: DataContext, val: float | None) -> DataContext:
+        """The context under which a data set, asked for a share `val`, holds out the rows that this fit needs."""
+        needs_validation = context.needs_validation or (val == 0 and (self.promises or self.selects_apart))
+        chooses = self.promises or (needs_validation and self.learner.reads != "batches")
+        return replace(
+            context, needs_validation=needs_validation, validation_share=self._share if chooses else None
+        )
+
+    def as_config(self) -> dict[str, Any]:
+        """Under the command line's keys."""
+        target = {key: getattr(self.constraint, key, None) for key in ("tolerance", "ratio", "confidence")}
+        (right_no, wrong_yes), (wrong_no, right_yes) = self.rule.costs
+        mistakes = {"false_positive": wrong_yes, "false_negative": wrong_no}
+        return target | {
+            "backbone": {"name": self.learner.name},
+            "solver": {"name": "newton" if self.learner.name == "linear" else "native"},
+            "costs": mistakes | {"true_positive": right_yes, "true_negative": right_no},
+            **{key: getattr(self.rule, key) for key in ("favourable", "threshold", "select")},
+            **{key: getattr(self, key) for key in ("criterion", "lams", "min_group_rows", "seed")},
+        }
+
+    def _share(self, pilot: Sample, rows: int) -> float:
+        to_certify = 0.0
+        if self.constraint and self.promises:
+            asked = self.criterion, self.constraint, self.rule, self.min_group_rows
+            to_certify = share_to_certify(pilot, rows, *asked)
+        return share_held_out(to_certify, self.selects_apart)

@@ -1,0 +1,93 @@
+"""Deciders and what was shown about them, to and from a run folder. A saved Predictor is a run with one model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fairexp.fitting.calibration import Calibration
+from fairexp.fitting.decider import Decider
+from fairexp.learners.stored import load_model
+from fairexp.runs.folder import HeldOut, RunFolder
+from fairexp.runs.record import RunRecord
+from fairexp.storage import atomic, read_json, write_csv, write_json
+from fairexp.tables.new_rows import stored_encoder
+
+DECIDERS_FILE = "deciders.json"
+SCORE_BANDS, MIN_ROWS_IN_A_BAND = 100, 10
+
+
+@dataclass(frozen=True)
+class Report:
+    """`tables` are further CSV files, by name."""
+
+    record: RunRecord
+    group_rates: pd.DataFrame
+    held_out: dict[str, HeldOut]
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def of_one(self, position: int) -> "Report":
+        """About one model, with the held-out rows reduced to counts: fit to be handed on."""
+        info, results, rates = self.record.info, self.record.results, self.group_rates
+        lam, cutoff, splits = info.lams[position], info.cutoffs[position], len(info.data.rows)
+        own = info.model_copy(update={"lams": [lam], "cutoffs": [cutoff], "boundaries": None, "warnings": []})
+        return Report(
+            RunRecord(own, results.iloc[position * splits :][:splits].reset_index(drop=True)),
+            rates if len(info.lams) == 1 else rates[np.isclose(rates["lam"], lam, rtol=1e-9, atol=0)],
+            {split: _as_counts(held, position, cutoff) for split, held in self.held_out.items()},
+        )
+
+
+def write_run(
+    folder: RunFolder, deciders: Sequence[Decider], report: Report, save_reader: Callable[[Path], object]
+) -> None:
+    for name, table in {folder.group_rates.name: report.group_rates, **report.tables}.items():
+        write_csv(folder.path / name, table)
+    with atomic(folder.inputs) as scratch:
+        save_reader(scratch)
+    type(deciders[0].model).save([each.model for each in deciders], folder)
+    stored = [
+        {"calibration": each.calibration and asdict(each.calibration)}
+        | {"takes_frame": each.takes_frame, "at_cutoff": each.at_cutoff}
+        for each in deciders
+    ]
+    write_json(folder.path / DECIDERS_FILE, stored)
+    folder.save_held_out(report.held_out)
+    folder.finish(report.record)
+
+
+def read_decider(folder: RunFolder, position: int) -> Decider:
+    info = folder.info
+    stored = read_json(folder.path / DECIDERS_FILE)[position] if info.format_version > 2 else {}
+    calibration = stored.pop("calibration", None)
+    return Decider(
+        load_model(folder, position),
+        stored_encoder(folder.inputs) if info.data.kind == "table" else None,
+        info.cutoffs[position],
+        calibration and Calibration(**calibration),
+        info.data.kind,
+        folder.inputs,
+        **stored,
+    )
+
+
+def read_report(folder: RunFolder) -> Report:
+    rates = pd.read_csv(folder.group_rates, dtype={"group": "str"}, keep_default_na=False, na_values=[""])
+    return Report(folder.record(), rates, folder.held_out())
+
+
+def _as_counts(held: HeldOut, position: int, cutoff: float) -> HeldOut:
+    """Each score becomes the mean of its band, on its own side of the cut-off, and rows lose their ids and order."""
+    logits = held.logits[position].astype(float)
+    count = int(np.clip(len(logits) // MIN_ROWS_IN_A_BAND, 1, SCORE_BANDS))
+    edges = np.unique(np.append(np.quantile(logits, np.arange(1, count) / count), cutoff))
+    bands = np.unique(np.searchsorted(edges, logits), return_inverse=True)[1]
+    means = (np.bincount(bands, logits) / np.bincount(bands))[bands]
+    means = np.where(
+        logits > cutoff, np.maximum(means, np.nextafter(cutoff, np.inf)), np.minimum(means, cutoff)
+    )
+    sample = held.sample.take(order := np.lexsort((held.labels, held.groups.codes, bands)))
+    sample = replace(sample, people=None if sample.people is None else pd.factorize(sample.people)[0])
+    return HeldOut.of(np.arange(len(order)), sample, means[None, order])

@@ -1,0 +1,180 @@
+"""How multipliers are sought. What a learner offers decides it, in `strategy_for` and nowhere else."""
+
+from collections.abc import Iterator
+from itertools import islice, pairwise, product
+from math import ceil
+
+import numpy as np
+
+from fairexp.errors import FairexpError
+from fairexp.learners.base import Blending, Differentiable, Steerable
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.status import OK
+from fairexp.search.ascent import ascend
+from fairexp.search.bisection import bracket_and_bisect
+from fairexp.search.lagrangian import TEMPERATURES, Lagrangian
+from fairexp.search.path import LambdaPath
+from fairexp.search.problem import Candidate, Problem
+from fairexp.search.ranking import front, meets
+from fairexp.search.steering import Steering, refits
+
+NEAR_PARITY = Constraint(tolerance=0.01)
+NEAR_MISSES, STEPS_TO_A_MISS = 4, 12
+# A steered training aims inside the constraint, by these shares of its room in turn, and is then blended back.
+AIMS = (0.6, 0.3, 0.05)
+STEERED_SHARES = (0.7, 0.35)  # of the unconstrained model's gap, on the way to parity
+
+
+class Strategy:
+    """For any learner: each step is a whole training. The others do the same jobs with fewer."""
+
+    name = "refits"
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+
+    def towards(self, constraint: Constraint) -> list[Candidate]:
+        """Every model that was made on the way, the unconstrained one included."""
+        problem = self.problem
+        if undefined := problem.comparison.why_undefined(problem.baseline.counts):
+            raise FairexpError(f"The rows that are to judge the tolerance cannot, as {undefined}.")
+        return [problem.baseline] if meets(problem, constraint, problem.baseline) else self._seek(constraint)
+
+    def down_to_parity(self, points: int) -> list[Candidate]:
+        """For several constraints: many models, from the unconstrained gap down to the smallest that is found."""
+        widest = self.problem.widest_gap(self.problem.baseline)
+        if not NEAR_PARITY.excess(self.problem.comparison, self.problem.baseline.counts) > 0 or np.isinf(
+            widest
+        ):
+            return [self.problem.baseline]
+        return self._descend(widest, points)
+
+    def path_past_parity(self, constraint: Constraint, beyond: float) -> tuple[LambdaPath, float]:
+        """For one pair of rates: a path, and the lam at which the other group leads by `beyond`."""
+        return (path := self._closing_path()), path.parity(beyond)
+
+    def path_for_lams(self) -> LambdaPath:
+        """With several constraints, a given lam scales one direction of multipliers."""
+        return LambdaPath(self.problem, self.problem.direction)
+
+    def _seek(self, constraint: Constraint) -> list[Candidate]:
+        if self.problem.comparison.is_one_pair:
+            return bracket_and_bisect(path := self._closing_path(), path.scan(), constraint)
+        return self._blended_back(constraint, refits(self.problem, constraint.tightened(AIMS[0])))
+
+    def _descend(self, widest: float, points: int) -> list[Candidate]:
+        problem = self.problem
+        found = [problem.baseline, *self._trainings_to_parity(widest)]
+        if isinstance(problem.learner, Blending):
+            anchors = front(problem, NEAR_PARITY, found)
+            shares = np.linspace(0, 1, 2 + ceil(2 * points / len(found)))[1:-1]
+            found += [problem.blend(*pair, share) for pair in pairwise(anchors) for share in shares]
+        return found
+
+    def _trainings_to_parity(self, widest: float) -> Iterator[Candidate]:
+        return refits(self.problem, NEAR_PARITY)
+
+    def _closing_path(self) -> LambdaPath:
+        """Selection rows may give the higher rate to the other group than the training rows do."""
+        path = LambdaPath(self.problem, self.problem.direction)
+        return path if path.lead(self.problem.baseline) >= 0 else LambdaPath(self.problem, -path.direction)
+
+    def _blended_back(self, constraint: Constraint, trainings: Iterator[Candidate]) -> list[Candidate]:
+        """Train until a model, or a blend on the way to it, meets the constraint."""
+        problem, found = self.problem, [self.problem.baseline]
+        for trained in trainings:
+            found.append(trained)
+            if trained.lam and isinstance(problem.learner, Blending):
+                found += bracket_and_bisect(LambdaPath.through(problem, trained), iter([trained]), constraint)
+            if any(meets(problem, constraint, each) and problem.is_useful(each) for each in found):
+                break
+        return found
+
+
+class Steered(Strategy):
+    """For a learner that trains in steps: the multipliers move during one training."""
+
+    name = "steering"
+
+    def path_past_parity(self, constraint: Constraint, beyond: float) -> tuple[LambdaPath, float]:
+        for trained in self._steered(constraint.tightened(0.01), beyond):
+            if (path := LambdaPath.through(self.problem, trained)).lead(trained) <= 0:
+                break
+        return path, trained.lam
+
+    def _seek(self, constraint: Constraint) -> list[Candidate]:
+        return self._blended_back(constraint, self._steered(constraint))
+
+    def _trainings_to_parity(self, widest: float) -> Iterator[Candidate]:
+        for share in STEERED_SHARES:
+            yield next(self._steered(Constraint(max(share * widest, 0.005))))
+        yield from islice(self._steered(NEAR_PARITY), 2)
+
+    def _steered(self, constraint: Constraint, beyond: float = 0.0) -> Iterator[Candidate]:
+        """Trainings, each aimed further in than the last and starting from its multipliers."""
+        problem, integral = self.problem, 0 * self.problem.shares
+        assert isinstance(problem.learner, Steerable)
+        for aim in AIMS:
+            steering = Steering(problem, constraint.tightened(aim), beyond)
+            steering.integral = integral
+            yield (latest := problem.judged(problem.learner.steer(steering)))
+            integral = 0 * integral if latest.has_failed else steering.integral
+
+
+class Exact(Strategy):
+    """For a learner with derivatives: exact optima, then an augmented Lagrangian where those fall short."""
+
+    name = "exact"
+
+    def path_for_lams(self) -> LambdaPath:
+        problem = self.problem
+        tried = [] if problem.comparison.is_one_pair else ascend(problem, NEAR_PARITY)
+        if sound := [each for each in tried if each.status == OK and each.lam > 0]:
+            nearest = min(sound, key=lambda each: NEAR_PARITY.excess(problem.comparison, each.counts))
+            return LambdaPath(problem, nearest.multipliers / nearest.fit.penalty.lam)
+        return super().path_for_lams()
+
+    def _seek(self, constraint: Constraint) -> list[Candidate]:
+        problem = self.problem
+        if problem.comparison.is_one_pair:
+            found = super()._seek(constraint)
+            if any(meets(problem, constraint, each) and self._keeps_half_its_lead(each) for each in found):
+                return found
+        else:
+            found = ascend(problem, constraint)
+        found += Lagrangian(problem).towards(constraint)
+        return [*found, *self._interpolated_to_near_misses(constraint, found)]
+
+    def _descend(self, widest: float, points: int) -> list[Candidate]:
+        found, lagrangian = ascend(self.problem, NEAR_PARITY), Lagrangian(self.problem)
+        for gap in np.linspace(widest, 0.005, points)[1:]:
+            found += lagrangian.approach(Constraint(gap), TEMPERATURES[2])
+            found.append(lagrangian.step(Constraint(gap), TEMPERATURES[5]))
+            if lagrangian.latest.has_failed:
+                return found
+        return [*found, *lagrangian.towards(NEAR_PARITY, TEMPERATURES[-2:])]
+
+    def _interpolated_to_near_misses(
+        self, constraint: Constraint, found: list[Candidate]
+    ) -> Iterator[Candidate]:
+        """True rates move in jumps, so the best model stops short. Try those between it and the near misses."""
+        problem, ranked = self.problem, front(self.problem, constraint, found)
+        assert isinstance(problem.learner, Differentiable)
+        if inside := sum(meets(problem, constraint, each) for each in ranked):
+            shares = np.arange(1, STEPS_TO_A_MISS) / STEPS_TO_A_MISS
+            for miss, share in product(ranked[inside : inside + NEAR_MISSES], shares):
+                yield problem.judged(problem.learner.between(ranked[inside - 1].fit, miss.fit, share))
+
+    def _keeps_half_its_lead(self, candidate: Candidate) -> bool:
+        """A surrogate may close a gap only as its model collapses, and gives up most of its lead on guessing."""
+        rule, plain = self.problem.rule, self.problem.baseline.counts
+        blind = (plain.labels @ np.array(rule.costs)).min() / plain.table.sum()
+        return (
+            self.problem.is_useful(candidate) and 2 * rule.cost(candidate.counts) <= rule.cost(plain) + blind
+        )
+
+
+def strategy_for(problem: Problem) -> Strategy:
+    if isinstance(problem.learner, Steerable):
+        return Steered(problem)
+    return Exact(problem) if isinstance(problem.learner, Differentiable) else Strategy(problem)
