@@ -55,7 +55,9 @@ def _binned(logits: Floats, sample: Sample) -> tuple[Floats, Floats, Floats]:
     weights = weights * np.clip(weights.mean(), (weights > 0).mean(), 4) / weights.mean()
     squashed = np.arcsinh(logits)
     bins = ((squashed - squashed.min()) / (np.ptp(squashed) or 1) * (BINS - 1) + 0.5).astype(np.int64)
-    rows, positives, sums = (np.bincount(bins, weights * each) for each in (1, sample.labels, logits))
+    rows, positives, sums = (
+        np.bincount(bins, weights * each).astype(float) for each in (1, sample.labels, logits)
+    )
     return sums[rows > 0] / rows[rows > 0], rows[rows > 0], positives[rows > 0]
 
 

@@ -54,7 +54,10 @@ class Predictor:
         folder = RunFolder.open(Path(path).expanduser())
         position = folder.position_of(lam)
         warn_if_stale(folder.info)
-        predictor = cls(read_decider(folder, position), read_report(folder).of_one(position))
+        decider: Any = read_decider(folder, position)
+        if device != "auto" and decider.model.reads == "batches":
+            decider = replace(decider, model=decider.model.on(device))
+        predictor = cls(decider, read_report(folder).of_one(position))
         if (trained := predictor.results.iloc[0])["status"] != OK:
             warn(f"This model is {trained['status']}: {trained['note']}.")
         return predictor

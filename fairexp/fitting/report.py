@@ -180,7 +180,9 @@ def _critical_lams(fitted: Fitted) -> pd.Series | None:
 def refit_keys(fitted: Fitted) -> dict[str, Any]:
     """The settings that give these models again, in place of the same ones among those that were asked for."""
     found, spec = fitted.found, fitted.spec
-    keys = {"surrogate": found.problem.surrogate.name if found.problem.surrogate else spec.surrogate}
+    keys: dict[str, Any] = {
+        "surrogate": found.problem.surrogate.name if found.problem.surrogate else spec.surrogate
+    }
     keys |= (
         {"l2": l2}
         if spec.learner.name == "linear" and (l2 := found.problem.learner.settled.get("l2"))

@@ -86,7 +86,7 @@ def table_of(
 
 def rows_of(table: LabelledTable, kept: Ids) -> LabelledTable:
     """Every field that has a value for each row, at these."""
-    taken = {
+    taken: dict[str, Any] = {
         name: values.iloc[kept].reset_index(drop=True) if isinstance(values, pd.DataFrame) else values[kept]
         for name in (each.name for each in fields(table))
         if isinstance(values := getattr(table, name), pd.DataFrame | np.ndarray)

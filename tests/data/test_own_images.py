@@ -4,8 +4,8 @@ import pytest
 import torch
 from PIL import Image
 
-from fairexp.data.images.own import Images, read_pictures
 from fairexp.data.images.framing import Framing
+from fairexp.data.images.own import Images, read_pictures
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables.rows import DataContext
 from tests import samples

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio
 from lightgbm import LGBMClassifier
-from scipy.special import expit, logit
+from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import roc_auc_score
@@ -84,7 +84,9 @@ def test_it_holds_up_when_nine_labels_in_ten_are_wanted_and_seven_in_ten_are_sel
 def test_the_threshold_is_where_the_constraint_holds():
     X, y, s = population(3000)
     model = FairClassifier(tolerance=0.03, threshold=0.7).fit(X, y, s)
-    assert (model.predict(X) == (model.predict_proba(X)[:, 1] > 0.7)).all()
+    assert (
+        model.predict(X) == (model.predictor_.decide(pd.DataFrame(X).add_prefix("x"))["score"] > 0.7)
+    ).all()
     assert 0.02 < demographic_parity_difference(y, model.predict(X), sensitive_features=s) <= 0.03
 
 
@@ -101,7 +103,7 @@ def test_reasons_add_up_to_the_logit_in_the_users_columns(estimator):
     model = FairClassifier(estimator, tolerance=0.05).fit(X, table["outcome"] == "grant", table["sex"])
     parts = model.contributions(X)
     assert list(parts) == ["income", "region", "years", "(average)"]
-    np.testing.assert_allclose(parts.sum(axis=1), logit(model.predict_proba(X)[:, 1]), atol=1e-8)
+    np.testing.assert_allclose(parts.sum(axis=1), model.decision_function(X), atol=1e-8)
 
 
 def test_a_failed_fit_leaves_no_old_model():

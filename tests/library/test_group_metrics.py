@@ -72,5 +72,5 @@ def test_a_gaps_interval_covers_the_truth_and_is_not_much_too_wide(design):
 
 @pytest.mark.parametrize("weight", [-1, np.nan, np.inf])
 def test_a_weight_that_is_negative_or_blank_is_refused(weight):
-    with pytest.raises(ValueError, match=r"sample_weight .* position 1"):
+    with pytest.raises(ValueError, match=r"sample_weight.* row 2"):
         group_metrics([0, 1, 1], [0, 1, 0], ["a", "b", "a"], sample_weight=[1, weight, 1])

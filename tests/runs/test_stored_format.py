@@ -49,7 +49,8 @@ def test_a_newer_format_and_an_unfinished_run_are_refused(tmp_path):
 def test_each_kind_of_model_in_format_2_predicts_what_it_scored(name, fairexp):
     folder = RunFolder.open(STORED.with_name("format-2") / name)
     model = [f"run={folder.path}", f"lam={folder.info.lams[0]}"]
-    fairexp("predict", *model, f"input={STORED / 'rows.csv'}", "output=scored.csv")
+    said = fairexp("predict", *model, f"input={STORED / 'rows.csv'}", "output=scored.csv").output
+    assert "before fairexp calibrated" in said and pd.read_csv("scored.csv")["probability"].isna().all()
     test = folder.held_out()["test"]
     scored = pd.read_csv("scored.csv").iloc[test.rows]
     np.testing.assert_allclose(scored["score"], 1 / (1 + np.exp(-test.logits[0])), atol=1e-5)

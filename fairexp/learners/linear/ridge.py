@@ -47,8 +47,8 @@ def cross_validated_ridge(design: DesignMatrix, loss: RowLoss) -> tuple[float, F
 
 
 def _folds(design: DesignMatrix, loss: RowLoss) -> Floats:
-    """By person or else by a row's content, so that repeats stay together and act as a weight does."""
-    if loss.sample.people is not None:
-        return np.random.default_rng(0).permutation(loss.sample.people.max() + 1)[loss.sample.people] % FOLDS
-    signature = design.logits(np.random.default_rng(0).random(design.width))
-    return np.floor(np.frexp(signature)[0] * 1_000_003) % FOLDS
+    """By a hash of a row's content, or of its person's. Repeats stay together, and no order counts."""
+    means = design.pull_back(loss.sample.weighted(np.full(design.rows, 1 / design.rows)))
+    hashes = np.floor(np.frexp(design.logits(2 + np.sin(1e3 * means.round(7))))[0] * 1_000_003)
+    people = loss.sample.people
+    return (hashes if people is None else np.bincount(people, hashes).astype(float)[people]) % FOLDS
