@@ -12,7 +12,7 @@ from fairexp.learners.base import Model
 from fairexp.terminal import progress
 
 AVERAGE = "(average)"
-BLOCK_CELLS, BLOCK_ROWS = 2**22, 20_000
+BLOCK_CELLS, BLOCK_ROWS = 2**22, 50_000
 
 
 def contributions_by_column(model: Model, inputs: Any, sources: Sequence[str]) -> pd.DataFrame:

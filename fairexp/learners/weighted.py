@@ -84,7 +84,7 @@ class WeightedClassifier(Learner):
         self.estimator = clone(self.estimator).set_params(
             **seeds, **dict.fromkeys(self._parameters("memory"))
         )
-        self._labels = _plain(getattr(task, "label_values", CODES))
+        self._labels = _plain(task.label_values)
         self._chances: dict[tuple[int, Part], tuple[Any, Floats]] = {}
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:

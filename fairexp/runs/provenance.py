@@ -47,6 +47,11 @@ CORRECTIONS = [
         lambda run: len(run.data.groups) > 2 or len(conditions_of(run.config["criterion"])) > 1,
         "improved the search under several constraints",
     ),
+    Correction(
+        (0, 3),
+        lambda run: run.favourable == "negative" and run.model in ("trees", "sklearn"),
+        "fitted trees and estimators on the labels as they are given",
+    ),
 ]
 
 
@@ -58,8 +63,8 @@ def versions() -> dict[str, str]:
 
 def notice(run: RunInfo) -> str:
     """What to tell someone who is shown a run that a later release would compute otherwise; else nothing."""
-    # Format 2 came with 0.2, whatever version an install from a checkout may still report.
-    made_by = max(_release(run.versions.get("fairexp", "0.1")), (0, 2) if run.format_version > 1 else ())
+    # Formats 2 and 3 came with 0.2 and 0.3, whatever version an install from a checkout may still report.
+    made_by = max(_release(run.versions.get("fairexp", "0.1")), (0, min(run.format_version, 3)))
     later = [each for each in CORRECTIONS if each.release > made_by and each.concerns(run)]
     if not later:
         return ""

@@ -90,9 +90,10 @@ def test_the_runs_of_a_multirun_make_one_curve_and_unlike_runs_do_not(tmp_path, 
 
 def test_a_diverged_model_is_never_drawn(tmp_path, data):
     folder = write_run(tmp_path / "run", data)
-    held = folder.held_out()
+    held, record = folder.held_out(), folder.record()
     held["test"].logits[2] = np.nan
     folder.save_held_out(held)
+    folder.finish(record)
     audited, _ = audited_run(folder.path)
     assert [model.lam for model in audited.curve] == [0, 0.1, 0.9]
     assert "diverged for 1" in audited.cautions[0]
