@@ -33,6 +33,12 @@ def test_eight_cores_and_the_gpus_are_shared_out(monkeypatch, wanted, jobs, devi
     assert [(each["OMP_NUM_THREADS"], each.get("CUDA_VISIBLE_DEVICES")) for each in given] == expected
 
 
+def test_windows_gets_no_more_workers_than_it_can_wait_for(monkeypatch):
+    assert len(shares(None, 200, 1, 128, [])) == 128
+    monkeypatch.setattr("sys.platform", "win32")
+    assert len(shares(None, 200, 1, 128, [])) < 64
+
+
 def holder_of(folder, workers):
     """The worker that has a file of this folder open, as it has the lock of its run."""
     open_files = {pid: [each.resolve() for each in Path(f"/proc/{pid}/fd").iterdir()] for pid in workers}

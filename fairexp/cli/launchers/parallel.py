@@ -13,11 +13,11 @@ import sys
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 from multiprocessing.util import Finalize
 from pathlib import Path
 from threading import Thread
-from typing import Literal
+from typing import Any, Literal
 
 from hydra.core.utils import env_override
 from joblib import cpu_count
@@ -31,6 +31,11 @@ from fairexp.training.outcome import Outcome, Stage
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS")
 SECONDS_TO_STOP = 20
+MOST_WORKERS_ON_WINDOWS = 60  # it waits on at most 64 handles at once
+# On Windows, Python's own console stream breaks once its descriptor is pointed at a log.
+LOG_VARIABLES = {"PYTHONLEGACYWINDOWSSTDIO": "1", "PYTHONIOENCODING": "utf-8"}
+
+Connection = Any  # an end of a Pipe, which on Windows is of another class
 
 
 class ParallelOptions(Section):
@@ -52,6 +57,8 @@ def visible_gpus() -> list[str]:
 def shares(wanted: int | None, jobs: int, devices: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:
     """Each worker's environment. GPUs are shared only if more workers are `wanted` than they go round."""
     count = min(wanted or max(1, (len(gpus) or cores) // devices), jobs)
+    if sys.platform == "win32":
+        count = min(count, MOST_WORKERS_ON_WINDOWS)
     threads = max(1, cores // count)
     if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
         threads = min(threads, int(limit))
@@ -73,7 +80,7 @@ class Parallel(Launcher):
         gpus = visible_gpus() if any(compute.accelerator != "cpu" for compute in networks) else []
         logs.mkdir(parents=True, exist_ok=True)
         wanted = shares(options.jobs, len(jobs), devices, cpu_count(), gpus)
-        self._workers = [_start_worker(dict(os.environ) | share) for share in wanted]
+        self._workers = [_start_worker(dict(os.environ) | LOG_VARIABLES | share) for share in wanted]
         self._working: dict[Connection, tuple[_Worker, int]] = {}
         _dismiss_spares()
 
@@ -85,7 +92,6 @@ class Parallel(Launcher):
                 worker.give(job, stage, self.logs / f"worker{self._workers.index(worker)}.log")
                 working[worker.connection] = worker, position
             for connection in wait(list(working)):
-                assert isinstance(connection, Connection)
                 worker, position = working.pop(connection)
                 idle.append(worker)
                 yield position, worker.outcome(jobs[position])
@@ -153,7 +159,8 @@ def _dismiss_spares() -> None:
 def _serve(connection: Connection) -> None:
     # Ctrl-C reaches every process of a terminal. The sweep passes it on as one SIGTERM.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.set_inheritable(connection.fileno(), False)
+    if sys.platform != "win32":  # there it is a handle, which no child inherits
+        os.set_inheritable(connection.fileno(), False)
     Thread(target=_die_with_sweep, daemon=True).start()
     show_warnings_briefly()
     from fairexp.training.job import run_job
