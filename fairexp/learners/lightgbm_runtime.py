@@ -1,6 +1,7 @@
 """LightGBM, imported with care for macOS, where its wheel brings no OpenMP and torch's brings another."""
 
 import sys
+from typing import Any
 
 from fairexp.errors import FairexpError
 
@@ -13,6 +14,6 @@ except OSError as error:
 __all__ = ["lightgbm", "thread_limit"]
 
 
-def thread_limit() -> dict[str, int]:
+def thread_limit() -> dict[str, Any]:
     """LightGBM's parameter for one thread, where more could crash: in a process with two copies of libomp."""
     return {"num_threads": 1} if sys.platform == "darwin" and "torch" in sys.modules else {}

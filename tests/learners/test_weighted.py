@@ -27,8 +27,8 @@ STUMP = DecisionTreeClassifier(max_depth=2, random_state=0)
 
 def unconstrained(estimator, labels=(0, 1), favourable=None, inputs=X):
     rows = Part("training rows", np.arange(len(Y)), Sample(Y, encode_groups(GROUPS)))
-    task = Task(lambda _: inputs, rows, rows, Comparison.of("dp", rows.sample), DecisionRule(favourable))
-    object.__setattr__(task, "label_values", labels)
+    comparison, rule = Comparison.of("dp", rows.sample), DecisionRule(favourable)
+    task = Task(lambda _: inputs, rows, rows, comparison, rule, label_values=labels)
     return Problem(WeightedClassifier(task, estimator), None).baseline.fit.model
 
 

@@ -1,0 +1,197 @@
+"""A TableEncoder as ONNX nodes.
+
+Each cell gets a state: an ordinary number, or one of its column's special cells, such as a blank or a level.
+What a state encodes to is asked of the column itself and stored as a table, so only the scaling of ordinary
+numbers is written a second time. All columns go through each node together, which keeps one row quick.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairexp.arrays import Floats
+from fairexp.fitting.export.graph import ML, Graph
+from fairexp.fitting.export.table_inputs import Input
+from fairexp.tables.robust import HUGE, RobustColumn
+
+
+class Encoding:
+    def __init__(self, graph: Graph, inputs: Sequence[Input]) -> None:
+        self.graph, self.inputs = graph, inputs
+        self.numeric = [each for each in inputs if not each.is_text]
+        self._textual = [each for each in inputs if each.is_text]
+        for each in inputs:
+            graph.input(each.name, str if each.is_text else np.float64, [1], each.meaning)
+            if each.words_name:
+                graph.input(each.words_name, str, [1], f'A word in place of {each.name}, or "".')
+        # State 0 is any ordinary number. Each column's special cells follow.
+        self._first_state = _starts(inputs, [len(each.special_cells) for each in inputs], 1)
+        self._first_feature = _starts(inputs, [len(each.column.feature_names) for each in inputs], 0)
+        self.width = sum(len(each.column.feature_names) for each in inputs)
+
+    def native(self) -> str:
+        """What `TableEncoder.native` gives."""
+        graph, parts = self.graph, []
+        values = np.concatenate(
+            [[0.0], *(each.column.native(each.series(each.special_cells)) for each in self.inputs)]
+        )
+        if self.numeric:
+            numbers = graph.clip(self._numbers, -HUGE, HUGE)
+            parts.append(
+                graph.op("Where", self._is_ordinary, numbers, graph.op("Gather", values, self._number_states))
+            )
+        if self._textual:
+            parts.append(graph.op("Gather", values, self._text_states))
+        order = [each.name for each in (*self.numeric, *self._textual)]
+        return graph.op(
+            "Gather", graph.side_by_side(parts), [order.index(each.name) for each in self.inputs], axis=1
+        )
+
+    def weighted_sum(self, weights: Floats) -> str:
+        """What `TableEncoder.transform` gives, times a vector, without the indicators that are 0."""
+        graph = self.graph
+        terms = [graph.op("Gather", np.append(weights, 0.0)[self._indicators], self._states)]
+        terms += [graph.op("Mul", amounts, weights[places]) for amounts, places in self._amounts]
+        return graph.op("ReduceSum", graph.side_by_side(terms), [1])
+
+    def dense(self) -> str:
+        """What `TableEncoder.transform` gives."""
+        graph = self.graph
+        places = graph.op("Gather", self._indicators, self._states)
+        shape = graph.op("Concat", graph.op("Shape", places, end=1), [self.width + 1], axis=0)
+        matrix = graph.op("Expand", 0.0, shape)
+        for values, where in [(1.0, places), *self._amounts]:
+            if not isinstance(where, str):
+                where = graph.op("Expand", where, graph.op("Shape", values))
+            values = graph.op("Expand", values, graph.op("Shape", where))
+            matrix = graph.op("ScatterElements", matrix, where, values, axis=1)
+        return graph.op("Slice", matrix, [0], [self.width], [1])
+
+    def numbers_at(self, splits: dict[int, set[float]]) -> dict[str, Floats]:
+        """By column, the numbers that are scaled to these values of the dense features."""
+        return {
+            each.column.name: np.fromiter(splits.get(self._first_feature[each.name], ()), float) * span + low
+            for each, low, span in zip(self.numeric, self._each("low"), self._each("span"), strict=True)
+        }
+
+    @cached_property
+    def _numbers(self) -> str:
+        return self.graph.side_by_side(each.name for each in self.numeric)
+
+    @cached_property
+    def _number_states(self) -> str:
+        graph, first = self.graph, np.array([self._first_state[each.name] for each in self.numeric])
+        states: Any = np.array(0)
+        if codes := sorted({code for each in self.numeric for code in each.codes}):
+            table = np.zeros((len(first), 1 + len(codes)), dtype=np.int64)
+            for row, each in enumerate(self.numeric):
+                table[row, 1 + np.searchsorted(codes, each.codes)] = (
+                    first[row] + 1 + np.arange(len(each.codes))
+                )
+            found = self._look_up(self._numbers, dict(zip(codes, range(1, 1 + len(codes)), strict=True)), 0)
+            states = graph.op(
+                "Gather", table.ravel(), graph.op("Add", found, table.shape[1] * np.arange(len(first)))
+            )
+        states = graph.op("Where", graph.op("IsNaN", self._numbers), first, states)
+        for row, each in enumerate(self.numeric):
+            if each.words_name:
+                word = self._look_up(each.words_name, self._states_of_texts(each), 0)
+                is_word = graph.op("And", graph.op("Greater", word, 0), np.arange(len(first)) == row)
+                states = graph.op("Where", is_word, word, states)
+        return states
+
+    @cached_property
+    def _text_states(self) -> str:
+        def states(each: Input) -> str:
+            blank = self._first_state[each.name]
+            new = blank + len(each.special_cells) - 1
+            return self._look_up(each.name, self._states_of_texts(each) | {"": blank}, new)
+
+        return self.graph.side_by_side(map(states, self._textual))
+
+    @cached_property
+    def _states(self) -> str:
+        parts = [self._number_states] if self.numeric else []
+        return self.graph.side_by_side(parts + ([self._text_states] if self._textual else []))
+
+    @cached_property
+    def _is_ordinary(self) -> str:
+        return self.graph.op("Equal", self._number_states, 0)
+
+    @cached_property
+    def _indicators(self) -> NDArray[np.int64]:
+        """By state, the feature that is 1. For none it is `width`, one past the last."""
+        tables = [np.array([self.width])]
+        for each in self.inputs:
+            amounts = 0 if each.is_text else 1 + bool(getattr(each.column, "log", None))
+            table = np.full(len(each.special_cells), self.width)
+            for place, is_set, _ in list(each.column.slots(each.series(each.special_cells)))[amounts:]:
+                table = np.where(is_set, self._first_feature[each.name] + place, table)
+            tables.append(table)
+        return np.concatenate(tables).astype(np.int64)
+
+    @cached_property
+    def _amounts(self) -> list[tuple[str, NDArray[np.int64]]]:
+        """The features that are no indicators, with their places: the scaled numbers, and their logarithms."""
+        if not self.numeric:
+            return []
+        graph, places = self.graph, np.array([self._first_feature[each.name] for each in self.numeric])
+        filled = graph.op("Where", self._is_ordinary, self._numbers, self._each("median"))
+        held = graph.clip(filled, self._each("floor", -np.inf), self._each("ceiling", np.inf))
+        amounts = [(self._scaled(held, self._each("low"), self._each("span")), places)]
+        logs = {
+            row: each.column.log
+            for row, each in enumerate(self.numeric)
+            if isinstance(each.column, RobustColumn) and each.column.log
+        }
+        if rows := list(logs):
+            origin, unit, mean, deviation = np.transpose(list(logs.values()))
+            tails = graph.op("Gather", filled, rows, axis=1)
+            tails = graph.clip(tails, self._each("least")[rows], self._each("most")[rows])
+            amounts.append(
+                (
+                    self._scaled(self._asinh(self._scaled(tails, origin, unit)), mean, deviation),
+                    places[rows] + 1,
+                )
+            )
+        return amounts
+
+    def _scaled(self, tensor: str, origin: Floats, unit: Floats) -> str:
+        return self.graph.op("Div", self.graph.op("Sub", tensor, origin), unit)
+
+    def _asinh(self, x: str) -> str:
+        """onnxruntime has its own only in float32."""
+        op = self.graph.op
+        root = op("Sqrt", op("Add", op("Mul", x, x), 1.0))
+        return op("Mul", op("Sign", x), op("Log", op("Add", op("Abs", x), root)))
+
+    def _each(self, field: str, default: float = np.nan) -> Floats:
+        return np.array([getattr(each.column, field, default) for each in self.numeric], dtype=np.float64)
+
+    def _states_of_texts(self, each: Input) -> dict[Any, int]:
+        first = self._first_state[each.name] + 1 + len(each.codes)
+        return {text: first + place for place, text in enumerate(each.texts)}
+
+    def _look_up(self, tensor: str, table: dict[Any, int], default: int) -> str:
+        keys = list(table)
+        given = (
+            {"keys_strings": keys}
+            if isinstance(keys[0], str)
+            else {"keys_tensor": np.array(keys, dtype=float)}
+        )
+        return self.graph.op(
+            "LabelEncoder",
+            tensor,
+            domain=ML,
+            values_int64s=list(table.values()),
+            default_int64=default,
+            **given,
+        )
+
+
+def _starts(inputs: Sequence[Input], sizes: Sequence[int], first: int) -> dict[str, int]:
+    starts = np.cumsum([first, *sizes[:-1]]).tolist()
+    return {each.name: start for each, start in zip(inputs, starts, strict=True)}

@@ -1,0 +1,108 @@
+"""An ONNX graph, put together node by node. A tensor is known by its name."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
+from itertools import count
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+PRODUCER = "fairexp"
+OPSET, IR_VERSION = 20, 10
+ML = "ai.onnx.ml"
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._graph = onnx.GraphProto(name="decision")
+        self._functions: list[onnx.FunctionProto] = []
+        self._numbers = count()
+        # By input of the model, the values at which a tree splits it. The check puts rows there.
+        self.splits: dict[int, set[float]] = {}
+
+    def input(self, name: str, kind: Any, shape: Sequence[int | str], meaning: str = "") -> str:
+        self._graph.input.append(helper.make_tensor_value_info(name, _code(kind), ["rows", *shape], meaning))
+        return name
+
+    def op(self, operator: str, *operands: Any, domain: str = "", **attributes: Any) -> str:
+        """Add a node, and return its result. An operand that is no name becomes a constant."""
+        names = [each if isinstance(each, str) else self._constant(each) for each in operands]
+        tensors = {
+            key: numpy_helper.from_array(each)
+            for key, each in attributes.items()
+            if isinstance(each, np.ndarray)
+        }
+        result = self._name(operator)
+        self._graph.node.append(
+            helper.make_node(operator, names, [result], domain=domain, **attributes | tensors)
+        )
+        return result
+
+    def cast(self, tensor: str, kind: Any) -> str:
+        return self.op("Cast", tensor, to=_code(kind))
+
+    def side_by_side(self, tensors: Iterable[str]) -> str:
+        return self.op("Concat", *tensors, axis=1)
+
+    def as_column(self, tensor: str) -> str:
+        """Of float64, in the shape (rows, 1)."""
+        return self.op("Reshape", self.cast(tensor, np.float64), [-1, 1])
+
+    def clip(self, tensor: str, low: Any, high: Any) -> str:
+        """ONNX's own Clip takes one pair of bounds for all columns."""
+        return self.op("Min", self.op("Max", tensor, low), high)
+
+    def include(self, model: onnx.ModelProto, operands: Sequence[str]) -> list[str]:
+        """Add what a converter made, fed with these tensors, and return its results."""
+        inner = onnx.compose.add_prefix_graph(model.graph, f"{self._name('part')}/", inplace=True)
+        for operand, taken in zip(operands, inner.input, strict=True):
+            self._graph.node.append(helper.make_node("Identity", [operand], [taken.name]))
+        for node in inner.node:
+            given = {each.name: each for each in node.attribute}
+            if "nodes_values" in given:
+                for feature, value in zip(
+                    given["nodes_featureids"].ints, given["nodes_values"].floats, strict=True
+                ):
+                    self.splits.setdefault(feature, set()).add(value)
+        self._graph.node.extend(inner.node)
+        self._graph.initializer.extend(inner.initializer)
+        self._functions += model.functions
+        return [each.name for each in inner.output]
+
+    def output(self, name: str, column: str, kind: Any, meaning: str) -> None:
+        flat = self.op("Reshape", self.cast(column, kind), [-1])
+        self._graph.node.append(helper.make_node("Identity", [flat], [name]))
+        self._graph.output.append(helper.make_tensor_value_info(name, _code(kind), ["rows"], meaning))
+
+    def model(self, metadata: Mapping[str, str]) -> onnx.ModelProto:
+        # Version 5 brought trees in float64, and dropped the older ones that converters write.
+        has_trees = any(node.op_type == "TreeEnsemble" for node in self._graph.node)
+        versions = {"": OPSET, ML: 5 if has_trees else 4}
+        model = helper.make_model(
+            self._graph,
+            opset_imports=[
+                helper.make_opsetid(domain, versions.get(domain, 1))
+                for domain in sorted({node.domain for node in self._graph.node})
+            ],
+            functions=self._functions,
+            ir_version=IR_VERSION,
+            producer_name=PRODUCER,
+            producer_version=version("fairexp"),
+        )
+        helper.set_model_props(model, dict(metadata))
+        return model
+
+    def _constant(self, value: Any) -> str:
+        self._graph.initializer.append(
+            numpy_helper.from_array(np.asarray(value), name := self._name("constant"))
+        )
+        return name
+
+    def _name(self, what: str) -> str:
+        return f"fairexp/{next(self._numbers)}/{what}"
+
+
+def _code(kind: Any) -> int:
+    return onnx.TensorProto.STRING if kind is str else helper.np_dtype_to_tensor_dtype(np.dtype(kind))

@@ -1,0 +1,117 @@
+"""A blend of trees as one LightGBM model in its text format. Scaling their leaves makes them one ensemble."""
+
+import json
+import re
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from fairexp.errors import FairexpError
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.export.probes import check_same, probe_rows
+from fairexp.fitting.export.table_inputs import Input, inputs_of
+from fairexp.learners.boosted import BoostedModel
+from fairexp.learners.lightgbm_runtime import lightgbm, thread_limit
+from fairexp.metrics.decisions import decide
+from fairexp.storage import write_text
+
+NOTES = "fairexp:"  # begins the line of JSON that LightGBM passes over
+_IN_LOGITS = ("leaf_value", "internal_value", "leaf_const", "leaf_coeff")
+# The bits of a split's decision_type.
+_IS_CATEGORICAL, _BLANK_GOES_LEFT, _NAN_IS_BLANK = 1, 2, 8
+
+Tree = dict[str, str]
+
+
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.readline().strip() == b"tree" and any(line.startswith(NOTES.encode()) for line in file)
+
+
+def write(decider: Decider, path: Path) -> None:
+    model, encoder = decider.model, decider.encoder
+    if not isinstance(model, BoostedModel) or encoder is None:
+        raise FairexpError(
+            f"Only boosted trees on a table make a LightGBM file. Use {path.with_suffix('.onnx')}."
+        )
+    inputs = inputs_of(encoder)
+    texts = [(trees.text(), weight) for trees, weight in model.terms.items()]
+    trees = [_scaled(tree, weight) for text, weight in texts for tree in _trees_in(text)]
+    splits = _route_blanks(trees, inputs)
+    lines = [
+        *("tree", "version=v4", "num_class=1", "num_tree_per_iteration=1", "label_index=0"),
+        f"max_feature_idx={len(inputs) - 1}",
+        "objective=binary sigmoid:1",
+        f"feature_names={' '.join(_feature_names(inputs))}",
+        next(line for line in texts[0][0].splitlines() if line.startswith("feature_infos=")),
+    ]
+    for number, tree in enumerate(trees):
+        lines += ["", f"Tree={number}", *(f"{key}={value}" for key, value in tree.items()), ""]
+    lines += ["", "end of trees", "", NOTES + json.dumps(_notes(decider, inputs)), ""]
+    lines += ["pandas_categorical:" + json.dumps([each.texts for each in inputs if each.is_text]), ""]
+    rows = probe_rows(inputs, splits)
+    booster, expected = lightgbm.Booster(model_str="\n".join(lines)), decider.logits(rows)
+    scores = booster.predict(encoder.native(rows), **thread_limit())
+    check_same("score", scores, expit(expected))
+    check_same(
+        "decision", decide(np.asarray(scores), expit(decider.cutoff)), decide(expected, decider.cutoff), 0
+    )
+    write_text(path, "\n".join(lines))
+
+
+def _trees_in(text: str) -> list[Tree]:
+    blocks = re.split(r"(?m)^Tree=\d+$", text.partition("\nend of trees")[0])[1:]
+    return [dict(line.split("=", 1) for line in block.splitlines() if line) for block in blocks]
+
+
+def _scaled(tree: Tree, weight: float) -> Tree:
+    return tree | {
+        key: " ".join(repr(float(weight) * float(value)) for value in tree[key].split())
+        for key in _IN_LOGITS
+        if key in tree
+    }
+
+
+def _route_blanks(trees: list[Tree], inputs: list[Input]) -> dict[str, Any]:
+    """Send a NaN where the encoding sends a blank, and not where 0 goes. Return each column's thresholds."""
+    stand_ins = [each.column.native(each.series([np.nan]))[0] for each in inputs]
+    thresholds: dict[str, list[float]] = {}
+    for tree in trees:
+        kinds = list(map(int, tree["decision_type"].split()))
+        splits = zip(
+            map(int, tree["split_feature"].split()), map(float, tree["threshold"].split()), strict=True
+        )
+        for place, (feature, threshold) in enumerate(splits):
+            if not kinds[place] & _IS_CATEGORICAL:
+                thresholds.setdefault(inputs[feature].column.name, []).append(threshold)
+                has_no_blanks = kinds[place] <= _BLANK_GOES_LEFT
+                if has_no_blanks and not np.isnan(stand_ins[feature]):
+                    kinds[place] = _NAN_IS_BLANK | (
+                        _BLANK_GOES_LEFT if stand_ins[feature] <= threshold else 0
+                    )
+        tree["decision_type"] = " ".join(map(str, kinds))
+    return {name: np.unique(each) for name, each in thresholds.items()}
+
+
+def _feature_names(inputs: list[Input]) -> list[str]:
+    """LightGBM takes no spaces or JSON's punctuation in them."""
+    names = [re.sub(r'[\s",:=\[\]{}]', "_", each.column.name) or "_" for each in inputs]
+    return [f"{name}_{place}" if names.count(name) > 1 else name for place, name in enumerate(names)]
+
+
+def _notes(decider: Decider, inputs: list[Input]) -> dict[str, Any]:
+    """What the trees do not hold: the threshold, the calibration, and the number to give for each special cell."""
+    columns = {}
+    for each in inputs:
+        numbers = each.column.native(each.series(each.special_cells)).tolist()
+        blank, *others = (None if np.isnan(number) else number for number in numbers)
+        columns[each.column.name] = {
+            "blank": blank,
+            "other_text": others.pop() if each.is_text else blank,
+            "cells": list(zip([*each.codes, *each.texts], others, strict=True)),
+        }
+    calibration = decider.calibration and asdict(decider.calibration)
+    return {"threshold": float(expit(decider.cutoff)), "calibration": calibration, "columns": columns}

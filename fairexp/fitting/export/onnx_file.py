@@ -1,0 +1,152 @@
+"""The whole decision as one ONNX file: encoding, model, calibration and cut-off."""
+
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnxruntime
+from google.protobuf.message import EncodeError
+from scipy.special import expit
+
+from fairexp.arrays import Floats
+from fairexp.errors import FairexpError
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.export.encoding import Encoding
+from fairexp.fitting.export.graph import PRODUCER, Graph
+from fairexp.fitting.export.probes import TOLERANCE, check_same, probe_rows
+from fairexp.fitting.export.table_inputs import OUTPUTS, Input, inputs_of
+from fairexp.fitting.export.trees import lightgbm_sum
+from fairexp.learners.linear.model import LinearModel
+from fairexp.metrics.decisions import decide
+from fairexp.storage import atomic
+
+DEEP_TOLERANCE = 1e-4  # many layers of float32, summed in another order
+
+# What the file is fed, and the predictor's logits for the same rows.
+Trial = tuple[dict[str, Any], Floats]
+
+
+def is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return PRODUCER.encode() in file.read(16)
+
+
+def write(decider: Decider, path: Path) -> None:
+    content = _of_table(decider) if decider.kind == "table" else _of_pictures_or_text(decider, path)
+    with atomic(path) as scratch:
+        scratch.write_bytes(content)
+
+
+def _of_table(decider: Decider) -> bytes:
+    try:
+        return _of_table_in(decider, np.float64)
+    except FairexpError:
+        if decider.model.kind != "sklearn":
+            raise
+        return _of_table_in(decider, np.float32)
+
+
+def _of_table_in(decider: Decider, precision: Any) -> bytes:
+    assert decider.encoder is not None
+    inputs = inputs_of(decider.encoder)
+    encoding = Encoding(graph := Graph(), inputs)
+    logits = _table_logits(decider, encoding, precision)
+    if decider.model.reads == "native":
+        splits = {inputs[place].column.name: np.fromiter(each, float) for place, each in graph.splits.items()}
+    else:
+        splits = encoding.numbers_at(graph.splits)
+    return _checked(decider, graph, logits, [_trial(decider, inputs, splits)], TOLERANCE)
+
+
+def _table_logits(decider: Decider, encoding: Encoding, precision: Any) -> str:
+    """Each kind's library is imported only for a model of that kind."""
+    graph, model = encoding.graph, decider.model
+    if isinstance(model, LinearModel):
+        return graph.op("Add", encoding.weighted_sum(model.theta[:-1]), model.theta[-1])
+    if _is(model, "boosted", "BoostedModel"):
+        return lightgbm_sum(graph, encoding.native(), model.weighted_roots(), len(encoding.inputs))
+    if _is(model, "weighted", "WeightedModel"):
+        from fairexp.fitting.export.estimators import estimator_logits
+
+        if decider.takes_frame:
+            operands = {each.column.name: (each.name, 1, each.is_text) for each in encoding.inputs}
+        else:
+            operands = {"X": (encoding.dense(), encoding.width, False)}
+        return estimator_logits(graph, model, operands, precision)
+    if _is(model, "network.model", "NetworkModel"):
+        from fairexp.fitting.export.networks import table_logits
+
+        return table_logits(graph, model, encoding.dense(), encoding.width)
+    raise FairexpError(f"A {type(model).__name__} cannot be exported. Serve it with Predictor.")
+
+
+def _is(model: Any, module: str, name: str) -> bool:
+    return isinstance(model, getattr(sys.modules.get(f"fairexp.learners.{module}"), name, ()))
+
+
+def _trial(decider: Decider, inputs: list[Input], splits: dict[str, Floats]) -> Trial:
+    try:
+        logits = decider.logits(rows := probe_rows(inputs, splits))
+    except ValueError:  # an estimator that encodes for itself may refuse blanks and new categories
+        logits = decider.logits(rows := probe_rows(inputs, splits, is_plain=True))
+    return {
+        name: cells for each in inputs for name, cells in each.feeds(rows[each.column.name]).items()
+    }, logits
+
+
+def _of_pictures_or_text(decider: Decider, path: Path) -> bytes:
+    from fairexp.fitting.export import networks
+
+    assert decider.inputs is not None
+    model: Any = decider.model
+    build = networks.picture_logits if decider.kind == "image" else networks.text_logits
+    logits, batches = build(graph := Graph(), model, decider.inputs)
+    trials = [(networks.feeds(batch), decider.logits([batch])) for batch in batches]
+    content = _checked(decider, graph, logits, trials, DEEP_TOLERANCE)
+    if decider.kind == "text":
+        networks.write_tokenizer(decider.inputs, tokenizer_folder(path))
+    return content
+
+
+def tokenizer_folder(path: Path) -> Path:
+    return path.with_name(f"{path.stem}-tokenizer")
+
+
+def _checked(decider: Decider, graph: Graph, logits: str, trials: Iterable[Trial], tolerance: float) -> bytes:
+    _add_outputs(decider, graph, logits)
+    try:
+        content: bytes = graph.model({"threshold": repr(float(expit(decider.cutoff)))}).SerializeToString()
+    except (EncodeError, ValueError) as error:
+        raise FairexpError("This model is over 2 GB, which is the most that one ONNX file holds.") from error
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    try:
+        session = onnxruntime.InferenceSession(content, options, providers=["CPUExecutionProvider"])
+        answers = [(session.run(OUTPUTS, feeds), expected) for feeds, expected in trials]
+    except Exception as error:  # onnxruntime's errors share no other base
+        raise FairexpError(
+            f"Nothing was written: onnxruntime cannot run the converted model. {error}"
+        ) from error
+    for (score, probability, decision), expected in answers:
+        check_same("score", score, expit(expected), tolerance)
+        # A steep calibration magnifies the last digits of a score.
+        check_same("probability", probability, decider.probabilities(expected), 10 * tolerance)
+        check_same("decision", decision, decide(expected, decider.cutoff), 0)
+    return content
+
+
+def _add_outputs(decider: Decider, graph: Graph, logits: str) -> None:
+    op = graph.op
+    if (calibration := decider.calibration) is None:
+        probability = op("Mul", logits, np.nan)
+    else:
+        pieces = graph.clip(logits, [-np.inf, *calibration.knots], [*calibration.knots, np.inf])
+        mapped = op("MatMul", pieces, np.array(calibration.slopes, dtype=np.float64)[:, None])
+        probability = op("Sigmoid", op("Add", mapped, float(calibration.intercept)))
+    graph.output("score", op("Sigmoid", logits), np.float64, "What the threshold is applied to.")
+    graph.output("probability", probability, np.float64, "Of the positive label; NaN if not calibrated.")
+    graph.output(
+        "decision", op("Greater", logits, float(decider.cutoff)), np.int64, "1 for the positive label."
+    )

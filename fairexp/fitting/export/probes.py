@@ -1,0 +1,67 @@
+"""Made-up rows that an exported file must decide as the predictor does. A saved model holds no one's own."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairexp.arrays import Floats
+from fairexp.errors import FairexpError
+from fairexp.fitting.export.table_inputs import NEW_TEXT, Input
+from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn
+
+ROWS, MAX_CELLS = 4096, 2**24
+TOLERANCE = 1e-5
+RARE_LEVEL = "(rare)"
+
+
+def probe_rows(inputs: Sequence[Input], splits: Mapping[str, Floats], is_plain: bool = False) -> pd.DataFrame:
+    """Ordinary cells, mixed with numbers on and next to each split and, unless `is_plain`, every special cell."""
+    random = np.random.default_rng(0)
+    width = sum(len(each.column.feature_names) for each in inputs)
+    rows, table = int(np.clip(MAX_CELLS // width, 256, ROWS)), {}
+    for each in inputs:
+        cells = _ordinary(each, rows, random)
+        edges = np.sort(splits.get(each.column.name, np.array([])))
+        edges = edges[np.abs(edges) < 1e30]
+        # Blanks and the like come second and stay few, so that most rows reach the splits far down a tree.
+        for pool, share in (
+            ([*edges, *np.nextafter(edges, np.inf)], 0.4),
+            ([] if is_plain else _odd(each), 0.15),
+        ):
+            if pool:
+                places = random.permutation(rows)[: int(share * rows)]
+                cells[places] = np.resize(random.permutation(np.array(pool, dtype=object)), len(places))
+        table[each.column.name] = each.series(cells)
+    return pd.DataFrame(table)
+
+
+def check_same(name: str, found: Any, expected: Any, tolerance: float = TOLERANCE) -> None:
+    differs = ~np.isclose(found, expected, rtol=0, atol=tolerance, equal_nan=True)
+    if differs.any():
+        most = np.abs(np.subtract(found, expected, dtype=float))[differs].max()
+        raise FairexpError(
+            f"Nothing was written: the file's {name} would differ from the predictor's on {differs.sum():,} of "
+            f"{len(differs):,} trial rows, by up to {most:.2g}. Serve this model with Predictor."
+        )
+
+
+def _ordinary(each: Input, rows: int, random: np.random.Generator) -> Any:
+    column = each.column
+    if isinstance(column, LevelColumn):
+        levels = [level for level in column.levels if level not in (EMPTY_LEVEL, RARE_LEVEL)] or column.levels
+        return random.permutation(np.resize(np.array(levels, dtype=object), rows))
+    # From the median, most a short way and some to the very end of what training saw. Numbers that
+    # reached an estimator as they were have no recorded median.
+    median, ends = (0.0, (-10, 10)) if np.isnan(column.median) else (column.median, column.usual_range)
+    numbers = median + (random.choice(ends, rows) - median) * random.random(rows) ** 3
+    return np.where(random.random(rows) < 0.3, numbers.round(), numbers).astype(object)
+
+
+def _odd(each: Input) -> list[Any]:
+    if isinstance(column := each.column, LevelColumn):
+        return [np.nan, NEW_TEXT]
+    low, high = column.usual_range
+    beyond = [low - 3 * (high - low), high + 3 * (high - low), 0.0, -0.0]
+    return [*each.special_cells, np.nan, *beyond, *([NEW_TEXT] if each.texts else [])]

@@ -1,0 +1,84 @@
+"""The inputs of a table's ONNX file, and the cells of each column that are no ordinary number."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.encoding import TableEncoder
+
+OUTPUTS = ("score", "probability", "decision")
+NEW_TEXT = "(a text that training never saw)"
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column under its `name` in the file. One with words among its numbers takes those in `words_name`."""
+
+    column: NumberColumn | LevelColumn
+    name: str
+    words_name: str | None
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.column, LevelColumn)
+
+    @cached_property
+    def codes(self) -> list[float]:
+        """The numbers that stand for something else than an amount."""
+        return [*getattr(self.column, "codes", ()), *getattr(self.column, "unknowns", ())]
+
+    @property
+    def texts(self) -> list[str]:
+        column = self.column
+        return column.levels if isinstance(column, LevelColumn) else getattr(column, "words", [])
+
+    @property
+    def special_cells(self) -> list[Any]:
+        """A blank, the codes, the texts and, last in a column of text, one that is new."""
+        return [np.nan, *self.codes, *self.texts, *([NEW_TEXT] if self.is_text else [])]
+
+    def series(self, cells: Any) -> pd.Series:
+        """As a checked table holds them."""
+        kind = "str" if self.is_text else object if self.texts else np.float64
+        return pd.Series(cells, dtype=kind, name=self.column.name)
+
+    @property
+    def meaning(self) -> str:
+        if self.is_text:
+            return 'Text, spelt as in training; "" for a blank.'
+        if getattr(self.column, "date_format", None):
+            return "A date, as days since 1970-01-01; NaN for a blank."
+        is_share = getattr(self.column, "unit", None) == "%"
+        return f"A number{', such as 0.452 for 45.2%' if is_share else ''}; NaN for a blank."
+
+    def feeds(self, cells: pd.Series) -> dict[str, Any]:
+        is_text = np.array([isinstance(cell, str) for cell in cells], dtype=bool)
+        texts = np.where(is_text, cells.to_numpy(dtype=object), "")[:, None]
+        if self.is_text:
+            return {self.name: texts}
+        numbers = {self.name: cells.mask(is_text).to_numpy(dtype=np.float64)[:, None]}
+        return numbers | ({self.words_name: texts} if self.words_name else {})
+
+
+def inputs_of(encoder: TableEncoder) -> list[Input]:
+    """Each is named as its column, unless ONNX cannot have that name: it is empty, or an output's."""
+    taken = {"", *OUTPUTS, *encoder.native_names}
+
+    def free(name: str) -> str:
+        while name in taken:
+            name += "_"
+        taken.add(name)
+        return name
+
+    return [
+        Input(
+            column,
+            free(f"input {column.name}") if column.name in ("", *OUTPUTS) else column.name,
+            free(f"{column.name}_word") if getattr(column, "words", None) else None,
+        )
+        for column in encoder.columns
+    ]
