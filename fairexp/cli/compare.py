@@ -11,8 +11,9 @@ from rich.table import Column, Table
 from fairexp.cli.config import compose_config, validated
 from fairexp.cli.locations import folders_and_overrides
 from fairexp.configuration.sections import Section
-from fairexp.errors import FairexpError, listing, warn
+from fairexp.errors import FairexpError, listing, unknown_choice, warn
 from fairexp.figures.comparison.drawing import draw_comparison
+from fairexp.figures.comparison.measures import MEASURES
 from fairexp.figures.comparison.methods import grouped, outdated, panels_of
 from fairexp.figures.comparison.results import PanelResults
 from fairexp.figures.comparison.tables import MatchedTable
@@ -32,18 +33,24 @@ class CompareOptions(Section):
     choose_on: Literal["auto", "train", "val"]
     reference: str | None
     confidence: Annotated[float, Field(ge=0.5, lt=1)]
+    metric: str
+    tune: list[str]
     code: Literal["current", "all"]
 
 
 def run(arguments: list[str]) -> None:
     places, overrides = folders_and_overrides(arguments)
     config = compose_config("compare", overrides)
-    gaps = config["gaps"] if isinstance(config["gaps"], list) else [config["gaps"]]
-    request = validated(CompareOptions, config | {"gaps": gaps})
+    lists = {key: config[key] if isinstance(config[key], list) else [config[key]] for key in ("gaps", "tune")}
+    request = validated(CompareOptions, config | lists)
+    if (measure := MEASURES.get(request.metric)) is None:
+        raise unknown_choice("metric", request.metric, MEASURES)
+    if request.tune and not (measure.better and (measure.by_row or measure.of_rows)):
+        raise FairexpError(f"tune cannot choose by {measure.name} on validation rows. Use another metric.")
     output_dir = request.output_dir.expanduser()
     panels = [
-        PanelResults(panel, request.choose_on, request.reference, request.confidence)
-        for panel in panels_of(_comparable(places or [output_dir], request.code))
+        PanelResults(panel, request.choose_on, request.reference, request.confidence, measure, request.tune)
+        for panel in panels_of(_comparable(places or [output_dir], request.code), request.tune)
     ]
     if len(panels) > MOST_PANELS:
         raise FairexpError(
@@ -51,8 +58,10 @@ def run(arguments: list[str]) -> None:
         )
     matched = [panel.matched(list(dict.fromkeys(request.gaps))) for panel in panels]
     curves = pd.concat([panel.mean_curves() for panel in panels], ignore_index=True)
-    if curves.empty:
-        raise FairexpError("None of these runs holds a sound model with a gap. `fairexp runs` lists them.")
+    if curves.empty or curves[measure.name].isna().all():
+        raise FairexpError(
+            f"None of these runs holds a sound model with a gap and its {measure.title}. `fairexp runs` lists them."
+        )
     tables = [MatchedTable.of(*pair) for pair in zip(panels, matched, strict=True)]
 
     folder = (request.output or output_dir / "compare").expanduser()
@@ -102,4 +111,4 @@ def _show(matched: MatchedTable) -> None:
         table.add_row(*row)
     console.print(f"\n{matched.title}")
     print_table(table)
-    console.print(matched.caption)
+    console.print("\n".join([matched.caption, *matched.advice]))

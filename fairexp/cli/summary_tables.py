@@ -1,6 +1,7 @@
 """The tables of models in a summary: a line for each model of a run, or for each kind of run in a sweep."""
 
 from collections import Counter, defaultdict
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,15 +21,14 @@ def print_sweep(records: list[RunRecord]) -> None:
         console.print("\nEach path's sound model nearest to parity on the training rows:")
     lines = defaultdict(list)
     for name, record in zip(run_names(records, but="seed"), records, strict=True):
-        # A gap's sign follows the group with the higher rate, so only like signs are averaged.
         is_one_lam = len(record.info.lams) == 1 and not record.info.choice
-        lines[name, record.info.favoured or "(no sign)", str(record.info.lams) * is_one_lam].append(record)
+        lines[name, record.info.lams[0] if is_one_lam else None].append(record)
     has_seeds, split = max(map(len, lines.values())) > 1, shown_split(records[0])
     if has_seeds:
-        console.print("Means over seeds, with the standard deviation between them:")
+        console.print("Means over seeds, with the standard deviation between them. Gaps count by their size:")
         headings = ["seeds", "lam", "train gap", f"{split} accuracy", "AUC", "NLL", f"{split} gap", "status"]
-        table = Table("run", "higher rate", *headings, box=box.SIMPLE_HEAD, pad_edge=False)
-        rows = [[name, higher, *_mean_cells(own, split)] for (name, higher, _), own in lines.items()]
+        table = Table("run", *headings, box=box.SIMPLE_HEAD, pad_edge=False)
+        rows = [[name, *_mean_cells(own, split)] for (name, _), own in lines.items()]
     else:
         table = model_table(records[0], "run", "higher rate")
         rows = [
@@ -43,21 +43,31 @@ def print_sweep(records: list[RunRecord]) -> None:
 
 
 def run_names(records: list[RunRecord], but: str = "") -> list[str]:
-    """Each run by its surrogate and the settings in which the runs differ."""
-    configs = pd.json_normalize([record.info.config for record in records], max_level=1).map(str)
-    # What follows from the experiment or the solver need not be spelt out beside it.
-    keys: list[str] = []
-    for key in ("name", "solver.name", "criterion", "seed", *configs):
-        is_new = len(configs[[*keys, key]].drop_duplicates()) > len(
-            configs[keys].drop_duplicates() if keys else [0]
-        )
-        keys += [key] if is_new and key not in ("surrogate", "lams", "grid_points") else []
-    return [
-        " ".join(
-            [row["surrogate"], *(f"{key.replace('_options.', '.')}={row[key]}" for key in keys if key != but)]
-        )
-        for _, row in configs.iterrows()
-    ]
+    """Each run by its label or surrogate, and the settings that it has in which the runs differ."""
+    configs = [_flat(record.info.config) for record in records]
+    names = [str(config.get("label") or config["surrogate"]) for config in configs]
+    # What follows from the method, the experiment or the solver need not be spelt out beside it.
+    told: list[tuple[str, ...]] = [(name,) for name in names]
+    for key in dict.fromkeys(
+        ("name", "solver.name", "criterion", "seed", *(k for own in configs for k in own))
+    ):
+        values = [str(config.get(key)) for config in configs]
+        with_it = [(*before, value) for before, value in zip(told, values, strict=True)]
+        if key in ("lams", "grid_points", but) or len(set(with_it)) == len(set(told)):
+            continue
+        told, shown = with_it, key.replace("_options.", ".")
+        names = [
+            f"{name} {shown}={own[key]}" if key in own else name
+            for name, own in zip(names, configs, strict=True)
+        ]
+    return names
+
+
+def _flat(config: dict[str, Any]) -> dict[str, Any]:
+    sections = {key: value if isinstance(value, dict) else {"": value} for key, value in config.items()}
+    return {
+        f"{key}.{name}".rstrip("."): value for key, own in sections.items() for name, value in own.items()
+    }
 
 
 def shown_split(record: RunRecord) -> str:
@@ -104,11 +114,11 @@ def _mean_cells(records: list[RunRecord], split: str) -> list[str]:
     return [
         str(len(records)),
         "" if train["lam"].isna().all() else f"{train['lam'].mean():.3g}",
-        mean(train["gap"]),
+        mean(train["gap"].abs()),
         mean(shown["accuracy"], spread=True),
         mean(shown["auc"]),
         mean(shown["nll"]),
-        mean(shown["gap"], spread=True),
+        mean(shown["gap"].abs(), spread=True),
         "; ".join((f"{count} " if len(statuses) > 1 else "") + status for status, count in statuses.items()),
     ]
 

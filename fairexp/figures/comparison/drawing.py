@@ -1,4 +1,4 @@
-"""Test accuracy against the test gap, with a band over seeds for each method."""
+"""A test metric against the size of the test gap, with a band over seeds for each method."""
 
 from math import ceil
 from pathlib import Path
@@ -8,21 +8,26 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from fairexp.figures.comparison.results import PanelResults
-from fairexp.figures.style import GREY, PAGE_WIDTH, colours_of, key, saved_figure
+from fairexp.figures.comparison.results import TOO_COARSE, PanelResults
+from fairexp.figures.style import PAGE_WIDTH, colours_of, key, saved_figure
 
 NEEDS_GROUP = "†"
 DASHES = ["-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)), (0, (8, 2))]
 MARKERS = "osD^vP"
 MOST_COLUMNS = 2
+LEGEND_WIDTH = 110  # characters
 
 
 def draw_comparison(panels: list[PanelResults], curves: pd.DataFrame, stem: Path) -> None:
     """`curves` holds each panel's mean curves. A method looks the same in every panel."""
     looks = _looks(panels)
+    curves = curves[curves.groupby(["panel", "method"])["absolute_gap"].transform("count") > 0]
     drawn = curves.groupby("method", sort=False)
     handles = [
-        key(label + (f" {NEEDS_GROUP}" if rows["needs_group"].any() else ""), **_look(looks[label], rows))
+        key(
+            fill(f"{label} {NEEDS_GROUP}" if rows["needs_group"].any() else str(label), LEGEND_WIDTH),
+            **_look(looks[str(label)], rows),
+        )
         for label, rows in drawn
     ]
     longest = max(len(str(handle.get_label())) for handle in handles)
@@ -35,6 +40,7 @@ def draw_comparison(panels: list[PanelResults], curves: pd.DataFrame, stem: Path
             axes = figure.add_subplot(rows, columns, place)
             _panel(axes, results, curves[curves["panel"] == results.panel.title], looks)
         note = "Means over seeds; bands and bars span ±1 s.d."
+        note += "  Hairlines cross too coarse a grid." if (curves["state"] == TOO_COARSE).any() else ""
         note += f"  {NEEDS_GROUP} needs the group to decide." if curves["needs_group"].any() else ""
         figure.legend(
             handles=handles, loc="outside lower center", ncols=legend_columns, title=note, title_fontsize=7
@@ -63,21 +69,25 @@ def _look(look: tuple[str, int], rows: pd.DataFrame) -> dict[str, Any]:
 def _panel(
     axes: Axes, results: PanelResults, curves: pd.DataFrame, looks: dict[str, tuple[str, int]]
 ) -> None:
-    axes.axvline(0, color=GREY, linewidth=0.5)
+    measure = results.measure
+    axes.set(xlabel="size of the test gap", ylabel=f"test {measure.title}", title=results.panel.title)
+    if curves.empty:
+        return
     for label, rows in curves.groupby("method", sort=False):
-        look, middle, spread = _look(looks[str(label)], rows), rows["accuracy"], rows["accuracy_sd"].fillna(0)
+        look, gaps = _look(looks[str(label)], rows), rows["absolute_gap"]
+        middle, spread = rows[measure.name], rows[f"{measure.name}_sd"].fillna(0)
         if len(rows) == 1:
-            axes.errorbar(
-                rows["gap"], middle, spread, rows["gap_sd"].fillna(0), linewidth=0.6, zorder=4, **look
-            )
-        else:
-            axes.fill_between(
-                rows["gap"], middle - spread, middle + spread, color=look["color"], alpha=0.09, lw=0
-            )
-            axes.plot(rows["gap"], middle, **look)
+            axes.errorbar(gaps, middle, spread, rows["absolute_gap_sd"].fillna(0), lw=0.6, zorder=4, **look)
+            continue
+        # Where the grid is too coarse the values are NaN, and the line breaks.
+        axes.fill_between(gaps, middle - spread, middle + spread, color=look["color"], alpha=0.07, lw=0)
+        axes.plot(gaps, middle, **look)
+        if (is_known := middle.notna()).all():
+            continue
+        is_alone = is_known & ~is_known.shift(1, fill_value=False) & ~is_known.shift(-1, fill_value=False)
+        axes.plot(gaps[is_alone], middle[is_alone], ".", color=look["color"])
+        axes.plot(gaps[is_known], middle[is_known], color=look["color"], linewidth=0.4, alpha=0.4)
     fewest, most = curves["seeds"].min(), curves["seeds"].max()
     seeds = (f"{fewest} to " if fewest < most else "") + f"{most} seed" + ("s" if most > 1 else "")
-    sign = f" (above 0: a higher rate for {results.favoured})" if results.favoured else ""
-    axes.set(
-        title=fill(f"{results.panel.title} ({seeds})", 60), xlabel=f"test gap{sign}", ylabel="test accuracy"
-    )
+    axes.set_title(fill(f"{results.panel.title} ({seeds})", 60))
+    axes.set_xlim(left=0)

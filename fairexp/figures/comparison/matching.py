@@ -1,102 +1,166 @@
-"""A method's model at a given gap, chosen without the test rows, and its results on them.
+"""A method's result at a given gap, from models that are chosen without the test rows.
 
-Grids differ between methods and seeds, so no stored model need have that very gap. Two neighbours on a path
-then share the rows by lot, in the proportion that gives it. Accuracy and each group's rate mix linearly.
+Grids differ between methods and seeds, so no stored model need have that very gap, and the result is interpolated
+between two neighbours. For a mean over rows, that is the result of choosing between them by lot. A trade-off
+curves, so the chord sags below it: a small sag widens the interval, and a large one leaves no result.
 """
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from math import ceil
 
 import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 
-from fairexp.arrays import Floats
-from fairexp.metrics.decisions import decide
-from fairexp.metrics.status import OK
-from fairexp.runs.folder import HeldOut
-from fairexp.runs.inventory import StoredRun
+from fairexp.figures.comparison.paired import RowNoise, reach_of_interval
+
+# A match's reach is the geometric mean of its distances, in gap, to its two neighbours.
+SAFE_REACH, MOST_REACH = 0.01, 0.03
+MOST_SAG = 0.001  # in accuracy, for a reach between those two
+MOST_OVERSHOOT = 0.005  # of the gap, by a grid's first model
+MOST_STEP_TO_FAILURE = 0.3  # as a share of the lam that fails
+ADVISED_STEP, FEWEST_PARTS, MOST_PARTS = 0.02, 4, 10
 
 
 @dataclass(frozen=True)
-class TestRows:
-    """Whether each test row was decided rightly, or its chance of that. `units` says who it is about."""
+class Point:
+    """One sound model. `dial` is its lam, tolerance or ratio, and `value` its metric on the test rows.
 
-    __test__ = False  # for pytest, which would take it for tests
+    The `chosen` numbers are those of the rows that choose. `serves` is the widest gap for which a looser dial
+    is not to be had or not asked for: any, at lam=0, and a run's own tolerance.
+    """
 
-    ids: NDArray[np.int64]
-    units: NDArray[np.int64]
-    weights: Floats
-    correct: Floats
+    dial: float
+    serves: float
+    chosen_gap: float
+    chosen_accuracy: float
+    chosen_value: float
+    gap: float
+    value: float
+    noise: Callable[[], RowNoise | None]
+
+
+@dataclass(frozen=True)
+class Match:
+    """One seed's models at a gap, each with its share. It lies between two `dials`, whose gaps are `width` apart."""
+
+    curve: "Curve"
+    shares: Sequence[tuple[Point, float]]
+    dials: tuple[float, float]
+    width: float = 0.0
+    reach: float = 0.0
+    sag: float = 0.0
+    sag_in_accuracy: float = 0.0
+
+    def mixed(self, name: str) -> float:
+        return sum(share * getattr(point, name) for point, share in self.shares) if self.shares else np.nan
+
+    def noise(self) -> RowNoise | None:
+        own = [(noise, share) for point, share in self.shares if (noise := point.noise())]
+        if not own:
+            return None
+        return RowNoise(own[0][0].units, np.sum([share * noise.parts for noise, share in own], axis=0))
 
 
 @dataclass(frozen=True)
 class Curve:
-    """One seed's sound models, from the least constrained on. Gaps are signed alike, where they have a sign.
+    """One seed's sound models, from the least constrained on. The lam after the last, if unsound, is `fails_at`.
 
-    `points` has the columns `run`, `position`, `chosen_gap`, and the test rows' `accuracy` and `gap`.
+    `trial` gives its values of the keys that are tuned.
     """
 
-    runs: list[StoredRun]
-    points: pd.DataFrame
-    chosen_on: str
-
-    @classmethod
-    def of(cls, runs: list[StoredRun], favoured: str | None, choose_on: str = "auto") -> "Curve":
-        if choose_on == "auto":
-            choose_on = "val" if all("val" in run.record.info.data.rows for run in runs) else "train"
-        parts = []
-        for number, run in enumerate(runs):
-            info, test = run.record.info, run.record.rows("test")
-            sign = 1 if info.favoured in (None, favoured) else -1
-            parts.append(
-                test[["lam", "accuracy", "status"]].assign(
-                    run=number,
-                    position=test.index,
-                    gap=sign * test["gap"],
-                    chosen_gap=sign * run.record.rows(choose_on)["gap"],
-                    slack=(info.config["tolerance"] or 0) - (info.config["ratio"] or 0),
-                )
-            )
-        points = pd.concat(parts).sort_values(["slack", "lam"], ascending=[False, True], kind="stable")
-        points = points[points["status"] == OK].dropna(subset=["gap", "chosen_gap"])
-        return cls(runs, points.reset_index(drop=True), choose_on)
-
-    def shares_at(self, gap: float) -> Floats | None:
-        """Each model's share of the rows where the gap first comes within `gap`, or None if it never does."""
-        gaps, shares = self.points["chosen_gap"].to_numpy(), np.zeros(len(self.points))
-        if not len(gaps):
-            return None
-        gaps = gaps * (np.sign(gaps[0]) or 1)
-        if not len(within := np.flatnonzero(gaps <= gap)):
-            return None
-        if (first := within[0]) == 0:
-            shares[0] = 1
-        else:
-            shares[first] = (gaps[first - 1] - gap) / (gaps[first - 1] - gaps[first])
-            shares[first - 1] = 1 - shares[first]
-        return shares
+    points: Sequence[Point]
+    fails_at: float | None = None
+    trial: str = ""
 
     @property
-    def span(self) -> tuple[float, float]:
-        """The first model's gap, and the smallest that the curve comes to, on the rows that choose."""
-        gaps = self.points["chosen_gap"] * (np.sign(self.points["chosen_gap"][0]) or 1)
-        return float(gaps[0]), max(float(gaps.min()), 0.0)
+    def gaps(self) -> list[float]:
+        """On the rows that choose, where even the unconstrained model's may have the other sign."""
+        sign = -1 if self.points and self.points[0].serves and self.points[0].chosen_gap < 0 else 1
+        return [sign * point.chosen_gap for point in self.points]
 
-    def result(self, shares: Floats) -> Floats:
-        """The test rows' accuracy and gap."""
-        return shares @ self.points[["accuracy", "gap"]].to_numpy()
+    def at(self, gap: float) -> Match | None:
+        """Where the curve first comes within `gap`, or None if it never does."""
+        gaps, points = self.gaps, self.points
+        place = next((place for place, each in enumerate(gaps) if each <= gap), None)
+        if place is None:
+            last = points[-1].dial if points else 0.0
+            if self.fails_at and self.fails_at - last > MOST_STEP_TO_FAILURE * self.fails_at:
+                return Match(self, [], (last, self.fails_at), reach=np.inf)
+            return None
+        inner = points[place]
+        if place == 0:
+            overshoots = gap > inner.serves and gap - gaps[0] > MOST_OVERSHOOT
+            dials = (inner.dial, gap + ADVISED_STEP) if inner.serves else (0.0, inner.dial)
+            return Match(self, [(inner, 1.0)], dials, reach=np.inf if overshoots else 0.0)
+        first, outer = points[0], points[place - 1]
+        above, below = gaps[place - 1] - gap, gap - gaps[place]
+        # The sag of a parabola whose vertex is the first model, and which runs through the inner neighbour.
+        bend = above * below / (gaps[0] - gaps[place]) ** 2
+        fall = first.chosen_value - inner.chosen_value
+        return Match(
+            self,
+            [(outer, below / (above + below)), (inner, above / (above + below))],
+            (outer.dial, inner.dial),
+            above + below,
+            np.sqrt(above * below),
+            bend * abs(first.value - inner.value if np.isnan(fall) else fall),
+            bend * abs(first.chosen_accuracy - inner.chosen_accuracy),
+        )
 
-    def test_rows(self, shares: Floats) -> TestRows:
-        correct = np.zeros(len((first := self._held_out[0]).rows))
-        for point in np.flatnonzero(shares):
-            number, position = self.points.loc[point, ["run", "position"]].astype(int)
-            held, cutoff = self._held_out[number], self.runs[number].record.info.cutoffs[position]
-            correct += shares[point] * (decide(held.logits[position], cutoff) == held.labels)
-        weights = np.ones(len(correct)) if first.weights is None else first.weights
-        units = first.rows if first.people is None else first.people
-        return TestRows(first.rows, units, weights / weights.sum(), correct)
 
-    @cached_property
-    def _held_out(self) -> list[HeldOut]:
-        return [run.folder.held_out()["test"] for run in self.runs]
+def best_match(trials: Sequence[Curve], gap: float, better: int) -> Match | None:
+    """The trial that is best on the rows that choose. One with a coarse grid gets the benefit of the doubt."""
+
+    def merit(match: Match) -> float:
+        return np.nan_to_num(better * match.mixed("chosen_value") + match.sag, nan=-np.inf)
+
+    return max(filter(None, (curve.at(gap) for curve in trials)), key=merit, default=None)
+
+
+@dataclass(frozen=True)
+class Matched:
+    """One method at one gap: a match for each seed that comes within it."""
+
+    by_seed: Mapping[int, Match]
+
+    def values(self, name: str) -> np.ndarray:
+        return np.array([match.mixed(name) for match in self.by_seed.values()])
+
+    @property
+    def is_too_coarse(self) -> bool:
+        """Judged on the mean over seeds, as that is what a sag would bias."""
+        if not (matches := self.by_seed.values()):
+            return False
+        reach = np.sqrt(np.mean([match.reach**2 for match in matches]))
+        sag = np.mean([match.sag_in_accuracy for match in matches])
+        return bool(reach > MOST_REACH or (reach > SAFE_REACH and sag > MOST_SAG))
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.by_seed) and not self.is_too_coarse and not np.isnan(self.values("value")).any()
+
+    def dials_to_add(self) -> list[float]:
+        """They divide the stretch in which the seeds that lack models cross the gap."""
+        matches = [match for match in self.by_seed.values() if match.reach > SAFE_REACH]
+        ends = [dial for match in matches for dial in match.dials]
+        parts = np.clip(ceil(max(match.width for match in matches) / ADVISED_STEP), FEWEST_PARTS, MOST_PARTS)
+        grids = [{match.curve.fails_at, *(point.dial for point in match.curve.points)} for match in matches]
+        evenly = {float(f"{dial:.3g}") for dial in np.linspace(min(ends), max(ends), parts + 1)}
+        return sorted(evenly - set.intersection(*grids))
+
+    def difference(self, other: "Matched", confidence: float) -> dict[str, float]:
+        """Over the seeds that both have, if both have a result."""
+        pairs = [(own, other.by_seed[seed]) for seed, own in self.by_seed.items() if seed in other.by_seed]
+        if not (pairs and self.is_known and other.is_known):
+            return {}
+        differences = np.array([a.mixed("value") - b.mixed("value") for a, b in pairs])
+        noises = [(ours, theirs) for a, b in pairs if (ours := a.noise()) and (theirs := b.noise())]
+        sag = np.mean([[a.sag, b.sag] for a, b in pairs], axis=0).max()
+        middle, reach = differences.mean(), reach_of_interval(differences, noises, confidence) + sag
+        return {
+            "paired_seeds": len(pairs),
+            "difference": middle,
+            "difference_low": middle - reach,
+            "difference_high": middle + reach,
+            "gap_difference": float(np.mean([abs(a.mixed("gap")) - abs(b.mixed("gap")) for a, b in pairs])),
+        }

@@ -9,50 +9,48 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from fairexp.configuration.outside_code import is_installed
+from fairexp.errors import FairexpError, unknown_choice
 from fairexp.fairness.names import PREDICTIONS
+from fairexp.figures.comparison.labels import FOLLOWERS, Keys, differing, method_keys, method_name, spelt
 from fairexp.figures.style import title
 from fairexp.runs.inventory import StoredRun
 from fairexp.runs.record import RunInfo, RunRecord
 from fairexp.storage import file_digest
 
 Item = TypeVar("Item")
-Keys = dict[str, str]
-
-# These change where a run lies, or which point of a method's curve it is.
-_NO_PART_OF_A_METHOD = re.compile(
-    r"(name|seed|lams|grid_points|tolerance|ratio|compute|logger|output_dir|data_dir|force|code)(\..*)?"
-    r"|(data|backbone)\._target_|data\.(.+_)?path|surrogate_target|surrogate_options\.(path|content|method)"
-)
-_FOR_NETWORKS = re.compile(r"train\..*|scale|init")
-_TELLING_FIRST = ("backbone.name", "solver.name")
 
 
 @dataclass(frozen=True)
 class Method:
-    """Runs that differ only in seed and in lam, tolerance or ratio."""
+    """Runs that differ only in seed, in lam, tolerance or ratio, and in the keys that are tuned.
+
+    `trials` holds them by their values of those keys. `description` is what it is called without a display name.
+    """
 
     label: str
-    runs: list[StoredRun]
+    description: str
+    keys: Keys
+    trials: dict[str, list[StoredRun]]
+
+    @property
+    def runs(self) -> list[StoredRun]:
+        return [run for runs in self.trials.values() for run in runs]
+
+    @property
+    def info(self) -> RunInfo:
+        return self.runs[0].record.info
 
     @property
     def surrogate(self) -> str:
-        return method_name(self.runs[0].record.info)
-
-    @property
-    def needs_group(self) -> bool:
-        return self.runs[0].record.info.needs_group
-
-    def by_seed(self) -> dict[int, list[StoredRun]]:
-        return dict(sorted(grouped(self.runs, lambda run: run.record.info.config["seed"]).items()))
+        return method_name(self.info)
 
 
 @dataclass(frozen=True)
 class Panel:
-    """Methods on the same rows, label, groups and criterion. `usual` holds the settings that labels leave out."""
+    """Methods on the same rows, label, groups and criterion."""
 
     title: str
     methods: list[Method]
-    usual: Keys
 
 
 def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Any, list[Item]]:
@@ -62,18 +60,64 @@ def grouped(items: Iterable[Item], key: Callable[[Item], Hashable]) -> dict[Any,
     return dict(groups)
 
 
-def panels_of(runs: Iterable[StoredRun]) -> list[Panel]:
+def seed_of(run: StoredRun) -> int:
+    return run.record.info.config["seed"]
+
+
+def panels_of(runs: Sequence[StoredRun], tune: Sequence[str] = ()) -> list[Panel]:
+    present = {key for run in runs for key in method_keys(run.record.info, with_code=False)} - {"by"}
+    for key in tune:
+        if not any(_is_tuned(each, [key]) for each in present):
+            raise unknown_choice("key of these runs named", key, sorted(present - {"surrogate"}))
     by_problem = list(grouped(runs, lambda run: json.dumps(_problem(run.record.info))).values())
-    infos = [runs[0].record.info for runs in by_problem]
-    titles, _ = _labels([title(info.config) for info in infos], list(map(_problem, infos)), across=False)
-    panels = []
-    for heading, members in zip(titles, by_problem, strict=True):
-        by_method = list(grouped(members, lambda run: json.dumps(method_keys(run.record.info))).values())
-        firsts = [runs[0].record.info for runs in by_method]
-        labels, usual = _labels(list(map(method_name, firsts)), list(map(method_keys, firsts)))
-        methods = [Method(*pair) for pair in zip(labels, by_method, strict=True)]
-        panels.append(Panel(heading, sorted(methods, key=lambda method: _natural(method.label)), usual))
+    titles = _titles([runs[0].record.info for runs in by_problem])
+    panels = [Panel(name, _methods(own, tune)) for name, own in zip(titles, by_problem, strict=True)]
     return sorted(panels, key=lambda panel: panel.title)
+
+
+def _titles(infos: Sequence[RunInfo]) -> list[str]:
+    """Each with the fewest keys that tell it from its namesakes."""
+    titles, problems = [title(info.config) for info in infos], list(map(_problem, infos))
+    for key in problems[0]:
+        for places in grouped(range(len(infos)), titles.__getitem__).values():
+            if len({problems[place][key] for place in places}) > 1:
+                for place in places:
+                    titles[place] += f" {key}={problems[place][key]}"
+    return titles
+
+
+def _is_tuned(key: str, tune: Sequence[str]) -> bool:
+    """A section's name stands for all of its keys. The surrogate's own name is what makes a method."""
+    return key != "surrogate" and any(
+        key in (each, FOLLOWERS.get(each)) or key.startswith(f"{each}.") for each in tune
+    )
+
+
+def _methods(runs: Sequence[StoredRun], tune: Sequence[str]) -> list[Method]:
+    def identity(run: StoredRun) -> tuple[str | None, tuple[tuple[str, str], ...]]:
+        keys = method_keys(run.record.info).items()
+        return run.record.info.config.get("label"), tuple(
+            pair for pair in keys if not _is_tuned(pair[0], tune)
+        )
+
+    by_method, methods = grouped(runs, identity), []
+    everyone = [dict(pairs) for _, pairs in by_method]
+    for ((name, _), own), keys in zip(by_method.items(), everyone, strict=True):
+        description = f"{keys['surrogate']} {spelt(differing(keys, everyone))}".strip()
+        namesakes = [dict(pairs) for other, pairs in by_method if other == name]
+        apart = {"surrogate": keys["surrogate"]} if len({each["surrogate"] for each in namesakes}) > 1 else {}
+        label = f"{name} {spelt(apart | differing(keys, namesakes))}".strip() if name else description
+        methods.append(Method(label, description, keys, _trials(own)))
+    if twice := [label for label, count in Counter(each.label for each in methods).items() if count > 1]:
+        raise FairexpError(f"Two methods would both be called {twice[0]!r}. Give one of them another label=.")
+    return sorted(methods, key=lambda method: _natural(method.label))
+
+
+def _trials(runs: Sequence[StoredRun]) -> dict[str, list[StoredRun]]:
+    by_keys = grouped(runs, lambda run: tuple(method_keys(run.record.info).items()))
+    everyone = list(map(dict, by_keys))
+    named = {spelt(differing(dict(keys), everyone)): own for keys, own in by_keys.items()}
+    return dict(sorted(named.items(), key=lambda pair: _natural(pair[0])))
 
 
 def outdated(records: Sequence[RunRecord]) -> set[str]:
@@ -111,75 +155,10 @@ def _problem(info: RunInfo) -> Keys:
         "target": data.target,
         "positive": data.positive,
         "groups": ",".join(data.groups),
+        "constrain": info.config.get("constrain") or "joint",
+        "within": str(info.config.get("data", {}).get("within") or "null"),
         "content": data.fingerprint,
     }
-
-
-def method_name(info: RunInfo) -> str:
-    name = info.config["surrogate"]
-    return info.config["surrogate_options"]["method"] if name == PREDICTIONS else name
-
-
-def method_keys(info: RunInfo, with_code: bool = True) -> Keys:
-    """The settings that decide a method's results. A key that is unset counts as absent, as in older runs."""
-    config = info.config
-    is_network = config["solver"]["name"] in ("sgd", "head")
-    keys = {
-        key.replace("surrogate_options.", "surrogate."): _text(value)
-        for key, value in _flat(config)
-        if not (value is None or value is False or value == [])
-        and not _NO_PART_OF_A_METHOD.fullmatch(key)
-        and (is_network or not _FOR_NETWORKS.fullmatch(key))
-    }
-    keys["surrogate"] = method_name(info)
-    dials = [name for name in ("tolerance", "ratio") if config[name] is not None]
-    keys["by"] = "+".join(dials) or "lam"
-    if with_code and config.get("code"):
-        keys["code"] = "+".join(each[:6] for each in config["code"].values())
-    return dict(sorted(keys.items()))
-
-
-def _flat(config: dict[str, Any], prefix: str = "") -> Iterable[tuple[str, Any]]:
-    for key, value in config.items():
-        yield from _flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(f"{prefix}{key}", value)]
-
-
-def _text(value: Any) -> str:
-    if isinstance(value, list):
-        return f"[{','.join(map(_text, value))}]"
-    if isinstance(value, float):
-        return repr(value).removesuffix(".0")
-    return "true" if value is True else str(value)
-
-
-def _labels(names: Sequence[str], keys: Sequence[Keys], across: bool = True) -> tuple[list[str], Keys]:
-    """Each name, with the fewest keys that tell it from its namesakes.
-
-    `across` also adds the keys in which it departs from most of the others, whose values are returned too.
-    """
-    labels, usual = list(names), {}
-    told: list[tuple[Any, ...]] = [()] * len(names)
-    for key in sorted({key for own in keys for key in own}, key=lambda key: _rank(key, keys)):
-        values = [own.get(key) for own in keys]
-        common = Counter(values).most_common(1)[0][0]
-        namesakes = grouped(range(len(names)), labels.__getitem__)
-        tells_apart = [len({values[other] for other in namesakes[label]}) > 1 for label in labels]
-        # A key that follows from those before it, as solver=sgd does from backbone=mlp, is not spelt out.
-        is_news = len(set(zip(told, values, strict=True))) > len(set(told))
-        departs = across and is_news and not key.startswith(("surrogate", "code"))
-        for place, value in enumerate(values):
-            if tells_apart[place] or (departs and value != common):
-                labels[place] += f" {key.removesuffix('.name')}={value or 'null'}"
-        if departs:
-            told = [(*before, value) for before, value in zip(told, values, strict=True)]
-            usual[key.removesuffix(".name")] = common or "null"
-    return labels, usual
-
-
-def _rank(key: str, keys: Sequence[Keys]) -> tuple[int, int]:
-    """The choice of a config group comes before the keys that it brings, and the rest keep their order."""
-    first = _TELLING_FIRST.index(key) if key in _TELLING_FIRST else len(_TELLING_FIRST) + (key == "code")
-    return first, list(dict.fromkeys(name for own in keys for name in own)).index(key)
 
 
 def _natural(label: str) -> list[Any]:

@@ -1,32 +1,52 @@
-"""The difference in accuracy between two methods that were scored on the same test rows, over seeds."""
+"""The difference between two methods that were scored on the same test rows, over seeds."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
 
-from fairexp.figures.comparison.matching import TestRows
+from fairexp.arrays import Floats, Ids
 
 
-def paired_difference(
-    pairs: Sequence[tuple[TestRows, TestRows]], confidence: float
-) -> tuple[float, float, float]:
-    """The mean over seeds of the first's accuracy less the second's, and its interval.
+@dataclass(frozen=True)
+class RowNoise:
+    """The test rows' parts in the error of a metric, by unit: a row, a person or a jackknife's fold.
 
-    Seeds draw their test rows from one table, or share them, so the spread over seeds alone would understate
-    the doubt. The variance adds that of the rows, with all that one row or person contributes under any seed
-    summed first. It errs on the wide side, as the spread over seeds holds some of the rows' noise too.
+    A unit is the same under every seed. Summed by unit, the parts' squares add up to the metric's variance.
     """
-    seeds = len(pairs)
-    means, parts = np.zeros(seeds), []
-    for seed, (own, other) in enumerate(pairs):
-        differences = own.correct - other.correct
-        means[seed] = own.weights @ differences
-        parts.append(own.weights * (differences - means[seed]) / seeds)
-    _, units = np.unique(np.concatenate([own.units for own, _ in pairs]), return_inverse=True)
-    of_rows = np.square(np.bincount(units, np.concatenate(parts))).sum()
-    of_seeds = means.var(ddof=1) / seeds if seeds > 1 else 0.0
-    # Satterthwaite's degrees of freedom; the rows' part is known well.
-    freedom = (seeds - 1) * (1 + of_rows / of_seeds) ** 2 if of_seeds > 1e-12 * of_rows else np.inf
-    reach = stdtrit(min(freedom, 1e9), (1 + confidence) / 2) * np.sqrt(of_rows + of_seeds)
-    return float(means.mean()), float(means.mean() - reach), float(means.mean() + reach)
+
+    units: Ids
+    parts: Floats
+
+    @classmethod
+    def of_mean(cls, units: Ids, values: Floats, weights: Floats | None = None) -> "RowNoise":
+        shares = np.full(len(values), 1 / len(values)) if weights is None else weights / weights.sum()
+        return cls(units, shares * (values - shares @ values))
+
+    @classmethod
+    def of_jackknife(cls, without_each_fold: Floats) -> "RowNoise":
+        folds = len(without_each_fold)
+        return cls(np.arange(folds), np.sqrt(1 - 1 / folds) * (without_each_fold.mean() - without_each_fold))
+
+
+def reach_of_interval(
+    differences: Floats, noises: Sequence[tuple[RowNoise, RowNoise]], confidence: float
+) -> float:
+    """Half the width of the interval for the mean of the seeds' `differences`. It is NaN for one seed.
+
+    Seeds draw their test rows from one table, or share them, so their spread alone would understate the doubt.
+    The rows' variance is added, each part under its own quantile of t (Banerjee's interval), which holds even
+    for two seeds. It errs on the wide side, as the spread over seeds holds some of the rows' noise too.
+    """
+    if (seeds := len(differences)) < 2:
+        return np.nan  # nothing would measure the noise of training
+    level = (1 + confidence) / 2
+    squared = stdtrit(seeds - 1, level) ** 2 * differences.var(ddof=1) / seeds
+    if noises:
+        units = np.concatenate([own.units for own, _ in noises])
+        by_unit = np.bincount(
+            units, np.concatenate([own.parts - other.parts for own, other in noises]) / seeds
+        )
+        squared += stdtrit(max(np.count_nonzero(np.bincount(units)) - 1, 1), level) ** 2 * (by_unit @ by_unit)
+    return float(np.sqrt(squared))

@@ -1,4 +1,4 @@
-"""A panel's two results: each method's mean curve, and its accuracy at matched gaps."""
+"""A panel's two results: each method's mean curve, and its metric at matched gaps."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -9,29 +9,51 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairexp.errors import FairexpError, unknown_choice, warn
-from fairexp.figures.comparison.matching import Curve
-from fairexp.figures.comparison.methods import Method, Panel
-from fairexp.figures.comparison.paired import paired_difference
+from fairexp.errors import FairexpError, listing, setting, unknown_choice, warn
+from fairexp.fairness.names import REDUCTIONS, THRESHOLDS
+from fairexp.figures.comparison.matching import Curve, Matched, best_match
+from fairexp.figures.comparison.measures import MEASURES, Measure
+from fairexp.figures.comparison.methods import Method, Panel, grouped, seed_of
+from fairexp.figures.comparison.stored import curve_of, dial_of, share_test_rows
 
 CURVE_POINTS = 41
-USUAL_REFERENCE = "logsig_diff"
-MEASURES = ["accuracy", "accuracy_sd", "gap", "gap_sd"]
-CURVE_COLUMNS = ["panel", "method", "needs_group", "seeds", "chosen_on", "chosen_gap", *MEASURES]
-MATCHED_COLUMNS = [
-    "panel", "method", "needs_group", "chosen_on", "chosen_gap", "seeds", "reached", *MEASURES, "absolute_gap",
-    "reference", "paired_seeds", "difference", "difference_low", "difference_high",
-]  # fmt: skip
+USUAL_REFERENCES = ("logsig_diff", "sigmoid")
+MATCHED, TOO_COARSE, NOT_REACHED, UNDEFINED = "matched", "too coarse", "not reached", "undefined"
+DIFFERENCES = ["paired_seeds", "difference", "difference_low", "difference_high", "gap_difference"]
 
 
 @dataclass(frozen=True)
 class PanelResults:
-    """`reference` is the method that the others are paired with: its label, or its surrogate."""
+    """`reference` is the method that the others are paired with: its label, or enough of that label's words."""
 
     panel: Panel
     choose_on: str = "auto"
     reference: str | None = None
     confidence: float = 0.95
+    measure: Measure = MEASURES["accuracy"]
+    tune: Sequence[str] = ()
+
+    @cached_property
+    def split(self) -> str:
+        """The rows that choose, which are of one kind for all: a gap on training rows is easier to close."""
+        methods, advice = self.panel.methods, f"Run them all with {setting('data.val', 0.2)}."
+        lacking = [
+            method.label
+            for method in methods
+            if any("val" not in run.record.info.data.rows for run in method.runs)
+        ]
+        if self.tune and self.choose_on == "train":
+            raise FairexpError("tune chooses on validation rows, so leave choose_on=train out.")
+        if lacking and (self.tune or self.choose_on == "val"):
+            raise FairexpError(
+                f"Some methods have no validation rows to choose on: {listing(lacking, 3)}. {advice}"
+            )
+        if lacking and len(lacking) < len(methods):
+            warn(
+                f"In {self.panel.title}, every gap is matched on training rows, as some methods have no validation "
+                f"rows: {listing(lacking, 3)}. The others had fewer rows to train on. {advice}"
+            )
+        return "train" if lacking or self.choose_on == "train" else "val"
 
     @cached_property
     def favoured(self) -> str | None:
@@ -40,91 +62,148 @@ class PanelResults:
         return next((group for group, _ in votes.most_common() if group is not None), None)
 
     @cached_property
-    def curves(self) -> dict[str, dict[int, Curve]]:
+    def curves(self) -> dict[str, dict[int, list[Curve]]]:
+        """By method and seed, a curve for each trial."""
+        curves: dict[str, dict[int, list[Curve]]] = {}
         for method in self.panel.methods:
-            if self.choose_on == "val" and any("val" not in run.record.info.data.rows for run in method.runs):
-                raise FairexpError(f"{method.label} has no validation rows to choose on.")
-        return {
-            method.label: {
-                seed: Curve.of(runs, self.favoured, self.choose_on) for seed, runs in method.by_seed().items()
-            }
-            for method in self.panel.methods
-        }
+            by_seed = curves[method.label] = {seed: [] for seed in sorted(set(map(seed_of, method.runs)))}
+            for trial, runs in method.trials.items():
+                for seed, own in grouped(runs, seed_of).items():
+                    by_seed[seed].append(curve_of(own, self.measure, self.split, self.favoured, trial))
+            if any(len(trials) < len(method.trials) for trials in by_seed.values()):
+                warn(f"Some seeds of {method.label} lack a trial, and choose among those that they have.")
+            if method.info.config["surrogate"] in (REDUCTIONS, THRESHOLDS) and any(
+                run.folder.held_out()["test"].chances is None for run in method.runs
+            ):
+                warn(
+                    f"An earlier release scored {method.label} by one draw of its lots. For its expectation, repeat "
+                    "its command with force=true."
+                )
+        return curves
 
     @cached_property
-    def reference_label(self) -> str:
-        """By default the paper's method or, failing that, the one with most models."""
-        wanted = self.reference or USUAL_REFERENCE
+    def reference_method(self) -> Method:
+        """By default fairexp's own default method, on the backbone that most methods have."""
         methods = self.panel.methods
-        named = [each for each in methods if each.label == wanted] or [
-            each for each in methods if each.surrogate == wanted
-        ]
-        if self.reference and len(named) != 1:
-            raise unknown_choice(f"one method in {self.panel.title} named", wanted, self.curves)
-        sizes = {label: sum(len(each.points) for each in own.values()) for label, own in self.curves.items()}
-        return max(named or methods, key=lambda method: sizes[method.label]).label
+        if wanted := self.reference:
+            named = [each for each in methods if each.label == wanted] or [
+                each for each in methods if set(wanted.split()) <= set(each.description.split())
+            ]
+            if len(named) != 1:
+                raise unknown_choice(f"one method in {self.panel.title} named", wanted, self.curves)
+            return named[0]
+        backbones = Counter(each.keys.get("backbone") for each in methods)
+
+        def merit(method: Method) -> tuple[Any, ...]:
+            return (
+                "code" not in method.keys,
+                method.surrogate in USUAL_REFERENCES,
+                backbones[method.keys.get("backbone")],
+                method.surrogate == USUAL_REFERENCES[0],
+                _models(method),
+            )
+
+        return max(methods, key=merit)
+
+    def at(self, method: Method, gap: float) -> Matched:
+        """Each seed chooses its own trial, as one seed's validation rows are another's test rows."""
+        by_seed = self.curves[method.label].items()
+        matches = {seed: best_match(trials, gap, self.measure.better) for seed, trials in by_seed}
+        return Matched({seed: match for seed, match in matches.items() if match})
 
     def mean_curves(self) -> pd.DataFrame:
         """Means over seeds at the same gaps on the rows that choose, as far as every seed comes."""
         rows = []
         for method in self.panel.methods:
-            if not (curves := [each for each in self.curves[method.label].values() if len(each.points)]):
+            by_seed = [
+                [each.gaps for each in own if each.points] for own in self.curves[method.label].values()
+            ]
+            if not (by_seed := list(filter(None, by_seed))):
                 warn(f"{method.label} has no sound model in {self.panel.title}, and is not drawn.")
                 continue
-            start, end = np.max([curve.span for curve in curves], axis=0)
-            is_one_model = all(len(curve.points) == 1 for curve in curves)
+            start = max(gaps[0] for trials in by_seed for gaps in trials)
+            end = max(0.0, *(min(map(min, trials)) for trials in by_seed))
+            is_one_model = all(len(gaps) == 1 for trials in by_seed for gaps in trials)
             for gap in [start] if is_one_model else np.linspace(start, end, CURVE_POINTS):
-                results = np.array([curve.result(curve.shares_at(gap)) for curve in curves])  # type: ignore[arg-type]
-                rows.append(self._row(method, gap, results) | {"seeds": len(curves)})
-        return pd.DataFrame(rows, columns=CURVE_COLUMNS)
+                matched = Matched(
+                    {seed: match for seed, match in self.at(method, gap).by_seed.items() if match.shares}
+                )
+                rows.append(self._row(method, gap, matched, is_exact=is_one_model))
+        return pd.DataFrame(rows)
 
     def matched(self, gaps: Sequence[float]) -> pd.DataFrame:
-        rows = []
+        rows, reference = [], self.reference_method
         for method in self.panel.methods:
-            curves = self.curves[method.label]
+            is_paired = method is not reference and self._can_be_paired(method)
             for gap in gaps:
-                shares = self._shares(method.label, gap)
-                results = np.array([curves[seed].result(own) for seed, own in shares.items()])
-                counts = {"seeds": len(curves), "reached": len(shares), "reference": self.reference_label}
-                rows.append(self._row(method, gap, results) | counts | self._paired(method.label, gap))
-        return pd.DataFrame(rows, columns=MATCHED_COLUMNS).astype({"paired_seeds": "Int64"})
+                matched = self.at(method, gap)
+                row = self._row(method, gap, matched) | {"reference": reference.label}
+                row |= dict.fromkeys(DIFFERENCES, np.nan)
+                if is_paired:
+                    row |= matched.difference(self.at(reference, gap), self.confidence)
+                rows.append(row | self._effort(method, matched))
+        return pd.DataFrame(rows).astype({"paired_seeds": "Int64"})
 
-    def _shares(self, label: str, gap: float) -> dict[int, Any]:
-        shares = {seed: curve.shares_at(gap) for seed, curve in self.curves[label].items()}
-        return {seed: own for seed, own in shares.items() if own is not None}
-
-    def _row(self, method: Method, gap: float, results: np.ndarray) -> dict[str, Any]:
-        table = pd.DataFrame(results.reshape(-1, 2), columns=["accuracy", "gap"])
+    def _row(self, method: Method, gap: float, matched: Matched, is_exact: bool = False) -> dict[str, Any]:
+        """A method that `is_exact` is shown by its one model, wherever that lies."""
+        table = pd.DataFrame({self.measure.name: matched.values("value"), "gap": matched.values("gap")})
+        table["absolute_gap"] = table["gap"].abs()
+        if not matched.by_seed:
+            state = NOT_REACHED
+        elif table[self.measure.name].isna().all() and table["gap"].notna().any():
+            state = UNDEFINED
+        elif matched.is_too_coarse and not is_exact:
+            state = TOO_COARSE
+        else:
+            state = UNDEFINED if table.isna().any(axis=None) else MATCHED
+        table = table if state == MATCHED else table[:0]
         return {
             "panel": self.panel.title,
             "method": method.label,
-            "needs_group": method.needs_group,
-            "chosen_on": "/".join(sorted({curve.chosen_on for curve in self.curves[method.label].values()})),
+            "needs_group": method.info.needs_group,
+            "chosen_on": self.split,
             "chosen_gap": gap,
+            "state": state,
+            "seeds": len(self.curves[method.label]),
+            "reached": sum(bool(match.shares) for match in matched.by_seed.values()),
             **table.mean(),
             **table.std().add_suffix("_sd"),
-            "absolute_gap": table["gap"].abs().mean(),
         }
 
-    def _paired(self, label: str, gap: float) -> dict[str, Any]:
-        if label == (reference := self.reference_label):
-            return {}
-        own, other = self._shares(label, gap), self._shares(reference, gap)
-        pairs = [
-            (
-                self.curves[label][seed].test_rows(own[seed]),
-                self.curves[reference][seed].test_rows(other[seed]),
-            )
-            for seed in own
-            if seed in other
+    def _effort(self, method: Method, matched: Matched) -> dict[str, Any]:
+        """What was spent on a method, for each seed, and what its grid still lacks."""
+        seeds, dial = len(self.curves[method.label]), dial_of(method.info)
+        chosen = Counter(
+            match.curve.trial for match in matched.by_seed.values() if match.curve.trial and match.shares
+        )
+        to_add = matched.dials_to_add() if dial and matched.is_too_coarse else []
+        return {
+            "add": f"{dial}={','.join(f'{each:g}' for each in to_add)}" if to_add else "",
+            "trials": len(method.trials),
+            "models": _models(method) / seeds,
+            "seconds": sum(run.record.info.seconds for run in method.runs) / seeds,
+            "chosen": "; ".join(f"{trial} ({count})" for trial, count in chosen.most_common()),
+            "settings": " ".join(f"{key}={value}" for key, value in method.keys.items()),
+        }
+
+    def _can_be_paired(self, method: Method) -> bool:
+        """Every trial of both must have been scored on the same test rows."""
+        reference = self.reference_method
+        firsts = [
+            own[0]
+            for each in (method, reference)
+            for runs in each.trials.values()
+            for own in grouped(runs, seed_of).values()
         ]
-        if not all(np.array_equal(a.ids, b.ids) and np.array_equal(a.weights, b.weights) for a, b in pairs):
-            warn(
-                f"{label} and {reference} were scored on other test rows or weights, so they are not paired."
-            )
-            return {}
-        if not pairs:
-            return {}
-        numbers = paired_difference(pairs, self.confidence)
-        names = ("difference", "difference_low", "difference_high")
-        return {"paired_seeds": len(pairs)} | dict(zip(names, numbers, strict=True))
+        if all(
+            share_test_rows(runs[0], run) for runs in grouped(firsts, seed_of).values() for run in runs[1:]
+        ):
+            return True
+        warn(
+            f"{method.label} and {reference.label} were scored on other test rows or weights, so are not paired."
+        )
+        return False
+
+
+def _models(method: Method) -> int:
+    return sum(len(run.record.info.lams) for run in method.runs)

@@ -1,4 +1,4 @@
-"""The table of accuracy at matched gaps, as Markdown and as LaTeX."""
+"""The table of a metric at matched gaps, as Markdown and as LaTeX."""
 
 import re
 from dataclasses import dataclass
@@ -7,58 +7,78 @@ from typing import Any
 import pandas as pd
 
 from fairexp.figures.comparison.drawing import NEEDS_GROUP
-from fairexp.figures.comparison.results import PanelResults
+from fairexp.figures.comparison.measures import Measure
+from fairexp.figures.comparison.results import MATCHED, TOO_COARSE, UNDEFINED, PanelResults
 
-HEADINGS = ("Accuracy", "Test gap", "Difference")
+BESIDE_THE_METRIC = ("Test gap", "Difference")
+EFFORT = ("Trials", "Models", "Seconds")
+LIKE_GAPS, UNLIKE_GAPS = 0.02, "‡"
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$", "−": "$-$",
-    NEEDS_GROUP: r"$^\dagger$", "\n": " ", **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    NEEDS_GROUP: r"$^\dagger$", UNLIKE_GAPS: r"$^\ddagger$", "\n": " ",
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
 }  # fmt: skip
 
 
 @dataclass(frozen=True)
 class MatchedTable:
-    """One panel's table as plain text. A row holds a method, and then HEADINGS for each gap."""
+    """One panel's table as plain text. A row holds a method, three cells for each gap, and perhaps its EFFORT.
+
+    `advice` is for whoever runs the methods, and so is no part of the LaTeX.
+    """
 
     title: str
+    metric: str
     gaps: list[float]
+    effort: tuple[str, ...]
     rows: list[list[str]]
     caption: str
+    advice: list[str]
 
     @classmethod
     def of(cls, results: PanelResults, matched: pd.DataFrame) -> "MatchedTable":
-        rows = [
-            [str(label) + (f" {NEEDS_GROUP}" if own["needs_group"].any() else "")]
-            + [cell for row in own.to_dict("records") for cell in _cells(row, matched["seeds"].max())]
-            for label, own in matched.groupby("method", sort=False)
-        ]
+        rows, measure = [], results.measure
+        for label, own in matched.groupby("method", sort=False):
+            records, first = own.to_dict("records"), own.iloc[0]
+            cells = [cell for row in records for cell in _cells(row, measure, matched["seeds"].max())]
+            effort = [str(first["trials"]), f"{first['models']:.0f}", f"{first['seconds']:,.1f}"]
+            name = f"{label} {NEEDS_GROUP}" if first["needs_group"] else str(label)
+            rows.append([name, *cells, *(effort if results.tune else [])])
         return cls(
-            results.panel.title, list(matched["chosen_gap"].unique()), rows, _caption(results, matched)
+            results.panel.title,
+            measure.title[0].upper() + measure.title[1:],
+            list(matched["chosen_gap"].unique()),
+            EFFORT if results.tune else (),
+            rows,
+            _caption(results, matched),
+            _advice(matched),
         )
 
     @property
     def headings(self) -> list[str]:
-        return ["Method", *(each for gap in self.gaps for each in (f"Accuracy at {gap:g}", *HEADINGS[1:]))]
+        by_gap = (each for gap in self.gaps for each in (f"{self.metric} at {gap:g}", *BESIDE_THE_METRIC))
+        return ["Method", *by_gap, *self.effort]
 
     def markdown(self) -> str:
         lines = ["| " + " | ".join(map(_markdown, row)) + " |" for row in (self.headings, *self.rows)]
         lines.insert(1, "|---|" + "--:|" * (len(self.headings) - 1))
-        return "\n".join([f"**{_markdown(self.title)}**", "", *lines, "", _markdown(self.caption), ""])
+        notes = (line for text in (self.caption, *self.advice) for line in (_markdown(text), ""))
+        return "\n".join([f"**{_markdown(self.title)}**", "", *lines, "", *notes])
 
     def latex(self) -> str:
-        width = len(HEADINGS)
+        width = len(by_gap := [self.metric, *BESIDE_THE_METRIC])
         starts = range(2, 2 + width * len(self.gaps), width)
         spans = [rf"\multicolumn{{{width}}}{{c}}{{Gap within {gap:g}}}" for gap in self.gaps]
         lines = [
             r"\begin{table*}",
             r"\centering\footnotesize\setlength{\tabcolsep}{3pt}",
             rf"\caption{{{_latex(f'{self.title}. {self.caption}')}}}",
-            rf"\begin{{tabular}}{{l{'r' * width * len(self.gaps)}}}",
+            rf"\begin{{tabular}}{{l{'r' * (len(self.headings) - 1)}}}",
             r"\toprule",
             " & ".join(["", *spans]) + r" \\",
             " ".join(rf"\cmidrule(lr){{{start}-{start + width - 1}}}" for start in starts),
-            " & ".join(["Method", *HEADINGS * len(self.gaps)]) + r" \\",
+            " & ".join(["Method", *by_gap * len(self.gaps), *self.effort]) + r" \\",
             r"\midrule",
             *(" & ".join(map(_latex, row)) + r" \\" for row in self.rows),
             r"\bottomrule",
@@ -68,44 +88,83 @@ class MatchedTable:
         return "\n".join(lines) + "\n"
 
 
-def _cells(row: dict[Any, Any], most_seeds: int) -> list[str]:
-    if not row["reached"]:
-        return ["not reached", "", ""]
-    accuracy = f"{100 * row['accuracy']:.2f}" + (
-        f" ± {100 * row['accuracy_sd']:.2f}" if row["reached"] > 1 else ""
-    )
-    accuracy += f" ({row['reached']}/{row['seeds']})" if row["reached"] < most_seeds else ""
-    difference = "reference" if row["method"] == row["reference"] else ""
+def _cells(row: dict[Any, Any], measure: Measure, most_seeds: int) -> list[str]:
+    if row["state"] != MATCHED:
+        return [row["state"], "", ""]
+
+    def number(column: str, sign: str = "") -> str:
+        return f"{100 * row[column]:{sign}z.2f}" if measure.in_percent else f"{row[column]:{sign}z.4f}"
+
+    value = number(measure.name) + (f" ± {number(f'{measure.name}_sd')}" if row["reached"] > 1 else "")
+    value += f" ({row['reached']}/{row['seeds']})" if row["reached"] < most_seeds else ""
+    difference = ["reference"] if row["method"] == row["reference"] else []
     if not pd.isna(row["difference"]):
-        middle, low, high = (100 * row[f"difference{end}"] for end in ("", "_low", "_high"))
-        difference = f"{middle:+z.2f} ({low:z.2f}, {high:z.2f})"
-    return [cell.replace("-", "−") for cell in (accuracy, f"{row['gap']:z.3f}", difference)]
+        difference.append(number("difference", "+"))
+    if not pd.isna(row["difference_low"]):
+        difference.append(f"({number('difference_low')}, {number('difference_high')})")
+    if abs(row["gap_difference"]) > LIKE_GAPS:
+        difference.append(UNLIKE_GAPS)
+    return [cell.replace("-", "−") for cell in (value, f"{row['absolute_gap']:.3f}", " ".join(difference))]
 
 
 def _caption(results: PanelResults, matched: pd.DataFrame) -> str:
-    splits = set("/".join(matched["chosen_on"]).split("/"))
-    rows = {"train": "training rows", "val": "validation rows"}
-    chosen_on = rows[splits.pop()] if len(splits) == 1 else "validation rows, or training rows if it has none"
-    seeds = matched["seeds"].max()
-    usual = " ".join(f"{key}={value}" for key, value in results.panel.usual.items())
-    sentences = [
-        f"Test accuracy in percent{f', mean ± s.d. over {seeds} seeds' * bool(seeds > 1)}, where each method "
-        f"comes within the gap on its {chosen_on}.",
-        (
-            f"Differences are from {results.reference_label} on the same test rows, with {100 * results.confidence:g}% "
-            "intervals."
-            if matched["difference"].notna().any()
-            else ""
-        ),
-        (
-            "(k/n): k of the method's n seeds came within it."
-            if matched["reached"].between(1, seeds - 1).any()
-            else ""
-        ),
-        (f"{NEEDS_GROUP} Needs the group to decide." if matched["needs_group"].any() else ""),
-        (f"Unless a row says otherwise: {usual}." if usual else ""),
+    measure, seeds, states = results.measure, matched["seeds"].max(), set(matched["state"])
+    unit = " in percent" if measure.in_percent else ""
+    spread = f", mean ± s.d. over {seeds} seeds" if seeds > 1 else ""
+    rows = "validation" if results.split == "val" else "training"
+    noise = "training and of the test rows" if measure.by_row or measure.of_rows else "training alone"
+    named = [
+        f"{each.label} is {each.description}"
+        for each in results.panel.methods
+        if each.label != each.description
     ]
-    return " ".join(filter(None, sentences))
+    is_paired, has_interval = matched["difference"].notna(), matched["difference_low"].notna()
+    sentences = [
+        (
+            True,
+            f"Test {measure.title}{unit}{spread}, where each method comes within the gap on its {rows} rows.",
+        ),
+        (True, "The test gap is its mean size."),
+        (is_paired.any(), f"Differences are from {results.reference_method.label}, on the same test rows."),
+        (has_interval.any(), f"Each {100 * results.confidence:g}% interval covers the noise of {noise}."),
+        (
+            (is_paired & ~has_interval).any(),
+            "A difference from one seed has no interval, as nothing measures the noise of training.",
+        ),
+        (
+            results.tune,
+            f"For each seed and gap, {', '.join(results.tune)} is chosen by the best validation {measure.title}. "
+            "Models and seconds are for one seed, over all trials.",
+        ),
+        (results.tune and matched["trials"].nunique() > 1, "The methods had unequal numbers of trials."),
+        (
+            matched.eval(f"state == '{MATCHED}' and reached < {seeds}").any(),
+            "(k/n): k of the method's n seeds came within it.",
+        ),
+        (TOO_COARSE in states, "Too coarse: its models lie too far from the gap to interpolate."),
+        (UNDEFINED in states, f"Undefined: the method has no {measure.title}."),
+        (matched["needs_group"].any(), f"{NEEDS_GROUP} Needs the group to decide."),
+        (
+            (matched["gap_difference"].abs() > LIKE_GAPS).any(),
+            f"{UNLIKE_GAPS} The two test gaps differ by over {LIKE_GAPS:g}, so this is not like for like.",
+        ),
+        (named, f"{'; '.join(named)}."),
+    ]
+    return " ".join(sentence for applies, sentence in sentences if applies)
+
+
+def _advice(matched: pd.DataFrame) -> list[str]:
+    lines = []
+    for row in matched.to_dict("records"):
+        which = f"{row['method']} at {row['chosen_gap']:g}"
+        if row["chosen"]:
+            lines.append(f"{which} chose, in so many seeds: {row['chosen']}.")
+        if row["state"] == TOO_COARSE:
+            remedy = (
+                f"Repeat its sweep with {row['add']}" if row["add"] else "It needs a model nearer to that gap"
+            )
+            lines.append(f"{which} is too coarse. {remedy}.")
+    return lines
 
 
 def _markdown(text: str) -> str:

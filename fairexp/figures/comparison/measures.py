@@ -1,0 +1,119 @@
+"""The metrics that methods can be compared by, and how much the draw of the test rows moves each."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fairexp.arrays import Floats
+from fairexp.figures.comparison.paired import RowNoise
+from fairexp.metrics.decisions import cost_table, decide
+from fairexp.metrics.disparities import score_disparities, worst_group_accuracy
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import conditions_of
+from fairexp.metrics.ranking import area_under_roc
+from fairexp.metrics.sample import Sample
+from fairexp.runs.folder import HeldOut
+from fairexp.runs.record import RunInfo
+
+JACKKNIFE_FOLDS = 20
+
+
+@dataclass(frozen=True)
+class Scored:
+    """One stored model on some held-out rows. `positive` is each row's chance of the positive decision."""
+
+    info: RunInfo
+    sample: Sample
+    logits: Floats
+    positive: Floats
+
+    @classmethod
+    def of(cls, info: RunInfo, held: HeldOut, position: int) -> "Scored":
+        logits = held.logits[position].astype(np.float64)
+        positive = decide(logits, info.cutoffs[position]) if held.chances is None else held.chances[position]
+        return cls(info, held.sample, logits, positive.astype(float))
+
+    def take(self, rows: Any) -> "Scored":
+        return Scored(self.info, self.sample.take(rows), self.logits[rows], self.positive[rows])
+
+    @cached_property
+    def judged(self) -> Any:
+        return ~np.isin(self.info.data.groups, self.info.unjudged)
+
+    def correct(self) -> Floats:
+        return np.where(self.sample.labels == 1, self.positive, 1 - self.positive)
+
+    def nll(self) -> Floats:
+        return np.logaddexp(0, self.sample.flip * self.logits)
+
+    def selected(self) -> Floats:
+        return 1 - self.positive if self.info.favourable == "negative" else self.positive
+
+    def cost(self) -> Floats:
+        if_negative, if_positive = np.array(cost_table(self.info.config["costs"]))[self.sample.labels].T
+        return if_negative + self.positive * (if_positive - if_negative)
+
+    def auc(self) -> float:
+        return area_under_roc(self.logits, self.sample.labels, self.sample.weights)
+
+    def worst_group_accuracy(self) -> float:
+        return worst_group_accuracy(self.sample.counts(self.positive), self.judged)
+
+    def ratio(self) -> float:
+        criterion, wanted = self.info.config["criterion"], int(self.info.favourable != "negative")
+        judged = np.tile(self.judged, (len(conditions_of(criterion)), 1))
+        comparison = Comparison(criterion, self.sample.groups.names, judged, wanted=wanted)
+        return comparison.gap(self.sample.counts(self.positive)).ratio
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A column of results.csv. `better` is 1 where more is better, -1 where less is, and otherwise 0.
+
+    It is a mean of values `by_row`, or a function `of_rows` as a whole, or the held-out rows cannot give it.
+    """
+
+    name: str
+    title: str
+    better: int
+    in_percent: bool = False
+    by_row: Callable[[Scored], Floats] | None = None
+    of_rows: Callable[[Scored], float] | None = None
+
+    def noise(self, scored: Scored, held: HeldOut) -> RowNoise | None:
+        units = held.rows if held.people is None else held.people
+        if self.by_row:
+            return RowNoise.of_mean(units, self.by_row(scored), held.weights)
+        if self.of_rows is None:
+            return None
+        # A unit's fold depends on its number alone, so that it is the same under every seed.
+        folds = (np.random.default_rng(0).random(units.max() + 1) * JACKKNIFE_FOLDS).astype(int)[units]
+        without = [self.of_rows(scored.take(folds != fold)) for fold in range(JACKKNIFE_FOLDS)]
+        return RowNoise.of_jackknife(np.array(without))
+
+
+def _of_scores(name: str, title: str) -> Measure:
+    return Measure(
+        name, title, -1, of_rows=lambda each: score_disparities(each.logits, each.sample, each.judged)[name]
+    )
+
+
+MEASURES = {
+    measure.name: measure
+    for measure in (
+        Measure("accuracy", "accuracy", 1, True, by_row=Scored.correct),
+        Measure("nll", "NLL", -1, by_row=Scored.nll),
+        Measure("auc", "AUC", 1, of_rows=Scored.auc),
+        Measure("worst_group_accuracy", "worst-group accuracy", 1, True, of_rows=Scored.worst_group_accuracy),
+        _of_scores("auc_gap", "AUC gap"),
+        _of_scores("worst_group_ece", "worst-group ECE"),
+        _of_scores("score_distance", "score distance"),
+        Measure("ratio", "ratio", 1, of_rows=Scored.ratio),
+        Measure("cost", "cost", -1, by_row=Scored.cost),
+        Measure("selected", "share selected", 0, True, by_row=Scored.selected),
+        Measure("attacked_accuracy", "accuracy under attack", 1, True),
+    )
+}

@@ -1,0 +1,78 @@
+"""Stored runs as curves."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from fairexp.arrays import Floats
+from fairexp.fairness.names import PREDICTIONS, THRESHOLDS
+from fairexp.figures.comparison.matching import Curve, Point
+from fairexp.figures.comparison.measures import Measure, Scored
+from fairexp.figures.comparison.paired import RowNoise
+from fairexp.metrics.disparities import OF_SCORES
+from fairexp.metrics.status import OK
+from fairexp.runs.inventory import StoredRun
+from fairexp.runs.record import RunInfo
+
+
+def dial_of(info: RunInfo) -> str:
+    """The key that moves a run along its curve, or nothing if no other value of it would add a model."""
+    config = info.config
+    is_fixed = (
+        config["surrogate"] in ("reweigh", PREDICTIONS)
+        or config["solver"]["name"] == "searchfair"
+        or (config["surrogate"], config["criterion"]) == (THRESHOLDS, "equalized_odds")
+    )
+    return "" if is_fixed else next((key for key in ("tolerance", "ratio") if config[key] is not None), "lam")
+
+
+def curve_of(
+    runs: Sequence[StoredRun], measure: Measure, choose_on: str, favoured: str | None, trial: str = ""
+) -> Curve:
+    """One seed's runs of one method. A test gap is positive where the `favoured` group's rate is higher."""
+    dial, pushed_down = dial_of(runs[0].record.info), runs[0].record.info.favoured
+    sound, failed = [], []
+    for run in runs:
+        info, chosen, test = run.record.info, run.record.rows(choose_on), run.record.rows("test")
+        numbers = [
+            chosen["gap"].to_numpy() * (1 if info.favoured in (None, pushed_down) else -1),
+            chosen["accuracy"].to_numpy(),
+            _values(run, measure, choose_on),
+            test["gap"].to_numpy() * (1 if info.favoured in (None, favoured) else -1),
+            _values(run, measure, "test"),
+        ]
+        for position, (lam, status) in enumerate(zip(info.lams, test["status"], strict=True)):
+            setting = info.config[dial] if dial in ("tolerance", "ratio") else lam
+            serves = {"tolerance": setting, "lam": 0.0 if lam else np.inf}.get(dial, np.inf)
+            chosen_gap, accuracy, chosen_value, gap, value = (float(each[position]) for each in numbers)
+            if status != OK:
+                failed.append(lam)
+            elif not np.isnan(chosen_gap + gap):
+                noise = partial(_noise, run, measure, position)
+                sound.append(Point(setting, serves, chosen_gap, accuracy, chosen_value, gap, value, noise))
+    sound.sort(key=lambda point: point.dial, reverse=dial == "tolerance")
+    beyond = [lam for lam in failed if dial == "lam" and (not sound or lam > sound[-1].dial)]
+    return Curve(sound, min(beyond, default=None), trial)
+
+
+def _values(run: StoredRun, measure: Measure, split: str) -> Floats:
+    """A metric that the run's release did not write is computed from its held-out rows."""
+    rows, info = run.record.rows(split), run.record.info
+    values = rows[measure.name].to_numpy(float) if measure.name in rows else np.full(len(rows), np.nan)
+    if not np.isnan(values).all() or measure.of_rows is None or split == "train":
+        return values
+    held = run.folder.held_out()[split]
+    values = np.array([measure.of_rows(Scored.of(info, held, position)) for position in range(len(rows))])
+    needs_scores = measure.name in ("auc", *OF_SCORES)
+    return np.where(needs_scores & rows["nll"].isna(), np.nan, values)
+
+
+def _noise(run: StoredRun, measure: Measure, position: int) -> RowNoise | None:
+    held = run.folder.held_out()["test"]
+    return measure.noise(Scored.of(run.record.info, held, position), held)
+
+
+def share_test_rows(first: StoredRun, second: StoredRun) -> bool:
+    a, b = (run.folder.held_out()["test"] for run in (first, second))
+    return all(np.array_equal(getattr(a, name), getattr(b, name)) for name in ("rows", "weights", "people"))
