@@ -34,11 +34,8 @@ docs: install
 figures: install
 	$(BIN)/fairexp figures $(ARGS)
 
-METHODS := logsig_diff,logsig_sum,sigmoid,linear,relu_diff,hinge_sum,reweigh,fairlearn_reductions,fairlearn_thresholds,adversary,squared_gap
 comparison: install
-	$(BIN)/fairexp -m +experiment=adult_dp,compas_dp seed=0,1,2,3,4 surrogate=$(METHODS) \
-		launcher=parallel output_dir=outputs/comparison $(ARGS)
-	$(BIN)/fairexp compare output_dir=outputs/comparison
+	$(BIN)/python -m benchmarks.all_methods $(ARGS)
 
 bench: .venv/.peers
 	$(BIN)/python -m benchmarks.peers

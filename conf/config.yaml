@@ -17,6 +17,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 name: ${data.name}_${criterion}
+label: null
 seed: 0
 output_dir: outputs
 data_dir: ${oc.env:FAIREXP_DATA_DIR,data}

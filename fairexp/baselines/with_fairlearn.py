@@ -1,7 +1,7 @@
 """Fairlearn's reductions and its thresholds by group, each around the job's own learner.
 
-For both, lam is the share of the unconstrained model's gap to take away. Their decisions are drawn by lot, with
-the job's seed. Fairlearn knows no unknown group, so it is fitted on the rows of the groups that are judged.
+For both, lam is the share of the unconstrained model's gap to take away. They decide by lot, and are scored by
+their expectation. Fairlearn knows no unknown group, so it is fitted on the rows of the groups that are judged.
 """
 
 from collections.abc import Callable, Sequence
@@ -52,15 +52,15 @@ class Groundwork:
             raise FairexpError(f"On the {part.name}, {undefined}.")
         return abs(self.task.comparison.gap(counts).value)
 
-    def found(self, lams: Sequence[float], decisions_at: Callable[[float], tuple[Ids, Any]]) -> Found:
-        """Rows that `decisions_at` leaves out keep the unconstrained model's decision."""
+    def found(self, lams: Sequence[float], chances_at: Callable[[float], tuple[Ids, Any]]) -> Found:
+        """Rows that `chances_at` leaves out keep the unconstrained model's decision."""
         by_lam = {}
         for lam in lams:
-            positive = decide(self.unconstrained.by_row, 0.0)
+            chances = decide(self.unconstrained.by_row, 0.0).astype(float)
             if lam:
-                ids, decisions = decisions_at(lam)
-                positive[ids] = decisions
-            by_lam[lam] = Scores.of_decisions(positive, self.task.train)
+                ids, own = chances_at(lam)
+                chances[ids] = np.clip(own, 0, 1)
+            by_lam[lam] = Scores.of_chances(chances, self.task)
         return found_from(self.task, self.unconstrained, by_lam)
 
 
@@ -84,15 +84,18 @@ def exponentiated_gradient(
     shares = train.sample.shares(task.comparison.conditions)
     to_bound = (shares.max(axis=1) / shares.sum(axis=1)).min() if shares.shape[1] == 2 else 0.5
 
-    def decisions_at(lam: float) -> tuple[Ids, Any]:
+    def chances_at(lam: float) -> tuple[Ids, Any]:
         moment = CRITERIA[task.comparison.criterion][0](
             difference_bound=(1 - lam) * ground.gap(train) * to_bound
         )
         method = reductions.ExponentiatedGradient(_Oracle(trained), moment, eps=eps, max_iter=max_iter)
         method.fit(train.ids[:, None], train.sample.labels, sensitive_features=train.sample.groups.codes)
-        return everyone.ids, method.predict(everyone.ids[:, None], random_state=task.seed)
+        return everyone.ids, sum(
+            weight * method.predictors_[place].predict(everyone.ids[:, None])
+            for place, weight in method.weights_.items()
+        )
 
-    return ground.found(lams, decisions_at)
+    return ground.found(lams, chances_at)
 
 
 def threshold_optimizer(ground: Groundwork, lams: Sequence[float]) -> Found:
@@ -109,7 +112,7 @@ def threshold_optimizer(ground: Groundwork, lams: Sequence[float]) -> Found:
     def scores(part: Part) -> Floats:
         return ground.unconstrained.logits(part.ids)[:, None]
 
-    def decisions_at(lam: float) -> tuple[Ids, Any]:
+    def chances_at(lam: float) -> tuple[Ids, Any]:
         method = ThresholdOptimizer(
             estimator=_AsGiven(),
             constraints=constraint,
@@ -121,9 +124,10 @@ def threshold_optimizer(ground: Groundwork, lams: Sequence[float]) -> Found:
         except ValueError as error:
             raise FairexpError(f"Fairlearn cannot fit thresholds on the {fitted.name}: {error}") from error
         groups = decided.sample.groups.codes
-        return decided.ids, method.predict(scores(decided), sensitive_features=groups, random_state=task.seed)
+        # Fairlearn has no public way to the chances that `predict` draws from.
+        return decided.ids, method._pmf_predict(scores(decided), sensitive_features=groups)[:, 1]
 
-    return ground.found(lams, decisions_at)
+    return ground.found(lams, chances_at)
 
 
 def _plain_logits(learner: Learner, everyone: Part) -> Floats:

@@ -16,7 +16,7 @@ from fairexp.configuration.outside_code import code_digest, outside_targets
 from fairexp.configuration.sections import Section
 from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
-from fairexp.fairness.names import AUTO, BATCH_PENALTIES, PREDICTIONS
+from fairexp.fairness.names import AUTO, PREDICTIONS, batch_target
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.search.request import surrogate_for
 from fairexp.training.naming import is_path_key
@@ -47,7 +47,8 @@ def command_mark() -> str:
 def job_settings(config: Mapping[str, Any]) -> Settings:
     config = {**config, "surrogate": _settled_surrogate(config)}
     values = {key: value for key, value in config.items() if key not in ("lam", "grid", "launcher", "stage")}
-    if config["surrogate"]["name"] in BATCH_PENALTIES and config["solver"]["name"] == "newton":
+    method = config["surrogate"]
+    if batch_target(method["name"], method.get("_target_")) and config["solver"]["name"] == "newton":
         config = {
             **config,
             "solver": {**config["solver"], "name": "sgd"},
@@ -63,6 +64,7 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
         values["backbone"] = {"name": "kernel", "_target_": KERNEL, "side": solver["side"]}
     values |= {
         "name": str(config["name"]),
+        "display_name": None if (label := values.pop("label")) is None else str(label),
         **surrogate_settings(config["surrogate"]),
         "code": {
             target: code_digest(target)
@@ -79,7 +81,7 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
         "output_dir": Path(str(config["output_dir"])).expanduser().absolute(),
         "data_dir": Path(str(config["data_dir"])).expanduser().absolute(),
     }
-    return validated(Settings, values, {"lams": "lam"})
+    return validated(Settings, values, {"lams": "lam", "display_name": "label"})
 
 
 def _settled_surrogate(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -105,7 +107,7 @@ def _check_unread_keys(config: Mapping[str, Any]) -> None:
     unread = [
         key
         for key in config
-        if key in ("code", "lams", "grid_points", "surrogate_target", "surrogate_options")
+        if key in ("code", "display_name", "lams", "grid_points", "surrogate_target", "surrogate_options")
     ]
     if config["solver"]["name"] == "newton" and config["backbone"]["name"] == "linear":
         unread += [f"backbone.{key}" for key in config["backbone"] if key not in ("name", "_target_")]

@@ -27,21 +27,43 @@ class Predictions(Section):
     needs_group: bool
 
 
+class Adversary(Section):
+    lr: PositiveFloat | None
+
+
+class Kernel(Section):
+    bandwidth: PositiveFloat
+
+
+class GroupDRO(Section):
+    step: PositiveFloat
+
+
+SECTIONS: dict[str, type[Section]] = {
+    REDUCTIONS: Reductions,
+    PREDICTIONS: Predictions,
+    "adversary": Adversary,
+    "mmd": Kernel,
+    "hsic": Kernel,
+    "group_dro": GroupDRO,
+}
+
+
 def surrogate_settings(section: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys of a surrogate from outside are checked by its job, as that takes importing torch."""
+    """The keys of a method from outside are checked by its job, against its signature."""
     name, target = str(section["name"]), section.get("_target_")
     options = {key: value for key, value in section.items() if key not in RESERVED}
     if target and name in BUILT_IN:
         raise taken(name)
-    sections: dict[str, type[Section]] = {REDUCTIONS: Reductions, PREDICTIONS: Predictions}
-    if own := sections.get(name):
-        options = validated(own, options, {key: f"surrogate.{key}" for key in options}).model_dump()
+    if own := SECTIONS.get(name):
+        checked = validated(own, options, {key: f"surrogate.{key}" for key in options})
+        options = checked.model_dump(exclude_none=True)  # a key that is unset does not name a run
     elif options and name in BUILT_IN:
         raise FairexpError(f"Nothing reads surrogate.{next(iter(options))}: {name} has no hyperparameters.")
     if name == PREDICTIONS:
-        if not (file := Path(options["path"] or "").expanduser().absolute()).is_file():
+        if not (file := Path(options.get("path", "")).expanduser().absolute()).is_file():
             raise FairexpError(
-                f"surrogate.path must name a CSV file of predictions, and is {options['path']}."
+                f"surrogate.path must name a CSV file of predictions, and is {options.get('path')}."
             )
         options |= {"path": str(file), "content": file_digest(file)}
     return {"surrogate": name, "surrogate_target": target, "surrogate_options": options}

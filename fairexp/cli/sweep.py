@@ -20,6 +20,7 @@ from fairexp.cli.summary import conclude, short
 from fairexp.errors import FairexpError
 from fairexp.learners.network.options import TRAINED_FILE
 from fairexp.runs.folder import RunFolder
+from fairexp.runs.labelling import relabel
 from fairexp.runs.locks import wait_for
 from fairexp.runs.tracking import is_settled
 from fairexp.terminal import error_console, progress
@@ -127,6 +128,7 @@ class Sweep:
         for job in jobs:
             folder = RunFolder(job.settings.run_path(job.fingerprint))
             if not job.settings.force and is_settled(folder, job.settings.logger):
+                relabel(folder, job.settings.display_name)
                 self.outcomes.append(Outcome("skipped", job.label, folder.path))
             else:
                 left.append(job)

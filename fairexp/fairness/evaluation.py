@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fairexp.arrays import Floats
 from fairexp.fairness.multipliers import Multipliers, Penalty
 from fairexp.fairness.registry import Surrogate
 from fairexp.fairness.row_loss import RowLoss
@@ -47,13 +48,17 @@ class Evaluator:
     def counts(self, logits: NDArray[Any], cutoff: float = 0.0) -> GroupCounts:
         return self.sample.counts(decide(logits, cutoff))
 
-    def __call__(self, logits: NDArray[Any], direction: Multipliers, cutoff: float = 0.0) -> Evaluation:
+    def __call__(
+        self, logits: NDArray[Any], direction: Multipliers, cutoff: float = 0.0, chances: Floats | None = None
+    ) -> Evaluation:
+        """A model that decides by lot gives each row's `chances`, and its counts are then those expected."""
         if not np.isfinite(logits).all():
             return Evaluation(len(logits))
         logits = np.asarray(logits, dtype=np.float64)
         loss = RowLoss.of(Penalty(direction, self.surrogate, cutoff), self.sample, self.comparison).at(logits)
         surrogate_gap = np.nan if self.surrogate is None else loss.penalty
-        return self.from_totals(self.counts(logits, cutoff), loss.nll, surrogate_gap, direction)
+        counts = self.counts(logits, cutoff) if chances is None else self.sample.counts(chances)
+        return self.from_totals(counts, loss.nll, surrogate_gap, direction)
 
     def from_totals(
         self, counts: GroupCounts, loss: float, surrogate_gap: float, direction: Multipliers

@@ -1,14 +1,25 @@
 """The names that `surrogate=` takes in fairexp itself, which no surrogate from outside may have."""
 
+from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
 
 PAPER_SURROGATES = ("linear", "relu_diff", "logsig_diff", "logsig_sum", "hinge_sum", "sigmoid")
 AUTO, REWEIGH = "auto", "reweigh"
 # Other people's methods. On the command line they take a surrogate's place.
 REDUCTIONS, THRESHOLDS, PREDICTIONS = "fairlearn_reductions", "fairlearn_thresholds", "predictions"
-BATCH_PENALTIES = ADVERSARY, SQUARED_GAP = "adversary", "squared_gap"
-BASELINES = (REDUCTIONS, THRESHOLDS, PREDICTIONS, *BATCH_PENALTIES)
-BUILT_IN = (*PAPER_SURROGATES, AUTO, REWEIGH, *BASELINES)
+BATCH_METHODS = {
+    "adversary": "Adversary", "squared_gap": "SquaredGap", "mmd": "MMD", "hsic": "HSIC", "group_dro": "GroupDRO",
+}  # fmt: skip
+BATCH = "batch_method"  # a Spec's word for any of them, or for one from outside
+BASELINES = (REDUCTIONS, THRESHOLDS, PREDICTIONS, BATCH)
+BUILT_IN = (*PAPER_SURROGATES, AUTO, REWEIGH, *BASELINES, *BATCH_METHODS)
+
+
+def batch_target(name: str, target: str | None) -> str | None:
+    """The import path of its class, if this is a batch method. One that is a sum over rows is a function."""
+    if name in BATCH_METHODS:
+        return f"fairexp.fairness.batch_baselines.{BATCH_METHODS[name]}"
+    return target if target and isinstance(imported("surrogate", target), type) else None
 
 
 def taken(name: str, owner: str = "fairexp") -> FairexpError:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fairexp.baselines.predictions import read_predictions
 from fairexp.errors import FairexpError
-from fairexp.fairness.names import BATCH_PENALTIES, PREDICTIONS, THRESHOLDS
+from fairexp.fairness.names import BATCH, PREDICTIONS, THRESHOLDS
 from fairexp.fitting.spec import Spec
 from fairexp.learners.base import Learner, Part, Task
 from fairexp.search.curve import at_lams
@@ -23,9 +23,10 @@ def run_baseline(spec: Spec, rows: Rows, task: Task, with_inputs: Callable[[], T
     if name == PREDICTIONS:
         return read_predictions(Path(options["path"]), options["content"], rows, task)
     if rows.weights is not None or rows.membership is not None or not spec.rule.is_at_even_odds:
-        raise FairexpError(f"{name} takes no weights, probable groups, threshold, costs or select.")
+        method = options.get("name", name)
+        raise FairexpError(f"{method} takes no weights, probable groups, threshold, costs or select.")
     learner = spec.learner.make(with_inputs())
-    if name in BATCH_PENALTIES:
+    if name == BATCH:
         return Found(problem := Problem(learner, None), at_lams(strategy_for(problem), lams))
     from fairexp.baselines import with_fairlearn  # it imports scikit-learn
 

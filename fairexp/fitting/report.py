@@ -1,6 +1,7 @@
 """Score a fit's models with the one evaluator, and say what was found."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ import pandas as pd
 from scipy.special import expit
 
 from fairexp.arrays import Floats
-from fairexp.baselines.scores import Scores
+from fairexp.baselines.scores import Scores, chances_of, stacked_chances
 from fairexp.errors import warn
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
-from fairexp.fairness.names import BASELINES, PREDICTIONS, REWEIGH, THRESHOLDS
+from fairexp.fairness.names import BASELINES, BATCH, PREDICTIONS, REWEIGH, THRESHOLDS
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.fit import Fitted
 from fairexp.fitting.stored import Report
@@ -22,6 +23,7 @@ from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.stored import stored_kind
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.decisions import MISTAKES
+from fairexp.metrics.disparities import score_disparities, worst_group_accuracy
 from fairexp.metrics.probable import ProbableCounts
 from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.status import status_of
@@ -73,13 +75,16 @@ def _evaluate(
     same = {"experiment": info.experiment, "run": info.id}
     same |= {key: config[key] for key in ("criterion", "surrogate", "seed")}
     same |= {key: config[key]["name"] for key in ("solver", "data", "backbone")}
+    judged = problem.comparison.judged.all(axis=0)
     results, rates, last = [], [], list(splits)[-1]
     kept: dict[str, list[Floats]] = {split: [] for split in splits if split != "train"}
     for model in found.models:
         logits = {split: problem.logits(model, part) for split, part in splits.items()}
         seen = {
-            split: evaluators[split](logits[split], found.direction_of(model), model.cutoff)
-            for split in splits
+            split: evaluators[split](
+                logits[split], found.direction_of(model), model.cutoff, chances_of(model, part)
+            )
+            for split, part in splits.items()
         }
         status, note = status_of(
             seen["train"].nll,
@@ -101,6 +106,9 @@ def _evaluate(
             }
             if isinstance(model.fit.model, Scores) and model.fit.model.decisions:
                 ranking = dict.fromkeys([*ranking, "nll"], np.nan)
+            else:
+                ranking |= score_disparities(logits[split], sample, judged)
+            ranking["worst_group_accuracy"] = worst_group_accuracy(evaluation.counts, judged)
             results.append(
                 same | place | evaluation.columns() | verdict | ranking | _when_asked(problem, evaluation)
             )
@@ -118,7 +126,10 @@ def _evaluate(
         if problem.comparison.has_groups and (undefined := problem.comparison.why_undefined(counts)):
             warn(f"The {split} rows have no gap, as {undefined}.")
     held_out = {
-        split: HeldOut.of(splits[split].ids, splits[split].sample, np.array(each))
+        split: replace(
+            HeldOut.of(splits[split].ids, splits[split].sample, np.array(each)),
+            chances=stacked_chances(found.models, splits[split]),
+        )
         for split, each in kept.items()
     }
     return (
@@ -180,9 +191,8 @@ def _critical_lams(fitted: Fitted) -> pd.Series | None:
 def refit_keys(fitted: Fitted) -> dict[str, Any]:
     """The settings that give these models again, in place of the same ones among those that were asked for."""
     found, spec = fitted.found, fitted.spec
-    keys: dict[str, Any] = {
-        "surrogate": found.problem.surrogate.name if found.problem.surrogate else spec.surrogate
-    }
+    name = spec.baseline_options["name"] if spec.surrogate == BATCH else spec.surrogate
+    keys: dict[str, Any] = {"surrogate": found.problem.surrogate.name if found.problem.surrogate else name}
     keys |= (
         {"l2": l2}
         if spec.learner.name == "linear" and (l2 := found.problem.learner.settled.get("l2"))

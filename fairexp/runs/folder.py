@@ -22,12 +22,15 @@ from fairexp.storage import atomic, read_json, write_csv, write_json, write_text
 
 Weights = Mapping[str, NDArray[Any]]
 _SHARED = "shared"
-_OPTIONAL = ("weights", "people", "membership")
+_OPTIONAL = ("weights", "people", "membership", "chances")
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """One split's rows. `logits` has one row per lam; above that lam's cutoff, a decision is positive."""
+    """One split's rows. `logits` has one row per lam; above that lam's cutoff, a decision is positive.
+
+    A method that decides by lot has `chances` of that, in the same shape. Its logits are one draw.
+    """
 
     rows: NDArray[np.int64]
     labels: NDArray[np.int64]
@@ -36,6 +39,7 @@ class HeldOut:
     weights: NDArray[np.float64] | None = None
     people: NDArray[np.int64] | None = None
     membership: NDArray[np.float64] | None = None
+    chances: NDArray[np.float64] | None = None
 
     @classmethod
     def of(cls, rows: NDArray[np.int64], sample: Sample, logits: NDArray[Any]) -> "HeldOut":

@@ -6,13 +6,15 @@ from typing import Any, Self
 import pandas as pd
 from pydantic import BaseModel, model_validator
 
+from fairexp.metrics.disparities import DISPARITIES
+
 FORMAT_VERSION = 3
 BACKBONES, FORMAT_1_BACKBONES = "fairexp.learners.network.backbones.", "fairexp.models.backbones."
 
 RESULT_COLUMNS = [
     "experiment", "criterion", "surrogate", "solver", "seed", "lam", "split", "n", "accuracy", "nll",
     "gap", "gap_low", "gap_high", "ratio", "surrogate_gap", "gap_bound", "status", "note",
-    "selected", "auc", "threshold", "cost", "gap_weighted", "run", "data", "backbone",
+    "selected", "auc", "threshold", "cost", "gap_weighted", "run", "data", "backbone", *DISPARITIES,
 ]  # fmt: skip
 # A run with `attack=` has these too, for its last split.
 ATTACK_COLUMNS = ["attacked_accuracy", "attacked_gap", "attacked_gap_low", "attacked_gap_high"]

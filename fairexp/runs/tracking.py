@@ -12,6 +12,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from fairexp.errors import FairexpError, warn
+from fairexp.metrics.disparities import DISPARITIES
 from fairexp.metrics.status import DEGENERATE, OK
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.forcing import is_due, mark_of
@@ -20,7 +21,17 @@ from fairexp.runs.remote import RECORD_KEY, keep_wandb_in, packed
 from fairexp.storage import read_json, write_json
 
 MIRROR_FILE = "mirror.json"
-CURVES = ["accuracy", "nll", "gap", "surrogate_gap", "ratio", "selected", "auc", *ATTACK_COLUMNS[:2]]
+CURVES = [
+    "accuracy",
+    "nll",
+    "gap",
+    "surrogate_gap",
+    "ratio",
+    "selected",
+    "auc",
+    *DISPARITIES,
+    *ATTACK_COLUMNS[:2],
+]
 SECONDS_TO_CONNECT, SECONDS_TO_UPLOAD = 60, 300
 SECONDS_BEFORE_RETRY = 600
 

@@ -5,6 +5,8 @@ from typing import Any
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
+from fairexp.metrics.disparities import DISPARITIES
+
 MOST_LINES = 100
 
 
@@ -21,6 +23,7 @@ def build_workspace(entity: str, project: str, name: str, split: str, experiment
                 for title, cost in costs.items()
             ),
         ],
+        "Other disparities": [_lines(f"{name} against gap", gap, f"{split}/{name}") for name in DISPARITIES],
         "Gap against lam": [
             _lines("Gap against lam", "lam", gap),
             _lines("Surrogate's gap against lam", "lam", f"{split}/surrogate_gap"),

@@ -18,6 +18,7 @@ from fairexp.fitting.report import report_on
 from fairexp.fitting.stored import Report, write_run
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.forcing import forcing, is_due, renew
+from fairexp.runs.labelling import relabel
 from fairexp.runs.locks import BusyError, claim
 from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
 from fairexp.storage import read_json, write_json, write_text
@@ -100,6 +101,7 @@ def _lead(
 def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
     settings = job.settings
     folder = RunFolder(settings.run_path(job.fingerprint))
+    relabel(folder, settings.display_name)
     if is_settled(folder, settings.logger):
         return Outcome("skipped", label, folder.path)
     started = perf_counter()

@@ -8,7 +8,7 @@ from typing import Any
 
 from fairexp.configuration.targets import build, checked_keywords, imported
 from fairexp.errors import FairexpError
-from fairexp.fairness.names import BUILT_IN
+from fairexp.fairness.names import BATCH, BUILT_IN
 from fairexp.fairness.registry import SurrogateChoice, surrogate_named, surrogate_of
 from fairexp.fitting.spec import LearnerChoice, Spec
 from fairexp.learners.base import Learner
@@ -56,7 +56,7 @@ def _spec(settings: Settings) -> Spec:
         settings.lams,
         settings.grid_points or GRID_POINTS,
         halves=solver == "searchfair",
-        baseline_options=settings.surrogate_options,
+        baseline_options=settings.batch_method or settings.surrogate_options,
         min_group_rows=settings.min_group_rows,
         seed=settings.seed,
         # Half of the validation rows have watched for a plateau, and so cannot certify.
@@ -68,11 +68,16 @@ def _spec(settings: Settings) -> Spec:
 def build_surrogate(settings: Settings) -> SurrogateChoice:
     """One of ours stays a name. Any other gets its hyperparameters, and is held to the contract."""
     name, target = settings.surrogate, settings.surrogate_target
+    if method := settings.batch_method:
+        from fairexp.fairness.batch_contract import check_batch_method  # torch takes seconds to import
+
+        check_batch_method(method, max(settings.lams or [0]) or 1.0)
+        return BATCH
     if name in BUILT_IN:
         return name
     function = imported("surrogate", target) if target else surrogate_named(name).in_torch
     if not isfunction(function):
-        raise FairexpError("surrogate._target_ must name a function of the logits and the rows' terms.")
+        raise FairexpError("surrogate._target_ must name a function, or a subclass of BatchMethod.")
     options = checked_keywords(function, 2, "surrogate", settings.surrogate_options)
     return replace(surrogate_of(partial(function, **options)), name=name)
 

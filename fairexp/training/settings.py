@@ -13,7 +13,7 @@ from pydantic import (
 from fairexp.configuration.outside_code import outside_targets
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
-from fairexp.fairness.names import BASELINES, BATCH_PENALTIES, PREDICTIONS, REDUCTIONS, THRESHOLDS
+from fairexp.fairness.names import BASELINES, PREDICTIONS, REDUCTIONS, THRESHOLDS, batch_target
 from fairexp.learners.network.options import Compute, NetworkOptions, Train
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, cost_table
@@ -47,9 +47,11 @@ class Settings(Section):
     """`lams` is None where they are to be found from the data: `grid_points` of them, or one for a target.
 
     `code` holds a digest for each `_target_` from outside fairexp. `force` is the mark of `fairexp.runs.forcing`.
+    `display_name` is the key `label`.
     """
 
     name: Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100)]
+    display_name: Annotated[str, Field(pattern=r"^\S(.*\S)?$", max_length=60)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)]
     criterion: str
     surrogate: str
@@ -99,7 +101,7 @@ class Settings(Section):
             )
         if self.surrogate == "reweigh" and (constraint or solver == "searchfair"):
             raise FairexpError("reweigh has no lam to search. Choose a surrogate, such as logsig_sum.")
-        if self.surrogate in BASELINES:
+        if self.surrogate in BASELINES or self.batch_method:
             self._check_baseline()
         if self.confidence and not constraint:
             raise FairexpError("confidence needs a tolerance or a ratio to promise, such as tolerance=0.05.")
@@ -115,7 +117,7 @@ class Settings(Section):
             raise FairexpError(
                 f"{name} is a baseline, which runs at given lams. `fairexp compare` matches its gap."
             )
-        if name in BATCH_PENALTIES and solver != "sgd":
+        if self.batch_method and solver != "sgd":
             raise FairexpError(f"{name} trains a whole network by SGD, so it needs solver=sgd.")
         if name == REDUCTIONS and self.needs_torch:
             raise FairexpError(
@@ -148,8 +150,13 @@ class Settings(Section):
             group_output=self.solver.group_output,
             keeps_features=self.solver.name == "head",
             mirrors=self.favourable == "negative",
-            batch_penalty=self.surrogate if self.surrogate in BATCH_PENALTIES else None,
+            batch_method=self.batch_method,
         )
+
+    @property
+    def batch_method(self) -> dict[str, Any] | None:
+        target = batch_target(self.surrogate, self.surrogate_target)
+        return {"name": self.surrogate, "_target_": target, **self.surrogate_options} if target else None
 
     @property
     def trains_a_network(self) -> bool:
@@ -182,7 +189,7 @@ class Settings(Section):
         return f"{self.surrogate}-{method}-seed{self.seed}{lam}"
 
     def as_config(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude={"force"})
+        return self.model_dump(mode="json", exclude={"force", "display_name"}) | {"label": self.display_name}
 
     @property
     def data_key(self) -> str:
@@ -195,7 +202,7 @@ class Settings(Section):
         unused = set() if self.trains_a_network else {"train", "scale"}
         unused |= set() if self.solver.name == "sgd" else {"init"}
         unused |= {"surrogate", "lams", "grid_points", "seed", "compute", "logger", "output_dir", "data_dir"}
-        unused |= {"surrogate_target", "surrogate_options", "force"}
+        unused |= {"surrogate_target", "surrogate_options", "force", "display_name"}
         unused |= {"l2"} if self.solver.name == "native" else set()
         values = self.model_dump(mode="json", exclude=unused | {"costs"})
         values |= {"costs": set_keys(self.costs.model_dump()) or None, "attack": self.attack or None}

@@ -5,14 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from fairlearn.metrics import demographic_parity_difference
+from fairlearn.postprocessing import ThresholdOptimizer
+from fairlearn.reductions import ExponentiatedGradient
 from sklearn.linear_model import LogisticRegression
 
-from fairexp.fairness.batch_penalties import SquaredGap
-from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.groups import encode_groups
-from fairexp.metrics.sample import Sample
 from tests.outputs import only_run, results
 
 COMPAS = ["data=compas", "logger=disabled"]
@@ -26,6 +23,8 @@ SGD = ["solver=sgd", "train.epochs=15"]
         (["surrogate=fairlearn_thresholds"], 0.9),
         (["surrogate=squared_gap", *SGD], 10),
         (["surrogate=adversary", *SGD], 4),
+        (["surrogate=mmd", *SGD], 2),
+        (["surrogate=hsic", *SGD], 20),
     ],
     ids=lambda each: each[0] if isinstance(each, list) else "",
 )
@@ -35,13 +34,29 @@ def test_each_closes_most_of_the_gap_and_stays_better_than_guessing(fairexp, met
     assert plain["gap"] > 0.18 and abs(fair["gap"]) < plain["gap"] / 2 and fair["accuracy"] > 0.6
 
 
-def test_the_squared_gap_by_hand():
-    labels, groups = np.array([0, 1, 0, 1]), encode_groups(["a", "a", "b", None])
-    penalty = SquaredGap(2.0, Comparison.of("dp", Sample(labels, groups), 1))
-    value = penalty(
-        torch.tensor([0.9, 0.5, 0.2, 0.99]).logit(), torch.tensor(labels), torch.tensor(groups.codes)
+@pytest.mark.parametrize("name", ["fairlearn_reductions", "fairlearn_thresholds"])
+def test_a_method_that_decides_by_lot_is_scored_by_its_expectation(fairexp, monkeypatch, name):
+    """Against the mean of many draws by Fairlearn's own `predict`."""
+    fitted, kind = [], ExponentiatedGradient if "reductions" in name else ThresholdOptimizer
+    fit = kind.fit
+    monkeypatch.setattr(
+        kind, "fit", lambda self, *rows, **more: fitted.append(self) or fit(self, *rows, **more)
     )
-    assert value.item() == pytest.approx(2 * (0.7 - 0.2) ** 2)
+    fairexp(*COMPAS, f"surrogate={name}", "lam=[0,0.8]", "max_rows=1500")
+    held, scored = only_run().held_out()["test"], results().query("split == 'test'").iloc[1]
+    chances, codes = held.chances[1], held.groups.codes
+    assert ((chances > 0.01) & (chances < 0.99)).any()
+    assert scored["accuracy"] == pytest.approx(np.where(held.labels, chances, 1 - chances).mean())
+    assert abs(scored["gap"]) == pytest.approx(abs(chances[codes == 0].mean() - chances[codes == 1].mean()))
+    if kind is ExponentiatedGradient:
+        draws = [fitted[0].predict(held.rows[:, None], random_state=each) for each in range(100)]
+    else:
+        fairexp(*COMPAS, "lam=0", "max_rows=1500", "output_dir=plain")
+        scores = only_run("plain").held_out()["test"].logits.T
+        draws = [
+            fitted[0].predict(scores, sensitive_features=codes, random_state=each) for each in range(100)
+        ]
+    assert np.abs(np.mean(draws, axis=0) - chances).max() < 0.2
 
 
 def test_outside_predictions_are_scored_on_the_splits_that_were_written(fairexp):

@@ -7,7 +7,7 @@ from fairexp.cli.arguments import quote
 from fairexp.cli.config import compose_config
 from fairexp.cli.job_settings import job_settings
 from fairexp.cli.locations import CONF, EXPERIMENTS, options_in
-from fairexp.fairness.names import BASELINES
+from fairexp.fairness.names import BATCH, BUILT_IN
 from fairexp.fairness.registry import SURROGATES
 from fairexp.metrics.groups import CRITERIA
 from fairexp.training.parts import build_data
@@ -34,7 +34,7 @@ def test_every_experiment_and_data_set_composes(choice, scale):
 
 
 def test_every_surrogate_and_criterion_has_its_yaml():
-    assert set(options_in(CONF / "surrogate")) == {*SURROGATES, "auto", "reweigh", *BASELINES}
+    assert set(options_in(CONF / "surrogate")) == {*SURROGATES, *BUILT_IN} - {BATCH}
     assert set(options_in(CONF / "criterion")) == set(CRITERIA)
 
 

@@ -124,7 +124,28 @@ def test_a_key_that_nothing_reads_and_a_name_that_is_taken_are_errors(lab, faire
 
 def test_the_tutorial_shows_the_package_and_what_it_prints(lab, fairexp):
     page = ROOT / "docs/tutorial-surrogate.md"
-    shown = dict(blocks(page))
-    assert shown["python"] == (lab / "surrogates.py").read_text()
-    assert shown["yaml"] == (lab / "conf/surrogate/tempered.yaml").read_text()
+    files = ["surrogates.py", "conf/surrogate/tempered.yaml", "methods.py", "conf/surrogate/censor.yaml"]
+    shown = [text for kind, text in blocks(page) if kind in ("python", "yaml")]
+    assert shown == [(lab / file).read_text() for file in files]
+    assert shown[2].count("\n") < 40 and re.findall(r"from (fairexp\S*)", shown[2]) == [
+        "fairexp.fairness.batch"
+    ]
+
+    # `follow` skips the parallel sweep, which runs here on less data.
+    [sweep] = (text.replace("\\\n", "") for _, text in blocks(page) if "launcher=parallel" in text)
+    smaller = ["max_rows=1500", "lam=0,2", "launcher.jobs=1", "logger=disabled"]
+    fairexp(
+        *sweep.partition("\n")[0]
+        .replace("seed=0,1,2,3,4", "seed=0")
+        .replace("epochs=2", "epochs=30")
+        .split()[1:],
+        *smaller,
+    )
+    plain, hidden = (
+        results("outputs/networks")
+        .query("surrogate == 'censor' and split == 'train'")
+        .sort_values("lam")["score_distance"]
+    )
+    assert hidden < 0.8 * plain
     follow(page, fairexp)
+    assert pd.read_csv("outputs/networks/compare/matched.csv")["method"].tolist() == ["censor", "logsig_diff"]

@@ -75,7 +75,8 @@ class NetworkLearner(Learner):
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
         trained, lam = self.baseline, float(f"{penalty.lam:.10g}")
         if not penalty.is_absent:
-            name = penalty.surrogate.name if penalty.surrogate else self.trainer.options.batch_penalty
+            method = self.trainer.options.batch_method or {}
+            name = penalty.surrogate.name if penalty.surrogate else method.get("name")
             title = f"{name} at lam={lam:g}" if name else "reweigh"
             start = self.baseline if self.trainer.options.starts_from_baseline else None
             trained = self.trainer.train(

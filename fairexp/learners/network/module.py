@@ -16,9 +16,9 @@ from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 
 from fairexp.configuration.targets import build
 from fairexp.errors import FairexpError
-from fairexp.fairness.batch_penalties import BatchPenalty
 from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
+from fairexp.learners.network.batch_term import BatchTerm
 from fairexp.learners.network.loss import LossByRow
 from fairexp.metrics.groups import UNKNOWN
 
@@ -78,12 +78,12 @@ class FairModule(LightningModule):
         group_outputs: int = 0,
         keeps_features: bool = False,
         attack: Attack | None = None,
-        batch_penalty: BatchPenalty | None = None,
+        batch_term: BatchTerm | None = None,
     ) -> None:
         super().__init__()
         self.backbone, self.loss, self.optimiser = backbone, loss or LossByRow(), optimiser or Optimiser()
         self.group_head = nn.Linear(backbone.head.in_features, group_outputs) if group_outputs else None
-        self.keeps_features, self.attack, self.batch_penalty = keeps_features, attack, batch_penalty
+        self.keeps_features, self.attack, self.batch_term = keeps_features, attack, batch_term
 
     def forward(self, inputs: Any) -> Tensor:
         return self.backbone(inputs)
@@ -94,8 +94,8 @@ class FairModule(LightningModule):
             inputs = self.attack.training_inputs(self.backbone, inputs, batch.label)
         features = self.backbone.features(inputs)
         loss = self.loss(logits := self.backbone.logits(features), batch.label, batch.row)
-        if self.batch_penalty is not None:
-            loss = loss + self.batch_penalty(logits, batch.label, batch.group)
+        if self.batch_term is not None:
+            loss = loss + self.batch_term(logits, features, batch.label, batch.group, self.trainer.world_size)
         if self.group_head is not None:
             # A sum over the batch's size stays finite, and unbiased, however few of its groups are known.
             guesses = self.group_head(features).float()
@@ -119,7 +119,11 @@ class FairModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         settings = self.optimiser
-        trained = [weight for weight in self.parameters() if weight.requires_grad]
+        by_rate: dict[float, list[nn.Parameter]] = {}
+        for part in self.children():
+            lr = (part.method.lr if isinstance(part, BatchTerm) else None) or settings.lr
+            by_rate.setdefault(lr, []).extend(weight for weight in part.parameters() if weight.requires_grad)
+        trained = [{"params": weights, "lr": lr} for lr, weights in by_rate.items()]
         optimizer = torch.optim.AdamW(trained, settings.lr, weight_decay=settings.weight_decay, fused=True)
         if settings.schedule == "plateau":
             plateau = ReduceLROnPlateau(optimizer, patience=settings.patience)

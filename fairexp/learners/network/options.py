@@ -52,7 +52,7 @@ class Compute(Section):
 class NetworkOptions:
     """With `group_output`, a second output learns the group. One that `mirrors` starts with its logit negated.
 
-    `batch_penalty` names a baseline that takes the surrogate's place.
+    `batch_method` holds the `name`, `_target_` and hyperparameters of one that takes the surrogate's place.
     """
 
     backbone: dict[str, Any]
@@ -64,4 +64,4 @@ class NetworkOptions:
     group_output: bool = False
     keeps_features: bool = False
     mirrors: bool = False
-    batch_penalty: str | None = None
+    batch_method: dict[str, Any] | None = None

@@ -17,11 +17,11 @@ from safetensors import safe_open
 from fairexp.arrays import Ids
 from fairexp.data.base import FairDataModule
 from fairexp.data.order import BatchPlan
-from fairexp.fairness.batch_penalties import BY_NAME
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Steering
 from fairexp.learners.network.attack import Attack
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
+from fairexp.learners.network.batch_term import BatchTerm
 from fairexp.learners.network.callbacks import (
     Advance,
     AtomicCheckpoints,
@@ -211,9 +211,11 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
     loss = LossByRow(rows, plan.comparison) if plan.comparison or rows.weights is not None else LossByRow()
     if plan.penalty is not None:
         loss.penalise(plan.penalty)
-    of_batch = None
-    if options.batch_penalty and plan.penalty and plan.comparison:
-        of_batch = BY_NAME[options.batch_penalty](plan.penalty.lam, plan.comparison)
+    backbone, of_batch = fresh_backbone(options, data), None  # first, as its seed serves the method too
+    if options.batch_method and plan.penalty and plan.comparison:
+        of_batch = BatchTerm(
+            options.batch_method, plan.penalty.lam, plan.comparison, backbone.head.in_features
+        )
     optimiser = Optimiser(
         steps=min(steps, recipe.max_steps or steps),
         lr=lr,
@@ -222,7 +224,7 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
     )
     group_outputs = len(data.rows.groups.names) * options.group_output
     module = FairModule(
-        fresh_backbone(options, data),
+        backbone,
         loss,
         optimiser,
         group_outputs,
@@ -260,6 +262,7 @@ def _trainer(processes: ProcessGroup, callbacks: list[Callback], **more: Any) ->
         strategy="ddp" if processes.size > 1 else "auto",
         plugins=[processes, AtomicCheckpoints()],
         callbacks=[KeepSigterm(), *callbacks],
+        deterministic="warn" if processes.uses_gpus else None,  # CUDA's fastest kernels sum in no fixed order
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,

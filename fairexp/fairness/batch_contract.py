@@ -1,0 +1,105 @@
+"""What training assumes of a batch method, checked on made-up rows before any data is read."""
+
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairexp.configuration.targets import build
+from fairexp.errors import FairexpError
+from fairexp.fairness.batch import Batch, BatchContext, BatchMethod, batch_of
+
+ROWS, FEATURES, STEPS = 24, 5, 3
+# By condition, group and label: two groups under demographic parity, and three under equalised odds.
+_PARITY = [[[1, 1], [1, 1], [0, 0]]]
+_ODDS = [[[1, 0], [1, 0], [1, 0], [0, 0]], [[0, 1], [0, 1], [0, 1], [0, 0]]]
+
+
+def build_method(options: Mapping[str, Any], context: BatchContext) -> BatchMethod:
+    return build(BatchMethod, "surrogate", options, context)  # type: ignore[type-abstract]
+
+
+def check_batch_method(options: Mapping[str, Any], lam: float) -> None:
+    """`options` hold its `name`, its `_target_` and its hyperparameters."""
+    with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
+        try:
+            fault = _fault(options, lam, _PARITY) or _fault(options, lam, _ODDS)
+        except FairexpError:
+            raise
+        except Exception as error:
+            fault = f"fails on {' '.join(getattr(error, '__notes__', ['being built']))}: {error!r}"
+    if fault:
+        raise FairexpError(f"The batch method {options['name']} {fault}.")
+
+
+def _fault(options: Mapping[str, Any], lam: float, table: list[Any]) -> str:
+    judged = torch.tensor(table).float()
+    context = BatchContext(lam, judged.shape[1] - 1, len(judged), FEATURES)
+
+    def fresh() -> BatchMethod:
+        torch.default_generator.manual_seed(0)
+        return build_method(options, context)
+
+    method = fresh()
+    if method.lr is not None and not method.lr > 0:
+        return f"has lr={method.lr}, which must be above 0, or None for the network's"
+    for place, (kind, batch) in enumerate(_batches(judged)):
+        try:
+            if fault := _fault_on(method, batch, must_teach=place == 0):
+                return f"{fault}, on {kind}"
+        except Exception as error:
+            error.add_note(f"{kind}, with {context.groups} groups and {context.conditions} conditions")
+            raise
+    return _fault_of_state(fresh, judged)
+
+
+def _batches(judged: Tensor) -> Iterator[tuple[str, Batch]]:
+    random, rows = torch.Generator().manual_seed(0), torch.arange(ROWS)
+    labels, groups = rows // 4 % 2, rows % judged.shape[1] - 1
+    cases = [
+        *[("an ordinary batch", 2, labels, groups)] * 2 * STEPS,
+        ("a batch of one group", 2, labels, 0 * groups),
+        ("a batch of one label", 2, 0 * labels, groups),
+        ("a batch whose groups are all unknown", 2, labels, 0 * groups - 1),
+        ("a batch of equal logits", 0, labels, groups),
+        ("a batch with logits near 100", 60, labels, groups),
+    ]
+    for kind, spread, own_labels, own_groups in cases:
+        logits = (spread * torch.randn(ROWS, generator=random)).requires_grad_()
+        features = torch.randn(ROWS, FEATURES, generator=random).requires_grad_()
+        yield kind, batch_of(logits, features, own_labels.clone(), own_groups, judged)
+
+
+def _fault_on(method: BatchMethod, batch: Batch, must_teach: bool) -> str:
+    given = [each.detach().clone() for each in vars(batch).values()]
+    value = method(batch)
+    if not isinstance(value, Tensor) or value.ndim:
+        return "must return a tensor that holds one number"
+    if not all(map(torch.equal, given, vars(batch).values())):
+        return "must leave the batch as it is"
+    if value.requires_grad:
+        value.backward()
+    if must_teach and batch.logits.grad is None and batch.features.grad is None:
+        return "must be differentiable in the logits or the features"
+    slopes = [each.grad for each in (batch.logits, batch.features, *method.parameters())]
+    if not all(each.isfinite().all() for each in (value, *slopes) if each is not None):
+        return "has no finite value and gradient"
+    return ""
+
+
+def _fault_of_state(fresh: Callable[[], BatchMethod], judged: Tensor) -> str:
+    """A copy that is restored half-way, as a resumed job's is, must go on as the original does."""
+
+    def values(method: BatchMethod, start: int) -> Tensor:
+        torch.default_generator.manual_seed(start)
+        return torch.stack([method(batch) for _, batch in islice(_batches(judged), start, start + STEPS)])
+
+    original, restored = fresh(), fresh()
+    values(original, 0)
+    restored.load_state_dict(deepcopy(original.state_dict()))
+    if not torch.allclose(values(original, STEPS), values(restored, STEPS), rtol=1e-6, atol=0):
+        return "keeps state that a resumed job would lose. Put it in a buffer, with register_buffer"
+    return ""
