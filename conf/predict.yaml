@@ -10,5 +10,6 @@ sheet: null  # which sheet of a workbook
 decimal: null  # '.' or ',', for a file whose numbers are ambiguous
 header: null  # the row that names the columns, from 1; by default the first full one
 max_blank: 0.5  # refuse a column whose share of blanks is this much higher than in training
+allow: []  # columns to score though they seem lost, or of another type or unit than in training
 device: auto  # cpu or gpu, for a network; auto takes a GPU for pictures and text
 output_dir: outputs

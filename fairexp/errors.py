@@ -65,6 +65,11 @@ def setting(key: str, value: object = ...) -> str:
     return f"'{override}'" if set(override) & set(" []{}<>&()$*?") else override
 
 
+def has_setting(key: str) -> bool:
+    """Whether the reader of a message can give this key. A face renames those that it lacks to ''."""
+    return (_renamed.get() or {}).get(key) != ""
+
+
 def _in_hydras_grammar(value: object) -> str:
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{key}:{_in_hydras_grammar(each)}" for key, each in value.items()) + "}"

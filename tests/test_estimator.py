@@ -171,8 +171,8 @@ def test_a_model_that_hardly_ever_says_yes_gets_no_promise():
         FairLogisticRegression(confidence=0.95).fit(X, y, sensitive_features=s)
 
 
-def test_groups_that_look_like_slips_are_named():
+def test_two_spellings_of_a_group_are_one_as_in_a_file():
     X, y, s = population(1500)
-    s[:300] = "A"
-    with pytest.warns(FairexpWarning, match="'A', 'a'"):
-        FairLogisticRegression(lam=0).fit(X, y, sensitive_features=s)
+    shouted = np.where(np.arange(len(s)) < 300, np.char.upper(s.astype(str)), s)
+    gaps = [FairLogisticRegression(lam=0).fit(X, y, sensitive_features=each).gap_ for each in (s, shouted)]
+    assert gaps[0] == gaps[1]

@@ -6,5 +6,6 @@ data:
   sensitive: sex
   cut: null
   weight: null  # fnlwgt is the survey weight
+  within: []  # columns inside whose levels groups are compared
   val: 0.0
   test: 0.33

@@ -5,5 +5,6 @@ data:
   path: null  # the copy that ships with fairexp
   sensitive: sex
   cut: null  # age, when it is sensitive, is cut at 30
+  within: []  # columns inside whose levels groups are compared
   val: 0.0
   test: 0.33

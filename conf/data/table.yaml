@@ -4,16 +4,20 @@ data:
   _target_: fairexp.data.tabular.Table
   path: null
   target: null
-  positive: null
+  positive: null  # one value, or a list
   negative: null  # the other label, or rest, where there are more than two
   sensitive: null
   cut: null  # divides sensitive numbers into bands: 40, [25,60] or {age:[25,60],income:30000}
   membership: []  # columns with the probability of each group, in place of sensitive
+  within: []  # columns of jobs, products or places, inside each of which groups are compared
+  count: null  # for an audit: a column that says how many people each row stands for
+  offset: null  # a column of another model's scores, to learn a correction to
   weight: null  # a column of row weights
-  person: null  # a column that says who a row is about; none says that the rows are independent
+  person: null  # a column that says who a row is about; by default it is looked for, and none says that the rows are independent
   time: null  # a column of dates or numbers: the latest rows are the test rows
   split: null  # a column that says train, val or test
   drop: []
+  allow: []  # columns to use though they look like the group, the label or an id
   categorical: []  # columns whose numbers are codes
   dates: []  # columns to use as elapsed time; or a format by column, as in {opened:%d/%m/%Y}
   header: null  # the row that names the columns, from 1; by default the first full one

@@ -21,7 +21,7 @@ from fairexp.tables.headers import Header
 from fairexp.tables.reading import EXCEL_SUFFIXES, find_column, find_columns, read_table
 from fairexp.terminal import console
 
-_READING = {"sheet", "decimal", "header", "max_blank"}
+_READING = {"sheet", "decimal", "header", "max_blank", "allow"}
 _OUR_HEADER = re.compile(rb"(^|,)score,(probability,)?decision(,label)?(,note)?(,reason_\w+)*(,note)?\r?$")
 
 
@@ -38,6 +38,7 @@ class PredictOptions(Section):
     decimal: str | None
     header: PositiveInt | None
     max_blank: Annotated[float, Field(ge=0, le=1)]
+    allow: str | list[str]
     device: Literal["auto", "cpu", "gpu"]
     output_dir: Path
 
@@ -82,7 +83,7 @@ def _check_output(output: Path, source: Path) -> None:
 def _by_run(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.DataFrame, str]:
     assert request.run is not None
     predictor = Predictor.load(request.run, request.lam, request.device)
-    rows, logits = predictor.read_and_score(source, **request.model_dump(include=_READING))
+    rows, logits, notes = predictor.read_and_score(source, **request.model_dump(include=_READING))
     info, decisions = predictor.info, None
     meaning = f"{info.data.target} is {info.data.positive!r}"
     if request.thresholds is None:
@@ -98,7 +99,7 @@ def _by_run(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.Dat
             f"Reasons are given for the decision {info.data.negative!r}, as people are assumed to want "
             f"{info.data.positive!r}. If that is a harm, train with favourable=negative."
         )
-    return rows, predictor.in_words(rows, logits, request.reasons, decisions), meaning
+    return rows, predictor.in_words(rows, logits, request.reasons, decisions).assign(note=notes), meaning
 
 
 def _by_thresholds(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.DataFrame, str]:
@@ -125,9 +126,9 @@ def _as_written(source: Path, request: PredictOptions, rows: pd.DataFrame, names
     columns = find_columns(rows, names)
     if not columns or source.is_dir():
         return rows[columns]
-    return _read(source, request, as_written=list(rows)).loc[rows.index, columns]
+    return _read(source, request, names, as_written=list(rows)).loc[rows.index, columns]
 
 
-def _read(source: Path, request: PredictOptions, **options: Any) -> pd.DataFrame:
-    header = Header(request.header, key="header")
+def _read(source: Path, request: PredictOptions, expected: Any = (), **options: Any) -> pd.DataFrame:
+    header = Header(request.header, expected, "header")
     return read_table(source, sheet=request.sheet, header=header, keep_empty_rows=True, **options)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from fairexp.data.hub import HubData, is_hub_name
 from fairexp.data.roles import Roles
-from fairexp.errors import FairexpError, listing
-from fairexp.tables.cells import MISSING, tidy_columns
+from fairexp.errors import FairexpError, listing, setting
+from fairexp.tables.cells import Tidying
 from fairexp.tables.cuts import Cut
 from fairexp.tables.labelled import assign_roles
 from fairexp.tables.reading import find_column, read_table
@@ -50,9 +50,11 @@ class OwnData:
 
     def check(self) -> None:
         if self.path is None:
-            raise FairexpError("Give data.path: a table, or a `datasets` data set by its folder or Hub name.")
+            raise FairexpError(
+                f"Give {setting('data.path')}: a table, or a `datasets` data set by its folder or Hub name."
+            )
         if not (self.place.exists() or is_hub_name(str(self.path))):
-            raise FairexpError(f"There is no file or folder {self.place}. Check data.path.")
+            raise FairexpError(f"There is no file or folder {self.place}. Check {setting('data.path')}.")
 
     def read(self, cache_dir: Path) -> OwnRows:
         return self._read_table() if self.place.is_file() else self._read_dataset(cache_dir)
@@ -63,13 +65,14 @@ class OwnData:
             self.place,
             sheet=sheet,
             decimal=self.decimal,
-            as_written=spellings(self.column),
+            as_written=[str(self.column)],
+            groups=as_names(self.sensitive),
             categories=as_names(self.row_columns.person),
         )
         column, _, _ = self._columns(list(table.columns))
         filled = table[column].fillna("").astype("str").str.strip() != ""
         if not filled.any():
-            raise FairexpError(f"Column {column!r} of {self.place} is empty. Check data.column.")
+            raise FairexpError(f"Column {column!r} of {self.place} is empty. Check {setting('data.column')}.")
         roles, used = self._roles(table[filled], column, np.full(len(table), TRAIN))
         if not filled.all():
             roles.notes.append(f"{(~filled).sum():,} more rows have an empty {column!r} and are left out.")
@@ -80,8 +83,7 @@ class OwnData:
         column, target, sensitive = self._columns(data.dataset.column_names)
         named = self.row_columns.found_in(pd.DataFrame(columns=data.dataset.column_names))
         table = data.table(list(dict.fromkeys([target, *sensitive, *chain(*named.values())])))
-        markers = {name: set(MISSING) for name in table}
-        tidy_columns(table, set(), set(named.get("person", ())), markers, False, self.decimal, "", None)
+        Tidying(self.decimal, categories=named.get("person", ()), groups=sensitive).apply(table)
         roles, used = self._roles(table, column, data.partition)
         return OwnRows(roles, data, used)
 
@@ -89,7 +91,9 @@ class OwnData:
         """The data's own spellings of the input, label and group columns."""
         for key in ("column", "target", *(["sensitive"] if not self.row_columns.membership else [])):
             if getattr(self, key) in (None, "", []):
-                raise FairexpError(f"Name a column as data.{key}. The columns are: {listing(columns)}.")
+                raise FairexpError(
+                    f"Name a column as {setting(f'data.{key}')}. The columns are: {listing(columns)}."
+                )
         named = as_names(self.sensitive)
         header = pd.DataFrame(columns=columns)
         column, target, *sensitive = (find_column(header, str(n)) for n in (self.column, self.target, *named))
@@ -124,6 +128,7 @@ class OwnData:
             labelled.times,
             labelled.membership,
             labelled.doubts,
+            labelled.attributes,
         )
         return roles, used
 

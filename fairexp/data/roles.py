@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairexp.data.cache import digest_of_parts
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, setting
 from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.labels import Labels
@@ -32,6 +32,7 @@ class Roles:
     times: NDArray[np.float64] | None = None
     membership: NDArray[np.float64] | None = None
     doubts: tuple[str, ...] = ()
+    attributes: dict[str, Groups] = field(default_factory=dict)
 
     def digest(self) -> str:
         names = repr((self.labels.negative, self.labels.positive, self.groups.names)).encode()
@@ -43,7 +44,9 @@ class Roles:
     def split(self, val: float, test: float, context: DataContext) -> Rows:
         """Keep the splits that the data comes with, and take the others from its training rows."""
         if not all(isinstance(share, int | float) for share in (val, test)):
-            raise FairexpError(f"data.val and data.test must be numbers, not {val!r} and {test!r}.")
+            raise FairexpError(
+                f"{setting('data.val')} and {setting('data.test')} must be numbers, not {val!r} and {test!r}."
+            )
         splitter = Splitter(len(self.partition), self.people, self.times, self.partition)
         known = (self.weights, self.people, self.membership)
         sample = Sample(self.labels.codes, self.groups, *known)
@@ -52,6 +55,9 @@ class Roles:
             if not len(splits.get(name, ())):
                 raise FairexpError(
                     f"None of the {len(self.partition):,} rows falls in the {name} split. "
-                    "Use more rows, or other shares for data.val and data.test."
+                    f"Use more rows, or other shares for {setting('data.val')} and {setting('data.test')}."
                 )
-        return Rows(self.target, self.labels, self.sensitive, self.groups, splits, *known, self.doubts)
+        attributes = self.attributes or {" & ".join(self.sensitive): self.groups}
+        return Rows(
+            self.target, self.labels, self.sensitive, self.groups, splits, *known, self.doubts, attributes
+        )

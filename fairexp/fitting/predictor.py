@@ -99,34 +99,36 @@ class Predictor:
         return "it had no held-out rows to calibrate on, or was fitted raw. Train it with validation rows"
 
     def decide(self, rows: Any, reasons: int = 0, **reading: Any) -> pd.DataFrame:
-        """A row of `score`, `probability`, `decision` and `label` for each of `rows`, as `fairexp predict` writes.
+        """A row of `score`, `probability`, `decision`, `label` and `note` for each of `rows`, as `predict` writes.
 
         Args:
             rows: A DataFrame, or the path of a table or of a folder of pictures. It needs no group.
             reasons: For each refused row, name this many columns that held it back most.
-            **reading: `sheet`, `decimal`, `header` and `max_blank`, as for `fairexp predict`.
+            **reading: `sheet`, `decimal`, `header`, `max_blank` and `allow`, as for `fairexp predict`.
         """
-        table, logits = self.read_and_score(rows := in_pandas(rows), **reading)
-        decided = self.in_words(table, logits, reasons)
+        table, logits, notes = self.read_and_score(rows := in_pandas(rows), **reading)
+        decided = self.in_words(table, logits, reasons).assign(note=notes)
         return decided.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else decided
 
-    def read_and_score(self, source: Any, **reading: Any) -> tuple[Any, Floats]:
-        """The rows, checked and tidy, and their logits."""
+    def read_and_score(self, source: Any, allow: Any = (), **reading: Any) -> tuple[Any, Floats, Any]:
+        """The rows, checked and tidy, their logits, and for each a note on what training never saw."""
         if not isinstance(source, pd.DataFrame | str | Path):
             raise FairexpError(f"The rows must be a DataFrame or a path, not {type(source).__name__}.")
         source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
         if (encoder := self.decider.encoder) is not None:
             trained_on = self.info.config["data"]
             spelling = {"missing": missing_markers(trained_on), "usual_decimal": trained_on.get("decimal")}
-            table = read_new_rows(encoder, source, **spelling | reading)
+            new = read_new_rows(encoder, source, **spelling | reading).checked(allow)
+            table, notes = new.table, new.notes
             if self.decider.takes_frame and isinstance(source, pd.DataFrame):
                 table = source.reset_index(drop=True)
             logits = self.decider.logits(table)
         else:
             table, logits = self._score_batches(source, reading)
+            notes = np.full(len(table), "", dtype=object)
         if not np.isfinite(logits).all():
             raise FairexpError(f"This model gives no finite score for {(~np.isfinite(logits)).sum():,} rows.")
-        return table, logits
+        return table, logits, notes
 
     def in_words(
         self, table: pd.DataFrame, logits: Floats, reasons: int = 0, decisions: Any = None

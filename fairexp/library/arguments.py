@@ -10,15 +10,28 @@ from fairexp.arrays import Floats, Ids
 from fairexp.errors import FairexpError
 from fairexp.metrics.groups import EVERYONE, check_rows_are_paired
 from fairexp.metrics.sample import Sample
-from fairexp.tables.frames import in_pandas
+from fairexp.tables.frames import in_pandas, tidy_groups
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels
-from fairexp.tables.row_roles import read_membership, read_people, read_weights
+from fairexp.tables.row_roles import NO_PERSON, read_membership, read_offsets, read_people, read_weights
+
+# What a caller types for a key, or "" where there is nothing.
+ARGUMENTS = {
+    "data.positive": "pos_label", "data.sensitive": "sensitive_features", "data.weight": "sample_weight",
+    "data.split": "validation", "data.val": "validation_fraction", "seed": "random_state",
+    "data.within": "control_features",
+    "data.drop": "", "data.missing": "", "data.categorical": "", "data.dates": "", "allow": "",
+}  # fmt: skip
+
+
+def is_waiver(person: Any) -> bool:
+    """person="none" says that the rows are independent."""
+    return isinstance(person, str) and person == NO_PERSON
 
 
 def check_given_rows(**inputs: Any) -> None:
     """An input that only turns into an array has no length of its own."""
-    given = {name: rows for name, rows in inputs.items() if rows is not None}
+    given = {name: rows for name, rows in inputs.items() if rows is not None and not is_waiver(rows)}
     sized = {
         name: rows if hasattr(rows, "shape") or hasattr(rows, "__len__") else np.asarray(rows)
         for name, rows in given.items()
@@ -60,19 +73,22 @@ def table_of(
     person: Any = None,
     membership: Any = None,
     target: str = "y",
+    control_features: Any = None,
+    offset: Any = None,
 ) -> LabelledTable:
     """As yet without features. With no groups given, every row is in one."""
     index, probable = pd.RangeIndex(len(labels.codes)), dict[str, Any]()
     if membership is None:
         given = [EVERYONE] * len(index) if sensitive_features is None else sensitive_features
         sensitive = as_columns(given, "group")
+        sensitive = sensitive if sensitive_features is None else tidy_groups(sensitive)
     elif sensitive_features is None:
         sensitive, columns = pd.DataFrame(index=index), as_columns(membership, "group")
         names, chances = read_membership(columns)
         probable = {"membership": chances, "probable_groups": names, "membership_columns": list(columns)}
     else:
         raise FairexpError("Give sensitive_features or membership, not both.")
-    people = None if person is None else read_people(one_column(person, "person"))
+    people = None if person is None or is_waiver(person) else read_people(one_column(person, "person"))
     return LabelledTable(
         pd.DataFrame(index=index),
         sensitive,
@@ -80,6 +96,9 @@ def table_of(
         labels,
         weights=weights_of(sample_weight),
         people=people,
+        within=None if control_features is None else tidy_groups(as_columns(control_features, "level")),
+        offsets=None if offset is None else read_offsets(one_column(offset, "offset")),
+        offset_column=None if offset is None else str(one_column(offset, "offset").name),
         **probable,
     )
 

@@ -23,7 +23,7 @@ from fairexp.fitting.fit import Fitted, fit
 from fairexp.fitting.predictor import Predictor
 from fairexp.fitting.report import refit_keys
 from fairexp.fitting.spec import LearnerChoice, Spec
-from fairexp.library.arguments import check_given_rows, rows_of, table_of
+from fairexp.library.arguments import ARGUMENTS, check_given_rows, is_waiver, rows_of, table_of
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.gaps import Gap
@@ -31,17 +31,13 @@ from fairexp.metrics.groups import as_text
 from fairexp.metrics.status import OK
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.encoding import dense
-from fairexp.tables.frames import GivenFeatures, LoadedTable, column_names, dates_in, in_pandas, tidy_frame
+from fairexp.tables.frames import GivenFeatures, LoadedTable, column_names, in_pandas, with_features
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels, encode_labels
 from fairexp.tables.rows import DataContext
 from fairexp.tables.splits import TRAIN, VAL
 
 DEFAULT_TOLERANCE = 0.02
-_ARGUMENTS = {
-    "data.positive": "pos_label", "data.sensitive": "sensitive_features", "data.weight": "sample_weight",
-    "data.split": "validation", "data.val": "validation_fraction", "seed": "random_state",
-}  # fmt: skip
 
 
 class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
@@ -57,6 +53,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
     validation_fraction: float | None
     min_group_rows: int
     random_state: Any
+    allow: Any
 
     gap_: Gap | None
     favoured_: str | None
@@ -85,6 +82,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
             sensitive_features: Each row's group, or several columns for their intersections.
             sample_weight: Each row's weight, in the loss, the rates, the intervals and the promise.
             person: Who each row is about, if people repeat. No one is then on both sides of a split.
+                By default a repeated id or copied rows in X say so, and "none" says that the rows are independent.
             membership: In place of `sensitive_features`, each group's probability, one column each.
             validation: True for the rows to hold out, such as the latest, in place of a random draw.
 
@@ -93,7 +91,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         """
         self._forget()
         try:
-            with speaking_python(_ARGUMENTS):
+            with speaking_python(ARGUMENTS):
                 roles = {"sensitive_features": sensitive_features, "sample_weight": sample_weight}
                 self._fit(
                     in_pandas(X),
@@ -138,7 +136,9 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         """As the Predictor takes them: a table or, where nothing is encoded, the matrix."""
         check_is_fitted(self, "classes_")
         X = self._checked(in_pandas(X), reset=False)
-        if self._is_as_given_ or isinstance(X, pd.DataFrame):
+        # A matrix with blanks goes the way of a table, which has the rule for those that training never saw.
+        has_blanks = isinstance(X, np.ndarray) and np.isnan(X).any()
+        if (self._is_as_given_ and not has_blanks) or isinstance(X, pd.DataFrame):
             return X
         return pd.DataFrame(dense(X), columns=self._names_)
 
@@ -146,7 +146,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         """Of the positive label."""
         if not isinstance(rows := self._rows(X), pd.DataFrame):
             return self.predictor_.decider.logits(rows)
-        with speaking_python(_ARGUMENTS):
+        with speaking_python(ARGUMENTS):
             return self.predictor_.read_and_score(rows.set_axis(self._names_, axis=1))[1]
 
     def _both_classes(self, logits: Floats) -> Floats:
@@ -206,9 +206,9 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         table, spec = table_of(self._labels(y, is_plain), **roles, target=target), self._spec(is_plain)
         if is_plain:
             warn("fit got no sensitive_features, so this is a plain model that meets no target.")
-        self._keep(fit(self._dataset(checked, table, validation, spec), spec))
+        self._keep(fit(self._dataset(checked, table, validation, spec, is_waiver(roles["person"])), spec))
 
-    def _dataset(self, X: Any, table: LabelledTable, validation: Any, spec: Spec) -> Dataset:
+    def _dataset(self, X: Any, table: LabelledTable, validation: Any, spec: Spec, is_waived: bool) -> Dataset:
         if validation is not None:
             held = np.ravel(np.asarray(validation, dtype=bool))
             if held.all() or not held.any():
@@ -226,9 +226,11 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
             context = replace(context, validation_share=None)
         values = tuple(self.classes_[:: self._sign_].tolist())
         self._is_as_given_ = self._takes_as_given(X)
+        table = with_features(table, X, self._names_, self._is_as_given_, is_waived, self.allow)
         if self._is_as_given_:
-            return GivenFeatures(X, self._names_, table, context, val, label_values=values)
-        table = replace(table, features=tidy_frame(X).set_axis(self._names_, axis=1), dates=dates_in(X))
+            return GivenFeatures(
+                X, self._names_, table, context, val, label_values=values, learner=spec.learner.name
+            )
         return LoadedTable(table, context, val, label_values=values)
 
     def _keep(self, fitted: Fitted) -> None:

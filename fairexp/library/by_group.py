@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairexp.errors import FairexpError, listing
-from fairexp.library.arguments import check_given_rows, sample_of
-from fairexp.metrics.groups import as_text, encode_groups
+from fairexp.errors import FairexpError, listing, unknown_choice
+from fairexp.library.arguments import check_given_rows, table_of
+from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.sample import Sample
-from fairexp.tables.labels import encode_labels
+from fairexp.tables.labels import Labels, encode_labels, label_key
 
 MIN_ROWS_TO_JUDGE = 30
 _FIRST = ["attribute", "group", "n", "selection_rate", "tpr", "fpr", "ppv"]
@@ -34,7 +34,7 @@ def group_metrics(
     Args:
         y_true: Two labels. Unless they are 0 and 1 or the like, `pos_label` names the positive one.
         y_pred: Decisions, spelt as the labels are.
-        sensitive_features: One column of groups, or several. None, NaN and blank text are unknown.
+        sensitive_features: One column of groups, or several. None, NaN, blank text and "unknown" are unknown.
         sample_weight: Each row's weight, such as a survey's.
         person: Who each row is about, if people repeat. Intervals then count people.
         membership: In place of `sensitive_features`, each group's probability, one column each.
@@ -59,19 +59,22 @@ def group_metrics(
     }
     check_given_rows(y_true=y_true, y_pred=y_pred, y_score=y_score, **given)
     labels, decisions = _labels_and_decisions(y_true, y_pred, pos_label)
-    sample = sample_of(labels, **given)
-    samples = {"membership": sample}
-    if membership is None:
-        is_typed = isinstance(sensitive_features, pd.DataFrame | pd.Series | np.ndarray)
-        columns = pd.DataFrame(
-            sensitive_features if is_typed else np.asarray(sensitive_features, dtype=object)
+    rows = table_of(Labels("0", "1", labels), **given)
+    if membership is not None:
+        samples = {"membership": rows.sample}
+    else:
+        own_names = getattr(sensitive_features, "columns", [getattr(sensitive_features, "name", None)])
+        is_named = all(isinstance(each, str) for each in own_names)
+        names = (
+            list(rows.sensitive)
+            if is_named
+            else [f"sensitive_feature_{j}" for j in range(rows.sensitive.shape[1])]
         )
-        names = [each if isinstance(each, str) else f"sensitive_feature_{each}" for each in columns]
+        columns = {name: rows.sensitive.iloc[:, place] for place, name in enumerate(names)}
         samples = {
-            name: replace(sample, groups=encode_groups(column))
-            for name, (_, column) in zip(names, columns.items(), strict=True)
+            name: replace(rows.sample, groups=encode_groups(cells))
+            for name, cells in (columns | {" & ".join(names): rows.sensitive}).items()
         }
-        samples[" & ".join(names)] = sample
     scores = None if y_score is None else np.ravel(np.asarray(y_score, dtype=float))
     table = pd.concat(
         [
@@ -88,7 +91,10 @@ def _labels_and_decisions(y_true: Any, y_pred: Any, pos_label: object) -> tuple[
     both = np.concatenate(columns)
     # Either may hold one value only, and True is 1.
     if all(value in (0, 1) for value in pd.Series(both).dropna().unique()) and not pd.isna(both).any():
-        codes = both.astype(np.int64) ^ (as_text(pos_label) in ("0", "False"))
+        meanings = {"1": 0, "true": 0, "0": 1, "false": 1}
+        if (is_flipped := 0 if pos_label is None else meanings.get(label_key(pos_label))) is None:
+            raise unknown_choice("label", pos_label, (0, 1))
+        codes = both.astype(np.int64) ^ is_flipped
     elif pd.Series(columns[1]).nunique() > 2:
         raise FairexpError(
             f"y_pred must hold decisions, not {listing(pd.unique(columns[1]), 4)}. Give scores as y_score."

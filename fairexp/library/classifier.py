@@ -49,6 +49,7 @@ class FairClassifier(FairEstimator):
         validation_fraction: The share of rows to hold out, where some must be. By default a quarter, and for a
             promise what the target and the groups' sizes call for.
         min_group_rows: Among more than two groups, smaller ones are left out of the gap.
+        allow: Columns to use though they look like the group or the label. Those of a matrix are `x0`, `x1`...
         random_state: Decides which rows are held out, and seeds the learner.
 
     Attributes:
@@ -82,7 +83,9 @@ class FairClassifier(FairEstimator):
         validation_fraction: float | None = None,
         min_group_rows: int = MIN_GROUP_ROWS,
         random_state: Any = 0,
+        allow: str | list[str] | None = None,
     ) -> None:
+        self.allow = allow
         self.estimator = estimator
         self.criterion = criterion
         self.tolerance = tolerance

@@ -32,6 +32,7 @@ class FairLogisticRegression(FairEstimator):
         validation_fraction: The share of rows that is set aside for a promise. By default it follows from the
             target and the groups' sizes.
         min_group_rows: Among more than two groups, smaller ones are left out of the gap.
+        allow: Columns to use though they look like the group or the label. Those of a matrix are `x0`, `x1`...
 
     Attributes:
         coef_, intercept_: As in scikit-learn, a positive `decision_function` means `classes_[1]`.
@@ -59,7 +60,9 @@ class FairLogisticRegression(FairEstimator):
         pos_label: object = None,
         validation_fraction: float | None = None,
         min_group_rows: int = MIN_GROUP_ROWS,
+        allow: str | list[str] | None = None,
     ) -> None:
+        self.allow = allow
         self.criterion = criterion
         self.tolerance = tolerance
         self.confidence = confidence

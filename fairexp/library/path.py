@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy import sparse
 
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, speaking_python
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.multipliers import checked_lam
@@ -17,13 +17,13 @@ from fairexp.fairness.registry import SurrogateChoice
 from fairexp.fitting.fit import fit
 from fairexp.fitting.spec import LearnerChoice, Spec
 from fairexp.learners.linear.learner import LinearLearner
-from fairexp.library.arguments import check_given_rows, table_of
+from fairexp.library.arguments import ARGUMENTS, check_given_rows, is_waiver, table_of
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.metrics.status import status_of
 from fairexp.search.problem import Candidate
 from fairexp.search.request import Found
-from fairexp.tables.frames import GivenFeatures, column_names, in_pandas
+from fairexp.tables.frames import GivenFeatures, column_names, in_pandas, with_features
 from fairexp.tables.labels import encode_labels
 from fairexp.tables.rows import DataContext
 
@@ -67,6 +67,7 @@ def fair_path(
     favourable: str | None = None,
     threshold: float | None = None,
     select: float | None = None,
+    allow: str | list[str] | None = None,
 ) -> FairPath:
     """Minimise mean NLL + lam * mean R + l2 / 2 * |theta|^2 for each lam. theta includes the intercept.
 
@@ -80,6 +81,7 @@ def fair_path(
         l2: By default, 1 / rows.
         pos_label: The positive label.
         min_group_rows: Among more than two groups, smaller ones are left out of the gap.
+        allow: Columns to use though they look like the group or the label.
         sample_weight: Each row's weight.
         person: Who each row is about, if people repeat.
         favourable: The decision that people want, `positive` or `negative`. Ratios and `select` are of that one.
@@ -103,9 +105,10 @@ def fair_path(
         raise FairexpError(f"X must have rows and columns, but its shape is {matrix.shape}.")
     names = column_names(X if isinstance(X, pd.DataFrame) else matrix)
     spec = Spec(LearnerChoice.linear(l2, tunes=False), criterion, None, rule, surrogate, wanted)
-    fitted = fit(
-        GivenFeatures(matrix, names, table, DataContext()), replace(spec, min_group_rows=min_group_rows)
-    )
+    with speaking_python(ARGUMENTS):
+        table = with_features(table, matrix, names, True, is_waiver(person), allow)
+        features = GivenFeatures(matrix, names, table, DataContext(), learner="linear")
+        fitted = fit(features, replace(spec, min_group_rows=min_group_rows))
     found, sample = fitted.found, fitted.splits["train"].sample
     problem = found.problem
     evaluator = Evaluator(sample, problem.comparison, problem.surrogate)

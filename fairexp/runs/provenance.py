@@ -52,6 +52,12 @@ CORRECTIONS = [
         lambda run: run.favourable == "negative" and run.model in ("trees", "sklearn"),
         "fitted trees and estimators on the labels as they are given",
     ),
+    Correction(
+        (0, 3),
+        lambda run: run.config["data"]["name"] == "table",
+        "corrected how repeated people, the group under another name, rare categories, units, dates and "
+        "unknown groups are found in a table of your own, if it has any",
+    ),
 ]
 
 

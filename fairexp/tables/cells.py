@@ -1,66 +1,138 @@
 """Decide, column by column, whether cells are numbers or text, and give each value one spelling."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from fairexp.errors import FairexpError, listing, warn
+from fairexp.errors import FairexpError, listing, setting, warn
 from fairexp.metrics.groups import as_text
+from fairexp.tables.group_names import NAME_OR_BLANK, markers_of_groups
+from fairexp.tables.headers import name_key
+from fairexp.tables.numerals import (
+    MIN_SHARE_OF_NUMBERS,
+    decimal_mark,
+    face_values,
+    finite,
+    parse_numbers,
+    plain_numbers,
+    without_unit_words,
+)
+from fairexp.tables.units import MIXED, in_one_unit, note_units
 
 MISSING = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "<na>")
-MIN_SHARE_OF_NUMBERS = 0.9
 FEW_VALUES = 10
 MAX_WORDS = 5
-SAMPLE_ROWS = 5000
+# A value that fewer people share is someone's own. It is neither stored nor named in a warning.
+MIN_PEOPLE_TO_NAME = 5
 
 # V57 and E888.1, or 0001F. 50K is an amount.
 _LETTERED_CODE = r"[A-Za-z]{1,3}-?[0-9][0-9A-Za-z.]*|[0-9]+[A-JLN-Z][0-9A-Z]*"
 
-_NUMBER = {
-    ".": r"[-+]?(?:(?:[0-9]+|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
-    ",": r"[-+]?(?:(?:[0-9]+|[1-9][0-9]{0,2}(?:\.[0-9]{3})+)(?:,[0-9]*)?|,[0-9]+)(?:[eE][-+]?[0-9]+)?",
-}
+Missing = Sequence[str] | Mapping[str, Any]
 
 
-def tidy_columns(
-    table: pd.DataFrame,
-    untouched: set[str],
-    categories: set[str],
-    markers: Mapping[str, set[str]],
-    keep_words: bool,
-    decimal: str | None,
-    separator: str,
-    usual_decimal: str | None,
-) -> None:
-    """Turn each column into floats or tidy text, in place, so that only one column is ever held twice."""
-    if decimal not in (None, ".", ","):
-        raise FairexpError(f"decimal must be '.' or ',', not {decimal!r}.")
-    undecided = []
-    for name in list(table):
-        if name in untouched:
-            table[name] = as_text_column(table[name]).mask(table[name] == "")
-        elif name in categories:
-            table[name] = _tidy(as_text_column(table[name]), None, markers[name]).astype("category")
-        elif is_numeric_dtype(table[name]) and not is_bool_dtype(table[name]):
-            table[name] = _finite(table[name].astype(float))
-        else:
-            table[name] = as_text_column(table[name])
-            undecided.append(name)
+@dataclass(frozen=True)
+class Tidying:
+    """How cells are to be read. Columns are named in any letter case, and need not be there.
 
-    mark = decimal or _decimal_mark(table[undecided], markers, separator, usual_decimal)
-    for name in undecided:
-        numbers = _plain_numbers(table[name]) if mark == "." and markers[name] == set(MISSING) else None
-        table[name] = _tidy(table[name], mark, markers[name]) if numbers is None else numbers
-        table[name] = table[name] if keep_words else without_words(table[name])
+    Those in `as_written`, such as paths and prose, keep their text untouched. `categories` are tidied, but never
+    become numbers, and `amounts` are numbers however few they are. In `groups` NA may be a name, and in `with_na`
+    it is known to be one. Nothing in an
+    `unused` column is an error. If `lenient`, all but the `amounts` are unused, and a mix of units is only noted.
+    `keep_words` leaves a column of numbers with words among them as text, where the words would be blanked.
+    `usual_decimal` is the decimal mark to assume if the table itself does not show which it uses.
+    """
 
-    # A code such as -999 may have been saved as a number, or spelt -999.0.
-    for name in table.select_dtypes("number"):
-        if own := markers[name] - set(MISSING):
-            codes = parse_numbers(pd.Series(sorted(own), dtype="str")).dropna()
-            table[name] = table[name].mask(table[name].isin(codes))
+    decimal: str | None = None
+    usual_decimal: str | None = None
+    separator: str = ""
+    missing: Missing = MISSING
+    as_written: Collection[str] = ()
+    categories: Collection[str] = ()
+    amounts: Collection[str] = ()
+    groups: Collection[str] = ()
+    with_na: Collection[str] = ()
+    unused: Collection[str] = ()
+    keep_words: bool = False
+    lenient: bool = False
+
+    def apply(self, table: pd.DataFrame) -> None:
+        """Turn each column into floats or tidy text, in place, so that only one column is ever held twice."""
+        if self.decimal not in (None, ".", ","):
+            raise FairexpError(f"{setting('decimal')} must be '.' or ',', not {self.decimal!r}.")
+        untouched, amounts, unused = (
+            _among(table, each) for each in (self.as_written, self.amounts, self.unused)
+        )
+        unused = set(table) - amounts if self.lenient else unused
+        categories = _among(table, self.categories)
+        markers, typed, units = self.markers(table), dict[str, Any](), dict[str, str]()
+        for name in list(table):
+            column = table[name]
+            if name in untouched:
+                table[name] = as_text_column(column).mask(column == "")
+            elif name in categories or (column.dtype == "category" and name not in amounts):
+                table[name] = _as_levels(as_text_column(column), markers[name]).astype("category")
+            elif is_numeric_dtype(column) and not is_bool_dtype(column):
+                if column.dtype != np.float64 or np.isinf(column.to_numpy()).any():
+                    numbers = finite(column.astype(float))
+                    table[name] = numbers if name in amounts else _exact(column, numbers)
+            else:
+                typed[name] = _typed_numbers(column)
+                table[name] = as_text_column(
+                    column if typed[name] is None else column.mask(typed[name].notna())
+                )
+
+        mark = self.decimal or (self._decimal_mark(table[list(typed)], markers, unused) if typed else ".")
+        for name, exact in typed.items():
+            text = table[name]
+            if exact is not None:  # spelt with this mark and no grouping, a typed number reads back as it was
+                text = text.fillna(as_text_column(exact).str.replace(".", mark))
+            try:
+                column, unit = _tidy(text, mark, markers[name], name in amounts)
+            except FairexpError:
+                if name not in unused and not self.lenient:
+                    raise
+                column, unit = _as_levels(text, markers[name]), MIXED
+            table[name] = column if self.keep_words else without_words(column)
+            units |= {name: unit} if unit else {}
+
+        # A code such as -999 may have been saved as a number, or spelt -999.0.
+        for name in table:
+            if (own := markers[name] - set(MISSING)) and is_numeric_dtype(table[name]):
+                codes = parse_numbers(pd.Series(sorted(own), dtype="str")).dropna()
+                table[name] = table[name].mask(table[name].isin(codes))
+        note_units(table, units)
+
+    def _decimal_mark(self, texts: pd.DataFrame, markers: Mapping[str, set[str]], unused: set[str]) -> str:
+        """An unused column may settle the mark, but cannot put it in doubt."""
+        with suppress(FairexpError):
+            return decimal_mark(texts, markers, self.separator, self.usual_decimal)
+        used = texts[[name for name in texts if name not in unused]]
+        return decimal_mark(used, markers, self.separator, self.usual_decimal)
+
+    def markers(self, table: pd.DataFrame) -> dict[str, set[str]]:
+        """Each column's spellings of a blank. A list takes the place of the usual ones; a column's own add to them."""
+        if not isinstance(self.missing, Mapping) and tuple(self.missing) != MISSING:
+            return {name: _marker_set(self.missing) for name in table}
+        given = self.missing if isinstance(self.missing, Mapping) else {}
+        own = {name_key(name): _marker_set(each) for name, each in given.items()}
+        markers = {name: set(MISSING) | own.get(name_key(name), set()) for name in table}
+        groups, settled = _among(table, self.groups), _among(table, self.with_na)
+        markers |= {name: markers[name] - {NAME_OR_BLANK} for name in settled}
+        for name in sorted(groups - settled):
+            if not is_numeric_dtype(table[name]) and NAME_OR_BLANK not in own.get(name_key(name), ()):
+                text = as_text_column(table[name])
+                if (text.str.strip().str.lower() == NAME_OR_BLANK).any():
+                    others = (table[other] for other in table if other not in groups)
+                    elsewhere = any(each.isin(["NA"]).any() for each in others if not is_numeric_dtype(each))
+                    markers[name] = markers_of_groups(text, markers[name], elsewhere)
+        return markers
 
 
 def as_text_column(column: pd.Series) -> pd.Series:
@@ -80,17 +152,6 @@ def level_keys(text: pd.Series) -> pd.Series:
     codes, levels = pd.factorize(text)
     keys = levels.str.normalize("NFC").str.replace("[\\s\u00a0]+", " ", regex=True).str.strip().str.lower()
     return pd.Series(keys.array.take(codes, allow_fill=True), index=text.index, name=text.name)
-
-
-def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
-    """Floats, with NaN for a cell that is not a number. Currency signs and digit grouping are understood."""
-    if not text.str.fullmatch(r"[^A-DF-Za-df-z]+").any():  # most columns of text, and much the quicker test
-        return pd.Series(np.nan, text.index, name=text.name)
-    bare = _bare(text)
-    bare = bare.where(bare.str.fullmatch(_NUMBER[mark]))
-    digits = bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".").str.removeprefix("+")
-    numbers = digits.astype("float64[pyarrow]").astype(float)
-    return _finite(numbers.where(~text.str.endswith("%"), numbers / 100))
 
 
 def numbers_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -139,84 +200,87 @@ def as_measured(column: pd.Series) -> pd.Series:
 def without_words(column: pd.Series) -> pd.Series:
     """The same, with a warning."""
     if (strays := column.notna() & (numbers := as_measured(column)).isna()).any():
+        rows = column[strays].value_counts()
+        common = rows.index[rows >= MIN_PEOPLE_TO_NAME]
+        examples = f", such as {listing(common, 5)}" if len(common) else ""
         warn(
-            f"Column {column.name!r} holds numbers, but {strays.sum():,} cells are not: "
-            f"{listing(column[strays].unique(), 5)}. They are read as empty."
+            f"Column {column.name!r} holds numbers, but {strays.sum():,} cells are words{examples}. They are "
+            "read as empty."
         )
     return numbers
 
 
-def _bare(text: pd.Series) -> pd.Series:
-    plain = (
-        text.str.normalize("NFKC").str.replace("[$€£¥%'’]", "", regex=True).str.strip().str.replace("−", "-")
-    )
-    plain = plain.str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-    is_spaced = plain.str.fullmatch(r"[-+]?\d{1,3}(?: \d{3})+(?:[.,]\d*)?")
-    return plain.mask(is_spaced, plain.str.replace(" ", "")) if is_spaced.any() else plain
+def _among(table: pd.DataFrame, names: Collection[str]) -> set[str]:
+    keys = set(map(name_key, names))
+    return {column for column in table if name_key(column) in keys} if keys else set()
 
 
-def _finite(numbers: pd.Series) -> pd.Series:
-    if (infinite := np.isinf(numbers)).any():
-        warn(f"Column {numbers.name!r} has {infinite.sum():,} infinite values. They are read as empty.")
-    return numbers.mask(infinite)
+def _marker_set(given: Any) -> set[str]:
+    return {"", *(as_text(each).lower() for each in (given if isinstance(given, list | tuple) else [given]))}
 
 
-def _decimal_mark(
-    table: pd.DataFrame, markers: Mapping[str, set[str]], separator: str, usual: str | None
-) -> str:
-    """The file's decimal mark, from the numbers that can be read only one way."""
-    evidence: dict[str, str] = {}
-    doubt = ""
-    for name, column in table.iloc[:: 1 + len(table) // SAMPLE_ROWS].items():
-        text = pd.Series(column.dropna().str.strip().unique())
-        cells = _bare(text[~text.str.lower().isin(markers[str(name)])])
-        point, comma = (cells.str.fullmatch(_NUMBER[mark]) for mark in ".,")
-        if not (point | comma).mean() >= MIN_SHARE_OF_NUMBERS:
-            continue
-        for mark, telling in ((".", point & ~comma), (",", comma & ~point)):
-            if telling.any():
-                evidence.setdefault(mark, f"{cells[telling].iloc[0]!r} in column {name!r}")
-        # Between commas, 1.234 is a decimal: a file with decimal commas is seldom saved that way.
-        either = cells[point & comma & cells.str.contains("," if separator in (",", "") else "[.,]")]
-        if len(either):
-            doubt = doubt or f"{either.iloc[0]!r} in column {name!r} could be thousands or decimals"
-    if len(evidence) == 2:
-        doubt = f"{evidence['.']} has a decimal point and {evidence[',']} a decimal comma"
-    elif evidence and not (doubt and "," in evidence and separator == ","):  # "1,2" may be a list of codes
-        return next(iter(evidence))
-    elif usual or not doubt:
-        return usual or "."
-    raise FairexpError(
-        f"The numbers are ambiguous: {doubt}. Give the decimal mark as decimal='.' or decimal=','."
-    )
-
-
-def _plain_numbers(text: pd.Series) -> pd.Series | None:
-    """Most columns of a large file are plain numbers, which Arrow reads far faster than a pattern does."""
-    try:
-        numbers = pa.array(text.mask(text == "")).cast(pa.float64())
-    except pa.ArrowInvalid:
+def _typed_numbers(column: pd.Series) -> pd.Series | None:
+    """The cells of a mixed column that their file holds as numbers. No decimal mark applies to those."""
+    if column.dtype != object:
         return None
-    return _finite(pd.Series(numbers.to_numpy(zero_copy_only=False), index=text.index, name=text.name))
+    is_typed = np.array([isinstance(cell, float | np.floating | Decimal) for cell in column.to_numpy()], bool)
+    return column.where(is_typed) if is_typed.any() else None
 
 
-def _tidy(text: pd.Series, mark: str | None, markers: set[str]) -> pd.Series:
-    """Numbers if the column holds them, else one spelling for each level. With no `mark`, always levels."""
+def _exact(written: pd.Series, numbers: pd.Series) -> pd.Series:
+    """Whole numbers that floats cannot tell apart are ids, and are kept as they are written."""
+    if (large := numbers.abs() >= 2**53).any() and written[large].nunique() > numbers[large].nunique():
+        return as_text_column(written).where(numbers.notna()).astype("category")
+    return numbers
+
+
+def _tidy(text: pd.Series, mark: str, markers: set[str], is_amount: bool) -> tuple[pd.Series, str]:
+    """Numbers and their unit if the column holds them, else one spelling for each level.
+
+    With words among them the numbers stay text, but are spelt one way whatever the file's mark and unit.
+    """
+    if mark == "." and markers == set(MISSING) and (plain := plain_numbers(text)) is not None:
+        return plain if is_amount else _exact(text, plain), ""
+    codes, values, rows = _distinct(text, markers)
+    faces = face_values(values, mark)
+    if (faces.isna() & values.notna()).any():
+        # A few values such as 36 months and 60 months serve as well as levels.
+        worded = face_values(without_unit_words(values), mark)
+        faces = worded if is_amount or worded.nunique() > FEW_VALUES else faces
+    if not (is_amount or are_numbers(values, faces, rows)):
+        return _spread(_one_spelling(values, rows), codes, text), ""
+    numbers, unit = in_one_unit(values, faces)
+    if numbers.isna().equals(values.isna()):
+        spread = _spread(numbers, codes, text)
+        return spread if is_amount else _exact(text, spread), unit
+    return _spread(as_text_column(numbers).fillna(values), codes, text), unit
+
+
+def _as_levels(text: pd.Series, markers: set[str]) -> pd.Series:
+    codes, values, rows = _distinct(text, markers)
+    return _spread(_one_spelling(values, rows), codes, text)
+
+
+def _distinct(text: pd.Series, markers: set[str]) -> tuple[Any, pd.Series, pd.Series]:
+    """Each cell's place among the distinct values, those values with NaN for a marker, and their numbers of rows."""
     codes, levels = pd.factorize(text)
     values = pd.Series(levels.str.strip().str.replace(r'^"(.*)"$', r"\1", regex=True), name=text.name)
     values = values.mask(values.str.lower().isin(markers))
-    rows = pd.Series(np.bincount(codes[codes >= 0], minlength=len(values))).where(values.notna(), 0)
-    tidied = None if mark is None else _mostly_numbers(values, rows, mark)
-    if tidied is None:
-        keys = level_keys(values)
-        commonest = values[rows.sort_values(ascending=False, kind="stable").index].groupby(keys).first()
-        tidied = keys.map(commonest).astype("str")
-    return pd.Series(tidied.array.take(codes, allow_fill=True), index=text.index, name=text.name)
+    return (
+        codes,
+        values,
+        pd.Series(np.bincount(codes[codes >= 0], minlength=len(values))).where(values.notna(), 0),
+    )
 
 
-def _mostly_numbers(values: pd.Series, rows: pd.Series, mark: str) -> pd.Series | None:
-    """With words among them the numbers stay text, but are spelt one way whatever the file's decimal mark."""
-    numbers = parse_numbers(values, mark)
-    if numbers.isna().equals(values.isna()):
-        return numbers
-    return as_text_column(numbers).fillna(values) if are_numbers(values, numbers, rows) else None
+def _one_spelling(values: pd.Series, rows: pd.Series) -> pd.Series:
+    """The commonest, and among equals the first in order, so that the order of the rows does not matter."""
+    keys = level_keys(values)
+    if keys.is_unique:
+        return values
+    in_order = rows[values.sort_values().index].sort_values(ascending=False, kind="stable").index
+    return keys.map(values[in_order].groupby(keys).first()).astype("str")
+
+
+def _spread(values: pd.Series, codes: Any, like: pd.Series) -> pd.Series:
+    return pd.Series(values.array.take(codes, allow_fill=True), index=like.index, name=like.name)

@@ -1,7 +1,7 @@
 """How one column of a table becomes features: as a scaled number, or as levels."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +13,11 @@ from pandas.api.types import is_numeric_dtype
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, listing
 from fairexp.metrics.groups import as_text
-from fairexp.tables.cells import as_text_column, level_keys, parse_numbers
+from fairexp.tables.cells import MIN_PEOPLE_TO_NAME, as_text_column, level_keys
+from fairexp.tables.numerals import parse_numbers
 
 EMPTY_LEVEL = "(empty)"
+RARE_LEVEL = "(rare)"
 
 # An entry that each row has: its place among the column's features, its value, and how many cells are new.
 Slot = tuple[Any, Any, int]
@@ -60,7 +62,9 @@ class NumberColumn:
         return self.numbers(column)
 
     def native(self, column: pd.Series) -> Floats:
-        return self.numbers(column)
+        """A blank stays one only if training had some: trees that never saw one would take it for 0."""
+        numbers = self.numbers(column)
+        return numbers if self.has_empty else np.where(np.isnan(numbers), self.median, numbers)
 
     def slots(self, column: pd.Series) -> Iterator[Slot]:
         numbers = self.numbers(column)
@@ -76,11 +80,15 @@ class NumberColumn:
 
 @dataclass(frozen=True)
 class LevelColumn:
-    """An empty cell is a level of its own. A level that training never saw sets no indicator."""
+    """An empty cell is a level of its own or, if training had none, the `usual` level.
+
+    A level that training never saw joins the rare ones. Where there were none, it sets no indicator.
+    """
 
     name: str
     levels: list[str]
     empty_share: float | None = None
+    usual: str | None = None
 
     slot_count = 1
 
@@ -88,6 +96,15 @@ class LevelColumn:
     def fit(cls, column: pd.Series, empty_share: float | None = None) -> "LevelColumn":
         levels = as_text_column(column).fillna(EMPTY_LEVEL).unique()
         return cls(str(column.name), sorted(levels, key=lambda level: (level.casefold(), level)), empty_share)
+
+    @classmethod
+    def fit_robustly(cls, column: pd.Series, weights: Floats, people: NDArray[Any] | None) -> "LevelColumn":
+        """Given each row's person, levels that few people share are pooled, so that no one's own is stored."""
+        empty_share = round(float(np.average(column.isna(), weights=weights)), 9)
+        text = as_text_column(column)
+        text = text if people is None else text.mask(is_someones_own(text, people), RARE_LEVEL)
+        shares = pd.Series(weights / weights.sum()).groupby(text.array).sum().round(9)
+        return replace(cls.fit(text, empty_share), usual=None if empty_share else shares.idxmax())
 
     @property
     def feature_names(self) -> list[str]:
@@ -100,7 +117,27 @@ class LevelColumn:
     def describe(self) -> str:
         return f"{len(self.levels):,} levels"
 
+    @property
+    def blank_place(self) -> int:
+        return self._places.get(self.usual or EMPTY_LEVEL, -1)
+
+    @property
+    def other_place(self) -> int:
+        return self._places.get(RARE_LEVEL, -1)
+
     def positions(self, column: pd.Series) -> NDArray[np.intp]:
+        """Each cell's place among the levels, or -1."""
+        return self._filled(self._matches(column), column)
+
+    def is_new(self, column: pd.Series) -> NDArray[np.bool_]:
+        return self._matches(column) < 0
+
+    def _filled(self, matches: NDArray[np.intp], column: pd.Series) -> NDArray[np.intp]:
+        if (matches >= 0).all():
+            return matches
+        return np.where(matches >= 0, matches, np.where(column.isna(), self.blank_place, self.other_place))
+
+    def _matches(self, column: pd.Series) -> NDArray[np.intp]:
         """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
         codes, values = pd.factorize(column if column.dtype == "category" else as_text_column(column))
         texts = [
@@ -128,6 +165,13 @@ class LevelColumn:
     def slots(self, column: pd.Series) -> Iterator[Slot]:
         positions = self.positions(column)
         yield np.maximum(positions, 0), positions >= 0, int((positions < 0).sum())
+
+
+def is_someones_own(text: pd.Series, people: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether each cell holds a value that too few people share."""
+    codes, levels = pd.factorize(text)
+    pairs = pd.unique(people * (len(levels) + 1) + codes + 1)
+    return (np.bincount(pairs % (len(levels) + 1))[codes + 1] < MIN_PEOPLE_TO_NAME) & (codes >= 0)
 
 
 def _loose_keys(text: pd.Series) -> pd.Series:

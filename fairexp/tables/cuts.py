@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from fairexp.errors import FairexpError, listing
+from fairexp.errors import FairexpError, listing, setting
 from fairexp.metrics.groups import as_text
 from fairexp.tables.reading import find_column
 
@@ -26,10 +26,11 @@ def cuts_by_column(columns: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
     # A column of codes such as 0 and 1 already names its groups.
     divided = [name for name, column in columns.items() if _divide(cuts, column) and column.nunique() != 2]
     if len(divided) != 1:
+        given = [int(each) if each.is_integer() else each for each in cuts]
+        named = setting("data.cut", {(divided or ["COLUMN"])[-1]: given if len(given) > 1 else given[0]})
         raise FairexpError(
-            f"data.cut={_spelt(cuts)} must fall within the range of exactly one sensitive column of numbers, "
-            f"but of {listing(columns)} it divides: {listing(divided)}. To name the column, write "
-            f"'data.cut={{{(divided or ['COLUMN'])[-1]}:{_spelt(cuts)}}}'."
+            f"The cut {_spelt(cuts)} must fall within the range of exactly one sensitive column of numbers, but "
+            f"of {listing(columns)} it divides: {listing(divided)}. To name the column, write {named}."
         )
     return {str(divided[0]): cuts}
 
@@ -47,14 +48,17 @@ def _named_cuts(columns: pd.DataFrame, name: str, cuts: list[float]) -> tuple[st
     try:
         column = columns[find_column(columns, name)]
     except FairexpError as error:
-        raise FairexpError(f"data.cut divides columns that data.sensitive names. {error}") from error
+        raise FairexpError(
+            f"{setting('data.cut')} divides columns that {setting('data.sensitive')} names. {error}"
+        ) from error
     if not is_numeric_dtype(column):
         raise FairexpError(
-            f"data.cut divides numbers, but {name!r} holds {listing(column.dropna().unique(), 3)}."
+            f"{setting('data.cut')} divides numbers, but {name!r} holds {listing(column.dropna().unique(), 3)}."
         )
     if not _divide(cuts, column):
         raise FairexpError(
-            f"data.cut has {_spelt(cuts)} for {name!r}, which runs only from {column.min():g} to {column.max():g}."
+            f"{setting('data.cut')} has {_spelt(cuts)} for {name!r}, which runs only from "
+            f"{column.min():g} to {column.max():g}."
         )
     return str(column.name), cuts
 
@@ -70,8 +74,8 @@ def _in_order(given: object) -> list[float]:
         for cut in cuts
     ):
         raise FairexpError(
-            f"data.cut cannot be {given!r}. Give a number, a list such as [25,60], or cuts by column such as "
-            "{age:[25,60]}."
+            f"{setting('data.cut')} cannot be {given!r}. Give a number, a list such as [25,60], or cuts by "
+            f"column, as in {setting('data.cut', {'age': [25, 60]})}."
         )
     return sorted(set(map(float, cuts)))
 

@@ -12,7 +12,7 @@ from fairexp.storage import write_json
 from fairexp.tables.encoding import Matrix, TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.rows import DataContext, Rows
-from fairexp.tables.screening import screen_columns
+from fairexp.tables.screening import screen
 from fairexp.tables.splits import TEST, thinned
 
 ENCODING_FILE = "encoding.json"
@@ -62,14 +62,17 @@ class Dataset(ABC):
             table.people,
             table.membership,
             table.doubts,
+            table.attributes,
+            table.strata,
+            table.strata_columns,
+            table.offsets,
+            table.offset_column,
+            table.has_outcomes,
         )
 
     @cached_property
     def left_out(self) -> dict[str, str]:
-        if not self.screens_columns:
-            return {}
-        table = self.table
-        return screen_columns(table.features, table.labels.codes, self.rows.splits["train"], table.dates)
+        return screen(self.table, self.rows.splits["train"]) if self.screens_columns else {}
 
     @cached_property
     def encoder(self) -> TableEncoder:
@@ -77,10 +80,17 @@ class Dataset(ABC):
         features = table.features.drop(columns=list(self.left_out))
         if not self.screens_columns:
             return TableEncoder.fit(features, train, self.scales_numbers)
+        people = np.arange(len(features)) if table.people is None else table.people
         encoder = TableEncoder.fit_robustly(
-            features, train, table.weights, dates=table.dates, warn_of_wild=False
+            features,
+            train,
+            table.weights,
+            dates=table.dates,
+            units=table.units,
+            people=people,
+            warn_of_wild=False,
         )
-        encoder.warn_of_wild_cells(features, of_a_file=True)
+        encoder.warn_of_wild_cells(features)
         encoder.warn_of_new_cells(features, np.concatenate(list(self.rows.splits.values()))[len(train) :])
         return encoder
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
 
-from fairexp.errors import FairexpError, warn
-from fairexp.metrics.groups import as_text
+from fairexp.errors import FairexpError, has_setting, setting, warn
+from fairexp.tables.cells import as_measured
 from fairexp.tables.columns import LevelColumn, NumberColumn
 from fairexp.tables.reading import find_column
 from fairexp.tables.robust import RobustColumn, fit_robust_column
@@ -40,19 +40,23 @@ class TableEncoder:
         weights: NDArray[Any] | None = None,
         *,
         dates: Mapping[str, str] | None = None,
+        units: Mapping[str, str] | None = None,
+        people: NDArray[Any] | None = None,
         warn_of_wild: bool = True,
     ) -> "TableEncoder":
         """The encoding for a user's table, which RobustColumn explains. `weights` has one for each of its rows.
 
-        `dates` has the format that each column of days was read from.
+        `dates` has the format that each column of days was read from, and `units` what numbers were written
+        with. With `people`, each row's person, the encoding holds no one's own value, and is fit to be shared.
         """
         positions = np.arange(len(table)) if rows is None else np.arange(len(table))[rows]
         weights = np.ones(len(positions)) if weights is None else np.asarray(weights, dtype=float)[positions]
-        counted, formats = weights > 0, dates or {}
+        positions, weights = positions[weights > 0], weights[weights > 0]
+        people, dates, units = None if people is None else people[positions], dates or {}, units or {}
         encoder = cls._checked(
             [
-                fit_robust_column(cells, weights[counted], formats.get(str(cells.name)))
-                for cells in _columns(table, table, positions[counted])
+                fit_robust_column(cells, weights, dates.get(name), units.get(name), people)
+                for name, cells in zip(table, _columns(table, table, positions), strict=True)
             ]
         )
         if warn_of_wild:
@@ -141,39 +145,24 @@ class TableEncoder:
         if new := {name: unseen for name, _, _, unseen in self._slots(table, positions) if unseen}:
             _warn_of_new(new)
 
-    def warn_of_wild_cells(self, table: pd.DataFrame, of_a_file: bool = False, mends: bool = True) -> None:
-        """Name the numbers that lie far from all others. A file's rows count from 1, and it has keys to mend it."""
+    def warn_of_wild_cells(self, table: pd.DataFrame) -> None:
+        """Count the numbers that lie far from all others. Each is someone's own, so none is named."""
         for column in self.columns:
             if not isinstance(column, RobustColumn):
                 continue
-            numbers = column.numbers(table[find_column(table, column.name)])
-            if not (wild := column.is_wild(numbers)).any():
-                continue
-            first, row = numbers[wild][0], table.index[wild][0]
-            value = as_text(first) if abs(first) < 1e15 else f"{first:g}"
-            cells = f"{value} in row {row + 1 if of_a_file else row}"
-            cells += f" and {wild.sum() - 1:,} more cells lie" if wild.sum() > 1 else " lies"
-            nearest = np.clip(first, column.floor, column.ceiling)
-            taken = "has an indicator of its own" if first in column.codes else f"counts as {nearest:.6g}"
-            mend = f"give 'data.missing={{{column.name}:[{value}]}}'" if of_a_file else "make it NaN"
-            mend = mend if mends else "leave the cell empty"
-            warn(
-                f"In column {column.name!r}, {cells} far from the usual {column.least:.6g} to {column.most:.6g}. "
-                f"In a linear model it {taken}. If it stands for no value, {mend}."
-            )
-
-    def warn_of_other_scales(self, table: pd.DataFrame) -> None:
-        """Numbers in another unit, or misread by a factor of 1,000, lie mostly outside the training range."""
-        for column in self.columns:
-            if isinstance(column, LevelColumn):
-                continue
-            numbers, (low, high) = column.measures(table[find_column(table, column.name)]), column.usual_range
-            outside = (numbers < low) | (numbers > high)
-            is_date = isinstance(column, RobustColumn) and column.date_format
-            if low <= column.median <= high and outside.mean() > 0.5 and not is_date:
+            cells = table[find_column(table, column.name)]
+            if coded := int(as_measured(cells).isin(column.unknowns).sum()):
                 warn(
-                    f"In column {column.name!r}, {outside.sum():,} of {len(outside):,} numbers lie outside the "
-                    f"training range of {low:g} to {high:g}. Check their unit."
+                    f"In column {column.name!r}, {coded:,} of {len(table):,} numbers are a code such as -999 or "
+                    "9999, far from all others. They count as blank."
+                )
+            if wild := int(column.is_wild(column.measures(cells)).sum()):
+                mend = (
+                    f"name it in {setting('data.missing')}" if has_setting("data.missing") else "make it NaN"
+                )
+                warn(
+                    f"In column {column.name!r}, {wild:,} of {len(table):,} numbers lie far outside the usual "
+                    f"{column.least:.6g} to {column.most:.6g}. If one stands for no value, {mend}."
                 )
 
     def to_json(self) -> list[dict[str, Any]]:
@@ -211,7 +200,7 @@ def _warn_of_new(new: dict[str, int]) -> None:
     cells = "1 cell holds" if sum(new.values()) == 1 else f"{sum(new.values()):,} cells hold"
     warn(
         f"{cells} a category, or a blank, that training never saw: {where}. "
-        "Trees take these as missing. In other models a new category adds nothing, and a blank number is the median."
+        "A blank counts as the usual value."
     )
 
 

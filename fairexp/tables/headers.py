@@ -1,5 +1,6 @@
 """What stands above and below a table's rows: titles, the header, a row of totals."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,14 +9,20 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fairexp.errors import FairexpError, warn
+from fairexp.errors import FairexpError, setting, warn
 
 SAMPLE_LINES = 60
+_NUMERAL = r"[^\pL]*\d[^\pL]*"
 _TOTAL = r"(?i)\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal)\s*:?\s*"
 
 
-def name_key(name: str) -> str:
+def name_key(name: object) -> str:
     return " ".join(str(name).replace("_", " ").casefold().split())
+
+
+def words_of(name: object) -> str:
+    """A name as lower-case words, however they were joined."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))).lower()
 
 
 @dataclass(frozen=True)
@@ -28,7 +35,9 @@ class Header:
 
     def position(self, rows: list[list[str]], path: Path) -> int:
         if self.row is not None and (type(self.row) is not int or not 1 <= self.row <= len(rows)):
-            raise FairexpError(f"{self.key} is the header's row, from 1 to {len(rows)}, not {self.row!r}.")
+            raise FairexpError(
+                f"{setting(self.key)} is the header's row, from 1 to {len(rows)}, not {self.row!r}."
+            )
         position = _first_full_row(rows, path) if self.row is None else self.row - 1
         expected = set(map(name_key, self.expected))
         found = [len(expected & set(map(name_key, row))) for row in rows]
@@ -36,7 +45,7 @@ class Header:
             better = found.index(max(found)) + 1
             raise FairexpError(
                 f"In {path}, the columns are named in row {better}, not in row {position + 1}. "
-                f"Give {self.key}={better}."
+                f"Give {setting(self.key, better)}."
             )
         return position
 
@@ -67,6 +76,22 @@ def distinct_names(header: Iterable[object]) -> list[str]:
             name = f"{name} ({position})"
         names[name] = None
     return list(names)
+
+
+def is_row_of_units(table: pd.DataFrame) -> bool:
+    """Whether the first row holds no number, yet has words of its own over most of the columns of numbers."""
+    first = pd.Series(table.iloc[0].to_numpy(dtype=object)).fillna("").map(str).astype("str").str.strip()
+    if len(table) < 4 or first.str.fullmatch(_NUMERAL).any():
+        return False
+    rest = table.iloc[1:SAMPLE_LINES].astype(object).fillna("").map(str).astype("str")
+    worded = numeric = 0
+    for word, (_, cells) in zip(first, rest.items(), strict=True):
+        if cells.str.fullmatch(_NUMERAL).sum() > max(2, 0.9 * (cells != "").sum()):
+            numeric += 1
+            worded += word.lower() not in ("", "?", "-", "na", "n/a", "nan", "null") and word not in set(
+                cells
+            )
+    return worded >= max(2, numeric / 2)
 
 
 def without_totals(table: pd.DataFrame, texts: pd.Series) -> pd.DataFrame:

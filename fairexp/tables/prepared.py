@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+from fairexp.errors import FairexpError, setting
 from fairexp.storage import digest
 from fairexp.tables.bundled import toy
 from fairexp.tables.cuts import Cut
@@ -43,10 +44,11 @@ class TableFile(Dataset):
         test: float = 0.33,
         *,
         drop: str | list[str] | None = None,
+        within: str | list[str] | None = None,
     ) -> None:
         super().__init__(context, val, test)
         self.options: dict[str, Any] = {"name": self.source, "sensitive": sensitive, "path": path, "cut": cut}
-        self.options.update(drop=drop)
+        self.options.update(drop=drop, within=within)
 
     def check(self) -> None:
         table_file(self.options)
@@ -71,8 +73,9 @@ class AdultTable(TableFile):
         test: float = 0.33,
         weight: str | None = None,
         drop: str | list[str] | None = None,
+        within: str | list[str] | None = None,
     ) -> None:
-        super().__init__(context, sensitive, path, cut, val, test, drop=drop)
+        super().__init__(context, sensitive, path, cut, val, test, drop=drop, within=within)
         self.options.update(weight=weight)
 
 
@@ -93,7 +96,7 @@ class OwnTable(TableFile):
         context: DataContext,
         path: str | None = None,
         target: str | None = None,
-        positive: str | None = None,
+        positive: str | list[str] | None = None,
         sensitive: str | list[str] | None = None,
         drop: str | list[str] | None = None,
         cut: Cut = None,
@@ -112,12 +115,28 @@ class OwnTable(TableFile):
         categorical: str | list[str] | None = None,
         dates: str | list[str] | dict[str, str | None] | None = None,
         header: int | None = None,
+        allow: str | list[str] | None = None,
+        within: str | list[str] | None = None,
+        count: str | None = None,
+        offset: str | None = None,
     ) -> None:
         super().__init__(context, sensitive, path, cut, val, test)
-        self.options.update(target=target, positive=positive, negative=negative, drop=drop)
+        if count is not None:
+            raise FairexpError(
+                f"{setting('data.count')} is for an audit. To train on such rows, give {setting('data.weight', count)}."
+            )
+        self.options.update(
+            target=target, positive=positive, negative=negative, drop=drop, allow=allow, within=within
+        )
         self.options.update(weight=weight, person=person, time=time, split=split, membership=membership)
         self.options.update(
-            sheet=sheet, header=header, decimal=decimal, missing=missing, categorical=categorical, dates=dates
+            offset=offset,
+            sheet=sheet,
+            header=header,
+            decimal=decimal,
+            missing=missing,
+            categorical=categorical,
+            dates=dates,
         )
 
 

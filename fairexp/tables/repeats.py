@@ -9,20 +9,23 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
+from fairexp.tables.dates import looks_like_dates
+from fairexp.tables.headers import words_of
+
 MIN_PEOPLE = 20
+# Fewer values that each keep to one group, under a header that does not say "person", are ages or branches.
+MIN_UNNAMED_PEOPLE = 100
 MIN_SHARE_OF_REPEATS = 0.02
 SAME_GROUP = 0.97
 
 _ID = "id|uuid|guid|key|no|nr|nbr|num|number|ref|code"
-_PERSON = (
+PERSON = (
     "person|customer|cust|client|patient|user|member|account|applicant|borrower|employee|student|subject|"
     "participant|respondent|household|candidate|defendant|individual|policyholder|worker|author"
 )
-_PERSON_NAME = re.compile(
-    rf"(.* )?({_PERSON}) ?({_ID})|({_PERSON})( name)?|id ({_PERSON})|[pu]?id|ssn|e ?mail"
-)
+_PERSON_NAME = re.compile(rf"(.* )?({PERSON}) ?({_ID})|({PERSON})( name)?|id ({PERSON})|[pu]?id|ssn|e ?mail")
 _ID_NAME = re.compile(rf"(.* )?({_ID}|name)|id .*")
-_PERIOD_NAME = re.compile(r"(.* )?(year|quarter|month|week|day|date|period|wave|visit|time|timestamp)")
+_NO_PERSON_NAME = re.compile(r"(.* )?(first|given|age|born|birth|dob|zip|postal|postcode|score)( .*)?")
 
 
 @dataclass(frozen=True)
@@ -33,17 +36,6 @@ class RepeatedId:
     people: int
     rows: int
     by_name: bool
-
-    def __str__(self) -> str:
-        return (
-            f"Column {self.column!r} looks like a repeated id: {self.people:,} people in {self.rows:,} rows. "
-            f"Give data.person={self.column} to count people, or data.person=none if the rows are independent."
-        )
-
-
-def words_of(name: object) -> str:
-    """A column's name as lower-case words, however they were joined."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))).lower()
 
 
 def repeated_id(columns: pd.DataFrame, groups: NDArray[Any]) -> RepeatedId | None:
@@ -66,15 +58,14 @@ def repeated_id(columns: pd.DataFrame, groups: NDArray[Any]) -> RepeatedId | Non
     return max(suspects, key=lambda suspect: (suspect.by_name, suspect.people), default=None)
 
 
-def period_columns(columns: pd.DataFrame) -> list[str]:
-    return [str(name) for name in columns if _PERIOD_NAME.fullmatch(words_of(name))]
-
-
 def _has_form_of_id(name: str, values: pd.Index) -> bool:
-    if _ID_NAME.fullmatch(name) and "first" not in name:
+    if len(values) < MIN_UNNAMED_PEOPLE or _NO_PERSON_NAME.fullmatch(name):
+        return False
+    if _ID_NAME.fullmatch(name):
         return True
     if not is_numeric_dtype(values):
-        return bool(values[:1000].astype("str").str.contains(r"\d").mean() > 0.9)
+        text = pd.Series(values[:1000].astype("str"))
+        return bool(text.str.contains(r"\d").mean() > 0.9 and not looks_like_dates(text))
     # Amounts repeat with their owner too, but they are neither consecutive nor all of one great length.
     return bool(np.ptp(values) < 2 * len(values) or 1e6 <= values.max() / 10 <= values.min())
 

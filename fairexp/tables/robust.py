@@ -6,6 +6,7 @@ acts as that many rows, and the weights' unit does not matter.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,10 +23,10 @@ from fairexp.tables.cells import (
     as_text_column,
     level_keys,
     numbers_and_words,
-    parse_numbers,
 )
-from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn, NumberColumn, Slot
-from fairexp.tables.dates import ISO, days_of_times, holds_times, read_dates
+from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn, NumberColumn, Slot, is_someones_own
+from fairexp.tables.dates import AS_NUMBERS, ISO, days_of_times, holds_times, read_dates
+from fairexp.tables.numerals import SENTINELS, parse_numbers
 
 FAR = 2.0  # a gap this many times as wide as all the values before it sets the later ones apart
 FAR_AMONG_FEW = 10.0
@@ -34,6 +35,7 @@ MIN_SHARE_OF_A_CODE = 0.005
 MAX_SHARE_OF_WILD_CELLS = 0.05
 TAIL = 0.05
 SKEW = 3.0
+YEAR = 365.2425
 HUGE = 1e150  # its square is still finite
 
 
@@ -44,6 +46,9 @@ class RobustColumn(NumberColumn):
     The usual values run from `least` to `most`. A long tail gets a second feature, asinh((x - origin) / unit),
     standardised: `log` holds the origin, unit, mean and deviation. Each of `codes` and `words` gets an
     indicator, and counts as the median. With a `date_format`, the numbers are days.
+
+    New rows are checked against the `unit` that the numbers were written with, and against `sizes`: the quartiles
+    of those that are not 0. Encodings of earlier releases have neither.
     """
 
     floor: float
@@ -54,6 +59,16 @@ class RobustColumn(NumberColumn):
     codes: list[float] = field(default_factory=list)
     words: list[str] = field(default_factory=list)
     date_format: str | None = None
+    unit: str | None = None
+    sizes: list[float] | None = None
+
+    @cached_property
+    def unknowns(self) -> list[float]:
+        """Codes such as -999 that lie outside what training saw. They count as blanks."""
+        if self.sizes is None or self.date_format:
+            return []
+        codes = np.setdiff1d(SENTINELS, self.codes)
+        return codes[self.is_wild(codes) | ((codes < 0) & (self.least >= 0) & (self.most > 1))].tolist()
 
     @property
     def feature_names(self) -> list[str]:
@@ -75,6 +90,8 @@ class RobustColumn(NumberColumn):
             *([f"an indicator for {', '.join(self._marks)}"] if self._marks else []),
         ]
         kind = "a date, as elapsed days" if self.date_format else "a number"
+        if "%y" in (self.date_format or ""):
+            kind += f", taken to run from {1970 + self.least // YEAR:.0f} to {1970 + self.most // YEAR:.0f}"
         return f"{kind}, with {' and '.join(notes)}" if notes else kind
 
     def numbers(self, column: pd.Series) -> Floats:
@@ -88,7 +105,13 @@ class RobustColumn(NumberColumn):
         """Each word is a value below the others, so that a tree can tell it from a blank."""
         numbers, marks = self._read(column)
         below = min([self.floor, self.least, *self.codes]) - self.span * (1 + marks)
+        numbers = numbers if self.has_empty else np.where(np.isnan(numbers), self.median, numbers)
         return np.where(marks >= len(self.codes), below, numbers)
+
+    def is_blank(self, column: pd.Series) -> NDArray[np.bool_]:
+        """Whether each cell is empty, or holds a word or a code for "unknown" that training never saw."""
+        numbers, marks = self._read(column)
+        return np.isnan(numbers) & (marks < 0)
 
     def slots(self, column: pd.Series) -> Iterator[Slot]:
         numbers, marks = self._read(column)
@@ -114,7 +137,9 @@ class RobustColumn(NumberColumn):
 
     def _read(self, column: pd.Series) -> tuple[Floats, NDArray[np.intp]]:
         """The numbers, and each cell's place among the codes and words, or -1."""
-        numbers, words = _numbers(column, self.date_format)
+        numbers, words = _numbers(column, self.date_format, self.usual_range)
+        if (outside := (numbers < self.least) | (numbers > self.most)).any():
+            numbers = np.where(outside & np.isin(numbers, self.unknowns), np.nan, numbers)
         marks = np.full(len(column), -1)
         for place, code in enumerate(self.codes):
             marks[numbers == code] = place
@@ -128,14 +153,19 @@ class RobustColumn(NumberColumn):
 
 
 def fit_robust_column(
-    column: pd.Series, weights: Floats, date_format: str | None = None
+    column: pd.Series,
+    weights: Floats,
+    date_format: str | None = None,
+    unit: str | None = None,
+    people: NDArray[Any] | None = None,
 ) -> RobustColumn | LevelColumn:
-    """Every weight is above 0."""
-    empty_share = round(float(np.average(column.isna(), weights=weights)), 9)
-    date_format = date_format or (ISO if holds_times(column) else None)
+    """Every weight is above 0. Given each row's person, no one's own value is kept."""
+    date_format = None if date_format == AS_NUMBERS else date_format or (ISO if holds_times(column) else None)
     if column.isna().all() or not (date_format or _holds_numbers(column, weights)):
-        return LevelColumn.fit(column, empty_share)
+        return LevelColumn.fit_robustly(column, weights, people)
     numbers, words = _numbers(column, date_format)
+    if words is not None and people is not None:
+        words = words.mask(is_someones_own(level_keys(words), people))
     known = ~np.isnan(numbers)
     kept_words, is_word = ([], False) if words is None else _commonest(words, weights)
     values, places = np.unique(numbers[known], return_inverse=True)
@@ -145,7 +175,9 @@ def fit_robust_column(
     return RobustColumn(
         name=str(column.name),
         has_empty=not (known | is_word).all(),
-        empty_share=empty_share,
+        empty_share=round(float(np.average(~(known | is_word), weights=weights)), 9),
+        unit=unit,
+        sizes=_sizes(values[usual], mass[usual].astype(np.float64)),
         codes=values[is_code].tolist(),
         words=kept_words,
         date_format=date_format,
@@ -174,11 +206,14 @@ def _commonest(words: pd.Series, weights: Floats) -> tuple[list[str], NDArray[np
     return sorted(words.groupby(keys).min()[kept]), pd.Series(keys).isin(kept).to_numpy()
 
 
-def _numbers(column: pd.Series, date_format: str | None) -> tuple[Floats, pd.Series | None]:
+def _numbers(
+    column: pd.Series, date_format: str | None, span: tuple[float, float] | None = None
+) -> tuple[Floats, pd.Series | None]:
     if is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan).clip(-HUGE, HUGE), None
     if date_format:
-        return days_of_times(column) if holds_times(column) else read_dates(column, date_format)[0], None
+        is_typed = holds_times(column) and "%y" not in date_format
+        return days_of_times(column) if is_typed else read_dates(column, date_format, span=span)[0], None
     numbers, words = numbers_and_words(column)
     return numbers.to_numpy().clip(-HUGE, HUGE), words
 
@@ -229,8 +264,27 @@ def _scaling(values: Floats, mass: Floats) -> dict[str, Any]:
         order = np.argsort(distances, kind="stable")[int((distances == 0).any()) :]
         unit = max(_quantile(distances[order], mass[order], TAIL), 1 / HUGE)
         log = [origin, unit, *_moments(np.arcsinh((values - origin) / unit), mass)]
-    ends = {"floor": floor, "ceiling": ceiling, "least": float(values[0]), "most": float(values[-1])}
+    ends = {"floor": floor, "ceiling": ceiling, **_ends(values)}
     return {"low": mean, "span": deviation, "median": median, "log": log, **ends}
+
+
+def _ends(values: Floats) -> dict[str, float]:
+    """Rounded outwards to two digits of their distance, as the very highest income is someone's own."""
+    least, most = float(values[0]), float(values[-1])
+    if len(values) > FEW_VALUES:
+        digits = 1 - int(np.floor(np.log10(most - least)))
+        step = 10.0 ** -min(digits, 300)
+        least, most = (
+            min(least, round(least // step * step, digits)),
+            max(most, round(-(-most // step) * step, digits)),
+        )
+    return {"least": least, "most": most}
+
+
+def _sizes(values: Floats, mass: Floats) -> list[float]:
+    order = np.argsort(abs(values), kind="stable")[int((values == 0).any()) :]
+    quartiles = (_quantile(abs(values[order]), mass[order], share) for share in (0.25, 0.5, 0.75))
+    return [float(f"{each:.4g}") for each in quartiles] if len(order) else []
 
 
 def _quantile(values: Floats, mass: Floats, share: float) -> float:

@@ -1,14 +1,14 @@
 """What every data set, of tables, pictures or texts, is asked for and says of its rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fairexp.errors import FairexpError, warn
+from fairexp.errors import FairexpError, setting, warn
 from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.labelled import describe_groups
@@ -56,8 +56,9 @@ class DataContext:
         _check_splits(splits, splitter, sample)
         if total < splitter.rows:
             warn(
-                f"{splitter.rows - total:,} of {splitter.rows:,} rows are in no split: someone (data.person) "
-                "with rows in the periods of several splits (data.time) keeps those of one."
+                f"{splitter.rows - total:,} of {splitter.rows:,} rows are in no split: someone "
+                f"({setting('data.person')}) with rows in the periods of several splits "
+                f"({setting('data.time')}) keeps those of one."
             )
         return splits
 
@@ -65,12 +66,12 @@ class DataContext:
 def _check_splits(splits: Splits, splitter: Splitter, sample: Sample) -> None:
     if not len(splits["train"]) and (splitter.times is not None or splitter.people is not None):
         raise FairexpError(
-            "No rows are left to train on: data.time or data.person has too few different values to fill every "
-            "split. Lower data.val or data.test, or give your own data.split."
+            "No rows are left to train on: there are too few people or times to fill every split. Hold fewer "
+            f"out with {setting('data.val')}, or give your own {setting('data.split')}."
         )
     for name, ids in splits.items():
         if sample.weights is not None and not sample.weights[ids].any():
-            raise FairexpError(f"Every {name} row has a weight of 0. Check data.weight.")
+            raise FairexpError(f"Every {name} row has a weight of 0. Check {setting('data.weight')}.")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,7 @@ class Rows:
     """Every row's label and group by row id, and the row ids of each split. Sample explains the optional parts.
 
     `doubts` are reasons, each a sentence, why the validation rows cannot back a promise about new rows.
+    LabelledTable explains the fields after them.
     """
 
     target: str
@@ -89,6 +91,12 @@ class Rows:
     people: NDArray[np.int64] | None = None
     membership: NDArray[np.float64] | None = None
     doubts: tuple[str, ...] = ()
+    attributes: dict[str, Groups] = field(default_factory=dict)
+    strata: Groups | None = None
+    strata_columns: list[str] = field(default_factory=list)
+    offsets: NDArray[np.float64] | None = None
+    offset_column: str | None = None
+    has_outcomes: bool = True
 
     @cached_property
     def sample(self) -> Sample:

@@ -1,109 +1,183 @@
-"""Find the columns that a model should not see, or that the user should look at twice."""
+"""Find the columns that a model should not see: ids, names, dates, the group under another name, and leaks."""
 
 import re
-from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
+from scipy import sparse
 
-from fairexp.errors import listing, warn
-from fairexp.tables.cells import amounts_in, as_text_column
+from fairexp.errors import FairexpError, has_setting, listing, setting, warn
+from fairexp.metrics.groups import EVERYONE
+from fairexp.tables.cells import FEW_VALUES, as_measured, as_text_column
 from fairexp.tables.dates import looks_like_dates
-from fairexp.tables.repeats import words_of
+from fairexp.tables.giveaways import Clue
+from fairexp.tables.headers import words_of
+from fairexp.tables.labelled import LabelledTable, answered
+from fairexp.tables.repeats import PERSON
 
 MIN_ROWS_TO_SUSPECT = 20
 SAMPLE_ROWS = 50_000
-LEAK_ERROR = 0.01
+MAX_CODES = 1000
+MIN_EFFECT = 0.25  # in standard deviations
+
+# How two of the reasons open.
+IS_THE_GROUP = "it is the group under another name"
+IS_A_LEAK = "it all but gives the label away"
+_EMPTY, _DATES = "it is empty", "it holds dates"
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|key|ssn|phone|no|nr|number)\W*$)|[a-z](ID|Id)$")
 _CODE_NAME = re.compile(r"(.* )?(code|id|type|category|zip|zipcode|postcode)")
-MAX_CODES = 1000
+_PERSONAL_NAME = re.compile(
+    rf"(({PERSON}) ?)?((first|last|full|given|family|sur|middle|maiden|fore) ?)?name|first|last"
+    r"|(.* )?(e ?mail|address|phone)"
+)
+_FULL_NAME = r"\p{Lu}[\p{Ll}'-]+,?(?: \p{Lu}[\pL'.-]*){1,2}"
 
 
-def screen_columns(
-    features: pd.DataFrame,
-    labels: NDArray[Any],
+def screen(
+    table: LabelledTable,
     rows: NDArray[Any] | None = None,
-    dates: Collection[str] = (),
+    *,
+    among: pd.DataFrame | None = None,
+    stop_at_leak: bool = True,
 ) -> dict[str, str]:
-    """The columns to leave out, each with its reason. Warns of ids, and of columns that give the label away.
+    """The features, or the columns `among` them, to leave out, each with its reason. `table.allow` overrules.
 
-    Only the rows at positions `rows` are looked at, and only an even sample of them in a long table. `dates` hold days.
+    Only the rows at positions `rows` are looked at, and only an even sample of them in a long table.
+    A column that gives the label away may be honest, so it is an error, unless told not to `stop_at_leak`.
     """
-    rows = np.arange(len(features)) if rows is None else rows
-    sample = rows[:: 1 + len(rows) // SAMPLE_ROWS]
+    features = table.features if among is None else among
+    sample, evidence = _sample(table, rows), Evidence(table, rows)
     left_out, codes = {}, []
-    for name, whole_column in features.items():
-        cells = whole_column.iloc[sample]
-        column = cells if (amounts := amounts_in(cells)) is None else amounts
-        if name not in dates and (reason := _reason_to_leave_out(str(name), column.dropna(), len(features))):
-            left_out[str(name)] = reason
-            if "an id" in reason:
-                warn(f"Column {name!r} is left out: {reason}.")
+    for name in features:
+        column = as_measured(features[name].iloc[sample])
+        if name not in table.dates and (reason := _unusable(column.dropna())):
+            left_out[name] = reason
+        if name in left_out or name in table.allow:
             continue
-        # Rows that hold a word tell nothing of what the numbers give away.
-        told = (column.notna() | cells.isna()).to_numpy()
-        if _gives_label_away(column[told], labels[sample][told]):
-            warn(
-                f"Column {name!r} all but gives the label away. If it is not known when the decision is "
-                "made, leave it out with data.drop."
-            )
-        elif name not in dates and _holds_codes(column, labels[sample]):
-            codes.append(str(name))
+        reason = "" if name in table.dates else _personal(name, column.dropna(), len(features))
+        own = features[name].iloc[evidence.rows]
+        if reason := reason or evidence.against(own):
+            left_out[name] = reason
+        elif name not in table.dates and _holds_codes(as_measured(own), table.labels.codes[evidence.rows]):
+            codes.append(name)
+    tell_of(left_out, table.allow, stop_at_leak)
     if codes:
+        key = "data.categorical"
+        mend = f"give {setting(key, codes)}" if has_setting(key) else "make them categories"
         warn(
-            f"These columns are used as amounts, but look like codes: {listing(codes)}. If they are, give "
-            f"'data.categorical=[{','.join(codes)}]'."
+            f"These columns are used as amounts, but look like codes: {listing(codes)}. If they are, {mend}."
         )
     return left_out
 
 
+class Evidence:
+    """The labels and groups of some `rows`, one for each person: to know people by heart gives nothing away."""
+
+    def __init__(self, table: LabelledTable, rows: NDArray[Any] | None) -> None:
+        self.rows = _sample(table, rows)
+        if table.people is not None:
+            self.rows = self.rows[np.unique(table.people[self.rows], return_index=True)[1]]
+        sensitive = answered(table.sensitive).iloc[self.rows]
+        self.groups = {name: pd.factorize(cells)[0] for name, cells in sensitive.items()}
+        self.labels = table.labels.codes[self.rows] * table.has_outcomes
+        # A fit without groups is scikit-learn's plain one. It claims nothing, and is often tried on toy data.
+        if list(sensitive.iloc[:1].to_numpy().ravel()) == [EVERYONE]:
+            self.groups, self.labels = {}, 0 * self.labels
+
+    def against(self, cells: pd.Series) -> str:
+        """Why a column must not be used, given its cells in `rows`."""
+        column = as_measured(cells)
+        # Rows that hold a word tell nothing of what the numbers give away.
+        clue, told = Clue(column), (column.notna() | cells.isna()).to_numpy()
+        for name, codes in self.groups.items():
+            if clue.tells_group(np.where(told, codes, -1)):
+                return f"{IS_THE_GROUP}, as it all but tells {name!r}"
+        return IS_A_LEAK if clue.tells_label(np.where(told, self.labels, -1)) else ""
+
+    def suspects_in(self, matrix: Any) -> NDArray[np.intp]:
+        """The columns of a matrix, in `rows`, whose mean differs by label or group enough to be worth testing."""
+        sides = np.column_stack(
+            [self.labels, *(np.eye(each.max() + 2)[each, :-1] for each in self.groups.values())]
+        )
+        sides = sides[:, (sides.std(axis=0) > 0)]
+        contrasts = sides / sides.sum(axis=0) - (1 - sides) / (1 - sides).sum(axis=0)
+        matrix = matrix if sparse.issparse(matrix) else np.nan_to_num(matrix)
+        squares = matrix.multiply(matrix) if sparse.issparse(matrix) else matrix**2
+        variances = np.ravel(squares.mean(axis=0)) - np.ravel(matrix.mean(axis=0)) ** 2
+        differences = np.square(matrix.T @ contrasts).max(axis=1, initial=0)
+        return np.flatnonzero((differences > MIN_EFFECT**2 * variances) & (variances > 0))
+
+
+def _sample(table: LabelledTable, rows: NDArray[Any] | None) -> NDArray[Any]:
+    rows = np.arange(len(table.labels.codes)) if rows is None else rows
+    return rows[:: 1 + len(rows) // SAMPLE_ROWS]
+
+
+def tell_of(left_out: dict[str, str], allowed: tuple[str, ...], stop_at_leak: bool = True) -> None:
+    if stop_at_leak and (leaks := [name for name, reason in left_out.items() if reason == IS_A_LEAK]):
+        way_out = (
+            f"leave it out with {setting('data.drop', leaks)}" if has_setting("data.drop") else "leave it out"
+        )
+        raise FairexpError(
+            f"Column {listing(leaks)} all but gives the label away. If it is not known when the decision is made, "
+            f"{way_out}. If it is, give "
+            f"{setting('data.allow', [*allowed, *leaks])}."
+        )
+    for name, reason in left_out.items():
+        if reason != _EMPTY and not reason.startswith(_DATES):
+            warn(f"Column {name!r} is left out: {reason}. To use it, give {setting('data.allow', [name])}.")
+
+
+def _unusable(values: pd.Series) -> str:
+    if values.empty:
+        return _EMPTY
+    sample = values.iloc[:200]
+    text = sample.astype("int64").astype("str") if _are_whole(sample) else as_text_column(sample)
+    if values.dtype != "category" and looks_like_dates(text):
+        mend = f"name it in {setting('data.dates')}" if has_setting("data.dates") else "make them datetimes"
+        return f"{_DATES}; {mend} to use them"
+    return ""
+
+
+def _are_whole(values: pd.Series) -> bool:
+    return bool(values.dtype.kind in "iuf" and (values % 1 == 0).all() and (values.abs() < 2**63).all())
+
+
+def _personal(name: str, values: pd.Series, table_rows: int) -> str:
+    """Why a column's values belong to people, and say nothing of others like them."""
+    if len(values) < MIN_ROWS_TO_SUSPECT or (is_numeric_dtype(values) and not _are_whole(values)):
+        return ""
+    distinct = values.nunique() / len(values)
+    if is_numeric_dtype(values):
+        counts_rows = distinct == 1 and np.ptp(values) < 3 * table_rows
+        return "it looks like an id" if counts_rows or (distinct > 0.5 and _ID_NAME.search(name)) else ""
+    if distinct > 0.5:
+        return "it looks like an id or free text, as most rows differ"
+    shares = as_text_column(values).value_counts(normalize=True)
+    is_headed_so = len(shares) > FEW_VALUES and _PERSONAL_NAME.fullmatch(words_of(name))
+    # Job titles and towns are written as names are, but some of them are common.
+    if is_headed_so or (shares.iloc[0] < 0.02 and shares.index.str.fullmatch(_FULL_NAME).mean() > 0.9):
+        return "it looks like people's names or addresses"
+    return ""
+
+
 def _holds_codes(column: pd.Series, labels: NDArray[Any]) -> bool:
     """Whole numbers that are named as codes are, or along which the label jumps about and follows no curve."""
-    if not is_numeric_dtype(column) or (column.dropna() % 1).any() or not 3 <= column.nunique() <= MAX_CODES:
+    values = column.dropna()
+    if not _are_whole(values) or not 3 <= (distinct := values.nunique()) <= MAX_CODES:
         return False
     if _CODE_NAME.fullmatch(words_of(column.name)):
         return True
-    known = column.notna().to_numpy()
-    places = pd.factorize(column[known], sort=True)[0]
+    # Codes are close together, or all of one length. Amounts, of which some are telling, are neither.
+    if np.ptp(values) > 10 * distinct and values.max() >= 10 * values.min():
+        return False
+    known, places = column.notna().to_numpy(), pd.factorize(values, sort=True)[0]
     rows, usual = np.bincount(places), labels[known].mean()
     rates, ranks = np.bincount(places, labels[known]) / rows, np.arange(len(rows))
     curve = np.polynomial.Chebyshev.fit(ranks, rates, min(len(rows) // 2, 3), w=np.sqrt(rows))
     jumps, spread = rows @ (rates - curve(ranks)) ** 2, rows @ (rates - usual) ** 2
     return bool(jumps > spread / 2 and jumps > (3 * len(rows) + 30) * usual * (1 - usual))
-
-
-def _reason_to_leave_out(name: str, values: pd.Series, table_rows: int) -> str:
-    if values.empty:
-        return "it is empty"
-    sample = values.iloc[:200]
-    whole = is_numeric_dtype(values) and (sample % 1 == 0).all() and (sample.abs() < 2**53).all()
-    text = sample.astype("int64").astype("str") if whole else as_text_column(sample)
-    if values.dtype != "category" and looks_like_dates(text):
-        return "it holds dates; name it in data.dates to use them"
-    if len(values) < MIN_ROWS_TO_SUSPECT or (is_numeric_dtype(values) and not whole):
-        return ""
-    distinct = values.nunique() / len(values)
-    if not whole:
-        return "it looks like an id or free text, as most rows differ" if distinct > 0.5 else ""
-    counts_rows = distinct == 1 and np.ptp(values) < 3 * table_rows
-    return "it looks like an id" if counts_rows or (distinct > 0.5 and _ID_NAME.search(name)) else ""
-
-
-def _gives_label_away(column: pd.Series, labels: NDArray[Any]) -> bool:
-    """Whether one threshold, one rule by level, or being empty, makes next to no errors."""
-    if len(labels) < MIN_ROWS_TO_SUSPECT:
-        return False
-    # Against the rarer label's size, or any column would look perfect when that label is rare.
-    allowed = 2 * LEAK_ERROR * min(labels.sum(), len(labels) - labels.sum())
-    numeric = is_numeric_dtype(column)
-    codes = pd.factorize(column, sort=numeric)[0] + 1
-    by_level = np.bincount(codes * 2 + labels, minlength=2 * codes.max() + 2).reshape(-1, 2)
-    if not numeric or len(by_level) <= min(20, len(labels) // 5):
-        return bool(by_level.min(axis=1).sum() <= allowed)
-    below = by_level[1:].cumsum(axis=0)
-    errors = below.min(axis=1) + (below[-1] - below).min(axis=1)
-    return bool(errors.min() + by_level[0].min() <= allowed)

@@ -7,15 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from fairexp.errors import FairexpError, unknown_choice
-from fairexp.storage import file_digest
+from fairexp.errors import FairexpError, setting, unknown_choice
 from fairexp.tables import bundled
 from fairexp.tables.cells import MISSING
 from fairexp.tables.german import german
 from fairexp.tables.headers import Header
 from fairexp.tables.labelled import LabelledTable, assign_roles
-from fairexp.tables.reading import check_file, find_columns, read_table
-from fairexp.tables.row_roles import RowColumns, as_names
+from fairexp.tables.reading import check_file, find_columns, read_table, table_digest
+from fairexp.tables.row_roles import RowColumns, as_names, columns_named
 
 _BUNDLED: dict[str, tuple[Callable[..., LabelledTable], Path]] = {
     "adult": (bundled.adult, bundled.ADULT_FILE),
@@ -29,12 +28,12 @@ def table_file(options: Mapping[str, Any]) -> Path:
     if options["name"] not in (*_BUNDLED, "table"):
         raise unknown_choice("table", options["name"], (*_BUNDLED, "table"))
     if options.get("path") is None and options["name"] == "table":
-        raise FairexpError("data=table needs data.path, a CSV, TSV, Parquet or Excel file.")
+        raise FairexpError(f"Give {setting('data.path')}: a CSV, TSV, Parquet or Excel file.")
     return check_file(Path(options.get("path") or _BUNDLED[options["name"]][1]).expanduser())
 
 
 def table_fingerprint(options: Mapping[str, Any]) -> str:
-    return file_digest(table_file(options))
+    return table_digest(table_file(options))
 
 
 def load_table(options: Mapping[str, Any]) -> LabelledTable:
@@ -43,6 +42,8 @@ def load_table(options: Mapping[str, Any]) -> LabelledTable:
         prepare, own_file = _BUNDLED[options["name"]]
         given = {key: options[key] for key in ("cut", "weight") if options.get(key) is not None}
         table = prepare(sensitive=options["sensitive"], path=None if path == own_file else path, **given)
+        strata = columns_named(table.features, "data.within", options.get("within"))
+        table = replace(table, within=table.features[strata] if strata else None)
         dropped = [name for name in as_names(options.get("drop")) if name not in table.left_out]
         return replace(table, features=table.features.drop(columns=find_columns(table.features, dropped)))
     return with_roles(read_own_table(options), options)
@@ -57,18 +58,24 @@ def read_own_table(options: Mapping[str, Any], **more: Any) -> pd.DataFrame:
 
 
 def tidying_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    categories = as_names(options.get("categorical")) + as_names(options.get("person"))
-    cells = {"decimal": options.get("decimal"), "missing": missing_markers(options)}
-    return cells | {"categories": categories, "keep_words": True}
+    def named(*keys: str) -> list[str]:
+        return [name for key in keys for name in as_names(options.get(key))]
+
+    return {
+        "decimal": options.get("decimal"),
+        "missing": missing_markers(options),
+        # Read as a number, the date 01.2020 would turn into 1.202.
+        "categories": named("categorical", "person", "dates"),
+        "groups": named("sensitive", "within"),
+        "unused": named("drop"),
+        "keep_words": True,
+    }
 
 
-def with_roles(table: pd.DataFrame, options: Mapping[str, Any]) -> LabelledTable:
+def with_roles(table: pd.DataFrame, options: Mapping[str, Any], needs_label: bool = True) -> LabelledTable:
     by_column = options["missing"] if isinstance(options.get("missing"), Mapping) else None
     for key, names in (("categorical", options.get("categorical")), ("missing", by_column)):
-        try:
-            find_columns(table, as_names(names))
-        except FairexpError as error:
-            raise FairexpError(f"Check data.{key}. {error}") from error
+        columns_named(table, f"data.{key}", names)
     return assign_roles(
         table,
         target=options.get("target"),
@@ -79,7 +86,10 @@ def with_roles(table: pd.DataFrame, options: Mapping[str, Any]) -> LabelledTable
         negative=options.get("negative"),
         row_columns=RowColumns.of(options),
         dates=options.get("dates"),
+        allow=options.get("allow"),
+        within=options.get("within"),
         suspects_repeats=True,
+        needs_label=needs_label,
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, setting
 
 Splits = dict[str, NDArray[np.int64]]
 
@@ -51,8 +51,9 @@ class Splitter:
         splits_of_person = np.bincount(np.unique(self.people * 3 + self.partition) // 3)
         if crossing := int((splits_of_person > 1).sum()):
             raise FairexpError(
-                f"{crossing:,} people of data.person have rows in more than one of the data's own splits, so "
-                "held-out rows would not be new people. Put each person in one split, or leave data.split out."
+                f"{crossing:,} people have rows in more than one split, so held-out rows would not be new people. "
+                f"Put each person in one, or leave {setting('data.split')} out. If the rows are independent, give "
+                f"{setting('data.person', 'none')}."
             )
 
 
@@ -91,7 +92,9 @@ def thinned(splits: Splits, most: int | None) -> Splits:
 
 def _check_shares(val: float, test: float) -> None:
     if not (val >= 0 and test >= 0 and val + test < 1):
-        raise FairexpError(f"data.val and data.test are shares that sum to under 1, not {val} and {test}.")
+        raise FairexpError(
+            f"{setting('data.val')} and {setting('data.test')} are shares that sum to under 1, not {val} and {test}."
+        )
 
 
 def _shuffled(rows: int, seed: int, people: NDArray[Any] | None) -> NDArray[np.int64]:

@@ -4,46 +4,88 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.errors import FairexpError, listing, unknown_choice
+from fairexp.errors import FairexpError, listing, setting, unknown_choice
 from fairexp.metrics.groups import as_text
 from fairexp.tables.labels import Labels, encode_labels, label_key
-from fairexp.tables.row_roles import as_names
 
 REST = "rest"
+NO_LABEL = -1
 
 
 def read_labels(column: pd.Series, positive: object, negative: object) -> tuple[Labels, NDArray[np.bool_]]:
-    """The labels, and which rows have one. `negative` is one value, several, or the word rest."""
-    codes, levels = pd.factorize(column)
-    keys = [label_key(level) for level in levels]
-    spellings = {label_key(level): as_text(level).removesuffix(".") for level in levels[::-1]}
-    negatives = as_names(negative)
-    if not negatives or (negative == REST and len(spellings) <= 2):
-        if len(spellings) > 2:
-            raise _too_many(str(column.name), sorted(spellings.values()))
-        return encode_labels(column[codes >= 0], positive, option="data.positive"), codes >= 0
-    for given in (*([] if negative == REST else negatives), *as_names(positive)):
+    """The labels, and which rows have one. Each side is one value or several, and `negative` may be the word rest."""
+    spellings = {
+        label_key(level): as_text(level).removesuffix(".") for level in column.dropna().unique()[::-1]
+    }
+    positives, negatives = _values(positive), [] if negative == REST else _values(negative)
+    if len(positives) <= 1 and not negatives and len(spellings) <= 2:
+        known = column.notna().to_numpy()
+        return encode_labels(column[known], next(iter(positives), None), setting("data.positive")), known
+    for given in (*negatives, *positives):
         if label_key(given) not in spellings:
             raise unknown_choice("label", given, sorted(spellings.values()))
-    against = set() if negative == REST else set(map(label_key, negatives))
-    candidates = set(spellings) - against if positive is None else {label_key(positive)}
-    if len(candidates) != 1:
+    wanted, against = set(map(label_key, positives)), set(map(label_key, negatives))
+    others = set(spellings) - wanted - against
+    if not negatives and negative != REST and len(others) > 1:
+        raise _too_many(str(column.name), sorted(spellings.values()))
+    if not wanted and len(others) != 1:
         raise FairexpError(
-            f"Say which label is positive with data.positive: {listing(sorted(spellings.values()))}."
+            f"Say which label is positive with {setting('data.positive')}: {listing(sorted(spellings.values()))}."
         )
-    (wanted,) = candidates
-    if wanted in against:
-        raise FairexpError(f"{spellings[wanted]!r} cannot be both data.positive and data.negative.")
-    name = " or ".join(sorted(spellings[key] for key in against)) or f"not {spellings[wanted]}"
-    by_level = [1 if key == wanted else 0 if key in against or not against else -1 for key in keys]
-    by_row = np.array([*by_level, -1], dtype=np.int64)[codes]
-    return Labels(name, spellings[wanted], by_row[by_row >= 0]), by_row >= 0
+    if both := wanted & against:
+        raise FairexpError(
+            f"{spellings[min(both)]!r} cannot be both {setting('data.positive')} and {setting('data.negative')}."
+        )
+    wanted, against = wanted or others, against or others
+    if not against:
+        raise FairexpError(f"{setting('data.positive')} names every label, so no row is negative.")
+    negative_name, positive_name = (
+        " or ".join(sorted(map(spellings.__getitem__, side))) for side in (against, wanted)
+    )
+    codes = _codes(column, wanted, against, NO_LABEL)
+    labels = Labels(
+        f"not {positive_name}" if negative == REST else negative_name, positive_name, codes[codes >= 0]
+    )
+    return labels, codes >= 0
+
+
+def known_labels(
+    column: pd.Series, positive: object, negative: object, strict: bool = False
+) -> NDArray[np.int64]:
+    """1, 0 or NO_LABEL for rows whose labels were settled before. They may well hold only one of the two.
+
+    If `strict`, a value of neither side is an error.
+    """
+    positives, negatives = _values(positive), _values(negative)
+    wanted, against = set(map(label_key, positives)), set(map(label_key, negatives))
+    codes = _codes(column, wanted, against, 0 if negative == REST else NO_LABEL)
+    if strict and (strays := column.notna() & (codes == NO_LABEL)).any():
+        raise FairexpError(
+            f"Column {column.name!r} should hold {listing([*positives, *negatives])} or nothing, not "
+            f"{listing(column[strays].unique(), 5)}."
+        )
+    return codes
+
+
+def _values(given: object) -> list[str]:
+    return [
+        as_text(each) for each in (given if isinstance(given, list | tuple) else [given]) if each is not None
+    ]
+
+
+def _codes(column: pd.Series, positive: set[str], negative: set[str], other: int) -> NDArray[np.int64]:
+    places, levels = pd.factorize(column)
+    meanings = dict.fromkeys(negative, 0) | dict.fromkeys(positive, 1)
+    return np.array([*(meanings.get(label_key(level), other) for level in levels), NO_LABEL], dtype=np.int64)[
+        places
+    ]
 
 
 def _too_many(name: str, values: list[str]) -> FairexpError:
     unknown = next((value for value in values if value.startswith("-")), "VALUE")
     return FairexpError(
-        f"The labels must have exactly two values, but they have {len(values):,}: {listing(values, 12)}. "
-        "To set one against the others, name it as data.positive and give data.negative=rest, or the one to "
-        f"compare it with. If a value means that the label is unknown, give 'data.missing={{{name}:[{unknown}]}}'."
+        f"The labels must have exactly two values, but they have {len(values):,}: {listing(values, 12)}. To set "
+        f"some against the others, name them as {setting('data.positive')} and give "
+        f"{setting('data.negative', REST)}, or those to compare them with. If a value means that the label is "
+        f"unknown, give {setting('data.missing', {name: [unknown]})}."
     )

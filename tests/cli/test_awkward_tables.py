@@ -60,10 +60,10 @@ def warned(record):
 
 def test_one_wild_cell_is_named_and_spoils_nothing(train, clean):
     usual = train(clean)
-    wild = train(clean.assign(income=np.r_[9_999_999, clean["income"][1:]]))
+    wild = train(clean.assign(income=np.r_[8_765_432, clean["income"][1:]]))
     assert accuracy(wild) == pytest.approx(accuracy(usual), abs=0.005) and accuracy(usual) > 0.79
     assert wild.rows()["gap"][0] == pytest.approx(usual.rows()["gap"][0], abs=0.005)
-    assert "9999999 in row 1" in warned(wild) and not warned(usual)
+    assert "'income', 1 of 4,000" in warned(wild) and "876" not in warned(wild) and not warned(usual)
 
 
 def test_heavy_tails_and_sentinels_spoil_nothing(train, clean):
@@ -107,21 +107,6 @@ def test_a_ratio_is_of_the_wanted_decision_in_training_and_in_the_audit(train, c
     assert "of the decision '1', which is assumed" in train.output
 
 
-def test_repeated_customers_earn_no_promise_until_they_are_named_or_waived(train, clean):
-    panel = pd.concat(
-        [clean.head(500).assign(customer=range(500), month=202401 + month) for month in range(12)]
-    )
-    assert "data.person=customer" in warned(train(panel))
-    assert train.folder.record().info.data.width == 2
-    promise = ["tolerance=0.2", "confidence=0.95"]
-    train(panel, *promise, status=1)
-    assert "No promise can be made" in train.output and "data.person" in train.output
-    train(panel, *promise, "data.person=none")
-    train(panel, "tolerance=0.1", "confidence=0.95", "data.person=customer", status=1)
-    held = train.folder.held_out()
-    assert not set(held["val"].people) & set(held["test"].people)
-
-
 def test_codes_are_pointed_out_and_honoured(train, clean, random):
     code = random.integers(0, 12, ROWS)
     codes = clean.assign(sector=120 + code, y=(random.random(ROWS) < np.where(code % 2, 0.85, 0.15)) * 1)
@@ -143,7 +128,9 @@ def test_words_among_numbers_hide_no_leak_and_lose_no_column(train, clean, rando
     rate = np.where(clean["y"], random.normal(6.5, 0.6, ROWS).round(2).astype(str), "NA")
     ltv, draw = random.normal(80, 12, ROWS).round(3).astype(str), random.random(ROWS)
     table = clean.assign(rate=np.where(draw < 0.03, "Exempt", rate), ltv=np.where(draw < 0.13, "Exempt", ltv))
-    assert "'rate' all but gives the label away" in warned(train(table))
+    train(table, status=1)
+    assert "'rate' all but gives the label away" in train.output
+    train(table, "data.allow=rate")
     assert "'ltv' is used: a number, with an indicator for Exempt" in train.output
     fairexp("predict", f"run={train.folder.path}", "input=t.csv", "output=scored.csv")
     test = train.folder.held_out()["test"]

@@ -95,7 +95,7 @@ def test_a_path_needs_its_lam_picked_and_never_overwrites_its_input(fairexp, tab
 def test_an_empty_row_and_a_new_category_keep_their_place(fairexp, table):
     fairexp(*LOANS, "lam=0.1")
     Path("new.csv").write_text("income,region,years\n31000,north,9\n,,\n31000,moon,9\n31000,NORTH,9\n")
-    with pytest.warns(UserWarning, match="2 in 'region'"):
+    with pytest.warns(UserWarning, match="2 of 4 rows"):
         fairexp("predict", "run=outputs", "input=new.csv", "output=scored.csv")
     scores = pd.read_csv("scored.csv")["score"]
     assert len(scores) == 4 and np.isfinite(scores).all() and scores[0] == scores[3] != scores[2]
@@ -125,7 +125,7 @@ def test_other_solvers_store_models_that_predict_what_they_scored(method, fairex
     assert rows["ratio"]["val"] >= 0.7 if "head" in method else abs(rows["gap"]["train"]) <= 0.01
 
 
-def test_predict_reads_thousands_as_training_did_and_warns_of_another_unit(fairexp, table):
+def test_predict_reads_thousands_as_training_did_and_refuses_another_unit(fairexp, table):
     table = table.assign(
         income=table["income"].clip(lower=1000).round(), years=table["years"].round().astype("Int64")
     )
@@ -139,8 +139,8 @@ def test_predict_reads_thousands_as_training_did_and_warns_of_another_unit(faire
     assert scored["score"].equals(pd.read_csv("expected.csv")["score"]) and set(scored["input score"]) == {
         -12
     }
-    with pytest.warns(UserWarning, match="'income', 4,000 of 4,000 numbers lie outside"):
-        fairexp("predict", "run=outputs", "input=loans.csv", "decimal=.")
+    misread = fairexp("predict", "run=outputs", "input=loans.csv", "decimal=.", status=1)
+    assert "'income' seems to be in another unit" in misread.output
 
 
 def test_a_sweep_tells_its_runs_apart_and_names_a_group_that_it_leaves_out(fairexp, table):

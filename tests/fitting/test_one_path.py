@@ -107,7 +107,7 @@ def test_every_refusal_has_a_reason_however_few_are_selected(table, estimator):
     decided = predictor.decide(table, reasons=2)
     refused = decided["decision"] == 0
     assert (decided["reason_1"].notna() == refused).all() and (decided["reason_1_logit"][refused] < 0).all()
-    rows, logits = predictor.read_and_score(table)
+    rows, logits, _ = predictor.read_and_score(table)
     np.testing.assert_allclose(
         predictor.decider.effects(rows).sum(axis=1), logits - predictor.decider.cutoff, atol=1e-9
     )

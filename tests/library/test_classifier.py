@@ -58,7 +58,9 @@ def test_whole_number_weights_give_the_model_and_rates_of_repeated_rows(asked):
     X, y, s = population(1500)
     weights = np.random.default_rng(0).integers(0, 4, len(y))
     weighted = FairClassifier(**asked).fit(X, y, s, sample_weight=weights)
-    repeated = FairClassifier(**asked).fit(*(each.repeat(weights, axis=0) for each in (X, y, s)))
+    repeated = FairClassifier(**asked).fit(
+        *(each.repeat(weights, axis=0) for each in (X, y, s)), person="none"
+    )
     np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-3)
     rates = ["selection_rate", "tpr", "fpr", "accuracy"]
     pd.testing.assert_frame_equal(weighted.by_group_[rates], repeated.by_group_[rates])
@@ -118,7 +120,7 @@ def test_a_failed_fit_leaves_no_old_model():
 def test_repeated_people_earn_no_promise_that_they_could_not_earn_once():
     X, y, s = (each.repeat(24, axis=0) for each in population(1000))
     model = FairClassifier(tolerance=0.04, confidence=0.95)
-    assert "with 95% confidence" in model.fit(X, y, s).message_
+    assert "with 95% confidence" in model.fit(X, y, s, person="none").message_
     with pytest.raises(ToleranceNotMetError, match="cannot promise"):
         model.fit(X, y, s, person=np.arange(1000).repeat(24))
 

@@ -9,7 +9,7 @@ from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables import bundled
 from fairexp.tables.encoding import TableEncoder, dense
 from fairexp.tables.labelled import assign_roles
-from fairexp.tables.screening import screen_columns
+from fairexp.tables.screening import screen
 from fairexp.tables.splits import random_splits, thinned
 from tests.populations import encoded, loans
 
@@ -59,7 +59,7 @@ def test_new_categories_give_one_warning_with_the_count():
 
 def test_ids_and_dates_are_left_out_and_leaks_are_named():
     table = loans(400)
-    labels = (table.pop("outcome") == "grant").to_numpy(dtype=int)
+    labels = (table["outcome"] == "grant").to_numpy(dtype=int)
     days = pd.date_range("2020-01-01", periods=40).repeat(10)
     table = table.assign(
         email=[f"{row}@example.org" for row in range(400)],
@@ -69,11 +69,12 @@ def test_ids_and_dates_are_left_out_and_leaks_are_named():
         letter=np.where(labels, "welcome", "sorry"),
         salary=table["income"].round(),
     )
-    with pytest.warns(FairexpWarning) as warned:
-        left_out = screen_columns(table, labels)
-    assert set(left_out) == {"applicant_id", "email", "opened", "closed"}
-    leaks = [str(each.message).split("'")[1] for each in warned if "label away" in str(each.message)]
-    assert leaks == ["paid_out", "letter"]
+    labelled = assign_roles(table, target="outcome", positive="grant", sensitive="sex")
+    with pytest.warns(FairexpWarning):
+        left_out = screen(labelled, stop_at_leak=False)
+    assert set(left_out) == {"applicant_id", "email", "opened", "closed", "paid_out", "letter"}
+    with pytest.raises(FairexpError, match="'paid_out', 'letter' all but gives the label away"):
+        screen(labelled)
 
 
 def test_roles_cut_numbers_and_skip_unlabelled_rows():

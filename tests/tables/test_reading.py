@@ -58,7 +58,9 @@ def test_a_table_reads_the_same_however_it_was_saved(name, tmp_path):
         ("a;b\n1.234;0,5\n12;1\n", [1234, 12]),
         ("a,b\n1.234,x\n12,y\n", [1.234, 12]),
         ('a,b\n"1,234",0.5\n(12),1\n', [1234, -12]),
-        ("a;b\n1 234,5;x\n50%;y\n", [1234.5, 0.5]),
+        ("a;b\n1 234,5;x\n7;y\n", [1234.5, 7]),
+        ("a;b\n50%;x\n12,5;y\n0,4 %;z\n-999;z\n", [0.5, 0.125, 0.004, -999]),
+        ("a,b\n50%,x\n0.4,y\n", [0.5, 0.4]),
         ("a\n1\n2\n", [1, 2]),
     ],
 )
@@ -72,8 +74,8 @@ def test_an_ambiguous_number_is_never_guessed(tmp_path):
     assert read(tmp_path, "a;b\n1,234;x\n12;y\n", decimal=",")["a"][0] == 1.234
 
 
-def test_a_stray_word_among_numbers_is_named(tmp_path):
-    with pytest.warns(FairexpWarning, match="'ask Bob'"):
+def test_a_stray_word_among_numbers_is_counted(tmp_path):
+    with pytest.warns(FairexpWarning, match="1 cells are words"):
         table = read(tmp_path, "a,b\n" + "".join(f"{n},x\n" for n in range(30)) + "ask Bob,x\n")
     assert table["a"].sum() == 435 and np.isnan(table["a"].iloc[-1])
 

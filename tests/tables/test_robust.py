@@ -80,10 +80,10 @@ def test_codes_for_unknown_do_no_more_harm_than_blanks(signal, share, codes):
     assert accuracy(coded, labels) > accuracy(blank, labels) - 0.015
 
 
-def test_a_wild_cell_is_named_also_outside_the_training_rows(signal):
-    table = pd.DataFrame({"income": np.r_[50_000 + 12_000 * signal[0], 9_999_999]})
+def test_a_wild_cell_is_counted_also_outside_the_training_rows(signal):
+    table = pd.DataFrame({"income": np.r_[50_000 + 12_000 * signal[0], 8_765_432]})
     for rows in (None, np.arange(100)):
-        with pytest.warns(FairexpWarning, match=f"'income', 9999999 in row {ROWS} lies far"):
+        with pytest.warns(FairexpWarning, match="'income', 1 of 3,001 numbers lie far"):
             TableEncoder.fit_robustly(table, rows)
 
 

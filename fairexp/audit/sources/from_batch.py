@@ -49,13 +49,16 @@ def audit_batch(before: AuditedDecisions, source: Path) -> Batch:
         )
     model = TableModel(stored_encoder(folder.inputs), trained.load())
     with recorded_warnings() as warned:
-        rows = read_new_rows(
+        new = read_new_rows(
             model.encoder,
             source,
-            max_blank=1,
+            groups=info.data.sensitive,
             missing=missing_markers(data),
             usual_decimal=data.get("decimal"),
         )
+        for said in filter(None, [*map(str, new.faults), new.summary]):
+            warn(said)
+        rows = new.table
         rows = rows[rows.notna().any(axis=1)].reset_index(drop=True)
         labels = _labels(rows, info, data.get("negative"))
         sample, sensitive = _sample(rows, labels.clip(min=0), before, info)

@@ -26,7 +26,7 @@ from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels, encode_labels, label_key
 from fairexp.tables.reading import find_column
-from fairexp.tables.screening import screen_columns
+from fairexp.tables.screening import screen
 from fairexp.tables.sources import read_own_table, table_fingerprint, with_roles
 
 MIN_ROWS = 50
@@ -102,9 +102,7 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
         threshold_folds = partial(with_given_scores, cross_folds(rows, options.seed, table.people), scores)
     else:
         with recorded_warnings() as wild:
-            TableEncoder.fit_robustly(features, warn_of_wild=False).warn_of_wild_cells(
-                features, of_a_file=True
-            )
+            TableEncoder.fit_robustly(features, warn_of_wild=False).warn_of_wild_cells(features)
         cautions += wild
         scores, scorers = cross_fitted(features, sample, folds, options.seed)
         origin, threshold_folds = Origin("reference"), partial(_nested, features, sample, folds, options.seed)
@@ -155,7 +153,7 @@ def screened(
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """The columns that a model may see, the others with their reasons, and what the reader should be told."""
     with recorded_warnings() as warned:
-        left_out = screen_columns(candidates, table.labels.codes, dates=table.dates)
+        left_out = screen(table, among=candidates, stop_at_leak=False)
     # Columns that are left out are listed at the foot of the page. They need no place above the findings.
     routine = [message for message in warned if any(reason in message for reason in left_out.values())]
     for message in routine:
