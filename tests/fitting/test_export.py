@@ -268,3 +268,21 @@ def test_a_model_fitted_on_an_array_exports_what_it_predicts(estimator, tmp_path
     _, probability, decision = served(file, pd.DataFrame(X).add_prefix("x"))
     np.testing.assert_allclose(probability, model.predict_proba(X)[:, 1], atol=1e-5)
     assert (decision == model.predict(X)).all()
+
+
+@pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
+def test_what_a_run_reads_as_a_blank_is_one_to_its_file(fairexp):
+    def with_markers(table):
+        table = table.drop(columns=["score", "years"])
+        table.loc[::9, "income"], table.loc[::7, "home"], table.loc[3::7, "home"] = 5555.0, "Not Given", "N/A"
+        return table
+
+    with_markers(KNOWN).assign(y=LABELS, sex=np.resize(["f", "m"], len(LABELS))).to_csv(
+        "known.csv", index=False
+    )
+    (new := with_markers(NEW)).to_csv("new.csv", index=False)
+    roles = ["data.target=y", "data.sensitive=sex", "data.missing={income:[5555],home:[Not Given]}"]
+    fairexp("data=table", "data.path=known.csv", *roles, "lam=0", "logger=disabled")
+    fairexp("export", "run=outputs/runs", "output=model.onnx")
+    fairexp("predict", "run=outputs/runs", "input=new.csv", "output=scored.csv")
+    np.testing.assert_allclose(served("model.onnx", new)[0], pd.read_csv("scored.csv")["score"], atol=1e-12)

@@ -85,16 +85,15 @@ class Encoding:
     def _number_states(self) -> str:
         graph, first = self.graph, np.array([self._first_state[each.name] for each in self.numeric])
         states: Any = np.array(0)
-        if codes := sorted({code for each in self.numeric for code in each.codes}):
-            table = np.zeros((len(first), 1 + len(codes)), dtype=np.int64)
+        if codes := sorted({code for each in self.numeric for code in (*each.codes, *each.blanks)}):
+            # By column, and by place among the codes of all columns. The last place is for any other number.
+            table = np.zeros((len(first), len(codes) + 1), dtype=np.int64)
             for row, each in enumerate(self.numeric):
-                table[row, 1 + np.searchsorted(codes, each.codes)] = (
-                    first[row] + 1 + np.arange(len(each.codes))
-                )
-            found = self._look_up(self._numbers, dict(zip(codes, range(1, 1 + len(codes)), strict=True)), 0)
-            states = graph.op(
-                "Gather", table.ravel(), graph.op("Add", found, table.shape[1] * np.arange(len(first)))
-            )
+                table[row, np.searchsorted(codes, each.codes)] = first[row] + 1 + np.arange(len(each.codes))
+                table[row, np.searchsorted(codes, each.blanks)] = first[row]
+            places = self._look_up(self._numbers, {code: at for at, code in enumerate(codes)}, len(codes))
+            places = graph.op("Add", places, table.shape[1] * np.arange(len(first)))
+            states = graph.op("Gather", table.ravel(), places)
         states = graph.op("Where", graph.op("IsNaN", self._numbers), first, states)
         for row, each in enumerate(self.numeric):
             if each.words_name:
@@ -108,7 +107,9 @@ class Encoding:
         def states(each: Input) -> str:
             blank = self._first_state[each.name]
             new = blank + len(each.special_cells) - 1
-            return self._look_up(each.name, self._states_of_texts(each) | {"": blank}, new)
+            return self._look_up(
+                each.name, self._states_of_texts(each) | dict.fromkeys(["", *each.blanks], blank), new
+            )
 
         return self.graph.side_by_side(map(states, self._textual))
 

@@ -11,8 +11,8 @@ from scipy.special import expit
 
 from fairexp.errors import FairexpError
 from fairexp.fitting.decider import Decider
-from fairexp.fitting.export.probes import check_same, probe_rows
-from fairexp.fitting.export.table_inputs import Input, inputs_of
+from fairexp.fitting.export.probes import as_read, check_same, probe_rows
+from fairexp.fitting.export.table_inputs import Input
 from fairexp.learners.boosted import BoostedModel
 from fairexp.learners.lightgbm_runtime import lightgbm, thread_limit
 from fairexp.metrics.decisions import decide
@@ -31,13 +31,12 @@ def is_ours(path: Path) -> bool:
         return file.readline().strip() == b"tree" and any(line.startswith(NOTES.encode()) for line in file)
 
 
-def write(decider: Decider, path: Path) -> None:
+def write(decider: Decider, inputs: list[Input], path: Path) -> None:
     model, encoder = decider.model, decider.encoder
     if not isinstance(model, BoostedModel) or encoder is None:
         raise FairexpError(
             f"Only boosted trees on a table make a LightGBM file. Use {path.with_suffix('.onnx')}."
         )
-    inputs = inputs_of(encoder)
     texts = [(trees.text(), weight) for trees, weight in model.terms.items()]
     trees = [_scaled(tree, weight) for text, weight in texts for tree in _trees_in(text)]
     splits = _route_blanks(trees, inputs)
@@ -52,7 +51,7 @@ def write(decider: Decider, path: Path) -> None:
         lines += ["", f"Tree={number}", *(f"{key}={value}" for key, value in tree.items()), ""]
     lines += ["", "end of trees", "", NOTES + json.dumps(_notes(decider, inputs)), ""]
     lines += ["pandas_categorical:" + json.dumps([each.texts for each in inputs if each.is_text]), ""]
-    rows = probe_rows(inputs, splits)
+    rows = as_read(inputs, probe_rows(inputs, splits))
     booster, expected = lightgbm.Booster(model_str="\n".join(lines)), decider.logits(rows)
     scores = booster.predict(encoder.native(rows), **thread_limit())
     check_same("score", scores, expit(expected))
@@ -111,7 +110,10 @@ def _notes(decider: Decider, inputs: list[Input]) -> dict[str, Any]:
         columns[each.column.name] = {
             "blank": blank,
             "other_text": others.pop() if each.is_text else blank,
-            "cells": list(zip([*each.codes, *each.texts], others, strict=True)),
+            "cells": [
+                *zip([*each.codes, *each.texts], others, strict=True),
+                *((cell, blank) for cell in each.blanks if cell not in (-np.inf, np.inf)),
+            ],
         }
     calibration = decider.calibration and asdict(decider.calibration)
     return {"threshold": float(expit(decider.cutoff)), "calibration": calibration, "columns": columns}

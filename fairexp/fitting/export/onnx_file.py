@@ -15,8 +15,8 @@ from fairexp.errors import FairexpError
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.export.encoding import Encoding
 from fairexp.fitting.export.graph import PRODUCER, Graph
-from fairexp.fitting.export.probes import TOLERANCE, check_same, probe_rows
-from fairexp.fitting.export.table_inputs import OUTPUTS, Input, inputs_of
+from fairexp.fitting.export.probes import TOLERANCE, as_read, check_same, probe_rows
+from fairexp.fitting.export.table_inputs import OUTPUTS, Input
 from fairexp.fitting.export.trees import lightgbm_sum
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import decide
@@ -33,24 +33,21 @@ def is_ours(path: Path) -> bool:
         return PRODUCER.encode() in file.read(16)
 
 
-def write(decider: Decider, path: Path) -> None:
-    content = _of_table(decider) if decider.kind == "table" else _of_pictures_or_text(decider, path)
+def write(decider: Decider, inputs: list[Input], path: Path) -> None:
+    if decider.kind != "table":
+        content = _of_pictures_or_text(decider, path)
+    else:
+        try:
+            content = _of_table(decider, inputs, np.float64)
+        except FairexpError:
+            if decider.model.kind != "sklearn":
+                raise
+            content = _of_table(decider, inputs, np.float32)
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
-def _of_table(decider: Decider) -> bytes:
-    try:
-        return _of_table_in(decider, np.float64)
-    except FairexpError:
-        if decider.model.kind != "sklearn":
-            raise
-        return _of_table_in(decider, np.float32)
-
-
-def _of_table_in(decider: Decider, precision: Any) -> bytes:
-    assert decider.encoder is not None
-    inputs = inputs_of(decider.encoder)
+def _of_table(decider: Decider, inputs: list[Input], precision: Any) -> bytes:
     encoding = Encoding(graph := Graph(), inputs)
     logits = _table_logits(decider, encoding, precision)
     if decider.model.reads == "native":
@@ -62,7 +59,8 @@ def _of_table_in(decider: Decider, precision: Any) -> bytes:
 
 def _table_logits(decider: Decider, encoding: Encoding, precision: Any) -> str:
     """Each kind's library is imported only for a model of that kind."""
-    graph, model = encoding.graph, decider.model
+    graph = encoding.graph
+    model: Any = decider.model
     if isinstance(model, LinearModel):
         return graph.op("Add", encoding.weighted_sum(model.theta[:-1]), model.theta[-1])
     if _is(model, "boosted", "BoostedModel"):
@@ -88,7 +86,7 @@ def _is(model: Any, module: str, name: str) -> bool:
 
 def _trial(decider: Decider, inputs: list[Input], splits: dict[str, Floats]) -> Trial:
     try:
-        logits = decider.logits(rows := probe_rows(inputs, splits))
+        logits = decider.logits(as_read(inputs, rows := probe_rows(inputs, splits)))
     except ValueError:  # an estimator that encodes for itself may refuse blanks and new categories
         logits = decider.logits(rows := probe_rows(inputs, splits, is_plain=True))
     return {
@@ -106,12 +104,8 @@ def _of_pictures_or_text(decider: Decider, path: Path) -> bytes:
     trials = [(networks.feeds(batch), decider.logits([batch])) for batch in batches]
     content = _checked(decider, graph, logits, trials, DEEP_TOLERANCE)
     if decider.kind == "text":
-        networks.write_tokenizer(decider.inputs, tokenizer_folder(path))
+        networks.write_tokenizer(decider.inputs, path.with_name(f"{path.stem}-tokenizer"))
     return content
-
-
-def tokenizer_folder(path: Path) -> Path:
-    return path.with_name(f"{path.stem}-tokenizer")
 
 
 def _checked(decider: Decider, graph: Graph, logits: str, trials: Iterable[Trial], tolerance: float) -> bytes:

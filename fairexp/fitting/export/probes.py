@@ -9,11 +9,10 @@ import pandas as pd
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.fitting.export.table_inputs import NEW_TEXT, Input
-from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn
+from fairexp.tables.columns import EMPTY_LEVEL, RARE_LEVEL, LevelColumn
 
 ROWS, MAX_CELLS = 4096, 2**24
 TOLERANCE = 1e-5
-RARE_LEVEL = "(rare)"
 
 
 def probe_rows(inputs: Sequence[Input], splits: Mapping[str, Floats], is_plain: bool = False) -> pd.DataFrame:
@@ -35,6 +34,11 @@ def probe_rows(inputs: Sequence[Input], splits: Mapping[str, Floats], is_plain: 
                 cells[places] = np.resize(random.permutation(np.array(pool, dtype=object)), len(places))
         table[each.column.name] = each.series(cells)
     return pd.DataFrame(table)
+
+
+def as_read(inputs: Sequence[Input], rows: pd.DataFrame) -> pd.DataFrame:
+    """As the predictor hands them to its model."""
+    return rows.mask(rows.isin({each.column.name: each.blanks for each in inputs}))
 
 
 def check_same(name: str, found: Any, expected: Any, tolerance: float = TOLERANCE) -> None:
@@ -61,7 +65,7 @@ def _ordinary(each: Input, rows: int, random: np.random.Generator) -> Any:
 
 def _odd(each: Input) -> list[Any]:
     if isinstance(column := each.column, LevelColumn):
-        return [np.nan, NEW_TEXT]
+        return [np.nan, NEW_TEXT, *each.blanks[:: max(1, len(each.blanks) // 3)]]
     low, high = column.usual_range
     beyond = [low - 3 * (high - low), high + 3 * (high - low), 0.0, -0.0]
-    return [*each.special_cells, np.nan, *beyond, *([NEW_TEXT] if each.texts else [])]
+    return [*each.special_cells, *each.blanks, np.nan, *beyond, *([NEW_TEXT] if each.texts else [])]

@@ -1,5 +1,6 @@
 """The inputs of a table's ONNX file, and the cells of each column that are no ordinary number."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -7,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairexp.tables.cells import Missing, Tidying
 from fairexp.tables.columns import LevelColumn, NumberColumn
 from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.numerals import parse_numbers
 
 OUTPUTS = ("score", "probability", "decision")
 NEW_TEXT = "(a text that training never saw)"
@@ -16,11 +19,15 @@ NEW_TEXT = "(a text that training never saw)"
 
 @dataclass(frozen=True)
 class Input:
-    """A column under its `name` in the file. One with words among its numbers takes those in `words_name`."""
+    """A column under its `name` in the file. One with words among its numbers takes those in `words_name`.
+
+    `blanks` are the texts or numbers, such as "n/a" or -999, that the predictor reads as an empty cell.
+    """
 
     column: NumberColumn | LevelColumn
     name: str
     words_name: str | None
+    blanks: list[Any]
 
     @property
     def is_text(self) -> bool:
@@ -64,7 +71,7 @@ class Input:
         return numbers | ({self.words_name: texts} if self.words_name else {})
 
 
-def inputs_of(encoder: TableEncoder) -> list[Input]:
+def inputs_of(encoder: TableEncoder, missing: Missing | None) -> list[Input]:
     """Each is named as its column, unless ONNX cannot have that name: it is empty, or an output's."""
     taken = {"", *OUTPUTS, *encoder.native_names}
 
@@ -79,6 +86,18 @@ def inputs_of(encoder: TableEncoder) -> list[Input]:
             column,
             free(f"input {column.name}") if column.name in ("", *OUTPUTS) else column.name,
             free(f"{column.name}_word") if getattr(column, "words", None) else None,
+            [] if missing is None else _blanks(column, missing),
         )
         for column in encoder.columns
     ]
+
+
+def _blanks(column: NumberColumn | LevelColumn, missing: Missing) -> list[Any]:
+    markers = sorted(Tidying(missing=missing).markers(pd.DataFrame(columns=[column.name]))[column.name])
+    if not isinstance(column, LevelColumn):
+        return [-np.inf, np.inf, *parse_numbers(pd.Series(markers, dtype="str")).dropna()]
+    # The predictor ignores their letter case, and ONNX has only exact look-ups.
+    lists = missing.values() if isinstance(missing, Mapping) else [missing]
+    given = [str(text) for each in lists for text in np.ravel(each)] + ["NaN"]
+    spellings = {spell(text) for text in markers for spell in (str, str.upper, str.title, str.capitalize)}
+    return sorted((spellings | {text for text in given if text.lower() in markers}) - set(column.levels))

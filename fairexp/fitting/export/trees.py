@@ -83,17 +83,16 @@ def lightgbm_sum(graph: Graph, features: str, roots: Sequence[tuple[Node, float]
             raise FairexpError("ONNX has no trees with linear leaves. Export them to a name in .txt.")
         if "leaf_value" in node:
             return weight * node["leaf_value"]
-        feature, children = (
+        feature, left, right = (
             node["split_feature"],
-            [(node[side], weight) for side in ("left_child", "right_child")],
+            (node["left_child"], weight),
+            (node["right_child"], weight),
         )
         if node["decision_type"] == "==":
-            return Split(
-                feature, 0.0, False, *children, [float(code) for code in node["threshold"].split("||")]
-            )
+            return Split(feature, 0.0, False, left, right, list(map(float, node["threshold"].split("||"))))
         # LightGBM reads -ZERO itself as 0, which lies above a split there.
         threshold = np.nextafter(-ZERO, -1) if node["threshold"] == -ZERO else node["threshold"]
-        return Split(feature, threshold, blank_goes_left(node), *children)
+        return Split(feature, threshold, blank_goes_left(node), left, right)
 
     waiting = [root for root, _ in roots]
     while waiting:
