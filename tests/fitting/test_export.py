@@ -16,9 +16,10 @@ from sklearn.ensemble import (
     GradientBoostingClassifier,
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    VotingClassifier,
 )
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression, RidgeClassifier
+from sklearn.linear_model import LogisticRegression, RidgeClassifier, SGDClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -193,6 +194,8 @@ def test_a_blend_of_trees_is_one_lightgbm_file(options, tmp_path):
         (GradientBoostingClassifier(n_estimators=8), 1e-5),
         (make_pipeline(StandardScaler(), LogisticRegression()), 1e-5),
         (RidgeClassifier(), 1e-5),
+        (SGDClassifier(alpha=0.1, random_state=0), 1e-5),
+        (VotingClassifier([("linear", LogisticRegression()), ("bayes", GaussianNB())]), 1e-5),
         (GaussianNB(var_smoothing=0.1), 1e-5),
     ],
     ids=lambda each: type(each).__name__,

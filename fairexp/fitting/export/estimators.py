@@ -3,14 +3,21 @@
 import sys
 import warnings
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 import numpy as np
+from onnx.helper import make_node
 from skl2onnx import convert_sklearn, update_registered_converter
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 from skl2onnx.common.shape_calculator import calculate_linear_classifier_output_shapes
 from sklearn.dummy import DummyClassifier
-from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier, RandomForestClassifier
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    HistGradientBoostingClassifier,
+    RandomForestClassifier,
+    VotingClassifier,
+)
 from sklearn.pipeline import Pipeline
 from sklearn.tree import DecisionTreeClassifier
 
@@ -55,8 +62,13 @@ def _chances(graph: Graph, estimator: Any, label: Any, operands: Operands, preci
     if (logits := _boosted_logits(graph, estimator, features)) is not None:
         return op("Sigmoid", op("Mul", logits, is_label[1] - is_label[0]))
     if hasattr(estimator, "predict_proba"):
-        _, chances = _converted(graph, estimator, operands, precision, zipmap=False)
+        _, chances = _converted(graph, estimator, operands, precision)
         return op("MatMul", graph.cast(chances, np.float64), is_label[:, None])
+    if not hasattr(estimator, "decision_function"):
+        labels, _ = _converted(graph, estimator, operands, precision)
+        return graph.as_column(
+            op("Equal", labels, np.array(label, object if isinstance(label, str) else np.int64))
+        )
     _, scores = _converted(graph, estimator, operands, precision, raw_scores=True)
     # Of two columns of scores, the last is the decision function.
     logits = graph.as_column(op("Gather", scores, -1, axis=1))
@@ -83,6 +95,10 @@ def _converted(
         for name, (_, width, is_text) in operands.items()
     ]
     _register_xgboost()
+    if isinstance(
+        estimator, VotingClassifier
+    ):  # its converter refuses the default, which no prediction reads
+        estimator = copy(estimator).set_params(flatten_transform=False)
     try:
         with warnings.catch_warnings(action="ignore"):
             model = convert_sklearn(
@@ -94,6 +110,11 @@ def _converted(
     except Exception as error:  # a converter gives up with an error of any kind
         cause = str(error).strip().partition("\n")[0][:300]
         raise FairexpError(f"skl2onnx cannot convert this {type(estimator).__name__}: {cause}") from error
+    for node in model.graph.node:
+        if (
+            node.op_type == "ZipMap"
+        ):  # it makes a dictionary of each row, and only some converters can leave it out
+            node.CopyFrom(make_node("Identity", node.input, node.output))
     return graph.include(
         model,
         [

@@ -35,6 +35,9 @@ class Kernel(Backbone):
 
     def features(self, inputs: Tensor) -> Tensor:
         points = (self._flatten(inputs) - self.centre) / self.spread
+        if torch.compiler.is_exporting():  # ONNX has no cdist
+            lengths = points.square().sum(dim=1, keepdim=True) + self.landmarks.square().sum(dim=1)
+            return torch.exp((2 * points @ self.landmarks.T - lengths) / points.shape[1])
         return torch.exp(-torch.cdist(points, self.landmarks).square() / points.shape[1])
 
     def save_structure(self, folder: Path) -> None:
