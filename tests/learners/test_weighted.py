@@ -11,12 +11,14 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fairexp.errors import FairexpError
 from fairexp.learners.base import Part, Task
+from fairexp.learners.estimator_files import save_estimator
 from fairexp.learners.sample_weights import check_takes_weights, fit_weighted
-from fairexp.learners.weighted import WeightedClassifier
+from fairexp.learners.weighted import WeightedClassifier, WeightedModel
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
+from fairexp.runs.folder import RunFolder
 from fairexp.search.problem import Problem
 from tests.populations import population
 
@@ -93,3 +95,11 @@ def test_the_estimators_tags_decide_whether_it_may_have_blanks():
     assert np.isfinite(unconstrained(STUMP, inputs=blanks).logits(blanks)).all()
     with pytest.raises(FairexpError, match="LogisticRegression takes no NaN"):
         unconstrained(LogisticRegression(), inputs=blanks)
+
+
+def test_a_stored_estimator_that_learnt_the_negative_label_decides_as_it_did(tmp_path):
+    flipped = LogisticRegression().fit(X, 1 - Y)
+    save_estimator(flipped, tmp_path / "estimators/0.skops")
+    (tmp_path / "estimators/sums.json").write_text('{"sign": -1, "models": [{"0.skops": 1.0}]}')
+    logits = WeightedModel.load(RunFolder(tmp_path), 0).logits(X)
+    np.testing.assert_allclose(logits, -flipped.decision_function(X), atol=1e-6)
