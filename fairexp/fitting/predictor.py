@@ -174,7 +174,7 @@ class Predictor:
         """Write the whole decision as one ONNX file or, to a name in .txt, trees as one LightGBM file."""
         from fairexp.fitting.export import export  # the converters take seconds to import
 
-        export(self.decider, path := Path(path).expanduser())
+        export(self.decider, path := Path(path).expanduser(), missing_markers(self.info.config["data"]))
         return path
 
     def __repr__(self) -> str:
