@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
 
 from fairexp.arrays import Floats
@@ -23,13 +23,13 @@ CALIBRATION_BINS = 10
 Distribution = tuple[Floats, Floats]
 
 
-def worst_group_accuracy(counts: GroupCounts | None, judged: NDArray[np.bool_]) -> float:
-    if counts is None or not judged.any():
+def worst_group_accuracy(counts: GroupCounts | None, judged: ArrayLike) -> float:
+    if counts is None or not np.any(judged):
         return np.nan
-    return float(share(*counts.fraction("accuracy"))[judged].min())
+    return float(share(*counts.fraction("accuracy"))[np.flatnonzero(judged)].min())
 
 
-def score_disparities(logits: NDArray[Any], sample: Sample, judged: NDArray[np.bool_]) -> dict[str, float]:
+def score_disparities(logits: NDArray[Any], sample: Sample, judged: ArrayLike) -> dict[str, float]:
     """The highest AUC less the lowest; the largest calibration error; the largest distance between two groups."""
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     members = [np.flatnonzero(sample.groups.codes == group) for group in np.flatnonzero(judged)]

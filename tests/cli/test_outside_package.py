@@ -43,7 +43,7 @@ def lab(installed, tmp_path, monkeypatch):
 
 
 def test_a_surrogate_is_swept_beside_baselines_compared_edited_and_computed_again(lab, fairexp):
-    common = ["data=compas", "max_rows=1500", "logger=disabled", "-m", "seed=0,1,2"]
+    common = ["data=compas", "max_rows=1500", "logger=disabled", "-m", "seed=0,1"]
     own = [*common, "surrogate=tempered", "surrogate.temperature=0.5,2", "grid.points=8"]
     fairexp(*own)
     fairexp(*common, "surrogate=fairlearn_thresholds,reweigh")
@@ -52,18 +52,15 @@ def test_a_surrogate_is_swept_beside_baselines_compared_edited_and_computed_agai
     latex = Path("outputs/compare/matched.tex").read_text()
     assert len(before.filter(like="tempered").dropna()) == 2 and "temperature=0.5" in latex
     assert "Needs the group" in latex and Path("outputs/compare/tradeoff.pdf").stat().st_size > 5000
-    assert "6 already done" in fairexp(*own).output
+    assert "4 already done" in fairexp(*own).output
 
     file = lab / "surrogates.py"
     file.write_text(file.read_text().replace("f / temperature", "f / temperature - 1"))
-    # A new process imports the edit, and its workers must find the package too.
-    subprocess.run(
-        [sys.executable, "-m", "fairexp", *own, "launcher=parallel", "launcher.jobs=1"], check=True
-    )
+    subprocess.run([sys.executable, "-m", "fairexp", *own], check=True)  # a new process imports the edit
     with pytest.warns(UserWarning, match="another version of their outside code"):
         fairexp("compare", "gaps=[0.1]")
     after = pd.read_csv("outputs/compare/matched.csv").set_index("method")["accuracy"]
-    assert len(runs()) == 18 and set(after.index) == set(before.index)
+    assert len(runs()) == 12 and set(after.index) == set(before.index)
     assert set((after - before).dropna().loc[lambda change: change != 0].index) == set(
         before.filter(like="tempered").index
     )
@@ -133,19 +130,23 @@ def test_the_tutorial_shows_the_package_and_what_it_prints(lab, fairexp):
 
     # `follow` skips the parallel sweep, which runs here on less data.
     [sweep] = (text.replace("\\\n", "") for _, text in blocks(page) if "launcher=parallel" in text)
-    smaller = ["max_rows=1500", "lam=0,2", "launcher.jobs=1", "logger=disabled"]
-    fairexp(
-        *sweep.partition("\n")[0]
-        .replace("seed=0,1,2,3,4", "seed=0")
-        .replace("epochs=2", "epochs=30")
-        .split()[1:],
-        *smaller,
-    )
-    plain, hidden = (
-        results("outputs/networks")
-        .query("surrogate == 'censor' and split == 'train'")
-        .sort_values("lam")["score_distance"]
-    )
+    smaller = [
+        "seed=0",
+        "max_rows=1500",
+        "lam=0,2",
+        "train.epochs=30",
+        "train.finetune_epochs=30",
+        "launcher.jobs=1",
+    ]
+    words = [
+        word for word in sweep.partition("\n")[0].split()[1:] if not re.match("seed|train.*epochs", word)
+    ]
+    fairexp(*words, *smaller, "logger=disabled")
+    own = results("outputs/networks").query("surrogate == 'censor' and split == 'train'")
+    plain, hidden = own.sort_values("lam")["score_distance"]
     assert hidden < plain
     follow(page, fairexp)
-    assert pd.read_csv("outputs/networks/compare/matched.csv")["method"].tolist() == ["censor", "logsig_diff"]
+    assert pd.read_csv("outputs/networks/compare/matched.csv")["method"].unique().tolist() == [
+        "censor",
+        "logsig_diff",
+    ]

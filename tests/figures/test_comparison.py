@@ -186,9 +186,10 @@ def test_a_label_shows_every_key_that_differs_and_no_seed_or_lam():
     ]
     assert labels(LINEAR, MLP) == ["logsig_diff backbone=linear", "logsig_diff backbone=mlp"]
     assert labels(LINEAR, variant(solver__name="sgd")) == ["logsig_diff", "logsig_diff solver=sgd"]
-    assert labels(variant(tolerance=0.1), variant(tolerance=0.2), LINEAR) == [
+    assert labels(variant(tolerance=0.1), variant(tolerance=0.2), LINEAR, variant(surrogate="sigmoid")) == [
         "logsig_diff by=lam",
         "logsig_diff by=tolerance",
+        "sigmoid",
     ]
     soft = [variant(surrogate="soft", surrogate_options__heat=heat) for heat in (1, 5)]
     assert labels(LINEAR, *soft) == ["logsig_diff", "soft surrogate.heat=1", "soft surrogate.heat=5"]

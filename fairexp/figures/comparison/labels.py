@@ -92,7 +92,7 @@ def differing(own: Keys, everyone: Sequence[Keys]) -> Keys:
         rivals = [
             keys for keys in everyone if _could_differ(key, own, keys) and keys.get(key) != own.get(key)
         ]
-        if key not in own:
+        if key not in own or (key, own[key]) == ("by", "lam"):
             rivals = [keys for keys in rivals if keys.get("surrogate") == own.get("surrogate")]
         if rivals and key != "surrogate" and not (key == "solver" and _has_usual_solver(own)):
             shown[key] = own.get(key, "null")

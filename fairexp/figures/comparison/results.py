@@ -172,13 +172,12 @@ class PanelResults:
 
     def _effort(self, method: Method, matched: Matched) -> dict[str, Any]:
         """What was spent on a method, for each seed, and what its grid still lacks."""
-        seeds, dial = len(self.curves[method.label]), dial_of(method.info)
+        seeds = len(self.curves[method.label])
         chosen = Counter(
             match.curve.trial for match in matched.by_seed.values() if match.curve.trial and match.shares
         )
-        to_add = matched.dials_to_add() if dial and matched.is_too_coarse else []
         return {
-            "add": f"{dial}={','.join(f'{each:g}' for each in to_add)}" if to_add else "",
+            "add": _to_add(method, matched) if matched.is_too_coarse else "",
             "trials": len(method.trials),
             "models": _models(method) / seeds,
             "seconds": sum(run.record.info.seconds for run in method.runs) / seeds,
@@ -203,6 +202,15 @@ class PanelResults:
             f"{method.label} and {reference.label} were scored on other test rows or weights, so are not paired."
         )
         return False
+
+
+def _to_add(method: Method, matched: Matched) -> str:
+    """The override that would mend a coarse grid, if any would."""
+    points = max(run.record.info.config.get("grid_points") or 0 for run in method.runs)
+    if points and method.info.favoured is None:  # along a curve for several gaps, lam only names a model
+        return f"grid.points={3 * points}"
+    dials = matched.dials_to_add() if (dial := dial_of(method.info)) else []
+    return f"{dial}={','.join(f'{each:g}' for each in dials)}" if dials else ""
 
 
 def _models(method: Method) -> int:

@@ -158,7 +158,7 @@ def _advice(matched: pd.DataFrame) -> list[str]:
     for row in matched.to_dict("records"):
         which = f"{row['method']} at {row['chosen_gap']:g}"
         if row["chosen"]:
-            lines.append(f"{which} chose, in so many seeds: {row['chosen']}.")
+            lines.append(f"{which} chose (in so many seeds): {row['chosen']}.")
         if row["state"] == TOO_COARSE:
             remedy = (
                 f"Repeat its sweep with {row['add']}" if row["add"] else "It needs a model nearer to that gap"
