@@ -1,6 +1,7 @@
-"""Adult and Census as DataFrames, the way that trees take them. Neither sex nor race is a feature.
+"""Adult, Census and Diabetes as DataFrames, the way that trees take them. Neither sex nor race is a feature.
 
-They are read from FAIREXP_DATA_DIR: adult/adult.data, adult/adult.test and census/census-income.parquet.
+They are read from FAIREXP_DATA_DIR: adult/adult.data, adult/adult.test, census/census-income.parquet and
+diabetes/diabetic_data.csv.gz.
 """
 
 import os
@@ -70,3 +71,15 @@ def census() -> tuple[People, People]:
     """The official split."""
     table = pd.read_parquet(DATA / "census" / "census-income.parquet")
     return _parts(table, table["income"] == "high", (table["part"] == "test").to_numpy(), ["part", "weight"])
+
+
+@cache
+def diabetes() -> tuple[pd.DataFrame, np.ndarray, pd.Series]:
+    """Each patient's first stay, without ids and diagnoses' codes; readmission within 30 days; and race."""
+    table = pd.read_csv(DATA / "diabetes" / "diabetic_data.csv.gz", na_values="?", low_memory=False)
+    table = table.drop_duplicates("patient_nbr", ignore_index=True)
+    X = table.drop(
+        columns=["encounter_id", "patient_nbr", "race", "gender", "readmitted", "diag_1", "diag_2", "diag_3"]
+    )
+    X = X.astype(dict.fromkeys([*X.select_dtypes(exclude="number"), *X.filter(like="_id")], "category"))
+    return X.loc[:, X.nunique() > 1], (table["readmitted"] == "<30").to_numpy(dtype=int), table["race"]

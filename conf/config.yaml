@@ -31,7 +31,10 @@ grid:
   stop: {}
 tolerance: null
 ratio: null
+floor: null
 confidence: null
+margin: 1.3
+constrain: joint
 favourable: null
 threshold: null
 select: null

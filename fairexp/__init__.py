@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from fairexp.library.classifier import FairClassifier
     from fairexp.library.logistic import FairLogisticRegression
     from fairexp.library.path import fair_path
+    from fairexp.library.scoring import fair_accuracy
 
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "FairLogisticRegression",
     "FairLoss",
     "Predictor",
+    "fair_accuracy",
     "fair_path",
     "group_metrics",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "group_metrics": "fairexp.library.by_group",
     "FairLoss": "fairexp.fairness.loss",
     "Predictor": "fairexp.fitting.predictor",
+    "fair_accuracy": "fairexp.library.scoring",
     "fair_path": "fairexp.library.path",
 }
 

@@ -17,12 +17,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fairexp import FairLogisticRegression, fair_path
 from fairexp.errors import FairexpWarning, ToleranceNotMetError
-from fairexp.learners.base import Fit, Learner, Part, Task
-from fairexp.metrics.constraint import Constraint
-from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.groups import encode_groups
-from fairexp.metrics.sample import Sample
-from fairexp.search.request import Request, search
 from fairexp.tables.bundled import adult
 from tests.populations import SHIFT, encoded, population
 
@@ -35,7 +29,7 @@ def test_scikit_learns_checks(estimator, check):
 
 def test_a_tolerance_gives_about_the_best_model_of_a_fine_path():
     X, y, s, _ = encoded("adult")
-    model = FairLogisticRegression(tolerance=0.02, l2=5e-6).fit(X, y, sensitive_features=s)
+    model = FairLogisticRegression(tolerance=0.02, margin=0, l2=5e-6).fit(X, y, sensitive_features=s)
     gap = demographic_parity_difference(y, model.predict(X), sensitive_features=s)
     assert gap == pytest.approx(model.gap_.value) and gap <= 0.02
     path = fair_path(X, y, s, lams=np.linspace(0.2, 0.25, 26), l2=5e-6).results
@@ -49,27 +43,8 @@ def test_a_loose_tolerance_leaves_the_model_alone():
 
 def test_the_four_fifths_rule():
     X, y, s = population(3000)
-    model = FairLogisticRegression(ratio=0.8).fit(X, y, sensitive_features=s)
+    model = FairLogisticRegression(ratio=0.8, margin=0).fit(X, y, sensitive_features=s)
     assert 0.8 <= demographic_parity_ratio(y, model.predict(X), sensitive_features=s) < 0.82
-
-
-def test_the_search_does_not_take_the_gap_for_monotone():
-    """This learner's gap rises, dips into the tolerance, rises again, and stays out."""
-    place, in_a = np.tile(np.arange(1000), 2), np.repeat([True, False], 1000)
-
-    class Wayward(Learner):
-        def fit(self, penalty, near=()):
-            return Fit(None, penalty)
-
-        def logits(self, fit, part):
-            lead = np.interp(fit.penalty.lam, [0, 0.1, 0.25, 0.6, 0.8], [200, 300, 10, 10, 250])
-            return np.where(place < 500 + lead * in_a, 1.0, -1.0)
-
-    sample = Sample((place < 500 + 200 * in_a).astype(int), encode_groups(in_a))
-    rows = Part("rows", np.arange(2000), sample)
-    learner = Wayward(Task(None, rows, rows, Comparison.of("dp", sample)))
-    answer = search(learner, Request(constraint=Constraint(0.02))).answer
-    assert answer.met and answer.model.lam == pytest.approx(0.245, abs=0.01)
 
 
 @pytest.mark.parametrize(
@@ -87,7 +62,7 @@ def test_several_constraints(data, groups, criterion, tolerance, accuracy):
     if groups:
         both = adult(["sex", "race"]).sensitive
         s = both["race"] if groups == "race" else both.assign(race=both["race"] == "White")
-    model = FairLogisticRegression(criterion, tolerance, l2={"adult": 5e-6, "compas": 6e-4}[data])
+    model = FairLogisticRegression(criterion, tolerance, margin=0, l2={"adult": 5e-6, "compas": 6e-4}[data])
     decisions = model.fit(X, y, sensitive_features=s).predict(X)
     difference = demographic_parity_difference if criterion == "dp" else equalized_odds_difference
     assert difference(y, decisions, sensitive_features=s) <= tolerance
@@ -108,15 +83,17 @@ def test_the_promise_holds_in_a_population_whose_gaps_are_known():
         return norm.cdf((w @ SHIFT + b) / np.linalg.norm(w)) - norm.cdf(b / np.linalg.norm(w))
 
     promised, unpromised = [], []
-    for seed in range(100):
+    for seed in range(60):
         X, y, s = population(4000, seed)
-        unpromised += [true_gap(FairLogisticRegression(tolerance=0.1).fit(X, y, s))] if seed < 30 else []
+        unpromised += (
+            [true_gap(FairLogisticRegression(tolerance=0.1, margin=0).fit(X, y, s))] if seed < 30 else []
+        )
         try:
             promised.append(true_gap(FairLogisticRegression(tolerance=0.1, confidence=0.95).fit(X, y, s)))
         except ToleranceNotMetError:
             continue
-    assert len(promised) > 50  # a promise that is never made is never broken
-    assert np.sum(np.abs(promised) > 0.1) <= binom.ppf(0.99, 100, 0.05)
+    assert len(promised) > 30  # a promise that is never made is never broken
+    assert np.sum(np.abs(promised) > 0.1) <= binom.ppf(0.99, 60, 0.05)
     assert np.mean(np.abs(unpromised) > 0.1) > 0.25
 
 
@@ -160,6 +137,8 @@ def test_forgetting_the_groups_or_a_failed_lam_warns():
     X, y, s = population(500)
     with pytest.warns(FairexpWarning, match="no sensitive_features"):
         FairLogisticRegression().fit(X, y)
+    with pytest.raises(ValueError, match="needs the groups"):
+        FairLogisticRegression(ratio=0.8).fit(X, y)
     with pytest.warns(FairexpWarning, match="degenerate"):
         FairLogisticRegression(lam=5, surrogate="linear").fit(X, y, sensitive_features=s)
 

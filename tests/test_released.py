@@ -14,9 +14,14 @@ OWN = "data.path=a.csv data.target=y data.sensitive=s"
     ("overrides", "run", "baseline"),
     [
         ("+experiment=adult_dp", "06dd42866440", None),
-        ("data=compas tolerance=0.02", "9110182d0714", None),
+        ("data=compas tolerance=0.02 margin=0", "9110182d0714", None),
         ("data=adult tolerance=0.05 confidence=0.95", "ca10aecc75df", None),
-        (f"data=table {OWN} data.cut=40 ratio=0.8", "97118ba688f8", None),
+        (f"data=table {OWN} data.cut=40 ratio=0.8 margin=0", "97118ba688f8", None),
+        (
+            "data=adult backbone=trees backbone.rounds=100 backbone.leaves=31 ratio=0.8 select=0.2 margin=0",
+            "1db49478e96e",
+            None,
+        ),
         ("data=compas backbone=mlp lam=0.2", "5b4ab3f868d6", "3f942d2fa81c"),
         ("data=compas backbone=mlp lam=0.2 label=Ours", "5b4ab3f868d6", "3f942d2fa81c"),
         ("data=compas surrogate=adversary", "e3ac3de4bf57", None),

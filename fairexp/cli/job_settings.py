@@ -17,7 +17,6 @@ from fairexp.configuration.sections import Section
 from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
 from fairexp.fairness.names import AUTO, PREDICTIONS, batch_target
-from fairexp.metrics.decisions import DecisionRule
 from fairexp.search.request import surrogate_for
 from fairexp.training.naming import is_path_key
 from fairexp.training.settings import KERNEL, Settings
@@ -31,11 +30,6 @@ class Grid(Section):
     criterion: str | None
     points: int
     stop: dict[str, NonNegativeFloat | dict[str, NonNegativeFloat]]
-
-
-class OperatingPoint(Section):
-    threshold: float | None
-    select: float | None
 
 
 @cache
@@ -59,7 +53,7 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
     if not 2 <= grid.points <= 2000:
         raise FairexpError(f"grid.points should be between 2 and 2,000, but it is {grid.points}.")
     lams = _lams(config, grid)
-    has_target = config["tolerance"] is not None or config["ratio"] is not None
+    has_target = _has_target(config)
     if solver["name"] == "searchfair":
         values["backbone"] = {"name": "kernel", "_target_": KERNEL, "side": solver["side"]}
     values |= {
@@ -84,19 +78,21 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
     return validated(Settings, values, {"lams": "lam", "display_name": "label"})
 
 
+def _has_target(config: Mapping[str, Any]) -> bool:
+    return any(config[key] is not None for key in ("tolerance", "ratio", "floor"))
+
+
 def _settled_surrogate(config: Mapping[str, Any]) -> dict[str, Any]:
     """`auto` by its real name, which the run is named after. For a target the search makes the same choice itself."""
     surrogate = config["surrogate"]
     if surrogate["name"] != AUTO:
         return surrogate
+    is_off_centre = config["select"] is not None or config["threshold"] not in (None, 0.5)
     name: Any = "logsig_diff"
-    if config["tolerance"] is None and config["ratio"] is None and (config["threshold"] or config["select"]):
-        rule = validated(OperatingPoint, {key: config[key] for key in ("threshold", "select")})
+    if not _has_target(config) and (is_off_centre or config["data"].get("offset")):
         is_native = config["solver"]["name"] == "native"
         takes_any = not is_native or imported("backbone", config["backbone"]["_target_"]).takes_any_surrogate
-        name = surrogate_for(
-            AUTO, DecisionRule(None, rule.threshold, rule.select), takes_any, has_target=False
-        )
+        name = surrogate_for(AUTO, True, takes_any, has_target=False)
     return {**surrogate, "name": name}
 
 
@@ -124,10 +120,10 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
     """The lams to solve, in order, or None where the job finds them from the data."""
     lam, surrogate, solver = config["lam"], config["surrogate"], config["solver"]["name"]
     given = None if lam == "range" else sorted(set(map(_checked, lam if isinstance(lam, list) else [lam])))
-    if config["tolerance"] is not None or config["ratio"] is not None or solver == "searchfair":
+    if _has_target(config) or solver == "searchfair":
         if given is not None:
             raise FairexpError(
-                "A tolerance, a ratio or solver=searchfair finds lam itself, so leave lam out."
+                "A tolerance, a ratio, a floor or solver=searchfair finds lam itself, so leave lam out."
             )
         return None
     if surrogate["name"] in ("reweigh", PREDICTIONS):

@@ -35,7 +35,7 @@ Examples
 Choices
 {choices}
   lam=          a number, a list such as [0,0.1], or range for a whole grid
-  tolerance=    the largest gap to allow, in place of lam; add confidence=0.95 for a promise on new rows
+  tolerance=    the largest gap to allow, in place of lam; or ratio=, or floor=. Add confidence=0.95 for a promise
 
 -m runs every combination of comma-separated values. --cfg job prints every key and its value.
 """

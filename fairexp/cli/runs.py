@@ -71,7 +71,7 @@ def _show(models: pd.DataFrame, each: str) -> None:
 
 
 def _cells(row: dict[Any, Any], each: str) -> list[str]:
-    target = row["target"] + (": not met" if row["met"] is False else "")
+    target = row["target"] + (f": {row['verdict'].replace('_', ' ')}" if row["met"] is False else "")
     lam = "" if pd.isna(row["lam"]) else f"{row['lam']:g}"
     among = f" (1 of {row['models']})" if each == "run" and row["models"] > 1 else ""
     accuracy = "undefined" if pd.isna(row["accuracy"]) else f"{row['accuracy']:.3f}"

@@ -4,6 +4,7 @@ import os
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,9 +25,9 @@ from fairexp.cli.summary_tables import (
     with_interval,
 )
 from fairexp.metrics.counts import UNKNOWN_NAME
-from fairexp.metrics.groups import conditions_of
+from fairexp.metrics.groups import SELECTION, conditions_of
 from fairexp.metrics.probable import CONDITIONS
-from fairexp.metrics.status import OK
+from fairexp.metrics.status import OK, Verdict
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.provenance import notice
 from fairexp.runs.record import RunRecord
@@ -65,7 +66,7 @@ def conclude(outcomes: Sequence[Outcome]) -> None:
     for message, labels in failures.items():
         which = ", ".join(labels[:5]) + (f" and {len(labels) - 5} more" if len(labels) > 5 else "")
         error_console.print(f"Error: {message}" + (f"\n  Failed: {which}" if len(outcomes) > 1 else ""))
-    if failures or any(record.info.choice and not record.info.choice.met for record in records):
+    if failures or any(record.info.verdict == Verdict.NOT_MET for record in records):
         sys.exit(1)
 
 
@@ -115,9 +116,12 @@ def _show_sweep(runs: list[tuple[RunFolder, RunRecord]]) -> None:
 def _meaning(record: RunRecord) -> str:
     info = record.info
     rate = " or ".join(condition.title for condition in conditions_of(info.config["criterion"]))
-    if info.favoured is None:
+    if info.favoured is None or len(info.data.groups) != 2:
         return f"the gap is the widest between groups in {rate}"
-    return f"the gap is the {rate} of {info.favoured}, less that of {next(iter({*info.data.groups} - {info.favoured}))}"
+    other = next(iter({*info.data.groups} - {info.favoured}))
+    if info.favourable == "negative" and info.config["criterion"] == "dp":
+        return f"the gap is the share of {other} who get {info.data.negative!r}, less that of {info.favoured}"
+    return f"the gap is the {rate} of {info.favoured}, less that of {other}"
 
 
 def _show_decision(record: RunRecord, position: int) -> None:
@@ -130,9 +134,10 @@ def _show_decision(record: RunRecord, position: int) -> None:
     line = f"Decision 1 means {info.data.target} is {info.data.positive!r}."
     if not np.isnan(row["selected"]):
         which = f"At lam={row['lam']:g} it" if len(info.lams) > 1 else "It"
+        asked = f" ({share:.1%} was asked for)" if (share := info.config.get("select")) else ""
         line += (
             f" {which} is made above a score of {row['threshold']:.4g}; {row['selected']:.1%} of the {split} rows "
-            f"get {wanted!r}, with a ratio of {number(row['ratio'])} between groups."
+            f"get {wanted!r}{asked}, with a ratio of {number(row['ratio'])} between groups."
         )
     console.print(line)
     if not np.isnan(row["gap_weighted"]):
@@ -165,22 +170,40 @@ def _show_note(record: RunRecord, prefix: str = "") -> None:
 def _show_groups(folder: RunFolder, record: RunRecord, position: int) -> None:
     """Every group's rates before and after, so that levelling down cannot hide behind a small gap."""
     split, lam = shown_split(record), record.rows()["lam"][position]
-    rates = pd.read_csv(folder.group_rates)
+    rates = pd.read_csv(folder.group_rates, dtype={"group": "str"}, keep_default_na=False, na_values=[""])
     rates = rates[((rates["lam"] == lam) | np.isnan(lam)) & (rates.get("split") == split)]
     if rates.empty:
         return
     conditions = conditions_of(record.info.config["criterion"])
+    if record.info.favourable == "negative" and conditions == (SELECTION,):  # as the ratio and the share are
+        turned = {"": "", "_before": "_before", "_low": "_high", "_high": "_low"}
+        rates = rates.assign(
+            **{f"{SELECTION.rate}{to}": 1 - rates[f"{SELECTION.rate}{of}"] for to, of in turned.items()}
+        )
+        conditions = (replace(SELECTION, title=f"share who get {record.info.data.negative!r}"),)
+    names, changes = (
+        [*record.info.data.groups, UNKNOWN_NAME],
+        [each for each in ("gained", "lost") if each in rates],
+    )
+    if "attribute" in rates:
+        names = list(rates["attribute"] + ": " + rates["group"].fillna("").astype("str"))
     headings = [
         heading for each in conditions for heading in (f"{each.title} before", "after (95% interval)")
     ]
-    table = Table("group", "rows", *headings, "accuracy before", "after", box=box.SIMPLE_HEAD, pad_edge=False)
-    for name, (_, row) in zip([*record.info.data.groups, UNKNOWN_NAME], rates.iterrows(), strict=False):
+    table = Table(
+        "group", "rows", *headings, "accuracy before", "after", *changes, box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    for name, (_, row) in zip(names, rates.iterrows(), strict=False):
         cells = [
             cell
             for each in conditions
             for cell in (number(row[f"{each.rate}_before"]), with_interval(row, each.rate))
         ]
-        cells += [number(row["accuracy_before"]), number(row["accuracy"])]
+        cells += [
+            number(row["accuracy_before"]),
+            number(row["accuracy"]),
+            *(f"{row[each]:,.0f}" for each in changes),
+        ]
         small = " (too small to judge)" if name in record.info.unjudged else ""
         table.add_row(name + small, f"{row['n']:,}", *([] if name == UNKNOWN_NAME else cells))
     console.print(

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from scipy.special import expit
+
 from fairexp.arrays import Floats
 from fairexp.fairness.closed_forms import ScoredRows
 from fairexp.fairness.multipliers import Penalty
@@ -25,7 +27,10 @@ class LossAt:
 
 @dataclass(frozen=True)
 class RowLoss:
-    """mean(weight * NLL + R), with lam and the weights folded into c."""
+    """mean(weight * NLL + R), with lam and the weights folded into c.
+
+    With offsets, the old model's score stands in for the label (Tifrea et al. 2024), so only R moves a correction.
+    """
 
     sample: Sample
     weights: Floats | None
@@ -53,6 +58,9 @@ class RowLoss:
         value = nll = self.sample.mean(losses)
         if weights is not None:
             value, slopes = float(weights @ losses) / len(losses), slopes * weights
+        if (offsets := self.sample.offsets) is not None:
+            to_soft_label = self.sample.weighted(self.sample.labels - expit(offsets))
+            value, slopes = value + float(to_soft_label @ logits) / len(logits), slopes + to_soft_label
         curvatures = bend if weights is None else lambda: weights * bend()
         if self.surrogate is None:
             return LossAt(value, nll, 0.0, slopes, curvatures, float)

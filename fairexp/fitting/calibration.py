@@ -32,11 +32,11 @@ class Calibration:
         return self.intercept + _pieces(logits, self.knots) @ self.slopes
 
 
-def calibrate(logits: Floats, sample: Sample) -> Calibration:
+def calibrate(logits: Floats, sample: Sample, most_knots: int = MAX_KNOTS) -> Calibration:
     """`logits` must be of rows that the model did not memorise."""
     centres, rows, positives = _binned(logits, sample)
     rarer = positives if 2 * positives.sum() < rows.sum() else rows - positives
-    count = min(int(rarer.sum() / RARER_LABELS_FOR_A_KNOT), MAX_KNOTS)
+    count = min(int(rarer.sum() / RARER_LABELS_FOR_A_KNOT), most_knots)
     # Each piece gets as many of the rarer label, which is what its slope is learnt from.
     places = np.searchsorted(rarer.cumsum(), rarer.sum() * np.arange(1, count + 1) / (count + 1))
     knots = np.unique(centres[places]).tolist()

@@ -11,6 +11,7 @@ from scipy.special import expit
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.fitting.calibration import Calibration
+from fairexp.fitting.offset import Offset
 from fairexp.learners.base import Model
 from fairexp.learners.reasons import AVERAGE, contributions_by_column
 from fairexp.learners.stored import table_inputs
@@ -24,6 +25,7 @@ class Decider:
 
     Pictures and texts have no `encoder`: the folder `inputs` holds their framing or tokenizer. A model that
     `takes_frame` encodes for itself. `at_cutoff` has what each column adds, on average, for rows at the cut-off.
+    With an `offset`, the model is a correction that is added to that column's logit.
     """
 
     model: Model
@@ -34,17 +36,22 @@ class Decider:
     inputs: Path | None = None
     takes_frame: bool = False
     at_cutoff: dict[str, float] | None = None
+    offset: Offset | None = None
 
     def logits(self, rows: Any) -> Floats:
         """`rows` are a tidy table or, as the model reads them, a matrix or batches."""
-        return np.asarray(self.model.logits(self._inputs(rows)))
+        logits = np.asarray(self.model.logits(self._inputs(rows)))
+        return logits if self.offset is None else logits + self.offset.of_rows(rows)
 
     def probabilities(self, logits: Floats) -> Floats:
         return expit(self.calibration.logits(logits)) if self.calibration else np.full(len(logits), np.nan)
 
     def contributions(self, rows: Any) -> pd.DataFrame:
         """What each of the user's columns adds to the logit. With AVERAGE, each row sums to its logit."""
-        return contributions_by_column(self.model, self._inputs(rows), self.sources)
+        parts = contributions_by_column(self.model, self._inputs(rows), self.sources)
+        if self.offset is not None:
+            parts.insert(0, self.offset.column, self.offset.of_rows(rows))
+        return parts
 
     def effects(self, rows: Any) -> pd.DataFrame:
         """The same against rows at the cut-off. Each row sums to its logit less the cut-off."""

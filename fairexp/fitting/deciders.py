@@ -12,6 +12,7 @@ from fairexp.fitting.calibration import Calibration, calibrate
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.fit import Fitted
 from fairexp.learners.base import Model
+from fairexp.learners.cross_fitted import CrossFitted
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.sample import Sample
 from fairexp.search.problem import Candidate
@@ -34,7 +35,9 @@ def decider_of(fitted: Fitted, candidate: Candidate) -> Decider:
         means = train.sample.weighted(np.full(len(train.ids), 1 / len(train.ids))) @ data.encoded(train.ids)
         model = LinearModel.of_head(model.own(), means)
     takes_frame = isinstance(getattr(data, "X", None), pd.DataFrame)
-    decider = Decider(model, encoder, candidate.cutoff, kind=data.kind, takes_frame=takes_frame)
+    decider = Decider(
+        model, encoder, candidate.cutoff, kind=data.kind, takes_frame=takes_frame, offset=fitted.offset
+    )
     if not fitted.spec.calibrates:
         return decider
     return replace(
@@ -44,19 +47,22 @@ def decider_of(fitted: Fitted, candidate: Candidate) -> Decider:
 
 def _calibration(fitted: Fitted, candidate: Candidate) -> Calibration | None:
     """Never from the test rows."""
-    learner, held = fitted.spec.learner, fitted.splits.get("val")
-    can_cross_fit = learner.reads != "batches" and len(fitted.found.models) == 1
-    if learner.memorises and can_cross_fit and (held is None or len(held.ids) < MIN_ROWS_TO_CALIBRATE):
-        found = _cross_fitted(fitted, candidate)
-    elif names := [
-        name for name in (["val"] if learner.memorises else ["train", "val"]) if name in fitted.splits
-    ]:
-        parts = [fitted.splits[name] for name in names]
-        logits = np.concatenate([fitted.found.problem.logits(candidate, part) for part in parts])
-        ids = np.concatenate([part.ids for part in parts])
-        found = logits, parts[0].sample if len(parts) == 1 else fitted.data.rows.sample.take(ids)
-    else:
+    problem, learner, held = fitted.found.problem, fitted.spec.learner, fitted.splits.get("val")
+    if not fitted.data.rows.has_outcomes:
         return None
+    is_sound_on_training_rows = not learner.memorises or isinstance(problem.learner, CrossFitted)
+    parts = [part for part in (fitted.splits["train"] if is_sound_on_training_rows else None, held) if part]
+    found = None
+    if sum(len(part.ids) for part in parts) < MIN_ROWS_TO_CALIBRATE and not is_sound_on_training_rows:
+        can_cross_fit = learner.reads != "batches" and len(fitted.found.models) == 1
+        found = _cross_fitted(fitted, candidate) if can_cross_fit else None
+    if found is None and parts:
+        sample = (
+            parts[0].sample
+            if len(parts) == 1
+            else fitted.sample.take(np.concatenate([each.ids for each in parts]))
+        )
+        found = np.concatenate([problem.logits(candidate, part) for part in parts]), sample
     return calibrate(*found) if found and np.isfinite(found[0]).all() else None
 
 
@@ -94,4 +100,6 @@ def _at_cutoff(fitted: Fitted, candidate: Candidate, decider: Decider) -> dict[s
     usual = dict.fromkeys(decider.sources, 0.0)
     for source, mean in zip(decider.sources, np.ravel(parts.mean(axis=0)).tolist(), strict=True):
         usual[source] += mean
+    if decider.offset and train.sample.offsets is not None:
+        usual[decider.offset.column] = float(train.sample.offsets[nearest].mean())
     return usual if np.isfinite(list(usual.values())).all() else None

@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from fairexp.fairness.names import BASELINES
+from fairexp.errors import FairexpError, setting
+from fairexp.fairness.names import BASELINES, REWEIGH
 from fairexp.fitting.baselines import run_baseline
+from fairexp.fitting.offset import Offset
 from fairexp.fitting.spec import Spec
-from fairexp.learners.base import Part, Task
+from fairexp.learners.base import Learner, Part, Task
+from fairexp.learners.cross_fitted import CrossFitted
+from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Comparison
-from fairexp.search.held_out import parts_of
+from fairexp.metrics.sample import Sample
+from fairexp.search.held_out import are_too_few, parts_of
 from fairexp.search.request import Found, Request, check_promise, search
+from fairexp.tables.rows import Rows
 
 _ROWS = {"train": "training rows", "val": "validation rows", "test": "test rows"}
 
@@ -25,14 +31,19 @@ class Fitted:
     found: Found
     splits: dict[str, Part]
     judging: Part
+    sample: Sample
+    offset: Offset | None = None
 
 
 def fit(data: Any, spec: Spec) -> Fitted:
     """`data` is a Dataset or, for pictures and text, a FairDataModule. Its context comes from `spec.holding_out`."""
     rows = data.rows
-    splits = {split: Part(_ROWS[split], ids, rows.sample_of(split)) for split, ids in rows.splits.items()}
+    sample, offset = (rows.sample, None) if rows.offsets is None else _corrected(rows, spec)
+    splits = {split: Part(_ROWS[split], ids, sample.take(ids)) for split, ids in rows.splits.items()}
     # Settled first, so that a fault in the groups or in a promise's assumptions costs no training.
-    comparison = Comparison.of(spec.criterion, splits["train"].sample, spec.min_group_rows, spec.rule.wanted)
+    comparison = Comparison.of(
+        spec.criterion, splits["train"].sample, spec.min_group_rows, spec.rule.wanted, spec.constrain
+    )
     if spec.promises:
         check_promise(rows.sample, rows.doubts)
     selection, certification = parts_of(
@@ -46,8 +57,44 @@ def fit(data: Any, spec: Spec) -> Fitted:
         request = Request(
             spec.surrogate, spec.constraint, spec.lams, spec.points, spec.halves, names, spec.progress_title
         )
-        found = search(spec.learner.make(_with_inputs(task, data, spec)), request, certification)
-    return Fitted(data, spec, found, splits, certification or selection)
+        learner = _learner(_with_inputs(task, data, spec), spec, sample)
+        found, selection = search(learner, request, certification, splits.get("test")), learner.task.selection
+    return Fitted(data, spec, found, splits, certification or selection, sample, offset)
+
+
+def _learner(task: Task, spec: Spec, sample: Sample) -> Learner:
+    held, train = task.selection, task.train
+    if spec.learner.blends and held is not train and spec.constraint and are_too_few(task, spec.constraint):
+        ids = np.concatenate([train.ids, held.ids])
+        pooled = Part("validation rows and, out of fold, the training rows", ids, sample.take(ids))
+        return CrossFitted(replace(task, selection=pooled), held, spec.learner.make)
+    return spec.learner.make(task)
+
+
+def _corrected(rows: Rows, spec: Spec) -> tuple[Sample, Offset]:
+    """The rows with the old model's logits. With no outcomes, its own decisions stand in for the labels."""
+    assert rows.offsets is not None and rows.offset_column is not None
+    if not spec.learner.takes_offsets or spec.surrogate in (REWEIGH, *BASELINES):
+        raise FairexpError(
+            f"{setting('data.offset')} adds a small correction to a logit, which only the linear model and trees "
+            "learn, under a surrogate. The old model itself may be of any kind."
+        )
+    train, scores = rows.splits["train"], rows.offsets
+    offset = Offset.of(
+        rows.offset_column, scores[train], rows.sample_of("train") if rows.has_outcomes else None
+    )
+    sample = replace(rows.sample, offsets=(logits := offset.logits(scores)))
+    if rows.has_outcomes:
+        return sample, offset
+    if spec.criterion != "dp":
+        raise FairexpError(f"{spec.criterion} needs true outcomes. Give {setting('data.target')}, or use dp.")
+    if not offset.is_probability and spec.rule.select is None and len(np.unique(scores)) > 2:
+        raise FairexpError(
+            f"{offset.column!r} is no probability, and with no outcomes nothing says where it decides. "
+            f"Give the share that it selects, as in {setting('select', 0.6)}."
+        )
+    cutoff = spec.rule.cutoff(logits[train], sample.take(train).weights)
+    return replace(sample, labels=decide(logits, cutoff).astype(np.int64)), offset
 
 
 def _with_inputs(task: Task, data: Any, spec: Spec) -> Task:

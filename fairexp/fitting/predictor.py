@@ -96,7 +96,7 @@ class Predictor:
             return ""
         if self.info.search is None:
             return f"the run is from before fairexp calibrated. Train it again with {setting('force', True)}"
-        return "it had no held-out rows to calibrate on, or was fitted raw. Train it with validation rows"
+        return "it was fitted raw, or had no held-out outcomes to calibrate on. Train it with validation rows"
 
     def decide(self, rows: Any, reasons: int = 0, **reading: Any) -> pd.DataFrame:
         """A row of `score`, `probability`, `decision`, `label` and `note` for each of `rows`, as `predict` writes.
@@ -116,6 +116,8 @@ class Predictor:
             raise FairexpError(f"The rows must be a DataFrame or a path, not {type(source).__name__}.")
         source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
         if (encoder := self.decider.encoder) is not None:
+            if self.decider.offset is not None:
+                encoder = replace(encoder, columns=[*encoder.columns, self.decider.offset.as_column])
             trained_on = self.info.config["data"]
             spelling = {"missing": missing_markers(trained_on), "usual_decimal": trained_on.get("decimal")}
             new = read_new_rows(encoder, source, **spelling | reading).checked(allow)

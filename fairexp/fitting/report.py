@@ -26,7 +26,7 @@ from fairexp.metrics.decisions import MISTAKES
 from fairexp.metrics.disparities import score_disparities, worst_group_accuracy
 from fairexp.metrics.probable import ProbableCounts
 from fairexp.metrics.ranking import area_under_roc
-from fairexp.metrics.status import status_of
+from fairexp.metrics.status import Verdict, status_of
 from fairexp.runs.folder import HeldOut
 from fairexp.runs.provenance import versions
 from fairexp.runs.record import (
@@ -40,6 +40,7 @@ from fairexp.runs.record import (
     Search,
 )
 from fairexp.search.problem import Candidate, Problem
+from fairexp.search.wording import changed_decisions
 
 Failure = tuple[str, float] | None
 Attack = Callable[[Any, Part], Floats]  # a model's logits for some rows under attack
@@ -76,6 +77,8 @@ def _evaluate(
     same |= {key: config[key] for key in ("criterion", "surrogate", "seed")}
     same |= {key: config[key]["name"] for key in ("solver", "data", "backbone")}
     judged = problem.comparison.judged.all(axis=0)
+    if problem.comparison.views:  # the other metrics are always by the rows' own groups
+        judged = splits["train"].sample.rows_by_cell[:-1].sum(axis=1) >= fitted.spec.min_group_rows
     results, rates, last = [], [], list(splits)[-1]
     kept: dict[str, list[Floats]] = {split: [] for split in splits if split != "train"}
     for model in found.models:
@@ -93,9 +96,10 @@ def _evaluate(
             model.fit.converged,
             explain(model.lam, failure),
             problem.learner.can_diverge,
+            problem.rule.is_at_even_odds,
         )
         attacked = _under_attack(attack, model, evaluators[last], splits[last]) if attack else None
-        unmet = "the target is not met" if found.answer and not found.answer.met else ""
+        unmet = "the target is not met" if found.answer and found.answer.verdict == Verdict.NOT_MET else ""
         for split, evaluation in seen.items():
             sample = splits[split].sample
             place = {"lam": np.nan if config["surrogate"] == REWEIGH else model.lam, "split": split}
@@ -114,9 +118,8 @@ def _evaluate(
             )
             kept.get(split, []).append(logits[split])
             if evaluation.counts is not None:
-                rates += _group_rows(
-                    place, before[split], evaluation.counts, attacked if split == last else None
-                )
+                columns = by_group(fitted, model, splits[split], evaluation.counts, before[split])
+                rates += _group_rows(place, columns, attacked if split == last else None)
         if attacked is not None:
             gap = problem.comparison.gap(attacked)
             results[-1] |= dict(
@@ -153,11 +156,22 @@ def _under_attack(attack: Attack, model: Candidate, evaluator: Evaluator, part: 
     return evaluator.counts(logits, model.cutoff) if np.isfinite(logits).all() else None
 
 
+def by_group(
+    fitted: Fitted, model: Candidate, part: Part, after: GroupCounts, before: GroupCounts
+) -> dict[str, Any]:
+    """The columns of group_rates.csv. A correction also counts who gains and who loses the wanted decision."""
+    problem = fitted.found.problem
+    columns = problem.comparison.columns_by_group(after, before)
+    if fitted.offset and not problem.comparison.views:
+        changes = zip(("gained", "lost"), changed_decisions(problem, model, part), strict=True)
+        columns |= {name: rows[: len(columns["n"])] for name, rows in changes}
+    return columns
+
+
 def _group_rows(
-    place: dict[str, Any], before: GroupCounts, after: GroupCounts, attacked: GroupCounts | None
+    place: dict[str, Any], columns: dict[str, Any], attacked: GroupCounts | None
 ) -> list[dict[str, Any]]:
-    columns = after.columns_by_group(before=before)
-    if attacked is not None:
+    if attacked is not None and "attribute" not in columns:
         columns["attacked_accuracy"] = attacked.columns_by_group()["accuracy"]
     return [place | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
@@ -166,7 +180,7 @@ def _critical_lams(fitted: Fitted) -> pd.Series | None:
     """For a model that is linear in its features."""
     problem, train = fitted.found.problem, fitted.splits["train"]
     is_linear = fitted.spec.learner.name == "linear"
-    if fitted.spec.surrogate in BASELINES or not problem.comparison.has_groups:
+    if fitted.spec.surrogate in BASELINES or not problem.comparison.has_groups or fitted.offset:
         return None
     if isinstance(problem.learner, LinearLearner):
         features = problem.learner.design.matrix
@@ -193,13 +207,9 @@ def refit_keys(fitted: Fitted) -> dict[str, Any]:
     found, spec = fitted.found, fitted.spec
     name = spec.baseline_options["name"] if spec.surrogate == BATCH else spec.surrogate
     keys: dict[str, Any] = {"surrogate": found.problem.surrogate.name if found.problem.surrogate else name}
-    keys |= (
-        {"l2": l2}
-        if spec.learner.name == "linear" and (l2 := found.problem.learner.settled.get("l2"))
-        else {}
-    )
-    # Other learners, and a promise, hold rows out for a target that they would train on at a given lam.
+    # At a given lam, other learners and a promise would hold out no rows, and a floor would not move the cut-off.
     model, is_on_all_rows = found.models[0], not (spec.selects_apart or spec.promises)
+    is_on_all_rows &= not (spec.constraint and spec.constraint.floor)
     if found.answer and is_on_all_rows and (model.is_trained_at_lam or model is found.problem.baseline):
         keys |= {"lam": model.lam, "tolerance": None, "ratio": None}
     return keys
@@ -235,5 +245,6 @@ def _info(fitted: Fitted, model: Model, failure: Failure, identity: Mapping[str,
         direction=found.direction.tolist(),
         critical_lam=None if failure is None else CriticalLam(feature=failure[0], lam=failure[1]),
         choice=Choice(lam=answer.model.lam, met=answer.met, message=answer.message) if answer else None,
+        verdict=answer.verdict if answer else None,
         versions=versions(),
     )

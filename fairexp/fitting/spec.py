@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any, Self
 
 from fairexp.configuration.targets import build, target_of
+from fairexp.errors import FairexpError
 from fairexp.fairness.names import AUTO, THRESHOLDS
 from fairexp.fairness.registry import SurrogateChoice
-from fairexp.learners.base import Learner, Reads, Task
+from fairexp.learners.base import Blending, Learner, Reads, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule
@@ -27,10 +28,12 @@ class LearnerChoice:
     make: Callable[..., Learner]
     reads: Reads = "encoded"
     memorises: bool = True
+    blends: bool = False
+    takes_offsets: bool = False
 
     @classmethod
     def of(cls, name: str, kind: type[Learner], **options: Any) -> Self:
-        return cls(name, partial(kind, **options), kind.reads, kind.memorises)
+        return cls._making(name, kind, partial(kind, **options))
 
     @classmethod
     def linear(cls, l2: float | None = None, tunes: bool = True) -> Self:
@@ -48,7 +51,11 @@ class LearnerChoice:
             return build(Learner, "backbone", {**backbone, **settled}, task)  # type: ignore[type-abstract]
 
         kind = target_of(Learner, "backbone", backbone)  # type: ignore[type-abstract]
-        return cls(backbone["name"], make, kind.reads, kind.memorises)
+        return cls._making(backbone["name"], kind, make)
+
+    @classmethod
+    def _making(cls, name: str, kind: type[Learner], make: Callable[..., Learner]) -> Self:
+        return cls(name, make, kind.reads, kind.memorises, issubclass(kind, Blending), kind.takes_offsets)
 
 
 @dataclass(frozen=True)
@@ -67,11 +74,16 @@ class Spec:
     points: int = GRID_POINTS
     halves: bool = False
     baseline_options: Mapping[str, Any] = field(default_factory=dict)
+    constrain: str = "joint"
     min_group_rows: int = MIN_GROUP_ROWS
     seed: int = 0
     selecting_part: float = SELECTING_PART
     calibrates: bool = True
     progress_title: str = ""
+
+    def __post_init__(self) -> None:
+        if self.constraint and self.constraint.floor is not None and self.criterion == "equalized_odds":
+            raise FairexpError("floor is of one rate, and equalized_odds has two. Choose eo_tpr or eo_fpr.")
 
     @property
     def promises(self) -> bool:
@@ -95,7 +107,10 @@ class Spec:
 
     def as_config(self) -> dict[str, Any]:
         """Under the command line's keys."""
-        target = {key: getattr(self.constraint, key, None) for key in ("tolerance", "ratio", "confidence")}
+        target = {
+            key: getattr(self.constraint, key, None)
+            for key in ("tolerance", "ratio", "confidence", "floor", "margin")
+        }
         (right_no, wrong_yes), (wrong_no, right_yes) = self.rule.costs
         mistakes = {"false_positive": wrong_yes, "false_negative": wrong_no}
         return target | {
@@ -103,7 +118,10 @@ class Spec:
             "solver": {"name": "newton" if self.learner.name == "linear" else "native"},
             "costs": mistakes | {"true_positive": right_yes, "true_negative": right_no},
             **{key: getattr(self.rule, key) for key in ("favourable", "threshold", "select")},
-            **{key: getattr(self, key) for key in ("criterion", "lams", "min_group_rows", "seed")},
+            **{
+                key: getattr(self, key)
+                for key in ("criterion", "constrain", "lams", "min_group_rows", "seed")
+            },
         }
 
     def _share(self, pilot: Sample, rows: int) -> float:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from fairexp.fitting.calibration import Calibration
 from fairexp.fitting.decider import Decider
+from fairexp.fitting.offset import Offset
 from fairexp.learners.stored import load_model
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import RunRecord
@@ -50,7 +51,11 @@ def write_run(
     type(deciders[0].model).save([each.model for each in deciders], folder)
     stored = [
         {"calibration": each.calibration and asdict(each.calibration)}
-        | {"takes_frame": each.takes_frame, "at_cutoff": each.at_cutoff}
+        | {
+            "takes_frame": each.takes_frame,
+            "at_cutoff": each.at_cutoff,
+            "offset": each.offset and asdict(each.offset),
+        }
         for each in deciders
     ]
     write_json(folder.path / DECIDERS_FILE, stored)
@@ -61,7 +66,7 @@ def write_run(
 def read_decider(folder: RunFolder, position: int) -> Decider:
     info = folder.info
     stored = read_json(folder.path / DECIDERS_FILE)[position] if info.format_version > 2 else {}
-    calibration = stored.pop("calibration", None)
+    calibration, offset = stored.pop("calibration", None), stored.pop("offset", None)
     return Decider(
         load_model(folder, position),
         stored_encoder(folder.inputs) if info.data.kind == "table" else None,
@@ -69,6 +74,7 @@ def read_decider(folder: RunFolder, position: int) -> Decider:
         calibration and Calibration(**calibration),
         info.data.kind,
         folder.inputs,
+        offset=offset and Offset(**offset),
         **stored,
     )
 

@@ -96,12 +96,14 @@ class Learner(ABC):
 
     One that `memorises` its training rows closes a gap there alone, so other rows must select its models.
     One that cannot diverge may give probabilities of 0 and 1.
+    One that `takes_offsets` adds a sample's offsets to its logits, and its model gives the correction alone.
     """
 
     reads: ClassVar[Reads] = "encoded"
     memorises: ClassVar[bool] = True
     can_diverge: ClassVar[bool] = True
     takes_any_surrogate: ClassVar[bool] = True
+    takes_offsets: ClassVar[bool] = False
 
     def __init__(self, task: Task) -> None:
         self.task = task

@@ -19,15 +19,17 @@ from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
 from fairexp.fairness.row_loss import RowLoss
 from fairexp.learners.base import Fit, Learner, Model, Part, Steering, Task
-from fairexp.learners.boosted_options import lightgbm_parameters
+from fairexp.learners.boosted_options import lightgbm_parameters, main_names
 from fairexp.learners.lightgbm_runtime import lightgbm, thread_limit
 from fairexp.learners.tree_shap import Node, is_shallow, shapley_values
+from fairexp.learners.tree_size import chosen_size
 from fairexp.storage import read_json, write_json, write_text
 
 if TYPE_CHECKING:
     from fairexp.runs.folder import RunFolder
 
 FOLDER, SUMS_FILE = "trees", "sums.json"
+USUAL_SIZE, CORRECTION_SIZE = (100, 31), (60, 8)  # rounds and leaves
 SHARED_ROUNDS = 0.5
 MIN_CURVATURE_FOR_SLOPE = 0.1
 MIN_ROWS_FOR_LOOK_UPS = 500  # for fewer, LightGBM gives Shapley values sooner
@@ -63,10 +65,13 @@ class BoostedModel(Model):
     terms: Mapping[Trees, float]
 
     def logits(self, inputs: Any) -> Floats:
-        return np.sum([weight * trees.predict(inputs) for trees, weight in self.terms.items()], axis=0)
+        parts = (weight * trees.predict(inputs) for trees, weight in self.terms.items())
+        return sum(parts, np.zeros(inputs.shape[0]))
 
     def contributions(self, inputs: Any) -> tuple[Any, float]:
         """Shapley values, as LightGBM defines them."""
+        if not self.terms:
+            return np.zeros(inputs.shape), 0.0
         if isinstance(inputs, np.ndarray) and len(inputs) >= MIN_ROWS_FOR_LOOK_UPS:
             roots = self.weighted_roots()
             if all(is_shallow(root) for root, _ in roots):
@@ -105,24 +110,42 @@ def _read(path: Path) -> Trees:
 
 
 class BoostedTrees(Learner):
-    """`params` holds any other parameter of LightGBM's."""
+    """`params` holds any other parameter of LightGBM's. With neither `rounds` nor `leaves`, the data chooses both.
+
+    A correction has no unconstrained trees: the old model is its opening, and every round is under the penalty.
+    """
 
     reads = "native"
+    takes_offsets = True
 
     def __init__(
         self,
         task: Task,
-        rounds: int = 100,
-        leaves: int = 31,
+        rounds: int | None = None,
+        leaves: int | None = None,
         lr: float = 0.1,
         params: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(task)
-        self.parameters = lightgbm_parameters(rounds, leaves, lr, task.seed, params or {})
-        self.rounds, self.shared_rounds = rounds, max(1, round(SHARED_ROUNDS * rounds))
+        is_correction, params = task.train.sample.offsets is not None, params or {}
+        usual = CORRECTION_SIZE if is_correction else USUAL_SIZE
+        size = usual[0] if rounds is None else rounds, usual[1] if leaves is None else leaves
+        self.parameters = lightgbm_parameters(*size, lr, task.seed, params)
         self._scores: dict[tuple[Trees, Part], Floats] = {}
+        self._opening: Trees | None = None
+        self._plain_ending: Trees | None = None
         try:
-            self._train_unconstrained()
+            inputs = task.inputs(task.train.ids)
+            if rounds is None and leaves is None and not is_correction:
+                *size, is_random = chosen_size(task, inputs, self.parameters)  # type: ignore[assignment]
+                params = main_names(params) | {"extra_trees": is_random}
+                self.settled = {"rounds": size[0], "leaves": size[1], "params": params}
+                self.parameters = lightgbm_parameters(*size, lr, task.seed, params)
+            self.rounds = size[0]
+            self.shared_rounds = 0 if is_correction else max(1, round(SHARED_ROUNDS * self.rounds))
+            self._bin(inputs)
+            if not is_correction:
+                self._train_unconstrained()
         except lightgbm.basic.LightGBMError as error:
             raise FairexpError(f"LightGBM refused these rows or parameters: {str(error).strip()}") from error
 
@@ -146,18 +169,17 @@ class BoostedTrees(Learner):
         for trees in fit.model.terms:
             if (trees, part) not in self._scores:
                 self._scores[trees, part] = trees.predict(self.inputs(part))
-        return np.sum(
-            [weight * self._scores[trees, part] for trees, weight in fit.model.terms.items()], axis=0
-        )
+        start = np.zeros(len(part.ids)) if part.sample.offsets is None else part.sample.offsets
+        return sum((weight * self._scores[trees, part] for trees, weight in fit.model.terms.items()), start)
 
     def _fit(self, ending: Trees | None, penalty: Penalty) -> Fit:
         terms = {trees: 1.0 for trees in (self._opening, ending) if trees is not None}
         return Fit(BoostedModel(terms), penalty)
 
-    def _train_unconstrained(self) -> None:
+    def _bin(self, inputs: Any) -> None:
         task, sample = self.task, self.task.train.sample
         self._train = lightgbm.Dataset(
-            task.inputs(task.train.ids),
+            inputs,
             sample.labels,
             weight=sample.relative_weights,
             categorical_feature=list(task.categories),
@@ -169,6 +191,9 @@ class BoostedTrees(Learner):
             self._watched[held] = self._train.create_valid(
                 task.inputs(held.ids), held.sample.labels, params=self.parameters
             )
+        self._train.construct()
+
+    def _train_unconstrained(self) -> None:
         booster = self._booster("binary")
         stages = []
         for last in (self.shared_rounds, self.rounds):
@@ -197,14 +222,17 @@ class BoostedTrees(Learner):
                 "leaves fewer than LightGBM's min_data_in_leaf on one side. Use a linear model, or lower that."
             )
         booster, penalty = self._booster("none"), None
+        opening = {
+            part: self.logits(self._fit(None, Penalty(np.zeros(1))), part) for part in (train, selection)
+        }
         for _ in range(max(1, self.rounds - self.shared_rounds)):
             own = self._seen(booster, with_training_rows=selection is train)[selection]
-            wanted = next_penalty(self._scores[self._opening, selection] + own)
+            wanted = next_penalty(opening[selection] + own)
             if wanted is not penalty:
                 penalty, loss = wanted, RowLoss.of(wanted, train.sample, self.task.comparison)
 
             def objective(scores: Floats, _: object, loss: RowLoss = loss) -> tuple[Floats, Floats]:
-                at = loss.at(self._scores[self._opening, train] + scores)
+                at = loss.at(opening[train] + scores)
                 curvatures = at.nll_curvatures() + np.maximum(at.penalty_curvatures(), 0)
                 # Where a row is pushed and nothing bends, a leaf's Newton step would know no bound.
                 return at.slopes, np.maximum(curvatures, MIN_CURVATURE_FOR_SLOPE * np.abs(at.slopes))

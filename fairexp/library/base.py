@@ -21,14 +21,14 @@ from fairexp.fairness.names import AUTO
 from fairexp.fairness.registry import SurrogateChoice, surrogate_of
 from fairexp.fitting.fit import Fitted, fit
 from fairexp.fitting.predictor import Predictor
-from fairexp.fitting.report import refit_keys
+from fairexp.fitting.report import by_group, refit_keys
 from fairexp.fitting.spec import LearnerChoice, Spec
-from fairexp.library.arguments import ARGUMENTS, check_given_rows, is_waiver, rows_of, table_of
+from fairexp.library.arguments import ARGUMENTS, check_given_rows, is_waiver, one_column, rows_of, table_of
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.gaps import Gap
 from fairexp.metrics.groups import as_text
-from fairexp.metrics.status import OK
+from fairexp.metrics.status import OK, Verdict
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.encoding import dense
 from fairexp.tables.frames import GivenFeatures, LoadedTable, column_names, in_pandas, with_features
@@ -46,7 +46,10 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
     criterion: str
     tolerance: float | None
     ratio: float | None
+    floor: float | None
     confidence: float | None
+    margin: float
+    constrain: str
     lam: float | None
     surrogate: SurrogateChoice
     pos_label: object
@@ -73,8 +76,10 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         person: Any = None,
         membership: Any = None,
         validation: Any = None,
+        control_features: Any = None,
+        offset: Any = None,
     ) -> Self:
-        """Find the model. Without groups there is no gap to close: it warns, and fits a plain one.
+        """Find the model. With neither groups nor a target, it warns, and fits a plain one.
 
         Args:
             X: The features.
@@ -85,6 +90,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
                 By default a repeated id or copied rows in X say so, and "none" says that the rows are independent.
             membership: In place of `sensitive_features`, each group's probability, one column each.
             validation: True for the rows to hold out, such as the latest, in place of a random draw.
+            control_features: Compare the groups within each level of these columns, such as the job.
+            offset: Another model's scores, to learn a correction to. Predicting needs them too, and `y` may be None.
 
         Raises:
             ValueError: If no useful model meets the target. The estimator is then unfitted.
@@ -97,20 +104,26 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
                     in_pandas(X),
                     in_pandas(y),
                     validation,
-                    roles | {"person": person, "membership": membership},
+                    roles
+                    | {
+                        "person": person,
+                        "membership": membership,
+                        "control_features": control_features,
+                        "offset": offset,
+                    },
                 )
         except BaseException:
             self._forget()
             raise
         return self
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: Any, offset: Any = None) -> Floats:
         """The logit less the threshold's. As in scikit-learn, above 0 means `classes_[1]`."""
-        return (self._logits(X) - self.predictor_.decider.cutoff) * self._sign_
+        return (self._logits(X, offset) - self.predictor_.decider.cutoff) * self._sign_
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
         """Each row's label, at the fitted threshold. It needs no group."""
-        is_positive = decide(self._logits(X), self.predictor_.decider.cutoff)
+        is_positive = decide(self._logits(X, offset), self.predictor_.decider.cutoff)
         return self.classes_[(is_positive == (self._sign_ > 0)).astype(int)]
 
     def __sklearn_tags__(self) -> Any:
@@ -132,22 +145,30 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _rule(self) -> DecisionRule:
         return DecisionRule()
 
-    def _rows(self, X: Any) -> Any:
+    def _rows(self, X: Any, offset: Any = None) -> Any:
         """As the Predictor takes them: a table or, where nothing is encoded, the matrix."""
         check_is_fitted(self, "classes_")
         X = self._checked(in_pandas(X), reset=False)
+        if (old := self.predictor_.decider.offset) is None and offset is not None:
+            raise FairexpError("This model was fitted without an offset, so it takes none.")
+        if old is not None and offset is None:
+            raise FairexpError("This model corrects another's scores. Give them as offset.")
         # A matrix with blanks goes the way of a table, which has the rule for those that training never saw.
         has_blanks = isinstance(X, np.ndarray) and np.isnan(X).any()
-        if (self._is_as_given_ and not has_blanks) or isinstance(X, pd.DataFrame):
+        if self._is_as_given_ and old is None and not (has_blanks or isinstance(X, pd.DataFrame)):
             return X
-        return pd.DataFrame(dense(X), columns=self._names_)
+        rows = (X if isinstance(X, pd.DataFrame) else pd.DataFrame(dense(X))).set_axis(self._names_, axis=1)
+        if old is None:
+            return rows
+        check_given_rows(X=X, offset=offset)
+        return rows.assign(**{old.column: one_column(offset, "offset").to_numpy()})
 
-    def _logits(self, X: Any) -> Floats:
+    def _logits(self, X: Any, offset: Any = None) -> Floats:
         """Of the positive label."""
-        if not isinstance(rows := self._rows(X), pd.DataFrame):
+        if not isinstance(rows := self._rows(X, offset), pd.DataFrame):
             return self.predictor_.decider.logits(rows)
         with speaking_python(ARGUMENTS):
-            return self.predictor_.read_and_score(rows.set_axis(self._names_, axis=1))[1]
+            return self.predictor_.read_and_score(rows)[1]
 
     def _both_classes(self, logits: Floats) -> Floats:
         return np.column_stack([expit(-logits * self._sign_), expit(logits * self._sign_)])
@@ -185,16 +206,22 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
             self.random_state % 2**31 if is_number else check_random_state(self.random_state).randint(2**31)
         )
         spec = Spec(self._learner(), self.criterion, None, self._rule(), self.surrogate, [0.0])
-        spec = replace(spec, min_group_rows=self.min_group_rows, seed=seed, calibrates=self._calibrates)
+        spec = replace(
+            spec,
+            constrain=self.constrain,
+            min_group_rows=self.min_group_rows,
+            seed=seed,
+            calibrates=self._calibrates,
+        )
         if self.lam is not None:
-            if (self.tolerance, self.ratio, self.confidence) != (None, None, None):
+            if (self.tolerance, self.ratio, self.floor, self.confidence) != (None,) * 4:
                 raise FairexpError(
-                    "Give lam, or a tolerance, ratio or confidence that finds it, but not both."
+                    "Give lam, or a tolerance, ratio, floor or confidence that finds it, but not both."
                 )
             asked = replace(spec, lams=[checked_lam(self.lam)])
         else:
-            tolerance = DEFAULT_TOLERANCE if self.tolerance is None and self.ratio is None else self.tolerance
-            asked = replace(spec, lams=None, constraint=Constraint(tolerance, self.ratio, self.confidence))
+            target = Constraint.of(vars(self)) or Constraint.of(vars(self) | {"tolerance": DEFAULT_TOLERANCE})
+            asked = replace(spec, lams=None, constraint=target)
         return spec if is_plain else asked
 
     def _fit(self, X: Any, y: Any, validation: Any, roles: dict[str, Any]) -> None:
@@ -203,7 +230,12 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         checked = self._checked(X, reset=True)
         self._names_ = column_names(X if isinstance(X, pd.DataFrame) else checked)
         target = name if isinstance(name := getattr(y, "name", None), str) else "y"
-        table, spec = table_of(self._labels(y, is_plain), **roles, target=target), self._spec(is_plain)
+        has_outcomes = y is not None or roles["offset"] is None
+        labels = self._labels(y if has_outcomes else np.arange(checked.shape[0]) % 2, is_plain)
+        table = table_of(labels, **roles, target=target if has_outcomes else "decision")
+        table, spec = replace(table, has_outcomes=has_outcomes), self._spec(is_plain)
+        if is_plain and (Constraint.of(vars(self)) or self.lam):
+            raise FairexpError("A target or a lam needs the groups. Give fit sensitive_features.")
         if is_plain:
             warn("fit got no sensitive_features, so this is a plain model that meets no target.")
         self._keep(fit(self._dataset(checked, table, validation, spec, is_waiver(roles["person"])), spec))
@@ -235,11 +267,12 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _keep(self, fitted: Fitted) -> None:
         problem, (model,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer
-        if answer and not answer.met:
+        if answer and answer.verdict == Verdict.NOT_MET:
             raise ToleranceNotMetError(answer.message)
         self.predictor_, self.refit_params_, self.lam_ = Predictor.of(fitted), refit_keys(fitted), model.lam
         if callable(self.surrogate):
             self.refit_params_["surrogate"] = self.surrogate
+        self.verdict_ = answer.verdict.value if answer else None
         self.favoured_, self.unjudged_ = problem.comparison.favoured_name, problem.comparison.unjudged
         self.gap_, self.by_group_, self.message_ = None, None, "No groups were given."
         if not problem.comparison.has_groups:
@@ -248,4 +281,5 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         if model.status != OK:
             warn(f"{self.message_} Do not rely on it.")
         counts, before = (problem.counts(each, fitted.judging) for each in (model, problem.baseline))
-        self.gap_, self.by_group_ = problem.comparison.gap(counts), counts.by_group(before=before)
+        self.gap_ = problem.comparison.gap(counts)
+        self.by_group_ = pd.DataFrame(by_group(fitted, model, fitted.judging, counts, before))

@@ -18,6 +18,7 @@ from fairexp.fairness.registry import SurrogateChoice
 from fairexp.fitting.spec import LearnerChoice
 from fairexp.learners.weighted import WeightedClassifier
 from fairexp.library.base import FairEstimator
+from fairexp.metrics.constraint import DEFAULT_MARGIN
 from fairexp.metrics.decisions import DecisionRule, cost_table
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 
@@ -33,7 +34,7 @@ class FairClassifier(FairEstimator):
         estimator: `"linear"`, `"trees"`, a LightGBM classifier, or any scikit-learn classifier that takes
             `sample_weight`. A pipeline gets X as it is given.
         criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
-        tolerance: The largest gap to allow. With no tolerance, ratio or lam, it is 0.02.
+        tolerance: The largest gap to allow. With no tolerance, ratio, floor or lam, it is 0.02.
         ratio: The smallest ratio of lowest rate to highest to allow: 0.8 is the four-fifths rule.
         confidence: If given, such as 0.95, the target is promised for new rows.
         favourable: The decision that people want, `positive` or `negative`. `ratio` and `select` are of that one.
@@ -45,6 +46,9 @@ class FairClassifier(FairEstimator):
         surrogate: The penalty's surrogate: a name, or a function of your own. `auto` is `logsig_diff`
             or, with a threshold or a share, `sigmoid`.
         l2: The linear model's ridge. By default it is chosen by cross-validation.
+        floor: Every judged group's rate is at least this good. With no cut-off given, that moves as far as needed.
+        margin: Standard errors of room for chance. 0 aims at the bare limit.
+        constrain: With several sensitive columns: `joint` for their intersections, `each` apart, or `both`.
         pos_label: The positive label, unless the labels are 0 and 1 or the like.
         validation_fraction: The share of rows to hold out, where some must be. By default a quarter, and for a
             promise what the target and the groups' sizes call for.
@@ -61,6 +65,7 @@ class FairClassifier(FairEstimator):
         by_group_: Each group's rates on those rows, with intervals, and before the constraint.
         favoured_: The group whose rate comes first in the gap, or None where the gap has no sign.
         unjudged_: The groups that were too small to judge, and are left out of the gap.
+        verdict_: `met`, `cannot_tell` or `promised`; None at a given lam. A target that is not met raises.
         message_: What was found, in words.
     """
 
@@ -79,6 +84,9 @@ class FairClassifier(FairEstimator):
         lam: float | None = None,
         surrogate: SurrogateChoice = "auto",
         l2: float | None = None,
+        floor: float | None = None,
+        margin: float = DEFAULT_MARGIN,
+        constrain: str = "joint",
         pos_label: object = None,
         validation_fraction: float | None = None,
         min_group_rows: int = MIN_GROUP_ROWS,
@@ -98,25 +106,28 @@ class FairClassifier(FairEstimator):
         self.lam = lam
         self.surrogate = surrogate
         self.l2 = l2
+        self.floor = floor
+        self.margin = margin
+        self.constrain = constrain
         self.pos_label = pos_label
         self.validation_fraction = validation_fraction
         self.min_group_rows = min_group_rows
         self.random_state = random_state
 
-    def contributions(self, X: Any) -> pd.DataFrame:
+    def contributions(self, X: Any, offset: Any = None) -> pd.DataFrame:
         """What each column adds to each row's logit of the positive label. With `(average)`, a row sums to its logit.
 
         They are exact for the linear model, and LightGBM's own for trees. Other estimators have none.
         """
-        rows = self._rows(X)
+        rows = self._rows(X, offset)
         if isinstance(rows, pd.DataFrame):
-            rows = self.predictor_.read_and_score(rows.set_axis(self._names_, axis=1))[0]
+            rows = self.predictor_.read_and_score(rows)[0]
         table = self.predictor_.decider.contributions(rows)
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """Calibrated, by one increasing map for every group. `predict` goes by `threshold_`, not by 0.5 of this."""
-        logits, calibration = self._logits(X), self.predictor_.decider.calibration
+        logits, calibration = self._logits(X, offset), self.predictor_.decider.calibration
         if calibration is None:
             raise FairexpError("There were too few rows to calibrate this model. Use decision_function.")
         return self._both_classes(calibration.logits(logits))

@@ -10,6 +10,7 @@ from fairexp.fairness.registry import SurrogateChoice
 from fairexp.fitting.fit import Fitted
 from fairexp.fitting.spec import LearnerChoice
 from fairexp.library.base import FairEstimator
+from fairexp.metrics.constraint import DEFAULT_MARGIN
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 
 
@@ -20,14 +21,16 @@ class FairLogisticRegression(FairEstimator):
 
     Args:
         criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
-        tolerance: The largest gap to allow. With no tolerance, ratio or lam, it is 0.02.
-        confidence: If given, such as 0.95, the target is promised for new rows. Otherwise it is met on
-            the training rows only.
+        tolerance: The largest gap to allow. With no tolerance, ratio, floor or lam, it is 0.02.
+        confidence: If given, such as 0.95, the target is promised for new rows.
         random_state: Decides which rows are set aside for a promise.
         ratio: The smallest ratio of lowest rate to highest to allow: 0.8 is the four-fifths rule.
         lam: A fixed weight for the penalty, in place of a target.
         surrogate: The penalty's surrogate: a name, or a function of your own.
         l2: The ridge, on the intercept too. By default, 1 / rows.
+        floor: Every judged group's rate is at least this good. With no cut-off given, that moves as far as needed.
+        margin: Standard errors of room for chance. 0 aims at the bare limit.
+        constrain: With several sensitive columns: `joint` for their intersections, `each` apart, or `both`.
         pos_label: The positive label, unless the labels are 0 and 1 or the like.
         validation_fraction: The share of rows that is set aside for a promise. By default it follows from the
             target and the groups' sizes.
@@ -41,6 +44,7 @@ class FairLogisticRegression(FairEstimator):
         favoured_: The group whose rate comes first in the gap, or None where the gap has no sign.
         unjudged_: The groups that were too small to judge, and are left out of the gap.
         by_group_: Each group's rates on those rows, with intervals, and before the constraint.
+        verdict_: `met`, `cannot_tell` or `promised`; None at a given lam. A target that is not met raises.
         message_: What was found, in words.
     """
 
@@ -57,6 +61,9 @@ class FairLogisticRegression(FairEstimator):
         lam: float | None = None,
         surrogate: SurrogateChoice = "auto",
         l2: float | None = None,
+        floor: float | None = None,
+        margin: float = DEFAULT_MARGIN,
+        constrain: str = "joint",
         pos_label: object = None,
         validation_fraction: float | None = None,
         min_group_rows: int = MIN_GROUP_ROWS,
@@ -71,13 +78,16 @@ class FairLogisticRegression(FairEstimator):
         self.lam = lam
         self.surrogate = surrogate
         self.l2 = l2
+        self.floor = floor
+        self.margin = margin
+        self.constrain = constrain
         self.pos_label = pos_label
         self.validation_fraction = validation_fraction
         self.min_group_rows = min_group_rows
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, offset: Any = None) -> Floats:
         """The model's raw scores, as `coef_` gives them. A constraint moves them: they are not calibrated."""
-        return self._both_classes(self._logits(X))
+        return self._both_classes(self._logits(X, offset))
 
     def _checked(self, X: Any, reset: bool) -> Any:
         names = getattr(self, "feature_names_in_", None)

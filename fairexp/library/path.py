@@ -118,7 +118,12 @@ def fair_path(
     for model in found.models:
         seen = _evaluated(model, found, evaluator)
         status, note = status_of(
-            seen.nll, model.counts, problem.baseline.counts, model.fit.converged, explain(model.lam, failure)
+            seen.nll,
+            model.counts,
+            problem.baseline.counts,
+            model.fit.converged,
+            explain(model.lam, failure),
+            is_at_even_odds=rule.is_at_even_odds,
         )
         lam = np.nan if problem.surrogate is None else model.lam
         results.append(

@@ -1,6 +1,7 @@
 """Rows by cell, which is a group and a label, with their weights and people."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,6 +17,8 @@ from fairexp.metrics.groups import Groups
 class LabelledRows:
     """`people` numbers who each row is about. `membership`, of shape (rows, groups), holds the probability of
     each group where groups are not known: every row of `groups` is then unknown, and only its names count.
+    `attributes` has each sensitive column's own groups, where there are several, and `strata` the levels to compare
+    within. `offsets` are the logits of a model that is being corrected.
     """
 
     labels: NDArray[np.int64]
@@ -23,6 +26,9 @@ class LabelledRows:
     weights: Floats | None = None
     people: NDArray[np.int64] | None = None
     membership: Floats | None = None
+    attributes: Mapping[str, Groups] = field(default_factory=dict)
+    strata: Groups | None = None
+    offsets: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -30,7 +36,10 @@ class LabelledRows:
     def take(self, rows: NDArray[Any]) -> Self:
         optional = (self.weights, self.people, self.membership)
         taken: list[Any] = [None if each is None else each[rows] for each in optional]
-        return type(self)(self.labels[rows], self.groups.take(rows), *taken)
+        attributes = {name: groups.take(rows) for name, groups in self.attributes.items()}
+        strata = None if self.strata is None else self.strata.take(rows)
+        offsets = None if self.offsets is None else self.offsets[rows]
+        return type(self)(self.labels[rows], self.groups.take(rows), *taken, attributes, strata, offsets)
 
     @cached_property
     def cells(self) -> NDArray[np.int64]:

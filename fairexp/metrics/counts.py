@@ -1,13 +1,14 @@
 """The one table of counts from which every rate and gap is derived."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.metrics.groups import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Condition, Groups
+from fairexp.metrics.groups import FALSE_POSITIVE, SELECTION, TRUE_POSITIVE, Condition, Groups, View
 from fairexp.metrics.intervals import Limits, difference_upper_limits, wilson
 
 UNKNOWN_NAME = "(unknown)"
@@ -52,6 +53,7 @@ class GroupCounts:
 
     names: tuple[str, ...]
     table: NDArray[Any]
+    in_view: "Callable[[View], GroupCounts] | None" = field(default=None, kw_only=True, compare=False)
 
     @classmethod
     def of(cls, decisions: NDArray[Any], labels: NDArray[Any], groups: Groups) -> "GroupCounts":
@@ -62,6 +64,10 @@ class GroupCounts:
         if self.names != other.names:
             raise ValueError(f"Counts of {self.names} cannot be added to counts of {other.names}.")
         return GroupCounts(self.names, self.table + other.table)
+
+    def under(self, condition: Condition) -> "GroupCounts":
+        """By the groups that a condition compares."""
+        return self if condition.view is None or self.in_view is None else self.in_view(condition.view)
 
     @property
     def rows_by_group(self) -> NDArray[Any]:

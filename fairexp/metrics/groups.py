@@ -19,6 +19,22 @@ MIN_GROUP_ROWS = 100
 
 
 @dataclass(frozen=True)
+class View:
+    """Another division of the rows than by their own groups. `names` are padded to one length for all views.
+
+    It is by one `attribute`, or by all together. It looks at one `level` of the strata, or at all of them
+    `standardised` among some groups, or at every row.
+    """
+
+    title: str
+    names: tuple[str, ...]
+    attribute: str | None = None
+    level: int | None = None
+    standardised: tuple[int, ...] = ()
+    by_label: bool = False
+
+
+@dataclass(frozen=True)
 class Condition:
     """One rate that is compared between groups: the share of positive decisions among rows with `labels`."""
 
@@ -26,6 +42,7 @@ class Condition:
     title: str
     labels: tuple[int, ...]
     rows: str
+    view: View | None = None
 
 
 SELECTION = Condition("selection_rate", "selection rate", (0, 1), "rows")

@@ -1,11 +1,23 @@
 """Whether a model can be trusted, from what it does on the training rows."""
 
+from enum import StrEnum
+
 from fairexp.metrics.counts import GroupCounts
 
 OK = "ok"
 DEGENERATE = "degenerate"
 CONSTANT = "constant"
 NOT_CONVERGED = "not_converged"
+
+
+class Verdict(StrEnum):
+    """The answer to a target."""
+
+    MET = "met"
+    CANNOT_TELL = "cannot_tell"
+    PROMISED = "promised"
+    NOT_MET = "not_met"
+
 
 MAX_NLL = 1.0
 COIN_NLL = 0.6932
@@ -20,6 +32,7 @@ def status_of(
     converged: bool,
     cause: str = "",
     can_diverge: bool = True,
+    is_at_even_odds: bool = False,
 ) -> tuple[str, str]:
     """The status, and what was seen if anything is amiss. A known `cause` of failure is added to that.
 
@@ -38,6 +51,13 @@ def status_of(
                 CONSTANT,
                 f"it makes {made:,.0f} {kind} decisions, and the unconstrained model {usual:,.0f}{because}",
             )
+    rare = MIN_SHARE_OF_DECISIONS * counts.labels
+    if is_at_even_odds and (is_rare := (unconstrained.decisions < rare) & (counts.decisions < rare)).any():
+        side = int(is_rare.argmax())
+        return CONSTANT, (
+            f"it makes {counts.decisions[side]:,.0f} {('negative', 'positive')[side]} decisions where "
+            f"{counts.labels[side]:,.0f} rows have that label. For a rare label, decide with select or threshold"
+        )
     if not converged:
         return NOT_CONVERGED, "the solver ran out of steps before its stopping rule was met"
     if nll > COIN_NLL:

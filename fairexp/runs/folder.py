@@ -16,6 +16,7 @@ from safetensors.numpy import load_file, save_file
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
+from fairexp.metrics.status import Verdict
 from fairexp.runs.damage import RESULTS_FILE, checksums, damage_in, file_sizes, move_aside
 from fairexp.runs.record import FORMAT_VERSION, TEXT_COLUMNS, RunInfo, RunRecord
 from fairexp.storage import atomic, read_json, write_csv, write_json, write_text
@@ -138,7 +139,7 @@ class RunFolder:
         lams, choice = self.info.lams, self.info.choice
         offered = ", ".join(f"{each:g}" for each in lams)
         if lam is None and choice is not None:
-            if not choice.met:
+            if self.info.verdict == Verdict.NOT_MET:
                 raise FairexpError(
                     f"{choice.message} To use that model all the same, give lam={choice.lam:g}."
                 )

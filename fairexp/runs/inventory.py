@@ -19,7 +19,7 @@ from fairexp.runs.record import RunRecord
 RESULTS = ["accuracy", "auc", "selected", "gap", "gap_low", "gap_high", "ratio"]
 COLUMNS = [
     "run", "state", "finished", "experiment", "data", "data_path", "fingerprint", "label", "sensitive",
-    "criterion", "backbone", "surrogate", "solver", "seed", "target", "met", "lam", "shown", "split", "n",
+    "criterion", "backbone", "surrogate", "solver", "seed", "target", "met", "verdict", "lam", "shown", "split", "n",
     *RESULTS, "status", "note", "version", "commit", "warnings",
 ]  # fmt: skip
 
@@ -99,7 +99,7 @@ def main_model(record: RunRecord) -> int:
 
 def _models_of(run: StoredRun) -> Iterator[dict[str, Any]]:
     info, config = run.record.info, run.record.info.config
-    asked = config["tolerance"], config["ratio"]
+    asked = Constraint.of(config)
     promise = f", at a confidence of {config['confidence']:g}" if config["confidence"] else ""
     same = {
         "run": str(run.folder.path),
@@ -111,8 +111,9 @@ def _models_of(run: StoredRun) -> Iterator[dict[str, Any]]:
         "label": f"{info.data.target} = {info.data.positive}",
         "sensitive": " & ".join(info.data.sensitive),
         "backbone": config["backbone"]["name"],
-        "target": "" if asked == (None, None) else f"{Constraint(*asked)}{promise}",
+        "target": f"{asked}{promise}" if asked else "",
         "met": info.choice and info.choice.met,
+        "verdict": info.verdict,
         "version": info.versions.get("fairexp"),
         "commit": info.versions.get("fairexp-commit"),
         "warnings": "\n".join(filter(None, [*info.warnings, notice(info)])),

@@ -7,6 +7,7 @@ import pandas as pd
 from pydantic import BaseModel, model_validator
 
 from fairexp.metrics.disparities import DISPARITIES
+from fairexp.metrics.status import Verdict
 
 FORMAT_VERSION = 3
 BACKBONES, FORMAT_1_BACKBONES = "fairexp.learners.network.backbones.", "fairexp.models.backbones."
@@ -56,7 +57,7 @@ class CriticalLam(BaseModel):
 
 
 class Choice(BaseModel):
-    """The answer to a tolerance. If it was not `met`, `lam` is the nearest useful model's."""
+    """The answer to a tolerance. `met` is whether the run's verdict is met or promised."""
 
     lam: float
     met: bool
@@ -91,6 +92,7 @@ class RunInfo(BaseModel):
     critical_lam: CriticalLam | None = None
     boundaries: list[list[float]] | None = None
     choice: Choice | None = None
+    verdict: Verdict | None = None
     search: Search | None = None
     is_saved_model: bool = False
     warnings: list[str] = []
@@ -100,12 +102,15 @@ class RunInfo(BaseModel):
     checksums: dict[str, str] = {}
 
     @model_validator(mode="after")
-    def _fill_in_format_1(self) -> Self:
-        """It decided at a logit of 0, and held only logistic regressions and networks."""
+    def _fill_in_earlier_formats(self) -> Self:
+        """Format 1 decided at a logit of 0, and held only logistic regressions and networks. Neither had a verdict."""
         self.cutoffs = self.cutoffs or [0.0] * len(self.lams)
         self.model = self.model or (
             "linear" if self.config.get("backbone", {}).get("name") == "linear" else "network"
         )
+        if self.choice and self.verdict is None:
+            kept = Verdict.PROMISED if self.config.get("confidence") else Verdict.MET
+            self.verdict = kept if self.choice.met else Verdict.NOT_MET
         if self.format_version == 1:
             self.favourable = KNOWN_FAVOURABLE.get(self.config["data"]["name"])
             backbone = self.config["backbone"]

@@ -2,57 +2,138 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-from scipy.special import expit
+from scipy.special import ndtr
 
-from fairexp.errors import listing
+from fairexp.errors import listing, setting
 from fairexp.learners.base import Part
 from fairexp.metrics.constraint import Constraint
-from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.decisions import MISTAKES
 from fairexp.metrics.probable import CONDITIONS, ProbableCounts
-from fairexp.metrics.status import OK
+from fairexp.metrics.status import OK, Verdict
+from fairexp.search.chance import Room, could_be_equal, room_for_chance
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.promise import Refusal, promise
 from fairexp.search.ranking import front, meets
 from fairexp.search.strategies import Strategy
+from fairexp.search.wording import Names, describe, notes
 
-MOST_GROUPS_NAMED = 6
-Names = tuple[str, str]
+SHARE_IS_FAR_OFF = (
+    0.05,
+    0.25,
+)  # from the one that was asked for: by this much, or by this part of the rarer decision
 
 
 @dataclass(frozen=True)
 class Answer:
-    """If the constraint was not `met`, `model` is the nearest useful one."""
+    """If the constraint was not met, `model` is the nearest useful one."""
 
     model: Candidate
-    met: bool
+    verdict: Verdict
     message: str
+
+    @property
+    def met(self) -> bool:
+        return self.verdict in (Verdict.MET, Verdict.PROMISED)
 
 
 def best_meeting(strategy: Strategy, constraint: Constraint, names: Names) -> Answer:
-    """The least costly useful model that was found to meet the constraint on the selection rows."""
+    """The least costly useful model that was found to meet the constraint, with room for chance if there is any."""
     problem = strategy.problem
-    ranked = front(problem, constraint, strategy.towards(constraint))
-    if not ranked:
+    room = room_for_chance(constraint, problem.comparison, problem.baseline.counts)
+    found = strategy.towards(room.aim)
+    if (model := _best(problem, room.aim, found)) is not None:
+        if room.spares or room.times_the_rows > 1:
+            return _cannot_tell(problem, constraint, model, room, names)
+        return _met(problem, constraint, model, names)
+    if room.aim is not constraint:
+        if _best(problem, constraint, found) is None and (room.times_the_rows == 1 or constraint.floor):
+            found += strategy.towards(constraint)
+        model = _best(problem, constraint, found)
+        is_luck = constraint.floor is None and could_be_equal(problem.comparison, problem.baseline.counts)
+        if model or (is_luck and problem.is_useful(problem.baseline)):
+            return _cannot_tell(problem, constraint, model or problem.baseline, room, names)
+    if not (ranked := front(problem, constraint, found)):
         return _nothing_useful(problem, constraint)
-    meeting = [each for each in ranked if meets(problem, constraint, each)]
-    model = meeting[-1] if meeting else ranked[0]
-    found, notes = _describe(problem, model, problem.selection), _notes(problem, constraint, model, names)
-    if not meeting:
+    nearest = (
+        f"{describe(problem, ranked[0], problem.selection)}.{notes(problem, constraint, ranked[0], names)}"
+    )
+    return Answer(
+        ranked[0],
+        Verdict.NOT_MET,
+        f"The search found no useful model with {constraint}. The nearest is {nearest}",
+    )
+
+
+def checked(answer: Answer, problem: Problem, constraint: Constraint, test: Part | None) -> Answer:
+    """Withdraw a verdict that the share selected, the test rows or a small group contradict. The model stays."""
+    model, rule, comparison = answer.model, problem.rule, problem.comparison
+    if answer.verdict == Verdict.NOT_MET:
+        return answer
+    share = model.counts.decisions[rule.wanted] / model.counts.table.sum()
+    points, part = SHARE_IS_FAR_OFF
+    is_far_off = rule.select and abs(share - rule.select) > min(
+        points, part * min(rule.select, 1 - rule.select)
+    )
+    if rule.select and is_far_off and abs(share - rule.select) * model.counts.n > 2:
+        why = f"{share:.1%} are selected where {rule.select:.1%} was asked for, as too many rows have the same score"
+    elif test is not None and constraint.is_surely_broken(comparison, counts := problem.counts(model, test)):
+        gap = comparison.gap(counts)
+        why = (
+            f"the test rows break it by more than chance explains, with a gap of {gap.value:.3f} "
+            f"({gap.low:.3f} to {gap.high:.3f}) and a ratio of {gap.ratio:.3f}"
+        )
+    elif comparison.unjudged and constraint.is_surely_broken(comparison.with_every_group(), model.counts):
         return Answer(
             model,
-            False,
-            f"The search found no useful model with {constraint}. The nearest is {found}.{notes}",
+            Verdict.CANNOT_TELL,
+            f"Among the groups that are large enough to judge, the answer is {answer.verdict.replace('_', ' ')}. But "
+            f"one of {listing(comparison.unjudged)}, which are not, is outside the target by more than chance "
+            f"explains. Lower min_group_rows to hold it too. {answer.message}",
         )
+    else:
+        return answer
+    chosen = describe(problem, model, problem.selection)
+    return Answer(
+        model, Verdict.NOT_MET, f"The target, {constraint}, is not met: {why}. The model is {chosen}."
+    )
+
+
+def _best(problem: Problem, constraint: Constraint, found: list[Candidate]) -> Candidate | None:
+    meeting = [each for each in front(problem, constraint, found) if meets(problem, constraint, each)]
+    return meeting[-1] if meeting else None
+
+
+def _met(problem: Problem, constraint: Constraint, model: Candidate, names: Names) -> Answer:
     best = "most accurate" if problem.rule.costs == MISTAKES else "least costly"
-    caution = "That is no promise about new rows: ask for one with confidence=0.95."
+    odds = ndtr(constraint.margin)
+    often = "9 times in 10" if round(odds, 2) == 0.9 else f"{odds:.0%} of the time"
+    caution = f"It leaves room for chance, so on new rows it should hold about {often}."
+    if not constraint.margin:
+        caution = "It leaves no room for chance, so new rows may well miss it."
+    caution += f" That is no promise about new rows: ask for one with {setting('confidence', 0.95)}."
     if isinstance(model.counts, ProbableCounts):
         caution = CONDITIONS
-    unsure = _unsure_groups(problem, constraint, model.counts)
-    return Answer(
-        model, True, f"The {best} model found with {constraint} is {found}.{notes} {caution}{unsure}"
+    found = f"{describe(problem, model, problem.selection)}.{notes(problem, constraint, model, names)}"
+    return Answer(model, Verdict.MET, f"The {best} model found with {constraint} is {found} {caution}")
+
+
+def _cannot_tell(
+    problem: Problem, constraint: Constraint, model: Candidate, room: Room, names: Names
+) -> Answer:
+    comparison = problem.comparison
+    if constraint.excess(comparison, model.counts) <= 0:
+        which = "The best model that was found within it is"
+    else:
+        which = "Chance alone would explain by how much it is missed, so that is not chased. The model is"
+    # Where the aim was out of reach, or not worth chasing, halving the errors should settle it.
+    times = room.times_the_rows if room.times_the_rows > 1 else 4
+    message = (
+        f"These rows cannot tell whether a model has {constraint} on new rows. That would take about "
+        f"{float(f'{times * len(problem.selection.ids):.2g}'):,.0f} rows to choose on, "
+        f"{times:.1f} times as many. "
+        f"{which} {describe(problem, model, problem.selection)}.{notes(problem, constraint, model, names)}"
     )
+    return Answer(model, Verdict.CANNOT_TELL, message)
 
 
 def promised(strategy: Strategy, constraint: Constraint, certification: Part, names: Names) -> Answer:
@@ -62,17 +143,19 @@ def promised(strategy: Strategy, constraint: Constraint, certification: Part, na
         return _nothing_useful(problem, constraint)
     model, refusal = outcome
     rows = len(certification.ids)
-    found = _describe(problem, model, certification, f"{rows:,} rows that were held out")
+    found = describe(problem, model, certification, f"{rows:,} rows that were held out")
     confidence = f"{100 * constraint.confidence:g}% confidence"
-    claim, notes = (
+    claim, more = (
         f"{constraint} on new rows from the same source, with {confidence}",
-        _notes(problem, constraint, model, names),
+        notes(problem, constraint, model, names),
     )
     if refusal is None:
-        return Answer(model, True, f"This model has {claim}: {found}.{notes}")
+        return Answer(model, Verdict.PROMISED, f"This model has {claim}: {found}.{more}")
     advice = _advice(refusal, rows, confidence)
     return Answer(
-        model, False, f"The data cannot promise {claim}. The safest model is {found}.{notes} {advice}"
+        model,
+        Verdict.NOT_MET,
+        f"The data cannot promise {claim}. The safest model is {found}.{more} {advice}",
     )
 
 
@@ -100,51 +183,4 @@ def _nothing_useful(problem: Problem, constraint: Constraint) -> Answer:
         f"{positive:,.0f} positive and {negative:,.0f} negative decisions. "
         "For a rare label, decide with select or threshold."
     )
-    return Answer(baseline, False, message)
-
-
-def _describe(problem: Problem, model: Candidate, part: Part, rows: str = "") -> str:
-    counts, comparison, rule = problem.counts(model, part), problem.comparison, problem.rule
-    gap = comparison.gap(counts)
-    seen = gap.undefined or f"gap {gap.value:.4f} ({gap.low:.3f} to {gap.high:.3f}), ratio {gap.ratio:.3f}"
-    if isinstance(counts, ProbableCounts):
-        seen += f" by the linear estimate, and {comparison.gap(counts.weighted_estimate).value:.4f} by the weighted one"
-    cost = f"cost {rule.cost(counts):.4g} a row, " if rule.costs != MISTAKES else ""
-    threshold = f" and a threshold of {expit(model.cutoff):.4g}" if not rule.is_at_even_odds else ""
-    left_out = (
-        f"; this leaves out {listing(comparison.unjudged)}, too small to judge" if comparison.unjudged else ""
-    )
-    return (
-        f"at lam={model.lam:g}{threshold}: {cost}accuracy {counts.accuracy:.4f}, {seen}, "
-        f"on the {rows or part.name}{left_out}"
-    )
-
-
-def _notes(problem: Problem, constraint: Constraint, model: Candidate, names: Names) -> str:
-    rule = problem.rule
-    if constraint.ratio is None and rule.select is None:
-        return ""
-    about = " and ".join(
-        (["ratio"] if constraint.ratio is not None else [])
-        + (["share selected"] if rule.select is not None else [])
-    )
-    note = f" The {about} {'are' if 'and' in about else 'is'} of the decision {names[rule.wanted]!r}"
-    if rule.favourable is None:
-        return f"{note}, which is assumed to be the one that people want: if it is a harm, set favourable to negative."
-    return f"{note}, which people want."
-
-
-def _unsure_groups(problem: Problem, constraint: Constraint, counts: GroupCounts) -> str:
-    """The groups whose own margin of error is wider than the room that the constraint leaves."""
-    comparison, named = problem.comparison, []
-    room = constraint.room(np.nanmax(comparison.wanted_rates(counts)))
-    for condition, judged in zip(comparison.conditions, comparison.judged, strict=True):
-        (low, high), rates = counts.limits(condition, 0.025), counts.rates(condition)
-        named += [
-            f"{comparison.names[group]!r}, {condition.title} {rates[group]:.3f} ({low[group]:.3f} to {high[group]:.3f})"
-            for group in np.argsort(low - high)
-            if judged[group] and high[group] - low[group] > 2 * room
-        ]
-    more = f"; and {len(named) - MOST_GROUPS_NAMED} more" if len(named) > MOST_GROUPS_NAMED else ""
-    opening = " These groups are small enough to meet it here and miss it on new rows: "
-    return f"{opening}{'; '.join(named[:MOST_GROUPS_NAMED])}{more}." if named else ""
+    return Answer(baseline, Verdict.NOT_MET, message)

@@ -77,6 +77,7 @@ class LocalModel:
     def __init__(self, problem: Problem, around: Candidate) -> None:
         learner, comparison = problem.learner, problem.comparison
         assert isinstance(learner, Differentiable)
+        self.comparison = comparison
         self.judged = judged = comparison.judged
         self.shares, self.condition = problem.shares[judged], np.nonzero(judged)[0]
         self.rates, self.c = (
@@ -124,9 +125,8 @@ class LocalModel:
                 *([blank, unit, -scale * unit, ones] for scale, _ in target.rules),
             ]
         )
-        slack = np.concatenate(
-            [offset, -offset, *(np.full(conditions, room - margin) for _, room in target.rules)]
-        )
+        allowances = np.array([band.rules for band in target.bands(self.comparison)])[..., 1].T
+        slack = np.concatenate([offset, -offset, *(allowances - margin)])
         balance = np.hstack([member.T * self.shares, np.zeros((conditions, 2 * conditions + 1))])
 
         def cost(unknowns: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:

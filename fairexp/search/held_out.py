@@ -3,7 +3,7 @@
 import numpy as np
 
 from fairexp.errors import FairexpError
-from fairexp.learners.base import Part
+from fairexp.learners.base import Part, Task
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.groups import conditions_of
@@ -12,6 +12,8 @@ from fairexp.metrics.sample import Sample, over_conditions
 SHARE_TO_SELECT = 0.25
 LEAST_TO_CERTIFY, MOST_TO_CERTIFY = 0.25, 0.5
 MOST_HELD_OUT = 0.6
+MOST_ROOM_FOR_CHANCE = 1 / 3
+MOST_ROWS_TO_CROSS_FIT = 100_000  # it costs about six trainings
 SELECTING_PART = 0.25  # of the validation rows, when the others certify
 # Standard errors of a gap that the constraint's room should hold, for one pair of groups and for more.
 ERRORS_FOR_A_PAIR, ERRORS_FOR_MANY = 3.5, 5.0
@@ -35,6 +37,22 @@ def share_to_certify(
         room = max(constraint.room(rate), 1e-9)
         needed = max(needed, (errors / room) ** 2 * rate * (1 - rate) * np.sum(1 / smallest))
     return float(np.clip(np.ceil(20 * needed) / 20, LEAST_TO_CERTIFY, MOST_TO_CERTIFY))
+
+
+def are_too_few(task: Task, constraint: Constraint) -> bool:
+    """Whether chance would take so much of the room on the selection rows alone that cross-fitting pays."""
+    comparison, sample = task.comparison, task.selection.sample
+    if not constraint.margin or not constraint.rules or len(task.train.ids) > MOST_ROWS_TO_CROSS_FIT:
+        return False
+    # With no model yet, the label stands in for the decision, and a rate among one label is taken to be a half.
+    counts = sample.counts(sample.labels)
+    rate = 0.5 if comparison.by_label else task.rule.select or sample.mean(sample.labels == task.rule.wanted)
+    for condition, judged in zip(comparison.conditions, comparison.judged, strict=True):
+        smallest = np.sort(counts.under(condition).evidence(condition)[1][judged])[:2]
+        error = np.sqrt(rate * (1 - rate) * np.sum(1 / np.maximum(smallest, 1e-9)))
+        if constraint.margin * error > MOST_ROOM_FOR_CHANCE * constraint.room(rate):
+            return True
+    return False
 
 
 def share_held_out(to_certify: float, memorises: bool) -> float:

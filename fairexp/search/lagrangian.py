@@ -75,9 +75,11 @@ class Lagrangian:
         soft.follow(problem.logits(self.latest, train), self.latest.cutoff)
         offset = problem.comparison.wanted_rates(self.latest.counts) - sample.rates(soft.chances, conditions)
 
+        bands = aim.bands(problem.comparison)
+
         def pushes_at(logits: Floats) -> Floats:
             soft.follow(logits)
-            return pushes(self.pushes, sample.rates(soft.chances, conditions) + offset, self.gains, aim)
+            return pushes(self.pushes, sample.rates(soft.chances, conditions) + offset, self.gains, bands)
 
         def term(logits: Floats) -> tuple[float, Floats]:
             now = pushes_at(logits)

@@ -1,6 +1,6 @@
 """A learner and a surrogate, and how each of their models does on the selection rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +9,10 @@ from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty, direction_from
 from fairexp.fairness.registry import Surrogate
-from fairexp.learners.base import Blending, Fit, Learner, Part
+from fairexp.learners.base import Blending, Fit, Learner, Part, Task
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
-from fairexp.metrics.decisions import decide
+from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.status import CONSTANT, DEGENERATE, MIN_SHARE_OF_DECISIONS, OK, status_of
 
 
@@ -40,9 +40,17 @@ class Candidate:
 
 
 class Problem:
-    """Fits the unconstrained model at once: it shows which way to push, and starts every search."""
+    """Fits the unconstrained model at once: it shows which way to push, and starts every search.
 
-    def __init__(self, learner: Learner, surrogate: Surrogate | None) -> None:
+    `place_cutoff` gives the rule from that model's logits, where the cut-off is free.
+    """
+
+    def __init__(
+        self,
+        learner: Learner,
+        surrogate: Surrogate | None,
+        place_cutoff: Callable[[Task, Floats], DecisionRule] | None = None,
+    ) -> None:
         task = learner.task
         self.learner, self.surrogate, self.rule, self.selection = (
             learner,
@@ -56,6 +64,8 @@ class Problem:
             raise FairexpError(
                 "Even the unconstrained model diverged. Lower its learning rate, or clip its gradients."
             )
+        self.has_free_cutoff = place_cutoff is not None
+        self.rule = place_cutoff(task, logits) if place_cutoff else self.rule
         self.centre = self.rule.cutoff(logits, self.selection.sample.weights)
         self._usual = self.selection.sample.counts(decide(logits, self.centre))
         self.direction = fit.penalty.multipliers
@@ -77,12 +87,19 @@ class Problem:
         penalty = self.penalty((1 - share) * first.multipliers + share * second.multipliers)
         return self.judged(Fit(self.learner.blend(first.fit, second.fit, share), penalty))
 
-    def judged(self, fit: Fit) -> Candidate:
+    def judged(self, fit: Fit, cutoff: float | None = None) -> Candidate:
         logits, sample = self.learner.logits(fit, self.selection), self.selection.sample
         is_finite = np.isfinite(logits).all()
-        cutoff = self.rule.cutoff(logits, sample.weights) if is_finite else self.centre
+        if cutoff is None:
+            cutoff = self.rule.cutoff(logits, sample.weights) if is_finite else self.centre
         counts = sample.counts(decide(logits, cutoff))
-        status, _ = status_of(self._nll(fit), counts if is_finite else None, self._usual, fit.converged)
+        status, _ = status_of(
+            self._nll(fit),
+            counts if is_finite else None,
+            self._usual,
+            fit.converged,
+            is_at_even_odds=self.rule.is_at_even_odds,
+        )
         return Candidate(fit, float(f"{fit.penalty.lam:.6g}"), cutoff, counts, status)
 
     def logits(self, candidate: Candidate, part: Part) -> Floats:

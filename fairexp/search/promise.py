@@ -1,6 +1,6 @@
 """A promise for new rows: the best model that the certification rows prove to meet the constraint."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from fairexp.learners.base import Part
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
+from fairexp.search.floor import at_floor
 from fairexp.search.problem import Candidate
 from fairexp.search.ranking import front
 from fairexp.search.sequences import Forecast, Inequalities, proved
@@ -54,6 +55,8 @@ def _candidates(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
     points = MODELS_OF_A_NETWORK if problem.learner.reads == "batches" else MODELS_ON_A_PATH
     if comparison.why_undefined(baseline.counts):
         return strategy.towards(constraint)  # which says why
+    if constraint.floor is not None:
+        return _past_the_floor(strategy, constraint)
     if not comparison.is_one_pair:
         return strategy.down_to_parity(points)
     room = min(constraint.room(np.nanmax(comparison.wanted_rates(baseline.counts))), 0.05)
@@ -66,6 +69,17 @@ def _candidates(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
     span = coarse[max(near[0] - 1, 0)].lam, coarse[min(near[-1] + 1, points - 1)].lam
     fine = np.linspace(*span, points if problem.learner.reads == "batches" else 2 * points)
     return coarse + [path.at(float(f"{lam:.6g}")) for lam in fine]
+
+
+def _past_the_floor(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
+    """Models that clear it by more and more, and the rest of the constraint with them."""
+    problem, found = strategy.problem, []
+    for share in (0.9, 0.5, 0.1):
+        found += front(problem, aim := constraint.tightened(share), strategy.towards(aim))
+    if problem.has_free_cutoff:
+        lifts = [replace(constraint, lift=lift) for lift in np.linspace(0, 0.2, MODELS_ON_A_PATH)]
+        found += [at_floor(problem, aim, each) for each in (problem.baseline, *found[-1:]) for aim in lifts]
+    return found
 
 
 def _tightest(
@@ -85,6 +99,8 @@ def _tightest(
             passing, failing = (middle, failing) if is_proved(middle) else (passing, middle)
         return passing / 1000
 
+    if constraint.floor is not None:
+        return None
     if constraint.tolerance is not None:
         return Constraint(tolerance=found) if (found := limit("tolerance", 999, 0)) else None
     return Constraint(ratio=found) if (found := limit("ratio", 1, 1000)) else None

@@ -1,7 +1,8 @@
 """The one search, from what is asked for to the models that were found."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty
@@ -9,10 +10,10 @@ from fairexp.fairness.names import AUTO, REWEIGH
 from fairexp.fairness.registry import SurrogateChoice, surrogate_of
 from fairexp.learners.base import Learner, Part
 from fairexp.metrics.constraint import Constraint
-from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.sample import Sample
-from fairexp.search.answers import Answer, best_meeting, promised
+from fairexp.search.answers import Answer, best_meeting, checked, promised
 from fairexp.search.curve import GRID_POINTS, at_lams, to_parity
+from fairexp.search.floor import rule_for_floor
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.searchfair import search_fair
 from fairexp.search.strategies import strategy_for
@@ -63,26 +64,37 @@ def check_promise(sample: Sample, doubts: Sequence[str] = ()) -> None:
         raise FairexpError(f"No promise can be made for these rows. {' '.join(doubts)}")
 
 
-def search(learner: Learner, request: Request, certification: Part | None = None) -> Found:
+def search(
+    learner: Learner, request: Request, certification: Part | None = None, test: Part | None = None
+) -> Found:
+    """The `test` rows choose nothing. They can only withdraw a verdict."""
     with learner.threads():
         found = _search(learner, request, certification)
-    found.problem.comparison.warn_of_hidden_groups(found.models[0].counts)
+    if found.answer and request.constraint:
+        found = replace(found, answer=checked(found.answer, found.problem, request.constraint, test))
+    else:
+        found.problem.comparison.warn_of_hidden_groups(found.models[0].counts)
     return found
 
 
 def surrogate_for(
-    asked: SurrogateChoice, rule: DecisionRule, takes_any: bool, has_target: bool
+    asked: SurrogateChoice, is_off_centre: bool, takes_any: bool, has_target: bool
 ) -> SurrogateChoice:
     """Away from even odds, logsig_diff has no lower bound long before the gap closes. Only a given lam keeps it."""
     if asked == AUTO or (has_target and asked == "logsig_diff"):
-        return "sigmoid" if takes_any and not rule.is_at_even_odds else "logsig_diff"
+        return "sigmoid" if takes_any and is_off_centre else "logsig_diff"
     return asked
 
 
 def _search(learner: Learner, request: Request, certification: Part | None) -> Found:
     constraint, names = request.constraint, request.label_names
-    name = surrogate_for(request.surrogate, learner.task.rule, learner.takes_any_surrogate, bool(constraint))
-    problem = Problem(learner, None if name == REWEIGH else surrogate_of(name))
+    rule, place_cutoff = learner.task.rule, None
+    # A correction has no labels of its own for logsig_diff to weight.
+    is_off_centre = not rule.is_at_even_odds or learner.task.train.sample.offsets is not None
+    if constraint and constraint.floor is not None and (rule.threshold, rule.select) == (None, None):
+        is_off_centre, place_cutoff = True, partial(rule_for_floor, constraint)
+    name = surrogate_for(request.surrogate, is_off_centre, learner.takes_any_surrogate, bool(constraint))
+    problem = Problem(learner, None if name == REWEIGH else surrogate_of(name), place_cutoff)
     if name == REWEIGH:
         return Found(problem, [problem.judged(learner.fit(Penalty(0 * problem.direction, reweighs=True)))])
     if request.halves:

@@ -19,6 +19,7 @@ from fairexp.metrics.score_test import margin_of_proof
 
 Places = NDArray[np.intp]
 
+AS_GOOD_AS_KNOWN = 1e9  # rows
 TRIALS = 200
 MAX_INEQUALITIES_TO_PLAN = 200
 RISK_SHARES = (0.5, 0.7, 0.9, 0.99)
@@ -26,22 +27,39 @@ WORTH_OF_THE_BEST_MODEL = 0.1  # over the worst, where getting a promise at all 
 
 
 class Inequalities:
-    """A constraint as scale * rate[high] - rate[low] <= allowance, for every rule and ordered pair of judged cells."""
+    """A constraint as scale * rate[high] - rate[low] <= allowance, for every rule and ordered pair of judged cells.
+
+    A floor is the same against one of two further cells, whose rates are known to be 0 and 1.
+    """
 
     def __init__(self, comparison: Comparison, constraint: Constraint) -> None:
         self.comparison = comparison
         condition = np.nonzero(comparison.judged)[0]
         pairs = np.argwhere((condition[:, None] == condition) & ~np.eye(len(condition), dtype=bool))
-        self.high, self.low = np.tile(pairs, (len(constraint.rules), 1)).T
-        self.scale, self.allowance = np.repeat(constraint.rules, len(pairs), axis=0).T
+        table = [(*pair, *rule) for rule in constraint.rules for pair in pairs]
+        if constraint.floor is not None:
+            band, (never, always) = constraint.bands(comparison)[0], len(condition) + np.arange(2)
+            table += [
+                (always, cell, 1.0, 1 - band.least)
+                if np.isfinite(band.least)
+                else (cell, never, 1.0, band.most)
+                for cell in range(len(condition))
+            ]
+        high, low, self.scale, self.allowance = np.array(table, dtype=float).T
+        self.high, self.low = high.astype(np.intp), low.astype(np.intp)
+        self._known = 0 if constraint.floor is None else 2
 
     def evidence(self, counts: GroupCounts) -> tuple[Floats, Floats]:
         """Each judged cell's wanted decisions and rows."""
         comparison = self.comparison
         hits, rows = np.array(
-            [counts.evidence(each) for each in comparison.conditions], dtype=float
+            [counts.under(each).evidence(each) for each in comparison.conditions], dtype=float
         ).transpose(1, 0, 2)
-        return (hits if comparison.wanted else rows - hits)[comparison.judged], rows[comparison.judged]
+        wanted = (hits if comparison.wanted else rows - hits)[comparison.judged]
+        return (
+            np.append(wanted, [0.0, AS_GOOD_AS_KNOWN][: self._known]),
+            np.append(rows[comparison.judged], [AS_GOOD_AS_KNOWN] * self._known),
+        )
 
     def margins(self, counts: GroupCounts, risk: float) -> Floats:
         """Each inequality is proved where its margin is 0 or more."""

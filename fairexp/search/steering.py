@@ -30,7 +30,11 @@ class Steering:
 
     def __init__(self, problem: Problem, aim: Constraint, beyond: float = 0.0) -> None:
         self.sample, self.comparison, self.rule = problem.selection.sample, problem.comparison, problem.rule
-        self.surrogate, self.aim, self.sign = problem.surrogate, aim, 2 * problem.rule.wanted - 1
+        self.surrogate, self.aim, self.sign = (
+            problem.surrogate,
+            aim.bands(problem.comparison),
+            2 * problem.rule.wanted - 1,
+        )
         rates = self.comparison.wanted_rates(problem.baseline.counts)
         self.offset = beyond / 2 * np.sign(rates - np.nanmean(rates, axis=1, keepdims=True))
         per_logit = _push_per_logit(problem)

@@ -12,6 +12,7 @@ from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.status import OK
 from fairexp.search.ascent import ascend
 from fairexp.search.bisection import bracket_and_bisect
+from fairexp.search.floor import at_floor
 from fairexp.search.lagrangian import TEMPERATURES, Lagrangian
 from fairexp.search.path import LambdaPath
 from fairexp.search.problem import Candidate, Problem
@@ -22,6 +23,7 @@ NEAR_PARITY = Constraint(tolerance=0.01)
 NEAR_MISSES, STEPS_TO_A_MISS = 4, 12
 # A steered training aims inside the constraint, by these shares of its room in turn, and is then blended back.
 AIMS = (0.6, 0.3, 0.05)
+MIXING_SHARES = ((0.25, 0.5, 0.75), (0.15, 0.35), (0.1, 0.25), (0.05, 0.15))
 STEERED_SHARES = (0.7, 0.35)  # of the unconstrained model's gap, on the way to parity
 
 
@@ -38,7 +40,8 @@ class Strategy:
         problem = self.problem
         if undefined := problem.comparison.why_undefined(problem.baseline.counts):
             raise FairexpError(f"The rows that are to judge the tolerance cannot, as {undefined}.")
-        return [problem.baseline] if meets(problem, constraint, problem.baseline) else self._seek(constraint)
+        found = [problem.baseline] if meets(problem, constraint, problem.baseline) else self._seek(constraint)
+        return found + [at_floor(problem, constraint, each) for each in found if problem.has_free_cutoff]
 
     def down_to_parity(self, points: int) -> list[Candidate]:
         """For several constraints: many models, from the unconstrained gap down to the smallest that is found."""
@@ -58,9 +61,13 @@ class Strategy:
         return LambdaPath(self.problem, self.problem.direction)
 
     def _seek(self, constraint: Constraint) -> list[Candidate]:
-        if self.problem.comparison.is_one_pair:
+        if self._is_on_a_line(constraint):
             return bracket_and_bisect(path := self._closing_path(), path.scan(), constraint)
         return self._blended_back(constraint, refits(self.problem, constraint.tightened(AIMS[0])))
+
+    def _is_on_a_line(self, constraint: Constraint) -> bool:
+        """Whether one multiplier is all there is to choose. A floor pushes one group alone."""
+        return self.problem.comparison.is_one_pair and constraint.floor is None
 
     def _descend(self, widest: float, points: int) -> list[Candidate]:
         problem = self.problem
@@ -81,14 +88,31 @@ class Strategy:
 
     def _blended_back(self, constraint: Constraint, trainings: Iterator[Candidate]) -> list[Candidate]:
         """Train until a model, or a blend on the way to it, meets the constraint."""
-        problem, found = self.problem, [self.problem.baseline]
+        problem, found, trainings_so_far = self.problem, [self.problem.baseline], []
         for trained in trainings:
             found.append(trained)
-            if trained.lam and isinstance(problem.learner, Blending):
+            if trained.lam and (isinstance(problem.learner, Blending) or meets(problem, constraint, trained)):
                 found += bracket_and_bisect(LambdaPath.through(problem, trained), iter([trained]), constraint)
-            if any(meets(problem, constraint, each) and problem.is_useful(each) for each in found):
+            if self._has_met(constraint, found):
+                return found
+            trainings_so_far.append(trained)
+        return found + self._mixed(constraint, found, [problem.baseline, *trainings_so_far])
+
+    def _mixed(
+        self, constraint: Constraint, found: list[Candidate], trained: list[Candidate]
+    ) -> list[Candidate]:
+        """Each training misses in its own way, so a mixture of them may not. This is Frank-Wolfe on the excess."""
+        problem, mixed = self.problem, list[Candidate]()
+        if not isinstance(problem.learner, Blending) or problem.learner.reads == "batches":
+            return mixed
+        for shares in MIXING_SHARES:
+            if self._has_met(constraint, mixed) or not (ranked := front(problem, constraint, found + mixed)):
                 break
-        return found
+            mixed += [problem.blend(ranked[0], each, share) for each, share in product(trained, shares)]
+        return mixed
+
+    def _has_met(self, constraint: Constraint, found: list[Candidate]) -> bool:
+        return any(meets(self.problem, constraint, each) and self.problem.is_useful(each) for each in found)
 
 
 class Steered(Strategy):
@@ -103,7 +127,10 @@ class Steered(Strategy):
         return path, trained.lam
 
     def _seek(self, constraint: Constraint) -> list[Candidate]:
-        return self._blended_back(constraint, self._steered(constraint))
+        found = self._blended_back(constraint, self._steered(constraint))
+        if not self._has_met(constraint, found):  # steering is a noisy walk, and fixed multipliers are not
+            found += super()._seek(constraint)
+        return found
 
     def _trainings_to_parity(self, widest: float) -> Iterator[Candidate]:
         for share in STEERED_SHARES:
@@ -136,12 +163,12 @@ class Exact(Strategy):
 
     def _seek(self, constraint: Constraint) -> list[Candidate]:
         problem = self.problem
-        if problem.comparison.is_one_pair:
+        if self._is_on_a_line(constraint):
             found = super()._seek(constraint)
             if any(meets(problem, constraint, each) and self._keeps_half_its_lead(each) for each in found):
                 return found
         else:
-            found = ascend(problem, constraint)
+            found = ascend(problem, constraint) if constraint.floor is None else [problem.baseline]
         found += Lagrangian(problem).towards(constraint)
         return [*found, *self._interpolated_to_near_misses(constraint, found)]
 

@@ -100,7 +100,14 @@ class Rows:
 
     @cached_property
     def sample(self) -> Sample:
-        return Sample(self.labels.codes, self.groups, self.weights, self.people, self.membership)
+        known = self.weights, self.people, self.membership
+        return Sample(
+            self.labels.codes,
+            self.groups,
+            *known,
+            self.attributes if len(self.attributes) > 1 else {},
+            self.strata,
+        )
 
     def sample_of(self, split: str) -> Sample:
         return self.sample.take(self.splits[split])

@@ -46,7 +46,9 @@ def _spec(settings: Settings) -> Spec:
     solver, name = settings.solver.name, settings.backbone["name"]
     learner = LearnerChoice.configured(settings.backbone) if solver == "native" else LearnerChoice.linear()
     if settings.needs_torch:
-        learner = replace(learner, name=name, reads="batches", memorises=solver != "searchfair")
+        learner = replace(
+            learner, name=name, reads="batches", memorises=solver != "searchfair", takes_offsets=False
+        )
     return Spec(
         learner,
         settings.criterion,
@@ -57,6 +59,7 @@ def _spec(settings: Settings) -> Spec:
         settings.grid_points or GRID_POINTS,
         halves=solver == "searchfair",
         baseline_options=settings.batch_method or settings.surrogate_options,
+        constrain=settings.constrain,
         min_group_rows=settings.min_group_rows,
         seed=settings.seed,
         # Half of the validation rows have watched for a plateau, and so cannot certify.

@@ -62,6 +62,9 @@ class Settings(Section):
     tolerance: float | None
     ratio: float | None
     confidence: Annotated[float, Field(ge=0.5, lt=1)] | None
+    floor: float | None = None
+    margin: NonNegativeFloat = 0.0
+    constrain: Literal["joint", "each", "both"] = "joint"
     favourable: Literal["positive", "negative"] | None = None
     threshold: float | None = None
     select: float | None = None
@@ -104,7 +107,9 @@ class Settings(Section):
         if self.surrogate in BASELINES or self.batch_method:
             self._check_baseline()
         if self.confidence and not constraint:
-            raise FairexpError("confidence needs a tolerance or a ratio to promise, such as tolerance=0.05.")
+            raise FairexpError(
+                "confidence needs a tolerance, a ratio or a floor to promise, such as tolerance=0.05."
+            )
         if (self.train.adversarial or self.attack) and not self.trains_a_network:
             raise FairexpError(
                 "train.adversarial and attack need a network: add solver=sgd, or backbone=mlp."
@@ -130,8 +135,7 @@ class Settings(Section):
 
     @property
     def constraint(self) -> Constraint | None:
-        is_given = self.tolerance is not None or self.ratio is not None
-        return Constraint(self.tolerance, self.ratio, self.confidence) if is_given else None
+        return Constraint.of(vars(self))
 
     @property
     def rule(self) -> DecisionRule:
@@ -206,6 +210,8 @@ class Settings(Section):
         unused |= {"l2"} if self.solver.name == "native" else set()
         values = self.model_dump(mode="json", exclude=unused | {"costs"})
         values |= {"costs": set_keys(self.costs.model_dump()) or None, "attack": self.attack or None}
+        values |= {"margin": (self.constraint and self.constraint.margin) or None}
+        values |= {"constrain": None if self.constrain == "joint" else self.constrain}
         values |= {"code": self._code_of([self.data, self.backbone])}
         return digest(
             named_settings(values)
@@ -236,6 +242,7 @@ class Settings(Section):
                     self.select,
                     self.rule.wanted,
                     self.min_group_rows,
+                    *([self.floor] if self.floor else []),
                 ]
             )
         key = [

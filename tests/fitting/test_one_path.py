@@ -13,7 +13,14 @@ from fairexp.errors import FairexpError
 from tests.outputs import only_run
 from tests.populations import loans
 
-ROLES = ["data=table", "data.path=loans.csv", "data.target=outcome", "data.positive=grant", "logger=disabled"]
+ROLES = [
+    "data=table",
+    "data.path=loans.csv",
+    "data.target=outcome",
+    "data.positive=grant",
+    "data.drop=age",
+    "logger=disabled",
+]
 COLUMNS = ["applicant_id", "income", "region", "years"]
 LEARNERS = {
     "linear": ("linear", []),
@@ -28,6 +35,10 @@ LEARNERS = {
 @pytest.fixture
 def table(fairexp):
     table = loans(2500)
+    noise = np.random.default_rng(0).normal(0, 8000, len(table))
+    table["age"] = np.array(["young", "middle", "old"])[
+        np.digitize(table["income"] + noise, [30_000, 40_000])
+    ]
     table.to_csv("loans.csv", index=False)
     return table
 
@@ -75,7 +86,7 @@ def test_a_saved_model_has_counts_in_place_of_rows_and_replaces_nothing_else(fai
             Predictor.load("model").save(taken)
 
 
-@pytest.mark.parametrize(("groups", "is_at_a_lam"), [("sex", True), ("region", False)])
+@pytest.mark.parametrize(("groups", "is_at_a_lam"), [("sex", True), ("age", False)])
 def test_the_recorded_settings_give_the_model_again(fairexp, table, groups, is_at_a_lam):
     job = [*ROLES, f"data.sensitive={groups}", "select=0.3"]
     fairexp(*job, "ratio=0.9")

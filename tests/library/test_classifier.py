@@ -57,8 +57,8 @@ def test_swapping_the_labels_and_favourable_gives_the_same_decisions(estimator, 
 def test_whole_number_weights_give_the_model_and_rates_of_repeated_rows(asked):
     X, y, s = population(1500)
     weights = np.random.default_rng(0).integers(0, 4, len(y))
-    weighted = FairClassifier(**asked).fit(X, y, s, sample_weight=weights)
-    repeated = FairClassifier(**asked).fit(
+    weighted = FairClassifier(margin=0, **asked).fit(X, y, s, sample_weight=weights)
+    repeated = FairClassifier(margin=0, **asked).fit(
         *(each.repeat(weights, axis=0) for each in (X, y, s)), person="none"
     )
     np.testing.assert_allclose(weighted.predict_proba(X), repeated.predict_proba(X), atol=1e-3)
@@ -72,7 +72,7 @@ def test_it_holds_up_when_nine_labels_in_ten_are_wanted_and_seven_in_ten_are_sel
         X, _, s = population(rows, seed)
         return X, (np.random.default_rng(seed + 9).random(rows) < expit(X @ [1.2, 0.3, 1.0] + 2.3)) * 1, s
 
-    model = FairClassifier(estimator, ratio=0.9, select=0.7, favourable="positive").fit(
+    model = FairClassifier(estimator, ratio=0.9, select=0.7, margin=0, favourable="positive").fit(
         *applicants(16_000, 0)
     )
     X, y, s = applicants(30_000, 1)

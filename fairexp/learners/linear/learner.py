@@ -19,12 +19,15 @@ from fairexp.learners.linear import newton
 from fairexp.learners.linear.curvature import Curvature, curvature_at
 from fairexp.learners.linear.design import DesignMatrix
 from fairexp.learners.linear.model import LinearModel
-from fairexp.learners.linear.objective import Objective
+from fairexp.learners.linear.objective import Objective, with_offsets
 from fairexp.learners.linear.ridge import cross_validated_ridge
 from fairexp.metrics.status import MAX_NLL
 
 MIN_ENTRIES_FOR_THREADS = 2_000_000
 PREDICTOR_POINTS = 5
+CORRECTION_RIDGE = (
+    1e-4  # the old model is matched exactly by no correction, so held-out rows cannot choose one
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class LinearLearner(Learner):
     """`l2=None` is 1 / rows, as in scikit-learn, or is chosen by cross-validation if the learner `tunes` it."""
 
     memorises = False
+    takes_offsets = True
 
     def __init__(self, task: Task, l2: float | None = None, tunes: bool = False) -> None:
         super().__init__(task)
@@ -50,7 +54,9 @@ class LinearLearner(Learner):
         plain = RowLoss.of(self._none, sample, task.comparison)
         start = np.zeros(self.design.width)
         with self.threads():
-            if l2 is None and tunes:
+            if l2 is None and sample.offsets is not None:
+                l2 = CORRECTION_RIDGE
+            elif l2 is None and tunes:
                 l2, start = cross_validated_ridge(self.design, plain)
             # A whole-number weight stands for that many rows.
             self.l2 = (
@@ -87,9 +93,10 @@ class LinearLearner(Learner):
     def logits(self, fit: Fit, part: Part) -> Floats:
         assert isinstance(fit, LinearFit)
         if part is not self.task.train:
-            return LinearModel(fit.theta).logits(self.inputs(part))
+            return with_offsets(LinearModel(fit.theta).logits(self.inputs(part)), part.sample)
         solved = (each.point for each in (self._latest, self._unconstrained) if each.point.theta is fit.theta)
-        return point.logits if (point := next(solved, None)) else self.design.logits(fit.theta)
+        point = next(solved, None)
+        return point.logits if point else with_offsets(self.design.logits(fit.theta), part.sample)
 
     def logit_shifts(self, fit: Fit, nudges: Sequence[Multipliers], roughly: bool = False) -> list[Floats]:
         assert isinstance(fit, LinearFit)

@@ -5,6 +5,11 @@ from dataclasses import dataclass
 from fairexp.arrays import Floats
 from fairexp.fairness.row_loss import LossAt, RowLoss
 from fairexp.learners.linear.design import DesignMatrix
+from fairexp.metrics.sample import Sample
+
+
+def with_offsets(logits: Floats, sample: Sample) -> Floats:
+    return logits if sample.offsets is None else logits + sample.offsets
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,7 @@ class Objective:
         return self.loss.surrogate is not None and self.loss.surrogate.kinked
 
     def at(self, theta: Floats, logits: Floats | None = None) -> Point:
-        logits = self.design.logits(theta) if logits is None else logits
+        logits = with_offsets(self.design.logits(theta), self.loss.sample) if logits is None else logits
         loss = self.loss.at(logits)
         return Point(theta, logits, loss.value + self.l2 / 2 * float(theta @ theta), loss)
 

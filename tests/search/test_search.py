@@ -1,0 +1,114 @@
+import numpy as np
+import pytest
+from scipy.optimize import brentq
+from scipy.stats import binom, chi2_contingency, norm
+
+from fairexp.metrics.constraint import Band, Constraint
+from fairexp.metrics.gaps import Comparison
+from fairexp.search.band import pushes
+from fairexp.search.chance import could_be_equal
+from tests.search.rigged import rates_of, rows_of, searched
+
+RESOLUTION = 0.25 / 2**6  # the first step moves the gap by a quarter, and is halved six times
+
+
+def test_it_stops_at_the_bare_limit_with_no_margin():
+    found = searched([5000, 5000], [0.6, 0.4], tolerance=0.05)
+    assert found.answer.verdict == "met" and found.strategy == "refits"
+    assert 0.05 - RESOLUTION <= np.ptp(rates_of(found)) <= 0.05
+
+
+def test_the_gap_is_not_taken_for_monotone():
+    def wayward(multipliers):
+        return [0.5 + np.interp(multipliers[0], [0, 0.1, 0.25, 0.6, 0.8], [0.2, 0.3, 0.01, 0.01, 0.25]), 0.5]
+
+    answer = searched([1000, 1000], [0.7, 0.5], wayward, tolerance=0.02).answer
+    assert answer.met and answer.model.lam == pytest.approx(0.245, abs=0.01)
+
+
+@pytest.mark.parametrize("rows", [1000, 1500, 20_000])
+def test_it_aims_where_nine_in_ten_would_hold(rows):
+    error = np.sqrt(0.25 * 2 / rows)
+    aim = brentq(
+        lambda gap: norm.cdf(0.05, gap, error) - norm.cdf(-0.05, gap, error) - norm.cdf(1.3), 0, 0.05
+    )
+    found = searched([rows, rows], [0.6, 0.4], tolerance=0.05, margin=1.3)
+    assert found.answer.verdict == "met" and np.ptp(rates_of(found)) == pytest.approx(aim, abs=RESOLUTION)
+
+
+def test_too_few_rows_give_the_bare_limit_and_the_rows_that_would_do():
+    found = searched([200, 200], [0.65, 0.35], tolerance=0.05, margin=1.3)
+    assert found.answer.verdict == "cannot_tell" and 0.035 < np.ptp(rates_of(found)) <= 0.0501
+    needed = int(found.answer.message.split("about ")[1].split()[0].replace(",", ""))
+    verdicts = [
+        searched([int(share * needed)] * 2, [0.65, 0.35], tolerance=0.05, margin=1.3)
+        for share in (0.45, 0.55)
+    ]
+    assert [each.answer.verdict for each in verdicts] == ["cannot_tell", "met"]
+
+
+@pytest.mark.parametrize("rates_under", [None, lambda _: [0.53, 0.45]], ids=["it could move", "it cannot"])
+def test_a_gap_that_chance_explains_is_neither_chased_nor_refused(rates_under):
+    answer = searched([200, 200], [0.53, 0.45], rates_under, tolerance=0.03, margin=1.3).answer
+    assert (answer.verdict, answer.model.lam) == ("cannot_tell", 0)
+
+
+def test_a_real_gap_that_cannot_be_closed_is_not_met():
+    assert (
+        searched([200, 200], [0.7, 0.4], lambda _: [0.7, 0.4], tolerance=0.03, margin=1.3).answer.verdict
+        == "not_met"
+    )
+
+
+@pytest.mark.parametrize(("shift", "verdict"), [(0.0, "met"), (0.02, "met"), (0.1, "not_met")])
+def test_test_rows_choose_nothing_but_can_withdraw_a_verdict(shift, verdict):
+    test = rows_of([2000, 2000], [0.6, 0.4], "test rows")
+    test.ids[:2000] -= int(1e6 * shift)
+    found, plain = (searched([5000, 5000], [0.6, 0.4], test=each, tolerance=0.05) for each in (test, None))
+    assert found.answer.verdict == verdict and found.answer.model.lam == plain.answer.model.lam
+
+
+def test_several_groups_end_in_one_band():
+    found = searched([3000, 2000, 1000, 500], [0.6, 0.5, 0.4, 0.3], ratio=0.8)
+    assert found.answer.met and 0.8 <= rates_of(found).min() / rates_of(found).max() < 0.95
+
+
+def test_pulling_the_better_group_down_is_said_and_a_floor_does_not():
+    pulled = searched([3000, 3000], [0.6, 0.4], lambda pushes: [0.6 - pushes[0], 0.4], tolerance=0.05)
+    assert "pulling '0' down" in pulled.answer.message and "floor" in pulled.answer.message
+    assert "pulling" not in searched([3000, 3000], [0.6, 0.4], tolerance=0.05).answer.message
+    lifted = searched([3000, 3000], [0.6, 0.4], floor=0.48)
+    assert rates_of(lifted) == pytest.approx([0.6, 0.48], abs=0.01) and rates_of(lifted)[1] >= 0.48
+
+
+def test_a_promised_floor_clears_the_exact_binomial_limit():
+    held = rows_of([1000, 1000], [0.6, 0.4], "held out")
+    found = searched([3000, 3000], [0.6, 0.4], certification=held, floor=0.5, confidence=0.95)
+    hits = found.problem.counts(found.answer.model, held).fraction("selection_rate")[0].min()
+    assert found.answer.verdict == "promised" and 1e-4 < binom.sf(hits - 1, 1000, 0.5) <= 0.05
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pushes_balance_and_would_land_every_rate_in_the_band(seed):
+    random = np.random.default_rng(seed)
+    rates, gains = random.uniform(0.1, 0.9, (2, 1, 5))
+    free = pushes(0 * rates, rates, gains, [Band(((1.0, 0.05),))])
+    assert free.sum() == pytest.approx(0, abs=1e-12) and np.ptp(rates - free / gains) == pytest.approx(0.05)
+    landed = rates - pushes(0 * rates, rates, gains, [Band(((1.0, 0.05),), least=0.8)]) / gains
+    assert landed.min() >= 0.8 - 1e-12 and np.ptp(landed) <= 0.05 + 1e-12
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_chance_is_judged_as_scipy_judges_it(seed):
+    sample = rows_of([300, 200, 100], np.random.default_rng(seed).uniform(0.4, 0.6, 3)).sample
+    counts = sample.counts(sample.labels)
+    expected = chi2_contingency(counts.table[:-1].sum(axis=1), correction=False).pvalue >= 0.05
+    assert could_be_equal(Comparison.of("dp", sample), counts) == expected
+
+
+@pytest.mark.parametrize(("rate", "is_broken"), [(0.40, False), (0.38, False), (0.35, True)])
+@pytest.mark.parametrize("target", [{"ratio": 0.8}, {"tolerance": 0.1}, {"floor": 0.4}])
+def test_a_limit_is_surely_broken_only_beyond_its_interval(target, rate, is_broken):
+    sample = rows_of([1500, 1500], [0.5, rate]).sample
+    counts = sample.counts(sample.labels)
+    assert Constraint(**target).is_surely_broken(Comparison.of("dp", sample), counts) == is_broken
