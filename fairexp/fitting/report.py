@@ -76,7 +76,7 @@ def _evaluate(
     same = {"experiment": info.experiment, "run": info.id}
     same |= {key: config[key] for key in ("criterion", "surrogate", "seed")}
     same |= {key: config[key]["name"] for key in ("solver", "data", "backbone")}
-    judged = problem.comparison.judged.all(axis=0)
+    judged = np.asarray(problem.comparison.judged.all(axis=0))
     if problem.comparison.views:  # the other metrics are always by the rows' own groups
         judged = splits["train"].sample.rows_by_cell[:-1].sum(axis=1) >= fitted.spec.min_group_rows
     results, rates, last = [], [], list(splits)[-1]

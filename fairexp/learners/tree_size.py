@@ -37,10 +37,10 @@ def chosen_size(task: Task, inputs: Any, parameters: dict[str, Any]) -> tuple[in
     for leaves, is_random in SHAPES if len(sample) < MANY_ROWS else SHAPES_FOR_MANY_ROWS:
         own = {"extra_trees": is_random} | parameters | {"num_leaves": leaves}
         own |= {"objective": "binary", "metric": "binary_logloss"}
-        losses = lightgbm.cv(own, rows, MOST_ROUNDS, splits, callbacks=[_stop_early])[
+        losses: Any = lightgbm.cv(own, rows, MOST_ROUNDS, splits, callbacks=[_stop_early])[
             "valid binary_logloss-mean"
         ]
-        tried.append((losses[-1], len(losses), leaves, own["extra_trees"]))
+        tried.append((losses[-1], len(losses), leaves, bool(own["extra_trees"])))
     return min(tried)[1:]
 
 

@@ -39,7 +39,8 @@ class LabelledRows:
         attributes = {name: groups.take(rows) for name, groups in self.attributes.items()}
         strata = None if self.strata is None else self.strata.take(rows)
         offsets = None if self.offsets is None else self.offsets[rows]
-        return type(self)(self.labels[rows], self.groups.take(rows), *taken, attributes, strata, offsets)
+        apart: list[Any] = [attributes, strata, offsets]
+        return type(self)(self.labels[rows], self.groups.take(rows), *taken, *apart)
 
     @cached_property
     def cells(self) -> NDArray[np.int64]:

@@ -26,7 +26,7 @@ def views_of(
     if rows.membership is not None:
         raise FairexpError(f"{setting('data.within')} needs each row's group, and these are only probable.")
     width = max(len(groups.names) for groups in divisions.values())
-    views = []
+    views: list[View] = []
     for attribute, groups in divisions.items():
         title = attribute or " & ".join(rows.attributes) or "group"
         whole = View(title, (*groups.names, *[""] * (width - len(groups.names))), attribute)

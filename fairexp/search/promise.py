@@ -89,7 +89,8 @@ def _tightest(
 
     def limit(key: str, passing: float, failing: float) -> float | None:
         def is_proved(thousandths: float) -> bool:
-            asked = Constraint(**{key: thousandths / 1000})
+            asked = Constraint.of({key: thousandths / 1000})
+            assert asked is not None
             return bool(Inequalities(comparison, asked).margins(counts, risk).min() >= 0)
 
         if not is_proved(passing):

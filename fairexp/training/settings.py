@@ -51,7 +51,7 @@ class Settings(Section):
     """
 
     name: Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100)]
-    display_name: Annotated[str, Field(pattern=r"^\S(.*\S)?$", max_length=60)] | None = None
+    display_name: Annotated[str, Field(min_length=1, max_length=60)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**31)]
     criterion: str
     surrogate: str
