@@ -1,6 +1,6 @@
 """Time `fairexp audit` from a cold start, and weigh its page.
 
-python -m benchmarks.audit [german] [adult] [scores] [findings] [million]
+python -m benchmarks.audit [german] [adult] [scores] [findings] [million] [census]
 """
 
 import sys
@@ -68,6 +68,12 @@ def main(chosen: list[str]) -> None:
             "scores": scores,
             "findings": [*scores, "remedies=false"],
             "million": ["data=table", f"data.path={table}", "data.target=repaid", "data.sensitive=group"],
+            "census": [
+                "data=table",
+                f"data.path={DATA / 'census' / 'census-income.parquet'}",
+                *("data.target=income", "data.positive=high", "favourable=positive"),
+                *("data.sensitive=[race,sex]", "data.drop=[weight,part]"),
+            ],
         }
         if unknown := set(chosen) - set(cases):
             sys.exit(f"There is no case {unknown.pop()!r}. Choose from: {', '.join(cases)}.")

@@ -9,10 +9,12 @@ seed: 0  # deals the folds, and draws what repair leaves to chance
 score: null  # a column of someone else's scores or decisions; with it, data.target may be left out
 threshold: null  # a score above it is a positive decision; by default 0.5, if the scores lie between 0 and 1
 select: null  # or give the wanted decision to this share of people
+high_score: null  # wanted or unwanted: which way the scores point; asked for where that is in doubt
 run: null  # a run folder, or a folder of runs that differ only in lam
 lam: null  # which of its models; by default the one that met its tolerance, else the lam nearest 0
-input: null  # with run, a new batch to check; with repair, rows to repair in place of the audited ones
-strict: false  # exit with status 1 if the batch surely misses the target, or cannot be checked
+input: null  # with run, a new batch to check, or several in order as [a.csv,b.csv]; with repair, rows to repair in place of the audited ones
+period: null  # day, week, month, quarter or year: how data.time cuts the rows; by default month
+strict: false  # exit with status 1 if the latest batch surely misses the target, or cannot be checked
 
 favourable: null  # the decision that people want: positive or negative; if unknown, positive with a caution
 title: null  # what the page calls the data; by default the file's name

@@ -20,12 +20,17 @@ class AuditFolder:
         """Named by the data and by every option that changes a number, so only a repeat can overwrite it."""
         settings = options.model_dump(mode="json", exclude={"output_dir", "data", "run", *CHOICE_KEYS})
         identity = digest([audited.fingerprint, audited.data, settings])[:8]
-        name = Path(audited.data["path"]).stem if audited.data["name"] == "table" else audited.data["name"]
+        sources = [*audited.origin.files[::-1], audited.data["name"] == "table" and audited.data.get("path")]
+        name = Path(next(filter(None, sources), audited.data["name"])).stem
         return cls(options.output_dir / "audit" / f"{_plain(name)}-{identity}")
 
     @property
     def report(self) -> Path:
         return self.path / "report.html"
+
+    @property
+    def summary(self) -> Path:
+        return self.path / "summary.html"
 
     def thresholds(self, attribute: str, rate: float) -> Path:
         return self.path / f"thresholds-{_distinct(attribute)}-{rate!r}.json"

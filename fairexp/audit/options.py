@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, setting
 
 MAX_COST = 1e12
 # These apply a choice that was made on the page, or set the exit status. They do not make the audit another one.
 CHOICE_KEYS = ("attribute", "repair", "fpr", "input", "strict")
+# The keys of `data` that may go with run=. They say how to divide the rows, or what a batch calls a column.
+BATCH_KEYS = ("within", "count", "time", "dates", "sensitive", "target")
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser())]
 Cost = Annotated[float, Field(ge=-MAX_COST, le=MAX_COST)]
@@ -47,9 +49,11 @@ class AuditOptions(_Strict):
     select: Annotated[float, Field(gt=0, lt=1)] | None = None
     run: UserPath | None = None
     lam: float | None = None
-    input: UserPath | None = None
+    input: UserPath | Annotated[list[UserPath], Field(min_length=1)] | None = None
+    period: Literal["day", "week", "month", "quarter", "year"] | None = None
     strict: bool = False
     favourable: Literal["positive", "negative"] | None = None
+    high_score: Literal["wanted", "unwanted"] | None = None
     title: str | None = None
     positive_name: str | None = None
     negative_name: str | None = None
@@ -69,6 +73,10 @@ class AuditOptions(_Strict):
         return self.repair is not None or self.fpr is not None
 
     @property
+    def inputs(self) -> list[Path]:
+        return [] if self.input is None else self.input if isinstance(self.input, list) else [self.input]
+
+    @property
     def is_of_a_batch(self) -> bool:
         return self.input is not None and self.repair is None
 
@@ -76,7 +84,17 @@ class AuditOptions(_Strict):
     def _check_combinations(self) -> Self:
         faults = {
             "Give score= or run=, not both.": self.score is not None and self.run is not None,
-            "Give threshold= or select=, not both: each settles the other.": (
+            f"{setting('high_score')} says which way a column of scores points, so it needs {setting('score')}.": (
+                self.high_score is not None and self.score is None
+            ),
+            "repair= takes one file as input=.": self.repair is not None and len(self.inputs) > 1,
+            "Give several batches, or one to cut by period=, not both.": (
+                len(self.inputs) > 1 and self.period is not None
+            ),
+            f"{setting('data.count')} counts different people, so it takes no {setting('data.person')}.": bool(
+                self.data.get("count") and self.data.get("person") not in (None, "none")
+            ),
+            f"Give {setting('threshold')} or {setting('select')}, not both: each settles the other.": (
                 self.threshold is not None and self.select is not None
             ),
             "lam= picks one of a run's models, so it needs run=.": self.lam is not None and self.run is None,

@@ -1,14 +1,18 @@
 """The audit's numbers as tables. docs/audit.md describes their columns."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairexp.audit.findings.calibration import calibration_of
 from fairexp.audit.findings.effects import CONFIDENCE, Effect, Estimate
-from fairexp.audit.remedies.alternatives import Alternatives
+from fairexp.audit.findings.watch import EVERYONE, Watch
+from fairexp.audit.remedies.alternatives import Alternatives, Candidate
 from fairexp.audit.remedies.leniency import FPR_LEVELS
+from fairexp.audit.remedies.losers import lowest_ratio, moves_of, worst_loser
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
 
@@ -26,6 +30,8 @@ def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
     }
     if audit.audited.has_labels:
         by_attribute["roc"] = _roc
+    if audit.has_calibration:
+        by_attribute["calibration"] = lambda _, study: calibration_of(audit.audited, study.attribute)
     if audit.has_remedies:
         by_attribute |= {
             "remedies": _remedies,
@@ -40,13 +46,23 @@ def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
     if audit.alternatives is not None:
         sheets |= {
             "alternatives": _alternatives(audit, audit.alternatives),
+            "alternatives_by_group": _alternatives_by_group(audit.alternatives),
             "dropping": audit.alternatives.dropping,
         }
     if audit.gaming is not None:
         sheets["gaming"] = audit.gaming.table
-    if audit.batch is not None:
-        sheets |= {"batch": audit.batch.rates, "drift": audit.batch.drift}
-    return sheets
+    if audit.within:
+        sheets["within"] = pd.concat([each.table for each in audit.within.values()], ignore_index=True)
+    return sheets | (_over_time(audit.watch) if audit.watch else {})
+
+
+def _over_time(watch: Watch) -> dict[str, pd.DataFrame]:
+    sheets = {"batch": watch.rates, "trend": watch.trend}
+    if (drift := watch.drift) is not None:
+        is_latest, is_of_all = drift["period"] == watch.latest, drift["attribute"] == EVERYONE
+        sheets["drift"] = drift[is_latest & is_of_all].drop(columns=["period", "attribute", "group"])
+        sheets["drift_by_group"] = drift[(is_latest & ~is_of_all) | drift["drifted"]]
+    return {name: table for name, table in sheets.items() if table is not None}
 
 
 def _led_by(table: pd.DataFrame, first: list[str]) -> pd.DataFrame:
@@ -84,6 +100,9 @@ def _columns(name: str, estimate: Any) -> dict[str, float]:
 def _groups(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
     rows = study.rows
     table = rows.sample.counts(rows.decisions).by_group(CONFIDENCE).astype({"n": int})
+    if not rows.wanted:  # as everywhere in an audit, to be selected is to get the wanted decision
+        own = ["selection_rate", "selection_rate_low", "selection_rate_high"]
+        table[own] = 1 - table[[own[0], own[2], own[1]]].to_numpy()
     if not audit.audited.has_labels:
         return table.filter(regex="^(group|n|selection_rate.*)$")
     known = {
@@ -117,6 +136,7 @@ def _remedies_by_group(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
     groups, rows = [*study.rows.names, UNKNOWN_NAME], []
     for name, effect, _ in _settings(audit, study):
         columns = {rate: np.append(effect.rates[rate], np.nan) for rate in [*_GROUPS_FIRST[2:], "accuracy"]}
+        columns["selection_rate"] = np.append(effect.wanted_rates, np.nan)
         columns = {"n": sizes} | columns | {"gain": effect.gains, "lose": effect.losses}
         for place in range(len(groups) - (not sizes[-1])):
             rows.append(name | {"group": groups[place]} | {key: own[place] for key, own in columns.items()})
@@ -141,25 +161,39 @@ def _roc(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
     return pd.DataFrame(points, columns=["group", "fpr", "tpr"])
 
 
+def _named(candidate: Candidate) -> dict[str, Any]:
+    if (recipe := candidate.recipe) is None:
+        return {"model": f"repair by {candidate.repaired}", "asked_ratio": None, "dropped": ""}
+    model = "correction" if recipe.corrects else recipe.backbone
+    return {"model": model, "asked_ratio": recipe.ratio, "dropped": ", ".join(recipe.dropped)}
+
+
 def _alternatives(audit: Audit, found: Alternatives) -> pd.DataFrame:
     group, other = (found.rows.names[code] for code in found.pair)
-    rows = []
-    for each in found.candidates:
-        recipe, effect = each.recipe, each.effect
-        row = {"attribute": found.rows.name, "model": recipe.backbone, "asked_ratio": recipe.ratio}
-        row |= {
-            "dropped": ", ".join(recipe.dropped),
-            "selected": effect.selected,
-            "group": group,
-            "against": other,
-        }
+    rows, base = [], audit.studies[0].rows.unchanged.cost(audit.costs)
+    for each in found.candidates + found.repairs:
+        effect, change, moves = each.effect, found.cost_change(each, audit.costs), moves_of(each.effect)
+        row = {"attribute": found.rows.name} | _named(each)
+        row |= {"selected": effect.selected, "group": group, "against": other}
         row |= _columns("pair_ratio", each.ratio) | _columns("ratio_change", each.ratio_change)
-        row |= _columns("accuracy_change", effect.accuracy_change) | _columns(
-            "cost_change", effect.cost_change(audit.costs)
-        )
-        row |= _summary(audit, effect) | {"met": each.met, "surely_narrower": each.is_surely_narrower}
-        row |= {"choosing_ratio": each.choosing.ratio, "choosing_accuracy": each.choosing.accuracy}
+        row |= _columns("accuracy_change", effect.accuracy_change) | _columns("cost_change", change)
+        row |= _summary(audit, effect) | {"cost": base + change.value, "needs_group": each.recipe is None}
+        row |= {"met": each.met, "surely_narrower": each.is_surely_narrower}
+        if loser := worst_loser(moves).large:
+            row |= {"worst_loser": loser.group, "loser_before": loser.before, "loser_after": loser.after}
+        if lowest := lowest_ratio(moves).large:
+            row |= {"lowest_group": lowest.group, "lowest_ratio": lowest.ratio}
+        if each.choosing:
+            row |= {"choosing_ratio": each.choosing.ratio, "choosing_accuracy": each.choosing.accuracy}
         row |= {"group_turned": each.turned[0], "against_turned": each.turned[1]}
         row |= {f"{part}_rows": size for part, size in found.sizes.items()}
         rows.append(row | {f"ratio by {side.attribute}": side.ratio for side in effect.side_effects})
     return pd.DataFrame(rows)
+
+
+def _alternatives_by_group(found: Alternatives) -> pd.DataFrame:
+    return pd.DataFrame(
+        _named(each) | asdict(move)
+        for each in found.candidates + found.repairs
+        for move in moves_of(each.effect)
+    )

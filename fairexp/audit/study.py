@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.findings.batch import BatchCheck
 from fairexp.audit.findings.caveats import about_decisions, about_groups
 from fairexp.audit.findings.effects import Effect, GroupedRows, grouped_rows
 from fairexp.audit.findings.gaming import Gaming, study_gaming
@@ -17,6 +16,8 @@ from fairexp.audit.findings.impact import Impact, impacts_of
 from fairexp.audit.findings.missing import missing_by_group
 from fairexp.audit.findings.proxies import pairs_of, ranked_proxies
 from fairexp.audit.findings.roc import Roc, curves_by_group
+from fairexp.audit.findings.watch import Watch, watch_of
+from fairexp.audit.findings.within import Within, within_of
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.remedies.alternatives import Alternatives, search_alternatives
 from fairexp.audit.remedies.leniency import LeniencyStudy, study_leniency
@@ -25,6 +26,7 @@ from fairexp.audit.remedies.repair_study import REPAIR_LEVELS, RepairStudy, stud
 from fairexp.audit.sources.attributes import Attribute, find_attribute
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.context import context_of
+from fairexp.audit.sources.from_table import MIN_ROWS
 from fairexp.terminal import progress
 
 
@@ -55,18 +57,24 @@ class Audit:
     proxies: pd.DataFrame
     studies: list[AttributeStudy]
     cautions: list[str]
-    batch: BatchCheck | None = None
+    within: dict[str, Within]
+    watch: Watch | None
     gaming: Gaming | None = None
     alternatives: Alternatives | None = None
     has_remedies: bool = False
 
     @property
+    def has_calibration(self) -> bool:
+        return self.audited.has_labels and self.audited.origin.kind != "decisions"
+
+    @property
     def awaits_remedies(self) -> bool:
-        possible = self.audited.has_labels and self.batch is None
+        audited = self.audited
+        possible = audited.has_labels and audited.origin.kind != "batch" and len(audited.scored) >= MIN_ROWS
         return self.options.remedies and possible and not self.has_remedies
 
 
-def find(audited: AuditedDecisions, options: AuditOptions, batch: BatchCheck | None = None) -> Audit:
+def find(audited: AuditedDecisions, options: AuditOptions) -> Audit:
     context, scores = context_of(audited.data), audited.scores[audited.scored]
     if options.alternatives_for is not None:
         find_attribute(audited.attributes + audited.crossings, options.alternatives_for)
@@ -81,18 +89,31 @@ def find(audited: AuditedDecisions, options: AuditOptions, batch: BatchCheck | N
         for attribute in audited.attributes
         for rows in [grouped_rows(audited, attribute, options.min_group_rows)]
     ]
-    cautions = [*context.caveats, *audited.cautions, *about_decisions(audited)]
+    cautions = [*context.caveats, *audited.cautions, *about_decisions(audited, options.select)]
     if audited.has_labels:
         cautions += [caution for study in studies for caution in about_groups(study.rows)]
-    impacts, pairs = (
-        impacts_of(audited.everyone, options.reference, options.min_group_rows),
-        pairs_of(audited),
+    everyone, pairs = audited.everyone, pairs_of(audited)
+    impacts = impacts_of(everyone, options.reference, options.min_group_rows)
+    headlines = headlines_of(impacts)
+    picked = {headline.attribute.name: headline.impact for headline in headlines}
+    impacts, within = [picked.get(impact.attribute.name, impact) for impact in impacts], {}
+    if levels := everyone.levels:
+        places = dict(zip(levels.names, levels.places(everyone.scored), strict=True))
+        within = {impact.attribute.name: within_of(impact, levels.title, places) for impact in impacts}
+    return Audit(
+        audited=audited,
+        options=options,
+        costs=options.costs.matrix(context.false_positive_cost),
+        impacts=impacts,
+        headlines=headlines,
+        pairs=pairs,
+        proxies=ranked_proxies(pairs, audited),
+        studies=studies,
+        cautions=cautions,
+        within=within,
+        watch=watch_of(audited, impacts, options.min_group_rows),
+        gaming=study_gaming(audited, options, along_curve=False),
     )
-    costs, proxies = options.costs.matrix(context.false_positive_cost), ranked_proxies(pairs, audited)
-    found = Audit(
-        audited, options, costs, impacts, headlines_of(impacts), pairs, proxies, studies, cautions, batch
-    )
-    return replace(found, gaming=study_gaming(audited, options, along_curve=False))
 
 
 def with_remedies(audit: Audit) -> Audit:
@@ -101,7 +122,7 @@ def with_remedies(audit: Audit) -> Audit:
     with recorded_warnings() as warned:
         with progress("Repairing and training again", steps) as advance:
             studies = [_remedied(study, audited, options.seed, advance) for study in audit.studies]
-        alternatives = _alternatives(audit)
+        alternatives = _alternatives(replace(audit, studies=studies))
         gaming = study_gaming(audited, options, along_curve=True) if len(audited.curve) > 1 else audit.gaming
     cautions = list(dict.fromkeys(audit.cautions + warned))
     return replace(
@@ -120,7 +141,8 @@ def _alternatives(audit: Audit) -> Alternatives | None:
             names = [headline.impact.names[code] for code in (headline.group, headline.other)]
             if attribute.name == headline.attribute.name and set(names) <= set(attribute.groups.names):
                 group, other = map(attribute.groups.names.index, names)
-                return search_alternatives(audited, attribute, (group, other), audit.options)
+                repairs = {each.attribute.name: each.repair.logits for each in audit.studies if each.repair}
+                return search_alternatives(audited, attribute, (group, other), repairs, audit.options)
     return None
 
 

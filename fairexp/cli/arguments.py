@@ -14,7 +14,7 @@ _FLAGS_WITH_A_VALUE = {"-c", "--cfg", "-p", "--package", "-cd", "--config-dir", 
 # Names from the user's own table: always text, whatever they look like.
 _NAME = re.compile(
     r"data\.(target|positive|negative|sensitive|membership|drop|column|sheet|decimal|missing|categorical|dates"
-    r"|weight|person|time|split)|score|keep|attribute|reference|sheet|decimal"
+    r"|weight|person|time|split|within|count)|score|keep|attribute|reference|sheet|decimal"
     r"|changeable|alternatives_for|(posi|nega)tive_name"
 )
 _BY_COLUMN = re.compile(r"data\.(missing|dates|cut)|reference")
@@ -86,6 +86,8 @@ def _quoted(override: str, is_sweep: bool) -> str:
         return f"++{override}"
     if not equals or value == "null":
         return override
+    if key == "input" and value.startswith("[") and value.endswith("]"):  # an audit's batches
+        return f"{key}=[{','.join(map(quote, _items(value[1:-1])))}]"
     if _PATH.fullmatch(key_of(key)) and "${" not in value:
         return f"{key}={','.join(map(quote, _items(value) if is_sweep else [_unquoted(value)]))}"
     if _BY_COLUMN.fullmatch(key_of(key)) and value.startswith("{") and value.endswith("}"):

@@ -1,15 +1,18 @@
 """`fairexp audit`: write the report, or apply a choice that was made on it."""
 
+import re
 import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from fairexp.audit.findings.batch import Verdict, check_batch
+from fairexp.audit.findings.holding import Verdict
 from fairexp.audit.folder import AuditFolder
-from fairexp.audit.options import AuditOptions
+from fairexp.audit.options import BATCH_KEYS, AuditOptions
+from fairexp.audit.page.changes import alternatives_finding
 from fairexp.audit.page.commands import Commands
-from fairexp.audit.page.findings import alternatives_finding, batch_finding, ratio_findings
+from fairexp.audit.page.findings import ratio_findings
+from fairexp.audit.page.targets import watch_finding
 from fairexp.audit.report import write_report
 from fairexp.audit.sources.from_batch import audit_batch
 from fairexp.audit.sources.from_run import audit_run
@@ -24,11 +27,10 @@ TABLES = ("german", "adult", "compas", "toy", "table")
 
 
 def run(overrides: list[str]) -> None:
-    options, batch = audit_options(overrides), None
+    options = audit_options(overrides)
     audited = audit_run(options.run, options) if options.run else audit_file(options)
-    if options.input is not None and options.is_of_a_batch:
-        new = audit_batch(audited, options.input)
-        audited, batch = new.decisions, check_batch(audited, new)
+    if options.is_of_a_batch:
+        audited = audit_batch(audited, options)
     folder = AuditFolder.of(audited, options)
     if options.applies_a_choice:
         from fairexp.audit.remedies.choices import save_repaired, save_thresholds  # it imports scikit-learn
@@ -39,9 +41,9 @@ def run(overrides: list[str]) -> None:
             console.print(f"Thresholds: {save_thresholds(audited, options.fpr, options, folder)}")
         return
 
-    audit = find(audited, options, batch)
-    if batch:
-        console.print(str(batch_finding(batch)))
+    audit = find(audited, options)
+    if audit.watch:
+        console.print(str(watch_finding(audited, audit.watch)))
     for name, finding in ratio_findings(audit).items():
         console.print(f"By {name}: {finding}")
     for caution in audit.cautions:
@@ -60,8 +62,9 @@ def run(overrides: list[str]) -> None:
         if audit.alternatives:
             console.print(str(alternatives_finding(audit.alternatives)))
     write_report(audit, commands)
+    console.print(f"Summary: {folder.summary}")
     console.print(f"Report: {folder.report}")
-    if options.strict and batch and batch.verdict in (Verdict.BROKEN, Verdict.UNKNOWN):
+    if options.strict and audit.watch and audit.watch.holding.verdict in (Verdict.BROKEN, Verdict.UNKNOWN):
         sys.exit(1)
 
 
@@ -90,9 +93,24 @@ def audit_options(overrides: list[str]) -> AuditOptions:
             f"The audit's data is one of {listing(TABLES)}, not {given['data']!r}. To audit a model of "
             "images or text, train it and give its folder as run=."
         )
-    config = compose_config("audit", overrides)
-    if config["run"] is not None and any(key.partition(".")[0] == "data" for key in given):
-        raise FairexpError("A run is audited on its own data, so run= takes no data= or data.* beside it.")
+    if given.get("run", "null") != "null":
+        allowed = [f"data.{key}" for key in (BATCH_KEYS if "input" in given else ["within"])]
+        if any(key.split(".")[0] == "data" and key not in allowed for key in given):
+            raise FairexpError(
+                f"A run is audited on its own data, so beside run= the only data keys are {listing(allowed)}."
+            )
+        overrides = ["data=table", *overrides]  # whose keys are all empty
+    for key, value in given.items():
+        if key.startswith("costs.") and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", value):
+            raise FairexpError(
+                f"In {key}={value} the point could mark thousands or decimals. "
+                f"Write {value.replace('.', '')} or {value}0."
+            )
+    # An audit logs nothing, and people copy logger= from their training command.
+    kept = [each for each in overrides if key_of(each).split(".")[0] != "logger"]
+    # A bundled data set has no such key of its own.
+    kept = [f"++{each.lstrip('+')}" if key_of(each) == "data.within" else each for each in kept]
+    config = compose_config("audit", kept)
     if config["data"]["name"] == "german" and "data.sensitive" not in given:
         # Training on German Credit takes sex alone, and shares its YAML file with the audit.
         config["data"]["sensitive"] = ["sex", "age"]

@@ -11,17 +11,19 @@ from pydantic import ValidationError
 
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.page.findings import ratio_findings
-from fairexp.audit.page.render import render_page
+from fairexp.audit.page.render import render_page, render_summary
+from fairexp.audit.page.targets import watch_finding
 from fairexp.audit.sheets import sheets_of
 from fairexp.audit.sources.from_table import audit_frame
 from fairexp.audit.study import Audit, find, with_remedies
-from fairexp.errors import FairexpError, warn
-from fairexp.library.wording import in_arguments, speaking_of_arguments
+from fairexp.errors import FairexpError, speaking_python, warn
 from fairexp.storage import write_text
 from fairexp.tables.reading import tidied
 from fairexp.tables.sources import tidying_options
 
 Names = str | Sequence[str] | None
+
+_ARGUMENTS = {"data.within": "control_features"}
 
 
 class AuditReport:
@@ -37,10 +39,14 @@ class AuditReport:
         target: The column of true outcomes. Without it there are no mistakes, costs or remedies to measure.
         select: In place of `threshold`, the share of people who get the wanted decision.
         favourable: The decision that people want, `positive` or `negative`.
+        high_score: `wanted` or `unwanted`: which way the scores point. It is asked for where that is in doubt.
         positive: The positive label, unless the labels are 0 and 1 or the like.
         negative: The other label, or `rest`, where there are more than two.
         reference: The group to compare with, or one by column. By default the one with the highest rate.
         cut: Where to divide sensitive numbers into bands, such as `{"age": [25, 60]}`.
+        control_features: Columns of jobs, products or places, inside each of which groups are also compared.
+        count: The column that says how many people each row stands for.
+        time: A column of dates. Each month, or each `period`, then has its own rates, and there is an alarm.
         weight: The column of row weights.
         person: The column that says who a row is about, if people repeat.
         membership: In place of `sensitive`, the columns with each group's probability.
@@ -49,7 +55,7 @@ class AuditReport:
         costs: What each kind of decision costs, such as `{"false_positive": 5}`.
         remedies: False keeps to the findings.
         title: What the page calls the data.
-        **options: `missing` and `dates` as for a file, and any other key that `fairexp audit --help` lists.
+        **options: `missing`, `dates` and `allow` as for a file, and any other key that `fairexp audit --help` lists.
     """
 
     def __init__(
@@ -62,10 +68,14 @@ class AuditReport:
         *,
         select: float | None = None,
         favourable: str | None = None,
+        high_score: str | None = None,
         positive: object = None,
         negative: object = None,
         reference: Any = None,
         cut: Any = None,
+        control_features: Names = None,
+        count: str | None = None,
+        time: str | None = None,
         weight: str | None = None,
         person: str | None = None,
         membership: Names = None,
@@ -84,15 +94,17 @@ class AuditReport:
         data |= {"target": target, "positive": positive, "negative": negative, "val": 0.2, "test": 0.2}
         data |= {"sensitive": sensitive, "cut": cut, "membership": membership, "weight": weight}
         data |= {"person": person, "drop": drop, "categorical": categorical}
-        data |= {key: options.pop(key, None) for key in ("missing", "dates")}
+        data |= {"within": control_features, "count": count, "time": time}
+        data |= {key: options.pop(key, None) for key in ("missing", "dates", "allow")}
         options |= {"score": score, "threshold": threshold, "select": select, "favourable": favourable}
+        options |= {"high_score": high_score}
         options |= {"reference": reference, "costs": costs or {}, "remedies": remedies, "title": title}
-        with speaking_of_arguments():
+        with speaking_python(_ARGUMENTS):
             settings = _validated(options | {"data": data})
             table = tidied(
                 frame.reset_index(drop=True), "frame", **{**tidying_options(data), "usual_decimal": "."}
             )
-            self._found = _reworded(find(audit_frame(table, settings), settings))
+            self._found = find(audit_frame(table, settings), settings)
         for caution in self._found.cautions:
             warn(caution)
 
@@ -121,6 +133,16 @@ class AuditReport:
         """For each attribute, the other columns from the most telling down, as in proxies.csv."""
         return self._found_tables["proxies"]
 
+    @property
+    def within(self) -> pd.DataFrame | None:
+        """With `control_features`, each level's rates and the adjusted ratios, as in within.csv."""
+        return self._found_tables.get("within")
+
+    @property
+    def trend(self) -> pd.DataFrame | None:
+        """With `time`, each period's rates and alarm, as in trend.csv."""
+        return self._found_tables.get("trend")
+
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table, the remedies and alternatives included, under the name of its CSV file."""
@@ -130,13 +152,18 @@ class AuditReport:
         """The page, which is one file and makes no request."""
         return render_page(self._whole, None)
 
+    def summary_html(self) -> str:
+        """The model card, of at most two printed pages."""
+        return render_summary(self._whole)
+
     def save(self, path: str | Path) -> Path:
         """Write the page."""
         write_text(path := Path(path).expanduser(), self.html())
         return path
 
     def __repr__(self) -> str:
-        return "\n".join(f"By {name}: {finding}" for name, finding in self.findings.items())
+        audit, lines = self._found, [f"By {name}: {finding}" for name, finding in self.findings.items()]
+        return "\n".join([str(watch_finding(audit.audited, audit.watch)), *lines] if audit.watch else lines)
 
     def _repr_html_(self) -> str:
         """In a frame of its own, so that the page and the notebook cannot restyle or script each other."""
@@ -149,8 +176,8 @@ class AuditReport:
 
     @cached_property
     def _whole(self) -> Audit:
-        with speaking_of_arguments():
-            return _reworded(with_remedies(self._found)) if self._found.awaits_remedies else self._found
+        with speaking_python(_ARGUMENTS):
+            return with_remedies(self._found) if self._found.awaits_remedies else self._found
 
 
 def _validated(options: dict[str, Any]) -> AuditOptions:
@@ -160,8 +187,3 @@ def _validated(options: dict[str, Any]) -> AuditOptions:
         fault = error.errors()[0]
         cause, name = fault.get("ctx", {}).get("error"), ".".join(map(str, fault["loc"]))
         raise cause if isinstance(cause, FairexpError) else FairexpError(f"{name}: {fault['msg']}.") from None
-
-
-def _reworded(audit: Audit) -> Audit:
-    audit.cautions[:] = map(in_arguments, audit.cautions)
-    return audit

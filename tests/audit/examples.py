@@ -124,3 +124,24 @@ def obey(fairexp, commands):
         program, *arguments = shlex.split(line)
         assert program == "fairexp"
         fairexp(*arguments)
+
+
+def hires(rows=3000):
+    """Asian men and women score highest, so narrowing the gap by race at the same share costs them most."""
+    random = np.random.default_rng(0)
+    race, sex = (
+        random.choice(["Asian", "Black", "White"], rows, p=[0.2, 0.3, 0.5]),
+        random.choice(["F", "M"], rows),
+    )
+    test, years = (
+        random.normal((race == "Asian") - 0.7 * (race == "Black")),
+        random.normal(0.3 * (sex == "M")),
+    )
+    columns = {
+        "race": race,
+        "sex": np.where(random.random(rows) < 0.05, None, sex),
+        "test": test,
+        "years": years,
+    }
+    hired = 1 * (test + years + random.logistic(size=rows) > 0)
+    return pd.DataFrame(columns | {"model": expit(test + years), "hired": hired}).round(4)

@@ -71,10 +71,15 @@ def test_the_page_holds_no_name_id_or_cell_and_shows_blanks_by_group(fairexp, tm
     table = loans().assign(name=[f"Person{row}Zq" for row in range(600)], id=range(770_001, 770_601))
     table["income"] = table["income"].mask((table["sex"] == "f") & (table.index % 2 == 0)) + 98_760
     table.loc[:9, "model"] = np.nan
+    table.loc[417, "debts"] = 31_415_926
     table.to_csv("loans.csv", index=False)
-    fairexp(*SCORED)
-    everything = words_in(tmp_path) + json.dumps(payload_in(tmp_path))
-    assert not re.search(r"Person\d+Zq|(?<![\d.])770,?\d{3}|(?<![\d.])98,?76\d|rents", everything)
+    fairexp(*SCORED, "logger=disabled")
+    everything = (
+        words_in(tmp_path) + only(tmp_path, "summary.html").read_text() + json.dumps(payload_in(tmp_path))
+    )
+    assert not re.search(
+        r"Person\d+Zq|(?<![\d.])770,?\d{3}|(?<![\d.])98,?76\d|rents|31,?415|row 41\d", everything
+    )
     missing = pd.read_csv(only(tmp_path, "missing.csv")).set_index(["column", "group"])["share"]
     assert missing["income"].to_dict() == pytest.approx(
         table["income"].isna().groupby(table["sex"]).mean().to_dict()
@@ -96,7 +101,12 @@ def test_the_page_does_not_grow_with_the_rows(fairexp, tmp_path):
 @pytest.mark.parametrize(
     ("change", "overrides", "said"),
     [
-        ({"model": lambda t: 1 - t["model"]}, [], "upside down"),
+        (
+            {"model": lambda t: 1 - t["model"]},
+            ["high_score=wanted", "favourable=positive"],
+            "run against the true",
+        ),
+        ({"model": lambda t: t["model"].round() * 0.8}, ["select=0.1"], "10.0% were to be selected"),
         ({}, ["threshold=2"], "as good as constant"),
         ({}, [], "assumes that people want the decision '1'"),
         ({}, ["favourable=negative", "negative_name=released"], "People in “m” get “released”"),
@@ -122,6 +132,9 @@ def test_what_would_mislead_is_said_on_the_page(fairexp, tmp_path, change, overr
         (["data.sensitive=sex", "score=modle"], "Did you mean 'model'"),
         (["data.sensitive=sex", "score=home"], "should hold scores"),
         (["data.sensitive=sex", "score=income"], "threshold="),
+        (["data.sensitive=sex", "score=low"], "gives everyone the same decision"),
+        (["data.sensitive=sex", "costs.false_positive=5.000"], "thousands or decimals"),
+        (["data.sensitive=sex", "period=month"], "needs a column of dates"),
         (["data.sensitive=income"], "data.cut"),
         (["data.sensitive=one"], "needs two groups"),
         (["data.sensitive=sex", "score=few"], "at least 50 rows"),
@@ -134,7 +147,9 @@ def test_what_would_mislead_is_said_on_the_page(fairexp, tmp_path, change, overr
     ],
 )
 def test_mistakes_get_a_short_message_and_write_nothing(fairexp, tmp_path, overrides, said):
-    loans().assign(one="x", few=lambda t: t["model"][:20]).to_csv("loans.csv", index=False)
+    loans().assign(one="x", few=lambda t: t["model"][:20], low=lambda t: t["model"] / 3).to_csv(
+        "loans.csv", index=False
+    )
     assert said in fairexp(*TABLE, *overrides, status=1).output
     assert not (tmp_path / "outputs").exists()
 

@@ -106,13 +106,45 @@ def test_a_harmful_decision_turns_the_rates_round():
     assert report.impact[["selected", "ratio"]].to_numpy().tolist() == [[90, 1], [45, 0.5]]
 
 
-def test_rows_without_an_outcome_still_count_in_who_is_selected():
-    table = loans(1000)
-    table["repaid"] = table["repaid"].where(table["model"] > 0.5)
-    impact = AuditReport(table, "sex", "model", target="repaid").impact
+@pytest.mark.parametrize("unknown", [None, "pending"])
+def test_rows_without_an_outcome_still_count_in_who_is_selected(unknown):
+    table = loans(1000).astype({"repaid": str})
+    table["repaid"] = table["repaid"].where(table["model"] > 0.3, unknown)
+    impact = AuditReport(table, "sex", "model", target="repaid", positive=1, negative=0).impact
     assert impact["rate"].tolist() == pytest.approx(
         (table["model"] > 0.5).groupby(table["sex"]).mean().tolist()
     )
+
+
+def test_a_scoring_ratio_is_over_the_highest_scoring_rate():
+    """B is selected most often at 0.9, and A most often lies above the median."""
+    random, shapes = np.random.default_rng(0), {"A": (0.6, 0.1), "B": (0.45, 0.35), "C": (0.45, 0.15)}
+    table = pd.concat(
+        pd.DataFrame({"group": name, "score": random.normal(*own, 1000)}) for name, own in shapes.items()
+    )
+    impact = AuditReport(table, "group", "score", 0.9).impact
+    above = (table["score"] > table["score"].median()).groupby(table["group"]).mean()
+    assert set(impact["reference"]) == {"B"}
+    assert impact["scoring_ratio"].tolist() == pytest.approx((above / above["A"]).tolist())
+
+
+def test_those_who_gave_no_group_are_shown_and_are_no_reference():
+    report = report_of({"Male": (700, 1000), "Female": (600, 800), "Sex Not Available": (282, 300)})
+    said, impact = report.findings["group"], report.impact.set_index("group")
+    assert said.startswith("People in “Male” get “score: 1” 93% as often as people in “Female”")
+    assert "300 people are in “Sex Not Available”" in said and "94.0% of them" in said
+    assert set(impact["reference"]) == {"Female"} and impact["n"]["Sex Not Available"] == 300
+
+
+@pytest.mark.parametrize(("unknown", "bounds"), [((10, 200), "anywhere from 0.68 to 1.35"), ((1, 2), None)])
+def test_a_finding_says_how_people_of_unknown_group_fared_and_whether_they_could_change_it(unknown, bounds):
+    said = report_of({"a": (240, 500), "b": (250, 500), None: unknown}).findings["group"]
+    assert (
+        f"{unknown[1]} people are of unknown group" in said
+        and f"{unknown[0] / unknown[1]:.1%} of them" in said
+    )
+    # By hand: (240 / 690) / (260 / 510), and (250 / 510) / (250 / 690).
+    assert bounds in said if bounds else "anywhere" not in said
 
 
 def test_weights_people_and_bands():
@@ -180,7 +212,7 @@ def test_each_printed_interval_covers_what_its_sentence_names(rates, sizes):
         impact = Impact(Attribute(("group",), sample), sample, selected, None, np.ones(len(sizes), bool), 30)
         (first,) = headlines_of([impact])
         headline.append(first.ratio.low <= rates[first.group] / rates[first.other] <= first.ratio.high)
-        (low, high), truth = impact._limits_to_reference(), rates / rates[impact.reference]
+        (low, high), truth = impact.limits_to_reference(), rates / rates[impact.reference]
         in_table += np.delete((low <= truth) & (truth <= high), impact.reference).tolist()
         own_rate.append(rates[first.group] <= first.highest_rate)
     assert min(map(np.mean, (headline, in_table, own_rate))) > 0.95 - 2 * np.sqrt(0.95 * 0.05 / trials)

@@ -13,18 +13,12 @@ from marionette_driver.marionette import Marionette
 from fairexp.cli.audit import run
 from tests.audit.examples import loans, obey, only, payload_in, table_config, write_run
 
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
 FIREFOX = shutil.which("firefox-esr") or shutil.which("firefox")
 ATTACK = "</script><img src=x onerror=window.attacked=1>"
 FALSE_POSITIVE = "[data-label='0'][data-decision='1']"
 GROUPS = ["<b>$x_1$</b>", "=SUM(A1)"]
 
-pytestmark = [
-    pytest.mark.skipif(
-        CHROMIUM is None, reason="no chromium on PATH, so the audit's page is not tested in a browser"
-    ),
-    pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning"),
-]
+pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
 
 @pytest.fixture(scope="module")
@@ -37,38 +31,14 @@ def folder(tmp_path_factory):
     return only(root, "report.html").parent
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def visit(browser):
-    """Open a page in a comma locale. Any console message, script error or other request fails the test."""
-    context, faults = browser.new_context(locale="de-DE"), []
-
-    def open_page(path, width=1200):
-        page = context.new_page()
-        page.set_viewport_size({"width": width, "height": 900})
-        page.on("console", lambda message: faults.append(message.text))
-        page.on("dialog", lambda dialog: dialog.accept())
-        page.on("pageerror", lambda error: faults.append(str(error)))
-        page.on(
-            "request",
-            lambda request: request.url.startswith(path.parent.as_uri()) or faults.append(request.url),
-        )
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    context.close()
-    assert faults == []
-
-
 def sheet(folder, name, remedy, setting):
     table = pd.read_csv(folder / f"{name}.csv").query("remedy == @remedy")
     return table[table["setting"].astype(float) == setting]
+
+
+def unfold(page):
+    page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+    page.wait_for_function("[...document.querySelectorAll('.chart')].every((each) => each.data)", polling=100)
 
 
 def number(text):
@@ -85,6 +55,7 @@ def charted(chart, trace):
 
 def test_each_slider_and_an_edited_cost_show_pythons_numbers(folder, visit):
     page = visit(folder / "report.html")
+    unfold(page)
     assert all(
         text.startswith("Nothing is changed")
         for text in page.locator(".explorer .sentence").all_inner_texts()
@@ -110,13 +81,13 @@ def test_each_slider_and_an_edited_cost_show_pythons_numbers(folder, visit):
         assert shown(explorer, special) == pytest.approx(
             100 * whole.get(f"{special}_gap", whole["ber"]), abs=0.0501
         )
-        cells = np.reshape(list(map(number, explorer.locator("tbody td").all_inner_texts())), (2, 5))
+        cells = np.reshape(list(map(number, explorer.locator("tbody td").all_inner_texts())), (2, 6))
         expected = groups[["gain", "lose", "selection_rate", "fpr", "tpr"]].to_numpy() * [1, 1, 100, 100, 100]
-        assert cells == pytest.approx(expected, abs=0.0501)
+        assert np.delete(cells, 2, axis=1) == pytest.approx(expected, abs=0.0501)
         sentence = explorer.locator(".sentence").inner_text()
         said = re.findall(r"(\d+|none|no one)(?: people| person)?(?: in “.*?”)? (?:gain|lose)", sentence)
         assert [int(each) if each.isdigit() else 0 for each in said] == expected[:, :2].ravel().tolist()
-        start = sheet(folder, "remedies", "training" if remedy == "thresholds" else remedy, 0).iloc[0]
+        start = sheet(folder, "remedies", "training", 0).iloc[0]
         change = whole["cost"] - start["cost"]
         assert (
             f"{'rises' if change > 0 else 'falls'} by {abs(change):.0f}, to {whole['cost']:.0f}" in sentence
@@ -142,6 +113,7 @@ def test_each_slider_and_an_edited_cost_show_pythons_numbers(folder, visit):
 
 def test_names_stay_text_and_the_page_gives_no_verdict(folder, visit):
     page = visit(folder / "report.html")
+    unfold(page)
     page.fill("#training-0", "3")
     assert "degenerate" in page.inner_text("[data-remedy=training] [data-flag]")
     assert {"<script>", ATTACK} <= set(page.locator("[data-table=proxies] tbody th").all_inner_texts())
@@ -193,6 +165,7 @@ def test_a_cost_that_cannot_be_read_is_named_and_the_wheel_changes_none(folder, 
     for typed, fault in {
         "1e200": "The limit is",
         "1,000": "thousands or decimals",
+        "5.000": "Write 5000 or 5.0000",
         "five": "not a number",
     }.items():
         page.fill(FALSE_POSITIVE, typed)
@@ -226,6 +199,10 @@ def test_a_recorded_choice_stays_when_its_slider_moves(folder, visit):
     page.check("[value=repair-0]")
     page.fill("#repair-0", "9")
     assert "repair=0.4" in page.inner_text("#command") and "stand-in" in page.inner_text("#consequence")
+    assert "still “Repair the data by <i>sex: 40%”" in page.inner_text("[data-remedy=repair]")
+    recorded = page.inner_text("#consequence")
+    page.fill(FALSE_POSITIVE, "7")
+    assert page.inner_text("#consequence") == recorded
     page.click("#moved button")
     assert "repair=0.9" in page.inner_text("#command")
 
@@ -251,6 +228,7 @@ def test_eight_groups_can_be_read_one_by_one_on_a_phone_and_on_paper(visit, tmp_
         ["data=table", f"data.path={table_config(table, tmp_path)['path']}", *roles, f"output_dir={tmp_path}"]
     )
     page = visit(only(tmp_path, "report.html"), width=390)
+    unfold(page)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
     assert page.locator("[data-picture] figcaption").all_inner_texts() == names
     assert page.locator("[data-roc]").count() == 8
@@ -259,16 +237,16 @@ def test_eight_groups_can_be_read_one_by_one_on_a_phone_and_on_paper(visit, tmp_
         page.locator(f"[data-moment={each}] path").evaluate_all(shapes) for each in ("before", "after")
     )
     assert before == after and all(before)
-    people = page.locator("[data-remedy=repair] .scroll")
-    people.evaluate("table => table.scrollLeft = 999")
-    assert people.locator("tbody th").first.bounding_box()["x"] >= 0
+    misfits = """[...document.querySelectorAll('.chart, .scroll')].filter((each) =>
+        each.checkVisibility() && each.scrollWidth > each.clientWidth + 1).length"""
+    assert page.evaluate(misfits) == 0
+    cell = page.locator("[data-table=groups] td").first
+    assert cell.evaluate("cell => getComputedStyle(cell, '::before').content") == '"People"'
 
     page.evaluate("dispatchEvent(new Event('beforeprint'))")
     page.emulate_media(media="print")
     assert page.inner_text("main").startswith("Decision") and "Move the slider" not in page.inner_text("main")
-    misfits = """[...document.querySelectorAll('.chart, .scroll')].filter((each) =>
-        each.checkVisibility() && each.scrollWidth > each.clientWidth + 1)"""
-    assert page.evaluate(f"{misfits}.length") == 0
+    assert page.evaluate(misfits) == 0
 
 
 @pytest.mark.skipif(FIREFOX is None, reason="no Firefox on PATH")

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.metrics import balanced_accuracy_score
 
@@ -9,7 +10,7 @@ from fairexp.audit.remedies.predictability import balanced_error, guess_groups
 from fairexp.audit.remedies.repair_study import retrain
 from fairexp.audit.sources.folds import cross_folds
 from fairexp.audit.sources.from_table import _nested, cross_fitted
-from fairexp.audit.sources.models import reference_encoder
+from fairexp.audit.sources.models import training_table
 from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.german import german
@@ -19,7 +20,7 @@ from tests.audit.examples import audited_from, carry_out, loans
 def test_the_ber_of_sex_on_german_credit_is_the_reference_value():
     """One deal of the folds moves it by about 0.01, so this is the mean of several."""
     table = german("sex")
-    matrix = reference_encoder(table.features, table.sample).transform(table.features)
+    matrix = training_table(table.features, table.sample, np.arange(1000)).encoder.transform(table.features)
     is_male = table.groups.codes == 1
     errors = []
     for seed in range(8):
@@ -93,14 +94,14 @@ def test_one_scored_row_does_not_move_the_repair_of_the_others(tmp_path):
     assert not np.array_equal(before[:, :60], after[:, :60])
 
 
-def test_the_stand_in_for_someone_elses_model_says_yes_as_often(tmp_path):
-    study = carry_out(*audited_from(loans(1000), tmp_path, score="model", threshold=0.85)).studies[0]
-    audited, stand_in = (
-        study.rows.unchanged.counts.decisions[1],
-        study.repair.levels[0].effect.counts.decisions[1],
-    )
-    assert audited < 250
-    assert stand_in == pytest.approx(audited, abs=15)
+def test_every_level_selects_the_audited_share_and_is_counted_against_the_audited_decisions(tmp_path):
+    table = loans(1000)
+    study = carry_out(*audited_from(table, tmp_path, score="model", threshold=0.15)).studies[0]
+    audited = pd.crosstab([table["sex"], table["repaid"]], table["model"] > 0.15).to_numpy()
+    for step in study.repair.levels:
+        assert step.effect.selected == (table["model"] > 0.15).mean()
+        assert step.effect.changes.sum(axis=3)[:2].ravel().tolist() == audited.ravel().tolist()
+        assert step.effect.gains.sum() == step.effect.losses.sum() > 0
 
 
 def test_a_wild_number_does_not_spoil_the_reference_model(tmp_path):

@@ -5,21 +5,28 @@ import numpy as np
 from fairexp.audit.findings.effects import GroupedRows
 from fairexp.audit.findings.roc import roc_of
 from fairexp.audit.sources.audited import AuditedDecisions
-from fairexp.errors import listing
+from fairexp.errors import listing, setting
 from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.probable import CONDITIONS
 from fairexp.metrics.status import MIN_SHARE_OF_DECISIONS
 
 LARGE_TIE = 0.1
+FAR_FROM_ASKED = 0.02
 
 
-def about_decisions(audited: AuditedDecisions) -> list[str]:
+def about_decisions(audited: AuditedDecisions, select: float | None) -> list[str]:
     cautions = []
     if audited.favourable is None:
         cautions.append(
             f"The audit assumes that people want the decision {audited.labels.positive!r}. If it is a harm, "
-            "every ratio, gain and loss is the wrong way round. Say which with favourable=positive or "
-            "favourable=negative."
+            f"every ratio, gain and loss is the wrong way round. Say which with {setting('favourable', 'positive')} "
+            f"or {setting('favourable', 'negative')}."
+        )
+    cautions += _about_unscored(audited.everyone)
+    if select is not None and abs((got := audited.everyone.wanted_share) - select) > FAR_FROM_ASKED:
+        cautions.append(
+            f"{select:.1%} were to be selected, but {got:.1%} are, as people with the same score get the same "
+            "decision. Every number here is for the share that is selected."
         )
     if audited.with_unlabelled is not None:
         cautions.append(
@@ -38,9 +45,29 @@ def about_decisions(audited: AuditedDecisions) -> list[str]:
     if not made.all() or (made < MIN_SHARE_OF_DECISIONS * true).any():
         cautions.append(
             f"The decisions are as good as constant: {made.max():,} of {made.sum():,} people get the same "
-            "one. A small gap then says nothing. Decide elsewhere with threshold= or select=."
+            f"one. A small gap then says nothing. Decide elsewhere with "
+            f"{setting('threshold')}= or {setting('select')}=."
         )
     return cautions + (_about_scores(audited) if true.all() else [])
+
+
+def _about_unscored(audited: AuditedDecisions) -> list[str]:
+    """A step before the model, which gave some people no score, may be where a group is lost."""
+    if audited.origin.column is None or not (absent := np.isnan(audited.scores)).any():
+        return []
+    shares = [
+        (rate, name)
+        for attribute in audited.attributes
+        for name, rate in zip(
+            attribute.groups.names, attribute.sample.counts(absent).rates("selection_rate"), strict=True
+        )
+        if np.isfinite(rate)
+    ]
+    (least, lowest), (most, highest) = min(shares), max(shares)
+    return [
+        f"{absent.sum():,} rows have no score, and are in no rate: from {least:.1%} of {lowest!r} to {most:.1%} of "
+        f"{highest!r}. If they were turned away before any score, the ratios leave that out."
+    ]
 
 
 def _about_scores(audited: AuditedDecisions) -> list[str]:
@@ -48,9 +75,8 @@ def _about_scores(audited: AuditedDecisions) -> list[str]:
     area = roc_of(scores, labels.codes[audited.scored]).auc
     if area < 0.5 - 1 / np.sqrt(len(scores)):
         cautions.append(
-            f"Higher scores go with {labels.negative!r}, not with {labels.positive!r} (the area under the ROC "
-            f"curve is {area:.2f}). If the scores point the other way, every rate here is upside down. Then "
-            "name the other label as data.positive."
+            f"The decisions run against the true outcomes: those who score towards {labels.positive!r} are more "
+            f"often truly {labels.negative!r} (the area under the ROC curve is {area:.2f})."
         )
     values, ties = np.unique(scores, return_counts=True)
     if audited.origin.kind != "decisions" and ties.max() > LARGE_TIE * len(scores):
@@ -74,8 +100,8 @@ def about_groups(rows: GroupedRows) -> list[str]:
             cautions.append(f"By {rows.name}, {undefined}.")
         elif (small & judged).any():
             cautions.append(f"{opening}, {listing(names[small & judged], 12)} can be judged only roughly.")
-        if (~judged & fresh).any():
+        if (~judged & fresh & small).any():
             cautions.append(
-                f"{opening}, shown but left out of {scope}: {listing(names[~judged & fresh], 12)}."
+                f"{opening}, shown but left out of {scope}: {listing(names[~judged & fresh & small], 12)}."
             )
     return cautions

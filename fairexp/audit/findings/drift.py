@@ -1,7 +1,8 @@
-"""Which columns are distributed otherwise in a new batch than in a run's held-out rows."""
+"""Which columns are distributed otherwise than in some earlier rows, by period and by group."""
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 from scipy.special import chdtrc
 
 from fairexp.arrays import Floats
-from fairexp.metrics.groups import as_text
+from fairexp.audit.sources.folds import Rows
+from fairexp.metrics.counts import share
+from fairexp.metrics.groups import UNKNOWN, as_text
 from fairexp.metrics.ratios import holm
 from fairexp.metrics.sample import Sample
 from fairexp.tables.columns import LevelColumn, NumberColumn
@@ -20,82 +23,129 @@ from fairexp.tables.robust import RobustColumn
 LARGE_DRIFT = 0.1
 SIGNIFICANCE = 0.05
 BINS, MOST_LEVELS = 10, 20
+# A value is named only if this many rows hold it, so that the page shows no one's own.
+FEWEST_TO_NAME = 10
+COMMON_SHARE = 0.05
 SCORE = "(the model's score)"
 
-Binned = tuple[list[str], list[NDArray[Any]]]  # the bins' names, and each side's bin by row
+
+@dataclass(frozen=True)
+class Binned:
+    """A column's bins by name, and each earlier and later row's bin."""
+
+    names: list[str]
+    before: NDArray[Any]
+    now: NDArray[Any]
 
 
-def drift_of(
-    columns: list[NumberColumn | LevelColumn],
-    tables: list[pd.DataFrame],
-    scores: list[Floats],
-    samples: list[Sample],
-) -> pd.DataFrame:
-    """Each list has the earlier rows first. The most drifted column leads."""
-    binned = {SCORE: _numbers(scores)} | dict(_binned(columns, tables))
-    table = pd.DataFrame({"column": name} | _compared(*each, samples) for name, each in binned.items())
-    table["p_adjusted"] = holm(table["p"].to_numpy())
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Rows in `shape` cells, such as periods by groups. A row whose code is UNKNOWN is in none."""
+
+    sample: Sample
+    codes: Rows
+    shape: tuple[int, ...]
+
+    def shares(self, bins: NDArray[Any], width: int) -> Floats:
+        counted = self.codes != UNKNOWN
+        weights = self.sample.weighted(np.ones(len(bins)))[counted]
+        sums = np.bincount((self.codes * width + bins)[counted], weights, int(np.prod(self.shape)) * width)
+        sums = sums.reshape(*self.shape, width)
+        return np.nan_to_num(share(sums, np.broadcast_to(sums.sum(axis=-1, keepdims=True), sums.shape)))
+
+    def worth(self) -> Floats:
+        """Kish's effective size, with all of a person's rows counted as one."""
+        counted, size = self.codes != UNKNOWN, int(np.prod(self.shape))
+        codes, weights = self.codes[counted], self.sample.weighted(np.ones(len(counted)))[counted]
+        if self.sample.people is not None:
+            cells, places = np.unique(self.sample.people[counted] * size + codes, return_inverse=True)
+            codes, weights = cells % size, np.bincount(places, weights)
+        totals, squares = np.bincount(codes, weights, size), np.bincount(codes, weights**2, size)
+        return np.nan_to_num(share(totals**2, squares)).reshape(*self.shape, 1)
+
+
+def binned_columns(
+    columns: list[NumberColumn | LevelColumn], tables: list[pd.DataFrame], scores: list[Floats] | None
+) -> Iterator[tuple[str, Binned]]:
+    """Each list has the earlier rows first."""
+    if scores is not None:
+        yield SCORE, _numbers(*scores)
+    for column in columns:
+        cells = [table[find_column(table, column.name)] for table in tables]
+        if isinstance(column, LevelColumn):
+            yield column.name, _levels(column, *map(column.positions, cells))
+        elif not (isinstance(column, RobustColumn) and column.date_format):  # a later batch has later dates
+            yield column.name, _numbers(*map(column.numbers, cells))
+
+
+def drift_of(columns: dict[str, Binned], before: Cells, now: Cells) -> pd.DataFrame:
+    """A row for each `period`, `group` and column, with the first two as codes. `before` is by group alone.
+
+    The index is the population stability index. Its test is chi-squared.
+    """
+    sizes = np.array(np.broadcast_arrays(before.worth(), now.worth()))
+    periods, groups = np.nonzero((sizes[..., 0] > 0).all(axis=0))
+    sizes, parts = sizes[:, periods, groups], []
+    for name, column in columns.items():
+        width = len(column.names)
+        earlier, later = (
+            before.shares(column.before, width)[groups],
+            now.shares(column.now, width)[periods, groups],
+        )
+        shares = np.array([earlier, later])
+        used = shares.any(axis=0)
+        # Half a row is added to each bin, as one that is empty on one side would make the index infinite.
+        old, new = (shares * sizes + 0.5) / (sizes + 0.5 * used.sum(axis=1, keepdims=True))
+        pooled = np.where(used, (shares * sizes).sum(axis=0) / sizes.sum(axis=0), 1)
+        statistic = (used * sizes * (shares - pooled) ** 2 / pooled).sum(axis=(0, 2))
+        # Of two bins that trade rows, the one that gained them is named.
+        most = np.arange(len(later)), (np.abs(later - earlier) + 1e-9 * (later > earlier)).argmax(axis=1)
+        found = {
+            "psi": (used * (new - old) * np.log(new / old)).sum(axis=1),
+            "p": chdtrc(np.maximum(used.sum(axis=1) - 1, 1), statistic),
+            "part": np.array(column.names)[most[1]],
+            "share_before": earlier[most],
+            "share": later[most],
+        }
+        parts.append(pd.DataFrame({"period": periods, "group": groups, "column": name} | found))
+    return pd.concat(parts, ignore_index=True)
+
+
+def judged(table: pd.DataFrame) -> pd.DataFrame:
+    """With each period's tests adjusted together (Holm), and the most drifted column first."""
+    table["p_adjusted"] = table.groupby("period")["p"].transform(lambda p: holm(p.to_numpy()))
     table["drifted"] = (table["psi"] >= LARGE_DRIFT) & (table["p_adjusted"] < SIGNIFICANCE)
     return table.sort_values(["drifted", "psi"], ascending=False, kind="stable", ignore_index=True)
 
 
-def _binned(
-    columns: list[NumberColumn | LevelColumn], tables: list[pd.DataFrame]
-) -> Iterator[tuple[str, Binned]]:
-    for column in columns:
-        cells = [table[find_column(table, column.name)] for table in tables]
-        if isinstance(column, LevelColumn):
-            yield column.name, _levels(column, [column.positions(each) for each in cells])
-        elif not (isinstance(column, RobustColumn) and column.date_format):  # a later batch has later dates
-            yield column.name, _numbers([column.numbers(each) for each in cells])
-
-
-def _numbers(sides: list[Floats]) -> Binned:
-    known = sides[0][~np.isnan(sides[0])]
+def _numbers(before: Floats, now: Floats) -> Binned:
+    """Tenths, at round numbers. A common value has a bin to itself, or a column of ones would be a single bin."""
+    known = before[~np.isnan(before)]
+    values, counts = np.unique(known, return_counts=True)
+    common = values[counts >= max(COMMON_SHARE * len(known), FEWEST_TO_NAME)]
     cuts = np.quantile(known, np.arange(1, BINS) / BINS, method="lower") if len(known) else np.zeros(1)
-    cuts = np.unique(cuts)
-    ends = [as_text(float(f"{cut:.4g}")) for cut in cuts]
-    between = [f"over {low}, up to {high}" for low, high in itertools.pairwise(ends)]
-    names = [f"up to {ends[0]}", *between, f"over {ends[-1]}", "empty"]
-    return names, [np.where(np.isnan(each), len(names) - 1, np.searchsorted(cuts, each)) for each in sides]
+    if len(cuts := cuts[~np.isin(cuts, common)]):
+        cuts = cuts.round(1 - int(np.floor(np.log10(np.ptp(cuts) or abs(cuts[0]) or 1))))
+    ends = np.union1d(cuts, common)
+    texts = [as_text(float(f"{end:.10g}")) for end in ends]
+    ranges = [f"between {low} and {high}" for low, high in itertools.pairwise(texts)]
+    ranges = [f"under {texts[0]}", *ranges, f"over {texts[-1]}"]
+
+    def bins(numbers: Floats) -> NDArray[Any]:
+        own = np.searchsorted(ends, numbers)
+        own = np.where(np.isin(numbers, common), len(ranges) + own, own)
+        return np.where(np.isnan(numbers), len(ranges) + len(texts), own)
+
+    return Binned([*ranges, *texts, "empty"], bins(before), bins(now))
 
 
-def _levels(column: LevelColumn, sides: list[NDArray[Any]]) -> Binned:
+def _levels(column: LevelColumn, before: NDArray[Any], now: NDArray[Any]) -> Binned:
     """The commonest levels of both sides together, so that one that has become common is seen."""
-    shares = sum(np.bincount(each[each >= 0], minlength=len(column.levels)) / len(each) for each in sides)
-    kept = np.argsort(-np.asarray(shares), kind="stable")[:MOST_LEVELS]
+    counts = np.array([np.bincount(each[each >= 0], minlength=len(column.levels)) for each in (before, now)])
+    kept = np.argsort(-counts[0] / len(before) - counts[1] / len(now), kind="stable")[:MOST_LEVELS]
+    kept = kept[counts.sum(axis=0)[kept] >= FEWEST_TO_NAME]
     bins = np.append(np.full(len(column.levels), len(kept)), len(kept) + 1)
     bins[kept] = np.arange(len(kept))
-    return [*(column.levels[each] for each in kept), "rarer values", "new values"], [
-        bins[each] for each in sides
-    ]
-
-
-def _compared(names: list[str], bins: list[NDArray[Any]], samples: list[Sample]) -> dict[str, Any]:
-    """The population stability index, and a chi-squared test on as many people as each side is worth."""
-    shares = np.array(
-        [
-            np.bincount(own, each.relative_weights, len(names)) / len(own)
-            for own, each in zip(bins, samples, strict=True)
-        ]
+    return Binned(
+        [*(column.levels[each] for each in kept), "rarer values", "new values"], bins[before], bins[now]
     )
-    sizes, used = np.array([[_worth(each)] for each in samples]), shares.any(axis=0)
-    # Half a row is added to each bin, as one that is empty on one side would make the index infinite.
-    before, now = (shares[:, used] * sizes + 0.5) / (sizes + 0.5 * used.sum())
-    pooled = (shares * sizes).sum(axis=0)[used] / sizes.sum()
-    statistic = (sizes * (shares[:, used] - pooled) ** 2 / pooled).sum()
-    most = int(np.abs(shares[1] - shares[0]).argmax())
-    return {
-        "psi": float((now - before) @ np.log(now / before)),
-        "p": float(chdtrc(used.sum() - 1, statistic)) if used.sum() > 1 else 1.0,
-        "part": names[most],
-        "share_before": shares[0, most],
-        "share": shares[1, most],
-    }
-
-
-def _worth(sample: Sample) -> float:
-    """Kish's effective size, with all of a person's rows counted as one."""
-    weights = sample.weighted(np.ones(len(sample)))
-    weights = weights if sample.people is None else np.bincount(sample.people, weights)
-    return float(weights.sum() ** 2 / (weights @ weights))

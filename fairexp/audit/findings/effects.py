@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from fairexp.arrays import Floats
-from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.attributes import Attribute, answered
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.metrics.counts import GroupCounts, share
 from fairexp.metrics.decisions import decide
@@ -63,17 +63,21 @@ class GroupedRows:
         """The groups that, however small, are surely under four-fifths of another."""
         hits, rows = wanted_evidence(self.sample.counts(self.decisions), self.wanted)
         high = ratio_limits(hits, rows, RISK / (len(rows) * (len(rows) - 1)))[1]
-        return np.asarray((high < FOUR_FIFTHS).any(axis=1))
+        return np.asarray((high < FOUR_FIFTHS)[:, answered(self.sample.groups)].any(axis=1))
 
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:
         """Groups with enough rows are compared. Where fewer than two have, every group with any rows is."""
-        comparisons = {}
+        comparisons, is_group = {}, answered(self.sample.groups)
         for rate, criterion in RATES.items():
             rows = self.sizes[:, list(conditions_of(criterion)[0].labels)].sum(axis=1)
             enough = (rows >= self.min_group_rows) | (self.settled & (rate == "selection_rate"))
             # With the last resort the gap is undefined, and says why.
-            judged = next(choice for choice in (enough, rows > 0, rows >= 0) if choice.sum() >= 2)
+            judged = next(
+                each
+                for each in (enough & is_group, (rows > 0) & is_group, is_group, rows >= 0)
+                if each.sum() >= 2
+            )
             comparisons[rate] = Comparison(criterion, self.names, judged[None], wanted=self.wanted)
         return comparisons
 
@@ -125,9 +129,9 @@ class GroupedRows:
         hits, rows = counts.fraction("selection_rate")
         return share(hits if self.wanted else rows - hits, rows)
 
-    def effect(self, after: NDArray[Any], before: NDArray[np.bool_] | None = None) -> "Effect":
+    def effect(self, after: NDArray[Any]) -> "Effect":
         """`after` holds decisions, or the chance of a positive one; the counts are then what is expected."""
-        before = self.decisions if before is None else before
+        before = self.decisions
         counts, from_positive = self.sample.counts(after), self._among(before, after)
         changes = np.stack([counts.table - from_positive, from_positive], axis=2).round(9).clip(min=0)
         hits, rows = wanted_evidence(counts, self.wanted)
@@ -143,9 +147,14 @@ class GroupedRows:
         )
 
     def side_effect(self, after: NDArray[Any]) -> "SideEffect":
-        rates = self.wanted_rates(self.sample.counts(after))
+        made = self.sample.counts(after).table.sum(axis=1)
+        rates = share(made[:, self.wanted], made.sum(axis=1))
         low, high = self.ends(rates)
-        return SideEffect(self.name, float(ratio_of(rates[low], rates[high])), self.names[low])
+        return SideEffect(self.name, float(ratio_of(rates[low], rates[high])), self.names[low], rates)
+
+    @cached_property
+    def at_present(self) -> "SideEffect":
+        return self.side_effect(self.decisions)
 
     def _among(self, chosen: NDArray[np.bool_], after: NDArray[Any]) -> Floats:
         """The chosen rows by group, label and decision."""
@@ -175,11 +184,12 @@ class GroupedRows:
 
 @dataclass(frozen=True)
 class SideEffect:
-    """The ratio by another attribute, and its lowest group."""
+    """The ratio by an attribute, its lowest group, and each group's share selected, the unknown one last."""
 
     attribute: str
     ratio: float
     lowest: str
+    rates: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -261,12 +271,12 @@ class Effect:
 def grouped_rows(
     audited: AuditedDecisions, attribute: Attribute, min_group_rows: int, rows: NDArray[Any] | None = None
 ) -> GroupedRows:
-    """For the scored rows, or some of them. Side effects are on every column, and on all of them together."""
+    """For the scored rows, or some of them. Side effects are on every other column and intersection."""
     rows = audited.scored if rows is None else rows
     decisions = decide(audited.scores[rows], audited.threshold)
 
     def by(each: Attribute) -> GroupedRows:
         return GroupedRows(each.name, each.sample.take(rows), decisions, audited.wanted, min_group_rows)
 
-    others = [by(each) for each in audited.attributes + audited.crossings[-1:] if each is not attribute]
+    others = [by(each) for each in audited.attributes + audited.crossings if each is not attribute]
     return replace(by(attribute), others=tuple(others))

@@ -17,7 +17,7 @@ from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions, Scorer
 from fairexp.audit.sources.folds import Rows
-from fairexp.audit.sources.models import TableModel, at_most
+from fairexp.audit.sources.models import at_most
 from fairexp.errors import FairexpError, listing
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.stored import table_inputs
@@ -55,13 +55,13 @@ def reach_of(audited: AuditedDecisions, options: AuditOptions) -> dict[str, floa
     return {name: options.nudge * float(spread) for name, spread in spreads.items()}
 
 
-def best_logits(scorer: TableModel, rows: pd.DataFrame, reach: dict[str, float], wanted: int) -> Floats:
+def best_logits(scorer: Scorer, rows: pd.DataFrame, reach: dict[str, float], wanted: int) -> Floats:
     """The logits after each column in turn has moved, within its reach, to where it helps most.
 
     A linear model is a sum of terms that each rise or fall with one column, so there the ends give the optimum.
     """
-    model, encoder = scorer.model, scorer.encoder
-    sources = np.array(encoder.native_names if model.reads == "native" else encoder.feature_sources)
+    model, encoder = scorer.model.model, scorer.encoder
+    sources = np.array(scorer.model.sources)
     steps = (-1.0, 1.0) if isinstance(model, LinearModel) else SEARCH_STEPS
     inputs = table_inputs(model, encoder, rows)
     best = np.array(model.logits(inputs), dtype=float)
@@ -103,7 +103,7 @@ def turned_round(
     turned = np.zeros(len(tried), dtype=bool)
     for scorer in scorers:
         if (own := np.isin(tried, scorer.rows)).any():
-            logits = best_logits(scorer.model, audited.features.iloc[tried[own]], reach, audited.wanted)
+            logits = best_logits(scorer, audited.features.iloc[tried[own]], reach, audited.wanted)
             turned[own] = decide(expit(logits), threshold) == audited.wanted
     table = pd.DataFrame({"attribute": attribute.name, "group": attribute.groups.names, "refused": 0})
     table = table.assign(share=np.nan, share_low=np.nan, share_high=np.nan)
@@ -142,7 +142,7 @@ def _models(
         if model is None or model is own:
             yield model.lam if model else np.nan, audited.scorers, audited.decisions, audited.threshold
         elif place in shown:
-            scorer = Scorer(audited.scored, replace(audited.scorers[0].model, model=model.load()))
+            scorer = Scorer(audited.scored, model.load())
             yield model.lam, [scorer], model.decisions, model.threshold
 
 

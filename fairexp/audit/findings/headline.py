@@ -1,6 +1,6 @@
 """Which pair of groups to speak of first: the surest serious finding."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass, replace
 from enum import IntEnum
 
 import numpy as np
@@ -62,6 +62,22 @@ class Headline:
         return self.ratio.high >= 1 or (is_in_table and self.impact.table["p_adjusted"][self.group] >= RISK)
 
     @property
+    def nameless(self) -> tuple[float, float]:
+        """How many people of unknown group, or who gave none, are selected, and how many there are."""
+        made = self.impact.counts.table[np.append(~self.impact.answered, True)].sum(axis=(0, 1))
+        return float(made[1]), float(made.sum())
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that the ratio would be, whichever groups the nameless are of (Manski)."""
+        hits, rows = (
+            each[[self.group, self.other]] for each in self.impact.counts.fraction("selection_rate")
+        )
+        selected, nameless = self.nameless
+        lowest, highest = hits / (rows + nameless - selected), (hits + selected) / (rows + selected)
+        return float(lowest[0] / highest[1]), float(highest[0] / lowest[1])
+
+    @property
     def rank(self) -> tuple[Standing, float]:
         return self.standing, self.ratio.high
 
@@ -81,7 +97,17 @@ def headlines_of(impacts: list[Impact]) -> list[Headline]:
     if len(found) > 1:
         # The first was picked from among every attribute's pairs.
         found[0] = _estimated(found[0].impact, found[0].group, found[0].other, impacts)
-    return found
+    return list(map(_with_one_range, found))
+
+
+def _with_one_range(headline: Headline) -> Headline:
+    """The table and the finding each allow for their own picking. Both show the wider of the two ranges."""
+    impact, (value, low, high) = headline.impact, astuple(headline.ratio)
+    if headline.other == impact.reference:
+        lows, highs = impact.limits_to_reference()
+        low, high = float(min(low, lows[headline.group])), float(max(high, highs[headline.group]))
+    widened = replace(impact, widened={(headline.group, headline.other): (low, high)})
+    return replace(headline, impact=widened, ratio=Estimate(value, low, high))
 
 
 def _candidates(impact: Impact) -> Pairs:
@@ -90,7 +116,7 @@ def _candidates(impact: Impact) -> Pairs:
     lower = (rates[:, None] < rates) | ((rates[:, None] == rates) & (places[:, None] != places))
     if not impact.offered.all():
         lower = lower & (impact.references | impact.references[:, None])
-    return lower & (rates > 0)
+    return lower & (rates > 0) & impact.answered & impact.answered[:, None]
 
 
 def _headline(impact: Impact) -> Headline | None:

@@ -1,6 +1,6 @@
 """Impact by group: each group's share of the wanted decision, against a reference group's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +12,9 @@ from fairexp.arrays import Floats
 from fairexp.audit.findings.effects import RISK
 from fairexp.audit.findings.fragility import labels_to_overturn
 from fairexp.audit.options import Reference
-from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.attributes import Attribute, answered
 from fairexp.audit.sources.audited import AuditedDecisions
-from fairexp.errors import FairexpError, listing, unknown_choice
+from fairexp.errors import FairexpError, listing, setting, unknown_choice
 from fairexp.metrics.counts import UNKNOWN_NAME, Fraction, GroupCounts, share
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import SELECTION, UNKNOWN, as_text
@@ -31,7 +31,8 @@ Mask = NDArray[np.bool_]
 class Impact:
     """One attribute's rows. Those `selected` get the wanted decision, and `merit` rises towards it.
 
-    `offered` marks the groups that the user's choice leaves as possible references.
+    `offered` marks the groups that the user's choice leaves as possible references. `widened` has the limits
+    of any pair that a finding picked out, so that its ratio has the same range wherever it is shown.
     """
 
     attribute: Attribute
@@ -40,6 +41,18 @@ class Impact:
     merit: Floats | None
     offered: Mask
     min_group_rows: int
+    widened: dict[tuple[int, int], tuple[float, float]] = field(default_factory=dict)
+
+    def take(self, rows: NDArray[Any]) -> "Impact":
+        merit = None if self.merit is None else self.merit[rows]
+        return replace(
+            self, sample=self.sample.take(rows), selected=self.selected[rows], merit=merit, widened={}
+        )
+
+    @cached_property
+    def answered(self) -> Mask:
+        """With the groups that the user named, whatever they are called."""
+        return answered(self.sample.groups) | (self.offered & (self.offered.sum() == 1))
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -64,21 +77,20 @@ class Impact:
     @cached_property
     def references(self) -> Mask:
         """The groups that could be the reference. A small one's rate is too much a matter of luck."""
-        present = np.isfinite(self.rates)
+        present = np.isfinite(self.rates) & self.answered
         large = present & (self.sizes >= self.min_group_rows)
-        return next(
-            mask for mask in (self.offered & large, self.offered & present, large, present) if mask.any()
-        )
+        masks = (self.offered & large, self.offered & present, large, present)
+        return next((mask for mask in masks if mask.any()), self.answered)
 
     @cached_property
     def reference(self) -> int:
-        return int(np.where(self.references, self.rates, -np.inf).argmax())
+        return int(np.where(self.references, np.nan_to_num(self.rates), -np.inf).argmax())
 
     def limits(self, comparisons: int) -> tuple[Floats, Floats]:
         """For the ratio of every group to every other, sharing the risk among so many comparisons."""
         return ratio_limits(*self.evidence, RISK / 2 / comparisons, exact=comparisons > 3)
 
-    def _limits_to_reference(self) -> tuple[Floats, Floats]:
+    def limits_to_reference(self) -> tuple[Floats, Floats]:
         """The highest of several alike groups is high partly by luck, so the risk is shared among them."""
         hits, rows = self.evidence
         behind = difference_upper_limits(hits, np.where(rows > 0, rows, np.nan), RISK / 2)[:, self.reference]
@@ -88,6 +100,9 @@ class Impact:
         for number in np.unique(comparisons):
             own = comparisons == number
             low[own], high[own] = (limit[own, self.reference] for limit in self.limits(number))
+        for (group, other), limits in self.widened.items():
+            if other == self.reference:
+                low[group], high[group] = limits
         return low, high
 
     def labels_to_overturn(self, group: int, reference: int) -> float:
@@ -105,9 +120,10 @@ class Impact:
         reference, codes = self.reference, np.arange(len(self.names))
         selected = self.sample.by_cell(self.selected).sum(axis=1).round().astype(int)
         others = np.where(codes == reference, np.nan, 1.0)
-        low, high = self._limits_to_reference()
+        low, high = self.limits_to_reference()
         rate_low, rate_high = self.counts.limits("selection_rate", RISK / 2)
         p = fisher_p(*self.evidence, reference) * others
+        # The highest scoring rate need not be that of the group that is selected most often.
         smd, scoring = self._by_score()
         table = pd.DataFrame(
             {
@@ -127,7 +143,9 @@ class Impact:
                 "rate_low": rate_low,
                 "rate_high": rate_high,
                 "scoring_rate": scoring,
-                "scoring_ratio": ratio_of(scoring, scoring[reference]),
+                "scoring_ratio": ratio_of(
+                    scoring, np.fmax.reduce(scoring[replace(self, offered=self.offered | True).references])
+                ),
                 "labels_to_overturn": [self.labels_to_overturn(int(code), reference) for code in codes],
                 "reference": self.names[reference],
             }
@@ -198,7 +216,7 @@ def _chosen_references(reference: Reference, attributes: list[Attribute]) -> dic
             columns = [key for own in found for key in own]
             raise FairexpError(
                 f"The reference {as_text(group)!r} is a group of each of {listing(columns)}. Say which, "
-                f"as in reference={{{columns[0]}:{as_text(group)}}}."
+                f"as in {setting('reference', {columns[0]: as_text(group)})}."
             )
         if not _agree(chosen, found[0]):
             raise FairexpError(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import ndtri
 
 from fairexp.audit.findings.effects import RISK, Estimate
 from fairexp.metrics.groups import SELECTION
@@ -46,16 +47,27 @@ class PairRatio:
         )
         return Estimate(value, value - down, value + up)
 
+    def difference(self, values: NDArray[np.float64], risk: float) -> Estimate:
+        """The first group's mean less the second's, with a normal interval from sums by person."""
+        means = self.sample.rates(values, [SELECTION])[0]
+        errors = self._errors(values, means, (1.0, -1.0)) / len(values)
+        value, reach = means[self.pair[0]] - means[self.pair[1]], -ndtri(risk / 2) * np.sqrt(errors @ errors)
+        return Estimate(float(value), float(value - reach), float(value + reach))
+
     def _influence(self, selected: Mask) -> NDArray[np.float64]:
         """What each person adds to the ratio's error, up to a common factor."""
-        sample, (group, other) = self.sample, self.pair
-        rates = np.nan_to_num(sample.counts(selected).rates(SELECTION))
-        slopes = np.zeros((1, len(rates)))
-        slopes[0, group], slopes[0, other] = rates[other], -rates[group]
+        rates = np.nan_to_num(self.sample.counts(selected).rates(SELECTION))
+        return self._errors(selected * 1.0, rates, (rates[self.pair[1]], -rates[self.pair[0]]))
+
+    def _errors(
+        self, values: NDArray[np.float64], means: NDArray[np.float64], slopes: tuple[float, float]
+    ) -> NDArray[np.float64]:
+        sample, by_group = self.sample, np.zeros((1, len(means)))
+        by_group[0, list(self.pair)] = slopes
         usual = (
-            np.append(rates, 0)[sample.groups.codes]
+            np.append(means, 0)[sample.groups.codes]
             if sample.membership is None
-            else sample.membership @ rates
+            else sample.membership @ means
         )
-        by_row = sample.weighted(sample.row_multipliers(slopes, [SELECTION]) * (selected - usual))
+        by_row = sample.weighted(sample.row_multipliers(by_group, [SELECTION]) * (values - usual))
         return by_row if sample.people is None else np.bincount(sample.people, by_row).astype(float)

@@ -7,16 +7,15 @@ import numpy as np
 
 from fairexp.audit.findings.effects import Effect, Estimate
 from fairexp.audit.options import MAX_COST
+from fairexp.audit.page.changes import loser_sentence, title_of
 from fairexp.audit.page.commands import Commands
-from fairexp.audit.page.wording import LabelWords, in_a_row, plain, quoted
-from fairexp.audit.remedies.alternatives import Alternatives, Candidate
+from fairexp.audit.page.wording import LabelWords
+from fairexp.audit.remedies.alternatives import Alternatives
 from fairexp.audit.remedies.leniency import FPR_LEVELS
 from fairexp.audit.remedies.picture import Outline
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
 from fairexp.metrics.gaps import Gap
-
-MODEL_NAMES = {"linear": "A linear model", "trees": "Boosted trees"}
 
 
 def payload_of(audit: Audit, commands: Commands | None) -> dict[str, Any]:
@@ -28,6 +27,7 @@ def payload_of(audit: Audit, commands: Commands | None) -> dict[str, Any]:
         "words": asdict(LabelWords.of(audit)),
         "rate": audit.audited.rate,
         "standIn": audit.audited.origin.kind != "reference",
+        "needsGroup": bool(audit.audited.origin.model and audit.audited.origin.model.needs_group),
         "audited": _totals(audit.studies[0].rows.unchanged) if has_labels else None,
         "attributes": [_attribute(audit, study, commands) for study in audit.studies],
         "alternatives": _alternatives(audit.alternatives, commands) if audit.alternatives else [],
@@ -36,24 +36,13 @@ def payload_of(audit: Audit, commands: Commands | None) -> dict[str, Any]:
     }
 
 
-def title_of(candidate: Candidate) -> str:
-    recipe = candidate.recipe
-    if recipe.dropped:
-        return f"{MODEL_NAMES[recipe.backbone]} without {in_a_row(list(map(quoted, recipe.dropped)))}"
-    aim = (
-        "with no aim for the ratio"
-        if recipe.ratio is None
-        else f"trained for a ratio of {plain(recipe.ratio)}"
-    )
-    return f"{MODEL_NAMES[recipe.backbone]}, {aim}"
-
-
 def _alternatives(found: Alternatives, commands: Commands | None) -> list[dict[str, Any]]:
     return [
         _setting(each.effect)
-        | {"title": title_of(each), "pair": _estimate(each.ratio)}
+        | {"title": title_of(each), "pair": _estimate(each.ratio), "scale": found.scale}
+        | {"needsGroup": each.recipe is None}
         | {"command": commands and each.config and commands.alternative(each.config, found.share)}
-        for each in found.candidates
+        for each in found.candidates + found.repairs
     ]
 
 
@@ -62,6 +51,7 @@ def _attribute(audit: Audit, study: AttributeStudy, commands: Commands | None) -
     return {
         "name": study.rows.name,
         "groups": [*study.rows.names, UNKNOWN_NAME],
+        "others": [[other.name, [*other.names, UNKNOWN_NAME]] for other in study.rows.others],
         "audited": _setting(study.rows.unchanged),
         "remedies": _remedies(audit, study, commands),
         "parity": [_totals(result.effect) for result in study.parity],
@@ -82,6 +72,11 @@ def _remedies(audit: Audit, study: AttributeStudy, commands: Commands | None) ->
             for step in study.repair.levels
         ]
         remedies["repair"] = {"start": 0, "settings": settings}
+        if audited.origin.kind != "reference":  # at rest it shows the audited model, and not its stand-in
+            remedies["repair"]["unrepaired"] = settings[0]
+            settings[0] = _setting(study.rows.unchanged, 0.0, settings[0]["command"]) | {
+                "ber": settings[0]["ber"]
+            }
     if study.leniency:
         settings = [
             _setting(effect, rate, commands and commands.thresholds(name, rate))
@@ -121,9 +116,9 @@ def _setting(effect: Effect, value: float | None = None, command: object = None)
         "rates": _plain([effect.wanted_rates, effect.rates["fpr"], effect.rates["tpr"]], 6),
         "ratio": _estimate(effect.ratio),
         "accuracy": _estimate(effect.accuracy),
-        "amplification": _plain(effect.amplification),
+        "loser": loser_sentence(effect),
         "gaps": {rate: _estimate(gap) for rate, gap in effect.gaps.items()},
-        "others": [[side.attribute, _plain(side.ratio), side.lowest] for side in effect.side_effects],
+        "others": [_plain(side.rates, 5) for side in effect.side_effects],
     }
 
 

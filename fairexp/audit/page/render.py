@@ -1,5 +1,8 @@
 """Fill the templates, and inline every script and style so that the page is one file."""
 
+from dataclasses import replace
+from datetime import date
+from functools import cache
 from importlib.resources import files
 from typing import Any
 
@@ -8,12 +11,15 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairexp.audit.cautions import for_readers
+from fairexp.audit.findings.drift import LARGE_DRIFT
 from fairexp.audit.findings.effects import CONFIDENCE, RATES
 from fairexp.audit.findings.proxies import SIGNIFICANCE
-from fairexp.audit.page import findings, wording
+from fairexp.audit.findings.watch import EVERYONE
+from fairexp.audit.findings.within import ADJUSTED
+from fairexp.audit.page import changes, findings, summary, targets, timelines, wording
 from fairexp.audit.page.commands import NEW_ROWS, Commands
-from fairexp.audit.page.payload import payload_of, svg_points, title_of
-from fairexp.audit.remedies import leniency, repair_study
+from fairexp.audit.page.payload import payload_of, svg_points
+from fairexp.audit.remedies import leniency, losers, repair_study
 from fairexp.audit.remedies.parity import implied_ppv
 from fairexp.audit.sources import models
 from fairexp.audit.sources.context import context_of
@@ -22,7 +28,16 @@ from fairexp.metrics.counts import share
 from fairexp.metrics.groups import conditions_of
 from fairexp.storage import digest
 
-SCRIPTS = ["numbers.js", "sentences.js", "costs.js", "charts.js", "decision.js", "state.js", "page.js"]
+SCRIPTS = [
+    "numbers.js",
+    "sentences.js",
+    "costs.js",
+    "charts.js",
+    "decision.js",
+    "state.js",
+    "layout.js",
+    "page.js",
+]
 FILTERS = ["decimal", "in_a_row", "p_value", "percent", "plain", "points", "quoted", "ratio", "thousands"]
 MOST = {
     "training_rows": models.MAX_TRAINING_ROWS,
@@ -31,7 +46,9 @@ MOST = {
     "map_columns": 24,
     "proxies": 10,
     "empty_columns": 5,
-    "drift": 12,
+    "drift": 8,
+    "open_levels": 8,
+    "levels": 200,
 }
 
 
@@ -43,18 +60,16 @@ def render_page(audit: Audit, commands: Commands | None) -> str:
         _environment()
         .get_template("report.html.j2")
         .render(
-            audit=audit,
-            audited=audit.audited,
-            title=audit.options.title or context_of(audit.audited.data).title,
-            words=wording.LabelWords.of(audit),
-            cautions=list(map(for_readers, audit.cautions)),
-            ratio_findings=findings.ratio_findings(audit),
+            **_shared(audit),
             other_findings={
                 study.rows.name: findings.other_findings(audit, study) for study in audit.studies
             },
             fragility=findings.fragility_finding(audit.headlines[0]) if audit.headlines else None,
-            batch_finding=findings.batch_finding(audit.batch) if audit.batch else None,
-            alternatives_finding=audit.alternatives and findings.alternatives_finding(audit.alternatives),
+            timelines=timelines.timelines_of(audit),
+            summary=render_summary(audit),
+            large_drift=LARGE_DRIFT,
+            everyone_name=EVERYONE,
+            adjusted_name=ADJUSTED,
             panels=[_panel(audit, study) for study in audit.studies],
             column_map=_map(audit) if audit.audited.has_features else None,
             payload=payload,
@@ -71,6 +86,35 @@ def render_page(audit: Audit, commands: Commands | None) -> str:
     )
 
 
+def render_summary(audit: Audit) -> str:
+    """The model card, of at most two printed pages. It has no script."""
+    style = (files(__package__) / "static" / "summary.css").read_text(encoding="utf-8")
+    template = _environment().get_template("summary.html.j2")
+    return template.render(**_shared(audit), card=summary.card_of(audit), style=style)
+
+
+def _shared(audit: Audit) -> dict[str, Any]:
+    audited, batches = audit.audited, audit.audited.origin.files
+    people = audited.everyone.sample.take(audited.everyone.scored).people
+    title = " to ".join(dict.fromkeys(batches[:1] + batches[-1:])) or context_of(audited.data).title
+    return {
+        "audit": audit,
+        "audited": audited,
+        "title": audit.options.title or title,
+        "trained_on": context_of(audited.data).title,
+        "today": date.today().isoformat(),
+        "people": None if people is None else len(np.unique(people)),
+        "words": wording.LabelWords.of(audit),
+        "cautions": list(map(for_readers, audit.cautions)),
+        "ratio_findings": findings.ratio_findings(audit),
+        "stand_ins": findings.stand_ins(audit),
+        "promise": targets.promise_finding(audited),
+        "watch_finding": audit.watch and targets.watch_finding(audited, audit.watch),
+        "alternatives_finding": audit.alternatives and changes.alternatives_finding(audit.alternatives),
+    }
+
+
+@cache
 def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader(__package__),
@@ -81,7 +125,9 @@ def _environment() -> Environment:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     environment.filters |= {name: getattr(wording, name) for name in FILTERS}
-    environment.filters |= {"records": lambda table: table.to_dict("records"), "title_of": title_of}
+    environment.filters |= {"records": lambda table: table.to_dict("records"), "title_of": changes.title_of}
+    environment.filters |= {"name_of": changes.name_of, "moves_of": losers.moves_of}
+    environment.filters |= {"worst_loser": losers.worst_loser, "lowest_ratio": losers.lowest_ratio}
     environment.filters["svg_points"] = svg_points
     environment.tests["nan"] = pd.isna
     return environment
@@ -102,15 +148,26 @@ def _panel(audit: Audit, study: AttributeStudy) -> dict[str, Any]:
 
 
 def _groups(study: AttributeStudy) -> pd.DataFrame:
-    """The known groups' rates, and the PPV that each would have if all made the model's overall errors."""
+    """The known groups' rates, and the PPV that each would have if all made the model's overall errors.
+
+    Here the wanted decision counts as the positive one, so that every rate runs one way.
+    """
     rows = study.rows
-    counts, prevalence = rows.sample.counts(rows.decisions), rows.label_counts.rates("selection_rate")
-    low, high = rows.label_counts.limits("selection_rate", (1 - CONFIDENCE) / 2)
+    sample = replace(rows.sample, labels=1 * (rows.sample.labels == rows.wanted))
+    counts, truth = sample.counts(rows.decisions == rows.wanted), sample.counts(sample.labels == 1)
+    prevalence, (low, high) = (
+        truth.rates("selection_rate"),
+        truth.limits("selection_rate", (1 - CONFIDENCE) / 2),
+    )
     overall = counts.table[:-1].sum(axis=0)
     fpr, tpr = share(overall[:, 1], overall.sum(axis=1))
     table = counts.by_group(CONFIDENCE).iloc[: len(rows.names)]
     table = table.assign(prevalence=prevalence, prevalence_low=low, prevalence_high=high)
-    return table.assign(judged=rows.judged, implied_ppv=implied_ppv(prevalence, fpr, 1 - tpr))
+    return table.assign(
+        judged=rows.judged,
+        is_small=table["n"] < rows.min_group_rows,
+        implied_ppv=implied_ppv(prevalence, fpr, 1 - tpr),
+    )
 
 
 def _map(audit: Audit) -> list[tuple[str, list[dict[str, Any]]]]:

@@ -1,40 +1,58 @@
 """Numbers and names as the page writes them. static/numbers.js does the same for what the sliders change."""
 
 import math
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from fairexp.audit.findings.effects import Estimate
 from fairexp.audit.sources.context import context_of
+from fairexp.audit.sources.direction import BARE_LABEL
 from fairexp.audit.study import Audit
+from fairexp.metrics.gaps import Gap
 from fairexp.metrics.ratios import FOUR_FIFTHS
 
 UNDEFINED = "undefined"
-_BARE_LABEL = re.compile(r"[-+.\d]+|true|false|yes|no|y|n", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Finding:
+    lead: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"{self.lead} {self.detail}"
 
 
 @dataclass(frozen=True)
 class LabelWords:
-    """The two labels in quotation marks, and which of them people want."""
+    """The two labels in quotation marks, and the decision that people want, with the outcome that it stands for."""
 
     negative: str
     positive: str
     wanted: str
     unwanted: str
+    good: str
+    bad: str
 
     @classmethod
     def of(cls, audit: Audit) -> "LabelWords":
         audited, options = audit.audited, audit.options
-        column = audited.target or audited.origin.column
+        column = (audited.before or audited).target or audited.origin.column
         given, known = (options.negative_name, options.positive_name), context_of(audited.data).label_names
         # "1" or "yes" says nothing without its column.
         own = [
-            f"{column}: {label}" if column and _BARE_LABEL.fullmatch(label) else label
+            f"{column}: {label}" if column and BARE_LABEL.fullmatch(label) else label
             for label in (audited.labels.negative, audited.labels.positive)
         ]
         both = [quoted(next(filter(None, names))) for names in zip(given, known, own, strict=True)]
-        return cls(both[0], both[1], both[audited.wanted], both[1 - audited.wanted])
+        outcomes = decisions = both[audited.wanted], both[1 - audited.wanted]
+        if audited.is_reversed and audited.origin.kind == "decisions" and not any(given):
+            # An approval is better called by its own name than as the lack of a default.
+            high, low = (quoted(f"{audited.origin.column}: {each}") for each in audited.origin.words[::-1])
+            decisions = (low, high) if audited.wanted else (high, low)
+        return cls(both[0], both[1], *decisions, *outcomes)
 
 
 def quoted(name: str) -> str:
@@ -44,6 +62,18 @@ def quoted(name: str) -> str:
 def in_a_row(parts: list[str], most: int = 6) -> str:
     parts = parts if len(parts) <= most else [*parts[: most - 1], f"{len(parts) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(filter(None, parts))
+
+
+def likely(estimate: Estimate | Gap, write: Callable[[float], str]) -> str:
+    return f"(likely {write(estimate.low)} to {write(estimate.high)})"
+
+
+def as_often(value: float) -> str:
+    return f"{100 * float(ratio(value)):g}% as often"
 
 
 def thousands(number: float) -> str:

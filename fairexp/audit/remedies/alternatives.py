@@ -18,12 +18,13 @@ from fairexp.audit.findings.gaming import reach_of, turned_round
 from fairexp.audit.findings.paired import PairRatio
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.remedies.dropping import ChoosingRows, Trial, columns_to_drop
+from fairexp.audit.remedies.refits import LinearRefits
 from fairexp.audit.remedies.retraining import Recipe, Retraining
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions, Scorer
 from fairexp.audit.sources.folds import Rows
-from fairexp.audit.sources.models import LinearRefits, TableModel
 from fairexp.errors import FairexpError, warn
+from fairexp.fitting.decider import Decider
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import decide
 
@@ -34,22 +35,29 @@ MIN_JUDGING_ROWS = 100
 
 @dataclass(frozen=True)
 class Candidate:
-    """`ratio` is the pair's. `config` trains this model, if a command can. `turned` is the pair's share of gaming."""
+    """`ratio` is the pair's. `config` trains this model, if a command can. `turned` is the pair's share of gaming.
 
-    recipe: Recipe
+    A repair has no recipe, but the attribute that is `repaired`.
+    """
+
+    recipe: Recipe | None
     config: dict[str, Any] | None
     met: bool
-    choosing: Trial
+    choosing: Trial | None
     effect: Effect
     ratio: Estimate
     ratio_change: Estimate
     is_surely_narrower: bool
     turned: tuple[float, float]
+    repaired: str = ""
 
 
 @dataclass(frozen=True)
 class Alternatives:
-    """`rows` are the judging rows, of which the audited model selects `share`. `ratio` and `turned` are its own."""
+    """`rows` are the judging rows, of which the audited model selects `share`. `ratio` and `turned` are its own.
+
+    `scale` turns a change in cost on those rows into one for all the audited people, so that costs share a base.
+    """
 
     rows: GroupedRows
     pair: tuple[int, int]
@@ -60,29 +68,45 @@ class Alternatives:
     dropping: pd.DataFrame
     sizes: dict[str, int]
     changeable: list[str]
+    repairs: list[Candidate]
+    scale: float
+
+    def cost_change(self, candidate: Candidate, costs: NDArray[np.float64]) -> Estimate:
+        return candidate.effect.cost_change(self.scale * costs)
 
 
 @dataclass(frozen=True)
 class _Trained:
     recipe: Recipe
-    model: TableModel
+    model: Decider
     met: bool = True
 
 
 def search_alternatives(
-    audited: AuditedDecisions, attribute: Attribute, pair: tuple[int, int], options: AuditOptions
+    audited: AuditedDecisions,
+    attribute: Attribute,
+    pair: tuple[int, int],
+    repairs: dict[str, NDArray[Any]],
+    options: AuditOptions,
 ) -> Alternatives | None:
-    """None, with a warning that says why, if there is too little to train on or to judge by."""
+    """None, with a warning that says why, if there is too little to train on or to judge by.
+
+    `repairs` has, by attribute, the logits of the scored rows after full repair.
+    """
     try:
         with recorded_warnings():  # they are about the trainings' own rows and keys
-            return _search(audited, attribute, pair, options)
+            return _search(audited, attribute, pair, repairs, options)
     except FairexpError as error:
         warn(f"No other models could be tried. {error}")
         return None
 
 
 def _search(
-    audited: AuditedDecisions, attribute: Attribute, pair: tuple[int, int], options: AuditOptions
+    audited: AuditedDecisions,
+    attribute: Attribute,
+    pair: tuple[int, int],
+    repairs: dict[str, NDArray[Any]],
+    options: AuditOptions,
 ) -> Alternatives:
     retraining = Retraining.of(audited, attribute, pair, options)
     judging, choosing = retraining.judging, retraining.choosing
@@ -96,7 +120,7 @@ def _search(
     full = trained[0].model.model
     assert isinstance(full, LinearModel)
     refits = LinearRefits(attribute.sample.take(retraining.training), retraining.l2)
-    sources = trained[0].model.encoder.feature_sources
+    sources = trained[0].model.sources
     dropping = columns_to_drop(refits, retraining.encoded(retraining.training), held, sources, full)
     trained += _without(retraining, dropping["column"][dropping["dropped"].astype(bool)].tolist())
 
@@ -107,8 +131,24 @@ def _search(
     sizes = {"training": len(retraining.training), "choosing": len(choosing), "judging": len(judging)}
     own = judge.turned(audited.scorers, rows.decisions, audited.threshold)
     ratio = judge.pair.estimate(rows.decisions == rows.wanted)
+    places = np.searchsorted(audited.scored, judging)
+    repaired = [
+        replace(judge.measured(logits[places], retraining, RISK / len(trained))[0], repaired=name)
+        for name, logits in repairs.items()
+    ]
+    scale = len(audited.scored) / len(judging)
     return Alternatives(
-        rows, pair, retraining.share, ratio, own, candidates, dropping, sizes, list(judge.reach)
+        rows,
+        pair,
+        retraining.share,
+        ratio,
+        own,
+        candidates,
+        dropping,
+        sizes,
+        list(judge.reach),
+        repaired,
+        scale,
     )
 
 
@@ -145,25 +185,32 @@ class _Judge:
     def candidate(
         self, trained: _Trained, retraining: Retraining, held: ChoosingRows, risk: float
     ) -> Candidate:
-        features, wanted = self.audited.features, self.rows.wanted
-        logits = trained.model.logits(features.iloc[self.ids])
-        cutoff = retraining.rule.cutoff(logits, self.rows.sample.weights)
+        features = self.audited.features
+        found, decisions, cutoff = self.measured(
+            trained.model.logits(features.iloc[self.ids]), retraining, risk
+        )
+        return replace(
+            found,
+            recipe=trained.recipe,
+            config=retraining.config(trained.recipe),
+            met=trained.met,
+            choosing=held.trial(trained.model.logits(features.iloc[retraining.choosing])),
+            turned=self.turned([Scorer(self.ids, trained.model)], decisions, float(expit(cutoff))),
+        )
+
+    def measured(
+        self, logits: NDArray[Any], retraining: Retraining, risk: float
+    ) -> tuple[Candidate, NDArray[np.bool_], float]:
+        """At the audited share selected. With it come the decisions and their cut-off."""
+        cutoff, wanted = retraining.rule.cutoff(logits, self.rows.sample.weights), self.rows.wanted
         decisions = decide(logits, cutoff)
         before, after = self.rows.decisions == wanted, decisions == wanted
         old, new = self.pair.value(before), self.pair.estimate(after)
         # A ratio that has gone as far past 1 as it was short of it is no narrower.
-        is_narrower = self.pair.change(before, after, risk).low > 0 and new.value * old < 1
-        return Candidate(
-            trained.recipe,
-            retraining.config(trained.recipe),
-            trained.met,
-            held.trial(trained.model.logits(features.iloc[retraining.choosing])),
-            self.rows.effect(decisions),
-            new,
-            self.pair.change(before, after),
-            bool(is_narrower),
-            self.turned([Scorer(self.ids, trained.model)], decisions, float(expit(cutoff))),
-        )
+        is_narrower = bool(self.pair.change(before, after, risk).low > 0 and new.value * old < 1)
+        effect, change = self.rows.effect(decisions), self.pair.change(before, after)
+        found = Candidate(None, None, True, None, effect, new, change, is_narrower, (np.nan, np.nan))
+        return found, decisions, cutoff
 
     def turned(
         self, scorers: list[Scorer], decisions: NDArray[np.bool_], threshold: float

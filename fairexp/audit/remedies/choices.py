@@ -11,10 +11,11 @@ from fairexp.audit.folder import AuditFolder
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.remedies.leniency import MIN_ROWS_TO_FIT, fit_thresholds
 from fairexp.audit.remedies.repair_study import with_groups
-from fairexp.audit.remedies.thresholds import SavedThresholds, groups_in
+from fairexp.audit.remedies.thresholds import SavedThresholds, groups_in, model_as_json
 from fairexp.audit.repair import FeldmanRepair
 from fairexp.audit.sources.attributes import Attribute, find_attribute
 from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.audit.sources.direction import reversed_threshold
 from fairexp.audit.sources.models import fit_reference
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.storage import write_csv, write_json
@@ -42,16 +43,19 @@ def save_thresholds(
             f"These groups have under {MIN_ROWS_TO_FIT} negative rows to fit a threshold on, and keep the "
             f"common one: {listing(np.array(names)[np.isnan(fitted)])}."
         )
+    if audited.is_reversed:
+        fitted = np.array(list(map(reversed_threshold, fitted)))
     trained, model, missing = audited.origin.model, None, audited.data.get("missing")
     if audited.origin.kind == "reference" and audited.table is not None:
-        model = fit_reference(
-            audited.features, audited.sample, rows, options.seed, audited.table.dates
-        ).to_json()
+        model = model_as_json(
+            fit_reference(audited.features, audited.sample, rows, options.seed, audited.table)
+        )
     saved = SavedThresholds(
         fpr=rate,
         columns=list(attribute.columns),
         thresholds={name: None if np.isnan(own) else own for name, own in zip(names, fitted, strict=True)},
-        common=audited.threshold,
+        common=audited.stated_threshold,
+        high_is_negative=audited.is_reversed,
         run_id=trained.run_id if trained else None,
         lam=trained.lam if trained else None,
         score_column=audited.origin.column,
@@ -78,11 +82,12 @@ def save_repaired(
     weights = attribute.sample.take(training).weights
     repair = FeldmanRepair(attribute.name, level, seed=options.seed).fit(fitted, sample_weight=weights)
 
-    if options.input is None and audited.data["name"] != "table":
+    source = next(iter(options.inputs), None)
+    if source is None and audited.data["name"] != "table":
         labels = np.array([audited.labels.negative, audited.labels.positive])[audited.labels.codes]
         table = audited.table.features.join(audited.table.sensitive).assign(**{audited.table.target: labels})
     else:
-        table = _read_to_write_again(options.input, audited, attribute)
+        table = _read_to_write_again(source, audited, attribute)
     columns = find_columns(table, list(audited.features))
     groups = groups_in(table, list(attribute.columns), _cuts(audited, attribute), attribute.groups.names)
     cells = table[columns].set_axis(audited.features.columns, axis=1)
@@ -99,7 +104,7 @@ def save_repaired(
                 else repaired[name]
             )
 
-    path = folder.repaired(attribute.name, level, options.input)
+    path = folder.repaired(attribute.name, level, source)
     # So that a column of whole numbers is written as 6, not 6.0.
     numbers = table.select_dtypes("number").convert_dtypes()
     write_csv(path, pd.DataFrame({name: numbers.get(name, table[name]) for name in table}))

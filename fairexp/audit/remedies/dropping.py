@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.audit.findings.paired import PairRatio
-from fairexp.audit.sources.models import LinearRefits
+from fairexp.audit.remedies.refits import LinearRefits
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.tables.encoding import Matrix

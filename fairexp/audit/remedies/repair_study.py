@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from scipy.special import expit
 
+from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.findings.effects import RISK, Effect, Estimate, GroupedRows
 from fairexp.audit.remedies.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
 from fairexp.audit.remedies.predictability import balanced_error, guess_groups
+from fairexp.audit.remedies.refits import LinearRefits
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.folds import Fold, Rows
-from fairexp.audit.sources.models import MAX_TRAINING_ROWS, LinearRefits, at_most, reference_encoder
+from fairexp.audit.sources.models import MAX_TRAINING_ROWS, at_most, training_table
 from fairexp.metrics.decisions import cutoff_for_share, decide
 from fairexp.metrics.groups import UNKNOWN, Groups
 
@@ -34,8 +36,11 @@ class RepairLevel:
 
 @dataclass(frozen=True)
 class RepairStudy:
+    """`logits` are those of the fully repaired model, for the scored rows."""
+
     levels: list[RepairLevel]
     pictures: list[Picture]
+    logits: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
@@ -74,14 +79,14 @@ def study_repair(
             for code, guess in zip(targets, values, strict=True)
         }
         exposed = min(errors, key=lambda name: errors[name].value)
-        levels.append(RepairLevel(level, rows.effect(after, before=decisions[0]), errors[exposed], exposed))
+        levels.append(RepairLevel(level, rows.effect(after), errors[exposed], exposed))
     sizes, towards_wanted = rows.sizes.sum(axis=1), outcome_values * (2 * audited.wanted - 1)
     pictures = [
         draw_picture(group_values[:, place], towards_wanted, rows.sample, code)
         for place, code in enumerate(targets)
         if min(sizes[code], sizes.sum() - sizes[code]) >= MIN_ROWS_TO_DRAW
     ]
-    return RepairStudy(levels, pictures)
+    return RepairStudy(levels, pictures, outcome_values[-1])
 
 
 def retrain(
@@ -95,28 +100,31 @@ def retrain(
     """Fit a repair and both classifiers on the fold's fitted rows, and apply them to its scored rows."""
     training = at_most(fold.fitted, MAX_TRAINING_ROWS, seed)
     split, sample = len(training), attribute.sample.take(training)
-    encoder, refits, start = (
-        reference_encoder(audited.measured.iloc[training], sample),
-        LinearRefits(sample),
-        None,
-    )
+    with recorded_warnings():
+        encoder = training_table(audited.measured, attribute.sample, training).encoder
+    refits, start = LinearRefits(sample), None
     outcome_values = np.empty((len(REPAIR_LEVELS), len(fold.scored)), dtype=np.float32)
     group_values = np.empty((len(REPAIR_LEVELS), len(targets), len(fold.scored)), dtype=np.float32)
-    decisions, threshold = np.empty(outcome_values.shape, dtype=bool), audited.threshold
+    decisions, judged = np.empty(outcome_values.shape, dtype=bool), audited.sample.take(fold.scored)
+    # Every level selects as many of these rows as the audited model, or being generous would pass for a saving.
+    positive = judged.mean(decide(audited.scores[fold.scored], audited.threshold))
     for step, repaired in enumerate(
         _versions(audited, attribute, fold, np.append(training, fold.scored), seed)
     ):
         matrix = encoder.transform(repaired, warn_of_new=False)
         fitted, scored = matrix[:split], matrix[split:]
         start = (model := refits.fit(fitted, start)).theta
-        if step == 0 and audited.origin.kind != "reference":
-            # The audited model cannot be trained again here. Its stand-in says yes as often as it does.
-            threshold = cutoff_for_share(expit(model.logits(fitted)), audited.positive_share, sample.weights)
         outcome_values[step] = values = model.logits(scored)
-        decisions[step] = decide(expit(values), threshold)
+        decisions[step] = at_share(values, positive, judged.weights)
         group_values[step] = guess_groups(fitted, sample, targets, scored, seed)
         advance(1)
     return Retrained(decisions, outcome_values, group_values)
+
+
+def at_share(logits: NDArray[Any], positive: float, weights: NDArray[Any] | None) -> NDArray[np.bool_]:
+    if positive in (0, 1):
+        return np.full(len(logits), bool(positive))
+    return decide(logits, cutoff_for_share(logits, positive, weights))
 
 
 def _versions(

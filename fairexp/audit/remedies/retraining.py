@@ -1,4 +1,4 @@
-"""Train other models on the audited table, with the splits, encoding and search that `fairexp` itself would use."""
+"""Train other models on the audited table, as the command that is printed beside each would."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -9,20 +9,20 @@ from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.folds import Rows
-from fairexp.audit.sources.models import TableModel
-from fairexp.audit.sources.prepared import prepared_table
+from fairexp.audit.sources.models import ScreenedTable
 from fairexp.errors import FairexpError
-from fairexp.learners.base import Learner, Part, Task
-from fairexp.learners.linear.learner import LinearLearner
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.deciders import decider_of
+from fairexp.fitting.fit import fit
+from fairexp.fitting.spec import LearnerChoice, Spec
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, decide
-from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.groups import MIN_GROUP_ROWS
-from fairexp.search.request import Request, search
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.encoding import Matrix
 from fairexp.tables.prepared import BENEATH
 from fairexp.tables.row_roles import as_names
+from fairexp.tables.rows import DataContext
 
 # A longer table is thinned to this many rows, as a dozen models are trained on it.
 MAX_ROWS = 60_000
@@ -34,6 +34,7 @@ class Recipe:
     backbone: str
     ratio: float | None = None
     dropped: tuple[str, ...] = ()
+    corrects: bool = False
 
 
 @dataclass(eq=False)
@@ -45,7 +46,6 @@ class Retraining:
     settings: dict[str, Any]
     l2: float | None = None
     _tables: dict[tuple[str, ...], Dataset] = field(default_factory=dict)
-    _learners: dict[Recipe, Learner] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -96,26 +96,31 @@ class Retraining:
     def encoded(self, ids: Rows) -> Matrix:
         return self._table().encoded(ids)
 
-    def train(self, recipe: Recipe) -> tuple[TableModel, bool, float]:
+    def train(self, recipe: Recipe) -> tuple[Decider, bool, float]:
         """The model, whether it met its aim, and its lowest ratio on the rows that selected it."""
-        request = (
-            Request(lams=[0.0])
-            if recipe.ratio is None
-            else Request(constraint=Constraint(ratio=recipe.ratio))
+        is_linear = recipe.backbone == "linear"
+        spec = Spec(
+            LearnerChoice.linear(self.l2, tunes=False) if is_linear else LearnerChoice.trees(),
+            constraint=None if recipe.ratio is None else Constraint(ratio=recipe.ratio),
+            rule=self.rule,
+            lams=[0.0] if recipe.ratio is None else None,
+            min_group_rows=self.settings["min_group_rows"],
+            seed=self.settings["seed"],
+            calibrates=False,
         )
-        found = search(self._learner(replace(recipe, ratio=None)), request)
-        (chosen,) = found.models
-        model = TableModel(self._table(recipe.dropped).encoder, chosen.fit.model)
+        fitted = fit(self._table(recipe.dropped), spec)
+        problem, (chosen,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer
+        self.l2 = problem.learner.settled.get("l2", self.l2)
         return (
-            model,
-            found.answer is None or found.answer.met,
-            found.problem.comparison.gap(chosen.counts).ratio,
+            decider_of(fitted, chosen),
+            answer is None or answer.met,
+            problem.comparison.gap(chosen.counts).ratio,
         )
 
     def config(self, recipe: Recipe) -> dict[str, Any] | None:
         """The keys that train this model. A data set from elsewhere need not take them."""
         data = self.settings["data"]
-        if data.get("_target_") not in BENEATH:
+        if data.get("_target_") not in BENEATH or data.get("count"):
             return None
         aim = {"lam": 0} if recipe.ratio is None else {"ratio": recipe.ratio}
         ridge = {"l2": self.l2} if recipe.backbone == "linear" else {}
@@ -127,41 +132,17 @@ class Retraining:
 
     def _table(self, dropped: tuple[str, ...] = ()) -> Dataset:
         if dropped not in self._tables:
-            whole, settings = self.audited.table, self.settings
+            whole, settings, data = self.audited.table, self.settings, self.settings["data"]
             assert whole is not None
-            data = {key: value for key, value in settings["data"].items() if key in self.audited.data}
-            table = self._tables[dropped] = prepared_table(
-                data, settings["seed"], settings["max_rows"], settings.get("data_dir", "data")
-            )
             sensitive = whole.sensitive[[] if self.attribute.is_probable else list(self.attribute.columns)]
-            # Set in place of the cached properties: the file is not read, nor its columns screened, again.
-            table.table = replace(
+            own = replace(
                 whole, features=self.audited.features.drop(columns=list(dropped)), sensitive=sensitive
             )
-            table.left_out = {}
-            if self._tables[()] is not table:
-                table.rows = self._tables[()].rows
+            context = DataContext(seed=settings["seed"], max_rows=settings["max_rows"])
+            table = self._tables[dropped] = ScreenedTable(own, context, data["val"], data["test"])
+            # The bundled tables keep the paper's encoding.
+            table.screens_columns = BENEATH.get(data.get("_target_"), ScreenedTable).screens_columns
         return self._tables[dropped]
-
-    def _learner(self, plain: Recipe) -> Learner:
-        if plain not in self._learners:
-            table, rule = self._table(plain.dropped), self.rule
-            train, held = (
-                Part(name, self._split(name), table.rows.sample_of(name)) for name in ("train", "val")
-            )
-            comparison = Comparison.of("dp", train.sample, self.settings["min_group_rows"], rule.wanted)
-            task = Task(table.encoded, train, train, comparison, rule, self.settings["seed"])
-            if plain.backbone == "linear":
-                self._learners = {plain: (linear := LinearLearner(task, self.l2))}
-                self.l2 = float(linear.l2)
-            else:
-                from fairexp.learners.boosted import BoostedTrees  # LightGBM takes a second to import
-
-                native = replace(
-                    task, inputs=table.native, selection=held, categories=table.encoder.native_categories
-                )
-                self._learners = {plain: BoostedTrees(native)}
-        return self._learners[plain]
 
 
 def _data_for(audited: AuditedDecisions, attribute: Attribute) -> dict[str, Any]:
@@ -177,6 +158,8 @@ def _data_for(audited: AuditedDecisions, attribute: Attribute) -> dict[str, Any]
     if not attribute.is_probable:
         cuts = {name: cuts for name, cuts in table.cuts.items() if name in attribute.columns}
         data |= {"sensitive": list(attribute.columns), "cut": cuts or None}
+    if data.get("within"):  # they close the pooled gap, which is the one that they are compared on
+        data["within"] = []
     others = [name for name in table.sensitive if name not in attribute.columns]
     unused = [name for name in table.features if name not in audited.features]
     return data | {"drop": list(dict.fromkeys([*as_names(data.get("drop")), *others, *unused]))}

@@ -1,6 +1,7 @@
 """Thresholds by group, saved as JSON and applied by `fairexp predict`."""
 
 import re
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,16 +10,24 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 from pydantic import BaseModel, ConfigDict, ValidationError
+from scipy.special import expit
 
-from fairexp.audit.sources.models import TableModel
 from fairexp.errors import FairexpError, warn
+from fairexp.fitting.decider import Decider
+from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.storage import read_json
 from fairexp.tables.cells import as_text_column
+from fairexp.tables.columns import NumberColumn
+from fairexp.tables.conforming import conform
+from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.headers import name_key
 from fairexp.tables.labelled import named_groups
-from fairexp.tables.reading import find_columns
+from fairexp.tables.reading import find_column, find_columns
+from fairexp.tables.robust import RobustColumn
+
+FORMAT_1_LIMIT = 2.5
 
 
 class SavedThresholds(BaseModel):
@@ -27,6 +36,7 @@ class SavedThresholds(BaseModel):
     Rows of unknown group, and groups whose threshold is null for want of rows, get `common`: the threshold
     that was audited. The scores are those of a run's model, of a column, or of the stored `model`.
     `missing` is the audited table's own words for an empty cell, such as -999. `cuts` divide numbers into groups.
+    With `high_is_negative`, it is the negative decision that a score above the threshold gets.
     """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -42,6 +52,7 @@ class SavedThresholds(BaseModel):
     model: dict[str, Any] | None = None
     missing: list[str] | dict[str, list[str]] = []
     cuts: dict[str, list[float]] = {}
+    high_is_negative: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "SavedThresholds":
@@ -99,7 +110,7 @@ def apply_saved_thresholds(
     if unknown := int((groups.codes == UNKNOWN).sum()):
         warn(f"{unknown:,} rows are of unknown group, and get the common threshold of {saved.common:g}.")
     own = [saved.common if threshold is None else threshold for threshold in saved.thresholds.values()]
-    return decide(scores, np.array([*own, saved.common])[groups.codes])
+    return decide(scores, np.array([*own, saved.common])[groups.codes]) != saved.high_is_negative
 
 
 def saved_model_scores(path: Path, rows: pd.DataFrame) -> NDArray[np.float64]:
@@ -107,7 +118,7 @@ def saved_model_scores(path: Path, rows: pd.DataFrame) -> NDArray[np.float64]:
     saved = SavedThresholds.read(path)
     if saved.model is None:
         raise FairexpError(f"{path} holds no model. Its thresholds are for {saved.fitted_for}.")
-    return _model_scores(saved.model, saved.blanked(rows), warn_of_new=True)
+    return _model_scores(saved.model, saved.blanked(rows), is_checked=True)
 
 
 def groups_in(
@@ -128,18 +139,33 @@ def _is_same_model(
         same_lam = lam is not None and saved.lam is not None and np.isclose(lam, saved.lam, rtol=1e-5, atol=0)
         return saved.run_id == run_id and bool(same_lam)
     if saved.model is not None:
-        return np.allclose(scores, _model_scores(saved.model, rows, warn_of_new=False))
-    if saved.score_column not in rows:
-        warn(
-            f"The thresholds were fitted on a column {saved.score_column!r}, which this table does not have."
-        )
-        return True
-    own = rows[saved.score_column]
+        return np.allclose(scores, _model_scores(saved.model, rows, is_checked=False))
+    if name_key(str(saved.score_column)) not in map(name_key, rows):
+        return False
+    own = rows[find_column(rows, str(saved.score_column))]
     return is_numeric_dtype(own) and np.allclose(scores, own, equal_nan=True)
 
 
-def _model_scores(model: dict[str, Any], rows: pd.DataFrame, warn_of_new: bool) -> NDArray[np.float64]:
-    stored = TableModel.from_json(model)
-    if warn_of_new:
-        stored.encoder.warn_of_new_cells(rows)
-    return stored.scores(rows)
+def model_as_json(decider: Decider) -> dict[str, Any]:
+    """A linear model, under the names that a run gives its encoding and its weights."""
+    assert isinstance(decider.model, LinearModel) and decider.encoder is not None
+    return {"encoding": decider.encoder.to_json()} | {
+        key: own.tolist() for key, own in decider.model.head.items()
+    }
+
+
+def _model_scores(stored: dict[str, Any], rows: pd.DataFrame, is_checked: bool) -> NDArray[np.float64]:
+    if "encoding" in stored:
+        encoder, model = TableEncoder.from_json(stored["encoding"]), LinearModel.of_head(stored)
+    else:
+        columns = TableEncoder.from_json(stored["columns"]).columns
+        encoder = TableEncoder([_held(each) if isinstance(each, NumberColumn) else each for each in columns])
+        model = LinearModel(np.append(stored["weights"], stored["intercept"]))
+    new = conform(encoder, rows)
+    return expit(Decider(model, encoder).logits((new.checked() if is_checked else new).table))
+
+
+def _held(column: NumberColumn) -> RobustColumn:
+    """Format 1 held each scaled number within a fixed limit."""
+    floor, ceiling = (column.low + side * FORMAT_1_LIMIT * column.span for side in (-1, 1))
+    return RobustColumn(**asdict(column), floor=floor, ceiling=ceiling, least=floor, most=ceiling)

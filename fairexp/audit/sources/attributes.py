@@ -1,15 +1,17 @@
 """The ways to divide people: by each sensitive column, and by their intersections."""
 
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.errors import FairexpError, listing, unknown_choice, warn
+from fairexp.errors import FairexpError, listing, setting, unknown_choice, warn
 from fairexp.metrics.groups import MAX_GROUPS, UNKNOWN, Groups, TooManyGroupsError, encode_groups, group_name
 from fairexp.metrics.sample import Sample
+from fairexp.tables.group_names import is_no_answer
 from fairexp.tables.headers import name_key
 
 MAX_COLUMNS = 6
@@ -48,6 +50,18 @@ class Attribute:
         return np.where(membership.any(axis=1), membership.argmax(axis=1), UNKNOWN)
 
 
+def answered(groups: Groups) -> NDArray[np.bool_]:
+    """False for a group such as "Not stated". It is shown, but no one is compared with it."""
+    return np.array(_answered(tuple(groups.parts.get(name, (name,)) for name in groups.names)), dtype=bool)
+
+
+@cache
+def _answered(groups: tuple[tuple[str, ...], ...]) -> list[bool]:
+    """Where that would leave nothing to compare, such names are taken to be meant."""
+    given = [not any(map(is_no_answer, parts)) for parts in groups]
+    return given if sum(given) > 1 else [True] * len(given)
+
+
 def attribute_of(values: pd.DataFrame, sample: Sample) -> Attribute:
     """The groups in these sensitive columns, with the labels, weights and people of `sample`."""
     return Attribute(tuple(map(str, values)), replace(sample, groups=encode_groups(values)))
@@ -63,7 +77,7 @@ def by_column(sensitive: pd.DataFrame, sample: Sample) -> list[Attribute]:
         try:
             attributes.append(attribute_of(sensitive[[name]], sample))
         except TooManyGroupsError as error:
-            raise FairexpError(f"Column {name!r}: {error} For example, data.cut=30.") from error
+            raise FairexpError(f"Column {name!r}: {error} For example, {setting('data.cut', 30)}.") from error
     return attributes
 
 
@@ -92,7 +106,7 @@ def find_attribute(attributes: list[Attribute], name: str | None) -> Attribute:
 
 def groups_present(attribute: Attribute, rows: NDArray[np.int64]) -> list[str]:
     sizes = attribute.sample.take(rows).rows_by_cell[:-1].sum(axis=1)
-    return [name for name, size in zip(attribute.groups.names, sizes, strict=True) if size > 0]
+    return np.array(attribute.groups.names)[(sizes > 0) & answered(attribute.groups)].tolist()
 
 
 def check_two_groups(attributes: list[Attribute], rows: NDArray[np.int64]) -> None:

@@ -11,14 +11,17 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.direction import reversed_threshold
 from fairexp.audit.sources.folds import Fold, Rows, ThresholdFold
-from fairexp.audit.sources.models import TableModel
-from fairexp.learners.base import Model
+from fairexp.audit.sources.partitions import Partition
+from fairexp.audit.sources.target import Target
+from fairexp.fitting.decider import Decider
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import SELECTION
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import OK
 from fairexp.tables.cells import as_measured
+from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels
 
@@ -34,7 +37,8 @@ class TrainedModel:
     note: str
     decisions: NDArray[np.bool_]
     threshold: float
-    load: Callable[[], Model]
+    load: Callable[[], Decider]
+    needs_group: bool = False
 
     def status_given(self, seen: str) -> str:
         """What training found wrong with the model or, if nothing, what the scored rows show."""
@@ -46,16 +50,27 @@ class Scorer:
     """A model, and the rows whose scores came from it."""
 
     rows: Rows
-    model: TableModel
+    model: Decider
+
+    @property
+    def encoder(self) -> TableEncoder:
+        assert self.model.encoder is not None
+        return self.model.encoder
 
 
 @dataclass(frozen=True)
 class Origin:
-    """Where the scores come from. The `reference` model is the audit's own, for a table without scores."""
+    """Where the scores come from. The `reference` model is the audit's own, for a table without scores.
 
-    kind: Literal["reference", "scores", "decisions", "run", "batch"]
+    A `saved` model keeps only counts by band of score, to set a batch beside.
+    `files` are the names of batches, and `words` a column's own for its low and its high decision.
+    """
+
+    kind: Literal["reference", "scores", "decisions", "run", "saved", "batch"]
     column: str | None = None
     model: TrainedModel | None = None
+    files: tuple[str, ...] = ()
+    words: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +83,11 @@ class AuditedDecisions:
     `rate` is the one whose gap is charted first: for a run, the one that it was trained to close.
     `scorers` are the models behind the scores, if they are at hand. `split_by` has a run's keys that dealt its rows.
     `with_unlabelled` is the same audit over the rows without a true outcome too, if there are any.
+    With `is_reversed`, a column's high scores gave the negative decision, and `scores` holds them negated.
+    `probabilities` are of the positive label, where the scores are or can be turned into them.
+    `aim` is what the decisions are held to. `levels` are jobs or places, and `span` the months of the rows.
+    A batch has its `rows` as read, the `encoder` that reads them, the `faults` in its columns, and the run's
+    held-out rows as `before`.
     """
 
     data: dict[str, Any]
@@ -92,6 +112,16 @@ class AuditedDecisions:
     rate: str = SELECTION.rate
     cautions: list[str] = field(default_factory=list)
     with_unlabelled: "AuditedDecisions | None" = None
+    is_reversed: bool = False
+    probabilities: NDArray[np.float64] | None = None
+    aim: Target = field(default_factory=Target)
+    levels: Partition | None = None
+    periods: Partition | None = None
+    span: str = ""
+    rows: pd.DataFrame | None = None
+    encoder: TableEncoder | None = None
+    faults: tuple[str, ...] = ()
+    before: "AuditedDecisions | None" = None
 
     @cached_property
     def threshold_folds(self) -> list[ThresholdFold]:
@@ -120,8 +150,18 @@ class AuditedDecisions:
         return self.attributes[0].sample
 
     @property
-    def positive_share(self) -> float:
-        return self.sample.take(self.scored).mean(self.decisions)
+    def wanted_share(self) -> float:
+        return self.sample.take(self.scored).mean(self.decisions == self.wanted)
+
+    @property
+    def stated_threshold(self) -> float:
+        """On the scale of the user's own scores."""
+        return reversed_threshold(self.threshold) if self.is_reversed else self.threshold
+
+    @property
+    def inputs(self) -> pd.DataFrame:
+        """The columns in which to look for drift."""
+        return self.features if self.rows is None else self.rows
 
     @property
     def everyone(self) -> "AuditedDecisions":

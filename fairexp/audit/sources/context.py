@@ -45,4 +45,6 @@ _BUNDLED = {
 
 def context_of(data: dict[str, Any]) -> Context:
     name = data["name"]
-    return _BUNDLED.get(name) or Context(Path(data["path"] or "").name if name == "table" else name)
+    return _BUNDLED.get(name) or Context(
+        Path(data.get("path") or "").name if name in ("table", "frame") else name
+    )

@@ -1,44 +1,49 @@
 """The decisions that a run's model makes for a new batch, which may have no true outcomes yet."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import expit
 
 from fairexp.audit.cautions import recorded_warnings
+from fairexp.audit.options import BATCH_KEYS, AuditOptions
 from fairexp.audit.sources.attributes import check_two_groups
 from fairexp.audit.sources.audited import AuditedDecisions, Origin
+from fairexp.audit.sources.counted import repeated
 from fairexp.audit.sources.from_run import attributes_of_run
-from fairexp.audit.sources.models import TableModel
-from fairexp.errors import FairexpError, listing, warn
+from fairexp.audit.sources.partitions import MAX_PARTS, Partition, levels_in, periods_of, span_of, times_in
+from fairexp.errors import FairexpError, listing, setting, warn
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RunInfo
 from fairexp.storage import digest, file_digest
+from fairexp.tables.cells import as_text_column
+from fairexp.tables.conforming import LOST, OTHER_UNIT, RETYPED, Fault
 from fairexp.tables.cuts import cuts_by_column
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.headers import name_key
 from fairexp.tables.labelled import named_groups
-from fairexp.tables.labels import label_key
-from fairexp.tables.new_rows import read_new_rows, stored_encoder
-from fairexp.tables.reading import find_column, find_columns
-from fairexp.tables.row_roles import NO_PERSON, as_names, read_membership, read_people, read_weights
-from fairexp.tables.sources import missing_markers
-from fairexp.tables.target import REST
+from fairexp.tables.new_rows import read_new_rows
+from fairexp.tables.reading import check_file, find_column, find_columns
+from fairexp.tables.row_roles import NO_PERSON, as_names
+from fairexp.tables.sources import missing_markers, with_roles
+from fairexp.tables.target import known_labels
+
+_FAULTS = {
+    LOST: "is lost: absent, or far emptier than in training",
+    RETYPED: "holds another kind of value than in training",
+    OTHER_UNIT: "seems to be in another unit than in training",
+}
 
 
-@dataclass(frozen=True)
-class Batch:
-    decisions: AuditedDecisions
-    rows: pd.DataFrame
-    encoder: TableEncoder
-
-
-def audit_batch(before: AuditedDecisions, source: Path) -> Batch:
+def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecisions:
     """`before` is the audit of the run itself, whose threshold the batch is decided at."""
     trained = before.origin.model
     assert trained is not None
@@ -47,38 +52,58 @@ def audit_batch(before: AuditedDecisions, source: Path) -> Batch:
         raise FairexpError(
             "input= takes a table. For pictures or texts, audit the scores that `fairexp predict` writes."
         )
-    model = TableModel(stored_encoder(folder.inputs), trained.load())
+    model, digests = trained.load(), _digests(options.inputs)
+    assert model.encoder is not None
+    asked = {key: options.data[key] for key in BATCH_KEYS if options.data.get(key)}
+    roles = {"target": info.data.target, "sensitive": info.data.sensitive} | asked
     with recorded_warnings() as warned:
-        new = read_new_rows(
-            model.encoder,
-            source,
-            groups=info.data.sensitive,
-            missing=missing_markers(data),
-            usual_decimal=data.get("decimal"),
+        parts, faults = zip(
+            *(_read(model.encoder, source, data | roles) for source in options.inputs), strict=True
         )
-        for said in filter(None, [*map(str, new.faults), new.summary]):
-            warn(said)
-        rows = new.table
-        rows = rows[rows.notna().any(axis=1)].reset_index(drop=True)
-        labels = _labels(rows, info, data.get("negative"))
-        sample, sensitive = _sample(rows, labels.clip(min=0), before, info)
+        rows = _joined(parts)
+        labels = _labels(_column(rows, roles["target"]), info, len(rows))
+        sample, sensitive = _sample(rows, labels.clip(min=0), roles, before, info)
+        is_cut = len(parts) == 1 and (options.period is not None or "time" in asked)
+        is_timed = "time" in asked or is_cut or _column(rows, data.get("time")) is not None
+        times = times_in(rows, data | asked) if is_timed else None
+        periods = periods_of(times, options.period) if is_cut else _by_file(options.inputs, parts)
     attributes, crossings = attributes_of_run(info, sample, sensitive)
-    check_two_groups(attributes, every_row := np.arange(len(rows)))
+    try:
+        check_two_groups(attributes, every_row := np.arange(len(rows)))
+    except FairexpError as error:
+        raise FairexpError(f"The target cannot be checked on this batch. {error}") from error
 
+    for source, own in zip(options.inputs, faults, strict=True):
+        for fault in own:  # in full for the terminal alone, as it can quote cells
+            warn(f"{source.name}: {fault}")
+    said = [
+        tuple(f"In {source.name}, column {each.column!r} {_FAULTS[each.kind]}." for each in own)
+        for source, own in zip(options.inputs, faults, strict=True)
+    ]
+    logits = np.concatenate([model.logits(part) for part in parts])
     now = everyone = AuditedDecisions(
         data=data,
-        fingerprint=digest([before.fingerprint, file_digest(source)]),
-        origin=Origin("batch", model=trained),
+        fingerprint=digest([before.fingerprint, digests, asked]),
+        origin=Origin("batch", model=trained, files=tuple(each.name for each in options.inputs)),
         target=None,
         labels=replace(before.labels, codes=sample.labels),
         attributes=attributes,
         crossings=crossings,
-        scores=model.scores(rows),
+        scores=expit(logits),
+        probabilities=model.calibration and model.probabilities(logits),
         scored=every_row,
         threshold=before.threshold,
         favourable=before.favourable,
         features=pd.DataFrame(index=rows.index),
-        cautions=before.cautions + warned,
+        cautions=[*before.cautions, *warned, *chain(*said[:-1])],
+        faults=said[-1],
+        aim=before.aim,
+        levels=levels_in(rows, data | asked),
+        periods=periods,
+        span=span_of(times),
+        rows=rows.rename(columns={find_column(rows, name): name for name in model.encoder.native_names}),
+        encoder=model.encoder,
+        before=before,
     )
     if len(known := np.flatnonzero(labels >= 0)):
         now = replace(
@@ -88,52 +113,89 @@ def audit_batch(before: AuditedDecisions, source: Path) -> Batch:
             with_unlabelled=everyone if len(known) < len(rows) else None,
         )
 
-    return Batch(now, rows, model.encoder)
+    return now
+
+
+def _digests(sources: list[Path]) -> list[str]:
+    if len(sources) > MAX_PARTS:
+        raise FairexpError(f"input= names {len(sources):,} batches, and the limit is {MAX_PARTS}.")
+    digests = [file_digest(check_file(source)) for source in sources]
+    if twice := [source for source, own in zip(sources, digests, strict=True) if digests.count(own) > 1]:
+        raise FairexpError(f"These batches are the same rows, which must count once: {listing(twice, 4)}.")
+    return digests
+
+
+def _read(encoder: TableEncoder, source: Path, data: dict[str, Any]) -> tuple[pd.DataFrame, list[Fault]]:
+    spelling = {"missing": missing_markers(data), "usual_decimal": data.get("decimal")}
+    kept_as_text = [*as_names(data.get("person")), *as_names(data.get("dates"))]
+    groups = [*as_names(data["sensitive"]), *as_names(data.get("within"))]
+    new = read_new_rows(encoder, source, groups=groups, categories=kept_as_text, **spelling)
+    if new.summary:
+        warn(f"In {source.name}, {new.summary}")
+    rows = new.table[new.table.notna().any(axis=1)].reset_index(drop=True)
+    return repeated(rows, data["count"]) if data.get("count") else rows, new.faults
+
+
+def _joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """One month's export may spell a header otherwise, or hold words where another's has only numbers."""
+    names = {name_key(name): name for part in parts[::-1] for name in part}
+    rows = pd.concat(
+        [part.rename(columns=lambda name: names[name_key(name)]) for part in parts], ignore_index=True
+    )
+    return rows.assign(**{name: as_text_column(rows[name]) for name in rows if rows[name].dtype == object})
+
+
+def _by_file(sources: list[Path], parts: Sequence[pd.DataFrame]) -> Partition | None:
+    if len(sources) == 1:
+        return None
+    stems = [source.stem for source in sources]
+    names = stems if len(set(stems)) == len(stems) else list(map(str, sources))
+    return Partition("batch", tuple(names), np.repeat(np.arange(len(parts)), list(map(len, parts))))
 
 
 def _column(rows: pd.DataFrame, name: object) -> pd.Series | None:
     return rows[find_column(rows, str(name))] if name_key(str(name)) in map(name_key, rows) else None
 
 
-def _labels(rows: pd.DataFrame, info: RunInfo, negative: Any) -> NDArray[np.int64]:
-    """-1 where the outcome is not known. A batch may well hold only one of the two labels."""
-    if (column := _column(rows, info.data.target)) is None:
-        return np.full(len(rows), -1)
-    codes, values = pd.factorize(column)
-    meanings = {label_key(name): 0 for name in as_names(negative) or [info.data.negative]}
-    meanings[label_key(info.data.positive)] = 1
-    if negative is None and (others := [value for value in values if label_key(value) not in meanings]):
-        raise FairexpError(
-            f"Column {column.name!r} should hold {info.data.positive!r}, {info.data.negative!r} or nothing, "
-            f"not {listing(others, 5)}."
-        )
-    return np.array(
-        [*(meanings.get(label_key(value), 0 if negative == REST else -1) for value in values), -1]
-    )[codes]
+def _labels(column: pd.Series | None, info: RunInfo, rows: int) -> NDArray[np.int64]:
+    """-1 where the outcome is not known."""
+    if column is None:
+        return np.full(rows, -1)
+    positive, negative = (info.config["data"].get(key) for key in ("positive", "negative"))
+    positive = info.data.positive if positive is None else positive
+    return known_labels(
+        column, positive, info.data.negative if negative is None else negative, negative is None
+    )
 
 
 def _sample(
-    rows: pd.DataFrame, labels: NDArray[np.int64], before: AuditedDecisions, info: RunInfo
+    rows: pd.DataFrame,
+    labels: NDArray[np.int64],
+    asked: dict[str, Any],
+    before: AuditedDecisions,
+    info: RunInfo,
 ) -> tuple[Sample, pd.DataFrame | None]:
     try:
-        cells = rows[find_columns(rows, info.data.sensitive)].set_axis(info.data.sensitive, axis=1)
+        cells = rows[columns := find_columns(rows, as_names(asked["sensitive"]))]
     except FairexpError as error:
         raise FairexpError(
-            f"A batch is checked by group, so it needs the run's sensitive columns. {error}"
+            f"A batch is checked by group, so it needs the run's sensitive columns. {error} If they have other "
+            "names here, give those as data.sensitive."
         ) from error
-    optional: list[Any] = []
-    for key, read in (("weight", read_weights), ("person", read_people)):
-        name = before.data.get(key)
-        column = None if name is None else _column(rows, name)
-        if column is None and name is not None and name_key(name) != NO_PERSON:
-            warn(
-                f"The batch has no column {name!r}, so each of its rows counts as one person of equal weight."
-            )
-        optional.append(None if column is None else read(column))
-    weights, people = optional
-    if before.sample.membership is not None:
-        names, membership = read_membership(cells)
-        return Sample(labels, Groups(names, np.full(len(rows), UNKNOWN)), weights, people, membership), None
+    if len(columns) != len(info.data.sensitive):
+        raise FairexpError(f"data.sensitive must name a column for each of {listing(info.data.sensitive)}.")
+    cells, is_probable = cells.set_axis(info.data.sensitive, axis=1), before.sample.membership is not None
+    roles: dict[str, Any] = {"membership" if is_probable else "sensitive": columns}
+    for key, name in ((key, before.data[key]) for key in ("weight", "person") if before.data.get(key)):
+        if _column(rows, name) is not None or name_key(name) == NO_PERSON:
+            roles[key] = name
+        else:
+            warn(f"The batch has no column {name!r}, so it is read without one ({setting(f'data.{key}')}).")
+    table = with_roles(rows, roles | ({"person": NO_PERSON} if "count" in asked else {}), needs_label=False)
+    weights, people = table.weights, table.people
+    if is_probable:
+        groups = Groups(before.sample.groups.names, np.full(len(rows), UNKNOWN))
+        return Sample(labels, groups, weights, people, table.membership), None
     cuts = before.table.cuts if before.table else cuts_by_column(cells, before.data.get("cut"))
     sensitive = _spelt_as_before(named_groups(cells, cuts), before)
     return Sample(labels, encode_groups(sensitive), weights, people), sensitive

@@ -8,17 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.attributes import Attribute, by_column, check_two_groups, intersections
 from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer, TrainedModel
+from fairexp.audit.sources.direction import check_is_no_harm
 from fairexp.audit.sources.folds import Fold, Rows, cross_folds, with_given_scores
 from fairexp.audit.sources.from_table import screened, threshold_for
-from fairexp.audit.sources.models import TableModel
-from fairexp.audit.sources.stored_runs import audited_model, runs_under, table_of
+from fairexp.audit.sources.partitions import levels_in, span_of, times_in
+from fairexp.audit.sources.stored_runs import audited_model, columns_of, runs_under, table_of
+from fairexp.audit.sources.target import target_of
 from fairexp.errors import FairexpError
-from fairexp.learners.stored import load_model
+from fairexp.fitting.stored import read_calibration, read_decider
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.sample import Sample
@@ -29,7 +31,6 @@ from fairexp.runs.record import RunInfo
 from fairexp.storage import digest
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels
-from fairexp.tables.new_rows import stored_encoder
 
 ROWS_TO_CHECK = 200
 
@@ -44,7 +45,9 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
     info, splits = folder.info, folder.held_out()
     if not splits:
         raise FairexpError(f"The run in {path} held out no rows. Train it again with data.test=0.2.")
-    judged = "test" if "test" in splits else "val"
+    if info.is_saved_model and not options.is_of_a_batch:
+        raise FairexpError(f"The saved model in {path} holds no rows to audit. Give some as input=.")
+    judged = next(split for split in ("test", "val", "train") if split in splits)
 
     table, cautions = table_of(info, splits)
     places = _places(splits) if table is None else {split: held.rows for split, held in splits.items()}
@@ -65,34 +68,57 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         cautions += found
 
     favourable = options.favourable or info.favourable
+    if favourable is None:
+        check_is_no_harm(info.data.target, info.data.positive)
     curve = [model for each in folders for model in _models(each, judged, options, favourable)]
     curve.sort(key=lambda each: each.lam)
     audited = next(model for model in curve if model.lam == info.lams[position])
     cautions += _about_training(info, audited, sum(len(each.info.lams) for each in folders) - len(curve))
+    if judged == "train":
+        cautions.append(
+            "This model held out no rows, so the batch is set beside its training rows, which may flatter it."
+        )
     if judged == "val":
         cautions.append(
             "This run has no test rows. Its validation rows helped to choose it, and may flatter it."
         )
 
-    scorers = [] if table is None else _scorers(folder, audited, table, scored, scores)
+    scorers = [] if table is None else _scorers(audited, table, scored, scores)
     if scorers and table is not None:  # screening all rows may leave out a column that training kept
         features = features.join(
-            table.features[[name for name in scorers[0].model.encoder.native_names if name not in features]]
+            table.features[[name for name in scorers[0].encoder.native_names if name not in features]]
         )
     folds = (
         [Fold(np.sort(places["val"]), scored)]
         if len(splits) == 2
         else cross_folds(scored, options.seed, sample.people)
     )
+    data, calibration = info.config["data"], read_calibration(folder, position)
+    is_moved = (options.threshold, options.select) != (None, None) or favourable != (
+        info.favourable or favourable
+    )
+    # A batch brings its own levels and times.
+    divided = data | {"within": options.data.get("within") or data.get("within")}
+    if options.is_of_a_batch:
+        divided["within"] = None
+    elif options.period:
+        raise FairexpError("With run=, period= cuts a new batch, so it needs input=.")
+    if table is None and options.data.get("within") and not options.is_of_a_batch:
+        raise FairexpError("data.within needs the run's table, as it was when the run was trained.")
+    columns = None if table is None else columns_of(table, divided)
     return AuditedDecisions(
-        data=info.config["data"],
-        fingerprint=digest([[each.info.id for each in folders], table is None]),
-        origin=Origin("run", model=audited),
+        data=data,
+        aim=target_of(info, audited.lam, is_moved),
+        levels=None if columns is None else levels_in(columns, divided),
+        span="" if columns is None else span_of(times_in(columns.iloc[scored], data)),
+        fingerprint=digest([[each.info.id for each in folders], table is None, divided.get("within")]),
+        origin=Origin("saved" if info.is_saved_model else "run", model=audited),
         target=info.data.target,
         labels=Labels(info.data.negative, info.data.positive, sample.labels),
         attributes=attributes,
         crossings=crossings,
         scores=scores,
+        probabilities=calibration and expit(calibration.logits(logit(scores))),
         scored=scored,
         threshold=audited.threshold,
         favourable=favourable,
@@ -176,20 +202,20 @@ def _models(
         if np.isnan(scores := expit(held.logits[position].astype(float))).any():
             continue
         own = float(expit(info.cutoffs[position]))
-        threshold = threshold_for(scores, held.sample, options, favourable) if is_moved else own
+        threshold = threshold_for(scores, held.sample, options, favourable != "negative") if is_moved else own
         status, note = verdicts.loc[position, ["status", "note"]]
-        decisions, load = decide(scores[in_order], threshold), partial(load_model, folder, position)
-        yield TrainedModel(lam, folder.path, info.id, status, note, decisions, threshold, load)
+        decisions, load = decide(scores[in_order], threshold), partial(read_decider, folder, position)
+        yield TrainedModel(
+            lam, folder.path, info.id, status, note, decisions, threshold, load, info.needs_group
+        )
 
 
-def _scorers(
-    folder: RunFolder, audited: TrainedModel, table: LabelledTable, scored: Rows, scores: np.ndarray
-) -> list[Scorer]:
+def _scorers(audited: TrainedModel, table: LabelledTable, scored: Rows, scores: np.ndarray) -> list[Scorer]:
     """The stored model, if it can be loaded and still gives the stored scores. A baseline keeps scores alone."""
     rows = scored[:ROWS_TO_CHECK]
     try:
-        model = TableModel(stored_encoder(folder.inputs), audited.load())
-        is_same = np.allclose(model.scores(table.features.iloc[rows]), scores[rows], atol=1e-3)
+        model = audited.load()
+        is_same = np.allclose(expit(model.logits(table.features.iloc[rows])), scores[rows], atol=1e-3)
     except (FairexpError, OSError):
         return []
     return [Scorer(scored, model)] if is_same else []

@@ -2,38 +2,44 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
+from scipy.special import expit
 
 from fairexp.arrays import Floats
 from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.sources import direction
 from fairexp.audit.sources.attributes import by_column, check_two_groups, intersections
 from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer
 from fairexp.audit.sources.context import context_of
+from fairexp.audit.sources.counted import repeated
 from fairexp.audit.sources.folds import Fold, ThresholdFold, cross_folds, training_folds, with_given_scores
 from fairexp.audit.sources.models import fit_reference
+from fairexp.audit.sources.partitions import levels_in, periods_of, span_of, times_in
 from fairexp.audit.sources.prepared import prepared_table
-from fairexp.errors import FairexpError, listing, warn
-from fairexp.metrics.decisions import cutoff_for_share
-from fairexp.metrics.groups import Groups
+from fairexp.errors import FairexpError, listing, setting, warn
+from fairexp.metrics.decisions import cutoff_for_share, decide
+from fairexp.metrics.groups import EVERYONE, Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.cells import amounts_in, without_words
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels, encode_labels, label_key
 from fairexp.tables.reading import find_column
-from fairexp.tables.screening import screen
+from fairexp.tables.row_roles import as_names
+from fairexp.tables.screening import IS_A_LEAK, IS_THE_GROUP, screen
 from fairexp.tables.sources import read_own_table, table_fingerprint, with_roles
 
 MIN_ROWS = 50
-NO_LABEL = "(no label)"
+# Of the share with an outcome among those who got the other decision.
+SMALLEST_COVERAGE = 0.02
 # Every pair of columns is tested, and every column is repaired at eleven levels.
 MAX_COLUMNS = 200
 MAX_CELLS = 50_000_000
+_NO_LABEL = dict.fromkeys(("target", "positive", "negative"))
 
 
 def audit_file(options: AuditOptions) -> AuditedDecisions:
@@ -44,7 +50,9 @@ def audit_file(options: AuditOptions) -> AuditedDecisions:
         audited = audit_frame(frame, options)
         audited.cautions.extend(warned)
     else:
-        audited = _audited(prepared_table(data, options.seed).table, options, has_labels=True)
+        table = prepared_table(data, options.seed).table
+        audited = _audited(table, options, has_labels=True)
+        audited = _divided(audited, table.features.join(table.sensitive), options)
     return replace(audited, fingerprint="" if data["name"] == "toy" else table_fingerprint(data))
 
 
@@ -52,63 +60,107 @@ def audit_frame(frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
     data, target = options.data, options.data.get("target")
     if not target and not options.score:
         raise FairexpError(
-            "Name the column of scores or decisions as score, or the true outcome as data.target, or both. "
-            f"The columns are: {listing(frame.columns)}."
+            f"Name the column of scores or decisions as {setting('score')}, or the true outcome as "
+            f"{setting('data.target')}, or both. The columns are: {listing(frame.columns)}."
         )
+    if data.get("count"):
+        frame, data = repeated(frame, str(data["count"])), data | {"person": "none", "count": None}
     with recorded_warnings() as warned:
-        table = with_roles(frame, data) if target else _without_labels(frame, data)
-    audited = _audited(table, options, has_labels=bool(target))
+        table = with_roles(frame, data, needs_label=bool(target))
+    audited = _divided(_audited(table, options, has_labels=bool(target)), frame, options)
     audited.cautions.extend(warned)
-    if not (options.score and table.unlabelled_rows):
+    if not (options.score and table.unlabelled_rows + table.other_label_rows):
         return audited
     # Often only those who were selected have an outcome, and leaving the others out would hide every refusal.
+    high_is_wanted = bool(audited.wanted) != audited.is_reversed
+    settled = options.model_copy(update={"high_score": "wanted" if high_is_wanted else "unwanted"})
     with recorded_warnings():
-        whole = _without_labels(frame.drop(columns=table.target), data)
-        whole = replace(whole, features=whole.features[[str(audited.origin.column)]])
-        everyone = _audited(whole, options, has_labels=False)
-    return replace(audited, threshold=everyone.threshold, with_unlabelled=everyone)
-
-
-def _without_labels(frame: pd.DataFrame, data: dict[str, Any]) -> LabelledTable:
-    """Every row, under a label that stands for none."""
-    by_column = isinstance(data.get("missing"), dict)
-    roles = {"target": NO_LABEL, "positive": None, "negative": None} | (
-        {"missing": None} if by_column else {}
+        whole = with_roles(
+            frame, data | _NO_LABEL | {"drop": [*as_names(data.get("drop")), table.target]}, False
+        )
+        everyone = _divided(_audited(whole, settled, has_labels=False), frame, options)
+    threshold = (
+        direction.reversed_threshold(everyone.threshold) if audited.is_reversed else everyone.threshold
     )
-    table = with_roles(frame.assign(**{NO_LABEL: np.arange(len(frame)) % 2}), data | roles)
-    return replace(table, labels=replace(table.labels, codes=0 * table.labels.codes))
+    return _with_unlabelled(replace(audited, threshold=threshold), everyone, options)
+
+
+def _with_unlabelled(
+    audited: AuditedDecisions, everyone: AuditedDecisions, options: AuditOptions
+) -> AuditedDecisions:
+    """Outcomes of one decision alone cannot show mistakes: every rate of them would be 0 or 1."""
+    known = np.bincount(audited.decisions == audited.wanted, minlength=2)
+    made = np.bincount(everyone.decisions == everyone.wanted, minlength=2)
+    coverage = known / np.maximum(made, 1)
+    if not made.all() or coverage.min() > SMALLEST_COVERAGE * coverage.max():
+        return replace(audited, with_unlabelled=everyone)
+    if coverage.argmax() == 0 and options.high_score is None:
+        reason = "Outcomes are known only for those who seem to be refused"
+        raise direction.in_doubt(str(audited.origin.column), reason)
+    everyone.cautions.append(
+        f"{audited.target!r} is known almost only for people who got one of the two decisions, so mistakes, "
+        "costs and remedies cannot be measured."
+    )
+    return replace(everyone, favourable=audited.favourable and everyone.favourable)
+
+
+def _divided(audited: AuditedDecisions, frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
+    rows = frame.loc[audited.features.index]
+    times = times_in(rows, options.data)
+    return replace(
+        audited,
+        levels=levels_in(rows, options.data),
+        periods=periods_of(times, options.period),
+        span=span_of(times),
+    )
 
 
 def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> AuditedDecisions:
     column = find_column(table.features, options.score) if options.score else None
     candidates = table.features.drop(columns=[column] if column else [])
     if excess := size_excess(candidates):
-        raise FairexpError(f"{excess} Leave columns out with data.drop, or audit a sample of the rows.")
+        raise FairexpError(
+            f"{excess} Leave columns out with {setting('data.drop')}, or audit a sample of the rows."
+        )
     cells = without_words(table.features[column]) if column else None
     rows = np.flatnonzero(cells.notna()) if cells is not None else np.arange(len(candidates))
-    if len(rows) < MIN_ROWS:
+    if len(rows) < (1 if column and options.data.get("count") else MIN_ROWS):
         kind = " and ".join((["a label"] if has_labels else []) + (["a score"] if column else []))
         raise FairexpError(f"An audit needs at least {MIN_ROWS} rows with {kind}, and there are {len(rows)}.")
     sample = shared_sample(table)
     attributes = by_column(table.sensitive, sample)
     check_two_groups(attributes, rows)
-    features, left_out, cautions = screened(candidates, table, has_labels)
+    features, left_out, cautions = screened(candidates, table)
     with recorded_warnings() as warned:
         crossings = intersections(table.sensitive, sample)
     folds, labels, scorers = training_folds(rows, options.seed, table.people), table.labels, list[Scorer]()
+    favourable, is_reversed = options.favourable or context_of(options.data).favourable, False
     if cells is not None:
         scores, origin, named = _column(cells, options)
-        labels = labels if has_labels else replace(named, codes=labels.codes)
+        if not has_labels:
+            labels = replace(named, codes=labels.codes)
+            favourable = direction.without_outcomes(str(column), _high(named, origin), options)
+        elif options.high_score is None and _speaks_as_labels(named, labels, origin, options):
+            if favourable is None:
+                direction.check_is_no_harm(table.target, labels.positive)
+        else:
+            favourable, is_reversed = direction.with_outcomes(
+                scores, str(column), table.target, labels, options, favourable
+            )
+        high_is_wanted = (favourable != "negative") != is_reversed
+        threshold = threshold_for(scores[rows], sample.take(rows), options, high_is_wanted)
+        if is_reversed:
+            scores, threshold = -scores, direction.reversed_threshold(threshold)
         threshold_folds = partial(with_given_scores, cross_folds(rows, options.seed, table.people), scores)
     else:
+        if favourable is None:
+            direction.check_is_no_harm(table.target, labels.positive)
         with recorded_warnings() as wild:
             TableEncoder.fit_robustly(features, warn_of_wild=False).warn_of_wild_cells(features)
         cautions += wild
         scores, scorers = cross_fitted(features, sample, folds, options.seed)
         origin, threshold_folds = Origin("reference"), partial(_nested, features, sample, folds, options.seed)
-    if unscored := len(scores) - len(rows):
-        cautions.append(f"{unscored:,} rows have no score, and are in no rate.")
-    favourable = options.favourable or context_of(options.data).favourable
+        threshold = threshold_for(scores, sample, options, favourable != "negative")
     return AuditedDecisions(
         data=options.data,
         fingerprint="",
@@ -119,7 +171,9 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
         crossings=crossings,
         scores=scores,
         scored=rows,
-        threshold=threshold_for(scores[rows], sample.take(rows), options, favourable),
+        threshold=threshold,
+        is_reversed=is_reversed,
+        probabilities=_probabilities(scores, rows, is_reversed),
         favourable=favourable,
         features=features,
         model_folds=folds,
@@ -135,7 +189,7 @@ def shared_sample(table: LabelledTable) -> Sample:
     """Each attribute puts its own groups in. All the columns together could be more groups than the limit."""
     if table.membership is not None:
         return table.sample
-    everyone = Groups(("everyone",), np.zeros_like(table.labels.codes))
+    everyone = Groups((EVERYONE,), np.zeros_like(table.labels.codes))
     return Sample(table.labels.codes, everyone, table.weights, table.people)
 
 
@@ -149,16 +203,17 @@ def size_excess(features: pd.DataFrame) -> str:
 
 
 def screened(
-    candidates: pd.DataFrame, table: LabelledTable, has_labels: bool = True
+    candidates: pd.DataFrame, table: LabelledTable
 ) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """The columns that a model may see, the others with their reasons, and what the reader should be told."""
     with recorded_warnings() as warned:
         left_out = screen(table, among=candidates, stop_at_leak=False)
-    # Columns that are left out are listed at the foot of the page. They need no place above the findings.
-    routine = [message for message in warned if any(reason in message for reason in left_out.values())]
+    # Ids and the like are listed at the foot of the page. They need no place above the findings.
+    humdrum = [reason for reason in left_out.values() if not reason.startswith((IS_THE_GROUP, IS_A_LEAK))]
+    routine = [message for message in warned if any(reason in message for reason in humdrum)]
     for message in routine:
         warn(message)
-    cautions = [message for message in warned if message not in routine and has_labels]
+    cautions = [message for message in warned if message not in routine]
     features = candidates.drop(columns=list(left_out))
     # Dozens of models encode these columns, which is several times quicker from categories than from text.
     levels = [name for name, cells in features.items() if cells.dtype == "str" and amounts_in(cells) is None]
@@ -171,31 +226,54 @@ def _column(cells: pd.Series, options: AuditOptions) -> tuple[Floats, Origin, La
     if is_numeric_dtype(cells):
         are_decisions = set(values) <= {0, 1}
         words = ("0", "1") if are_decisions else (f"low {name}", f"high {name}")
-        origin = Origin("decisions" if are_decisions else "scores", name)
+        origin = Origin("decisions" if are_decisions else "scores", name, words=words)
         return cells.to_numpy(dtype=float), origin, Labels(*words, np.empty(0, dtype=np.int64))
     keys = set(map(label_key, values))
     if len(keys) != 2:
         raise FairexpError(
             f"Column {name!r} should hold scores, or two kinds of decision, but holds {listing(values, 3)}."
         )
-    offered = [each for each in (options.positive_name, options.data.get("positive")) if each is not None]
+    offered = [*as_names(options.positive_name), *as_names(options.data.get("positive"))]
     positive = next((each for each in offered if label_key(each) in keys), None)
-    decisions = encode_labels(cells.dropna(), positive, option="positive_name")
+    decisions = encode_labels(cells.dropna(), positive, option=setting("positive_name"))
     scores = np.full(len(cells), np.nan)
     scores[cells.notna()] = decisions.codes
-    return scores, Origin("decisions", name), decisions
+    return scores, Origin("decisions", name, words=(decisions.negative, decisions.positive)), decisions
 
 
-def threshold_for(scores: Floats, sample: Sample, options: AuditOptions, favourable: str | None) -> float:
+def _probabilities(scores: Floats, rows: np.ndarray, is_reversed: bool) -> Floats | None:
+    chances = 1 + scores if is_reversed else scores
+    return chances if 0 <= chances[rows].min() <= chances[rows].max() <= 1 else None
+
+
+def _high(named: Labels, origin: Origin) -> str:
+    return named.positive if origin.kind == "decisions" else "1"
+
+
+def _speaks_as_labels(named: Labels, labels: Labels, origin: Origin, options: AuditOptions) -> bool:
+    """Whether decisions are in words that the user, or the labels' own words, tie to the positive label."""
+    same = {label_key(each) for each in (labels.positive, options.positive_name) if each is not None}
+    is_word = not direction.BARE_LABEL.fullmatch(named.positive)
+    return origin.kind == "decisions" and is_word and label_key(named.positive) in same
+
+
+def threshold_for(scores: Floats, sample: Sample, options: AuditOptions, high_is_wanted: bool) -> float:
     if options.select is not None:
-        positive = 1 - options.select if favourable == "negative" else options.select
-        return cutoff_for_share(scores, positive, sample.weights)
-    if options.threshold is None and not 0 <= scores.min() <= scores.max() <= 1:
-        raise FairexpError(
-            f"The scores run from {scores.min():g} to {scores.max():g}, so they are not probabilities. Say "
-            "above which score a decision is positive with threshold=, or what share is selected with select=."
+        return cutoff_for_share(
+            scores, options.select if high_is_wanted else 1 - options.select, sample.weights
         )
-    return 0.5 if options.threshold is None else options.threshold
+    if options.threshold is not None:
+        return options.threshold
+    if not 0 <= scores.min() <= scores.max() <= 1:
+        fault = "they are not probabilities"
+    elif np.ptp(decide(scores, 0.5) * 1) or np.isin(scores, (0, 1)).all():
+        return 0.5
+    else:
+        fault = "a cut-off of 0.5 gives everyone the same decision"
+    raise FairexpError(
+        f"The scores run from {scores.min():g} to {scores.max():g}, so {fault}. Say "
+        f"where they are cut with {setting('threshold')}=, or what share is selected with {setting('select')}=."
+    )
 
 
 def cross_fitted(
@@ -205,7 +283,7 @@ def cross_fitted(
     scores, scorers = np.full(len(sample), np.nan), []
     for fold in folds:
         model = fit_reference(features, sample, fold.fitted, seed)
-        scores[fold.scored] = model.scores(features.iloc[fold.scored])
+        scores[fold.scored] = expit(model.logits(features.iloc[fold.scored]))
         scorers.append(Scorer(fold.scored, model))
     return scores, scorers
 

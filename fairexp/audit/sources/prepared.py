@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairexp.configuration.targets import build
+from fairexp.configuration.trust import trusted_section
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.prepared import BENEATH
 from fairexp.tables.rows import DataContext
@@ -17,4 +18,4 @@ def prepared_table(
     if beneath := BENEATH.get(data["_target_"]):
         data = {**data, "_target_": f"{beneath.__module__}.{beneath.__name__}"}
     context = DataContext(Path(data_dir), Path(), seed, max_rows=max_rows)
-    return build(Dataset, "data", data, context)  # type: ignore[type-abstract]
+    return build(Dataset, "data", trusted_section("data", data), context)  # type: ignore[type-abstract]

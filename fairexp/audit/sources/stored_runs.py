@@ -1,6 +1,7 @@
 """The runs that an audit was pointed at, and the table that they were trained on."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from fairexp.errors import FairexpError, listing
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import RunInfo
 from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.sources import read_own_table
 
 
 def runs_under(path: Path) -> list[RunFolder]:
@@ -47,7 +49,7 @@ def audited_model(folders: list[RunFolder], lam: float | None) -> tuple[RunFolde
 
 def table_of(info: RunInfo, splits: dict[str, HeldOut]) -> tuple[LabelledTable | None, list[str]]:
     """The table that the run was trained on, if it can still be had, and what to tell the reader."""
-    if info.data.kind != "table":
+    if info.data.kind != "table" or info.is_saved_model:
         return None, []
     try:
         with recorded_warnings() as warned:
@@ -62,6 +64,14 @@ def table_of(info: RunInfo, splits: dict[str, HeldOut]) -> tuple[LabelledTable |
         elif not (reason := size_excess(table.features)):
             return table, warned
     return None, [f"{reason} So this audit has only the parts that need no more than scores."]
+
+
+def columns_of(table: LabelledTable, data: dict[str, Any]) -> pd.DataFrame:
+    """The table's rows with the columns of `data.within` and `data.time`, which need not be among its features."""
+    if data["name"] != "table" or not (data.get("within") or data.get("time")):
+        return table.features.join(table.sensitive)
+    with recorded_warnings():
+        return read_own_table(data).loc[table.features.index]
 
 
 def _agree(table: LabelledTable, held: HeldOut) -> bool:

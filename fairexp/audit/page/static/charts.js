@@ -11,6 +11,7 @@ function axis(title, more = {}) {
 }
 
 function plot(chart, traces, layout) {
+  if (!chart.checkVisibility()) return;
   const base = {
     width: chart.clientWidth,
     height: chart.clientHeight,
@@ -31,9 +32,9 @@ function ring(x, y) {
 }
 
 /** One measure along one slider, with its interval as a band. */
-function drawMeasure(chart, name, { kind, settings, setting }) {
+function drawMeasure(chart, name, { kind, settings, setting, unrepaired }) {
   const { of, write, mark, ticks = "", scale = 1 } = MEASURES[name];
-  const shown = settings.filter((each) => each.value !== null);
+  const shown = (unrepaired ? [unrepaired, ...settings.slice(1)] : settings).filter((each) => each.value !== null);
   // A grid of lam is seldom even, so its models are spaced evenly and labelled.
   const x = shown.map((each, place) => (kind === "training" ? place : each.value));
   const estimates = shown.map(of);
@@ -49,7 +50,7 @@ function drawMeasure(chart, name, { kind, settings, setting }) {
     ...(here < 0 ? [] : [ring([x[here]], [y[here]])]),
   ];
   const start = of(settings[0])[0];
-  const guide = mark ?? (settings[0].value === null && start !== null ? [start * scale, "unchanged"] : null);
+  const guide = mark ?? ((settings[0].value === null || unrepaired) && start !== null ? [start * scale, "unchanged"] : null);
   const line = { color: colour("soft"), width: 1, dash: "dot" };
   const shapes = guide ? [{ type: "line", xref: "paper", x0: 0, x1: 1, y0: guide[0], y1: guide[0], line }] : [];
   const last = kind === "training" ? x.at(-1) : 1;
@@ -83,22 +84,22 @@ function drawComparison(chart, attribute, sliders, rate, title) {
     x: entries.map(([, setting]) => gapOf(setting)),
     y: entries.map(([, setting]) => costOf(setting)[0]),
     text: entries.map(
-      ([name, setting]) => `${name}<br>cost ${money(costOf(setting)[0])}, gap ${points(setting.gaps[rate][0])} points`,
+      ([name, setting]) => `${name}<br>cost ${money(costOf(setting)[0])}, gap ${points(setting.gaps[rate][0])} points, ${percent(setting.selected)} selected`,
     ),
     hoverinfo: "text",
     mode: "markers",
     cliponaxis: false,
   });
   const flagged = [];
-  const traces = sliders.map(({ kind, settings, position }) => {
+  const traces = sliders.map(({ kind, settings, position, unrepaired }) => {
     const { title: remedy, value } = REMEDIES[kind];
     // All 99 false-positive rates would bury the other marks.
     const drawn = (place) => kind !== "thresholds" || (place > 0 && (place % 5 === 0 || place === position));
-    const entries = settings.filter((_, place) => drawn(place)).map((each) => [`${remedy}: ${value(each)}`, each]);
-    flagged.push(...entries.filter(([, each]) => flagOf(each)));
+    const entries = [unrepaired ?? settings[0], ...settings.slice(1)].filter((_, place) => drawn(place)).map((each) => [`${remedy}: ${value(each)}`, each]);
+    flagged.push(...entries.filter(([, each]) => faultOf(each)));
     const symbol = { repair: "square", thresholds: "circle", training: "diamond" }[kind];
     return {
-      ...marks(entries.filter(([, each]) => !flagOf(each))),
+      ...marks(entries.filter(([, each]) => !faultOf(each))),
       mode: kind === "thresholds" ? "markers" : "lines+markers",
       line: { color: colour(kind), width: 1.5 },
       marker: { symbol, color: colour(kind), size: 7 },

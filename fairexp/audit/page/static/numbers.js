@@ -38,28 +38,37 @@ function totalOver(setting, amount) {
 const costOf = (setting) => totalOver(setting, ({ label, after }) => costs[label][after]);
 
 // The same people are decided twice, so the change is known far better than either total.
+// What was measured on some of the people is scaled up to all, so that every cost has the same base.
 const costChange = (setting) =>
-  totalOver(setting, ({ label, before, after }) => costs[label][after] - costs[label][before]);
+  totalOver(setting, ({ label, before, after }) => (setting.scale ?? 1) * (costs[label][after] - costs[label][before]));
 
-/** Each group that has people in it, with its gains, losses and rates. The unknown group has no rates. */
+/** Each group that has people in it, with its gains, its losses and its shares of the wanted decision. */
 function groupsAt(attribute, setting) {
   const wanted = report.wanted;
   const rows = setting.changes.map((table, code) => {
-    const known = code < setting.changes.length - 1;
-    const [share, fpr, tpr] = setting.rates.map((rates) => rates[code]);
+    const [fpr, tpr] = setting.rates.slice(1).map((rates) => rates[code] ?? null);
+    const [ofBad, ofGood] = wanted ? [fpr, tpr] : [tpr, fpr].map((rate) => (rate === null ? null : 1 - rate));
+    const people = tally(table);
     return {
-      code,
-      known,
       name: attribute.groups[code],
-      people: tally(table),
+      people,
       gain: tally(table, { before: 1 - wanted, after: wanted }),
       lose: tally(table, { before: wanted, after: 1 - wanted }),
-      wanted: share,
-      fpr,
-      tpr,
+      before: attribute.audited.rates[0][code] ?? tally(table, { before: wanted }) / people,
+      after: setting.rates[0][code] ?? tally(table, { after: wanted }) / people,
+      ofBad,
+      ofGood,
     };
   });
   return rows.filter((row) => row.people > 0);
+}
+
+/** The same shares for the groups of every other attribute and intersection. */
+function otherGroupsAt(attribute, setting) {
+  const rows = attribute.others.flatMap(([title, names], place) =>
+    names.map((name, code) => ({ name: `${name}, by ${title}`, before: attribute.audited.others[place][code], after: setting.others[place][code] })),
+  );
+  return rows.filter((row) => row.before !== null);
 }
 
 // Ties go to the even digit, as in Python, so that a number reads the same wherever the page shows it.
@@ -101,6 +110,7 @@ const MEASURES = {
   ratio: { of: (setting) => setting.ratio, write: ratio, mark: [0.8, "four-fifths"] },
   ber: { of: (setting) => setting.ber, write: percent, ticks: ".0%", mark: [0.5, "a coin"] },
   accuracy: { of: (setting) => setting.accuracy, write: percent, ticks: ".1~%" },
+  selected: { of: ({ selected }) => [selected, selected, selected], write: percent, ticks: ".0%" },
   selection_rate: gapMeasure("selection_rate"),
   fpr: gapMeasure("fpr"),
   tpr: gapMeasure("tpr"),

@@ -1,13 +1,13 @@
 // Connect the controls to the words and the charts.
 
 class Slider {
-  constructor(attribute, root, heldAt = null) {
-    Object.assign(this, { attribute, root, heldAt, kind: root.dataset.remedy, input: root.querySelector("input") });
+  constructor(attribute, root) {
+    Object.assign(this, { attribute, root, kind: root.dataset.remedy, input: root.querySelector("input") });
     Object.assign(this, attribute.remedies[this.kind]);
   }
 
   get position() {
-    return this.heldAt ?? Number(this.input.value);
+    return Number(this.input.value);
   }
 
   get setting() {
@@ -16,11 +16,6 @@ class Slider {
 
   get unchanged() {
     return this.position === this.start;
-  }
-
-  /** This slider as it would be at another position. */
-  at(position) {
-    return new Slider(this.attribute, this.root, position);
   }
 }
 
@@ -32,15 +27,15 @@ const panels = report.attributes.map((attribute, number) => {
 const allSliders = panels.flatMap((panel) => panel.sliders);
 const chartIn = (root, name) => root.querySelector(`[data-chart="${name}"]`);
 
-function showPeople(slider) {
-  const rows = groupsAt(slider.attribute, slider.setting).map((group) => {
-    const rates = [group.wanted, group.fpr, group.tpr].map((rate) => (group.known ? percent(rate) : ""));
+function showPeople({ attribute, setting, root }) {
+  const rows = [...groupsAt(attribute, setting), ...otherGroupsAt(attribute, setting)].map((group) => {
+    const written = (write) => (key) => element("td", (group[key] ?? null) === null ? "" : write(group[key]));
     const row = element("tr", "");
-    row.append(element("th", group.name, { scope: "row" }));
-    row.append(...[count(group.gain), count(group.lose), ...rates].map((text) => element("td", text)));
+    row.append(element("th", group.name, { scope: "row" }), ...["gain", "lose"].map(written(count)));
+    row.append(...["before", "after", "ofBad", "ofGood"].map(written(percent)));
     return row;
   });
-  slider.root.querySelector("tbody").replaceChildren(...rows);
+  root.querySelector("tbody").replaceChildren(...rows);
 }
 
 function showSlider(slider) {
@@ -51,18 +46,18 @@ function showSlider(slider) {
   slider.input.setAttribute("aria-valuetext", value);
   root.querySelector(".sentence").textContent = remedySentence(slider);
   root.querySelector("[data-invitation]").hidden = !slider.unchanged;
-  root.querySelector("[data-others]").textContent = sideEffectSentence(slider);
-  Object.assign(root.querySelector("[data-flag]"), { textContent: flagOf(setting), hidden: !flagOf(setting) });
+  root.querySelector("[data-loser]").textContent = slider.unchanged ? "" : setting.loser;
+  section.classList.toggle("untouched", slider.unchanged);
+  Object.assign(root.querySelector("[data-flag]"), { textContent: flagOf(slider), hidden: !flagOf(slider) });
   showPeople(slider);
   for (const figure of root.querySelectorAll("[data-measure]")) {
-    const [text, range] = measureTexts(figure.dataset.measure, setting);
+    const [text, range] = measureTexts(figure.dataset.measure, slider);
     figure.querySelector("strong").textContent = text;
     figure.querySelector("small").textContent = range;
     drawMeasure(chartIn(figure, "measure"), figure.dataset.measure, slider);
   }
   if (kind === "thresholds") section.querySelectorAll("[data-roc]").forEach((figure) => markRoc(figure, setting));
   if (kind === "repair") {
-    section.querySelector("[data-amplification]").textContent = amplificationSentence(setting);
     section.querySelectorAll("[data-picture]").forEach((figure, place) => drawPicture(figure, attribute.pictures[place], slider));
   }
 }
@@ -94,6 +89,7 @@ function showAll() {
     if (!panel.root.hidden) showPanel(panel);
   });
   showDecision(allSliders);
+  fitTables();
 }
 
 let drawnWidth = 0;
@@ -115,20 +111,28 @@ for (const panel of panels) {
       showSlider(slider);
       showComparison(panel);
       showDecision(allSliders);
+      fitTables();
     });
     slider.root.querySelector("[data-keep-share]")?.addEventListener("click", () => keepShare(slider));
   }
   panel.root.querySelector("[data-gap]")?.addEventListener("input", () => showComparison(panel));
 }
-for (const control of [...costInputs, ...document.querySelectorAll("[name=panel]")]) {
-  control.addEventListener("input", showAll);
+for (const input of costInputs) input.addEventListener("input", showAll);
+for (const tab of document.querySelectorAll("[name=panel]")) {
+  tab.addEventListener("input", () => changePanel(panels.find(({ root }) => !root.hidden).root, panels[tab.value].root, showAll));
 }
+// What is folded has no size, so it is drawn and fitted as it opens.
+let unfolding;
+const redraw = () => {
+  clearTimeout(unfolding);
+  unfolding = setTimeout(showAll);
+};
+document.addEventListener("toggle", ({ target }) => target.open && redraw(), true);
 addEventListener("resize", () => document.querySelector("main").clientWidth !== drawnWidth && layOut());
 // Charts are drawn at a width in pixels, so the page takes the paper's width while they are drawn for it.
 for (const moment of ["beforeprint", "afterprint"]) {
   addEventListener(moment, () => {
-    document.documentElement.classList.toggle("printing", moment === "beforeprint");
-    for (const details of document.querySelectorAll("details")) details.open = moment === "beforeprint";
+    setForPaper(moment === "beforeprint");
     layOut();
   });
 }

@@ -35,7 +35,20 @@ const STATUSES = {
 
 const STAND_IN = "This was measured on a stand-in, a standard model, as the audited one could not be trained again here.";
 
-const flagOf = (setting) => (setting.status === "ok" ? "" : (STATUSES[setting.status] ?? setting.status));
+const LEGAL =
+  "This choice needs each person’s group when the decision is made, and treats people differently by it. " +
+  "That can be unlawful. Take legal advice first.";
+
+// A share selected that differs by more than this is no like-for-like comparison.
+const OTHER_SHARE = 0.02;
+
+const faultOf = (setting) => (setting.status === "ok" ? "" : (STATUSES[setting.status] ?? setting.status));
+
+function flagOf({ attribute, setting }) {
+  const more = setting.selected - attribute.audited.selected;
+  const share = `This selects ${more > 0 ? "more" : "fewer"} people than now, which by itself changes the cost and the ratio.`;
+  return faultOf(setting) || (Math.abs(more) > OTHER_SHARE ? share : "");
+}
 
 function auditedCostSentence() {
   const audited = report.audited;
@@ -66,50 +79,38 @@ function gainsAndLosses(attribute, setting) {
 }
 
 function costSentence(setting) {
-  const [cost] = costOf(setting);
   const [change, low, high] = costChange(setting);
+  const cost = costOf(report.audited)[0] + change;
   const course =
     money(change) === money(0)
       ? `stays at ${money(cost)}`
       : `${change > 0 ? "rises" : "falls"} by ${money(Math.abs(change))}, to ${money(cost)}`;
-  const doubt = low < high ? ` (likely change: ${signedMoney(low)} to ${signedMoney(high)})` : "";
+  const chance = low < 0 && high > 0 ? ", which could be chance" : "";
+  const doubt = low < high ? ` (likely change: ${signedMoney(low)} to ${signedMoney(high)}${chance})` : "";
   const pooled = setting.pooled && ` One cut-off for everyone, at the same rate, would cost ${money(costOf(setting.pooled)[0])}.`;
   return `The cost ${course}${doubt}.${pooled ?? ""}`;
 }
 
-function remedySentence({ attribute, kind, setting, unchanged }) {
+function remedySentence({ attribute, kind, setting, unchanged, unrepaired }) {
   if (unchanged) return `Nothing is changed, and the decisions cost ${money(costOf(setting)[0])}.`;
-  const selected = `In all, ${percent(setting.selected)} then get it.`;
-  return `${REMEDIES[kind].opening(setting)}, ${gainsAndLosses(attribute, setting)}. ${selected} ${costSentence(setting)}`;
-}
-
-function sideEffectSentence({ settings, start, setting, unchanged }) {
-  if (unchanged || !setting.others.length) return "";
-  const moves = setting.others.map(([name, after, lowest], place) => {
-    const [, before] = settings[start].others[place];
-    const course = ratio(after) === ratio(before) ? "stays at" : `${after > before ? "rises" : "falls"} from ${ratio(before)} to`;
-    return `by ${name} it ${course} ${ratio(after)}, with ${quoted(lowest)} lowest`;
-  });
-  return `The ratio for other groups: ${moves.join("; ")}.`;
+  const [then, now] = [setting, attribute.audited].map((each) => percent(each.selected));
+  const selected = `In all, ${then} then get it, ${then === now ? "as" : `against ${now}`} now.`;
+  const alone = unrepaired
+    ? ` With no repair, the standard model would cost ${money(costOf(unrepaired)[0])}, at a ratio of ${ratio(unrepaired.ratio[0])}.`
+    : "";
+  return `${REMEDIES[kind].opening(setting)}, ${gainsAndLosses(attribute, setting)}. ${selected} ${costSentence(setting)}${alone}`;
 }
 
 function alternativeSentence(model) {
-  const [value, low, high] = model.pair.map(ratio);
-  const measured = `On ${people(everyone(model))} who played no part in making it, the ratio is ${value} (likely ${low} to ${high})`;
-  return `${measured} and the accuracy ${percent(model.accuracy[0])}. ${costSentence(model)}`;
+  const measured = `On ${people(everyone(model))} who played no part in making it, the ratio is ${ratio(model.pair[0])}`;
+  return `${model.loser} ${measured} and the accuracy ${percent(model.accuracy[0])}. ${costSentence(model)}`;
 }
 
-function amplificationSentence(setting) {
-  const change = setting.amplification;
-  return (
-    `Bias amplification: at this level the gap between groups is ${points(Math.abs(change))} points ` +
-    `${change < 0 ? "narrower" : "wider"} in the decisions than in the true outcomes.`
-  );
-}
-
-/** A measure's value, and the line under it. */
-function measureTexts(name, setting) {
+/** A measure's value, and the line under it. The findings have the audited ranges, and one number has one range. */
+function measureTexts(name, { attribute, setting, unchanged }) {
   const { of, write, unit = "" } = MEASURES[name];
   const [value, low, high] = of(setting);
-  return value === null ? [UNDEFINED, "no such people"] : [write(value) + unit, `likely ${write(low)} to ${write(high)}`];
+  if (value === null) return [UNDEFINED, "no such people"];
+  if (unchanged) return [write(value) + unit, "as audited"];
+  return [write(value) + unit, name === "selected" ? `now ${percent(attribute.audited.selected)}` : `likely ${write(low)} to ${write(high)}`];
 }

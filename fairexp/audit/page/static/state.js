@@ -18,6 +18,8 @@ function withStorage(use) {
   }
 }
 
+const keepState = () => withStorage((storage) => storage.setItem(storageKey, stateText()));
+
 function restoreState() {
   const inCopy = JSON.parse(byId("saved").textContent);
   const state = JSON.parse(withStorage((storage) => storage.getItem(storageKey))) ?? inCopy;
@@ -29,6 +31,8 @@ function restoreState() {
 }
 
 function markSaved() {
+  recorded.decision.isSaved = true;
+  keepState();
   savedReasons = form.elements.reasons.value;
 }
 
@@ -39,6 +43,6 @@ function pageText() {
 }
 
 function watchState() {
-  addEventListener("input", () => withStorage((storage) => storage.setItem(storageKey, stateText())));
+  addEventListener("input", keepState);
   addEventListener("beforeunload", (event) => form.elements.reasons.value !== savedReasons && event.preventDefault());
 }

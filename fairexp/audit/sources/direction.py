@@ -1,0 +1,87 @@
+"""Which decision people want, and which way a column of scores points. A wrong guess names the wrong group."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from fairexp.arrays import Floats
+from fairexp.audit.options import AuditOptions
+from fairexp.errors import FairexpError, setting
+from fairexp.tables.labels import Labels, label_key
+from fairexp.tables.repeats import words_of
+
+BARE_LABEL = re.compile(r"[-+.\d]+|true|false|yes|no|y|n", re.IGNORECASE)
+_DENIALS = ("0", "-1", "false", "no", "n")
+_HARM = re.compile(
+    r"\b(default|fraud|reject|declin|refus|recid|reoffen|rearrest|delinq)"
+    r"|\b(deny|denied|denial|arrest(ed)?|charged? ?off|risky?|bad|flagged|fail(ed)?)\b"
+)
+STANDARD_ERRORS = 2.5
+
+
+def reversed_threshold(threshold: float) -> float:
+    """The negated scores above the result are just those that were not above `threshold`, ties included."""
+    return float(np.nextafter(-threshold, -np.inf))
+
+
+def check_is_no_harm(column: str, positive: str, keys: str | None = None) -> None:
+    """Where no one has said, people are taken to want the positive decision, unless its name says otherwise."""
+    name = column if BARE_LABEL.fullmatch(positive) else positive
+    if label_key(positive) not in _DENIALS and _HARM.search(words_of(name)):
+        keys = keys or f"{setting('favourable', 'negative')} or {setting('favourable', 'positive')}"
+        raise FairexpError(
+            f"{name!r} sounds like something that people do not want, and which group is harmed turns on "
+            f"that. Say which decision they want, with {keys}."
+        )
+
+
+def without_outcomes(column: str, high: str, options: AuditOptions) -> str | None:
+    """`favourable`, where the positive decision is no more than the one that a `high` score gives."""
+    if options.high_score is not None:
+        return "positive" if options.high_score == "wanted" else "negative"
+    if options.favourable is None:
+        check_is_no_harm(column, high, _either_way())
+    return options.favourable
+
+
+def with_outcomes(
+    scores: Floats, column: str, target: str, labels: Labels, options: AuditOptions, favourable: str | None
+) -> tuple[str | None, bool]:
+    """`favourable`, and whether high scores give the negative decision. `scores` is NaN where there is none."""
+    lean = _lean(scores, labels.codes)
+    if options.high_score is None:
+        if lean < 0:
+            raise in_doubt(column, f"High scores go with {target} being {labels.negative!r}")
+        if lean == 0 and favourable == "negative":
+            raise in_doubt(column, "The true outcomes do not show it")
+        if favourable is None:
+            check_is_no_harm(target, labels.positive)
+        return favourable, False
+    high_is_wanted = options.high_score == "wanted"
+    if favourable is None and lean:
+        favourable = "positive" if (lean > 0) == high_is_wanted else "negative"
+    elif favourable is None:
+        check_is_no_harm(target, labels.positive)
+    return favourable, high_is_wanted == (favourable == "negative")
+
+
+def in_doubt(column: str, reason: str) -> FairexpError:
+    return FairexpError(
+        f"It is not clear which way column {column!r} points. {reason}. Say whether people want a high score, "
+        f"or a yes, in it: {_either_way()}."
+    )
+
+
+def _either_way() -> str:
+    return f"{setting('high_score', 'wanted')} or {setting('high_score', 'unwanted')}"
+
+
+def _lean(scores: Floats, labels: np.ndarray) -> int:
+    """1 if high scores surely go with the positive label, -1 if low ones do, and else 0 (Mann-Whitney)."""
+    ranks, labels = pd.Series(scores).rank().dropna().to_numpy(), labels[~np.isnan(scores)]
+    above, spread = (
+        (ranks - ranks.mean())[labels == 1].sum(),
+        np.sqrt(len(ranks) * labels.var() * ranks.var()),
+    )
+    return int(np.sign(above)) if abs(above) > STANDARD_ERRORS * spread > 0 else 0
