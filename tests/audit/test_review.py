@@ -121,10 +121,10 @@ def test_a_ratio_has_one_range_and_unknown_people_are_named(hiring, visit):
     assert f"{hires()['sex'].isna().sum()} people are of unknown group" in page.inner_text("#headline")
 
 
-@pytest.mark.parametrize(("flipped", "said"), [(0.03, "within chance"), (0.4, "widen the gap")])
+@pytest.mark.parametrize(("flipped", "said"), [(3, "within chance"), (60, "widen the gap")])
 def test_decisions_widen_a_gap_only_beyond_chance(visit, tmp_path, flipped, said):
-    table, random = loans(600), np.random.default_rng(1)
-    turned = random.random(600) < np.where(table["sex"] == "f", flipped * table["repaid"], 0) + 0.15
+    table = loans(600)
+    turned = table.index.isin(table.query("sex == 'f' and repaid == 1").index[:flipped])
     table = table.assign(model=table["repaid"] ^ turned)[["sex", "model", "repaid"]]
     report = AuditReport(table, "sex", "model", target="repaid", remedies=False)
     gaps = np.diff(table.groupby("sex").mean(), axis=0)[0]
