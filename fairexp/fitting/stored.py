@@ -79,13 +79,6 @@ def read_decider(folder: RunFolder, position: int) -> Decider:
     )
 
 
-def read_calibration(folder: RunFolder, position: int) -> Calibration | None:
-    """Without the model, which may need torch."""
-    path = folder.path / DECIDERS_FILE
-    stored = read_json(path)[position]["calibration"] if path.is_file() else None
-    return stored and Calibration(**stored)
-
-
 def read_report(folder: RunFolder) -> Report:
     rates = pd.read_csv(folder.group_rates, dtype={"group": "str"}, keep_default_na=False, na_values=[""])
     return Report(folder.record(), rates, folder.held_out())

@@ -17,10 +17,10 @@ from fairexp.audit.sources.direction import check_is_no_harm
 from fairexp.audit.sources.folds import Fold, Rows, cross_folds, with_given_scores
 from fairexp.audit.sources.from_table import screened, threshold_for
 from fairexp.audit.sources.partitions import levels_in, span_of, times_in
-from fairexp.audit.sources.stored_runs import audited_model, columns_of, runs_under, table_of
+from fairexp.audit.sources.stored_runs import audited_model, calibration_of, columns_of, runs_under, table_of
 from fairexp.audit.sources.target import target_of
 from fairexp.errors import FairexpError
-from fairexp.fitting.stored import read_calibration, read_decider
+from fairexp.fitting.stored import read_decider
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.sample import Sample
@@ -93,7 +93,7 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         if len(splits) == 2
         else cross_folds(scored, options.seed, sample.people)
     )
-    data, calibration = info.config["data"], read_calibration(folder, position)
+    data, calibration = info.config["data"], calibration_of(folder, position)
     is_moved = (options.threshold, options.select) != (None, None) or favourable != (
         info.favourable or favourable
     )

@@ -10,8 +10,11 @@ from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.sources.from_table import size_excess
 from fairexp.audit.sources.prepared import prepared_table
 from fairexp.errors import FairexpError, listing
+from fairexp.fitting.calibration import Calibration
+from fairexp.fitting.stored import DECIDERS_FILE
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import RunInfo
+from fairexp.storage import read_json
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.sources import read_own_table
 
@@ -45,6 +48,13 @@ def audited_model(folders: list[RunFolder], lam: float | None) -> tuple[RunFolde
         offered = ", ".join(f"{each:g}" for each in sorted(lams))
         raise FairexpError(f"This run has no model at lam={lam:g}. Choose from: {offered}.")
     return lams[nearest], lams[nearest].info.lams.index(nearest)
+
+
+def calibration_of(folder: RunFolder, position: int) -> Calibration | None:
+    """Read without the model, which may need torch."""
+    path = folder.path / DECIDERS_FILE
+    stored = read_json(path)[position]["calibration"] if path.is_file() else None
+    return stored and Calibration(**stored)
 
 
 def table_of(info: RunInfo, splits: dict[str, HeldOut]) -> tuple[LabelledTable | None, list[str]]:
