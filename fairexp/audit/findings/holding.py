@@ -82,7 +82,7 @@ def holding_of(
         if audited.periods
         else [alarm.shortfall(evidence, rules, 0, [1], RISK)]
     )
-    alarms = [each and _named(each, tallies[each.place]) for each in found]
+    alarms = [_named(each, tallies[each.place]) if each else None for each in found]
     gone, new = _lost_groups(audited, before)
     if found[-1] and not (new and _could_explain(tallies[found[-1].place], found[-1], new, rules)):
         return Holding(Verdict.BROKEN, alarms)

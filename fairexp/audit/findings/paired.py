@@ -57,7 +57,7 @@ class PairRatio:
     def _influence(self, selected: Mask) -> NDArray[np.float64]:
         """What each person adds to the ratio's error, up to a common factor."""
         rates = np.nan_to_num(self.sample.counts(selected).rates(SELECTION))
-        return self._errors(selected * 1.0, rates, (rates[self.pair[1]], -rates[self.pair[0]]))
+        return self._errors(selected.astype(float), rates, (rates[self.pair[1]], -rates[self.pair[0]]))
 
     def _errors(
         self, values: NDArray[np.float64], means: NDArray[np.float64], slopes: tuple[float, float]

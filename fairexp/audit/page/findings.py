@@ -165,7 +165,7 @@ def _within(headline: Headline, within: Within) -> str:
     if found.p_levels < RISK:
         said.append(f"The gap is not the same in every {title}.")
     others = [code for code in np.flatnonzero(impact.answered & (impact.sizes > 0)) if code != headline.group]
-    adjusted = {code: within.adjusted(code, impact.reference).ratio for code in others}
+    adjusted = {code: within.adjusted(int(code), impact.reference).ratio for code in others}
     under = [
         f"{quoted(impact.names[code])} ({ratio(own.value)})"
         for code, own in adjusted.items()

@@ -62,8 +62,8 @@ def _moves(rows: GroupedRows, after: np.ndarray) -> list[Move]:
     )
     columns = [*rows.names, UNKNOWN_NAME], sizes.tolist(), rows.at_present.rates, after, ratios
     return [
-        Move(rows.name, name, size, *map(float, numbers), size < rows.min_group_rows)
-        for name, size, *numbers in zip(*columns, strict=True)
+        Move(rows.name, name, size, float(before), float(then), float(own), size < rows.min_group_rows)
+        for name, size, before, then, own in zip(*columns, strict=True)
         if size
     ]
 

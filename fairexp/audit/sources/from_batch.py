@@ -90,7 +90,7 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         attributes=attributes,
         crossings=crossings,
         scores=expit(logits),
-        probabilities=model.calibration and model.probabilities(logits),
+        probabilities=model.probabilities(logits) if model.calibration else None,
         scored=every_row,
         threshold=before.threshold,
         favourable=before.favourable,

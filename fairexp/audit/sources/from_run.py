@@ -118,7 +118,7 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         attributes=attributes,
         crossings=crossings,
         scores=scores,
-        probabilities=calibration and expit(calibration.logits(logit(scores))),
+        probabilities=expit(calibration.logits(logit(scores))) if calibration else None,
         scored=scored,
         threshold=audited.threshold,
         favourable=favourable,
