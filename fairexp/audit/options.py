@@ -13,7 +13,7 @@ MAX_COST = 1e12
 # These apply a choice that was made on the page, or set the exit status. They do not make the audit another one.
 CHOICE_KEYS = ("attribute", "repair", "fpr", "input", "strict")
 # The keys of `data` that may go with run=. They say how to divide the rows, or what a batch calls a column.
-BATCH_KEYS = ("within", "count", "time", "dates", "sensitive", "target")
+BATCH_KEYS = ("within", "count", "time", "dates", "sensitive", "target", "person", "weight")
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser())]
 Cost = Annotated[float, Field(ge=-MAX_COST, le=MAX_COST)]

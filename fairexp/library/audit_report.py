@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationError
 
+from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.page.findings import ratio_findings
 from fairexp.audit.page.render import render_page, render_summary
@@ -101,10 +102,11 @@ class AuditReport:
         options |= {"reference": reference, "costs": costs or {}, "remedies": remedies, "title": title}
         with speaking_python(_ARGUMENTS):
             settings = _validated(options | {"data": data})
-            table = tidied(
-                frame.reset_index(drop=True), "frame", **{**tidying_options(data), "usual_decimal": "."}
-            )
+            with recorded_warnings() as warned:
+                spelling = tidying_options(data) | {"usual_decimal": "."}
+                table = tidied(frame.reset_index(drop=True), "frame", **spelling)
             self._found = find(audit_frame(table, settings), settings)
+        self._found.cautions.extend(warned)
         for caution in self._found.cautions:
             warn(caution)
 

@@ -135,6 +135,14 @@ def test_a_lost_or_rescaled_column_is_reported_and_the_audit_goes_on(check, fair
     assert pd.read_csv(only(tmp_path, "impact.csv"))["n"].sum() == 2000
 
 
+def test_a_batch_without_the_runs_weights_is_checked_only_once_that_is_said_to_be_meant(fairexp):
+    applicants(2000, 0).assign(w=lambda t: 1 + t.index % 3).to_csv("loans.csv", index=False)
+    fairexp(*TRAIN[:3], "data.sensitive=group", "data.weight=w", "lam=0", "logger=disabled")
+    applicants(3000, 1).to_csv("next.csv", index=False)
+    assert "give data.weight=none" in fairexp(*CHECK, status=1).output
+    assert "holds" in fairexp(*CHECK, "data.weight=none").output
+
+
 def test_drift_sees_ones_turn_to_zeros_and_in_which_group(check, fairexp, tmp_path):
     batch = applicants(3000, 1)
     batch.assign(verified=batch["verified"] * (batch["group"] != "B")).to_csv("next.csv", index=False)

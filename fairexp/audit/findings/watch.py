@@ -57,9 +57,7 @@ def watch_of(audited: AuditedDecisions, impacts: list[Impact], min_group_rows: i
         return None
     holding = holding_of(audited, min_group_rows, before)
     if audited.faults and holding.verdict != Verdict.BROKEN:
-        reason = (
-            "a column is not as it was in training, so these are not the decisions that the model would make"
-        )
+        reason = "a column is not as it was in training, so its rates may mislead"
         holding = replace(holding, verdict=Verdict.UNKNOWN, reason=reason)
     names = periods.names if periods else ("",)
     places = periods.places(now.scored) if periods else [np.arange(len(now.scored))]

@@ -18,20 +18,20 @@ from fairexp.audit.sources.audited import AuditedDecisions, Origin
 from fairexp.audit.sources.counted import repeated
 from fairexp.audit.sources.from_run import attributes_of_run
 from fairexp.audit.sources.partitions import MAX_PARTS, Partition, levels_in, periods_of, span_of, times_in
-from fairexp.errors import FairexpError, listing, setting, warn
+from fairexp.errors import FairexpError, listing, warn
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RunInfo
-from fairexp.storage import digest, file_digest
+from fairexp.storage import digest
 from fairexp.tables.cells import as_text_column
 from fairexp.tables.conforming import LOST, OTHER_UNIT, RETYPED, Fault
 from fairexp.tables.cuts import cuts_by_column
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.headers import name_key
-from fairexp.tables.labelled import named_groups
+from fairexp.tables.labelled import answered, named_groups
 from fairexp.tables.new_rows import read_new_rows
-from fairexp.tables.reading import check_file, find_column, find_columns
+from fairexp.tables.reading import check_file, find_column, find_columns, table_digest
 from fairexp.tables.row_roles import NO_PERSON, as_names
 from fairexp.tables.sources import missing_markers, with_roles
 from fairexp.tables.target import known_labels
@@ -55,10 +55,11 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
     model, digests = trained.load(), _digests(options.inputs)
     assert model.encoder is not None
     asked = {key: options.data[key] for key in BATCH_KEYS if options.data.get(key)}
-    roles = {"target": info.data.target, "sensitive": info.data.sensitive} | asked
+    roles = data | {"target": info.data.target, "sensitive": info.data.sensitive} | asked
+    has_na = any(name_key(part) == "na" for name in info.data.groups for part in name.split(" & "))
     with recorded_warnings() as warned:
         parts, faults = zip(
-            *(_read(model.encoder, source, data | roles) for source in options.inputs), strict=True
+            *(_read(model.encoder, source, roles, has_na) for source in options.inputs), strict=True
         )
         rows = _joined(parts)
         labels = _labels(_column(rows, roles["target"]), info, len(rows))
@@ -96,7 +97,7 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         favourable=before.favourable,
         features=pd.DataFrame(index=rows.index),
         cautions=[*before.cautions, *warned, *chain(*said[:-1])],
-        faults=said[-1],
+        faults=(*said[-1], *_absent_roles(rows, roles)),
         aim=before.aim,
         levels=levels_in(rows, data | asked),
         periods=periods,
@@ -119,21 +120,34 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
 def _digests(sources: list[Path]) -> list[str]:
     if len(sources) > MAX_PARTS:
         raise FairexpError(f"input= names {len(sources):,} batches, and the limit is {MAX_PARTS}.")
-    digests = [file_digest(check_file(source)) for source in sources]
+    digests = [table_digest(check_file(source)) for source in sources]
     if twice := [source for source, own in zip(sources, digests, strict=True) if digests.count(own) > 1]:
         raise FairexpError(f"These batches are the same rows, which must count once: {listing(twice, 4)}.")
     return digests
 
 
-def _read(encoder: TableEncoder, source: Path, data: dict[str, Any]) -> tuple[pd.DataFrame, list[Fault]]:
+def _read(
+    encoder: TableEncoder, source: Path, data: dict[str, Any], has_na: bool
+) -> tuple[pd.DataFrame, list[Fault]]:
     spelling = {"missing": missing_markers(data), "usual_decimal": data.get("decimal")}
     kept_as_text = [*as_names(data.get("person")), *as_names(data.get("dates"))]
     groups = [*as_names(data["sensitive"]), *as_names(data.get("within"))]
-    new = read_new_rows(encoder, source, groups=groups, categories=kept_as_text, **spelling)
+    new = read_new_rows(
+        encoder, source, groups=groups, with_na=groups if has_na else [], categories=kept_as_text, **spelling
+    )
     if new.summary:
         warn(f"In {source.name}, {new.summary}")
     rows = new.table[new.table.notna().any(axis=1)].reset_index(drop=True)
     return repeated(rows, data["count"]) if data.get("count") else rows, new.faults
+
+
+def _absent_roles(rows: pd.DataFrame, roles: dict[str, Any]) -> list[str]:
+    """Without its weights a target is another one, and without its people every interval may be too narrow."""
+    return [
+        f"The batch has no column {name!r}. If each row is one person of equal weight, give data.{key}=none."
+        for key in ("weight", "person")
+        if (name := roles.get(key)) and name_key(name) != NO_PERSON and _column(rows, name) is None
+    ]
 
 
 def _joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
@@ -154,7 +168,7 @@ def _by_file(sources: list[Path], parts: Sequence[pd.DataFrame]) -> Partition | 
 
 
 def _column(rows: pd.DataFrame, name: object) -> pd.Series | None:
-    return rows[find_column(rows, str(name))] if name_key(str(name)) in map(name_key, rows) else None
+    return rows[find_column(rows, str(name))] if name and name_key(str(name)) in map(name_key, rows) else None
 
 
 def _labels(column: pd.Series | None, info: RunInfo, rows: int) -> NDArray[np.int64]:
@@ -186,18 +200,16 @@ def _sample(
         raise FairexpError(f"data.sensitive must name a column for each of {listing(info.data.sensitive)}.")
     cells, is_probable = cells.set_axis(info.data.sensitive, axis=1), before.sample.membership is not None
     roles: dict[str, Any] = {"membership" if is_probable else "sensitive": columns}
-    for key, name in ((key, before.data[key]) for key in ("weight", "person") if before.data.get(key)):
-        if _column(rows, name) is not None or name_key(name) == NO_PERSON:
-            roles[key] = name
-        else:
-            warn(f"The batch has no column {name!r}, so it is read without one ({setting(f'data.{key}')}).")
-    table = with_roles(rows, roles | ({"person": NO_PERSON} if "count" in asked else {}), needs_label=False)
+    roles |= {key: asked[key] for key in ("weight", "person") if _column(rows, asked.get(key)) is not None}
+    if asked.get("count") or name_key(asked.get("person") or "") == NO_PERSON:
+        roles["person"] = NO_PERSON
+    table = with_roles(rows, roles, needs_label=False)
     weights, people = table.weights, table.people
     if is_probable:
         groups = Groups(before.sample.groups.names, np.full(len(rows), UNKNOWN))
         return Sample(labels, groups, weights, people, table.membership), None
     cuts = before.table.cuts if before.table else cuts_by_column(cells, before.data.get("cut"))
-    sensitive = _spelt_as_before(named_groups(cells, cuts), before)
+    sensitive = answered(_spelt_as_before(named_groups(cells, cuts), before))
     return Sample(labels, encode_groups(sensitive), weights, people), sensitive
 
 
