@@ -6,7 +6,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score
 
 from fairexp.audit.remedies.leniency import thresholds_by_fold
-from fairexp.audit.remedies.predictability import balanced_error, guess_groups
+from fairexp.audit.remedies.predictability import balanced_error, fit_guesses
 from fairexp.audit.remedies.repair_study import retrain
 from fairexp.audit.sources.folds import cross_folds
 from fairexp.audit.sources.from_table import _nested, cross_fitted
@@ -27,9 +27,8 @@ def test_the_ber_of_sex_on_german_credit_is_the_reference_value():
         guessed = np.zeros(1000, dtype=bool)
         for fold in cross_folds(np.arange(1000), seed):
             sample = table.sample.take(fold.fitted)
-            guessed[fold.scored] = (
-                guess_groups(matrix[fold.fitted], sample, [1], matrix[fold.scored], seed)[0] > 0
-            )
+            (theta,) = fit_guesses(matrix[fold.fitted], sample, [1], seed)
+            guessed[fold.scored] = matrix[fold.scored] @ theta[:-1] + theta[-1] > 0
         errors.append(balanced_error(guessed, table.sample, 1, 0.05).value)
         assert errors[-1] == pytest.approx(1 - balanced_accuracy_score(is_male, guessed))
     assert 0.36 <= np.mean(errors) <= 0.37

@@ -15,10 +15,8 @@ from fairexp.tables.encoding import Matrix
 MAX_ROWS_A_SIDE = 2500
 
 
-def guess_groups(
-    fitted: Matrix, sample: Sample, targets: list[int], scored: Matrix, seed: int
-) -> NDArray[np.float64]:
-    """By target group and scored row, the decision value of a class-balanced hinge-loss linear SVM.
+def fit_guesses(fitted: Matrix, sample: Sample, targets: list[int], seed: int) -> NDArray[np.float64]:
+    """By target group, the weights of a class-balanced hinge-loss linear SVM, with the intercept last.
 
     With only one side to learn from, it names nobody.
     """
@@ -28,8 +26,8 @@ def guess_groups(
 
     codes, weights = sample.groups.codes, sample.weighted(np.ones(len(sample)))
     known = np.random.default_rng(seed).permutation(np.flatnonzero((codes != UNKNOWN) & (weights > 0)))
-    values = np.zeros((len(targets), scored.shape[0]))
-    for own, code in zip(values, targets, strict=True):
+    thetas = np.zeros((len(targets), fitted.shape[1] + 1))
+    for own, code in zip(thetas, targets, strict=True):
         sides = [known[side][:MAX_ROWS_A_SIDE] for side in (codes[known] == code, codes[known] != code)]
         if not all(map(len, sides)):
             continue
@@ -39,8 +37,8 @@ def guess_groups(
         svm = LinearSVC(loss="hinge", C=0.3, tol=0.1, max_iter=1000, random_state=seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             svm.fit(fitted[rows], codes[rows] == code, sample_weight=balanced)
-        own[:] = scored @ svm.coef_[0] + svm.intercept_[0]
-    return values
+        own[:] = np.append(svm.coef_[0], svm.intercept_[0])
+    return thetas
 
 
 def balanced_error(guessed: NDArray[np.bool_], sample: Sample, code: int, risk: float) -> Estimate:

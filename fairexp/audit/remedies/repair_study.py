@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairexp.tables.encoding import TableEncoder
 from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.findings.effects import RISK, Effect, Estimate, GroupedRows
 from fairexp.audit.remedies.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
-from fairexp.audit.remedies.predictability import balanced_error, guess_groups
+from fairexp.audit.remedies.predictability import balanced_error, fit_guesses
 from fairexp.audit.remedies.refits import LinearRefits
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions
@@ -111,17 +112,30 @@ def retrain(
     for step, repaired in enumerate(
         _versions(audited, attribute, fold, np.append(training, fold.scored), seed)
     ):
-        matrix = encoder.transform(repaired, warn_of_new=False)
-        fitted, scored = matrix[:split], matrix[split:]
-        start = (model := refits.fit(fitted, start)).theta
-        outcome_values[step] = values = model.logits(scored)
-        decisions[step] = at_share(values, positive, judged.weights)
-        group_values[step] = guess_groups(fitted, sample, targets, scored, seed)
+        fitted = encoder.transform(repaired.iloc[:split], warn_of_new=False)
+        start = refits.fit(fitted, start).theta
+        thetas = np.vstack([start, fit_guesses(fitted, sample, targets, seed)])
+        values = _decision_values(encoder, repaired.iloc[split:], thetas)
+        outcome_values[step], group_values[step] = values[0], values[1:]
+        decisions[step] = _at_share(values[0], positive, judged.weights)
         advance(1)
     return Retrained(decisions, outcome_values, group_values)
 
 
-def at_share(logits: NDArray[Any], positive: float, weights: NDArray[Any] | None) -> NDArray[np.bool_]:
+def _decision_values(
+    encoder: TableEncoder, rows: pd.DataFrame, thetas: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Of several linear models, summed column by column. Making the matrix of every row would take longer."""
+    values, start = np.repeat(thetas[:, -1:], len(rows), axis=1), 0
+    for column in encoder.columns:
+        for place, value, _ in column.slots(rows[column.name]):
+            for total, theta in zip(values, thetas[:, start:], strict=True):
+                total += theta.take(place) * value
+        start += len(column.feature_names)
+    return values
+
+
+def _at_share(logits: NDArray[Any], positive: float, weights: NDArray[Any] | None) -> NDArray[np.bool_]:
     if positive in (0, 1):
         return np.full(len(logits), bool(positive))
     return decide(logits, cutoff_for_share(logits, positive, weights))
