@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.tables.encoding import TableEncoder
 from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.findings.effects import RISK, Effect, Estimate, GroupedRows
 from fairexp.audit.remedies.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
@@ -20,6 +19,7 @@ from fairexp.audit.sources.folds import Fold, Rows
 from fairexp.audit.sources.models import MAX_TRAINING_ROWS, at_most, training_table
 from fairexp.metrics.decisions import cutoff_for_share, decide
 from fairexp.metrics.groups import UNKNOWN, Groups
+from fairexp.tables.encoding import TableEncoder
 
 REPAIR_LEVELS = [step / 10 for step in range(11)]
 MAX_GROUPS_TO_PREDICT = 8
