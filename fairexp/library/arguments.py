@@ -20,7 +20,8 @@ ARGUMENTS = {
     "data.positive": "pos_label", "data.sensitive": "sensitive_features", "data.weight": "sample_weight",
     "data.split": "validation", "data.val": "validation_fraction", "seed": "random_state",
     "data.within": "control_features",
-    "data.drop": "", "data.missing": "", "data.categorical": "", "data.dates": "", "allow": "",
+    "data.drop": "", "data.missing": "", "data.categorical": "", "data.dates": "", "allow": "", "data.decimal": "",
+    "decimal": "",
 }  # fmt: skip
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from fairexp.errors import FairexpError, listing, setting, warn
+from fairexp.errors import FairexpError, has_setting, listing, setting, warn
 from fairexp.metrics.groups import as_text
 from fairexp.tables.group_names import NAME_OR_BLANK, markers_of_groups
 from fairexp.tables.headers import name_key
@@ -23,7 +23,7 @@ from fairexp.tables.numerals import (
     plain_numbers,
     without_unit_words,
 )
-from fairexp.tables.units import MIXED, in_one_unit, note_units
+from fairexp.tables.units import MIXED, has_one_unit, in_one_unit, note_units
 
 MISSING = ("", "?", "-", "na", "n/a", "#n/a", "nan", "null", "<na>")
 FEW_VALUES = 10
@@ -51,6 +51,7 @@ class Tidying:
 
     decimal: str | None = None
     usual_decimal: str | None = None
+    decimal_key: str = "data.decimal"
     separator: str = ""
     missing: Missing = MISSING
     as_written: Collection[str] = ()
@@ -65,7 +66,7 @@ class Tidying:
     def apply(self, table: pd.DataFrame) -> None:
         """Turn each column into floats or tidy text, in place, so that only one column is ever held twice."""
         if self.decimal not in (None, ".", ","):
-            raise FairexpError(f"{setting('decimal')} must be '.' or ',', not {self.decimal!r}.")
+            raise FairexpError(f"{setting(self.decimal_key)} must be '.' or ',', not {self.decimal!r}.")
         untouched, amounts, unused = (
             _among(table, each) for each in (self.as_written, self.amounts, self.unused)
         )
@@ -114,7 +115,16 @@ class Tidying:
         with suppress(FairexpError):
             return decimal_mark(texts, markers, self.separator, self.usual_decimal)
         used = texts[[name for name in texts if name not in unused]]
-        return decimal_mark(used, markers, self.separator, self.usual_decimal)
+        try:
+            return decimal_mark(used, markers, self.separator, self.usual_decimal)
+        except FairexpError as error:
+            key = self.decimal_key
+            mend = (
+                f"Give the decimal mark, '.' or ',', as {setting(key)}"
+                if has_setting(key)
+                else "Parse them first"
+            )
+            raise FairexpError(f"{error} {mend}.") from None
 
     def markers(self, table: pd.DataFrame) -> dict[str, set[str]]:
         """Each column's spellings of a blank. A list takes the place of the usual ones; a column's own add to them."""
@@ -244,9 +254,10 @@ def _tidy(text: pd.Series, mark: str, markers: set[str], is_amount: bool) -> tup
     codes, values, rows = _distinct(text, markers)
     faces = face_values(values, mark)
     if (faces.isna() & values.notna()).any():
-        # A few values such as 36 months and 60 months serve as well as levels.
+        # A few values such as 36 months and 60 months serve as well as levels, and so do 5 months and 3 years.
         worded = face_values(without_unit_words(values), mark)
-        faces = worded if is_amount or worded.nunique() > FEW_VALUES else faces
+        if is_amount or (worded.nunique() > FEW_VALUES and has_one_unit(values[worded.notna()])):
+            faces = worded
     if not (is_amount or are_numbers(values, faces, rows)):
         return _spread(_one_spelling(values, rows), codes, text), ""
     numbers, unit = in_one_unit(values, faces)

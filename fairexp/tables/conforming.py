@@ -81,6 +81,8 @@ def conform(encoder: TableEncoder, table: pd.DataFrame, max_blank: float = MAX_B
         except FairexpError as error:
             faults.append(Fault(column.name, LOST, str(error)))
             given, cells = None, pd.Series(np.nan, table.index, name=column.name)
+        if len(table) < MIN_BATCH and not units and _is_usual(column, cells):
+            continue
         found: list[Fault] = []
         if isinstance(column, LevelColumn):
             cells = _as_trained_levels(column, cells, found)
@@ -111,6 +113,18 @@ def is_date(column: NumberColumn | LevelColumn) -> bool:
     return isinstance(column, RobustColumn) and column.date_format is not None
 
 
+def _is_usual(column: NumberColumn | LevelColumn, cells: pd.Series) -> bool:
+    """A quick way out for the commonest call: a row or two, with nothing to mend or note."""
+    if isinstance(column, LevelColumn):
+        return set(cells.tolist()) <= set(column.levels)
+    (low, high), numbers = column.usual_range, cells.to_numpy()
+    return (
+        numbers.dtype.kind in "if"
+        and not trained_unit(column)
+        and bool(((numbers >= low) & (numbers <= high)).all())
+    )
+
+
 def _as_trained_levels(column: LevelColumn, cells: pd.Series, faults: list[Fault]) -> pd.Series:
     is_new = column.is_new(cells) & cells.notna().to_numpy()
     if not is_new.any():
@@ -124,8 +138,11 @@ def _as_trained_levels(column: LevelColumn, cells: pd.Series, faults: list[Fault
         return cells
     # One new value in every row is a new branch or product. Several in place of all the old are another coding.
     were_numbers, are_numbers = (numbers_and_words(each)[0].notna().mean() for each in (levels, text[is_new]))
-    is_recoded = is_new.sum() >= MIN_BATCH and text[is_new].nunique() > 1 and not grows_with_time(column.name)
-    if is_recoded or abs(were_numbers - are_numbers) == 1:
+    values, is_open = text[is_new].nunique(), RARE_LEVEL in column.levels
+    is_recoded = is_new.sum() >= MIN_BATCH and 1 < values <= (2 * len(levels) if is_open else np.inf)
+    if (is_recoded and not grows_with_time(column.name)) or (
+        not is_open and abs(were_numbers - are_numbers) == 1
+    ):
         sentence = (
             f"Column {column.name!r} holds other values than in training, where it had {listing(levels, 5)}."
         )

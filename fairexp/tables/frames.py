@@ -14,7 +14,6 @@ from fairexp.arrays import Ids
 from fairexp.errors import FairexpError, listing, setting
 from fairexp.tables.cells import Tidying
 from fairexp.tables.columns import NumberColumn
-from fairexp.tables.copies import MIN_SHARE_OF_COPIES
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.dates import ISO, days_of_times, holds_times
 from fairexp.tables.encoding import Matrix, TableEncoder, dense
@@ -24,7 +23,7 @@ from fairexp.tables.rows import DataContext
 from fairexp.tables.screening import IS_THE_GROUP, Evidence, tell_of
 from fairexp.tables.units import units_of
 
-MAX_CELLS_TO_COMPARE = 20_000_000
+BLOCKS = 10
 
 
 def in_pandas(values: Any) -> Any:
@@ -79,20 +78,22 @@ def with_features(
         return table
     if isinstance(X, pd.DataFrame):
         columns = tidy_frame(X, lenient=True) if as_given else table.features
-    elif not is_waived and X.shape[0] * X.shape[1] <= MAX_CELLS_TO_COMPARE and _has_many_equal_rows(X):
-        columns = pd.DataFrame(dense(X), columns=names)
     else:
-        return table
+        columns = _in_blocks(X)
     others = [table.labels.codes, table.groups.codes, *([] if table.weights is None else [table.weights])]
     others += [] if table.offsets is None else [table.offsets]
     roles = {f"(role {place})": values for place, values in enumerate(others)}
     return with_found_people(table, columns.assign(**roles), roles, is_waived)
 
 
-def _has_many_equal_rows(matrix: Any) -> bool:
-    filled = matrix if sparse.issparse(matrix) else np.nan_to_num(matrix)
-    signatures = (filled @ np.random.default_rng(0).random(matrix.shape[1])).round(9)
-    return bool(len(pd.unique(signatures)) < (1 - MIN_SHARE_OF_COPIES) * len(signatures))
+def _in_blocks(matrix: Any) -> pd.DataFrame:
+    """A few columns that are equal where the matrix's rows are: a random sum of each block of its own."""
+    width = matrix.shape[1]
+    places = (np.arange(width), np.arange(width) * min(width, BLOCKS) // width)
+    blocks = sparse.csr_array((1 + np.random.default_rng(0).random(width), places))
+    return pd.DataFrame(
+        dense((matrix if sparse.issparse(matrix) else np.nan_to_num(matrix, nan=np.pi)) @ blocks)
+    )
 
 
 def dates_in(X: Any) -> dict[str, str]:

@@ -33,6 +33,10 @@ class Header:
     expected: Sequence[str] = ()
     key: str = "data.header"
 
+    def key_for(self, name: str) -> str:
+        """Training and `predict` spell the keys of a file alike, but for `data.`."""
+        return self.key.replace("header", name)
+
     def position(self, rows: list[list[str]], path: Path) -> int:
         if self.row is not None and (type(self.row) is not int or not 1 <= self.row <= len(rows)):
             raise FairexpError(
@@ -83,6 +87,8 @@ def is_row_of_units(table: pd.DataFrame) -> bool:
     first = pd.Series(table.iloc[0].to_numpy(dtype=object)).fillna("").map(str).astype("str").str.strip()
     if len(table) < 4 or first.str.fullmatch(_NUMERAL).any():
         return False
+    if first.str.fullmatch("-*").all():  # a dash says that a column has no unit
+        return bool((first != "").any())
     rest = table.iloc[1:SAMPLE_LINES].astype(object).fillna("").map(str).astype("str")
     worded = numeric = 0
     for word, (_, cells) in zip(first, rest.items(), strict=True):

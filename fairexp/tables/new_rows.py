@@ -3,10 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from fairexp.errors import FairexpError
 from fairexp.storage import read_json
-from fairexp.tables.cells import Tidying
+from fairexp.tables.cells import MISSING, Tidying
 from fairexp.tables.columns import LevelColumn
 from fairexp.tables.conforming import MAX_BLANK, NewRows, conform, is_date
 from fairexp.tables.dataset import ENCODING_FILE
@@ -15,6 +17,7 @@ from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.group_names import NAME_OR_BLANK
 from fairexp.tables.headers import Header, name_key
 from fairexp.tables.reading import read_table
+from fairexp.tables.units import note_units, units_of
 
 
 def stored_encoder(folder: Path) -> TableEncoder:
@@ -49,8 +52,30 @@ def read_new_rows(
         return conform(encoder, table, max_blank)
     table, used = source.rename(columns=str).reset_index(drop=True), set(map(name_key, encoder.native_names))
     table = table.loc[:, [name_key(name) in used for name in table]]
-    times = {name: days_of_times(table[name]) for name in table if holds_times(table[name])}
-    table, timed = table.assign(**times) if times else table, set(map(name_key, times))
-    tidying["usual_decimal"] = tidying.get("usual_decimal") or "."
-    Tidying(categories=[name for name in texts if name_key(name) not in timed], **tidying).apply(table)
+    if not table.columns.is_unique:
+        raise FairexpError(f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}.")
+    # Tidying takes a millisecond a column, which a service that decides row by row can mostly be spared.
+    is_plain = tidying.get("missing", MISSING) == MISSING
+    raw = [
+        name for name in table if not (is_plain and _is_ready(table[name], levels.get(name), name in amounts))
+    ]
+    if raw:
+        cells = table[raw]
+        times = {name: days_of_times(cells[name]) for name in raw if holds_times(cells[name])}
+        cells, timed = cells.assign(**times), set(map(name_key, times))
+        tidying |= {"decimal_key": "decimal", "usual_decimal": tidying.get("usual_decimal") or "."}
+        Tidying(categories=[name for name in texts if name_key(name) not in timed], **tidying).apply(cells)
+        table = table.assign(**dict(cells.items()))
+        note_units(table, units_of(cells))
     return conform(encoder, table, max_blank)
+
+
+def _is_ready(cells: pd.Series, levels: list[str] | None, is_amount: bool) -> bool:
+    if levels is not None:
+        return cells.dtype in ("str", "category") and set(cells.unique().tolist()) <= set(levels)
+    return (
+        is_amount
+        and isinstance(cells.dtype, np.dtype)
+        and cells.dtype.kind in "if"
+        and not np.isinf(cells.to_numpy()).any()
+    )

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from fairexp.errors import FairexpError, setting, warn
+from fairexp.errors import FairexpError, warn
 
 MIN_SHARE_OF_NUMBERS = 0.9
 SAMPLE_ROWS = 5000
@@ -109,9 +109,7 @@ def decimal_mark(
         return next(iter(evidence))
     elif usual or not doubt:
         return usual or "."
-    raise FairexpError(
-        f"The numbers are ambiguous: {doubt}. Give the decimal mark, '.' or ',', as {setting('decimal')}."
-    )
+    raise FairexpError(f"The numbers are ambiguous: {doubt}.")
 
 
 def _bare(text: pd.Series) -> pd.Series:

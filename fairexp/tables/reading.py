@@ -54,6 +54,7 @@ def read_table(
         raise FairexpError(
             f"{path} cannot be read as a table: {error}. Save or download it again."
         ) from error
+    tidying["decimal_key"] = header.key_for("decimal")
     is_sheet = path.suffix.lower() in EXCEL_SUFFIXES
     return tidied(table, str(path), separator=separator, has_spacers=is_sheet, **tidying)
 
@@ -189,6 +190,7 @@ def _only_table(workbook: CalamineWorkbook, header: Header, path: Path) -> str:
     ]
     if len(filled) != 1 and len(tables) != 1:
         raise FairexpError(
-            f"{path} has {len(filled)} sheets with data: {listing(filled)}. Name one as {setting('sheet')}."
+            f"{path} has {len(filled)} sheets with data: {listing(filled)}. "
+            f"Name one as {setting(header.key_for('sheet'))}."
         )
     return (tables or filled)[0]

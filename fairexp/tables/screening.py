@@ -21,12 +21,13 @@ from fairexp.tables.repeats import PERSON
 MIN_ROWS_TO_SUSPECT = 20
 SAMPLE_ROWS = 50_000
 MAX_CODES = 1000
-MIN_EFFECT = 0.25  # in standard deviations
+# In standard deviations. A long tail can tell much with a small difference of means, and 0 or 1 cannot.
+MIN_EFFECT, MIN_EFFECT_OF_A_FLAG = 0.25, 0.9
 
 # How two of the reasons open.
 IS_THE_GROUP = "it is the group under another name"
 IS_A_LEAK = "it all but gives the label away"
-_EMPTY, _DATES = "it is empty", "it holds dates"
+_EMPTY, _CONSTANT, _DATES = "it is empty", "it is the same in every row", "it holds dates"
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|key|ssn|phone|no|nr|number)\W*$)|[a-z](ID|Id)$")
 _CODE_NAME = re.compile(r"(.* )?(code|id|type|category|zip|zipcode|postcode)")
@@ -56,6 +57,8 @@ def screen(
         column = as_measured(features[name].iloc[sample])
         if name not in table.dates and (reason := _unusable(column.dropna())):
             left_out[name] = reason
+        elif features.shape[1] > 1 and _is_one_word(column, features[name]):
+            left_out[name] = _CONSTANT
         if name in left_out or name in table.allow:
             continue
         reason = "" if name in table.dates else _personal(name, column.dropna(), len(features))
@@ -107,9 +110,13 @@ class Evidence:
         contrasts = sides / sides.sum(axis=0) - (1 - sides) / (1 - sides).sum(axis=0)
         matrix = matrix if sparse.issparse(matrix) else np.nan_to_num(matrix)
         squares = matrix.multiply(matrix) if sparse.issparse(matrix) else matrix**2
-        variances = np.ravel(squares.mean(axis=0)) - np.ravel(matrix.mean(axis=0)) ** 2
+        mean, mean_square = np.ravel(matrix.mean(axis=0)), np.ravel(squares.mean(axis=0))
+        variances, least = (
+            mean_square - mean**2,
+            np.where(mean == mean_square, MIN_EFFECT_OF_A_FLAG, MIN_EFFECT),
+        )
         differences = np.square(matrix.T @ contrasts).max(axis=1, initial=0)
-        return np.flatnonzero((differences > MIN_EFFECT**2 * variances) & (variances > 0))
+        return np.flatnonzero((differences > least**2 * variances) & (variances > 0))
 
 
 def _sample(table: LabelledTable, rows: NDArray[Any] | None) -> NDArray[Any]:
@@ -128,7 +135,7 @@ def tell_of(left_out: dict[str, str], allowed: tuple[str, ...], stop_at_leak: bo
             f"{setting('data.allow', [*allowed, *leaks])}."
         )
     for name, reason in left_out.items():
-        if reason != _EMPTY and not reason.startswith(_DATES):
+        if not reason.startswith((_EMPTY, _CONSTANT, _DATES)):
             warn(f"Column {name!r} is left out: {reason}. To use it, give {setting('data.allow', [name])}.")
 
 
@@ -141,6 +148,10 @@ def _unusable(values: pd.Series) -> str:
         mend = f"name it in {setting('data.dates')}" if has_setting("data.dates") else "make them datetimes"
         return f"{_DATES}; {mend} to use them"
     return ""
+
+
+def _is_one_word(sample: pd.Series, whole: pd.Series) -> bool:
+    return not is_numeric_dtype(whole) and all(each.nunique(dropna=False) == 1 for each in (sample, whole))
 
 
 def _are_whole(values: pd.Series) -> bool:

@@ -25,6 +25,8 @@ def note_units(table: pd.DataFrame, units: Mapping[str, str]) -> None:
 def in_one_unit(numerals: pd.Series, faces: pd.Series) -> tuple[pd.Series, str]:
     """The numbers whose face values are `faces`, and their unit. Among 45% and 38%, 41 is 41%, and so is 0.41."""
     units = units_written(numerals.where(faces.notna()))
+    if set(units) - {""} == {"k", "m"}:  # beside thousands, m is no metre
+        faces, units = faces.mask(units == "m", faces * 1000), units.replace("m", "k")
     found = sorted(set(units) - {""})
     if len(found) > 1:
         examples = [numerals[units == unit].iloc[0] for unit in found]
@@ -48,6 +50,11 @@ def in_one_unit(numerals: pd.Series, faces: pd.Series) -> tuple[pd.Series, str]:
         if factor == 1:  # they have lost their sign; 99 is then 99%, and no code
             is_marked |= is_bare | faces.between(0, faces[is_marked].max() * 2)
     return faces.mask(is_marked, faces / divisor), unit
+
+
+def has_one_unit(numerals: pd.Series) -> bool:
+    found = set(units_written(numerals)) - {""}
+    return len(found) <= 1 or found == {"k", "m"}
 
 
 def typical_size(numbers: Floats) -> float:

@@ -56,7 +56,9 @@ def test_a_unit_in_words_leaves_a_number_and_two_units_are_refused():
         .features["debt"]
         .equals(CLEAN["debt"])
     )
-    mixed = CLEAN.assign(debt=CLEAN["debt"].astype(str) + np.where(DRAW < 0.5, " kg", " lbs"))
+    short = CLEAN["income"].map(lambda each: f"{each / 1e3:g}K" if each < 6e4 else f"{each / 1e6:g}M")
+    np.testing.assert_allclose(labelled(CLEAN.assign(income=short))[0].features["income"], CLEAN["income"])
+    mixed = CLEAN.assign(debt=CLEAN["debt"].astype(str) + np.where(DRAW < 0.5, " €", " $"))
     with pytest.raises(FairexpError, match="'debt' holds numbers in several units"):
         labelled(mixed)
     assert list(labelled(mixed, drop="debt")[0].features) == ["income"]

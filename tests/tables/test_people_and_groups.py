@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairexp import group_metrics
-from fairexp.errors import ToleranceNotMetError
+from fairexp import FairLogisticRegression, group_metrics
+from fairexp.errors import ToleranceNotMetError, collected_warnings
 from fairexp.tables import bundled
 from fairexp.tables.copies import copied_rows
 from fairexp.tables.group_names import is_no_answer
+from tests.populations import encoded
 from tests.tables.cases import applicants, audit_by_command, audited, decisions, fitted, labelled, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
@@ -53,6 +54,17 @@ def test_equal_rows_are_copies_only_beyond_chance():
     oversampled = pd.concat([CLEAN, *[CLEAN[CLEAN["y"] == 1].head(100)] * 5])
     for table in (pd.concat([compas] * 2), CLEAN.sample(frac=1, replace=True, random_state=0), oversampled):
         assert copied_rows(table).max() + 1 == len(table.drop_duplicates())
+
+
+def test_copies_are_found_in_a_matrix_and_not_in_the_papers():
+    def said(X, y, groups):
+        with collected_warnings() as warned:
+            FairLogisticRegression(lam=0).fit(X, y, groups)
+        return " ".join(warned)
+
+    X, y, groups = encoded("compas")[:3]
+    thrice = np.arange(3000) % 1000
+    assert not said(X, y, groups) and "are copies of" in said(X[thrice], y[thrice], groups[thrice])
 
 
 def test_an_age_beside_its_band_is_no_id():

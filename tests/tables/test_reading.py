@@ -155,3 +155,19 @@ def test_a_code_for_missing_is_found_however_the_number_was_saved(tmp_path):
 
 def test_an_empty_line_of_a_single_column_keeps_its_place(tmp_path):
     assert read(tmp_path, "a\n1\n\n2\n", keep_empty_rows=True)["a"].fillna(0).tolist() == [1, 0, 2]
+
+
+@pytest.mark.parametrize("units", [",EUR,years", ",-,-"])
+def test_a_row_of_units_and_trailing_separators_are_no_ones(units, tmp_path):
+    rows = "".join(f"x,{n},{2 * n}\n" for n in range(1, 6))
+    with pytest.warns(FairexpWarning, match="units"):
+        table = read(tmp_path, f"a,b,c\n{units}\n{rows},,\n,,\n", keep_empty_rows=True)
+    assert table["b"].tolist() == [1, 2, 3, 4, 5]
+    assert len(read(tmp_path, f"a,b,c\nx,Exempt,Exempt\n{rows}x,Exempt,Exempt\n", keep_words=True)) == 7
+
+
+def test_a_sheet_of_notes_is_passed_over(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "t.xlsx") as writer:
+        pd.DataFrame({"Notes": ["Exported on Monday"]}).to_excel(writer, sheet_name="Notes", index=False)
+        CLEAN.to_excel(writer, sheet_name="Loans", index=False)
+    assert len(read_table(path)) == 80
