@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from fairexp.fitting.offset import Offset
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
@@ -203,6 +204,16 @@ def test_a_blend_of_trees_is_one_lightgbm_file(options, tmp_path):
 def test_an_estimator_whose_positive_label_sorts_first(estimator, tolerance, tmp_path):
     model = WeightedModel([(estimator.fit(ENCODED, np.where(LABELS, "grant", "refuse")), 1.0)], "grant")
     assert_served_alike(Decider(model, ENCODER, 0.0, BENT), tmp_path, tolerance=tolerance)
+
+
+@pytest.mark.parametrize("model", [linear, blend, lambda: BoostedModel({})], ids=["linear", "trees", "none"])
+@pytest.mark.parametrize("offset", [Offset("old"), Offset("old", False, 6.0, -3.0)], ids=["chance", "points"])
+def test_a_correction_is_added_to_the_old_score_which_may_not_be_blank(model, offset, tmp_path):
+    table = NEW.assign(old=np.linspace(0, 1, len(NEW)))
+    assert_served_alike(Decider(model(), ENCODER, 0.1, BENT, offset=offset), tmp_path, table)
+    for refused in [np.nan, np.inf, *([1.5] if offset.is_probability else [])]:
+        with pytest.raises(Exception, match="a row has no score"):
+            served(tmp_path / "model.onnx", table.assign(old=refused))
 
 
 def test_a_blend_of_pipelines_that_encode_for_themselves(tmp_path):

@@ -22,6 +22,7 @@ def export(decider: Decider, path: Path, missing: Missing = MISSING) -> None:
         raise FairexpError(f"{path} must end in .onnx or, for trees as a LightGBM file, in .txt.")
     if path.exists() and not (path.is_file() and is_ours(path)):
         raise FairexpError(f"{path} exists, and is no earlier export. Choose another name.")
+    columns = [*(decider.encoder.columns if decider.encoder else ())]
+    columns += [decider.offset.as_column] if decider.offset else []
     # An estimator that encodes for itself is given a frame as it is.
-    inputs = inputs_of(decider.encoder, None if decider.takes_frame else missing) if decider.encoder else []
-    write(decider, inputs, path)
+    write(decider, inputs_of(columns, None if decider.takes_frame else missing), path)

@@ -37,8 +37,7 @@ def estimator_logits(graph: Graph, model: WeightedModel, operands: Operands, pre
         op("Mul", _chances(graph, each, model.label, operands, precision), weight)
         for each, weight in model.terms
     ]
-    mean = graph.clip(op("Sum", *terms), SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)
-    logits = op("Log", op("Div", mean, op("Sub", 1.0, mean)))
+    logits = graph.logit(op("Sum", *terms), SMALLEST_CHANCE)
     return op("Mul", op("Sub", logits, TIE_BREAK), float(model.sign))
 
 

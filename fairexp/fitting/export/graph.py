@@ -54,6 +54,16 @@ class Graph:
         """ONNX's own Clip takes one pair of bounds for all columns."""
         return self.op("Min", self.op("Max", tensor, low), high)
 
+    def logit(self, chances: str, smallest: float) -> str:
+        chances = self.clip(chances, smallest, 1 - smallest)
+        return self.op("Log", self.op("Div", chances, self.op("Sub", 1.0, chances)))
+
+    def refusing_nan(self, tensor: str, reason: str) -> str:
+        """The same values, but a NaN fails the call. Lacking an assertion, it looks up a place that is not there."""
+        zero = self.op("Gather", [0.0], self.cast(self.op("IsNaN", tensor), np.int64))
+        self._graph.node[-1].name = reason  # which onnxruntime's error quotes
+        return self.op("Add", tensor, zero)
+
     def include(self, model: onnx.ModelProto, operands: Sequence[str]) -> list[str]:
         """Add what a converter made, fed with these tensors, and return its results."""
         inner = onnx.compose.add_prefix_graph(model.graph, f"{self._name('part')}/", inplace=True)

@@ -37,6 +37,8 @@ def write(decider: Decider, inputs: list[Input], path: Path) -> None:
         raise FairexpError(
             f"Only boosted trees on a table make a LightGBM file. Use {path.with_suffix('.onnx')}."
         )
+    if decider.offset:
+        raise FairexpError(f"A LightGBM file cannot add the old score. Use {path.with_suffix('.onnx')}.")
     texts = [(trees.text(), weight) for trees, weight in model.terms.items()]
     trees = [_scaled(tree, weight) for text, weight in texts for tree in _trees_in(text)]
     splits = _route_blanks(trees, inputs)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from fairexp.errors import FairexpError
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.export.encoding import Encoding
 from fairexp.fitting.export.graph import PRODUCER, Graph
+from fairexp.fitting.export.offsets import offset_logits, probe_scores
 from fairexp.fitting.export.probes import TOLERANCE, as_read, check_same, probe_rows
 from fairexp.fitting.export.table_inputs import OUTPUTS, Input
 from fairexp.fitting.export.trees import lightgbm_sum
@@ -48,8 +50,12 @@ def write(decider: Decider, inputs: list[Input], path: Path) -> None:
 
 
 def _of_table(decider: Decider, inputs: list[Input], precision: Any) -> bytes:
-    encoding = Encoding(graph := Graph(), inputs)
+    """The last of the inputs is the old score, if the model is a correction to one."""
+    encoding = Encoding(graph := Graph(), inputs[:-1] if decider.offset else inputs)
     logits = _table_logits(decider, encoding, precision)
+    if decider.offset:
+        logits = graph.op("Add", logits, offset_logits(graph, decider.offset, inputs[-1]))
+    logits = graph.refusing_nan(logits, "a row has no score: a number that it needs is blank or out of range")
     if decider.model.reads == "native":
         splits = {inputs[place].column.name: np.fromiter(each, float) for place, each in graph.splits.items()}
     else:
@@ -85,13 +91,18 @@ def _is(model: Any, module: str, name: str) -> bool:
 
 
 def _trial(decider: Decider, inputs: list[Input], splits: dict[str, Floats]) -> Trial:
-    try:
-        logits = decider.logits(as_read(inputs, rows := probe_rows(inputs, splits)))
-    except ValueError:  # an estimator that encodes for itself may refuse blanks and new categories
-        logits = decider.logits(rows := probe_rows(inputs, splits, is_plain=True))
-    return {
-        name: cells for each in inputs for name, cells in each.feeds(rows[each.column.name]).items()
-    }, logits
+    def trial(is_plain: bool) -> Trial:
+        rows = probe_rows(inputs, splits, is_plain)
+        if decider.offset:
+            rows[decider.offset.column] = probe_scores(decider.offset, len(rows))
+        feeds = {name: cells for each in inputs for name, cells in each.feeds(rows[each.column.name]).items()}
+        return feeds, decider.logits(as_read(inputs, rows))
+
+    # A model that is given its features as they are may refuse blanks and new categories, or give them no score.
+    with suppress(ValueError):
+        if not np.isnan((full := trial(is_plain=False))[1]).any():
+            return full
+    return trial(is_plain=True)
 
 
 def _of_pictures_or_text(decider: Decider, path: Path) -> bytes:

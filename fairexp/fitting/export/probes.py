@@ -24,7 +24,7 @@ def probe_rows(inputs: Sequence[Input], splits: Mapping[str, Floats], is_plain: 
         cells = _ordinary(each, rows, random)
         edges = np.sort(splits.get(each.column.name, np.array([])))
         edges = edges[np.abs(edges) < 1e30]
-        # Blanks and the like come second and stay few, so that most rows reach the splits far down a tree.
+        # Blanks and the like stay few, so that most rows reach the splits far down a tree.
         for pool, share in (
             ([*edges, *np.nextafter(edges, np.inf)], 0.4),
             ([] if is_plain else _odd(each), 0.15),

@@ -1,6 +1,6 @@
 """The inputs of a table's ONNX file, and the cells of each column that are no ordinary number."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,6 @@ import pandas as pd
 
 from fairexp.tables.cells import Missing, Tidying
 from fairexp.tables.columns import LevelColumn, NumberColumn
-from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.numerals import parse_numbers
 
 OUTPUTS = ("score", "probability", "decision")
@@ -71,9 +70,9 @@ class Input:
         return numbers | ({self.words_name: texts} if self.words_name else {})
 
 
-def inputs_of(encoder: TableEncoder, missing: Missing | None) -> list[Input]:
+def inputs_of(columns: Sequence[NumberColumn | LevelColumn], missing: Missing | None) -> list[Input]:
     """Each is named as its column, unless ONNX cannot have that name: it is empty, or an output's."""
-    taken = {"", *OUTPUTS, *encoder.native_names}
+    taken = {"", *OUTPUTS, *(column.name for column in columns)}
 
     def free(name: str) -> str:
         while name in taken:
@@ -88,7 +87,7 @@ def inputs_of(encoder: TableEncoder, missing: Missing | None) -> list[Input]:
             free(f"{column.name}_word") if getattr(column, "words", None) else None,
             [] if missing is None else _blanks(column, missing),
         )
-        for column in encoder.columns
+        for column in columns
     ]
 
 

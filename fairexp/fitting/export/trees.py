@@ -47,6 +47,7 @@ def tree_sum(graph: Graph, features: str, trees: Iterable[Tree]) -> str:
             graph.splits.setdefault(node.feature, set()).add(node.threshold)
         return place, False
 
+    trees = list(trees) or [(0, lambda _: 0.0)]
     # A root must be a split, so a tree that is one leaf gets one that leads there either way.
     roots = [
         add(top if isinstance(top := read(root), Split) else Split(0, 0.0, False, root, root), read)[0]
