@@ -3,7 +3,8 @@
     python benchmarks/export.py [that Python; by default one is made in a temporary folder]
 
 Adult, Census and Diabetes are read from FAIREXP_DATA_DIR. Every test row is scored as it is, and again with
-blanks, new categories and sentinels put into a twentieth of each column.
+blanks, new categories and sentinels put into a twentieth of each column. The time of one row is the median of
+5,000 calls on one thread.
 """
 
 import json
@@ -40,10 +41,12 @@ for each in session.get_inputs():
         feeds[each.name] = np.array([[None if isinstance(cell, str) else cell] for cell in cells], dtype=float)
 outputs = session.run(None, feeds)
 rows = [{name: cells[row : row + 1] for name, cells in feeds.items()} for row in range(5000)]
-start = time.process_time()
+seconds = []
 for row in rows:
+    start = time.perf_counter()
     session.run(None, row)
-np.savez("served.npz", *outputs, (time.process_time() - start) / len(rows))
+    seconds.append(time.perf_counter() - start)
+np.savez("served.npz", *outputs, np.median(seconds))
 """
 
 

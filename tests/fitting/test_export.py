@@ -9,7 +9,6 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from fairexp.fitting.offset import Offset
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
@@ -30,6 +29,7 @@ from fairexp.errors import FairexpError
 from fairexp.fitting.calibration import Calibration
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.export import export
+from fairexp.fitting.offset import Offset
 from fairexp.learners.boosted import BoostedModel, Trees
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.weighted import WeightedModel
@@ -71,9 +71,9 @@ def applicants(rows, seed, is_new=False):
             "income": (1e12, -5.0),
             "région": ("Nord",),
             "score": (np.nan, 99999.0),
-            "years": (np.nan, "never"),
+            "years": (np.nan, "never", "Retired "),
         }
-        for name, cells in (odd | {"home": (None, "boat")}).items():
+        for name, cells in (odd | {"home": (None, "boat", "own  ", " RENT")}).items():
             for cell in cells:
                 table[name] = sometimes(cell, table[name], 0.05)
     return table, labels.to_numpy().astype(int)
@@ -143,6 +143,12 @@ def test_a_linear_model_has_the_inputs_and_outputs_that_are_documented(tmp_path)
     assert [each.name for each in session.get_outputs()] == ["score", "probability", "decision"]
 
 
+def test_one_row_of_blanks(tmp_path):
+    export(decider := Decider(linear(), ENCODER), tmp_path / "model.onnx")
+    row = NEW.iloc[:0].reindex([0])
+    np.testing.assert_allclose(served(tmp_path / "model.onnx", row)[0], expit(decider.logits(row)))
+
+
 def test_a_file_computes_what_a_hand_does(tmp_path):
     table = pd.DataFrame({"debt": [0.0, 2.0, 10.0], "home": pd.Series(["own", "rent", "own"], dtype="str")})
     model = LinearModel(np.array([-3.0, 1.0, 0.25, 0.5]))
@@ -177,7 +183,10 @@ def test_a_blend_of_trees_is_one_lightgbm_file(options, tmp_path):
     def number(cell, column):
         if pd.isna(cell):
             return column["blank"]
-        return dict(column["cells"]).get(cell, column["other_text"] if isinstance(cell, str) else cell)
+        if isinstance(cell, str):
+            known = {str(text).lower(): code for text, code in column["cells"]}
+            return known.get(cell.strip().lower(), column["other_text"])
+        return dict(column["cells"]).get(cell, cell)
 
     rows = np.array(
         [[number(cell, each) for cell in NEW[name]] for name, each in notes["columns"].items()], float

@@ -97,21 +97,34 @@ class Encoding:
         states = graph.op("Where", graph.op("IsNaN", self._numbers), first, states)
         for row, each in enumerate(self.numeric):
             if each.words_name:
-                word = self._look_up(each.words_name, self._states_of_texts(each), 0)
+                word = self._look_up_texts([each.words_name], [self._states_of_texts(each)], [0])
                 is_word = graph.op("And", graph.op("Greater", word, 0), np.arange(len(first)) == row)
                 states = graph.op("Where", is_word, word, states)
         return states
 
     @cached_property
     def _text_states(self) -> str:
-        def states(each: Input) -> str:
-            blank = self._first_state[each.name]
-            new = blank + len(each.special_cells) - 1
-            return self._look_up(
-                each.name, self._states_of_texts(each) | dict.fromkeys(["", *each.blanks], blank), new
-            )
+        tables = [
+            dict.fromkeys(["", *each.blanks], self._first_state[each.name]) | self._states_of_texts(each)
+            for each in self._textual
+        ]
+        new = [self._first_state[each.name] + len(each.special_cells) - 1 for each in self._textual]
+        return self._look_up_texts([each.name for each in self._textual], tables, new)
 
-        return self.graph.side_by_side(map(states, self._textual))
+    def _look_up_texts(self, names: list[str], tables: list[dict[str, int]], defaults: list[int]) -> str:
+        """Each input's cells in its own table, less the spaces at their ends."""
+        graph, count = self.graph, len(names)
+        words = {
+            word: place for place, word in enumerate(sorted({word for table in tables for word in table}))
+        }
+        places = self._look_up(graph.stripped(graph.side_by_side(names), count), words, len(words))
+        pairs = {
+            column * (len(words) + 1) + words[word]: state
+            for column, table in enumerate(tables)
+            for word, state in table.items()
+        }
+        states = self._look_up(graph.op("Add", places, (len(words) + 1) * np.arange(count)), pairs, -1)
+        return graph.op("Where", graph.op("Less", states, 0), defaults, states)
 
     @cached_property
     def _states(self) -> str:
@@ -174,15 +187,11 @@ class Encoding:
 
     def _states_of_texts(self, each: Input) -> dict[Any, int]:
         first = self._first_state[each.name] + 1 + len(each.codes)
-        return {text: first + place for place, text in enumerate(each.texts)}
+        return {text: first + place for text, place in each.spellings.items()}
 
     def _look_up(self, tensor: str, table: dict[Any, int], default: int) -> str:
         keys = list(table)
-        given = (
-            {"keys_strings": keys}
-            if isinstance(keys[0], str)
-            else {"keys_tensor": np.array(keys, dtype=float)}
-        )
+        given = {"keys_strings": keys} if isinstance(keys[0], str) else {"keys_tensor": np.array(keys)}
         return self.graph.op(
             "LabelEncoder",
             tensor,

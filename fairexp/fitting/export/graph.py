@@ -54,6 +54,14 @@ class Graph:
         """ONNX's own Clip takes one pair of bounds for all columns."""
         return self.op("Min", self.op("Max", tensor, low), high)
 
+    def stripped(self, texts: str, width: int) -> str:
+        """Without spaces at either end, which is what a split into one piece leaves."""
+        # A first row that is not empty keeps the axis of the pieces from being empty.
+        padded = self.op("Concat", np.full((1, width), "-", dtype=object), texts, axis=0)
+        pieces = self.op("StringSplit", padded, maxsplit=0)
+        self._graph.node[-1].output.append(self._name("counts"))
+        return self.op("Slice", self.op("Squeeze", pieces, [2]), [1], [np.iinfo(np.int64).max])
+
     def logit(self, chances: str, smallest: float) -> str:
         chances = self.clip(chances, smallest, 1 - smallest)
         return self.op("Log", self.op("Div", chances, self.op("Sub", 1.0, chances)))

@@ -65,7 +65,7 @@ def _ordinary(each: Input, rows: int, random: np.random.Generator) -> Any:
 
 def _odd(each: Input) -> list[Any]:
     if isinstance(column := each.column, LevelColumn):
-        return [np.nan, NEW_TEXT, *each.blanks[:: max(1, len(each.blanks) // 3)]]
+        return [np.nan, NEW_TEXT, f" {column.levels[-1]}  ", *each.blanks[:: max(1, len(each.blanks) // 3)]]
     low, high = column.usual_range
     beyond = [low - 3 * (high - low), high + 3 * (high - low), 0.0, -0.0]
     return [*each.special_cells, *each.blanks, np.nan, *beyond, *([NEW_TEXT] if each.texts else [])]

@@ -35,12 +35,18 @@ class Input:
     @cached_property
     def codes(self) -> list[float]:
         """The numbers that stand for something else than an amount."""
-        return [*getattr(self.column, "codes", ()), *getattr(self.column, "unknowns", ())]
+        return list(map(float, [*getattr(self.column, "codes", ()), *getattr(self.column, "unknowns", ())]))
 
     @property
     def texts(self) -> list[str]:
         column = self.column
         return column.levels if isinstance(column, LevelColumn) else getattr(column, "words", [])
+
+    @cached_property
+    def spellings(self) -> dict[str, int]:
+        """Each text's place, also in the other letter cases that are usual."""
+        places = {text.strip(" "): place for place, text in enumerate(self.texts)}
+        return {other: place for text, place in places.items() for other in _cases(text)} | places
 
     @property
     def special_cells(self) -> list[Any]:
@@ -91,12 +97,17 @@ def inputs_of(columns: Sequence[NumberColumn | LevelColumn], missing: Missing | 
     ]
 
 
+def _cases(text: str) -> list[str]:
+    """The predictor ignores letter case. ONNX can do that only with a locale, which a server may lack."""
+    others = (text.lower(), text.upper(), text.title(), text.capitalize())
+    return [other for other in others if other.lower() == text.lower()]
+
+
 def _blanks(column: NumberColumn | LevelColumn, missing: Missing) -> list[Any]:
     markers = sorted(Tidying(missing=missing).markers(pd.DataFrame(columns=[column.name]))[column.name])
     if not isinstance(column, LevelColumn):
         return [-np.inf, np.inf, *parse_numbers(pd.Series(markers, dtype="str")).dropna()]
-    # The predictor ignores their letter case, and ONNX has only exact look-ups.
     lists = missing.values() if isinstance(missing, Mapping) else [missing]
     given = [str(text) for each in lists for text in np.ravel(each)] + ["NaN"]
-    spellings = {spell(text) for text in markers for spell in (str, str.upper, str.title, str.capitalize)}
+    spellings = {other for text in markers for other in _cases(text)}
     return sorted((spellings | {text for text in given if text.lower() in markers}) - set(column.levels))
