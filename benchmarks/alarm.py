@@ -17,8 +17,8 @@ def sounded(ratios: list[float], people: int, selected: float, seed: int) -> lis
     """For each month of one history, in which the lower group has these true ratios."""
     rates = selected * np.column_stack([ratios, np.ones(len(ratios))])
     hits = np.random.default_rng(seed).binomial(people, rates)
-    evidence = Evidence(hits * 1.0, np.full(hits.shape, float(people)), np.ones(2, dtype=bool))
-    return [each is not None for each in alarms([evidence], TARGET)]
+    evidence = Evidence(hits * 1.0, np.full(hits.shape, float(people)), np.ones(2, dtype=bool), TARGET)
+    return [each is not None for each in alarms([evidence])]
 
 
 def main(histories: int) -> None:

@@ -73,11 +73,13 @@ def training_overrides(config: Mapping[str, Any]) -> list[str]:
     choices = [f"data={config['data']['name']}", f"backbone={config['backbone']}"]
     usual = _defaults(*choices)
     keys = {
-        key: value for key, value in config.items() if key not in ("data", "backbone") and value != usual[key]
+        key: value
+        for key, value in config.items()
+        if key not in ("data", "backbone") and value != usual.get(key)
     }
     for key, value in config["data"].items():
         if value != usual["data"].get(key) and (value or key in usual["data"]):
-            keys[f"{'+' * (key not in usual['data'])}data.{key}"] = value
+            keys[f"data.{key}" if key in usual["data"] else f"+data.{key}"] = value
     return choices + [spelt(key, value) for key, value in keys.items()]
 
 

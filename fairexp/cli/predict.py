@@ -11,7 +11,7 @@ from pandas.api.types import is_numeric_dtype
 from pydantic import Field, NonNegativeInt, PositiveInt
 from scipy.special import expit
 
-from fairexp.audit.remedies.thresholds import apply_saved_thresholds, saved_model_scores
+from fairexp.audit.remedies.thresholds import SavedThresholds, apply_saved_thresholds, saved_model_scores
 from fairexp.cli.config import compose_config, validated
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
@@ -83,7 +83,8 @@ def _check_output(output: Path, source: Path) -> None:
 def _by_run(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.DataFrame, str]:
     assert request.run is not None
     predictor = Predictor.load(request.run, request.lam, request.device)
-    rows, logits, notes = predictor.read_and_score(source, **request.model_dump(include=_READING))
+    groups = SavedThresholds.read(request.thresholds.expanduser()).reading if request.thresholds else {}
+    rows, logits, notes = predictor.read_and_score(source, **request.model_dump(include=_READING), **groups)
     info, decisions = predictor.info, None
     meaning = f"{info.data.target} is {info.data.positive!r}"
     if request.thresholds is None:
@@ -105,11 +106,12 @@ def _by_run(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.Dat
 def _by_thresholds(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.DataFrame, str]:
     if request.thresholds is None:
         raise FairexpError("score= needs thresholds=FILE, saved from an audit.")
-    rows, saved = (
-        _read(source, request, decimal=request.decimal, keep_words=not request.score),
-        request.thresholds.expanduser(),
-    )
-    scores = _column_of_scores(rows, request.score) if request.score else saved_model_scores(saved, rows)
+    saved = request.thresholds.expanduser()
+    if request.score:
+        rows = _read(source, request, decimal=request.decimal, **SavedThresholds.read(saved).reading)
+        scores = _column_of_scores(rows, request.score)
+    else:
+        rows, scores = saved_model_scores(saved, source, **request.model_dump(include=_READING))
     decisions = apply_saved_thresholds(saved, scores, rows, None, None)
     return rows, pd.DataFrame({"score": scores, "decision": decisions.astype(int)}), "positive"
 

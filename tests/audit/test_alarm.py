@@ -10,8 +10,8 @@ from tests.audit.examples import decisions
 
 
 def sounded(hits, rows):
-    evidence = Evidence(np.array(hits, float), np.array(rows, float), np.ones(2, bool))
-    return np.array([each is not None for each in alarms([evidence], [(0.8, 0.0)])])
+    evidence = Evidence(np.array(hits, float), np.array(rows, float), np.ones(2, bool), [(0.8, 0.0)])
+    return np.array([each is not None for each in alarms([evidence])])
 
 
 def test_it_is_quiet_at_the_target_and_sounds_within_three_months_of_a_fall():

@@ -50,7 +50,7 @@ def test_the_search_finds_a_planted_proxy_and_its_commands_make_the_pages_models
     for query in (
         "model == 'linear' and dropped == 'club'",
         "model == 'trees' and asked_ratio == 0.8",
-        "model == 'linear' and asked_ratio == 0.9",
+        "model == 'correction' and asked_ratio == 0.9",
     ):
         place = tried.query(query).index[0]
         command = payload["alternatives"][place]["command"]

@@ -25,7 +25,7 @@ def train(fairexp):
 
 @pytest.mark.parametrize("backbone", ["linear", "trees"])
 def test_a_batch_like_the_old_rows_passes_and_shows_no_drift(backbone, train, fairexp, tmp_path):
-    train("tolerance=0.08", f"backbone={backbone}")
+    train("tolerance=0.08", f"backbone={backbone}", *(["backbone.rounds=40"] if backbone == "trees" else []))
     batch = loans(3000, seed=1).drop(columns="repaid")
     batch.assign(sex=batch["sex"].str.upper()).to_csv("next.csv", index=False, sep=";")
     assert "No column that was compared has clearly drifted" in fairexp(*CHECK).output
@@ -141,6 +141,51 @@ def test_a_batch_without_the_runs_weights_is_checked_only_once_that_is_said_to_b
     applicants(3000, 1).to_csv("next.csv", index=False)
     assert "give data.weight=none" in fairexp(*CHECK, status=1).output
     assert "holds" in fairexp(*CHECK, "data.weight=none").output
+
+
+def by_job(rows, seed):
+    """Within each job the sexes earn alike, but women are mostly clerks, who earn less."""
+    random = np.random.default_rng(seed)
+    sex, luck = random.choice(["f", "m"], rows), random.random(rows)
+    job = np.where(luck < np.where(sex == "f", 0.8, 0.2), "clerk", "driver")
+    income = random.normal(1.5 * (job == "driver") - 0.5)
+    repaid = 1 * (2 * income + random.logistic(size=rows) > 0)
+    return pd.DataFrame(
+        {"sex": sex, "job": job, "income": income, "model": income.round(1), "repaid": repaid}
+    )
+
+
+@pytest.mark.parametrize(
+    ("target", "said"),
+    [
+        (["ratio=0.7", "data.within=job"], "“f” is surely too far behind “m”"),
+        (["floor=0.3", "threshold=0.5"], "“f” is surely on the wrong side of the floor"),
+    ],
+)
+def test_a_batch_is_held_to_the_target_that_was_trained_for_and_not_to_the_pooled_ratio(
+    fairexp, target, said
+):
+    by_job(4000, 0).to_csv("loans.csv", index=False)
+    fairexp(*TRAIN, *target)
+    (batch := by_job(4000, 1)).to_csv("next.csv", index=False)
+    output = fairexp(*CHECK).output
+    assert "holds in the new batch" in output and "is below the four-fifths mark" in output
+    poorer(batch, batch["sex"] == "f").to_csv("next.csv", index=False)
+    assert said in fairexp(*CHECK, status=1).output
+
+
+def test_a_correction_learnt_without_outcomes_is_audited_without_mistakes(fairexp, tmp_path):
+    loans(2000).drop(columns="repaid").to_csv("loans.csv", index=False)
+    fairexp(*TRAIN[:2], "data.sensitive=sex", "data.offset=model", "ratio=0.8", *TRAIN[-2:])
+    fairexp("audit", "run=outputs/runs", "output_dir=own")
+    assert "tpr" not in pd.read_csv(only(tmp_path / "own", "groups.csv"))
+    loans(2000, seed=1).to_csv("next.csv", index=False)
+    fairexp(*CHECK[:-1])
+    fairexp("predict", "run=outputs/runs", "input=next.csv", "output=scored.csv")
+    assert (
+        pd.read_csv(only(tmp_path / "outputs", "impact.csv"))["selected"].sum()
+        == pd.read_csv("scored.csv")["decision"].sum()
+    )
 
 
 def test_drift_sees_ones_turn_to_zeros_and_in_which_group(check, fairexp, tmp_path):

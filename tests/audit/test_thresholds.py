@@ -6,6 +6,7 @@ from scipy.special import logit
 from fairexp.audit.remedies.thresholds import SavedThresholds, apply_saved_thresholds, saved_model_scores
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.storage import write_json
+from tests.audit.examples import loans, only
 
 
 @pytest.fixture
@@ -84,4 +85,23 @@ def test_the_model_that_format_1_stored_gives_the_scores_that_it_gave(save):
     path = save(format_version=1, model={"columns": columns, "weights": [1, 0.5, 0.25, 0], "intercept": -1})
     rows = pd.DataFrame({"income": [12, 1000, np.nan], "home": ["owns", "rents", "rents"]})
     # That format held a scaled number within 2.5 of 0.
-    assert logit(saved_model_scores(path, rows)) == pytest.approx([1 + 0.25 - 1, 2.5 - 1, -0.5 + 0.5 - 1])
+    assert logit(saved_model_scores(path, rows)[1]) == pytest.approx([1 + 0.25 - 1, 2.5 - 1, -0.5 + 0.5 - 1])
+
+
+def test_a_group_called_na_gets_its_own_threshold_and_another_column_gets_none(fairexp, tmp_path):
+    (table := loans(900, groups=("EU", "NA"))[["sex", "model", "repaid"]]).to_csv("loans.csv", index=False)
+    fairexp(
+        "audit",
+        "data=table",
+        "data.path=loans.csv",
+        "data.target=repaid",
+        "data.sensitive=sex",
+        "score=model",
+        "fpr=0.2",
+    )
+    command = ["predict", f"thresholds={only(tmp_path, '*.json')}", "input=loans.csv", "output=out.csv"]
+    fairexp(*command, "score=model")
+    wrongly = pd.read_csv("out.csv")["decision"][table["repaid"] == 0].groupby(table["sex"]).mean()
+    assert wrongly.tolist() == pytest.approx([0.2, 0.2], abs=0.01)
+    table.rename(columns={"model": "other"}).to_csv("loans.csv", index=False)
+    assert "not for these scores" in fairexp(*command, "score=other", status=1).output

@@ -18,7 +18,8 @@ WINDOWS = (1, 2, 3, 6, 12, 24)
 # Fewer people than this, of a code that no one has heard of, are more likely a slip than a finding.
 FEWEST_ROWS = 5
 
-Rules = Sequence[tuple[float, float]]  # each reads: scale * one rate - another <= allowance
+# Each reads: scale * one rate - another <= allowance. A floor's scale is 0.
+Rules = Sequence[tuple[float, float]]
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Evidence:
     hits: Floats
     rows: Floats
     leading: NDArray[np.bool_]
+    rules: Rules
 
     @property
     def pairs(self) -> NDArray[np.intp]:
@@ -44,33 +46,31 @@ class Shortfall:
     low: int
     high: int
     periods: int
+    is_of_a_pair: bool
 
 
 def shortfall(
-    evidence: Sequence[Evidence], rules: Rules, end: int, windows: Sequence[int], risk: float
+    evidence: Sequence[Evidence], end: int, windows: Sequence[int], risk: float
 ) -> Shortfall | None:
     """The surest one in the windows that end with period `end`, at this risk of any that is false."""
-    tests = len(windows) * len(rules) * sum(each.pairs.shape[1] for each in evidence)
+    tests = len(windows) * sum(len(each.rules) * each.pairs.shape[1] for each in evidence)
     found = [
-        Shortfall(excess, place, low, high, periods)
+        Shortfall(excess, place, low, high, periods, scale > 0)
         for place, each in enumerate(evidence)
         for periods in windows
-        for excess, high, low in _surely_over(
-            each, slice(end + 1 - periods, end + 1), rules, risk / max(tests, 1)
+        for excess, scale, high, low in _surely_over(
+            each, slice(end + 1 - periods, end + 1), risk / max(tests, 1)
         )
     ]
     return max(found, key=lambda each: each.excess, default=None)
 
 
-def alarms(
-    evidence: Sequence[Evidence], rules: Rules, are_independent: bool = True
-) -> list[Shortfall | None]:
+def alarms(evidence: Sequence[Evidence], are_independent: bool = True) -> list[Shortfall | None]:
     """One for each period. Periods that hold the same people are not added up."""
     windows = WINDOWS if are_independent else WINDOWS[:1]
     return [
         shortfall(
             evidence,
-            rules,
             count - 1,
             [each for each in windows if each <= count],
             RISK / count / (count + 1),
@@ -79,9 +79,7 @@ def alarms(
     ]
 
 
-def _surely_over(
-    evidence: Evidence, window: slice, rules: Rules, tail: float
-) -> list[tuple[float, int, int]]:
+def _surely_over(evidence: Evidence, window: slice, tail: float) -> list[tuple[float, float, int, int]]:
     """Limits are recovered from Clopper and Pearson's, as the tail is far out.
 
     Both groups weigh the periods alike (direct standardisation), so a change in who applies makes no gap.
@@ -97,7 +95,7 @@ def _surely_over(
         1 / (weights**2 / rows_or_one).sum(axis=0),
     )
     found = []
-    for scale, allowance in rules:
+    for scale, allowance in evidence.rules:
         excess = scale * rates[0] - rates[1] - allowance
         if not (over := (excess > 0) & (rows[:, 1].sum(axis=0) >= FEWEST_ROWS)).any():
             continue
@@ -105,8 +103,8 @@ def _surely_over(
         low, high = clopper_pearson(own * sizes[:, over], sizes[:, over], tail)
         least = excess[over] - np.hypot(scale * (own[0] - low[0]), high[1] - own[1])
         found += [
-            (float(each), *map(int, pair))
+            (float(each), scale, int(pair[0]), int(pair[1]))
             for each, pair in zip(least, pairs.T[over], strict=True)
             if each > 0
         ]
-    return found  # type: ignore[return-value]
+    return found

@@ -1,6 +1,7 @@
 """Whether a target holds in the latest period, and the alarm over all periods."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from enum import Enum
 
 import numpy as np
@@ -10,12 +11,14 @@ from fairexp.audit.findings import alarm
 from fairexp.audit.findings.effects import RISK
 from fairexp.audit.sources.attributes import Attribute, answered
 from fairexp.audit.sources.audited import AuditedDecisions
-from fairexp.errors import listing
+from fairexp.errors import FairexpError, listing
 from fairexp.metrics.counts import share
-from fairexp.metrics.groups import Condition, conditions_of
-from fairexp.metrics.intervals import difference_upper_limits
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import Condition, Groups, View, conditions_of
+from fairexp.metrics.intervals import clopper_pearson, difference_upper_limits
 from fairexp.metrics.ratios import wanted_evidence
 from fairexp.metrics.score_test import margin_of_proof
+from fairexp.metrics.views import views_of
 
 
 class Verdict(Enum):
@@ -70,67 +73,89 @@ def holding_of(
     target = audited.aim
     if target.criterion == "dp":
         audited = audited.everyone
-    elif not audited.has_labels:
-        periods = len(audited.periods.names) if audited.periods else 1
-        return Holding(
-            Verdict.UNKNOWN, [None] * periods, "that target needs true outcomes, and there are none"
-        )
-    tallies, rules = _tallies(audited, min_group_rows), target.constraint.rules
+    silent: list[Alarm | None] = [None] * (len(audited.periods.names) if audited.periods else 1)
+    if target.criterion != "dp" and not audited.has_labels:
+        return Holding(Verdict.UNKNOWN, silent, "that target needs true outcomes, and there are none")
+    try:
+        tallies = [
+            each
+            for attribute in audited.held_attributes
+            for each in _tallies(audited, attribute, min_group_rows)
+        ]
+    except FairexpError:
+        return Holding(Verdict.UNKNOWN, silent, "no level holds people of every group")
     evidence = [each.evidence for each in tallies]
     found = (
-        alarm.alarms(evidence, rules, _are_independent(audited))
+        alarm.alarms(evidence, _are_independent(audited))
         if audited.periods
-        else [alarm.shortfall(evidence, rules, 0, [1], RISK)]
+        else [alarm.shortfall(evidence, 0, [1], RISK)]
     )
     alarms = [_named(each, tallies[each.place]) if each else None for each in found]
     gone, new = _lost_groups(audited, before)
-    if found[-1] and not (new and _could_explain(tallies[found[-1].place], found[-1], new, rules)):
+    if found[-1] and not (new and _could_explain(tallies[found[-1].place], found[-1], new)):
         return Holding(Verdict.BROKEN, alarms)
     compared = [each for each in tallies if len(each.latest[0]) > 1]
     nameless = f"{tallies[0].nameless[1]:,.0f} people are of unknown group"
     if gone:
         reason = f"it has no one of {listing(gone, 5)}, and {nameless}"
         return Holding(Verdict.UNKNOWN, [*alarms[:-1], None], reason)
-    if new and (found[-1] or any(_could_hide(each, new, rules) for each in compared)):
+    if new and (found[-1] or any(_could_hide(each, new) for each in compared)):
         reason = f"{nameless}, more than usual and enough to change the answer"
         return Holding(Verdict.UNKNOWN, [*alarms[:-1], None], reason)
     if {each.condition for each in compared} != set(conditions_of(target.criterion)):
         return Holding(Verdict.UNKNOWN, alarms, "there are not two groups with rows to compare")
-    if any(_is_over(*each.latest, rules) for each in compared):
+    if any(_is_over(*each.latest, each.evidence.rules) for each in compared):
         return Holding(Verdict.SEEMS_BROKEN, alarms)
     is_whole = all(each.evidence.rows[-1, each.evidence.leading].all() for each in tallies)
-    is_sure = is_whole and all(_is_proved(*each.latest, rules) for each in compared)
+    is_sure = is_whole and all(_is_proved(*each.latest, each.evidence.rules) for each in compared)
     return Holding(Verdict.HOLDS if is_sure else Verdict.SEEMS_TO_HOLD, alarms)
 
 
-def _tallies(audited: AuditedDecisions, min_group_rows: int) -> list[_Tally]:
-    target, scored = audited.aim, audited.scored
+def _tallies(audited: AuditedDecisions, attribute: Attribute, min_group_rows: int) -> Iterator[_Tally]:
+    target, scored, names = audited.aim, audited.scored, attribute.groups.names
     periods = audited.periods.places(scored) if audited.periods else [np.arange(len(scored))]
-    attributes = audited.attributes[:1] if target.covered else audited.attributes + audited.crossings
-    tallies = []
-    for attribute in attributes:
-        sample, names, is_group = (
-            attribute.sample.take(scored),
-            attribute.groups.names,
-            answered(attribute.groups),
+    sample, conditions, is_group = (
+        attribute.sample.take(scored),
+        conditions_of(target.criterion),
+        answered(attribute.groups),
+    )
+    views: tuple[View | None, ...] = (None,)
+    if target.is_within and (levels := audited.levels):
+        sample = replace(sample, strata=Groups(levels.names, levels.codes[scored]))
+        views = views_of(sample, "joint", conditions, min_group_rows)
+    every_group = np.ones((len(conditions), len(names)), dtype=bool)
+    bands = target.constraint.bands(Comparison(target.criterion, names, every_group, wanted=audited.wanted))
+    parts = [(sample.take(own), audited.decisions[own]) if len(own) else None for own in periods]
+    for view in views:
+        counts = [part and part[0].seen_by(view)[0].counts(part[1]) for part in parts]
+        level = (
+            "" if view is None or view.level is None or not sample.strata else sample.strata.names[view.level]
         )
-        counts = [sample.take(own).counts(audited.decisions[own]) if len(own) else None for own in periods]
-        for condition in conditions_of(target.criterion):
+        for condition, band in zip(conditions, bands, strict=True):
             hits, rows = np.zeros((2, len(periods), len(names)))
             for period, own in enumerate(counts):
-                if own is not None:
-                    hits[period], rows[period] = wanted_evidence(own, audited.wanted, condition.rate)
+                if own:
+                    hits[period], rows[period] = np.multiply(
+                        wanted_evidence(own, audited.wanted, condition.rate), is_group
+                    )
             # The target covers the groups that were large enough to train on, and any new one of some size.
             is_large = (rows.sum(axis=0) >= min_group_rows) & ~np.isin(names, target.unjudged)
-            evidence = alarm.Evidence(
-                hits * is_group, rows * is_group, (np.isin(names, target.covered) | is_large) & is_group
-            )
+            leading = is_large | (np.isin(names, target.covered) & is_group & (view is None))
             nameless = np.zeros(2)
-            if (latest := counts[-1]) is not None:
-                made = latest.table[np.append(~is_group, True)][:, list(condition.labels)].sum(axis=(0, 1))
+            if parts[-1] and not level:
+                made = parts[-1][0].counts(parts[-1][1]).table[np.append(~is_group, True)]
+                made = made[:, list(condition.labels)].sum(axis=(0, 1))
                 nameless[:] = made[audited.wanted], made.sum()
-            tallies.append(_Tally(attribute, condition, "", evidence, nameless))
-    return tallies
+            rules = [*band.rules, *([(0.0, -float(np.min(band.least)))] if np.isfinite(band.least) else [])]
+            if rules:
+                yield _Tally(
+                    attribute, condition, level, alarm.Evidence(hits, rows, leading, rules), nameless
+                )
+            if np.isfinite(band.most):  # a ceiling on one decision is a floor on the other
+                other = alarm.Evidence(rows - hits, rows, leading, [(0.0, float(np.max(band.most)) - 1)])
+                yield _Tally(
+                    attribute, condition, level, other, np.array([np.diff(nameless)[0], nameless[1]])
+                )
 
 
 def _are_independent(audited: AuditedDecisions) -> bool:
@@ -143,7 +168,13 @@ def _are_independent(audited: AuditedDecisions) -> bool:
 
 def _named(found: alarm.Shortfall, tally: _Tally) -> Alarm:
     names = tally.attribute.groups.names
-    return Alarm(tally.attribute.name, tally.level, names[found.low], names[found.high], found.periods)
+    return Alarm(
+        tally.attribute.name,
+        tally.level,
+        names[found.low],
+        names[found.high] if found.is_of_a_pair else "",
+        found.periods,
+    )
 
 
 def _is_over(hits: Floats, rows: Floats, rules: alarm.Rules) -> bool:
@@ -154,7 +185,11 @@ def _is_over(hits: Floats, rows: Floats, rules: alarm.Rules) -> bool:
 def _is_proved(hits: Floats, rows: Floats, rules: alarm.Rules) -> bool:
     high, low = np.nonzero(~np.eye(len(rows), dtype=bool))
     sides = (hits[high], rows[high]), (hits[low], rows[low])
-    return all(margin_of_proof(*sides, scale, allowance, RISK).min() >= 0 for scale, allowance in rules)
+    least = clopper_pearson(hits, rows, RISK)[0].min()
+    return all(
+        (margin_of_proof(*sides, scale, allowance, RISK).min() if scale else least + allowance) >= 0
+        for scale, allowance in rules
+    )
 
 
 def _lost_groups(audited: AuditedDecisions, before: AuditedDecisions | None) -> tuple[list[str], float]:
@@ -188,20 +223,20 @@ def _usual_rows(audited: AuditedDecisions, before: AuditedDecisions | None) -> d
     return dict(zip(sample.groups.names, sizes * is_group, strict=False)) | {None: sizes[~is_group].sum()}
 
 
-def _could_hide(tally: _Tally, new: float, rules: alarm.Rules) -> bool:
+def _could_hide(tally: _Tally, new: float) -> bool:
     """Manski's bounds: the `new` share of the nameless, refused, join the lowest group or, selected, the highest."""
     (hits, rows), (selected, nameless) = tally.latest, tally.nameless
     selected, refused = np.minimum([selected, nameless - selected], new * nameless)
     return any(
-        _is_over(hits + joining * own, rows + number * own, rules)
+        _is_over(hits + joining * own, rows + number * own, tally.evidence.rules)
         for own in np.eye(len(rows))
         for joining, number in ((selected, selected), (0, refused))
     )
 
 
-def _could_explain(tally: _Tally, found: alarm.Shortfall, new: float, rules: alarm.Rules) -> bool:
+def _could_explain(tally: _Tally, found: alarm.Shortfall, new: float) -> bool:
     """The other bound: those who are selected join the lower group, and those who are refused the higher."""
     hits, rows = (each[-1, [found.high, found.low]] for each in (tally.evidence.hits, tally.evidence.rows))
     selected, refused = np.minimum([tally.nameless[0], np.diff(tally.nameless)[0]], new * tally.nameless[1])
     high, low = share(hits + np.array([0, selected]), rows + np.array([refused, selected]))
-    return not any(scale * high - low > allowance for scale, allowance in rules)
+    return not any(scale * high - low > allowance for scale, allowance in tally.evidence.rules)

@@ -22,7 +22,8 @@ def promise_finding(audited: AuditedDecisions) -> Finding | None:
         if target.unjudged
         else ""
     )
-    aim = f"{target}, by {audited.attributes[0].name}"
+    within = f" within each {audited.levels.title if audited.levels else 'level'}" if target.is_within else ""
+    aim = f"{target}, by {in_a_row([each.name for each in audited.held_attributes])}{within}"
     if target.is_void:
         return Finding(
             f"The run was trained for {aim}.",
@@ -75,7 +76,7 @@ def _who(alarm: Alarm | None) -> str:
         return ""
     level = f" in {quoted(alarm.level)}" if alarm.level else ""
     window = f", over the last {alarm.periods} together" if alarm.periods > 1 else ""
-    behind = f"too far behind {quoted(alarm.high)}" if alarm.high else "under the floor"
+    behind = f"too far behind {quoted(alarm.high)}" if alarm.high else "on the wrong side of the floor"
     return f"{quoted(alarm.low)} is surely {behind}{level}{window}."
 
 
@@ -86,7 +87,12 @@ def _history(names: tuple[str, ...], alarms: list[Alarm | None]) -> str:
 
 
 def _beside(rates: pd.DataFrame | None, audited: AuditedDecisions) -> str:
-    if rates is None or audited.aim.criterion != "dp":
+    if (
+        rates is None
+        or audited.aim.criterion != "dp"
+        or audited.aim.is_within
+        or audited.aim.constrain != "joint"
+    ):
         return ""
     own = rates[(rates["attribute"] == audited.attributes[0].name) & rates["group"].isin(audited.aim.covered)]
     if own["rate"].count() < 2 or not own["rate"].max() * own["rate_before"].max():

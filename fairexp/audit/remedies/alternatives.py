@@ -117,6 +117,7 @@ def _search(
         retraining.encoded(choosing), PairRatio(attribute.sample.take(choosing), pair), retraining.rule
     )
     trained = list(_along_curves(retraining))
+    trained += _corrections(retraining, options.min_group_rows)
     full = trained[0].model.model
     assert isinstance(full, LinearModel)
     refits = LinearRefits(attribute.sample.take(retraining.training), retraining.l2)
@@ -157,11 +158,31 @@ def _along_curves(retraining: Retraining) -> Iterator[_Trained]:
     for backbone in ("linear", "trees"):
         model, _, ratio = retraining.train(plain := Recipe(backbone))
         yield _Trained(plain, model)
-        for aim in [aim for aim in AIMS if not aim <= ratio][:MOST_AIMS]:
-            model, met, _ = retraining.train(recipe := replace(plain, ratio=aim))
-            yield _Trained(recipe, model, met)
-            if not met:
-                break
+        yield from _aimed(retraining, plain, ratio)
+
+
+def _corrections(retraining: Retraining, min_group_rows: int) -> list[_Trained]:
+    """The audited scores with a linear correction, so that they are not compared with our own models alone."""
+    if (old := retraining.old_scores) is None:
+        return []
+    audited, rows = retraining.audited, retraining.choosing
+    decisions, sample = (
+        decide(old.to_numpy()[rows], audited.threshold),
+        retraining.attribute.sample.take(rows),
+    )
+    ratio = GroupedRows("", sample, decisions, audited.wanted, min_group_rows).unchanged.ratio.value
+    try:
+        return list(_aimed(retraining, Recipe("linear", corrects=True), ratio))
+    except FairexpError:  # scores that are constant, or run against the outcomes, cannot be corrected
+        return []
+
+
+def _aimed(retraining: Retraining, plain: Recipe, ratio: float) -> Iterator[_Trained]:
+    for aim in [aim for aim in AIMS if not aim <= ratio][:MOST_AIMS]:
+        model, met, _ = retraining.train(recipe := replace(plain, ratio=aim))
+        yield _Trained(recipe, model, met)
+        if not met:
+            break
 
 
 def _without(retraining: Retraining, columns: list[str]) -> Iterator[_Trained]:
@@ -185,16 +206,15 @@ class _Judge:
     def candidate(
         self, trained: _Trained, retraining: Retraining, held: ChoosingRows, risk: float
     ) -> Candidate:
-        features = self.audited.features
         found, decisions, cutoff = self.measured(
-            trained.model.logits(features.iloc[self.ids]), retraining, risk
+            trained.model.logits(retraining.rows_of(self.ids)), retraining, risk
         )
         return replace(
             found,
             recipe=trained.recipe,
             config=retraining.config(trained.recipe),
             met=trained.met,
-            choosing=held.trial(trained.model.logits(features.iloc[retraining.choosing])),
+            choosing=held.trial(trained.model.logits(retraining.rows_of(retraining.choosing))),
             turned=self.turned([Scorer(self.ids, trained.model)], decisions, float(expit(cutoff))),
         )
 
@@ -215,7 +235,7 @@ class _Judge:
     def turned(
         self, scorers: list[Scorer], decisions: NDArray[np.bool_], threshold: float
     ) -> tuple[float, float]:
-        if not (scorers and self.reach):
+        if not (scorers and self.reach) or scorers[0].model.offset:  # the old model's response is not known
             return np.nan, np.nan
         in_pair = self.attribute.is_probable | np.isin(self.rows.sample.groups.codes, self.pair.pair)
         refused = self.ids[in_pair & (decisions != self.rows.wanted)]

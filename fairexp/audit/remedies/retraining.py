@@ -1,9 +1,12 @@
 """Train other models on the audited table, as the command that is printed beside each would."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
+from scipy.special import expit
 
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.attributes import Attribute
@@ -18,6 +21,7 @@ from fairexp.fitting.spec import LearnerChoice, Spec
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.groups import MIN_GROUP_ROWS
+from fairexp.metrics.status import Verdict
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.encoding import Matrix
 from fairexp.tables.prepared import BENEATH
@@ -27,6 +31,9 @@ from fairexp.tables.rows import DataContext
 # A longer table is thinned to this many rows, as a dozen models are trained on it.
 MAX_ROWS = 60_000
 SHARE_HELD_OUT = 0.2
+# Trying several sizes, as training does by default, would take as many times as long.
+TREES = {"rounds": 100, "leaves": 31}
+OLD_SCORE = "(the audited score)"
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Retraining:
     attribute: Attribute
     settings: dict[str, Any]
     l2: float | None = None
-    _tables: dict[tuple[str, ...], Dataset] = field(default_factory=dict)
+    _tables: dict[tuple[tuple[str, ...], bool], Dataset] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -93,6 +100,26 @@ class Retraining:
     def judging(self) -> Rows:
         return np.intersect1d(self._split("test"), self.audited.scored)
 
+    @cached_property
+    def old_scores(self) -> pd.Series | None:
+        """Every row's score from the audited model, if it is not the audit's own and there is one to correct."""
+        audited = self.audited
+        if audited.origin.kind == "scores" and len(audited.scored) == len(audited.scores):
+            return pd.Series(audited.scores, audited.features.index, name=audited.origin.column)
+        if audited.origin.kind == "run" and audited.scorers:
+            logits = audited.scorers[0].model.logits(audited.features)
+            return pd.Series(expit(logits), audited.features.index, name=OLD_SCORE)
+        return None
+
+    def rows_of(self, ids: Rows) -> pd.DataFrame:
+        """All that any of the models reads."""
+        rows = self.audited.features.iloc[ids]
+        return (
+            rows
+            if self.old_scores is None
+            else rows.assign(**{str(self.old_scores.name): self.old_scores.iloc[ids]})
+        )
+
     def encoded(self, ids: Rows) -> Matrix:
         return self._table().encoded(ids)
 
@@ -100,7 +127,7 @@ class Retraining:
         """The model, whether it met its aim, and its lowest ratio on the rows that selected it."""
         is_linear = recipe.backbone == "linear"
         spec = Spec(
-            LearnerChoice.linear(self.l2, tunes=False) if is_linear else LearnerChoice.trees(),
+            LearnerChoice.linear(self.l2, tunes=False) if is_linear else LearnerChoice.trees(**TREES),
             constraint=None if recipe.ratio is None else Constraint(ratio=recipe.ratio),
             rule=self.rule,
             lams=[0.0] if recipe.ratio is None else None,
@@ -108,12 +135,12 @@ class Retraining:
             seed=self.settings["seed"],
             calibrates=False,
         )
-        fitted = fit(self._table(recipe.dropped), spec)
+        fitted = fit(self._table(recipe.dropped, recipe.corrects), spec)
         problem, (chosen,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer
         self.l2 = problem.learner.settled.get("l2", self.l2)
         return (
             decider_of(fitted, chosen),
-            answer is None or answer.met,
+            answer is None or answer.verdict != Verdict.NOT_MET,
             problem.comparison.gap(chosen.counts).ratio,
         )
 
@@ -122,27 +149,39 @@ class Retraining:
         data = self.settings["data"]
         if data.get("_target_") not in BENEATH or data.get("count"):
             return None
-        aim = {"lam": 0} if recipe.ratio is None else {"ratio": recipe.ratio}
-        ridge = {"l2": self.l2} if recipe.backbone == "linear" else {}
-        own = {"data": data | {"drop": [*data["drop"], *recipe.dropped]}, "backbone": recipe.backbone}
-        return {key: value for key, value in self.settings.items() if key != "data_dir"} | own | aim | ridge
+        aim = {"lam": 0} if recipe.ratio is None else {"ratio": recipe.ratio, "margin": 0}
+        size = (
+            {"l2": self.l2}
+            if recipe.backbone == "linear"
+            else {f"backbone.{key}": own for key, own in TREES.items()}
+        )
+        data = data | {"drop": [*data["drop"], *recipe.dropped]}
+        if recipe.corrects:
+            if (column := self.audited.origin.column) is None or self.audited.is_reversed:
+                return None  # the table has no such column of scores
+            data |= {"offset": column, "drop": [name for name in data["drop"] if name != column]}
+        own = {"data": data, "backbone": recipe.backbone}
+        return {key: value for key, value in self.settings.items() if key != "data_dir"} | own | aim | size
 
     def _split(self, name: str) -> Rows:
         return self._table().rows.splits.get(name, np.empty(0, dtype=np.int64))
 
-    def _table(self, dropped: tuple[str, ...] = ()) -> Dataset:
-        if dropped not in self._tables:
+    def _table(self, dropped: tuple[str, ...] = (), corrects: bool = False) -> Dataset:
+        if (key := (dropped, corrects)) not in self._tables:
             whole, settings, data = self.audited.table, self.settings, self.settings["data"]
             assert whole is not None
             sensitive = whole.sensitive[[] if self.attribute.is_probable else list(self.attribute.columns)]
             own = replace(
                 whole, features=self.audited.features.drop(columns=list(dropped)), sensitive=sensitive
             )
+            old = self.old_scores if corrects else None
+            offsets, column = (None, None) if old is None else (old.to_numpy(), str(old.name))
+            own = replace(own, within=None, offsets=offsets, offset_column=column)
             context = DataContext(seed=settings["seed"], max_rows=settings["max_rows"])
-            table = self._tables[dropped] = ScreenedTable(own, context, data["val"], data["test"])
+            table = self._tables[key] = ScreenedTable(own, context, data["val"], data["test"])
             # The bundled tables keep the paper's encoding.
             table.screens_columns = BENEATH.get(data.get("_target_"), ScreenedTable).screens_columns
-        return self._tables[dropped]
+        return self._tables[key]
 
 
 def _data_for(audited: AuditedDecisions, attribute: Attribute) -> dict[str, Any]:
@@ -161,5 +200,7 @@ def _data_for(audited: AuditedDecisions, attribute: Attribute) -> dict[str, Any]
     if data.get("within"):  # they close the pooled gap, which is the one that they are compared on
         data["within"] = []
     others = [name for name in table.sensitive if name not in attribute.columns]
+    if data.get("offset"):
+        others, data["offset"] = [*others, data["offset"]], None
     unused = [name for name in table.features if name not in audited.features]
     return data | {"drop": list(dict.fromkeys([*as_names(data.get("drop")), *others, *unused]))}

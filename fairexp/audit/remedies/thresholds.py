@@ -20,10 +20,10 @@ from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.storage import read_json
 from fairexp.tables.cells import as_text_column
 from fairexp.tables.columns import NumberColumn
-from fairexp.tables.conforming import conform
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.headers import name_key
 from fairexp.tables.labelled import named_groups
+from fairexp.tables.new_rows import read_new_rows
 from fairexp.tables.reading import find_column, find_columns
 from fairexp.tables.robust import RobustColumn
 
@@ -88,6 +88,12 @@ class SavedThresholds(BaseModel):
         return rows
 
     @property
+    def reading(self) -> dict[str, Any]:
+        """How to read the columns of groups, in which NA may be a name."""
+        has_na = any(name_key(part) == "na" for name in self.thresholds for part in name.split(" & "))
+        return {"groups": self.columns, "with_na": self.columns if has_na else []}
+
+    @property
     def fitted_for(self) -> str:
         if self.run_id is not None:
             return f"run {self.run_id} at lam={self.lam:g}"
@@ -113,12 +119,17 @@ def apply_saved_thresholds(
     return decide(scores, np.array([*own, saved.common])[groups.codes]) != saved.high_is_negative
 
 
-def saved_model_scores(path: Path, rows: pd.DataFrame) -> NDArray[np.float64]:
-    """Scores from the reference model that an audit of a plain table saved with its thresholds."""
+def saved_model_scores(
+    path: Path, source: Path | pd.DataFrame, allow: Any = (), **reading: Any
+) -> tuple[pd.DataFrame, NDArray[np.float64]]:
+    """The rows, and their scores from the reference model that an audit saved with its thresholds."""
     saved = SavedThresholds.read(path)
     if saved.model is None:
         raise FairexpError(f"{path} holds no model. Its thresholds are for {saved.fitted_for}.")
-    return _model_scores(saved.model, saved.blanked(rows), is_checked=True)
+    decider, missing = _decider(saved.model), {"missing": saved.missing} if saved.missing else {}
+    assert decider.encoder is not None
+    rows = read_new_rows(decider.encoder, source, **saved.reading | missing | reading).checked(allow).table
+    return rows, expit(decider.logits(saved.blanked(rows)))
 
 
 def groups_in(
@@ -139,7 +150,7 @@ def _is_same_model(
         same_lam = lam is not None and saved.lam is not None and np.isclose(lam, saved.lam, rtol=1e-5, atol=0)
         return saved.run_id == run_id and bool(same_lam)
     if saved.model is not None:
-        return np.allclose(scores, _model_scores(saved.model, rows, is_checked=False))
+        return np.allclose(scores, expit(_decider(saved.model).logits(rows)))
     if name_key(str(saved.score_column)) not in map(name_key, rows):
         return False
     own = rows[find_column(rows, str(saved.score_column))]
@@ -154,15 +165,14 @@ def model_as_json(decider: Decider) -> dict[str, Any]:
     }
 
 
-def _model_scores(stored: dict[str, Any], rows: pd.DataFrame, is_checked: bool) -> NDArray[np.float64]:
+def _decider(stored: dict[str, Any]) -> Decider:
     if "encoding" in stored:
         encoder, model = TableEncoder.from_json(stored["encoding"]), LinearModel.of_head(stored)
     else:
         columns = TableEncoder.from_json(stored["columns"]).columns
         encoder = TableEncoder([_held(each) if isinstance(each, NumberColumn) else each for each in columns])
         model = LinearModel(np.append(stored["weights"], stored["intercept"]))
-    new = conform(encoder, rows)
-    return expit(Decider(model, encoder).logits((new.checked() if is_checked else new).table))
+    return Decider(model, encoder)
 
 
 def _held(column: NumberColumn) -> RobustColumn:

@@ -159,6 +159,14 @@ class AuditedDecisions:
         return reversed_threshold(self.threshold) if self.is_reversed else self.threshold
 
     @property
+    def held_attributes(self) -> list[Attribute]:
+        """Those that the target speaks of. A run's first is the one that it was trained on."""
+        if not self.aim.covered:
+            return self.attributes + self.crossings
+        parts = {"joint": slice(1), "each": slice(1, None), "both": slice(None)}
+        return self.attributes[parts[self.aim.constrain]] or self.attributes
+
+    @property
     def inputs(self) -> pd.DataFrame:
         """The columns in which to look for drift."""
         return self.features if self.rows is None else self.rows

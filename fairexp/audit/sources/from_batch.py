@@ -54,15 +54,18 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         )
     model, digests = trained.load(), _digests(options.inputs)
     assert model.encoder is not None
+    encoder = replace(
+        model.encoder, columns=model.encoder.columns + ([model.offset.as_column] if model.offset else [])
+    )
     asked = {key: options.data[key] for key in BATCH_KEYS if options.data.get(key)}
     roles = data | {"target": info.data.target, "sensitive": info.data.sensitive} | asked
     has_na = any(name_key(part) == "na" for name in info.data.groups for part in name.split(" & "))
     with recorded_warnings() as warned:
         parts, faults = zip(
-            *(_read(model.encoder, source, roles, has_na) for source in options.inputs), strict=True
+            *(_read(encoder, source, roles, has_na) for source in options.inputs), strict=True
         )
         rows = _joined(parts)
-        labels = _labels(_column(rows, roles["target"]), info, len(rows))
+        labels = _labels(_column(rows, roles["target"] if before.has_labels else None), info, len(rows))
         sample, sensitive = _sample(rows, labels.clip(min=0), roles, before, info)
         is_cut = len(parts) == 1 and (options.period is not None or "time" in asked)
         is_timed = "time" in asked or is_cut or _column(rows, data.get("time")) is not None

@@ -19,18 +19,19 @@ from fairexp.audit.sources.from_table import screened, threshold_for
 from fairexp.audit.sources.partitions import levels_in, span_of, times_in
 from fairexp.audit.sources.stored_runs import audited_model, calibration_of, columns_of, runs_under, table_of
 from fairexp.audit.sources.target import target_of
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, listing
 from fairexp.fitting.stored import read_decider
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.sample import Sample
-from fairexp.metrics.status import OK
+from fairexp.metrics.status import OK, Verdict
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.provenance import notice
 from fairexp.runs.record import RunInfo
 from fairexp.storage import digest
-from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.labelled import DECISION, LabelledTable
 from fairexp.tables.labels import Labels
+from fairexp.tables.row_roles import as_names
 
 ROWS_TO_CHECK = 200
 
@@ -97,8 +98,14 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
     is_moved = (options.threshold, options.select) != (None, None) or favourable != (
         info.favourable or favourable
     )
+    # A correction may have been learnt with no outcomes, and the old decisions in their place.
+    has_outcomes = not (info.data.target == DECISION and data.get("offset") and not data.get("target"))
     # A batch brings its own levels and times.
     divided = data | {"within": options.data.get("within") or data.get("within")}
+    if data.get("within") and as_names(divided["within"]) != as_names(data["within"]):
+        raise FairexpError(
+            f"This run's target is within {listing(as_names(data['within']))}, and so is its audit."
+        )
     if options.is_of_a_batch:
         divided["within"] = None
     elif options.period:
@@ -113,7 +120,7 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         span="" if columns is None else span_of(times_in(columns.iloc[scored], data)),
         fingerprint=digest([[each.info.id for each in folders], table is None, divided.get("within")]),
         origin=Origin("saved" if info.is_saved_model else "run", model=audited),
-        target=info.data.target,
+        target=info.data.target if has_outcomes else None,
         labels=Labels(info.data.negative, info.data.positive, sample.labels),
         attributes=attributes,
         crossings=crossings,
@@ -152,7 +159,7 @@ def _about_training(info: RunInfo, audited: TrainedModel, diverged: int) -> list
         cautions.append(
             f"Training diverged for {diverged} of the run's models. They give no scores, and are not shown."
         )
-    if info.choice is not None and not info.choice.met:
+    if info.choice is not None and info.verdict == Verdict.NOT_MET:
         cautions.append(info.choice.message)
     if audited.status != OK:
         cautions.append(f"Training marked the audited model as {audited.status}: {audited.note}.")
@@ -214,7 +221,8 @@ def _scorers(audited: TrainedModel, table: LabelledTable, scored: Rows, scores: 
     """The stored model, if it can be loaded and still gives the stored scores. A baseline keeps scores alone."""
     rows = scored[:ROWS_TO_CHECK]
     try:
-        model = audited.load()
+        if (model := audited.load()).offset is not None:  # the old model is not at hand
+            return []
         is_same = np.allclose(expit(model.logits(table.features.iloc[rows])), scores[rows], atol=1e-3)
     except (FairexpError, OSError):
         return []

@@ -12,6 +12,7 @@ from fairexp.audit.sources.prepared import prepared_table
 from fairexp.errors import FairexpError, listing
 from fairexp.fitting.calibration import Calibration
 from fairexp.fitting.stored import DECIDERS_FILE
+from fairexp.metrics.status import Verdict
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import RunInfo
 from fairexp.storage import read_json
@@ -40,7 +41,12 @@ def runs_under(path: Path) -> list[RunFolder]:
 def audited_model(folders: list[RunFolder], lam: float | None) -> tuple[RunFolder, int]:
     """With no lam: the model that met the run's tolerance, or else the least constrained one."""
     choice = folders[0].info.choice
-    if lam is None and len(folders) == 1 and choice is not None and choice.met:
+    if (
+        lam is None
+        and len(folders) == 1
+        and choice is not None
+        and folders[0].info.verdict != Verdict.NOT_MET
+    ):
         lam = choice.lam
     lams = {each: folder for folder in folders for each in folder.info.lams}
     nearest = min(lams, key=lambda each: abs(each - (lam or 0)))
@@ -88,7 +94,7 @@ def _agree(table: LabelledTable, held: HeldOut) -> bool:
     # By which rows share a group, as a later release may spell a group's name otherwise.
     return (
         held.rows.max() < len(table.features)
-        and np.array_equal(table.labels.codes[held.rows], held.labels)
+        and (not table.has_outcomes or np.array_equal(table.labels.codes[held.rows], held.labels))
         and np.array_equal(
             *(pd.factorize(each.codes)[0] for each in (table.groups.take(held.rows), held.groups))
         )
