@@ -37,6 +37,14 @@ class Header:
         """Training and `predict` spell the keys of a file alike, but for `data.`."""
         return self.key.replace("header", name)
 
+    def check_names(self, table: pd.DataFrame, path: Path) -> None:
+        """Of two different columns with an expected name, nothing says which is meant."""
+        keys = pd.Index(list(map(name_key, table.columns)))
+        for key in set(keys[keys.duplicated()]) & set(map(name_key, self.expected)):
+            first, *others = (table.iloc[:, place] for place in np.flatnonzero(keys == key))
+            if any(other.name == first.name and not other.equals(first) for other in others):
+                raise FairexpError(f"{path} has two different columns named {first.name!r}. Rename one.")
+
     def position(self, rows: list[list[str]], path: Path) -> int:
         if self.row is not None and (type(self.row) is not int or not 1 <= self.row <= len(rows)):
             raise FairexpError(

@@ -54,6 +54,7 @@ def read_table(
         raise FairexpError(
             f"{path} cannot be read as a table: {error}. Save or download it again."
         ) from error
+    header.check_names(table, path)
     tidying["decimal_key"] = header.key_for("decimal")
     is_sheet = path.suffix.lower() in EXCEL_SUFFIXES
     return tidied(table, str(path), separator=separator, has_spacers=is_sheet, **tidying)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMClassifier
 from scipy.special import expit
 
 from fairexp import AuditReport, FairClassifier
@@ -38,7 +39,12 @@ def labelled(table, **data):
         return with_roles(tidied(table.copy(), "the table", **tidying_options(data)), data), " ".join(said)
 
 
+def small_trees():
+    return LGBMClassifier(n_estimators=30, num_leaves=8)
+
+
 def fitted(table, estimator="linear", person=None, **options):
+    estimator = small_trees() if estimator == "trees" else estimator
     model = FairClassifier(estimator, **options or {"lam": 0})
     return model.fit(table.drop(columns=["sex", "y"]), table["y"], table["sex"], person=person)
 

@@ -17,7 +17,7 @@ from fairexp.errors import FairexpError, collected_warnings
 from fairexp.tables.dates import read_dates
 from fairexp.tables.reading import read_table, table_digest
 from fairexp.tables.screening import screen
-from tests.tables.cases import applicants, audited, fitted, labelled, predicted, trained
+from tests.tables.cases import applicants, audited, fitted, labelled, predicted, small_trees, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
@@ -105,7 +105,7 @@ def test_no_face_decides_by_the_group_under_another_name(fairexp):
     assert "sex" in used(FairClassifier(lam=0, allow="sex").fit(X, CLEAN["y"], CLEAN["sex"]))
 
 
-@pytest.mark.parametrize("model", [FairClassifier("trees", lam=0), FairLogisticRegression(lam=0)])
+@pytest.mark.parametrize("model", [FairClassifier(small_trees(), lam=0), FairLogisticRegression(lam=0)])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_the_group_in_a_matrix_moves_no_score(model, form):
     women, men = (np.column_stack([CLEAN["debt"] / 50, np.full(ROWS, each)]) for each in (1.0, 0.0))

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from fairexp import FairClassifier, Predictor
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, collected_warnings
 from fairexp.tables.conforming import LOST, OTHER_UNIT, RETYPED
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.new_rows import read_new_rows
-from tests.tables.cases import applicants, fitted, predicted, trained
+from tests.tables.cases import applicants, fitted, predicted, small_trees, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
@@ -46,7 +46,7 @@ def encoder():
 
 
 def test_the_command_line_reads_a_new_percent_sign_and_marks_unseen_blanks(fairexp):
-    run, _ = trained(fairexp, applicants(), "backbone=trees")
+    run, _ = trained(fairexp, applicants(), "backbone=trees", "backbone.rounds=30", "backbone.leaves=8")
     new = applicants(300, 1)
     clean = Predictor.load(run.path).decide(new)
     assert predicted(fairexp, run, new.assign(debt=percent(new["debt"])))["score"].tolist() == pytest.approx(
@@ -59,8 +59,9 @@ def test_the_command_line_reads_a_new_percent_sign_and_marks_unseen_blanks(faire
     command = ["predict", f"run={run.path}", "input=new.csv"]
     assert "allow=[income]" in fairexp(*command, status=1).output
     fairexp(*command, "allow=income")
-    audit = fairexp("audit", f"run={run.path}", "input=new.csv", "remedies=false")
-    assert audit.status == 0
+    with collected_warnings() as said:
+        output = fairexp("audit", f"run={run.path}", "input=new.csv", "remedies=false").output
+    assert "another unit" in " ".join([output, *said])
 
 
 @pytest.mark.parametrize("rows", [1, 600])
@@ -115,7 +116,7 @@ def test_what_training_never_saw_is_the_usual_value_for_every_learner_and_is_not
 
 def test_trees_on_a_matrix_have_the_same_rule():
     X, held = OLD[["income", "debt"]].to_numpy(), OLD.index >= 500
-    model = FairClassifier("trees", lam=0).fit(X, OLD["y"], OLD["sex"], validation=held)
+    model = FairClassifier(small_trees(), lam=0).fit(X, OLD["y"], OLD["sex"], validation=held)
     blank, usual, none = (
         model.decision_function([[52_000, debt]]) for debt in (np.nan, np.median(X[:500, 1]), 0)
     )

@@ -123,6 +123,8 @@ def test_those_who_gave_no_answer_are_named_but_are_in_no_gap():
     roles = labelled(table)[0]
     assert roles.groups.names == ("f", "m") and f"unknown (300), with {silent[0]!r}" in roles.describe()[-1]
     assert fitted(table).gap_ == fitted(table.replace({silent[0]: None})).gap_
+    impact = audited(decisions({"Male": (140, 200), "Female": (120, 160), silent[0]: (94, 100)})).impact
+    assert impact.set_index("group")["ratio"]["Male"] == pytest.approx(0.7 / 0.75) and len(impact) >= 3
     assert silent[0] in group_metrics(table["y"], table["y"], table["sex"])["group"].tolist()
 
 

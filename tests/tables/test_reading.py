@@ -4,6 +4,7 @@ import pytest
 
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables import reading
+from fairexp.tables.headers import Header
 from fairexp.tables.reading import find_column, read_table
 from tests.populations import loans
 
@@ -171,3 +172,13 @@ def test_a_sheet_of_notes_is_passed_over(tmp_path):
         pd.DataFrame({"Notes": ["Exported on Monday"]}).to_excel(writer, sheet_name="Notes", index=False)
         CLEAN.to_excel(writer, sheet_name="Loans", index=False)
     assert len(read_table(path)) == 80
+
+
+def test_two_different_columns_with_a_needed_name_are_refused(tmp_path):
+    with pytest.raises(FairexpError, match="two different columns named 'sex'"):
+        read(tmp_path, "sex,y,sex\nf,1,m\nm,0,m\n", header=Header(expected=["sex", "y"]))
+    with pytest.warns(FairexpWarning, match="Two columns"):
+        assert read(tmp_path, "sex,y,sex\nf,1,f\nm,0,m\n", header=Header(expected=["sex", "y"])).shape == (
+            2,
+            3,
+        )
