@@ -283,7 +283,9 @@ def test_the_command_exports_what_predict_decides(run, fairexp):
     assert (decision == scored["decision"]).all()
 
 
-@pytest.mark.parametrize("estimator", ["linear", "trees", LogisticRegression()], ids=str)
+@pytest.mark.parametrize(
+    "estimator", ["linear", lightgbm.LGBMClassifier(n_estimators=6), LogisticRegression()], ids=str
+)
 def test_a_model_fitted_on_an_array_exports_what_it_predicts(estimator, tmp_path):
     X, y, s = population(1200)
     model = FairClassifier(estimator, lam=0.05).fit(X, y, s)
