@@ -89,7 +89,7 @@ def find(audited: AuditedDecisions, options: AuditOptions) -> Audit:
         for attribute in audited.attributes
         for rows in [grouped_rows(audited, attribute, options.min_group_rows)]
     ]
-    cautions = [*context.caveats, *audited.cautions, *about_decisions(audited, options.select)]
+    cautions = [*context.caveats, *audited.cautions, *about_decisions(audited, options)]
     if audited.has_labels:
         cautions += [caution for study in studies for caution in about_groups(study.rows)]
     everyone, pairs = audited.everyone, pairs_of(audited)

@@ -6,7 +6,7 @@ import pytest
 
 from fairexp import AuditReport
 from fairexp.errors import FairexpError
-from tests.audit.examples import loans, only, words_in
+from tests.audit.examples import decisions, loans, only, words_in
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
@@ -80,3 +80,9 @@ def test_every_share_on_the_page_is_of_the_wanted_decision(fairexp, tmp_path):
     wanted, said = (table["model"] <= 0.5).groupby(table["sex"]).mean(), words_in(tmp_path)
     assert all(f"{rate:.1%}" in said and f"{1 - rate:.1%}" not in said for rate in wanted)
     assert np.allclose(pd.read_csv(only(tmp_path, "groups.csv"))["selection_rate"], wanted)
+
+
+def test_where_no_one_says_what_people_want_the_other_reading_is_given_too():
+    report = AuditReport(decisions({"a": (10, 100), "b": (55, 100)}), "group", "score")
+    assert report.findings["group"].startswith("People in “a”")
+    assert "the lowest ratio is 0.50, for 'b'" in report.cautions[0]

@@ -1,9 +1,12 @@
 """What would mislead a reader of the findings, if it were not said."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from fairexp.audit.findings.effects import GroupedRows
+from fairexp.audit.findings.effects import GroupedRows, grouped_rows
 from fairexp.audit.findings.roc import roc_of
+from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.errors import listing, setting
 from fairexp.metrics.groups import conditions_of
@@ -14,13 +17,13 @@ LARGE_TIE = 0.1
 FAR_FROM_ASKED = 0.02
 
 
-def about_decisions(audited: AuditedDecisions, select: float | None) -> list[str]:
-    cautions = []
+def about_decisions(audited: AuditedDecisions, options: AuditOptions) -> list[str]:
+    cautions, select = [], options.select
     if audited.favourable is None:
         cautions.append(
             f"The audit assumes that people want the decision {audited.labels.positive!r}. If it is a harm, "
-            f"every ratio, gain and loss is the wrong way round. Say which with {setting('favourable', 'positive')} "
-            f"or {setting('favourable', 'negative')}."
+            f"every ratio, gain and loss is the wrong way round{_other_way(audited.everyone, options)}. Say which "
+            f"with {setting('favourable', 'positive')} or {setting('favourable', 'negative')}."
         )
     cautions += _about_unscored(audited.everyone)
     if select is not None and abs((got := audited.everyone.wanted_share) - select) > FAR_FROM_ASKED:
@@ -49,6 +52,18 @@ def about_decisions(audited: AuditedDecisions, select: float | None) -> list[str
             f"{setting('threshold')}= or {setting('select')}=."
         )
     return cautions + (_about_scores(audited) if true.all() else [])
+
+
+def _other_way(audited: AuditedDecisions, options: AuditOptions) -> str:
+    """The finding under the other assumption, so that a reader has the right one in either case."""
+    turned = replace(audited, favourable="negative", crossings=[])
+    found = [
+        (rows.at_present.ratio, rows.at_present.lowest)
+        for attribute in audited.attributes
+        for rows in [grouped_rows(turned, attribute, options.min_group_rows)]
+    ]
+    ratio, lowest = min(found, key=lambda each: np.nan_to_num(each[0], nan=np.inf))
+    return "" if np.isnan(ratio) else f", and the lowest ratio is {ratio:.2f}, for {lowest!r}"
 
 
 def _about_unscored(audited: AuditedDecisions) -> list[str]:

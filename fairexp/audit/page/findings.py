@@ -83,13 +83,9 @@ def _ratio(headline: Headline, words: LabelWords, within: Within | None) -> Find
     )
     if within and found.value > 0 and np.isfinite(adjusted := within.adjusted(*pair).ratio.value):
         lead += f": a ratio of {ratio(found.value)} pooled, and {ratio(adjusted)} within each {within.title}"
-    more = (
-        _weighted(headline),
-        _also(headline),
-        _within(headline, within) if within else "",
-        _nameless(headline),
-    )
-    return Finding(f"{lead}.", sentences(shares, mark, _doubt(headline), *more))
+    detail = sentences(shares, mark, _doubt(headline), _weighted(headline), _also(headline))
+    more = _within(headline, within) if within else "", _nameless(headline)
+    return Finding(f"{lead}.", detail, tuple(filter(None, more)))
 
 
 def _doubt(headline: Headline) -> str:

@@ -18,11 +18,14 @@ UNDEFINED = "undefined"
 
 @dataclass(frozen=True)
 class Finding:
+    """`more` are further paragraphs."""
+
     lead: str
     detail: str
+    more: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        return f"{self.lead} {self.detail}"
+        return sentences(self.lead, self.detail, *self.more)
 
 
 @dataclass(frozen=True)
