@@ -61,12 +61,6 @@ def _whole(parts: tuple[real_tables.People, ...]) -> real_tables.People:
     return real_tables.People(pd.concat([part.X for part in parts]), *joined)
 
 
-def _two_races() -> real_tables.People:
-    X, y, race = real_tables.diabetes()
-    kept = race.isin(["Caucasian", "AfricanAmerican"]).to_numpy()
-    return real_tables.People(X[kept], y[kept], (race == "Caucasian").to_numpy()[kept])
-
-
 def _at_errors(
     people: real_tables.People, rows: int, recall: float, errors: float, **more: Any
 ) -> dict[str, Any]:
@@ -83,7 +77,7 @@ def case(name: str) -> Case:
         return Case(_whole(real_tables.adult()), 8000, {"tolerance": 0.05, "criterion": "eo_tpr"})
     if name == "census-tpr":
         return Case(people := _whole(real_tables.census()), 16_000, _at_errors(people, 16_000, 0.37, 2.5))
-    people, unconstrained = _two_races(), {"tolerance": 1.0}
+    people, unconstrained = real_tables.two_races(), {"tolerance": 1.0}
     if name == "diabetes-tpr":
         return Case(people, 12_000, _at_errors(people, 12_000, 0.35, 2.5, select=0.2), unconstrained)
     return Case(people, 6000, {"criterion": "eo_tpr", "tolerance": 0.06, "select": 0.2}, unconstrained)

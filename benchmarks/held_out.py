@@ -17,7 +17,7 @@ def beside_fairlearn(seed: int) -> list[tuple[float, ...]]:
     train, test = adult_rows(seed, test=0.33).values()
     X, new = train.X.toarray(), test.X.toarray()
     learner = LogisticRegression(C=1 / (ADULT_L2 * len(X)), solver="newton-cholesky")
-    ours = FairLogisticRegression(tolerance=TOLERANCE, l2=ADULT_L2).fit(X, train.y, train.is_male)
+    ours = FairLogisticRegression(tolerance=TOLERANCE, margin=0, l2=ADULT_L2).fit(X, train.y, train.is_male)
     gradient = ExponentiatedGradient(learner, reduction_bound(train, TOLERANCE))
     gradient.fit(X, train.y, sensitive_features=train.is_male)
     grid = grid_search(train, learner, X, 81)
@@ -32,7 +32,7 @@ def promises(splits: int = 30) -> Iterator[list[str]]:
     for tolerance, confidence in ((0.05, None), (0.05, 0.95), (0.02, None), (0.02, 0.95)):
         scores = []
         for seed, rows in enumerate(data):
-            model = FairLogisticRegression("dp", tolerance, confidence, seed, l2=ADULT_L2)
+            model = FairLogisticRegression("dp", tolerance, confidence, seed, margin=0, l2=ADULT_L2)
             try:
                 model.fit(rows["train"].X, rows["train"].y, rows["train"].is_male)
             except ToleranceNotMetError:

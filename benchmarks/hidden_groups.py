@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 
 from benchmarks.harness import print_markdown
 from benchmarks.real_tables import People, adult
+from benchmarks.trees import lightgbm
 from fairexp import FairClassifier
 from fairexp.errors import FairexpWarning
 
@@ -33,7 +34,9 @@ def measure() -> Iterator[list[str]]:
         known, new = chance_of_male(train, with_hours, 0), chance_of_male(test, with_hours, 1)
         membership = pd.DataFrame({"male": known, "female": 1 - known})
         for name, target in (("none", {"lam": 0.0}), ("0.02", {"tolerance": 0.02})):
-            model = FairClassifier("trees", **target).fit(train.X, train.y, membership=membership)
+            model = FairClassifier(lightgbm(0), margin=0, **target).fit(
+                train.X, train.y, membership=membership
+            )
             decisions = model.predict(test.X)
             weighted = np.average(decisions, weights=new) - np.average(decisions, weights=1 - new)
             gaps = weighted, test.gap(decisions), np.polyfit(new, decisions, 1)[0]

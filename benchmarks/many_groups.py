@@ -36,7 +36,7 @@ def five_races(tolerance: float) -> Iterator[list[str]]:
     SparseLogisticRegression.matrix = X
 
     def ours() -> np.ndarray:
-        return FairLogisticRegression(tolerance=tolerance, l2=ADULT_L2).fit(X, y, race).predict(X)
+        return FairLogisticRegression(tolerance=tolerance, margin=0, l2=ADULT_L2).fit(X, y, race).predict(X)
 
     def fairlearn(learner: Any, given: np.ndarray) -> tuple[float, np.ndarray]:
         """It bounds each group against the overall rate. Only the loosest bound that meets ours is timed."""
@@ -83,7 +83,7 @@ def others() -> Iterator[list[str]]:
         ("Adult, sex", (X, y, sex), "equalized_odds", 0.033, ADULT_L2),
         ("COMPAS, race", encoded("compas"), "equalized_odds", 0.05, 6e-4),
     ):
-        model = FairLogisticRegression(criterion, tolerance, l2=l2)
+        model = FairLogisticRegression(criterion, tolerance, margin=0, l2=l2)
         seconds, _ = timed(lambda model=model, given=(rows, labels, groups): model.fit(*given))
         measured = scores(model.predict(rows), labels, groups, by_label=criterion != "dp")
         yield [f"{name}, `{criterion}`", f"{tolerance}", f"{seconds:.2g}", *measured]

@@ -159,7 +159,9 @@ def compare(rows: Rows) -> Iterator[list[str]]:
     yield line("", "OxonFair, inferred groups", fitting + searching, ours, rows.scores(decisions))
     yield line("", "the same, its two classifiers not counted", searching, ours, rows.scores(decisions))
 
-    ours, model = timed(lambda: FairLogisticRegression(tolerance=TOLERANCE, l2=ADULT_L2).fit(X, y, s), 9)
+    ours, model = timed(
+        lambda: FairLogisticRegression(tolerance=TOLERANCE, margin=0, l2=ADULT_L2).fit(X, y, s), 9
+    )
     yield line(
         f"One model at a tolerance of {TOLERANCE}", "fairexp", ours, ours, rows.scores(model.predict(X))
     )

@@ -83,3 +83,10 @@ def diabetes() -> tuple[pd.DataFrame, np.ndarray, pd.Series]:
     )
     X = X.astype(dict.fromkeys([*X.select_dtypes(exclude="number"), *X.filter(like="_id")], "category"))
     return X.loc[:, X.nunique() > 1], (table["readmitted"] == "<30").to_numpy(dtype=int), table["race"]
+
+
+def two_races() -> People:
+    """Diabetes' two largest races. `is_male` marks the larger."""
+    X, y, race = diabetes()
+    kept = race.isin(["Caucasian", "AfricanAmerican"]).to_numpy()
+    return People(X[kept], y[kept], (race == "Caucasian").to_numpy()[kept])

@@ -45,7 +45,14 @@ def plain(train: People, test: People, criterion: str, seed: int) -> Result:
 
 
 def ours(train: People, test: People, criterion: str, seed: int) -> Result:
-    model = FairClassifier(lightgbm(seed), criterion=criterion, tolerance=TOLERANCE, random_state=seed)
+    model = FairClassifier(
+        lightgbm(seed), criterion=criterion, tolerance=TOLERANCE, margin=0, random_state=seed
+    )
+    return timed(lambda: model.fit(train.X, train.y, train.is_male))[0], model.predict(test.X)
+
+
+def our_defaults(train: People, test: People, criterion: str, seed: int) -> Result:
+    model = FairClassifier("trees", criterion=criterion, tolerance=TOLERANCE, random_state=seed)
     return timed(lambda: model.fit(train.X, train.y, train.is_male))[0], model.predict(test.X)
 
 
@@ -91,7 +98,8 @@ def fairgbm(train: People, test: People, criterion: str, seed: int) -> Result:
 # The slow peer has no seed of its own to vary, so it runs once.
 METHODS: list[tuple[str, Callable[..., Result], range]] = [
     ("Plain LightGBM", plain, SEEDS),
-    ("fairexp", ours, SEEDS),
+    ("fairexp, `margin=0`", ours, SEEDS),
+    ("fairexp, with its own size and margin", our_defaults, range(1)),
     ("OxonFair, inferred groups", oxonfair, SEEDS),
     ("FairGBM", fairgbm, SEEDS),
     ("Fairlearn `ExponentiatedGradient`", fairlearn, range(1)),
@@ -118,7 +126,9 @@ def trainings_for_a_curve(train: People, points: int = 21) -> float:
     rows = Part("rows", np.arange(len(X)), sample)
     fitted, held = rows.take("training rows", rows.ids % 4 > 0), rows.take("others", rows.ids % 4 == 0)
     task = Task(X.__getitem__, fitted, held, Comparison.of("dp", fitted.sample), categories=categories)
-    curve, _ = timed(lambda: search(BoostedTrees(task, params={"n_jobs": 1}), Request(points=points)), 3)
+    curve, _ = timed(
+        lambda: search(BoostedTrees(task, 100, 31, params={"n_jobs": 1}), Request(points=points)), 3
+    )
     return curve / timed(lambda: lightgbm(0).fit(train.X, train.y), 3)[0]
 
 
@@ -128,7 +138,9 @@ def share_selected(name: str, everyone: People, select: float) -> Iterator[list[
         scores = []
         for seed in SEEDS:
             train, test = everyone.split(0.2, seed)
-            model = FairClassifier("trees", select=select, favourable="positive", random_state=seed, **target)
+            model = FairClassifier(
+                lightgbm(seed), select=select, margin=0, favourable="positive", random_state=seed, **target
+            )
             decisions = model.fit(train.X, train.y, train.is_male).predict(test.X)
             rates = test.rates(decisions)
             scores.append((min(rates) / max(rates), test.y[decisions == 1].mean(), decisions.mean()))

@@ -91,8 +91,12 @@ def _at_cutoff(fitted: Fitted, candidate: Candidate, decider: Decider) -> dict[s
     problem, train = fitted.found.problem, fitted.splits["train"]
     distances = np.abs(problem.logits(candidate, train) - candidate.cutoff)
     nearest = np.argpartition(distances, count := min(ROWS_AT_THE_CUTOFF, len(distances) - 1))[: count + 1]
-    is_network = problem.learner.reads == "batches"
-    inputs = fitted.data.encoded(train.ids[nearest]) if is_network else problem.learner.inputs(train)[nearest]
+    if problem.learner.reads == "batches":
+        inputs = fitted.data.encoded(train.ids[nearest])
+    elif len(fitted.found.models) == 1:
+        inputs = problem.learner.task.inputs(train.ids[nearest])
+    else:  # encoding every row once is quicker than encoding a few for each model
+        inputs = problem.learner.inputs(train)[nearest]
     try:
         parts = decider.model.contributions(inputs)[0]
     except FairexpError:  # a linear model from elsewhere may not know its average row
