@@ -23,7 +23,7 @@ def trained(*overrides: str) -> tuple[float, pd.DataFrame]:
 
 
 def measure(seed: int) -> Iterator[tuple[float, float, float]]:
-    for overrides in (["lam=0"], [f"tolerance={TOLERANCE}"], ["lam=range", "grid.points=16"]):
+    for overrides in (["lam=0"], [f"tolerance={TOLERANCE}", "margin=0"], ["lam=range", "grid.points=16"]):
         seconds, results = trained(*overrides, f"seed={seed}")
         within = results[results["gap", "val"].abs() <= TOLERANCE] if len(results) > 1 else results
         best = within.loc[within["accuracy", "val"].idxmax()]

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.special import expit
 
 from benchmarks.harness import ADULT_L2, adult_rows, print_markdown
+from benchmarks.trees import lightgbm
 from fairexp import FairClassifier, FairLogisticRegression
 from fairexp.errors import FairexpWarning, ToleranceNotMetError
 
@@ -118,7 +119,7 @@ def measure(estimator: str) -> Iterator[list[str]]:
         adult = Case("Adult", Population(rows.X, rows.y, rows.is_male), 20_208, {"tolerance": 0.02})
         yield tally(adult, FairLogisticRegression(l2=ADULT_L2))
     for case in cases():
-        yield tally(case, FairClassifier(estimator))
+        yield tally(case, FairClassifier(lightgbm(0) if estimator == "trees" else estimator))
 
 
 if __name__ == "__main__":

@@ -68,7 +68,9 @@ class Predictor:
         (model,) = fitted.found.models
         decider, train = decider_of(fitted, model), fitted.splits["train"]
         logits = fitted.found.problem.logits(model, train)
-        config = fitted.spec.as_config() | {"name": "model", "data": {"name": "frame"}}
+        rows = fitted.data.rows
+        roles = {"name": "frame", "within": rows.strata_columns, "offset": rows.offset_column}
+        config = fitted.spec.as_config() | {"name": "model", "data": roles}
         identity = {"experiment": "model", "recipe": digest(config), "config": config, "fingerprint": ""}
         report = report_on(fitted, [decider], identity | {"id": digest([config, logits[:100].tolist()])})
         # With no rows held out, a later batch is compared with the training rows.

@@ -41,7 +41,12 @@ class Strategy:
         if undefined := problem.comparison.why_undefined(problem.baseline.counts):
             raise FairexpError(f"The rows that are to judge the tolerance cannot, as {undefined}.")
         found = [problem.baseline] if meets(problem, constraint, problem.baseline) else self._seek(constraint)
-        return found + [at_floor(problem, constraint, each) for each in found if problem.has_free_cutoff]
+        if not problem.has_free_cutoff:
+            return found
+        if problem.centre and not meets(problem, NEAR_PARITY, problem.baseline):
+            # A cut-off that moves for the worst group takes the others needlessly far, unless their rates are alike.
+            found += self._seek(NEAR_PARITY)
+        return found + [at_floor(problem, constraint, each) for each in dict.fromkeys(found)]
 
     def down_to_parity(self, points: int) -> list[Candidate]:
         """For several constraints: many models, from the unconstrained gap down to the smallest that is found."""
