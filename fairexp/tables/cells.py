@@ -1,5 +1,6 @@
 """Decide, column by column, whether cells are numbers or text, and give each value one spelling."""
 
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from fairexp.errors import FairexpError, has_setting, listing, setting, warn
@@ -78,7 +80,7 @@ class Tidying:
             if name in untouched:
                 table[name] = as_text_column(column).mask(column == "")
             elif name in categories or (column.dtype == "category" and name not in amounts):
-                table[name] = _as_levels(as_text_column(column), markers[name]).astype("category")
+                table[name] = _as_levels(column, markers[name])
             elif is_numeric_dtype(column) and not is_bool_dtype(column):
                 if column.dtype != np.float64 or np.isinf(column.to_numpy()).any():
                     numbers = finite(column.astype(float))
@@ -99,7 +101,7 @@ class Tidying:
             except FairexpError:
                 if name not in unused and not self.lenient:
                     raise
-                column, unit = _as_levels(text, markers[name]), MIXED
+                column, unit = _as_levels(text, markers[name]).astype("str"), MIXED
             table[name] = column if self.keep_words else without_words(column)
             units |= {name: unit} if unit else {}
 
@@ -145,23 +147,40 @@ class Tidying:
         return markers
 
 
+def codes_and_texts(column: pd.Series) -> tuple[NDArray[np.intp], list[str]]:
+    """Each cell's place among the column's values, or -1, and those values as text. A category's may be unused."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        codes, values = column.array.codes.astype(np.intp), column.dtype.categories
+    else:
+        try:
+            codes, values = pd.factorize(column)
+        except TypeError as error:
+            raise FairexpError(
+                f"Column {column.name!r} holds lists or records. Flatten or remove it."
+            ) from error
+    return codes, values.tolist() if column.dtype == "str" else list(map(as_text, values))
+
+
+def rows_by_value(codes: NDArray[np.intp], values: int, weights: Any = None) -> NDArray[Any]:
+    return np.bincount(codes + 1, weights, values + 1)[1:]
+
+
 def as_text_column(column: pd.Series) -> pd.Series:
     """Any column as text, with 1.0 spelt '1' and empty cells left empty."""
     if column.dtype == "str":
         return column
-    try:
-        codes, levels = pd.factorize(column)
-    except TypeError as error:
-        raise FairexpError(f"Column {column.name!r} holds lists or records. Flatten or remove it.") from error
-    texts = pd.array([as_text(level) for level in levels], dtype="str")
-    return pd.Series(texts.take(codes, allow_fill=True), index=column.index, name=column.name)
+    codes, texts = codes_and_texts(column)
+    return _spread(pd.array(texts, dtype="str"), codes, column)
+
+
+def level_key(text: str) -> str:
+    """What two spellings of one category have in common: all but letter case, spacing and composed accents."""
+    return " ".join(unicodedata.normalize("NFC", text).split()).lower()
 
 
 def level_keys(text: pd.Series) -> pd.Series:
-    """What two spellings of one category have in common: all but letter case, spacing and composed accents."""
-    codes, levels = pd.factorize(text)
-    keys = levels.str.normalize("NFC").str.replace("[\\s\u00a0]+", " ", regex=True).str.strip().str.lower()
-    return pd.Series(keys.array.take(codes, allow_fill=True), index=text.index, name=text.name)
+    codes, texts = codes_and_texts(text)
+    return _spread(pd.array(list(map(level_key, texts)), dtype="str"), codes, text)
 
 
 def numbers_and_words(column: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -195,7 +214,9 @@ def amounts_in(column: pd.Series) -> pd.Series | None:
     if column.dtype != "str":
         return None
     codes, levels = pd.factorize(column)
-    text, rows = pd.Series(levels), pd.Series(np.bincount(codes[codes >= 0], minlength=len(levels)))
+    if len(levels) <= FEW_VALUES and not any(map(str.isdigit, "".join(levels))):
+        return None
+    text, rows = pd.Series(levels), pd.Series(rows_by_value(codes, len(levels)))
     numbers = parse_numbers(text)
     if numbers.isna().all() or not are_numbers(text, numbers, rows):
         return None
@@ -251,47 +272,53 @@ def _tidy(text: pd.Series, mark: str, markers: set[str], is_amount: bool) -> tup
     """
     if mark == "." and markers == set(MISSING) and (plain := plain_numbers(text)) is not None:
         return plain if is_amount else _exact(text, plain), ""
-    codes, values, rows = _distinct(text, markers)
+    codes, texts, rows = _distinct(text, markers)
+    values = pd.Series(texts, dtype="str", name=text.name)
+    if not values.str.contains(r"\pN").any() and values.notna().any() and not is_amount:
+        return _spread(pd.array(_one_spelling(texts, rows), dtype="str"), codes, text), ""
     faces = face_values(values, mark)
     if (faces.isna() & values.notna()).any():
         # A few values such as 36 months and 60 months serve as well as levels, and so do 5 months and 3 years.
         worded = face_values(without_unit_words(values), mark)
         if is_amount or (worded.nunique() > FEW_VALUES and has_one_unit(values[worded.notna()])):
             faces = worded
-    if not (is_amount or are_numbers(values, faces, rows)):
-        return _spread(_one_spelling(values, rows), codes, text), ""
+    if not (is_amount or are_numbers(values, faces, pd.Series(rows))):
+        return _spread(pd.array(_one_spelling(texts, rows), dtype="str"), codes, text), ""
     numbers, unit = in_one_unit(values, faces)
     if numbers.isna().equals(values.isna()):
-        spread = _spread(numbers, codes, text)
+        spread = _spread(numbers.array, codes, text)
         return spread if is_amount else _exact(text, spread), unit
-    return _spread(as_text_column(numbers).fillna(values), codes, text), unit
+    return _spread(as_text_column(numbers).fillna(values).array, codes, text), unit
 
 
-def _as_levels(text: pd.Series, markers: set[str]) -> pd.Series:
-    codes, values, rows = _distinct(text, markers)
-    return _spread(_one_spelling(values, rows), codes, text)
+def _as_levels(column: pd.Series, markers: set[str]) -> pd.Series:
+    codes, texts, rows = _distinct(column, markers)
+    return _spread(pd.Categorical(pd.array(_one_spelling(texts, rows), dtype="str")), codes, column)
 
 
-def _distinct(text: pd.Series, markers: set[str]) -> tuple[Any, pd.Series, pd.Series]:
-    """Each cell's place among the distinct values, those values with NaN for a marker, and their numbers of rows."""
-    codes, levels = pd.factorize(text)
-    values = pd.Series(levels.str.strip().str.replace(r'^"(.*)"$', r"\1", regex=True), name=text.name)
-    values = values.mask(values.str.lower().isin(markers))
-    return (
-        codes,
-        values,
-        pd.Series(np.bincount(codes[codes >= 0], minlength=len(values))).where(values.notna(), 0),
+def _distinct(column: pd.Series, markers: set[str]) -> tuple[Any, list[str | None], NDArray[np.intp]]:
+    """Each cell's place among the distinct values, those values with None for a marker, and their numbers of rows."""
+    codes, texts = codes_and_texts(column)
+    rows = rows_by_value(codes, len(texts))
+    bare = (
+        each[1:-1] if len(each) > 1 and each[0] == each[-1] == '"' else each for each in map(str.strip, texts)
     )
+    values = [
+        None if each.lower() in markers or not used else each
+        for each, used in zip(bare, rows.tolist(), strict=True)
+    ]
+    return codes, values, rows * np.array([each is not None for each in values], dtype=bool)
 
 
-def _one_spelling(values: pd.Series, rows: pd.Series) -> pd.Series:
+def _one_spelling(values: list[str | None], rows: NDArray[np.intp]) -> list[str | None]:
     """The commonest, and among equals the first in order, so that the order of the rows does not matter."""
-    keys = level_keys(values)
-    if keys.is_unique:
-        return values
-    in_order = rows[values.sort_values().index].sort_values(ascending=False, kind="stable").index
-    return keys.map(values[in_order].groupby(keys).first()).astype("str")
+    keys = [each if each is None else level_key(each) for each in values]
+    best: dict[str | None, tuple[int, str]] = {}
+    for key, count, value in zip(keys, rows.tolist(), values, strict=True):
+        if value is not None and (key not in best or (-count, value) < best[key]):
+            best[key] = (-count, value)
+    return [None if key is None else best[key][1] for key in keys]
 
 
-def _spread(values: pd.Series, codes: Any, like: pd.Series) -> pd.Series:
-    return pd.Series(values.array.take(codes, allow_fill=True), index=like.index, name=like.name)
+def _spread(values: Any, codes: Any, like: pd.Series) -> pd.Series:
+    return pd.Series(values.take(codes, allow_fill=True), index=like.index, name=like.name, copy=False)

@@ -1,7 +1,8 @@
 """How one column of a table becomes features: as a scaled number, or as levels."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -12,8 +13,7 @@ from pandas.api.types import is_numeric_dtype
 
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, listing
-from fairexp.metrics.groups import as_text
-from fairexp.tables.cells import MIN_PEOPLE_TO_NAME, as_text_column, level_keys
+from fairexp.tables.cells import MIN_PEOPLE_TO_NAME, as_text_column, codes_and_texts, level_key, rows_by_value
 from fairexp.tables.numerals import parse_numbers
 
 EMPTY_LEVEL = "(empty)"
@@ -93,18 +93,28 @@ class LevelColumn:
     slot_count = 1
 
     @classmethod
-    def fit(cls, column: pd.Series, empty_share: float | None = None) -> "LevelColumn":
+    def fit(cls, column: pd.Series) -> "LevelColumn":
         levels = as_text_column(column).fillna(EMPTY_LEVEL).unique()
-        return cls(str(column.name), sorted(levels, key=lambda level: (level.casefold(), level)), empty_share)
+        return cls(str(column.name), sorted(levels, key=_in_order))
 
     @classmethod
     def fit_robustly(cls, column: pd.Series, weights: Floats, people: NDArray[Any] | None) -> "LevelColumn":
         """Given each row's person, levels that few people share are pooled, so that no one's own is stored."""
-        empty_share = round(float(np.average(column.isna(), weights=weights)), 9)
-        text = as_text_column(column)
-        text = text if people is None else text.mask(is_someones_own(text, people), RARE_LEVEL)
-        shares = pd.Series(weights / weights.sum()).groupby(text.array).sum().round(9)
-        return replace(cls.fit(text, empty_share), usual=None if empty_share else shares.idxmax())
+        codes, texts = codes_and_texts(column)
+        if people is not None:
+            texts = [
+                RARE_LEVEL if is_rare else text
+                for text, is_rare in zip(texts, are_rare(codes, len(texts), people), strict=True)
+            ]
+        shares: dict[str, float] = {}
+        for text, weight in zip([EMPTY_LEVEL, *texts], np.bincount(codes + 1, weights), strict=False):
+            if weight:
+                shares[text] = shares.get(text, 0.0) + float(weight)
+        total, levels = sum(shares.values()), sorted(shares, key=_in_order)
+        usual = (
+            None if EMPTY_LEVEL in shares else max(levels, key=lambda level: round(shares[level] / total, 9))
+        )
+        return cls(str(column.name), levels, round(shares.get(EMPTY_LEVEL, 0.0) / total, 9), usual)
 
     @property
     def feature_names(self) -> list[str]:
@@ -139,16 +149,12 @@ class LevelColumn:
 
     def _matches(self, column: pd.Series) -> NDArray[np.intp]:
         """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
-        codes, values = pd.factorize(column if column.dtype == "category" else as_text_column(column))
-        texts = [
-            each if isinstance(each, str) and each in self._places else as_text(each)
-            for each in values.tolist()
+        codes, texts = codes_and_texts(column)
+        places = [
+            self._places[text] if text in self._places else self._loose_places.get(_loose_key(text), -1)
+            for text in texts
         ]
-        places = np.array([self._places.get(text, -1) for text in (*texts, EMPTY_LEVEL)])
-        if len(absent := np.flatnonzero(places[:-1] < 0)):
-            keys = _loose_keys(pd.Series([texts[place] for place in absent], dtype="str"))
-            places[absent] = [self._loose_places.get(key, -1) for key in keys]
-        return places[codes]
+        return np.array([*places, self._places.get(EMPTY_LEVEL, -1)])[codes]
 
     @cached_property
     def _places(self) -> dict[str, int]:
@@ -156,7 +162,7 @@ class LevelColumn:
 
     @cached_property
     def _loose_places(self) -> dict[str, int]:
-        return {key: place for place, key in enumerate(_loose_keys(pd.Series(self.levels)))}
+        return {_loose_key(level): place for place, level in enumerate(self.levels)}
 
     def native(self, column: pd.Series) -> Floats:
         codes = self.positions(column)
@@ -167,13 +173,17 @@ class LevelColumn:
         yield np.maximum(positions, 0), positions >= 0, int((positions < 0).sum())
 
 
-def is_someones_own(text: pd.Series, people: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether each cell holds a value that too few people share."""
-    codes, levels = pd.factorize(text)
-    pairs = pd.unique(people * (len(levels) + 1) + codes + 1)
-    return (np.bincount(pairs % (len(levels) + 1))[codes + 1] < MIN_PEOPLE_TO_NAME) & (codes >= 0)
+def are_rare(codes: NDArray[np.intp], values: int, people: NDArray[Any]) -> NDArray[np.bool_]:
+    """Whether each value is shared by so few people that it is their own."""
+    if not (np.diff(people) > 0).all():
+        codes = pd.unique(people * (values + 1) + codes + 1) % (values + 1) - 1
+    return rows_by_value(codes, values) < MIN_PEOPLE_TO_NAME
 
 
-def _loose_keys(text: pd.Series) -> pd.Series:
+def _in_order(level: str) -> tuple[str, str]:
+    return level.casefold(), level
+
+
+def _loose_key(text: str) -> str:
     """A program that holds codes as numbers saves 120 as 120.0 once one of them is blank."""
-    return level_keys(text).str.replace(r"^(-?\d+)\.0$", r"\1", regex=True)
+    return re.sub(r"^(-?\d+)\.0$", r"\1", level_key(text))

@@ -184,7 +184,11 @@ class TableEncoder:
 def _columns(table: pd.DataFrame, names: Iterable[str], rows: NDArray[Any] | None) -> Iterator[pd.Series]:
     for name in names:
         column = table[find_column(table, name)]
-        yield column if rows is None else column.iloc[rows]
+        yield (
+            column
+            if rows is None
+            else pd.Series(column.array[rows], name=column.name, dtype=column.dtype, copy=False)
+        )
 
 
 def _fit_column(column: pd.Series, scale: bool) -> NumberColumn | LevelColumn:

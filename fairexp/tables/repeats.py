@@ -46,7 +46,12 @@ def repeated_id(columns: pd.DataFrame, groups: NDArray[Any]) -> RepeatedId | Non
     """
     suspects = []
     for name, column in columns.items():
-        if is_numeric_dtype(column) and (column.iloc[:1000].dropna() % 1 != 0).any():
+        if (
+            column.dtype.kind == "f"
+            and (column.iloc[:1000].to_numpy(dtype=float, na_value=np.nan) % 1 > 0).any()
+        ):
+            continue
+        if column.dtype == "category" and len(column.dtype.categories) < MIN_PEOPLE:
             continue
         codes, values = pd.factorize(column)
         rows = int((codes >= 0).sum())

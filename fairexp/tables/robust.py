@@ -24,7 +24,7 @@ from fairexp.tables.cells import (
     level_keys,
     numbers_and_words,
 )
-from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn, NumberColumn, Slot, is_someones_own
+from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn, NumberColumn, Slot, are_rare
 from fairexp.tables.dates import AS_NUMBERS, ISO, days_of_times, holds_times, read_dates
 from fairexp.tables.numerals import SENTINELS, parse_numbers
 
@@ -165,10 +165,11 @@ def fit_robust_column(
         return LevelColumn.fit_robustly(column, weights, people)
     numbers, words = _numbers(column, date_format)
     if words is not None and people is not None:
-        words = words.mask(is_someones_own(level_keys(words), people))
+        codes, keys = pd.factorize(level_keys(words))
+        words = words.mask(np.append(are_rare(codes, len(keys), people), False)[codes])
     known = ~np.isnan(numbers)
     kept_words, is_word = ([], False) if words is None else _commonest(words, weights)
-    values, places = np.unique(numbers[known], return_inverse=True)
+    places, values = pd.factorize(numbers[known], sort=True)
     mass = np.bincount(places, weights[known])
     is_code, is_wild = _set_apart(values, mass / mass.sum())
     usual = ~(is_code | is_wild)

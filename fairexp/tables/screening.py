@@ -11,7 +11,7 @@ from scipy import sparse
 
 from fairexp.errors import FairexpError, has_setting, listing, setting, warn
 from fairexp.metrics.groups import EVERYONE
-from fairexp.tables.cells import FEW_VALUES, as_measured, as_text_column
+from fairexp.tables.cells import FEW_VALUES, as_measured, as_text_column, codes_and_texts, rows_by_value
 from fairexp.tables.dates import looks_like_dates
 from fairexp.tables.giveaways import Clue
 from fairexp.tables.headers import words_of
@@ -54,15 +54,16 @@ def screen(
     sample, evidence = _sample(table, rows), Evidence(table, rows)
     left_out, codes = {}, []
     for name in features:
-        column = as_measured(features[name].iloc[sample])
-        if name not in table.dates and (reason := _unusable(column.dropna())):
+        column = as_measured(cells := features[name].iloc[sample])
+        values = column.dropna() if column.hasnans else column
+        if name not in table.dates and (reason := _unusable(values)):
             left_out[name] = reason
         elif features.shape[1] > 1 and _is_one_word(column, features[name]):
             left_out[name] = _CONSTANT
         if name in left_out or name in table.allow:
             continue
-        reason = "" if name in table.dates else _personal(name, column.dropna(), len(features))
-        own = features[name].iloc[evidence.rows]
+        reason = "" if name in table.dates else _personal(name, values, len(features))
+        own = cells if table.people is None else features[name].iloc[evidence.rows]
         if reason := reason or evidence.against(own):
             left_out[name] = reason
         elif name not in table.dates and _holds_codes(as_measured(own), table.labels.codes[evidence.rows]):
@@ -95,7 +96,7 @@ class Evidence:
         """Why a column must not be used, given its cells in `rows`."""
         column = as_measured(cells)
         # Rows that hold a word tell nothing of what the numbers give away.
-        clue, told = Clue(column), (column.notna() | cells.isna()).to_numpy()
+        clue, told = Clue(column), column.notna().to_numpy() | cells.isna().to_numpy()
         for name, codes in self.groups.items():
             if clue.tells_group(np.where(told, codes, -1)):
                 return f"{IS_THE_GROUP}, as it all but tells {name!r}"
@@ -143,8 +144,11 @@ def _unusable(values: pd.Series) -> str:
     if values.empty:
         return _EMPTY
     sample = values.iloc[:200]
+    # As a number, a date has six digits or more.
+    if values.dtype == "category" or (is_numeric_dtype(sample) and sample.max() < 190_000):
+        return ""
     text = sample.astype("int64").astype("str") if _are_whole(sample) else as_text_column(sample)
-    if values.dtype != "category" and looks_like_dates(text):
+    if looks_like_dates(text):
         mend = f"name it in {setting('data.dates')}" if has_setting("data.dates") else "make them datetimes"
         return f"{_DATES}; {mend} to use them"
     return ""
@@ -155,23 +159,29 @@ def _is_one_word(sample: pd.Series, whole: pd.Series) -> bool:
 
 
 def _are_whole(values: pd.Series) -> bool:
-    return bool(values.dtype.kind in "iuf" and (values % 1 == 0).all() and (values.abs() < 2**63).all())
+    if values.dtype.kind not in "iuf":
+        return False
+    numbers = values.to_numpy(dtype=float)
+    return bool(((np.rint(numbers) == numbers) & (abs(numbers) < 2**63)).all())
 
 
 def _personal(name: str, values: pd.Series, table_rows: int) -> str:
     """Why a column's values belong to people, and say nothing of others like them."""
     if len(values) < MIN_ROWS_TO_SUSPECT or (is_numeric_dtype(values) and not _are_whole(values)):
         return ""
-    distinct = values.nunique() / len(values)
     if is_numeric_dtype(values):
+        distinct = values.nunique() / len(values)
         counts_rows = distinct == 1 and np.ptp(values) < 3 * table_rows
         return "it looks like an id" if counts_rows or (distinct > 0.5 and _ID_NAME.search(name)) else ""
-    if distinct > 0.5:
+    codes, texts = codes_and_texts(values)
+    shares = rows_by_value(codes, len(texts)) / len(values)
+    if (distinct := np.count_nonzero(shares)) > 0.5 * len(values):
         return "it looks like an id or free text, as most rows differ"
-    shares = as_text_column(values).value_counts(normalize=True)
-    is_headed_so = len(shares) > FEW_VALUES and _PERSONAL_NAME.fullmatch(words_of(name))
+    is_headed_so = distinct > FEW_VALUES and _PERSONAL_NAME.fullmatch(words_of(name))
     # Job titles and towns are written as names are, but some of them are common.
-    if is_headed_so or (shares.iloc[0] < 0.02 and shares.index.str.fullmatch(_FULL_NAME).mean() > 0.9):
+    if is_headed_so or (
+        shares.max() < 0.02 and pd.Series(texts).str.fullmatch(_FULL_NAME)[shares > 0].mean() > 0.9
+    ):
         return "it looks like people's names or addresses"
     return ""
 
