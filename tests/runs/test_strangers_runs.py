@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -17,6 +18,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from fairexp.cli.main import main
 from fairexp.configuration.trust import trusted_target
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.learners.estimator_files import load_estimator, save_estimator
@@ -165,3 +167,24 @@ def test_a_stored_transformer_brings_no_code(entries, mark, tmp_path):
     with pytest.raises(FairexpError, match=r"custom code|code to download"):
         TransformerBackbone(BackboneContext("text", saved=tmp_path))
     assert not mark.exists()
+
+
+@pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
+def test_no_command_imports_what_a_stored_config_names(mark, tmp_path, fairexp):
+    def change(info):
+        config = info["config"]
+        for section in (config["data"], config["backbone"], config["backbone"]["estimator"]):
+            section["_target_"] = "stranger.Part"
+        config["data"]["path"] = str(STORED / "format-1/rows.csv")
+        config.update(surrogate_target="stranger.Part", code={"stranger.Part": "0" * 12})
+
+    _, run, lam, _ = altered("format-2/forest", tmp_path, "run.json", change)
+    for command in (
+        ["runs", "run"],
+        ["export", run, lam, "output=model.onnx"],
+        ["audit", run, lam, "remedies=false"],
+    ):
+        with suppress(SystemExit):
+            main(command)
+        assert not mark.exists(), command
+    assert Path("model.onnx").is_file()
