@@ -118,6 +118,7 @@ class Encoding:
             word: place for place, word in enumerate(sorted({word for table in tables for word in table}))
         }
         places = self._look_up(graph.stripped(graph.side_by_side(names), count), words, len(words))
+        places = graph.op("Slice", graph.op("Squeeze", places, [2]), [1], [np.iinfo(np.int64).max])
         pairs = {
             column * (len(words) + 1) + words[word]: state
             for column, table in enumerate(tables)

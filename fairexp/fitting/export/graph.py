@@ -55,12 +55,14 @@ class Graph:
         return self.op("Min", self.op("Max", tensor, low), high)
 
     def stripped(self, texts: str, width: int) -> str:
-        """Without spaces at either end, which is what a split into one piece leaves."""
-        # A first row that is not empty keeps the axis of the pieces from being empty.
+        """Without spaces at either end, which is what a split into one piece leaves.
+
+        The result has a third axis, and a first row to discard, which keeps that axis from being empty.
+        """
         padded = self.op("Concat", np.full((1, width), "-", dtype=object), texts, axis=0)
         pieces = self.op("StringSplit", padded, maxsplit=0)
         self._graph.node[-1].output.append(self._name("counts"))
-        return self.op("Slice", self.op("Squeeze", pieces, [2]), [1], [np.iinfo(np.int64).max])
+        return pieces
 
     def logit(self, chances: str, smallest: float) -> str:
         chances = self.clip(chances, smallest, 1 - smallest)
@@ -90,8 +92,7 @@ class Graph:
         return [each.name for each in inner.output]
 
     def output(self, name: str, column: str, kind: Any, meaning: str) -> None:
-        flat = self.op("Reshape", self.cast(column, kind), [-1])
-        self._graph.node.append(helper.make_node("Identity", [flat], [name]))
+        self._graph.node.append(helper.make_node("Reshape", [column, self._constant([-1])], [name]))
         self._graph.output.append(helper.make_tensor_value_info(name, _code(kind), ["rows"], meaning))
 
     def model(self, metadata: Mapping[str, str]) -> onnx.ModelProto:

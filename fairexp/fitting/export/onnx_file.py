@@ -55,7 +55,11 @@ def _of_table(decider: Decider, inputs: list[Input], precision: Any) -> bytes:
     logits = _table_logits(decider, encoding, precision)
     if decider.offset:
         logits = graph.op("Add", logits, offset_logits(graph, decider.offset, inputs[-1]))
-    logits = graph.refusing_nan(logits, "a row has no score: a number that it needs is blank or out of range")
+    if decider.takes_frame or any(np.isnan(getattr(each.column, "median", 0.0)) for each in inputs):
+        # Nothing fills the blanks of these inputs.
+        logits = graph.refusing_nan(
+            logits, "a row has no score: a number that it needs is blank or out of range"
+        )
     if decider.model.reads == "native":
         splits = {inputs[place].column.name: np.fromiter(each, float) for place, each in graph.splits.items()}
     else:
@@ -152,6 +156,5 @@ def _add_outputs(decider: Decider, graph: Graph, logits: str) -> None:
         probability = op("Sigmoid", op("Add", mapped, float(calibration.intercept)))
     graph.output("score", op("Sigmoid", logits), np.float64, "What the threshold is applied to.")
     graph.output("probability", probability, np.float64, "Of the positive label; NaN if not calibrated.")
-    graph.output(
-        "decision", op("Greater", logits, float(decider.cutoff)), np.int64, "1 for the positive label."
-    )
+    decision = graph.cast(op("Greater", logits, float(decider.cutoff)), np.int64)
+    graph.output("decision", decision, np.int64, "1 for the positive label.")
