@@ -13,6 +13,8 @@ from fairexp.errors import FairexpError
 
 MAX_SPARSE_DENSITY = 0.2
 MAX_STORED_PAIRS = 30_000_000  # 360 MB
+MAX_ROW_FOR_PAIRS = 20  # a row's pairs grow with the square of its length
+MIN_COMMON_DENSITY, MAX_COMMON_ENTRIES = 0.06, 45_000_000  # 360 MB
 BLOCK_ENTRIES = 2**18  # a dense block that stays in the processor's cache
 
 
@@ -62,32 +64,42 @@ class DesignMatrix:
         """X' diag(weights) X. Only the upper triangle is to be read."""
         gram = np.zeros((self.width, self.width))
         if not self.is_sparse:
-            gram[:-1, :-1] = self._dense_gram(weights)
+            gram[:-1, :-1] = _dense_gram(self.matrix, weights)
         elif self._pairs is not None:
             gram[:-1, :-1] = (self._pairs @ weights).reshape(self.width - 1, -1)
         else:
-            gram[:-1, :-1] = (self._transposed @ (sparse.diags_array(weights) @ self.matrix)).toarray()
+            gram[:-1, :-1] = self._split_gram(weights)
         gram[:, -1] = self.pull_back(weights)
         return gram
 
-    def _dense_gram(self, weights: Floats) -> NDArray[np.float64]:
-        gram = np.zeros((self.width - 1, self.width - 1), order="F")
-        block_rows = max(512, BLOCK_ENTRIES // self.width)
-        for sign in (1.0, -1.0):
-            rows = np.flatnonzero(sign * weights > 0)
-            for start in range(0, len(rows), block_rows):
-                chosen = rows[start : start + block_rows]
-                block = self.matrix[chosen]
-                block *= np.sqrt(sign * weights[chosen])[:, None]
-                gram = dsyrk(sign, block.T, beta=1.0, c=gram, overwrite_c=True)
-        return gram
+    def _split_gram(self, weights: Floats) -> NDArray[np.float64]:
+        """BLAS multiplies the common columns, which make most of the pairs, far faster than a sparse product."""
+        order, common, rare, transposed = self._split
+        scaled = sparse.csr_array(
+            (transposed.data * weights[transposed.indices], transposed.indices, transposed.indptr),
+            transposed.shape,
+        )
+        upper, cross = _dense_gram(common, weights), scaled @ common
+        gram = np.block([[upper + np.triu(upper, 1).T, cross.T], [cross, (scaled @ rare).toarray()]])
+        return gram[np.ix_(order, order)]
+
+    @cached_property
+    def _split(self) -> tuple[NDArray[np.intp], Floats, sparse.csr_array, sparse.csr_array]:
+        """Each column's place among the common ones and then the rare; those two; and the rare transposed."""
+        filled = np.bincount(self.matrix.indices, minlength=self.width - 1)
+        ranked = np.argsort(-filled, kind="stable")
+        count = max(1, min((filled >= MIN_COMMON_DENSITY * self.rows).sum(), MAX_COMMON_ENTRIES // self.rows))
+        rare = self.matrix[:, ranked[count:]]
+        return ranked.argsort(), self.matrix[:, ranked[:count]].toarray(), rare, rare.T.tocsr()
 
     @cached_property
     def _pairs(self) -> sparse.csc_array | None:
         """Every product x_ij x_ik with j <= k, laid out so that a Gram matrix is one sparse product."""
         matrix = self.matrix if self.matrix.has_canonical_format else sparse.csr_array(self.matrix.tocoo())
         lengths = np.diff(matrix.indptr)
-        first, second = np.triu_indices(longest := int(lengths.max()))
+        if (longest := int(lengths.max())) > MAX_ROW_FOR_PAIRS:
+            return None
+        first, second = np.triu_indices(longest)
         if not 0 < self.rows * len(first) <= MAX_STORED_PAIRS:
             return None
         filled = np.arange(longest) < lengths[:, None]
@@ -101,6 +113,19 @@ class DesignMatrix:
         return sparse.csc_array(
             (products.ravel(), places.ravel(), starts), ((self.width - 1) ** 2, self.rows)
         )
+
+
+def _dense_gram(matrix: NDArray[np.float64], weights: Floats) -> NDArray[np.float64]:
+    gram = np.zeros((matrix.shape[1], matrix.shape[1]), order="F")
+    block_rows = max(512, BLOCK_ENTRIES // (matrix.shape[1] + 1))
+    for sign in (1.0, -1.0):
+        rows = np.flatnonzero(sign * weights > 0)
+        for start in range(0, len(rows), block_rows):
+            chosen = rows[start : start + block_rows]
+            block = matrix[chosen]
+            block *= np.sqrt(sign * weights[chosen])[:, None]
+            gram = dsyrk(sign, block.T, beta=1.0, c=gram, overwrite_c=True)
+    return gram
 
 
 def _compressed(dense: NDArray[np.float64]) -> sparse.csr_array:
