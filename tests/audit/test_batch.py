@@ -54,6 +54,10 @@ def test_a_target_on_mistakes_cannot_be_checked_without_outcomes(train, fairexp)
     train("tolerance=0.1", "criterion=eo_tpr")
     loans(500, seed=1).drop(columns="repaid").to_csv("next.csv", index=False)
     assert "needs true outcomes" in fairexp(*CHECK, status=1).output
+    fairexp("predict", "run=outputs/runs", "input=next.csv", "output=scored.csv")
+    approved = pd.read_csv("scored.csv")["decision"] == 1
+    loans(500, seed=1).assign(repaid=lambda t: t["repaid"].where(approved)).to_csv("next.csv", index=False)
+    assert "needs true outcomes" in fairexp(*CHECK, status=1).output
     loans(500, seed=1).drop(columns="sex").to_csv("next.csv", index=False)
     assert "needs the run's sensitive columns" in fairexp(*CHECK, status=1).output
 

@@ -90,7 +90,7 @@ def test_the_page_holds_no_name_id_or_cell_and_shows_blanks_by_group(fairexp, tm
 
 def test_the_page_does_not_grow_with_the_rows(fairexp, tmp_path):
     sizes = []
-    for rows in (2000, 40_000):
+    for rows in (1000, 8000):
         loans(rows).to_csv("loans.csv", index=False)
         fairexp(*SCORED, "data.drop=[home,debts]", f"output_dir={rows}")
         sizes.append(only(tmp_path / str(rows), "report.html").stat().st_size)

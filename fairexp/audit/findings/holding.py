@@ -1,7 +1,6 @@
 """Whether a target holds in the latest period, and the alarm over all periods."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum
 
 import numpy as np
@@ -9,16 +8,14 @@ import numpy as np
 from fairexp.arrays import Floats
 from fairexp.audit.findings import alarm
 from fairexp.audit.findings.effects import RISK
-from fairexp.audit.sources.attributes import Attribute, answered
+from fairexp.audit.findings.tallies import Tally, tallies_of
+from fairexp.audit.sources.attributes import answered
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.errors import FairexpError, listing
 from fairexp.metrics.counts import share
-from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.groups import Condition, Groups, View, conditions_of
+from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.intervals import clopper_pearson, difference_upper_limits
-from fairexp.metrics.ratios import wanted_evidence
 from fairexp.metrics.score_test import margin_of_proof
-from fairexp.metrics.views import views_of
 
 
 class Verdict(Enum):
@@ -49,23 +46,6 @@ class Holding:
     reason: str = ""
 
 
-@dataclass(frozen=True, eq=False)
-class _Tally:
-    """One rate by one attribute, in one level. `nameless` has the latest hits and rows of people of unknown group."""
-
-    attribute: Attribute
-    condition: Condition
-    level: str
-    evidence: alarm.Evidence
-    nameless: Floats
-
-    @property
-    def latest(self) -> tuple[Floats, Floats]:
-        """Of the groups that are judged and have rows."""
-        among = self.evidence.leading & (self.evidence.rows[-1] > 0)
-        return self.evidence.hits[-1, among], self.evidence.rows[-1, among]
-
-
 def holding_of(
     audited: AuditedDecisions, min_group_rows: int, before: AuditedDecisions | None = None
 ) -> Holding:
@@ -75,12 +55,16 @@ def holding_of(
         audited = audited.everyone
     silent: list[Alarm | None] = [None] * (len(audited.periods.names) if audited.periods else 1)
     if target.criterion != "dp" and not audited.has_labels:
-        return Holding(Verdict.UNKNOWN, silent, "that target needs true outcomes, and there are none")
+        return Holding(
+            Verdict.UNKNOWN,
+            silent,
+            "that target needs true outcomes, and there are none for people who got each decision",
+        )
     try:
         tallies = [
             each
             for attribute in audited.held_attributes
-            for each in _tallies(audited, attribute, min_group_rows)
+            for each in tallies_of(audited, attribute, min_group_rows)
         ]
     except FairexpError:
         return Holding(Verdict.UNKNOWN, silent, "no level holds people of every group")
@@ -111,53 +95,6 @@ def holding_of(
     return Holding(Verdict.HOLDS if is_sure else Verdict.SEEMS_TO_HOLD, alarms)
 
 
-def _tallies(audited: AuditedDecisions, attribute: Attribute, min_group_rows: int) -> Iterator[_Tally]:
-    target, scored, names = audited.aim, audited.scored, attribute.groups.names
-    periods = audited.periods.places(scored) if audited.periods else [np.arange(len(scored))]
-    sample, conditions, is_group = (
-        attribute.sample.take(scored),
-        conditions_of(target.criterion),
-        answered(attribute.groups),
-    )
-    views: tuple[View | None, ...] = (None,)
-    if target.is_within and (levels := audited.levels):
-        sample = replace(sample, strata=Groups(levels.names, levels.codes[scored]))
-        views = views_of(sample, "joint", conditions, min_group_rows)
-    every_group = np.ones((len(conditions), len(names)), dtype=bool)
-    bands = target.constraint.bands(Comparison(target.criterion, names, every_group, wanted=audited.wanted))
-    parts = [(sample.take(own), audited.decisions[own]) if len(own) else None for own in periods]
-    for view in views:
-        counts = [part and part[0].seen_by(view)[0].counts(part[1]) for part in parts]
-        level = (
-            "" if view is None or view.level is None or not sample.strata else sample.strata.names[view.level]
-        )
-        for condition, band in zip(conditions, bands, strict=True):
-            hits, rows = np.zeros((2, len(periods), len(names)))
-            for period, own in enumerate(counts):
-                if own:
-                    hits[period], rows[period] = np.multiply(
-                        wanted_evidence(own, audited.wanted, condition.rate), is_group
-                    )
-            # The target covers the groups that were large enough to train on, and any new one of some size.
-            is_large = (rows.sum(axis=0) >= min_group_rows) & ~np.isin(names, target.unjudged)
-            leading = is_large | (np.isin(names, target.covered) & is_group & (view is None))
-            nameless = np.zeros(2)
-            if parts[-1] and not level:
-                made = parts[-1][0].counts(parts[-1][1]).table[np.append(~is_group, True)]
-                made = made[:, list(condition.labels)].sum(axis=(0, 1))
-                nameless[:] = made[audited.wanted], made.sum()
-            rules = [*band.rules, *([(0.0, -float(np.min(band.least)))] if np.isfinite(band.least) else [])]
-            if rules:
-                yield _Tally(
-                    attribute, condition, level, alarm.Evidence(hits, rows, leading, rules), nameless
-                )
-            if np.isfinite(band.most):  # a ceiling on one decision is a floor on the other
-                other = alarm.Evidence(rows - hits, rows, leading, [(0.0, float(np.max(band.most)) - 1)])
-                yield _Tally(
-                    attribute, condition, level, other, np.array([np.diff(nameless)[0], nameless[1]])
-                )
-
-
 def _are_independent(audited: AuditedDecisions) -> bool:
     if (people := audited.sample.people) is None or audited.periods is None:
         return True
@@ -166,7 +103,7 @@ def _are_independent(audited: AuditedDecisions) -> bool:
     )
 
 
-def _named(found: alarm.Shortfall, tally: _Tally) -> Alarm:
+def _named(found: alarm.Shortfall, tally: Tally) -> Alarm:
     names = tally.attribute.groups.names
     return Alarm(
         tally.attribute.name,
@@ -223,7 +160,7 @@ def _usual_rows(audited: AuditedDecisions, before: AuditedDecisions | None) -> d
     return dict(zip(sample.groups.names, sizes * is_group, strict=False)) | {None: sizes[~is_group].sum()}
 
 
-def _could_hide(tally: _Tally, new: float) -> bool:
+def _could_hide(tally: Tally, new: float) -> bool:
     """Manski's bounds: the `new` share of the nameless, refused, join the lowest group or, selected, the highest."""
     (hits, rows), (selected, nameless) = tally.latest, tally.nameless
     selected, refused = np.minimum([selected, nameless - selected], new * nameless)
@@ -234,7 +171,7 @@ def _could_hide(tally: _Tally, new: float) -> bool:
     )
 
 
-def _could_explain(tally: _Tally, found: alarm.Shortfall, new: float) -> bool:
+def _could_explain(tally: Tally, found: alarm.Shortfall, new: float) -> bool:
     """The other bound: those who are selected join the lower group, and those who are refused the higher."""
     hits, rows = (each[-1, [found.high, found.low]] for each in (tally.evidence.hits, tally.evidence.rows))
     selected, refused = np.minimum([tally.nameless[0], np.diff(tally.nameless)[0]], new * tally.nameless[1])

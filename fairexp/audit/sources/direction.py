@@ -18,6 +18,12 @@ _HARM = re.compile(
     r"|\b(deny|denied|denial|arrest(ed)?|charged? ?off|risky?|bad|flagged|fail(ed)?)\b"
 )
 STANDARD_ERRORS = 2.5
+# Of the share with a known outcome among those who got the other decision.
+SMALLEST_COVERAGE = 0.02
+ONE_SIDED = (
+    "Outcomes are known almost only for people who got one of the two decisions, so mistakes, costs and remedies "
+    "cannot be measured."
+)
 
 
 def reversed_threshold(threshold: float) -> float:
@@ -64,6 +70,17 @@ def with_outcomes(
     elif favourable is None:
         check_is_no_harm(target, labels.positive)
     return favourable, high_is_wanted == (favourable == "negative")
+
+
+def only_side_with_outcomes(known: np.ndarray, made: np.ndarray) -> int | None:
+    """The decision, if `known` holds nearly none of the other. Every rate of mistakes would then be 0 or 1."""
+    sizes = np.bincount(made, minlength=2)
+    coverage = np.bincount(known, minlength=2) / np.maximum(sizes, 1)
+    return (
+        int(coverage.argmax())
+        if sizes.all() and coverage.min() <= SMALLEST_COVERAGE * coverage.max()
+        else None
+    )
 
 
 def in_doubt(column: str, reason: str) -> FairexpError:

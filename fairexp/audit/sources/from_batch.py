@@ -16,6 +16,7 @@ from fairexp.audit.options import BATCH_KEYS, AuditOptions
 from fairexp.audit.sources.attributes import check_two_groups
 from fairexp.audit.sources.audited import AuditedDecisions, Origin
 from fairexp.audit.sources.counted import repeated
+from fairexp.audit.sources.direction import ONE_SIDED, only_side_with_outcomes
 from fairexp.audit.sources.from_run import attributes_of_run
 from fairexp.audit.sources.partitions import MAX_PARTS, Partition, levels_in, periods_of, span_of, times_in
 from fairexp.errors import FairexpError, listing, warn
@@ -85,7 +86,7 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         for source, own in zip(options.inputs, faults, strict=True)
     ]
     logits = np.concatenate([model.logits(part) for part in parts])
-    now = everyone = AuditedDecisions(
+    everyone = AuditedDecisions(
         data=data,
         fingerprint=digest([before.fingerprint, digests, asked]),
         origin=Origin("batch", model=trained, files=tuple(each.name for each in options.inputs)),
@@ -109,15 +110,12 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         encoder=model.encoder,
         before=before,
     )
-    if len(known := np.flatnonzero(labels >= 0)):
-        now = replace(
-            now,
-            target=before.target,
-            scored=known,
-            with_unlabelled=everyone if len(known) < len(rows) else None,
-        )
-
-    return now
+    if not len(known := np.flatnonzero(labels >= 0)):
+        return everyone
+    if only_side_with_outcomes(everyone.decisions[known], everyone.decisions) is not None:
+        return replace(everyone, cautions=[*everyone.cautions, ONE_SIDED])
+    unlabelled = everyone if len(known) < len(rows) else None
+    return replace(everyone, target=before.target, scored=known, with_unlabelled=unlabelled)
 
 
 def _digests(sources: list[Path]) -> list[str]:

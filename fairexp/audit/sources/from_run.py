@@ -15,8 +15,9 @@ from fairexp.audit.sources.attributes import Attribute, by_column, check_two_gro
 from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer, TrainedModel
 from fairexp.audit.sources.direction import check_is_no_harm
 from fairexp.audit.sources.folds import Fold, Rows, cross_folds, with_given_scores
-from fairexp.audit.sources.from_table import screened, threshold_for
+from fairexp.audit.sources.from_table import screened
 from fairexp.audit.sources.partitions import levels_in, span_of, times_in
+from fairexp.audit.sources.score_column import threshold_for
 from fairexp.audit.sources.stored_runs import audited_model, calibration_of, columns_of, runs_under, table_of
 from fairexp.audit.sources.target import target_of
 from fairexp.errors import FairexpError, listing

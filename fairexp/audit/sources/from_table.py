@@ -5,7 +5,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 from scipy.special import expit
 
 from fairexp.arrays import Floats
@@ -20,22 +19,19 @@ from fairexp.audit.sources.folds import Fold, ThresholdFold, cross_folds, traini
 from fairexp.audit.sources.models import fit_reference
 from fairexp.audit.sources.partitions import levels_in, periods_of, span_of, times_in
 from fairexp.audit.sources.prepared import prepared_table
+from fairexp.audit.sources.score_column import as_probabilities, direction_of, read_scores, threshold_for
 from fairexp.errors import FairexpError, listing, setting, warn
-from fairexp.metrics.decisions import cutoff_for_share, decide
 from fairexp.metrics.groups import EVERYONE, Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.cells import amounts_in, without_words
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.labelled import LabelledTable
-from fairexp.tables.labels import Labels, encode_labels, label_key
 from fairexp.tables.reading import find_column
 from fairexp.tables.row_roles import as_names
 from fairexp.tables.screening import IS_A_LEAK, IS_THE_GROUP, screen
 from fairexp.tables.sources import read_own_table, table_fingerprint, with_roles
 
 MIN_ROWS = 50
-# Of the share with an outcome among those who got the other decision.
-SMALLEST_COVERAGE = 0.02
 # Every pair of columns is tested, and every column is repaired at eleven levels.
 MAX_COLUMNS = 200
 MAX_CELLS = 50_000_000
@@ -88,19 +84,15 @@ def audit_frame(frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
 def _with_unlabelled(
     audited: AuditedDecisions, everyone: AuditedDecisions, options: AuditOptions
 ) -> AuditedDecisions:
-    """Outcomes of one decision alone cannot show mistakes: every rate of them would be 0 or 1."""
-    known = np.bincount(audited.decisions == audited.wanted, minlength=2)
-    made = np.bincount(everyone.decisions == everyone.wanted, minlength=2)
-    coverage = known / np.maximum(made, 1)
-    if not made.all() or coverage.min() > SMALLEST_COVERAGE * coverage.max():
+    known_for = direction.only_side_with_outcomes(
+        audited.decisions == audited.wanted, everyone.decisions == everyone.wanted
+    )
+    if known_for is None:
         return replace(audited, with_unlabelled=everyone)
-    if coverage.argmax() == 0 and options.high_score is None:
+    if known_for == 0 and options.high_score is None:
         reason = "Outcomes are known only for those who seem to be refused"
         raise direction.in_doubt(str(audited.origin.column), reason)
-    everyone.cautions.append(
-        f"{audited.target!r} is known almost only for people who got one of the two decisions, so mistakes, "
-        "costs and remedies cannot be measured."
-    )
+    everyone.cautions.append(direction.ONE_SIDED)
     return replace(everyone, favourable=audited.favourable and everyone.favourable)
 
 
@@ -136,17 +128,9 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
     folds, labels, scorers = training_folds(rows, options.seed, table.people), table.labels, list[Scorer]()
     favourable, is_reversed = options.favourable or context_of(options.data).favourable, False
     if cells is not None:
-        scores, origin, named = _column(cells, options)
-        if not has_labels:
-            labels = replace(named, codes=labels.codes)
-            favourable = direction.without_outcomes(str(column), _high(named, origin), options)
-        elif options.high_score is None and _speaks_as_labels(named, labels, origin, options):
-            if favourable is None:
-                direction.check_is_no_harm(table.target, labels.positive)
-        else:
-            favourable, is_reversed = direction.with_outcomes(
-                scores, str(column), table.target, labels, options, favourable
-            )
+        scores, origin, named = read_scores(cells, options)
+        labels = labels if has_labels else replace(named, codes=labels.codes)
+        favourable, is_reversed = direction_of(scores, origin, named, table if has_labels else None, options)
         high_is_wanted = (favourable != "negative") != is_reversed
         threshold = threshold_for(scores[rows], sample.take(rows), options, high_is_wanted)
         if is_reversed:
@@ -173,7 +157,7 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
         scored=rows,
         threshold=threshold,
         is_reversed=is_reversed,
-        probabilities=_probabilities(scores, rows, is_reversed),
+        probabilities=as_probabilities(scores, rows, is_reversed),
         favourable=favourable,
         features=features,
         model_folds=folds,
@@ -218,62 +202,6 @@ def screened(
     # Dozens of models encode these columns, which is several times quicker from categories than from text.
     levels = [name for name, cells in features.items() if cells.dtype == "str" and amounts_in(cells) is None]
     return features.astype(dict.fromkeys(levels, "category")), left_out, cautions
-
-
-def _column(cells: pd.Series, options: AuditOptions) -> tuple[Floats, Origin, Labels]:
-    """A column's scores, and the names of its two decisions. Two words, or 0 and 1, are decisions."""
-    name, values = str(cells.name), cells.dropna().unique()
-    if is_numeric_dtype(cells):
-        are_decisions = set(values) <= {0, 1}
-        words = ("0", "1") if are_decisions else (f"low {name}", f"high {name}")
-        origin = Origin("decisions" if are_decisions else "scores", name, words=words)
-        return cells.to_numpy(dtype=float), origin, Labels(*words, np.empty(0, dtype=np.int64))
-    keys = set(map(label_key, values))
-    if len(keys) != 2:
-        raise FairexpError(
-            f"Column {name!r} should hold scores, or two kinds of decision, but holds {listing(values, 3)}."
-        )
-    offered = [*as_names(options.positive_name), *as_names(options.data.get("positive"))]
-    positive = next((each for each in offered if label_key(each) in keys), None)
-    decisions = encode_labels(cells.dropna(), positive, option=setting("positive_name"))
-    scores = np.full(len(cells), np.nan)
-    scores[cells.notna()] = decisions.codes
-    return scores, Origin("decisions", name, words=(decisions.negative, decisions.positive)), decisions
-
-
-def _probabilities(scores: Floats, rows: np.ndarray, is_reversed: bool) -> Floats | None:
-    chances = 1 + scores if is_reversed else scores
-    return chances if 0 <= chances[rows].min() <= chances[rows].max() <= 1 else None
-
-
-def _high(named: Labels, origin: Origin) -> str:
-    return named.positive if origin.kind == "decisions" else "1"
-
-
-def _speaks_as_labels(named: Labels, labels: Labels, origin: Origin, options: AuditOptions) -> bool:
-    """Whether decisions are in words that the user, or the labels' own words, tie to the positive label."""
-    same = {label_key(each) for each in (labels.positive, options.positive_name) if each is not None}
-    is_word = not direction.BARE_LABEL.fullmatch(named.positive)
-    return origin.kind == "decisions" and is_word and label_key(named.positive) in same
-
-
-def threshold_for(scores: Floats, sample: Sample, options: AuditOptions, high_is_wanted: bool) -> float:
-    if options.select is not None:
-        return cutoff_for_share(
-            scores, options.select if high_is_wanted else 1 - options.select, sample.weights
-        )
-    if options.threshold is not None:
-        return options.threshold
-    if not 0 <= scores.min() <= scores.max() <= 1:
-        fault = "they are not probabilities"
-    elif np.ptp(decide(scores, 0.5) * 1) or np.isin(scores, (0, 1)).all():
-        return 0.5
-    else:
-        fault = "a cut-off of 0.5 gives everyone the same decision"
-    raise FairexpError(
-        f"The scores run from {scores.min():g} to {scores.max():g}, so {fault}. Say "
-        f"where they are cut with {setting('threshold')}=, or what share is selected with {setting('select')}=."
-    )
 
 
 def cross_fitted(

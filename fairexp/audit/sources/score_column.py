@@ -1,0 +1,84 @@
+"""A column of someone else's scores or decisions: how to read it, and where to cut it."""
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from fairexp.arrays import Floats
+from fairexp.audit.options import AuditOptions
+from fairexp.audit.sources import direction
+from fairexp.audit.sources.audited import Origin
+from fairexp.audit.sources.context import context_of
+from fairexp.errors import FairexpError, listing, setting
+from fairexp.metrics.decisions import cutoff_for_share, decide
+from fairexp.metrics.sample import Sample
+from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.labels import Labels, encode_labels, label_key
+from fairexp.tables.row_roles import as_names
+
+
+def read_scores(cells: pd.Series, options: AuditOptions) -> tuple[Floats, Origin, Labels]:
+    """A column's scores, and the names of its two decisions. Two words, or 0 and 1, are decisions."""
+    name, values = str(cells.name), cells.dropna().unique()
+    if is_numeric_dtype(cells):
+        are_decisions = set(values) <= {0, 1}
+        words = ("0", "1") if are_decisions else (f"low {name}", f"high {name}")
+        origin = Origin("decisions" if are_decisions else "scores", name, words=words)
+        return cells.to_numpy(dtype=float), origin, Labels(*words, np.empty(0, dtype=np.int64))
+    keys = set(map(label_key, values))
+    if len(keys) != 2:
+        raise FairexpError(
+            f"Column {name!r} should hold scores, or two kinds of decision, but holds {listing(values, 3)}."
+        )
+    offered = [*as_names(options.positive_name), *as_names(options.data.get("positive"))]
+    positive = next((each for each in offered if label_key(each) in keys), None)
+    decisions = encode_labels(cells.dropna(), positive, option=setting("positive_name"))
+    scores = np.full(len(cells), np.nan)
+    scores[cells.notna()] = decisions.codes
+    return scores, Origin("decisions", name, words=(decisions.negative, decisions.positive)), decisions
+
+
+def as_probabilities(scores: Floats, rows: np.ndarray, is_reversed: bool) -> Floats | None:
+    chances = 1 + scores if is_reversed else scores
+    return chances if 0 <= chances[rows].min() <= chances[rows].max() <= 1 else None
+
+
+def direction_of(
+    scores: Floats, origin: Origin, named: Labels, labelled: LabelledTable | None, options: AuditOptions
+) -> tuple[str | None, bool]:
+    """`favourable`, and whether high scores give the negative decision. `named` has the column's own words."""
+    column, favourable = str(origin.column), options.favourable or context_of(options.data).favourable
+    if labelled is None:
+        high = named.positive if origin.kind == "decisions" else "1"
+        return direction.without_outcomes(column, high, options), False
+    if options.high_score is not None or not _speaks_as_labels(named, labelled.labels, origin, options):
+        return direction.with_outcomes(scores, column, labelled.target, labelled.labels, options, favourable)
+    if favourable is None:
+        direction.check_is_no_harm(labelled.target, labelled.labels.positive)
+    return favourable, False
+
+
+def _speaks_as_labels(named: Labels, labels: Labels, origin: Origin, options: AuditOptions) -> bool:
+    """Whether decisions are in words that the user, or the labels' own words, tie to the positive label."""
+    same = {label_key(each) for each in (labels.positive, options.positive_name) if each is not None}
+    is_word = not direction.BARE_LABEL.fullmatch(named.positive)
+    return origin.kind == "decisions" and is_word and label_key(named.positive) in same
+
+
+def threshold_for(scores: Floats, sample: Sample, options: AuditOptions, high_is_wanted: bool) -> float:
+    if options.select is not None:
+        return cutoff_for_share(
+            scores, options.select if high_is_wanted else 1 - options.select, sample.weights
+        )
+    if options.threshold is not None:
+        return options.threshold
+    if not 0 <= scores.min() <= scores.max() <= 1:
+        fault = "they are not probabilities"
+    elif np.ptp(decide(scores, 0.5) * 1) or np.isin(scores, (0, 1)).all():
+        return 0.5
+    else:
+        fault = "a cut-off of 0.5 gives everyone the same decision"
+    raise FairexpError(
+        f"The scores run from {scores.min():g} to {scores.max():g}, so {fault}. Say "
+        f"where they are cut with {setting('threshold')}=, or what share is selected with {setting('select')}=."
+    )
