@@ -69,7 +69,7 @@ def test_a_gap_is_matched_where_the_path_first_comes_within_it():
     match = curve([0, 0.14, 0.18, 0.3]).at(0.05)
     assert [share for _, share in match.shares] == pytest.approx([0.75, 0.25])
     assert match.mixed("gap") == pytest.approx(0.05)
-    assert match.mixed("value") + match.sag == pytest.approx(0.85 - 0.7 * 0.15**2)
+    assert match.mixed("value") + sum(match.sag) == pytest.approx(0.85 - 0.7 * 0.15**2)
     assert curve([0, 0.1]).at(0.3).mixed("value") == 0.85
     assert curve([0, 0.1]).at(0.05) is None and curve([0, 0.1], fails_at=0.11).at(0.05) is None
 
@@ -90,6 +90,13 @@ def test_a_coarse_grid_gives_no_loss_but_the_lams_that_mend_it(lams, fails_at):
             coarse = Matched(dict.fromkeys(range(5), curve(lams := sorted([*lams, *added])).at(0.05)))
     found = coarse.difference(fine, 0.95)
     assert found["difference_low"] <= 0 <= found["difference_high"] < 0.002
+
+
+def test_a_knee_between_two_neighbours_is_not_interpolated_into_a_loss():
+    smooth = curve([0, 0.1, 0.135, 0.165])
+    collapsed = replace(smooth.points[-1], chosen_accuracy=0.78, chosen_value=0.78, value=0.78)
+    assert not Matched({0: smooth.at(0.05)}).is_too_coarse
+    assert Matched({0: Curve([*smooth.points[:-1], collapsed]).at(0.05)}).is_too_coarse
 
 
 def test_the_test_rows_have_no_say_in_the_choice():

@@ -5,9 +5,10 @@ between two neighbours. For a mean over rows, that is the result of choosing bet
 curves, so the chord sags below it: a small sag widens the interval, and a large one leaves no result.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from math import ceil
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,6 +40,26 @@ class Point:
     noise: Callable[[], RowNoise | None]
 
 
+class Sag(NamedTuple):
+    """How far a chord may fall short of its curve.
+
+    `parabola` is the sag of one that has its vertex at the first model and runs through the inner neighbour.
+    `knee` is what an outer neighbour above that parabola adds, as where accuracy holds up and then collapses.
+    """
+
+    parabola: float = 0.0
+    knee: float = 0.0
+
+
+NO_SAG = Sag()
+
+
+def mean_sag(sags: Iterable[Sag]) -> float:
+    """Knees keep their sign until they are averaged, so that noise cancels."""
+    parabola, knee = np.mean(list(sags), axis=0)
+    return float(parabola + max(knee, 0))
+
+
 @dataclass(frozen=True)
 class Match:
     """One seed's models at a gap, each with its share. It lies between two `dials`, whose gaps are `width` apart."""
@@ -48,8 +69,8 @@ class Match:
     dials: tuple[float, float]
     width: float = 0.0
     reach: float = 0.0
-    sag: float = 0.0
-    sag_in_accuracy: float = 0.0
+    sag: Sag = NO_SAG
+    sag_in_accuracy: Sag = NO_SAG
 
     def mixed(self, name: str) -> float:
         return sum(share * getattr(point, name) for point, share in self.shares) if self.shares else np.nan
@@ -94,17 +115,22 @@ class Curve:
             return Match(self, [(inner, 1.0)], dials, reach=np.inf if overshoots else 0.0)
         first, outer = points[0], points[place - 1]
         above, below = gaps[place - 1] - gap, gap - gaps[place]
-        # The sag of a parabola whose vertex is the first model, and which runs through the inner neighbour.
-        bend = above * below / (gaps[0] - gaps[place]) ** 2
-        fall = first.chosen_value - inner.chosen_value
+        shares = below / (above + below), above / (above + below)
+        near, far = gaps[0] - gaps[place - 1], gaps[0] - gaps[place]
+
+        def sag(name: str) -> Sag:
+            to_outer, to_inner = (getattr(first, name) - getattr(point, name) for point in (outer, inner))
+            knee = np.sign(to_inner) * (to_inner * (near / far) ** 2 - to_outer)
+            return Sag(abs(to_inner) * above * below / far**2, shares[0] * shares[1] * knee)
+
         return Match(
             self,
-            [(outer, below / (above + below)), (inner, above / (above + below))],
+            list(zip((outer, inner), shares, strict=True)),
             (outer.dial, inner.dial),
             above + below,
             np.sqrt(above * below),
-            bend * abs(first.value - inner.value if np.isnan(fall) else fall),
-            bend * abs(first.chosen_accuracy - inner.chosen_accuracy),
+            sag("value" if np.isnan(first.chosen_value) else "chosen_value"),
+            sag("chosen_accuracy"),
         )
 
 
@@ -112,7 +138,7 @@ def best_match(trials: Sequence[Curve], gap: float, better: int) -> Match | None
     """The trial that is best on the rows that choose. One with a coarse grid gets the benefit of the doubt."""
 
     def merit(match: Match) -> float:
-        return np.nan_to_num(better * match.mixed("chosen_value") + match.sag, nan=-np.inf)
+        return np.nan_to_num(better * match.mixed("chosen_value") + mean_sag([match.sag]), nan=-np.inf)
 
     return max(filter(None, (curve.at(gap) for curve in trials)), key=merit, default=None)
 
@@ -132,7 +158,7 @@ class Matched:
         if not (matches := self.by_seed.values()):
             return False
         reach = np.sqrt(np.mean([match.reach**2 for match in matches]))
-        sag = np.mean([match.sag_in_accuracy for match in matches])
+        sag = mean_sag(match.sag_in_accuracy for match in matches)
         return bool(reach > MOST_REACH or (reach > SAFE_REACH and sag > MOST_SAG))
 
     @property
@@ -155,7 +181,7 @@ class Matched:
             return {}
         differences = np.array([a.mixed("value") - b.mixed("value") for a, b in pairs])
         noises = [(ours, theirs) for a, b in pairs if (ours := a.noise()) and (theirs := b.noise())]
-        sag = np.mean([[a.sag, b.sag] for a, b in pairs], axis=0).max()
+        sag = max(mean_sag(match.sag for match in side) for side in zip(*pairs, strict=True))
         middle, reach = differences.mean(), reach_of_interval(differences, noises, confidence) + sag
         return {
             "paired_seeds": len(pairs),

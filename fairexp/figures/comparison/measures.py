@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,19 +28,16 @@ class Scored:
     sample: Sample
     logits: Floats
     positive: Floats
+    judged: Any
 
     @classmethod
     def of(cls, info: RunInfo, held: HeldOut, position: int) -> "Scored":
         logits = held.logits[position].astype(np.float64)
         positive = decide(logits, info.cutoffs[position]) if held.chances is None else held.chances[position]
-        return cls(info, held.sample, logits, positive.astype(float))
+        return cls(info, held.sample, logits, positive.astype(float), _judged(info, held))
 
     def take(self, rows: Any) -> "Scored":
-        return Scored(self.info, self.sample.take(rows), self.logits[rows], self.positive[rows])
-
-    @cached_property
-    def judged(self) -> Any:
-        return ~np.isin(self.info.data.groups, self.info.unjudged)
+        return Scored(self.info, self.sample.take(rows), self.logits[rows], self.positive[rows], self.judged)
 
     def correct(self) -> Floats:
         return np.where(self.sample.labels == 1, self.positive, 1 - self.positive)
@@ -67,6 +63,15 @@ class Scored:
         judged = np.tile(self.judged, (len(conditions_of(criterion)), 1))
         comparison = Comparison(criterion, self.sample.groups.names, judged, wanted=wanted)
         return comparison.gap(self.sample.counts(self.positive)).ratio
+
+
+def _judged(info: RunInfo, held: HeldOut) -> Any:
+    config = info.config
+    if config.get("constrain", "joint") == "joint" and not config["data"].get("within"):
+        return ~np.isin(info.data.groups, info.unjudged)
+    # The run's criterion compares other groups than the rows' own, whose training rows are estimated from these.
+    sizes = held.sample.rows_by_cell[:-1].sum(axis=1) * info.data.rows["train"] / len(held.rows)
+    return sizes >= config["min_group_rows"]
 
 
 @dataclass(frozen=True)

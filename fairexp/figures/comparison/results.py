@@ -17,6 +17,7 @@ from fairexp.figures.comparison.methods import Method, Panel, grouped, seed_of
 from fairexp.figures.comparison.stored import curve_of, dial_of, share_test_rows
 
 CURVE_POINTS = 41
+AMPLE_POINTS = 50  # where so many leave a hole, the search finds no model in it
 USUAL_REFERENCES = ("logsig_diff", "sigmoid")
 MATCHED, TOO_COARSE, NOT_REACHED, UNDEFINED = "matched", "too coarse", "not reached", "undefined"
 DIFFERENCES = ["paired_seeds", "difference", "difference_low", "difference_high", "gap_difference"]
@@ -208,7 +209,7 @@ def _to_add(method: Method, matched: Matched) -> str:
     """The override that would mend a coarse grid, if any would."""
     points = max(run.record.info.config.get("grid_points") or 0 for run in method.runs)
     if points and method.info.favoured is None:  # along a curve for several gaps, lam only names a model
-        return f"grid.points={3 * points}"
+        return f"grid.points={3 * points}" if points < AMPLE_POINTS else ""
     dials = matched.dials_to_add() if (dial := dial_of(method.info)) else []
     return f"{dial}={','.join(f'{each:g}' for each in dials)}" if dials else ""
 

@@ -24,7 +24,12 @@ def dial_of(info: RunInfo) -> str:
         or config["solver"]["name"] == "searchfair"
         or (config["surrogate"], config["criterion"]) == (THRESHOLDS, "equalized_odds")
     )
-    return "" if is_fixed else next((key for key in ("tolerance", "ratio") if config[key] is not None), "lam")
+    otherwise = "" if config.get("floor") else "lam"
+    return (
+        ""
+        if is_fixed
+        else next((key for key in ("tolerance", "ratio") if config[key] is not None), otherwise)
+    )
 
 
 def curve_of(

@@ -128,8 +128,12 @@ def _caption(results: PanelResults, matched: pd.DataFrame) -> str:
         (is_paired.any(), f"Differences are from {results.reference_method.label}, on the same test rows."),
         (has_interval.any(), f"Each {100 * results.confidence:g}% interval covers the noise of {noise}."),
         (
-            (is_paired & ~has_interval).any(),
+            (matched["paired_seeds"] == 1).any(),
             "A difference from one seed has no interval, as nothing measures the noise of training.",
+        ),
+        (
+            ((matched["paired_seeds"] > 1) & ~has_interval).any(),
+            "An interval is missing where a group has too few test rows.",
         ),
         (
             results.tune,
