@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The versions that the project is tested with. `make install CONSTRAINTS=` takes the newest instead.
 CONSTRAINTS ?= -c constraints.txt
 
-.PHONY: install test lint docs figures comparison bench
+.PHONY: install test lint docs figures comparison bench bench-gpu
 
 install: .venv/.installed
 
@@ -39,3 +39,7 @@ comparison: install
 
 bench: .venv/.peers
 	$(BIN)/python -m benchmarks.peers
+
+bench-gpu: install
+	$(BIN)/pytest tests/training/test_gpu.py
+	$(BIN)/python -m benchmarks.gpu

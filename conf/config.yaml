@@ -59,6 +59,7 @@ train:
   finetune_epochs: ${.epochs}
   finetune_lr: ${.lr}
   adversarial: null
+  augment: []
 attack: ${train.adversarial}
 
 compute:

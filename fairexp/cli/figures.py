@@ -18,10 +18,10 @@ from fairexp.cli.config import compose_config, validated
 from fairexp.cli.job_settings import job_settings
 from fairexp.errors import FairexpError
 from fairexp.figures.boundaries import draw_boundaries
-from fairexp.figures.claims import Evidence, check_claims, write_claims
+from fairexp.figures.claims import Evidence, check_claims, write_table
 from fairexp.figures.comparison.methods import grouped, outdated
 from fairexp.figures.convergence import draw_convergence
-from fairexp.figures.deep import deep_panels, draw_deep
+from fairexp.figures.deep import deep_panels, deep_table, draw_deep
 from fairexp.figures.degeneracy import draw_degeneracy
 from fairexp.figures.results import having
 from fairexp.figures.style import COLOURS
@@ -37,6 +37,7 @@ DEEP_EXPERIMENTS = ("celeba_dp", "celeba_eo", "fotw_dp", "yelp_dp")
 class FiguresOptions(Section):
     output_dir: Path
     run_missing: bool
+    deep: bool
     wandb: str | None
 
 
@@ -100,7 +101,7 @@ class Study:
 
 
 TOY = [
-    Study(("toy",), ("linear", "logsig_sum"), overrides=(f"data.outlier={each}",))
+    Study(("toy",), ("linear", "logsig_sum"), seeds=tuple(range(10)), overrides=(f"data.outlier={each}",))
     for each in ("false", "true")
 ]
 DEGENERACY = [
@@ -108,12 +109,27 @@ DEGENERACY = [
     Study(("compas_degeneracy",), ("relu_diff", "logsig_sum")),
 ]
 TABLES = [Study(("adult_dp", "adult_eo", "compas_dp", "compas_eo"), tuple(COLOURS), seeds=(0, 1, 2, 3, 4))]
+# Figure 4, as the overrides of each sweep. A sweep skips what has finished, and resumes the rest.
+DEEP = [
+    ["surrogate=logsig_diff,logsig_sum,sigmoid,relu_diff,linear,reweigh"],
+    ["surrogate=linear", "init=fresh", "lam=0.06,0.15"],
+    ["solver=head", "surrogate=logsig_sum"],
+    ["solver=searchfair"],
+    [
+        "backbone=transformer",
+        "backbone.encoder=facebook/dinov2-small",
+        "backbone.frozen=all",
+        "surrogate=logsig_sum",
+    ],
+]
 
 
 def run(arguments: list[str]) -> None:
     request = validated(FiguresOptions, compose_config("figures", arguments))
     output_dir = request.output_dir.expanduser()
     traces_file = output_dir / "cache" / "convergence.csv"
+    if request.deep:
+        _run_deep(output_dir)
     records = _read(request.wandb, output_dir)
     if request.run_missing and request.wandb is None and _run_missing(records, output_dir, traces_file):
         records = _read(None, output_dir)
@@ -125,7 +141,7 @@ def run(arguments: list[str]) -> None:
         raise FairexpError(f"There are no runs to draw in {request.wandb or output_dir}.")
     folder = output_dir / "figures"
     drawings = {
-        "figure1": (draw_boundaries, toy and toy[0]),
+        "figure1": (draw_boundaries, toy and having(toy[0], seed=0)),
         "figure2": (draw_degeneracy, degeneracy),
         "figure3": (draw_tradeoff, [[*own, *having(others, name=own[0].info.experiment)] for own in tables]),
         "figure4": (draw_deep, deep),
@@ -134,11 +150,13 @@ def run(arguments: list[str]) -> None:
         if drawn:
             draw(drawn, folder / name)  # type: ignore[operator]
             console.print(f"Drew {folder / name}.png and .pdf")
+    if deep:
+        write_table(pd.concat(map(deep_table, deep)), folder / "figure4")
     if traces is not None:
         draw_convergence(traces, folder / "convergence")
         console.print(f"Drew {folder / 'convergence'}.png and .pdf")
     claims = check_claims(Evidence(toy[0] if toy else [], degeneracy, tables, deep, traces))
-    write_claims(claims, folder / "claims")
+    write_table(claims, folder / "claims")
     _show_claims(claims, folder / "claims.md")
     if left_out:
         console.print(
@@ -183,6 +201,15 @@ def _run_missing(records: list[RunRecord], output_dir: Path, traces_file: Path) 
         if tracing:
             tracing.kill()
     return bool(missing)
+
+
+def _run_deep(output_dir: Path) -> None:
+    from fairexp.cli import train
+
+    for overrides in DEEP:
+        arguments = ["-m", "+experiment=celeba_dp", "scale=laptop", "seed=0,1,2", *overrides]
+        console.print(f"Running: fairexp {' '.join(arguments)}")
+        train.run([*arguments, f"output_dir={quote(str(output_dir))}"])
 
 
 def _by_experiment(studies: list[Study], records: list[RunRecord]) -> list[list[RunRecord]]:

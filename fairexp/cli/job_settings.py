@@ -8,9 +8,11 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+import yaml
 from pydantic import NonNegativeFloat
 
 from fairexp.cli.config import validated
+from fairexp.cli.locations import CONF
 from fairexp.cli.surrogate_keys import surrogate_settings
 from fairexp.configuration.outside_code import code_digest, outside_targets
 from fairexp.configuration.sections import Section
@@ -47,6 +49,11 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
             **config,
             "solver": {**config["solver"], "name": "sgd"},
         }  # so that one sweep can hold all methods
+    if _needs_no_sgd(config):
+        config = {
+            **config,
+            "solver": yaml.safe_load((CONF / "solver" / "head.yaml").read_text(encoding="utf-8")),
+        }
     _check_unread_keys(config)
     solver = config["solver"]
     grid = validated(Grid, config["grid"], {"points": "grid.points", "stop": "grid.stop"})
@@ -76,6 +83,18 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
         "data_dir": Path(str(config["data_dir"])).expanduser().absolute(),
     }
     return validated(Settings, values, {"lams": "lam", "display_name": "label"})
+
+
+def _needs_no_sgd(config: Mapping[str, Any]) -> bool:
+    """A frozen backbone leaves a linear model, whose whole curve is solved exactly. Some methods need the steps."""
+    method = config["surrogate"]
+    needs_steps = (
+        batch_target(method["name"], method.get("_target_"))
+        or config["attack"]
+        or config["train"]["adversarial"]
+    )
+    is_frozen = config["backbone"].get("frozen") == "all" and not config["train"]["augment"]
+    return is_frozen and config["solver"]["name"] == "sgd" and not needs_steps
 
 
 def _has_target(config: Mapping[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from omegaconf import DictConfig
 
 from fairexp.cli.arguments import key_of, parse
 from fairexp.cli.config import resolved
+from fairexp.cli.forecast import forecasting
 from fairexp.cli.job_settings import job_settings
 from fairexp.cli.launchers.base import Launcher, Planned
 from fairexp.cli.launchers.choice import launcher_for
@@ -76,9 +77,13 @@ class Sweep:
             with closing(self.launcher):
                 if self.launcher.logs:
                     error_console.print(f"The jobs' logs are in {short(self.launcher.logs)}")
-                jobs = self._with_data(jobs)
-                jobs = self._with_baselines(self._unfinished(jobs))
-                self.outcomes += self._launch(jobs, "run")
+                jobs = self._unfinished(self._with_data(jobs))
+                networks = [job for job in jobs if job.settings.trains_a_network]
+                with forecasting(
+                    [(job.settings, job.settings.baseline_path(job.fingerprint)) for job in networks]
+                ):
+                    jobs = self._with_baselines(jobs)
+                    self.outcomes += self._launch(jobs, "run")
         except (FairexpError, OSError) as error:
             sys.exit(f"Error: {error}")  # Hydra would print a traceback
         conclude(self.outcomes)

@@ -7,16 +7,21 @@ import numpy as np
 import pandas as pd
 
 from fairexp.figures.convergence import CLOSE, VERY_CLOSE, slowdowns
+from fairexp.figures.deep_claims import (
+    at_like_gaps,
+    deep_reweighing,
+    fresh_linear,
+    kernel,
+    kernel_parity,
+    pretraining,
+    smoothness,
+)
 from fairexp.figures.results import TOY_TOLERANCE, at_parity, first_within, having, stacked
+from fairexp.figures.verdicts import NOT_RUN, NOTICEABLE, VERDICTS, Finding, graded, listed
 from fairexp.metrics.status import DEGENERATE, OK
 from fairexp.runs.record import RunRecord
 from fairexp.storage import write_csv, write_text
 from fairexp.tables.bundled import compas
-
-Finding = tuple[str, bool | None]
-VERDICTS = {True: "confirmed", False: "not confirmed", None: "not run at this scale"}
-NOT_RUN: Finding = ("no runs", None)
-NOTICEABLE = 0.02  # in accuracy or gap
 
 
 @dataclass(frozen=True)
@@ -69,17 +74,39 @@ def check_claims(evidence: Evidence) -> pd.DataFrame:
         (
             "On CelebA, linear degenerates from a fresh start",
             "NLL 1,000 times worse",
-            _fresh_linear(evidence.deep),
+            fresh_linear(evidence.deep),
         ),
-        ("The kernel baseline loses accuracy on images", "a large loss", _kernel(evidence.deep)),
+        ("The kernel baseline loses accuracy on images", "a large loss", kernel(evidence.deep)),
+        ("From pretrained weights, linear degenerates less", "on FOTW and Yelp", pretraining(evidence.deep)),
+        (
+            "In networks, relu_diff degenerates and logsig_diff does not",
+            "only relu_diff",
+            smoothness(evidence.deep),
+        ),
+        (
+            "In networks, logsig_sum costs likelihood",
+            "poorer likelihood",
+            at_like_gaps(evidence.deep, "logsig_sum", "nll", worse=1),
+        ),
+        (
+            "In networks, sigmoid is less accurate",
+            "slightly worse accuracy",
+            at_like_gaps(evidence.deep, "sigmoid", "accuracy", worse=-1),
+        ),
+        ("In networks, reweighing narrows the gap little", "often", deep_reweighing(evidence.deep)),
+        (
+            "SearchFair's parity on training rows is not exact on test rows",
+            "sampling noise",
+            kernel_parity(evidence.deep),
+        ),
     ]
     rows = [(claim, paper, ours, VERDICTS[verdict]) for claim, paper, (ours, verdict) in claims]
     return pd.DataFrame(rows, columns=["claim", "paper", "ours", "verdict"])
 
 
-def write_claims(claims: pd.DataFrame, stem: Path) -> None:
-    write_csv(stem.with_suffix(".csv"), claims)
-    cells = [[name.capitalize() for name in claims], ["---"] * claims.shape[1], *claims.to_numpy()]
+def write_table(table: pd.DataFrame, stem: Path) -> None:
+    write_csv(stem.with_suffix(".csv"), table)
+    cells = [[name.capitalize() for name in table], ["---"] * table.shape[1], *table.to_numpy()]
     lines = [
         "| " + " | ".join(cell.replace("*", r"\*").replace("|", r"\|") for cell in row) + " |"
         for row in cells
@@ -88,18 +115,25 @@ def write_claims(claims: pd.DataFrame, stem: Path) -> None:
 
 
 def _outlier(runs: list[RunRecord]) -> Finding:
-    accuracy = {
-        (run.info.config["surrogate"], run.info.config["data"]["outlier"]): first_within(run, TOY_TOLERANCE)[
-            "accuracy"
-        ]
-        for run in runs
-    }
+    accuracy = pd.Series(
+        {
+            (config["surrogate"], config["data"]["outlier"], config["seed"]): first_within(
+                run, TOY_TOLERANCE
+            )["accuracy"]
+            for run in runs
+            for config in [run.info.config]
+        }
+    )
     if len(accuracy) < 4:
         return NOT_RUN
     names = ("linear", "logsig_sum")
     linear, bounded = (accuracy[name, False] - accuracy[name, True] for name in names)
-    changes = "; ".join(f"{name} {accuracy[name, False]:.2f} to {accuracy[name, True]:.2f}" for name in names)
-    return f"accuracy at a gap of {TOY_TOLERANCE}: {changes}", bool(linear > NOTICEABLE >= bounded)
+    holds = (linear > NOTICEABLE) & (bounded <= NOTICEABLE)
+    changes = "; ".join(
+        f"{name} {accuracy[name, False].mean():.2f} to {accuracy[name, True].mean():.2f}" for name in names
+    )
+    ours = f"in {holds.sum()} of {len(holds)} seeds; mean accuracy at a gap of {TOY_TOLERANCE}: {changes}"
+    return ours, graded(holds.mean() >= 0.8, linear.mean() - bounded.mean() > NOTICEABLE)
 
 
 def _p_b() -> float:
@@ -156,7 +190,7 @@ def _costs_likelihood(experiments: list[list[RunRecord]]) -> Finding:
     )
     if (costs := costs.dropna()).empty:
         return NOT_RUN
-    return f"test NLL at parity, less logsig_diff's: {_each(costs, '+.4f')}", bool((costs > 0).all())
+    return f"test NLL at parity, less logsig_diff's: {listed(costs, '+.4f')}", bool((costs > 0).all())
 
 
 def _reweighing(experiments: list[list[RunRecord]]) -> Finding:
@@ -164,7 +198,7 @@ def _reweighing(experiments: list[list[RunRecord]]) -> Finding:
     if not reweighed:
         return NOT_RUN
     gaps = stacked(reweighed, "test").groupby("experiment")["gap"].mean()
-    return f"mean test gap: {_each(gaps, '.3f')}", bool((gaps.abs() > NOTICEABLE).mean() >= 0.5)
+    return f"mean test gap: {listed(gaps, '.3f')}", bool((gaps.abs() > NOTICEABLE).mean() >= 0.5)
 
 
 def _kinks(traces: pd.DataFrame | None) -> Finding:
@@ -177,65 +211,4 @@ def _kinks(traces: pd.DataFrame | None) -> Finding:
     )
     stalled = f"{slower['stalled'].sum()} of {len(slower)} never come within {VERY_CLOSE:g}"
     ours = f"times the smooth twin's evaluations to come within {CLOSE:g}: {ours}; {stalled}"
-    return ours, bool(slower["times"].median() >= 5)
-
-
-def _celeba(
-    panels: list[list[RunRecord]], solver: str, **wanted: object
-) -> tuple[list[RunRecord], list[RunRecord]]:
-    """The largest CelebA panel that has such runs, and those runs."""
-    for panel in sorted(
-        panels, key=lambda runs: (runs[0].info.config["scale"] != "paper", -runs[0].info.data.rows["train"])
-    ):
-        runs = [
-            run
-            for run in having(panel, name="celeba_dp", **wanted)
-            if run.info.config["solver"]["name"] == solver
-        ]
-        if runs:
-            return panel, runs
-    return [], []
-
-
-def _fresh_linear(panels: list[list[RunRecord]]) -> Finding:
-    panel, runs = _celeba(panels, "sgd", surrogate="linear", init="fresh")
-    if not runs or (fresh := stacked(runs, "train").query("lam > 0")).empty:
-        return NOT_RUN
-    usual = (
-        stacked(panel, "train")
-        .query("status == 'ok' and solver == 'sgd' and surrogate != 'linear'")["nll"]
-        .median()
-    )
-    failures = fresh[fresh["status"] == DEGENERATE]
-    ours = f"{len(failures)} of {len(fresh)} models, to lam = {fresh['lam'].max():g}, are degenerate"
-    ours += f", the first at lam = {failures['lam'].min():g}" if not failures.empty else ""
-    worst = (
-        f"; the worst NLL is {fresh['nll'].max() / usual:.1f} times the others' median"
-        if np.isfinite(usual)
-        else ""
-    )
-    return f"{_scale(runs)}: {ours}{worst}", not failures.empty
-
-
-def _kernel(panels: list[list[RunRecord]]) -> Finding:
-    panel, runs = _celeba(panels, "searchfair")
-    if (
-        not runs
-        or (networks := stacked(panel, "test").query("solver != 'searchfair' and status == 'ok'")).empty
-    ):
-        return NOT_RUN
-    kernel = stacked(runs, "test")[["accuracy", "gap"]].mean()
-    rival = networks.loc[(networks["gap"] - kernel["gap"]).abs().idxmin()]
-    ours = (
-        f"{_scale(runs)}: accuracy {kernel['accuracy']:.3f} at a gap of {kernel['gap']:.3f}, "
-        f"against a network's {rival['accuracy']:.3f} at {rival['gap']:.3f}"
-    )
-    return ours, bool(rival["accuracy"] - kernel["accuracy"] > NOTICEABLE)
-
-
-def _scale(runs: list[RunRecord]) -> str:
-    return f"scale={runs[0].info.config['scale']}, {runs[0].info.data.rows['train']:,} rows"
-
-
-def _each(values: pd.Series, form: str) -> str:
-    return ", ".join(f"{name} {value:{form}}" for name, value in values.items())
+    return ours, graded(slower["times"].median() >= 5, (slower["times"] > 1).all())

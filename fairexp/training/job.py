@@ -1,6 +1,7 @@
 """Run one job, and report how it ended."""
 
 import multiprocessing
+import os
 import shutil
 import sys
 import traceback
@@ -85,6 +86,14 @@ def _lead(
     build_surrogate(settings)  # a fault in it is told before any data is read
     data = build_data(settings)
     data.check()
+    # Before any picture is read. A cluster's job that only prepares data may have been given no GPU.
+    is_on_a_cpu = not (processes and processes.uses_gpus) and not (
+        stage == "data" and "SLURM_JOB_ID" in os.environ
+    )
+    if settings.scale == "paper" and data.kind != "table" and settings.trains_a_network and is_on_a_cpu:
+        warn(
+            "This is the paper's full recipe on a CPU, where it can take weeks. scale=laptop fits two cores."
+        )
     job = Job(settings, data, data.fingerprint(), processes, waits)
     if stage == "run":
         return _run(job, label, warnings)
@@ -164,15 +173,6 @@ def _fit(job: Job) -> tuple[list[Decider], Report]:
 def _introduce(job: Job) -> None:
     """Say what was understood of the data, once for all the jobs of a process that share it."""
     settings = job.settings
-    if (
-        settings.scale == "paper"
-        and job.data.kind != "table"
-        and settings.trains_a_network
-        and not (job.processes and job.processes.uses_gpus)
-    ):
-        warn(
-            "This is the paper's full recipe on a CPU, where it can take weeks. scale=laptop fits two cores."
-        )
     description = _description(job)
     if settings.data_key not in _described:
         _described.add(settings.data_key)

@@ -1,11 +1,13 @@
 """The learner of each solver that needs torch."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from fairexp.arrays import Floats
+from fairexp.data.cache import cached, digest_of_parts
 from fairexp.data.order import BatchPlan, scoring_batches
 from fairexp.errors import FairexpError
 from fairexp.learners.base import Learner, Part, Task
@@ -18,6 +20,7 @@ from fairexp.learners.network.processes import ProcessGroup
 from fairexp.learners.network.sgd import fresh_backbone, score
 from fairexp.runs.folder import RunFolder
 from fairexp.terminal import progress
+from fairexp.training.naming import named_data
 from fairexp.training.parts import Job
 
 
@@ -38,7 +41,10 @@ def network_learner(job: Job, task: Task) -> Learner:
         checkpoints = RunFolder(settings.run_path(job.fingerprint)).checkpoints
         logs_baseline = settings.surrogate != "reweigh" and 0 in (settings.lams or [0])
         return NetworkLearner(task, trainer_of(job), checkpoints, logs_baseline)
-    module, features = _frozen_network(job) if settings.solver.name == "head" else _kernel(job)
+    make = (
+        _pretrained if settings.only_embeds else _trained_once if settings.solver.name == "head" else _kernel
+    )
+    module, features = make(job)
     features = _embed(job, module) if features is None else features
     if not np.isfinite(features).all():
         raise FairexpError("Even the unconstrained model diverged. Lower train.lr, or set train.clip=1.")
@@ -57,7 +63,29 @@ def logits_under_attack(job: Job, model: NetworkModel, part: Part) -> Floats:
     return torch.cat(found).double().numpy()
 
 
-def _frozen_network(job: Job) -> tuple[FairModule, Any]:
+def _pretrained(job: Job) -> tuple[FairModule, Any]:
+    """Its features are cached by its weights and the rows' content, for every surrogate, criterion and seed."""
+    settings = job.settings
+    module = FairModule(fresh_backbone(settings.network, job.data), keeps_features=True)
+    body = (each.tobytes() for name, each in module.weights().items() if not name.startswith("head."))
+    rows = np.sort(np.concatenate(list(job.data.rows.splits.values())))
+    key = [
+        job.fingerprint,
+        named_data(settings.data),
+        settings.backbone,
+        settings.code.get(settings.backbone["_target_"]),
+    ]
+
+    def embed(folder: Path) -> None:
+        np.save(folder / "features.npy", _embed(job, module))
+
+    folder = cached(
+        settings.data_cache_dir, "features", [*key, digest_of_parts([rows.tobytes(), *body])], embed
+    )
+    return module, np.load(folder / "features.npy")
+
+
+def _trained_once(job: Job) -> tuple[FairModule, Any]:
     baseline = trainer_of(job).baseline(is_logged=True)
     module = FairModule(fresh_backbone(job.settings.network, job.data), keeps_features=True)
     module.load_weights(baseline.weights())

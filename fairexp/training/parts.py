@@ -47,7 +47,11 @@ def _spec(settings: Settings) -> Spec:
     learner = LearnerChoice.configured(settings.backbone) if solver == "native" else LearnerChoice.linear()
     if settings.needs_torch:
         learner = replace(
-            learner, name=name, reads="batches", memorises=solver != "searchfair", takes_offsets=False
+            learner,
+            name=name,
+            reads="batches",
+            memorises=solver != "searchfair" and not settings.only_embeds,
+            takes_offsets=False,
         )
     return Spec(
         learner,

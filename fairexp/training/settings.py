@@ -164,7 +164,11 @@ class Settings(Section):
 
     @property
     def trains_a_network(self) -> bool:
-        return self.solver.name in ("sgd", "head") and self.surrogate != PREDICTIONS
+        return self.solver.name in ("sgd", "head") and self.surrogate != PREDICTIONS and not self.only_embeds
+
+    @property
+    def only_embeds(self) -> bool:
+        return self.solver.name == "head" and self.backbone.get("frozen") == "all"
 
     @property
     def needs_torch(self) -> bool:

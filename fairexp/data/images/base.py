@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from fairexp.data.base import FairDataModule
 from fairexp.data.cache import cached, digest_of_parts, remembered
 from fairexp.data.images.framing import Box, Framing
+from fairexp.data.images.preprocessing import framing_for
 from fairexp.data.images.sources import Pictures
 from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError
@@ -38,13 +39,17 @@ class Album:
 
 
 class ImageDataModule(FairDataModule):
-    """`val` and `test` are the shares to set aside when the data has no such split of its own."""
+    """`val` and `test` are the shares to set aside when the data has no such split of its own.
+
+    A `transformers` encoder brings its own framing.
+    """
 
     kind = "image"
 
     def __init__(self, context: DataContext, framing: Framing, val: float, test: float) -> None:
         super().__init__(context)
-        self.framing, self.val, self.test = framing, val, test
+        self.framing = framing_for(context.tokenizer) if context.tokenizer else framing
+        self.val, self.test = val, test
 
     @abstractmethod
     def read_album(self) -> Album: ...

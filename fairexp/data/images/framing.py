@@ -22,6 +22,7 @@ class Framing:
 
     size: int
     crop: float | None
+    resample: int = Image.Resampling.BILINEAR.value
 
     def __post_init__(self) -> None:
         if not (isinstance(self.size, int) and MIN_SIZE <= self.size <= MAX_SIZE):
@@ -53,7 +54,7 @@ class Framing:
         if picture.size == square:
             return picture
         if self.crop is None:
-            return picture.resize(square, Image.Resampling.BILINEAR)
+            return picture.resize(square, Image.Resampling(self.resample))
         # The rounding is that of torchvision's Resize and CenterCrop. Only what is kept is resampled.
         shorter = round(self.size / self.crop)
         corners = []
@@ -62,7 +63,7 @@ class Framing:
             start = round((resized - self.size) / 2)
             corners.append((start * side / resized, (start + self.size) * side / resized))
         (left, right), (top, bottom) = corners
-        return picture.resize(square, Image.Resampling.BILINEAR, box=(left, top, right, bottom))
+        return picture.resize(square, Image.Resampling(self.resample), box=(left, top, right, bottom))
 
 
 def _cut_out(name: str, picture: Image.Image, box: Box) -> Image.Image:

@@ -4,6 +4,7 @@ import signal
 from collections.abc import Callable, Mapping
 from math import isfinite
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import torch
@@ -11,7 +12,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.plugins.io import TorchCheckpointIO
 
-from fairexp.storage import atomic
+from fairexp.storage import atomic, write_json
 
 LogStep = Callable[[Mapping[str, float]], None]
 
@@ -115,6 +116,29 @@ class LossCurve(Callback):
         self.points, self._recent = state_dict["points"], state_dict.get("recent", [])
         for point in self.points:
             self.log_step(point)
+
+
+class Pace(Callback):
+    """Times the first steps, but for those that warm up, and leaves word for a sweep on any machine."""
+
+    WARMING, TIMED = 2, 8
+
+    def __init__(self, path: Path, steps_per_epoch: int, batches_to_score: float) -> None:
+        self.path, self.sizes = (
+            path,
+            {"steps_per_epoch": steps_per_epoch, "batches_to_score": batches_to_score},
+        )
+        self._ends: list[float] = []
+
+    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
+        if len(self._ends) >= self.WARMING + self.TIMED:
+            return
+        if module.device.type == "cuda":
+            torch.cuda.synchronize()
+        self._ends.append(perf_counter())
+        if len(self._ends) == self.WARMING + self.TIMED and trainer.is_global_zero:
+            seconds = (self._ends[-1] - self._ends[self.WARMING - 1]) / self.TIMED
+            write_json(self.path, self.sizes | {"seconds_per_step": seconds})
 
 
 class Advance(Callback):

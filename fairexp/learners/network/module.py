@@ -1,6 +1,6 @@
 """The one LightningModule: a backbone, and a loss that holds the surrogate and lam."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +17,7 @@ from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
 from fairexp.configuration.targets import build
 from fairexp.errors import FairexpError
 from fairexp.learners.network.attack import Attack
+from fairexp.learners.network.augmentation import augmented
 from fairexp.learners.network.backbones.base import Backbone, BackboneContext
 from fairexp.learners.network.batch_term import BatchTerm
 from fairexp.learners.network.loss import LossByRow
@@ -79,8 +80,10 @@ class FairModule(LightningModule):
         keeps_features: bool = False,
         attack: Attack | None = None,
         batch_term: BatchTerm | None = None,
+        augment: Collection[str] = (),
     ) -> None:
         super().__init__()
+        self.augment = augment
         self.backbone, self.loss, self.optimiser = backbone, loss or LossByRow(), optimiser or Optimiser()
         self.group_head = nn.Linear(backbone.head.in_features, group_outputs) if group_outputs else None
         self.keeps_features, self.attack, self.batch_term = keeps_features, attack, batch_term
@@ -89,7 +92,7 @@ class FairModule(LightningModule):
         return self.backbone(inputs)
 
     def training_step(self, batch: Any) -> Tensor:
-        inputs = batch.inputs
+        inputs = augmented(batch.inputs, self.augment) if self.augment else batch.inputs
         if self.attack is not None:
             inputs = self.attack.training_inputs(self.backbone, inputs, batch.label)
         features = self.backbone.features(inputs)

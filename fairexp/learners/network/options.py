@@ -8,6 +8,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from fairexp.configuration.sections import Section
 
 TRAINED_FILE = "trained.safetensors"  # in a training's folder, once it is whole
+PACE_FILE = "pace.json"  # there too, once its first steps are timed
 
 
 class Train(Section):
@@ -25,6 +26,7 @@ class Train(Section):
     finetune_epochs: PositiveInt
     finetune_lr: PositiveFloat
     adversarial: NonNegativeFloat | None = None
+    augment: list[Literal["flip", "crop"]] = Field(default_factory=list)
 
     @field_validator("adversarial")
     @classmethod

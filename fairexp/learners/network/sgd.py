@@ -17,6 +17,7 @@ from safetensors import safe_open
 from fairexp.arrays import Ids
 from fairexp.data.base import FairDataModule
 from fairexp.data.order import BatchPlan
+from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Steering
 from fairexp.learners.network.attack import Attack
@@ -28,12 +29,13 @@ from fairexp.learners.network.callbacks import (
     KeepSigterm,
     LogStep,
     LossCurve,
+    Pace,
     PeriodicCheckpoint,
     SeedEachStep,
 )
 from fairexp.learners.network.loss import LossByRow
 from fairexp.learners.network.module import FairModule, Optimiser, build_backbone, full_precision
-from fairexp.learners.network.options import TRAINED_FILE, NetworkOptions
+from fairexp.learners.network.options import PACE_FILE, TRAINED_FILE, NetworkOptions
 from fairexp.learners.network.processes import ProcessGroup
 from fairexp.learners.network.steer import Steer
 from fairexp.metrics.gaps import Comparison
@@ -140,6 +142,10 @@ def train_together(
     curve = LossCurve(options.compute.log_every, log_step)
     checkpoint = plan.folder / CHECKPOINT_FILE
     saving = PeriodicCheckpoint(checkpoint, options.compute.checkpoint_every)
+    rows = sum(map(len, data.rows.splits.values()))
+    pace = Pace(
+        plan.folder / PACE_FILE, data.training_order().steps_per_epoch, rows / options.train.batch_size
+    )
     if checkpoint.is_file() and processes.is_leader:
         error_console.print(f"{plan.title}: resuming from its last checkpoint.")
     on_plateau, steer = module.optimiser.schedule == "plateau", []
@@ -151,7 +157,7 @@ def train_together(
     with progress(plan.title, module.optimiser.steps, shown=processes.is_leader) as advance, _lightning():
         _trainer(
             processes,
-            [*steer, SeedEachStep(options.seed), curve, Advance(advance), saving],
+            [*steer, SeedEachStep(options.seed), curve, Advance(advance), saving, pace],
             precision=_precision(options, data, processes),
             max_steps=module.optimiser.steps,
             gradient_clip_val=options.train.clip,
@@ -199,6 +205,8 @@ def _share_batches(options: NetworkOptions, data: FairDataModule, processes: Pro
 
 def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -> FairModule:
     recipe = options.train
+    if recipe.augment and data.kind != "image":
+        raise FairexpError(f"train.augment flips and crops pictures, but this is {data.kind} data.")
     epochs, lr = (recipe.finetune_epochs, recipe.finetune_lr) if plan.start else (recipe.epochs, recipe.lr)
     steps = epochs * data.training_order().steps_per_epoch
     schedule = recipe.model_dump(include={"weight_decay", "schedule", "warmup", "check_every", "patience"})
@@ -231,6 +239,7 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
         options.keeps_features,
         Attack.on(data, recipe.adversarial) if recipe.adversarial else None,
         of_batch,
+        recipe.augment,
     )
     if plan.start:
         module.load_weights(plan.start.weights())

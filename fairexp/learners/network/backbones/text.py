@@ -1,4 +1,4 @@
-"""Any `transformers` encoder. A text's features are the mean of its tokens' last hidden states."""
+"""Any `transformers` encoder. Features are the mean of the last hidden states or a picture's pooled output."""
 
 import json
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from transformers import MODEL_MAPPING, AutoConfig, AutoModel
 from transformers.utils import logging
 
+from fairexp.data.images.preprocessing import processor_of
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.learners.network.backbones.base import BackboneContext
 from fairexp.learners.network.backbones.freezable import FreezableBackbone
@@ -21,7 +22,7 @@ from fairexp.terminal import error_console
 
 STRUCTURE_FOLDER = "encoder"
 PROBE_TOKENS = 8
-_UNUSED_OF_XLNET = ("mask_emb", "r_s_bias", "seg_embed")  # for its pretraining, and for pairs of texts
+_ONLY_FOR_PRETRAINING = ("mask_token", "mask_emb", "r_s_bias", "seg_embed")  # DINOv2's and XLNet's
 # These accept a finished attention mask. Given a plain one, transformers asks the device whether any token
 # is padding, which makes the host wait in every step.
 _TAKE_FINISHED_MASK = ("bert", "distilbert", "electra", "roberta", "xlm-roberta")
@@ -30,7 +31,9 @@ _TAKE_FINISHED_MASK = ("bert", "distilbert", "electra", "roberta", "xlm-roberta"
 class TransformerBackbone(FreezableBackbone):
     """`encoder` is a name on the Hugging Face Hub or a folder."""
 
-    reads = ("text",)
+    reads = ("text", "image")
+    scale: Tensor
+    shift: Tensor
 
     def __init__(
         self,
@@ -53,16 +56,23 @@ class TransformerBackbone(FreezableBackbone):
                 "Give a model's name on the Hugging Face Hub, or a folder that save_pretrained wrote."
             ) from error
         self.config = model.config
-        if model.main_input_name != "input_ids":
-            raise FairexpError(f"backbone.encoder={encoder} does not read text. Name a text encoder.")
+        self.side = context.width if context.kind == "image" else None
         self.network = model.get_encoder() if self.config.is_encoder_decoder else model
+        if self.side:
+            self.network = getattr(model, "vision_model", self.network)  # of CLIP and its like
+            self._keep_normalisation(None if context.saved else processor_of(encoder))
+        if self.network.main_input_name != ("pixel_values" if self.side else "input_ids"):
+            what = "pictures. Name a vision encoder" if self.side else "text. Name a text encoder"
+            raise FairexpError(f"backbone.encoder={encoder} does not read {what}.")
         for name, weight in self.network.named_parameters():
-            if name.startswith("pooler.") or name.endswith(_UNUSED_OF_XLNET):
+            if (name.startswith("pooler.") and not self.side) or name.endswith(_ONLY_FOR_PRETRAINING):
                 weight.requires_grad_(False)  # it would get no gradient, which stops distributed training
         self.head = nn.Linear(self._width(), 1)
         self.freeze()
 
-    def features(self, inputs: dict[str, Tensor]) -> Tensor:
+    def features(self, inputs: Any) -> Tensor:
+        if self.side:
+            return self._of_pictures(inputs)
         mask = attention = inputs["attention_mask"]
         if self.config.model_type in _TAKE_FINISHED_MASK:
             attention = mask.bool()[:, None, None, :]
@@ -70,18 +80,48 @@ class TransformerBackbone(FreezableBackbone):
         weights = mask / mask.sum(dim=1, keepdim=True).clamp(min=1)
         return (states.last_hidden_state * weights.unsqueeze(-1)).sum(dim=1)
 
+    def _of_pictures(self, pixels: Tensor) -> Tensor:
+        states = self.network(
+            pixel_values=pixels.to(self.scale.dtype) * self.scale + self.shift, return_dict=True
+        )
+        if (pooled := states.get("pooler_output")) is not None:
+            return pooled.flatten(1)
+        hidden = states.last_hidden_state
+        return hidden.mean(dim=1) if hidden.ndim == 3 else hidden.flatten(2).mean(dim=2)
+
+    def _keep_normalisation(self, processor: Any) -> None:
+        """Among the weights, so that a stored model needs no processor."""
+        normalises = getattr(processor, "do_normalize", False)
+        mean, std = (
+            torch.tensor(getattr(processor, name) if normalises else usual).expand(3).reshape(3, 1, 1)
+            for name, usual in (("image_mean", 0.0), ("image_std", 1.0))
+        )
+        rescale = processor.rescale_factor if getattr(processor, "do_rescale", False) else 1.0
+        self.register_buffer("scale", rescale / std)
+        self.register_buffer("shift", -mean / std)
+
     def _width(self) -> int:
         """Measured, as it is not always the config's hidden_size: OPT projects its states down."""
         tokens = torch.ones(1, PROBE_TOKENS, dtype=torch.int64)
+        probe = (
+            torch.zeros(1, 3, self.side, self.side)
+            if self.side
+            else {"input_ids": tokens, "attention_mask": tokens}
+        )
         # Some models draw a number for layer drop even as they evaluate, which would shift the head's seed.
         with torch.no_grad(), torch.random.fork_rng(devices=[]):
-            return self.eval().features({"input_ids": tokens, "attention_mask": tokens}).shape[1]
+            return self.eval().features(probe).shape[1]
 
     def early_layers(self) -> list[nn.Module]:
         """The embeddings and the first layer."""
         network: Any = self.network
         layers = next(module for module in network.modules() if isinstance(module, nn.ModuleList))
-        return [getattr(network, "embeddings", None) or network.get_input_embeddings(), layers[0]]
+        return [
+            getattr(network, "embeddings", None)
+            or getattr(network, "embedder", None)
+            or network.get_input_embeddings(),
+            layers[0],
+        ]
 
     def save_structure(self, folder: Path) -> None:
         self.config.save_pretrained(folder / STRUCTURE_FOLDER)
