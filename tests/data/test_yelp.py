@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairexp.data import json_lines
+from fairexp.data.texts import json_lines
 from fairexp.data.texts.gender import infer_gender
 from fairexp.data.yelp import Yelp
 from fairexp.errors import FairexpError
