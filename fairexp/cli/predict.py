@@ -109,11 +109,12 @@ def _by_thresholds(request: PredictOptions, source: Path) -> tuple[pd.DataFrame,
     saved = request.thresholds.expanduser()
     if request.score:
         rows = _read(source, request, decimal=request.decimal, **SavedThresholds.read(saved).reading)
-        scores = _column_of_scores(rows, request.score)
+        scores, noted = _column_of_scores(rows, request.score), {}
     else:
-        rows, scores = saved_model_scores(saved, source, **request.model_dump(include=_READING))
+        rows, scores, notes = saved_model_scores(saved, source, **request.model_dump(include=_READING))
+        noted = {"note": notes}
     decisions = apply_saved_thresholds(saved, scores, rows, None, None)
-    return rows, pd.DataFrame({"score": scores, "decision": decisions.astype(int)}), "positive"
+    return rows, pd.DataFrame({"score": scores, "decision": decisions.astype(int), **noted}), "positive"
 
 
 def _column_of_scores(rows: pd.DataFrame, name: str) -> NDArray[np.float64]:

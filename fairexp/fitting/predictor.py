@@ -20,7 +20,7 @@ from fairexp.learners.reasons import reasons as ranked_reasons
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.status import OK
 from fairexp.runs.folder import HeldOut, RunFolder
-from fairexp.runs.provenance import warn_if_stale
+from fairexp.runs.provenance import check_usable
 from fairexp.runs.record import FORMAT_VERSION, RunInfo
 from fairexp.storage import atomic, digest, read_json, write_json
 from fairexp.tables.dataset import ENCODING_FILE
@@ -53,7 +53,7 @@ class Predictor:
         """
         folder = RunFolder.open(Path(path).expanduser())
         position = folder.position_of(lam)
-        warn_if_stale(folder.info)
+        check_usable(folder.info)
         decider: Any = read_decider(folder, position)
         if device != "auto" and decider.model.reads == "batches":
             decider = replace(decider, model=decider.model.on(device))
@@ -122,14 +122,14 @@ class Predictor:
                 encoder = replace(encoder, columns=[*encoder.columns, self.decider.offset.as_column])
             trained_on = self.info.config["data"]
             spelling = {"missing": missing_markers(trained_on), "usual_decimal": trained_on.get("decimal")}
-            new = read_new_rows(encoder, source, **spelling | reading).checked(allow)
+            fills = not self.decider.takes_frame
+            new = read_new_rows(encoder, source, fills=fills, **spelling | reading).checked(allow)
             table, notes = new.table, new.notes
             if self.decider.takes_frame and isinstance(source, pd.DataFrame):
                 table = source.reset_index(drop=True)
             logits = self.decider.logits(table)
         else:
-            table, logits = self._score_batches(source, reading)
-            notes = np.full(len(table), "", dtype=object)
+            table, logits, notes = self._score_batches(source, reading)
         if not np.isfinite(logits).all():
             raise FairexpError(f"This model gives no finite score for {(~np.isfinite(logits)).sum():,} rows.")
         return table, logits, notes
@@ -185,11 +185,9 @@ class Predictor:
         data = self.info.data
         return f"Predictor({self.info.model}: {data.target} is {data.positive!r} above a score of {self.threshold:.4g})"
 
-    def _score_batches(
-        self, source: Path | pd.DataFrame, reading: dict[str, Any]
-    ) -> tuple[pd.DataFrame, Floats]:
+    def _score_batches(self, source: Path | pd.DataFrame, reading: dict[str, Any]) -> tuple[Any, Floats, Any]:
         from fairexp.data.images.own import read_pictures  # torch takes seconds to import
-        from fairexp.data.texts.own import read_texts
+        from fairexp.data.texts.own import notes_on_texts, read_texts
         from fairexp.learners.network.model import counted
 
         assert self.decider.inputs is not None
@@ -197,8 +195,10 @@ class Predictor:
         table, batches = read(
             self.decider.inputs, source, **{key: reading.get(key) for key in ("sheet", "decimal")}
         )
+        is_text = self.decider.kind == "text"
+        notes = notes_on_texts(self.decider.inputs, table) if is_text else np.full(len(table), "", dtype=object)
         with progress("Scoring", len(table)) as advance:
-            return table, self.decider.logits(counted(batches, advance))
+            return table, self.decider.logits(counted(batches, advance)), notes
 
     def _save_reader(self, folder: Path) -> None:
         if self.decider.encoder is not None:

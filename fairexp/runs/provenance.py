@@ -11,7 +11,8 @@ from importlib.metadata import distribution, version
 from pathlib import Path
 
 from fairexp.configuration.outside_code import is_installed, outside_targets
-from fairexp.errors import warn
+from fairexp.configuration.trust import TRUST_VARIABLE, is_vouched_for
+from fairexp.errors import FairexpError, warn
 from fairexp.metrics.groups import conditions_of
 from fairexp.runs.record import RunInfo
 
@@ -81,14 +82,17 @@ def notice(run: RunInfo) -> str:
     )
 
 
-def warn_if_stale(run: RunInfo) -> None:
-    """For a run whose model is about to be used."""
+def check_usable(run: RunInfo) -> None:
+    """For a run whose model is about to be used. Its weights mean what they did only under the code that fitted them."""
     if said := notice(run):
         warn(said)
     code = run.config.get("code", {})
     for target in outside_targets(run.config["backbone"]):
-        if target in code and not is_installed({target: code[target]}):
-            warn(f"The code of {target} has changed since this run, so its model may now give other scores.")
+        if target in code and not is_installed({target: code[target]}) and not is_vouched_for(target):
+            raise FairexpError(
+                f"The code of {target} is missing or has changed since this run, so its model could give other "
+                f"scores. Restore the code, train again or, if it scores as it did, set {TRUST_VARIABLE}={target}"
+            )
 
 
 def _release(text: str) -> tuple[int, ...]:

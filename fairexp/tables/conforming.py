@@ -70,8 +70,11 @@ class NewRows:
         return self
 
 
-def conform(encoder: TableEncoder, table: pd.DataFrame, max_blank: float = MAX_BLANK) -> NewRows:
-    """`table` is tidy. Nothing is raised for a fault: NewRows.checked does that."""
+def conform(encoder: TableEncoder, table: pd.DataFrame, max_blank: float = MAX_BLANK, fills: bool = True) -> NewRows:
+    """`table` is tidy. Nothing is raised for a fault: NewRows.checked does that.
+
+    Unless our encoder `fills` the blanks, the notes cannot say what they are scored as.
+    """
     units, mended = units_of(table), {}
     faults: list[Fault] = []
     marks: dict[tuple[str, str], Flags] = {}
@@ -92,7 +95,9 @@ def conform(encoder: TableEncoder, table: pd.DataFrame, max_blank: float = MAX_B
             faults += found or list(_lost(column, cells, max_blank, table))
         if cells is not given:
             mended[str(cells.name)] = cells
-        marks |= {(column.name, what): rows for what, rows in _marks(column, cells) if rows.any()}
+        for what, rows in _marks(column, cells):
+            if rows.any():
+                marks[column.name, what if fills else what.partition(", scored as")[0]] = rows
     notes = np.full(len(table), "", dtype=object)
     for (name, what), rows in marks.items():
         notes[rows] += f"; {name}: {what}"

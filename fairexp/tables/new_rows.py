@@ -30,6 +30,7 @@ def read_new_rows(
     header: int | None = None,
     max_blank: float = MAX_BLANK,
     sheet: str | None = None,
+    fills: bool = True,
     **tidying: Any,
 ) -> NewRows:
     """A file's rows keep all their columns, and a DataFrame's those that the model uses.
@@ -49,7 +50,7 @@ def read_new_rows(
         table = read_table(
             source, sheet=sheet, header=wanted, keep_empty_rows=True, categories=texts, **tidying
         )
-        return conform(encoder, table, max_blank)
+        return conform(encoder, table, max_blank, fills)
     table, used = source.rename(columns=str).reset_index(drop=True), set(map(name_key, encoder.native_names))
     table = table.loc[:, [name_key(name) in used for name in table]]
     if not table.columns.is_unique:
@@ -67,7 +68,7 @@ def read_new_rows(
         Tidying(categories=[name for name in texts if name_key(name) not in timed], **tidying).apply(cells)
         table = table.assign(**dict(cells.items()))
         note_units(table, units_of(cells))
-    return conform(encoder, table, max_blank)
+    return conform(encoder, table, max_blank, fills)
 
 
 def _is_ready(cells: pd.Series, levels: list[str] | None, is_amount: bool) -> bool:

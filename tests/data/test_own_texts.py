@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairexp.data.texts.own import Texts, read_texts
+from fairexp.data.texts.own import Texts, notes_on_texts, read_texts
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables.rows import DataContext
 from tests import samples
@@ -88,8 +88,10 @@ def test_prediction_needs_only_the_reader_and_keeps_every_row(tmp_path, context,
     rows = pd.read_csv(table)[::-1][["gender", "comment"]]
     rows.iloc[3, 1] = ""
     rows.to_csv(table, index=False)
-    with pytest.warns(FairexpWarning, match="1 rows .* have no text"):
-        frame, batches = read_texts(tmp_path / "reader", table, sheet=None, decimal=None)
+    frame, batches = read_texts(tmp_path / "reader", table, sheet=None, decimal=None)
+    with pytest.warns(FairexpWarning, match="1 rows have no text"):
+        notes = notes_on_texts(tmp_path / "reader", frame)
+    assert notes[3] == "comment: blank, scored as an empty text" and (notes != "").sum() == 1
     assert frame["comment"].fillna("").tolist() == rows["comment"].tolist()
     assert ids_of(*batches) == expected_ids(rows["comment"], most=8)
 

@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier
 
 from fairexp import FairClassifier, Predictor
 from fairexp.errors import FairexpError
@@ -155,3 +158,12 @@ def test_polars_frames_give_the_model_of_pandas(table):
     frame = polars.from_pandas(table)
     model = FairClassifier(pos_label="grant", lam=0.1).fit(frame[COLUMNS], frame["outcome"], frame["sex"])
     np.testing.assert_allclose(model.predict_proba(frame), fitted(table, lam=0.1).predict_proba(table))
+
+
+@pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
+def test_a_pipeline_fills_its_own_blanks_and_the_note_claims_no_median(table):
+    X = table[["income"]].fillna(30_000)
+    pipeline = make_pipeline(SimpleImputer(strategy="constant", fill_value=0), DecisionTreeClassifier(max_depth=2))
+    fitted = FairClassifier(pipeline, tolerance=0.5).fit(X, table["outcome"], sensitive_features=table["sex"])
+    decided = fitted.predictor_.decide(pd.DataFrame({"income": [np.nan, 0.0]}))
+    assert decided["note"][0] == "income: blank" and decided["score"][0] == decided["score"][1]

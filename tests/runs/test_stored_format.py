@@ -59,6 +59,13 @@ def test_each_kind_of_model_in_format_2_predicts_what_it_scored(name, fairexp):
     )
 
 
+@pytest.mark.parametrize("name", ["linear", "trees", "correction"])
+def test_each_kind_of_model_in_format_3_decides_as_it_did(name, fairexp):
+    stored = STORED.with_name("format-3")
+    fairexp("predict", f"run={stored / name}", f"input={stored / 'rows.csv'}", "reasons=1", "output=now.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(stored / f"{name}.csv"), atol=1e-9)
+
+
 def test_a_run_of_format_1_counts_as_finished_and_says_that_a_later_release_corrected_it(fairexp):
     info = RunFolder.open(STORED / "linear").info
     shutil.copytree(STORED / "linear", f"outputs/runs/{info.experiment}/logsig_diff-newton-seed0-{info.id}")

@@ -63,6 +63,17 @@ def test_a_module_that_a_run_names_is_imported_only_on_the_readers_word(
     assert mark.exists()
 
 
+def test_a_model_whose_outside_code_was_edited_decides_nothing(mark, tmp_path, fairexp, monkeypatch):
+    def trained_by_other_code(info):
+        info["config"]["backbone"]["estimator"] = {"_target_": "stranger.Forest"}
+        info["config"]["code"] = {"stranger.Forest": "the digest at training"}
+
+    command = altered("format-2/forest", tmp_path, "run.json", trained_by_other_code)
+    assert "stranger.Forest is missing or has changed" in fairexp(*command, status=1).output
+    monkeypatch.setenv("FAIREXP_TRUST", "stranger.Forest")
+    assert "Scored" in fairexp(*command).output
+
+
 @pytest.mark.parametrize(
     "target",
     ["fairexp.__main__", "fairexpo.Model", "sklearn.utils", "fairexp:__builtins__", ".fairexp", None],

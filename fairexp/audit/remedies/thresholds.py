@@ -121,15 +121,15 @@ def apply_saved_thresholds(
 
 def saved_model_scores(
     path: Path, source: Path | pd.DataFrame, allow: Any = (), **reading: Any
-) -> tuple[pd.DataFrame, NDArray[np.float64]]:
-    """The rows, and their scores from the reference model that an audit saved with its thresholds."""
+) -> tuple[pd.DataFrame, NDArray[np.float64], NDArray[np.object_]]:
+    """The rows, their scores from the reference model that an audit saved with its thresholds, and their notes."""
     saved = SavedThresholds.read(path)
     if saved.model is None:
         raise FairexpError(f"{path} holds no model. Its thresholds are for {saved.fitted_for}.")
     decider, missing = _decider(saved.model), {"missing": saved.missing} if saved.missing else {}
     assert decider.encoder is not None
-    rows = read_new_rows(decider.encoder, source, **saved.reading | missing | reading).checked(allow).table
-    return rows, expit(decider.logits(saved.blanked(rows)))
+    new = read_new_rows(decider.encoder, source, **saved.reading | missing | reading).checked(allow)
+    return new.table, expit(decider.logits(saved.blanked(new.table))), new.notes
 
 
 def groups_in(

@@ -5,8 +5,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
+from numpy.typing import NDArray
 
 from fairexp.data.cache import digest_of_parts, remembered
 from fairexp.data.hub import HubData
@@ -96,8 +98,15 @@ def read_texts(
             source, as_written=spellings(reader["column"]), keep_empty_rows=True, **table_options
         )
     texts = table[find_column(table, reader["column"])].fillna("")
-    if empty := int((texts.str.strip() == "").sum()):
-        warn(f"{empty:,} rows have no text. They get the score of an empty text.")
     encoder = TextEncoder.load(folder / TOKENIZER_FOLDER, reader["max_length"])
     lots = (texts.iloc[start : start + SCORING_ROWS].tolist() for start in range(0, len(texts), SCORING_ROWS))
     return table, (pad(encoder.encode(lot), encoder.pad_id) for lot in lots)
+
+
+def notes_on_texts(folder: Path, table: pd.DataFrame) -> NDArray[np.object_]:
+    """Training leaves out rows with no text, so their score is a guess."""
+    column = find_column(table, read_json(folder / READER_FILE)["column"])
+    is_empty = (table[column].fillna("").str.strip() == "").to_numpy()
+    if is_empty.any():
+        warn(f"{is_empty.sum():,} rows have no text. They get the score of an empty text.")
+    return np.where(is_empty, f"{column}: blank, scored as an empty text", "").astype(object)
