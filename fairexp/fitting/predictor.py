@@ -196,7 +196,9 @@ class Predictor:
             self.decider.inputs, source, **{key: reading.get(key) for key in ("sheet", "decimal")}
         )
         is_text = self.decider.kind == "text"
-        notes = notes_on_texts(self.decider.inputs, table) if is_text else np.full(len(table), "", dtype=object)
+        notes = (
+            notes_on_texts(self.decider.inputs, table) if is_text else np.full(len(table), "", dtype=object)
+        )
         with progress("Scoring", len(table)) as advance:
             return table, self.decider.logits(counted(batches, advance)), notes
 

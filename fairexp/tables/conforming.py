@@ -70,7 +70,9 @@ class NewRows:
         return self
 
 
-def conform(encoder: TableEncoder, table: pd.DataFrame, max_blank: float = MAX_BLANK, fills: bool = True) -> NewRows:
+def conform(
+    encoder: TableEncoder, table: pd.DataFrame, max_blank: float = MAX_BLANK, fills: bool = True
+) -> NewRows:
     """`table` is tidy. Nothing is raised for a fault: NewRows.checked does that.
 
     Unless our encoder `fills` the blanks, the notes cannot say what they are scored as.

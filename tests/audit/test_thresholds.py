@@ -86,7 +86,7 @@ def test_the_model_that_format_1_stored_gives_the_scores_that_it_gave(save):
     rows = pd.DataFrame({"income": [12, 1000, np.nan], "home": ["owns", "rents", "rents"]})
     # That format held a scaled number within 2.5 of 0.
     assert logit(saved_model_scores(path, rows)[1]) == pytest.approx([1 + 0.25 - 1, 2.5 - 1, -0.5 + 0.5 - 1])
-    notes = saved_model_scores(path, rows.assign(home=["owns", "boat", "rents"]))[2]
+    notes = saved_model_scores(path, rows.assign(income=12, home=["owns", "boat", "rents"]))[2]
     assert list(notes) == ["", "home: a new or rare category", ""]
 
 

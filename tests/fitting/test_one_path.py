@@ -163,7 +163,10 @@ def test_polars_frames_give_the_model_of_pandas(table):
 @pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 def test_a_pipeline_fills_its_own_blanks_and_the_note_claims_no_median(table):
     X = table[["income"]].fillna(30_000)
-    pipeline = make_pipeline(SimpleImputer(strategy="constant", fill_value=0), DecisionTreeClassifier(max_depth=2))
-    fitted = FairClassifier(pipeline, tolerance=0.5).fit(X, table["outcome"], sensitive_features=table["sex"])
+    pipeline = make_pipeline(
+        SimpleImputer(strategy="constant", fill_value=0), DecisionTreeClassifier(max_depth=2)
+    )
+    fitted = FairClassifier(pipeline, tolerance=0.5, pos_label="grant")
+    fitted.fit(X, table["outcome"], sensitive_features=table["sex"])
     decided = fitted.predictor_.decide(pd.DataFrame({"income": [np.nan, 0.0]}))
     assert decided["note"][0] == "income: blank" and decided["score"][0] == decided["score"][1]
