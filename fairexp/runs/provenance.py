@@ -83,7 +83,7 @@ def notice(run: RunInfo) -> str:
 
 
 def check_usable(run: RunInfo) -> None:
-    """For a run whose model is about to be used. Its weights mean what they did only under the code that fitted them."""
+    """For a run whose model is about to be used. Weights keep their meaning only under the code that fitted them."""
     if said := notice(run):
         warn(said)
     code = run.config.get("code", {})
