@@ -110,23 +110,23 @@ DEGENERACY = [
 ]
 TABLES = [Study(("adult_dp", "adult_eo", "compas_dp", "compas_eo"), tuple(COLOURS), seeds=(0, 1, 2, 3, 4))]
 # Figure 4, as the overrides of each sweep. A sweep skips what has finished, and resumes the rest.
-# Every lam is a training, so a surrogate gets two: about half-way to parity, and near it.
+# Every lam is a training, so most surrogates get one, near parity.
 DEEP = [
     ["surrogate=logsig_diff", "lam=0,0.2,0.34"],
-    ["surrogate=logsig_sum", "lam=0.1,0.2"],
-    ["surrogate=sigmoid", "lam=0.4,0.8"],
-    ["surrogate=relu_diff", "lam=0.15,0.3"],
-    ["surrogate=linear", "lam=0.03,0.06"],
-    ["surrogate=reweigh"],
-    ["surrogate=linear", "init=fresh", "lam=0.06,0.15"],
-    ["solver=head", "surrogate=logsig_sum"],
-    ["solver=searchfair"],
     [
+        "surrogate=logsig_sum",
         "backbone=transformer",
         "backbone.encoder=facebook/dinov2-small",
         "backbone.frozen=all",
-        "surrogate=logsig_sum",
     ],
+    ["surrogate=logsig_sum", "lam=0.2"],
+    ["surrogate=sigmoid", "lam=0.7"],
+    ["surrogate=linear", "lam=0.06"],
+    ["surrogate=reweigh"],
+    ["solver=searchfair"],
+    ["solver=head", "surrogate=logsig_sum"],
+    ["surrogate=relu_diff", "lam=0.25"],
+    ["surrogate=linear", "init=fresh", "lam=0.15"],
 ]
 
 
