@@ -4,7 +4,7 @@ import io
 import subprocess
 import sys
 from contextlib import redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -140,6 +140,8 @@ def run(arguments: list[str]) -> None:
     if request.run_missing and request.wandb is None and _run_missing(records, output_dir, traces_file):
         records = _read(None, output_dir)
     toy, degeneracy, tables = (_by_experiment(studies, records) for studies in (TOY, DEGENERACY, TABLES))
+    # Figure 1 shows one seed. Its claim says over how many it was judged.
+    toy = toy or _by_experiment([replace(study, seeds=(0,)) for study in TOY], records, is_quiet=True)
     others = TABLES[0].others_in(records)
     deep, left_out = deep_panels(records)
     traces = pd.read_csv(traces_file) if traces_file.is_file() else None
@@ -218,11 +220,13 @@ def _run_deep(output_dir: Path) -> None:
         train.run([*arguments, f"output_dir={quote(str(output_dir))}"])
 
 
-def _by_experiment(studies: list[Study], records: list[RunRecord]) -> list[list[RunRecord]]:
+def _by_experiment(
+    studies: list[Study], records: list[RunRecord], is_quiet: bool = False
+) -> list[list[RunRecord]]:
     """A figure's runs. If some are missing there are none, as a mean over fewer splits would mislead."""
     found = [study.found_in(records) for study in studies]
     incomplete = [study for study, runs in zip(studies, found, strict=True) if len(runs) < len(study.jobs)]
-    for study in incomplete:
+    for study in [] if is_quiet else incomplete:
         console.print(f"Runs are missing: fairexp {' '.join(study.arguments)}")
     names = [] if incomplete else dict.fromkeys(name for study in studies for name in study.experiments)
     return [having([run for runs in found for run in runs], name=name) for name in names]

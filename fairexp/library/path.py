@@ -72,7 +72,8 @@ def fair_path(
     """Minimise mean NLL + lam * mean R + l2 / 2 * |theta|^2 for each lam. theta includes the intercept.
 
     Args:
-        X: Numbers, as an array, a DataFrame or a sparse matrix. They are used as given.
+        X: Numbers, as an array, a DataFrame or a sparse matrix. They are not scaled. A column that is
+            the group under another name gets no weight, unless it is in `allow`.
         y: Two labels. Unless they are 0 and 1 or the like, `pos_label` names the positive one.
         sensitive_features: Each row's group, or several columns for their intersections.
         criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
@@ -100,7 +101,10 @@ def fair_path(
     )
     table = table_of(encode_labels(y, pos_label), sensitive_features, sample_weight, person)
     X, rule = in_pandas(X), DecisionRule(favourable, threshold, select)
-    matrix = X if sparse.issparse(X) else np.asarray(X)
+    try:
+        matrix = X if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise FairexpError(f"X must hold numbers only: {error}. Encode its text first.") from error
     if matrix.ndim != 2:
         raise FairexpError(f"X must have rows and columns, but its shape is {matrix.shape}.")
     names = column_names(X if isinstance(X, pd.DataFrame) else matrix)

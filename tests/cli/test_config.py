@@ -124,7 +124,7 @@ def test_a_list_of_columns_needs_no_quotes():
         ("backbone=mlp solver=newton", "head"),
         ("data.sensitive=gender", "'sex'"),
         ("data=table", "data.path"),
-        ("data.cut=[30,50]", "data.cut=[30,50] must fall within"),
+        ("data.cut=[30,50]", "The cut [30,50] must fall within"),
         ("+solver.l2=1", "no keys of its own"),
         ("+experiment=celeba_dp", "mmlab.ie.cuhk.edu.hk"),
         ("figurs", "'figures'"),

@@ -28,12 +28,12 @@ def table(fairexp):
 
 
 def test_from_a_tolerance_to_predictions(fairexp, table):
-    output = fairexp(*LOANS, "tolerance=0.02").output
+    output = fairexp(*LOANS, "tolerance=0.1").output
     for understood in ["Rows: 4,000", "positive is 'grant'", "unknown (100)", "'region' is used: 3 levels"]:
         assert understood in output
     assert "'applicant_id' is left out: it looks like an id" in output and "selection rate before" in output
     rows = results().set_index("split")
-    assert rows["n"].tolist() == [2400, 800, 800] and 0 < rows["gap"]["train"] <= 0.02
+    assert rows["n"].tolist() == [2400, 800, 800] and 0 < rows["gap"]["train"] <= 0.1
 
     shutil.move(only_run().path, "model")
     shutil.rmtree("outputs")
@@ -48,7 +48,7 @@ def test_from_a_tolerance_to_predictions(fairexp, table):
     assert (scored["decision"][test.rows] == (test.logits[0] > 0)).all()
 
 
-@pytest.mark.parametrize("search", [["tolerance=0.03"], ["tolerance=0.12", "confidence=0.9"]])
+@pytest.mark.parametrize("search", [["tolerance=0.1"], ["tolerance=0.12", "confidence=0.9"]])
 def test_flipping_every_test_label_changes_no_choice(search, fairexp, table):
     fairexp(*LOANS, *search)
     first = only_run()
@@ -60,6 +60,12 @@ def test_flipping_every_test_label_changes_no_choice(search, fairexp, table):
     assert first.info.id != second.info.id and first.info.choice == second.info.choice
     for name in ("inputs/encoding.json", "model.safetensors"):
         assert (first.path / name).read_bytes() == (second.path / name).read_bytes()
+
+
+def test_test_rows_that_surely_break_the_target_withdraw_the_verdict(fairexp, table):
+    assert "the test rows break it" in fairexp(*LOANS, "tolerance=0.02", status=1).output
+    rows = results().set_index("split")
+    assert rows["gap"]["train"] <= 0.02 < rows["gap_low"]["test"]
 
 
 def test_a_promise_that_the_rows_cannot_back_fails_and_is_not_used_unasked(fairexp, table):
@@ -145,8 +151,8 @@ def test_predict_reads_thousands_as_training_did_and_refuses_another_unit(fairex
 
 def test_a_sweep_tells_its_runs_apart_and_names_a_group_that_it_leaves_out(fairexp, table):
     table.assign(sex=table["sex"].mask(table.index < 60, "other")).to_csv("loans.csv", index=False)
-    sweep = [*LOANS, "-m", "tolerance=0.02,0.1"]
+    sweep = [*LOANS, "-m", "tolerance=0.08,0.1"]
     fairexp(*sweep)
     output = fairexp(*sweep).output
-    assert "logsig_diff tolerance=0.02" in output and "logsig_diff tolerance=0.1" in output
+    assert "logsig_diff tolerance=0.08" in output and "logsig_diff tolerance=0.1" in output
     assert output.count("leaves out 'other'") == output.count("selection rate before") == 2

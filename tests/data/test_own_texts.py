@@ -1,6 +1,7 @@
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -100,7 +101,7 @@ def test_a_new_process_finds_the_cache_and_imports_only_what_it_needs(tmp_path, 
     from fairexp.data.celeba import CelebA
 
     samples.write_celeba(tmp_path / "celeba", 10)
-    CelebA(context, image_size=32).load()
+    CelebA(replace(context, tokenizer=None), image_size=32).load()
     before = {file: file.stat().st_mtime_ns for file in context.cache_dir.rglob("*")}
     script = (
         "import sys, pathlib; from fairexp.data import base, celeba, fotw, images, texts, yelp;"

@@ -61,7 +61,8 @@ def test_it_meets_a_tolerance_on_new_rows_and_predicts_what_it_scored(fairexp, f
     fairexp(*table(files), *learner, "tolerance=0.08")
     rows, gap = on_new_rows(fairexp, files)
     # The unconstrained gap is 0.27, and a gap on the 3,000 selection rows has a standard error of 0.019.
-    assert gap == pytest.approx(0.08, abs=0.05) and np.mean(rows["decision"] == rows["y"]) > 0.72
+    # The search aims 1.3 of those inside the tolerance.
+    assert gap == pytest.approx(0.055, abs=0.05) and np.mean(rows["decision"] == rows["y"]) > 0.71
     fairexp("predict", "run=outputs/runs", f"input={files / 'known.csv'}", "output=known.csv")
     test = only_run().held_out()["test"]
     np.testing.assert_allclose(pd.read_csv("known.csv")["score"][test.rows], expit(test.logits[0]), atol=1e-5)

@@ -119,7 +119,9 @@ def test_critical_lam_covers_features_of_either_sign():
     X[:, 0] -= 5 * (s == "b")
     c = (s == "a") / np.mean(s == "a") - (s == "b") / np.mean(s == "b")
     expected = np.maximum(0, -X[:, 0] * (1 - 2 * y)).mean() / (c * X[:, 0]).mean()
-    assert fair_path(X, y, s, surrogate="linear", lams=[0]).critical_lam["x0"] == pytest.approx(expected)
+    assert fair_path(X, y, s, surrogate="linear", lams=[0], allow="x0").critical_lam["x0"] == pytest.approx(
+        expected
+    )
 
 
 def test_a_failed_point_does_not_stop_the_path_and_order_is_kept():

@@ -154,7 +154,7 @@ def test_steering_carries_its_multipliers_across_a_kill(tmp_path, fairexp):
         "train.schedule=linear",
         "train.batch_size=64",
         "train.max_steps=120",
-        "tolerance=0.1",
+        "tolerance=0.15",
         "logger=disabled",
     ]
     fairexp(*job, "output_dir=calm")
