@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -110,7 +111,7 @@ def _scatter(axes: Axes, points: pd.DataFrame, heights: pd.Series) -> None:
             rows[rows["status"] == OK].groupby("place")[["gap", "height"]],
         )
         mean, spread = by_place.mean(), by_place.std().fillna(0)
-        style = {
+        style: dict[str, Any] = {
             "ms": 8 if method == "SearchFair" else 5,
             "fillstyle": "none" if method == "unconstrained" else "full",
         }
@@ -127,7 +128,7 @@ def _scatter(axes: Axes, points: pd.DataFrame, heights: pd.Series) -> None:
             alpha=0.85,
             **style,
             **bars,
-        )  # type: ignore[arg-type]
+        )
         low, high = mean["height"] - spread["height"], mean["height"] + spread["height"]
         axes.fill_between(mean["gap"], low, high, color=shade, alpha=0.12, linewidth=0)
         axes.plot(failed["gap"], failed["height"], "x", color=shade, ms=6)

@@ -103,7 +103,7 @@ class AuditReport:
         with speaking_python(_ARGUMENTS):
             settings = _validated(options | {"data": data})
             with recorded_warnings() as warned:
-                spelling = tidying_options(data) | {"usual_decimal": "."}
+                spelling: dict[str, Any] = tidying_options(data) | {"usual_decimal": "."}
                 table = tidied(frame.reset_index(drop=True), "frame", **spelling)
             self._found = find(audit_frame(table, settings), settings)
         self._found.cautions.extend(warned)

@@ -128,7 +128,8 @@ def saved_model_scores(
         raise FairexpError(f"{path} holds no model. Its thresholds are for {saved.fitted_for}.")
     decider, missing = _decider(saved.model), {"missing": saved.missing} if saved.missing else {}
     assert decider.encoder is not None
-    new = read_new_rows(decider.encoder, source, **saved.reading | missing | reading).checked(allow)
+    reading = saved.reading | missing | reading
+    new = read_new_rows(decider.encoder, source, **reading).checked(allow)
     return new.table, expit(decider.logits(saved.blanked(new.table))), new.notes
 
 

@@ -26,7 +26,10 @@ def processor_of(encoder: str) -> Any:
 def framing_for(encoder: str) -> Framing:
     processor = processor_of(encoder)
     size, resample = dict(processor.size), int(processor.resample)
-    shorter = size.get("shortest_edge") or size.get("height")
+    if (shorter := size.get("shortest_edge") or size.get("height")) is None:
+        raise FairexpError(
+            f"backbone.encoder={encoder} takes pictures of no fixed size, which is not supported."
+        )
     if getattr(processor, "do_center_crop", False):
         kept = dict(processor.crop_size)["height"]
         if size.get("shortest_edge") or kept != shorter:
