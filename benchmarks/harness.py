@@ -14,7 +14,7 @@ import numpy as np
 
 from fairexp.tables.bundled import adult
 from fairexp.tables.encoding import TableEncoder
-from fairexp.tables.splits import random_splits
+from fairexp.tables.splits import Splitter
 
 ADULT_L2 = 5e-6
 
@@ -33,7 +33,7 @@ class Rows:
 
 def adult_rows(seed: int = 0, test: float = 0.0) -> dict[str, Rows]:
     table = adult()
-    splits = random_splits(len(table.features), 0, test, seed)
+    splits = Splitter(len(table.features)).split(0, test, seed)
     encoder, is_male = TableEncoder.fit(table.features, splits["train"]), table.groups.values() == "Male"
     return {
         name: Rows(

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairexp.runs.folder import finished_runs
+from fairexp.runs.folder import RunFolder
 
 
 def runs(output_dir="outputs"):
-    return list(finished_runs(Path(output_dir)))
+    return [RunFolder(file.parent) for file in sorted(Path(output_dir).glob("runs/*/*/results.csv"))]
 
 
 def only_run(output_dir="outputs"):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fairexp.runs.folder import finished_runs
+from tests.outputs import runs
 
 PATIENCE = 600
 
@@ -136,7 +136,7 @@ def checkpoints(output_dir, place="runs/*/*/checkpoints/*"):
 
 def results(output_dir):
     """Every row of every finished run, by its folder's name."""
-    return pd.concat({folder.path.name: folder.record().results for folder in finished_runs(output_dir)})
+    return pd.concat({folder.path.name: folder.record().results for folder in runs(output_dir)})
 
 
 def leet(*arguments):

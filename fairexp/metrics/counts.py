@@ -30,11 +30,6 @@ def cells_of(labels: NDArray[Any], groups: Groups) -> NDArray[np.int64]:
     return (groups.codes % (len(groups.names) + 1)) * 2 + labels
 
 
-def cell_sizes(labels: NDArray[Any], groups: Groups) -> NDArray[np.int64]:
-    """Rows by group and label, of shape (groups + 1, 2)."""
-    return np.bincount(cells_of(labels, groups), minlength=2 * len(groups.names) + 2).reshape(-1, 2)
-
-
 def share(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[np.float64]:
     """part / whole, and NaN where there is no whole: an undefined rate is never 0."""
     return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)

@@ -1,6 +1,6 @@
 """A run's folder: the stored truth about one job. docs/runs.md describes the format."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from fairexp.errors import FairexpError, listing, warn
+from fairexp.errors import FairexpError, listing
 from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import Verdict
@@ -213,11 +213,3 @@ def save_arrays(path: Path, arrays: Weights) -> None:
         save_file({name: np.asarray(array, order="C") for name, array in arrays.items()}, scratch)
         # safetensors makes its files private, which would shut colleagues out of a shared output folder.
         scratch.chmod(path.parent.stat().st_mode & 0o666)
-
-
-def finished_runs(output_dir: Path) -> Iterator[RunFolder]:
-    for results in sorted(output_dir.glob(f"runs/*/*/{RESULTS_FILE}")):
-        if damage := (folder := RunFolder(results.parent)).damage:
-            warn(f"{damage} That run is left out.")
-        else:
-            yield folder

@@ -96,12 +96,3 @@ def with_roles(table: pd.DataFrame, options: Mapping[str, Any], needs_label: boo
 def missing_markers(options: Mapping[str, Any]) -> Any:
     missing = options.get("missing")
     return MISSING if missing is None else missing if isinstance(missing, Mapping) else as_names(missing)
-
-
-def reading_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """For a file other than the one that `options` name, but spelt as that one is."""
-    return {
-        "sheet": options.get("sheet"),
-        "decimal": options.get("decimal"),
-        "missing": missing_markers(options),
-    }

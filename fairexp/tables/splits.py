@@ -31,7 +31,10 @@ class Splitter:
         return self.partition is not None and bool((self.partition == part).any())
 
     def split(self, val: float, test: float, seed: int) -> Splits:
-        """Keep the splits that the data comes with, and take the others as shares of its training rows."""
+        """Keep the splits that the data comes with, and take the others as shares of its training rows.
+
+        No label is looked at, and the test rows are the same whatever `val` is.
+        """
         _check_shares(val := 0 if self.has_own(VAL) else val, test := 0 if self.has_own(TEST) else test)
         self._check_partition()
         parts = np.full(self.rows, TRAIN) if self.partition is None else self.partition.copy()
@@ -69,15 +72,6 @@ def deal_folds(
     by_rows = (_middles(turns) * folds / rows).astype(np.int64)[turns]
     # One person with most of the rows would leave a fold empty.
     return by_rows if len(np.unique(by_rows)) == folds else turns % folds
-
-
-def random_splits(rows: int, val: float, test: float, seed: int) -> Splits:
-    """Row positions for `train`, `val` and `test`; a split with no rows is absent.
-
-    The split looks at nothing but the number of rows, so no label can leak through it, and the test rows
-    are the same whatever `val` is.
-    """
-    return Splitter(rows).split(val, test, seed)
 
 
 def thinned(splits: Splits, most: int | None) -> Splits:

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from fairexp.runs.folder import finished_runs
 from fairexp.runs.remote import RECORD_KEY, unpacked
 from fairexp.storage import read_json
+from tests.outputs import runs
 from tests.processes import NETWORK, leet, results, started
 from tests.samples import people
 
@@ -35,7 +35,7 @@ def test_a_run_holds_its_config_its_curves_and_its_results(tmp_path, fairexp, is
     if is_logged_later:
         fairexp(*job, "logger=disabled")
     fairexp(*job)
-    [folder], home = finished_runs(tmp_path / "outputs"), tmp_path / "outputs/wandb"
+    [folder], home = runs(tmp_path / "outputs"), tmp_path / "outputs/wandb"
     record, mirrored = folder.record(), leet("summary", home)
     assert (mirrored["state"], mirrored["run_id"]) == ("finished", record.info.id)
     assert all(
@@ -87,7 +87,7 @@ def test_a_failure_of_wandb_costs_no_result_and_is_made_good_later(tmp_path, fai
     job = ["+experiment=toy", "lam=[0,0.1]"]
     with pytest.warns(UserWarning, match="W&B failed"):
         fairexp(*job, "logger.project='no/slashes'")
-    [folder] = finished_runs(tmp_path / "outputs")
+    [folder] = runs(tmp_path / "outputs")
     written = (folder.path / "results.csv").stat().st_mtime_ns
 
     fairexp(*job)

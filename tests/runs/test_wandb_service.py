@@ -9,9 +9,9 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from fairexp.errors import FairexpError, FairexpWarning
-from fairexp.runs.folder import finished_runs
 from fairexp.runs.remote import RECORD_KEY, read_project
 from tests.manual import ROOT, follow
+from tests.outputs import runs
 from tests.processes import NETWORK, PATIENCE, checkpoints, started
 from tests.wandb_service import Run, serving
 
@@ -30,7 +30,7 @@ def sync(output_dir):
 
 
 def assert_same_records(remote, output_dir):
-    local = {folder.info.id: folder.record() for folder in finished_runs(output_dir)}
+    local = {folder.info.id: folder.record() for folder in runs(output_dir)}
     assert [record.info.id for record in remote] == list(local)
     for record in remote:
         assert record.info == local[record.info.id].info.model_copy(update={"warnings": [], "files": {}})

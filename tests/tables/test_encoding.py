@@ -10,7 +10,7 @@ from fairexp.tables import bundled
 from fairexp.tables.encoding import TableEncoder, dense
 from fairexp.tables.labelled import assign_roles
 from fairexp.tables.screening import screen
-from fairexp.tables.splits import random_splits, thinned
+from fairexp.tables.splits import Splitter, thinned
 from tests.populations import encoded, loans
 
 FEATURES = loans(200)[["income", "region", "years"]]
@@ -106,10 +106,10 @@ def test_compas_reads_a_file_whose_header_repeats_names(tmp_path):
 
 
 def test_splits_cover_each_row_once_and_keep_their_test_rows():
-    splits = random_splits(1000, 0.2, 0.2, seed=3)
+    splits = Splitter(1000).split(0.2, 0.2, seed=3)
     assert [len(ids) for ids in splits.values()] == [600, 200, 200]
     assert sorted(np.concatenate(list(splits.values()))) == list(range(1000))
-    assert (random_splits(1000, 0, 0.2, seed=3)["test"] == splits["test"]).all()
+    assert (Splitter(1000).split(0, 0.2, seed=3)["test"] == splits["test"]).all()
     fewer = thinned(splits, 100)
     assert [len(np.intersect1d(fewer[name], splits[name])) for name in splits] == [60, 20, 20]
 

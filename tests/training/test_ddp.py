@@ -18,8 +18,9 @@ from fairexp.learners.network.processes import ProcessGroup
 from fairexp.learners.network.sgd import TrainedNetwork, TrainingPlan, fresh_backbone, train_together
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
-from fairexp.runs.folder import finished_runs, save_arrays
+from fairexp.runs.folder import save_arrays
 from fairexp.training.parts import build_data
+from tests.outputs import runs
 from tests.processes import NETWORK, checkpoints, is_gone, results, started, until
 from tests.samples import people
 
@@ -81,7 +82,7 @@ def test_eleven_test_rows_on_two_processes_count_once_each(table, tmp_path, fair
     job = [*table, "lam=0.3", "train.max_steps=12", "train.lr=0.003"]
     fairexp(*job, "output_dir=one")
     fairexp(*job, "output_dir=two", "compute.devices=2")
-    [run] = finished_runs(tmp_path / "two")
+    [run] = runs(tmp_path / "two")
     assert len(set(run.held_out()["test"].rows)) == 11
     assert list(run.record().results["n"]) == [33, 11, 11]
     assert_frame_equal(results(tmp_path / "two"), results(tmp_path / "one"), rtol=0, atol=1e-5)

@@ -10,8 +10,8 @@ import pytest
 import torch
 from pandas.testing import assert_frame_equal
 
-from fairexp.runs.folder import finished_runs
 from fairexp.runs.locks import claim
+from tests.outputs import runs
 from tests.processes import NETWORK, checkpoints, leet, results, started
 
 JOB = [*NETWORK, "train.max_steps=120", "lam=0.2", "logger=disabled"]
@@ -27,7 +27,7 @@ def undisturbed(tmp_path_factory):
 
 def assert_same_and_tidy(output_dir, expected):
     assert_frame_equal(results(output_dir), results(expected), check_exact=True)
-    for ours, theirs in zip(finished_runs(output_dir), finished_runs(expected), strict=True):
+    for ours, theirs in zip(runs(output_dir), runs(expected), strict=True):
         np.testing.assert_equal(ours.weights(0), theirs.weights(0))
     assert not [*output_dir.rglob("*.ckpt"), *output_dir.rglob(".partial-*")]
 
@@ -43,7 +43,7 @@ def test_a_sweep_killed_at_eight_random_moments_ends_like_an_undisturbed_one(tmp
     for lifetime in np.diff(moments, prepend=0):
         with started(tmp_path / "log", *sweep, f"output_dir={stormy}", killed_after=lifetime) as command:
             assert command.wait() == -signal.SIGKILL, command.output
-        finished_at_kills.append(len(list(finished_runs(stormy))))
+        finished_at_kills.append(len(runs(stormy)))
         resumed += "resuming from its last checkpoint" in command.output
     with started(tmp_path / "log", *sweep, f"output_dir={stormy}") as command:
         assert command.wait() == 0, command.output
@@ -80,7 +80,7 @@ def test_killed_while_saving_it_resumes_from_the_checkpoint_before(tmp_path, fai
 def test_killed_while_writing_results_it_has_not_finished_and_trains_no_more(tmp_path, fairexp, undisturbed):
     with started(tmp_path / "log", *JOB, killed_while_saving=("results.csv", 1)) as command:
         assert command.wait() == -signal.SIGKILL
-    assert not list(finished_runs(tmp_path / "outputs"))
+    assert not runs(tmp_path / "outputs")
     fairexp(*JOB, "compute.devices=3")  # which could not train: the batch does not divide by three
     assert_same_and_tidy(tmp_path / "outputs", undisturbed)
 
@@ -93,7 +93,7 @@ def test_a_full_disk_spares_the_last_checkpoint(tmp_path, fairexp, undisturbed):
     with started(tmp_path / "log", *JOB, largest_file=checkpoint.stat().st_size // 2) as command:
         assert command.wait() == 1
     assert "File too large" in command.output and "Traceback" not in command.output
-    assert not list(finished_runs(tmp_path / "outputs"))
+    assert not runs(tmp_path / "outputs")
     assert torch.load(checkpoint, weights_only=True)["global_step"] == 20
 
     assert "resuming" in fairexp(*JOB).output
@@ -109,7 +109,7 @@ def test_a_signal_stops_the_whole_sweep_and_closes_its_wandb_run(tmp_path, undis
         os.kill(command.process.pid, stop)
         assert command.wait() == 130
     assert "Repeat the command" in command.output and "Traceback" not in command.output
-    assert len(list(finished_runs(tmp_path / "outputs"))) < 8
+    assert len(runs(tmp_path / "outputs")) < 8
     assert {run["exit_code"] for run in leet("runs", tmp_path / "outputs/wandb")["runs"]} <= {0, 1}
 
 
@@ -135,7 +135,7 @@ def test_two_sweeps_started_together_share_an_output_folder_and_its_work(tmp_pat
 
 def test_a_sweep_does_its_other_jobs_before_it_waits_for_a_busy_one(tmp_path, undisturbed):
     shutil.copytree(undisturbed / "cache", tmp_path / "outputs/cache")
-    [done] = finished_runs(undisturbed)
+    [done] = runs(undisturbed)
     sweep = [*NETWORK, "train.max_steps=120", "logger=disabled", "-m", "lam=0.2,0.3"]
     holding = claim(tmp_path / "outputs" / done.path.relative_to(undisturbed), wait=False)
     holding.__enter__()
