@@ -162,6 +162,9 @@ class Differentiable(Protocol):
     def logit_shifts(self, fit: Fit, nudges: Sequence[Multipliers], roughly: bool = False) -> list[Floats]:
         """About how the training logits would move if each nudge were added to a fit's multipliers."""
 
+    def left_out_logits(self, fit: Fit) -> Floats:
+        """About what each training row's logit would be, had it not been trained on."""
+
     def between(self, first: Fit, second: Fit, share: float) -> Fit:
         """The weights that lie this share of the way between two fits'. They are no optimum of any penalty."""
 

@@ -11,9 +11,10 @@ from fairexp.metrics.decisions import MISTAKES
 from fairexp.metrics.probable import CONDITIONS, ProbableCounts
 from fairexp.metrics.status import OK, Verdict
 from fairexp.search.chance import Room, could_be_equal, room_for_chance
+from fairexp.search.optimism import past_optimism
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.promise import Refusal, promise
-from fairexp.search.ranking import front, meets
+from fairexp.search.ranking import best, front
 from fairexp.search.strategies import Strategy
 from fairexp.search.wording import Names, describe, notes
 
@@ -41,14 +42,16 @@ def best_meeting(strategy: Strategy, constraint: Constraint, names: Names) -> An
     problem = strategy.problem
     room = room_for_chance(constraint, problem.comparison, problem.baseline.counts)
     found = strategy.towards(room.aim)
-    if (model := _best(problem, room.aim, found)) is not None:
+    if (model := best(problem, room.aim, found)) is not None:
         if room.spares or room.times_the_rows > 1:
             return _cannot_tell(problem, constraint, model, room, names)
-        return _met(problem, constraint, model, names)
+        if (safer := past_optimism(problem, constraint, room.aim, model)) is None:
+            return _cannot_tell(problem, constraint, model, room, names)
+        return _met(problem, constraint, safer, names)
     if room.aim is not constraint:
-        if _best(problem, constraint, found) is None and (room.times_the_rows == 1 or constraint.floor):
+        if best(problem, constraint, found) is None and (room.times_the_rows == 1 or constraint.floor):
             found += strategy.towards(constraint)
-        model = _best(problem, constraint, found)
+        model = best(problem, constraint, found)
         is_luck = constraint.floor is None and could_be_equal(problem.comparison, problem.baseline.counts)
         if model or (is_luck and problem.is_useful(problem.baseline)):
             return _cannot_tell(problem, constraint, model or problem.baseline, room, names)
@@ -98,13 +101,8 @@ def checked(answer: Answer, problem: Problem, constraint: Constraint, test: Part
     )
 
 
-def _best(problem: Problem, constraint: Constraint, found: list[Candidate]) -> Candidate | None:
-    meeting = [each for each in front(problem, constraint, found) if meets(problem, constraint, each)]
-    return meeting[-1] if meeting else None
-
-
 def _met(problem: Problem, constraint: Constraint, model: Candidate, names: Names) -> Answer:
-    best = "most accurate" if problem.rule.costs == MISTAKES else "least costly"
+    which = "most accurate" if problem.rule.costs == MISTAKES else "least costly"
     odds = ndtr(constraint.margin)
     often = "9 times in 10" if round(odds, 2) == 0.9 else f"{odds:.0%} of the time"
     caution = f"It leaves room for chance, so on new rows it should hold about {often}."
@@ -114,7 +112,7 @@ def _met(problem: Problem, constraint: Constraint, model: Candidate, names: Name
     if isinstance(model.counts, ProbableCounts):
         caution = CONDITIONS
     found = f"{describe(problem, model, problem.selection)}.{notes(problem, constraint, model, names)}"
-    return Answer(model, Verdict.MET, f"The {best} model found with {constraint} is {found} {caution}")
+    return Answer(model, Verdict.MET, f"The {which} model found with {constraint} is {found} {caution}")
 
 
 def _cannot_tell(

@@ -1,7 +1,9 @@
 """A learner and a surrogate, and how each of their models does on the selection rows."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -52,6 +54,7 @@ class Problem:
         place_cutoff: Callable[[Task, Floats], DecisionRule] | None = None,
     ) -> None:
         task = learner.task
+        self._shifts: Floats | float = 0.0
         self.learner, self.surrogate, self.rule, self.selection = (
             learner,
             surrogate,
@@ -76,6 +79,15 @@ class Problem:
         self.shares = task.train.sample.shares(self.comparison.conditions)
         self.baseline = self.judged(replace(fit, penalty=self.penalty(0 * self.direction)))
 
+    def shifted(self, shifts: Floats) -> Self:
+        """The same problem, with every model judged as if these were added to its logits."""
+        other = copy(self)
+        other._shifts = shifts
+        other.baseline = replace(
+            self.baseline, counts=other.judged(self.baseline.fit, self.baseline.cutoff).counts
+        )
+        return other
+
     def penalty(self, multipliers: Multipliers) -> Penalty:
         return Penalty(multipliers, self.surrogate, self.centre)
 
@@ -92,7 +104,7 @@ class Problem:
         is_finite = np.isfinite(logits).all()
         if cutoff is None:
             cutoff = self.rule.cutoff(logits, sample.weights) if is_finite else self.centre
-        counts = sample.counts(decide(logits, cutoff))
+        counts = sample.counts(decide(logits + self._shifts, cutoff))
         status, _ = status_of(
             self._nll(fit),
             counts if is_finite else None,
@@ -103,7 +115,7 @@ class Problem:
         return Candidate(fit, float(f"{fit.penalty.lam:.6g}"), cutoff, counts, status)
 
     def logits(self, candidate: Candidate, part: Part) -> Floats:
-        return self.learner.logits(candidate.fit, part)
+        return self.learner.logits(candidate.fit, part) + (self._shifts if part is self.selection else 0.0)
 
     def counts(self, candidate: Candidate, part: Part) -> GroupCounts:
         if part is self.selection:

@@ -20,3 +20,9 @@ def front(problem: Problem, constraint: Constraint, candidates: list[Candidate])
         if not kept or problem.rule.cost(candidate.counts) < problem.rule.cost(kept[-1].counts) - 1e-12:
             kept.append(candidate)
     return kept
+
+
+def best(problem: Problem, constraint: Constraint, found: list[Candidate]) -> Candidate | None:
+    """The least costly useful model that meets the constraint."""
+    meeting = [each for each in front(problem, constraint, found) if meets(problem, constraint, each)]
+    return meeting[-1] if meeting else None

@@ -5,6 +5,7 @@ from scipy.linalg.lapack import dpotrf, dpotrs, dtrtrs
 from scipy.sparse.linalg import LinearOperator, cg
 
 from fairexp.arrays import Floats
+from fairexp.learners.linear.design import BLOCK_ENTRIES, DesignMatrix
 from fairexp.learners.linear.objective import Objective, Point
 
 MAX_CHOLESKY_WIDTH = 2500
@@ -33,6 +34,14 @@ class Cholesky:
         """W v or W' v, where W' W is the Hessian's inverse."""
         return dtrtrs(self.factor, vector, lower=True, trans=transposed)[0]
 
+    def leverages(self, design: DesignMatrix) -> Floats:
+        """x' inverse(Hessian) x for each row."""
+        whitening, step = self.whiten(np.eye(design.width)).T.copy(), 1 + BLOCK_ENTRIES // design.width
+        blocks = (design.matrix[start : start + step] for start in range(0, design.rows, step))
+        return np.concatenate(
+            [np.square(rows @ whitening[:-1] + whitening[-1]).sum(axis=1) for rows in blocks]
+        )
+
 
 class ConjugateGradients:
     """Needs memory for vectors alone. Rows of negative curvature count as flat."""
@@ -56,6 +65,10 @@ class ConjugateGradients:
     def whiten(self, vector: Floats, transposed: bool = False) -> Floats:
         """By the Hessian's diagonal alone."""
         return self.scale * vector
+
+    def leverages(self, design: DesignMatrix) -> Floats:
+        """By the Hessian's diagonal alone."""
+        return design.matrix**2 @ self.scale[:-1] ** 2 + self.scale[-1] ** 2
 
 
 Curvature = Cholesky | ConjugateGradients

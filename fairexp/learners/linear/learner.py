@@ -25,6 +25,7 @@ from fairexp.metrics.status import MAX_NLL
 
 MIN_ENTRIES_FOR_THREADS = 2_000_000
 PREDICTOR_POINTS = 5
+LEAST_SHARE_OF_OTHERS = 0.05  # in the curvature along a row, which is 0 where a level is that row's alone
 CORRECTION_RIDGE = (
     1e-4  # the old model is matched exactly by no correction, so held-out rows cannot choose one
 )
@@ -114,6 +115,15 @@ class LinearLearner(Learner):
                 -self.design.logits(curvature.solve(self.design.pull_back(change) / self.design.rows))
             )
         return shifts
+
+    def left_out_logits(self, fit: Fit) -> Floats:
+        """Approximate leave-one-out: one Newton step away from each row's own pull."""
+        assert isinstance(fit, LinearFit)
+        objective = self.objective(fit.penalty)
+        point = objective.at(fit.theta, self.logits(fit, self.task.train))
+        leverages = _curvature(objective, point.theta, point.logits).leverages(self.design)
+        others_share = np.clip(1 - leverages * objective.curvatures(point), LEAST_SHARE_OF_OTHERS, 1)
+        return point.logits + leverages * point.loss.slopes / self.design.rows / others_share
 
     def between(self, first: Fit, second: Fit, share: float) -> Fit:
         assert isinstance(first, LinearFit) and isinstance(second, LinearFit)
