@@ -1,4 +1,4 @@
-"""How often a target that is called met holds: `python -m benchmarks.chance [SAMPLES] [CASE ...]`.
+"""How often a target that is called met holds: `python -m benchmarks.chance [SAMPLES] [CASE or MODEL ...]`.
 
 A real table is the population, and samples are drawn from it with replacement. So a model's true gap is its
 gap on the table, with no error.
@@ -17,6 +17,8 @@ from benchmarks import real_tables
 from benchmarks.harness import print_markdown
 from fairexp import FairClassifier
 from fairexp.errors import FairexpWarning, ToleranceNotMetError
+
+CASES, MODELS = ["adult-dp", "adult-tpr", "census-tpr", "diabetes-tpr", "diabetes-few"], ["linear", "trees"]
 
 
 @dataclass(frozen=True)
@@ -102,15 +104,16 @@ def summary(own: Case, trials: pd.DataFrame) -> list[str]:
 
 def main(samples: int, names: list[str]) -> None:
     warnings.simplefilter("ignore", FairexpWarning)
+    cases, models = ([each for each in known if each in names] or known for known in (CASES, MODELS))
     rows = (
         [
             name,
             estimator,
             *summary(own, pd.DataFrame([own.trial(estimator, seed) for seed in range(samples)])),
         ]
-        for name in names or ["adult-dp", "adult-tpr", "census-tpr", "diabetes-tpr", "diabetes-few"]
+        for name in cases
         for own in [case(name)]
-        for estimator in ("linear", "trees")
+        for estimator in models
     )
     headings = ["rows", "tolerance", "met", "cannot tell", "not met", "of those met, hold", "beside", "CPU s"]
     print_markdown(["case", "model", *headings], rows)
