@@ -55,6 +55,7 @@ class Case:
             "verdict": model.verdict_,
             "gap": abs(pool.gap(decisions, model.criterion)),
             "accuracy": accuracy,
+            "lam": model.lam_,
         }
 
 
@@ -94,9 +95,11 @@ def summary(own: Case, trials: pd.DataFrame) -> list[str]:
         beside = f"costs {cost:.2f} points; at margin=0, {(trials['other gap'] <= tolerance).mean():.0%} hold"
     elif own.against:
         fair = trials[trials["other gap"] < tolerance / 2]
-        worse, refused = (fair["gap"] > fair["other gap"] + 0.01).sum(), fair["gap"].isna().sum()
+        # The unconstrained model is another training, so some are worse that no penalty has touched.
+        is_worse = fair["gap"] > fair["other gap"] + 0.01
         beside = (
-            f"of {len(fair)} that were fair already, {worse} got worse by 0.01 and {refused} got no model"
+            f"of {len(fair)} that were fair already, {is_worse.sum()} got worse by 0.01, "
+            f"{(is_worse & (fair['lam'] > 0)).sum()} of those under a penalty, and {fair['gap'].isna().sum()} got no model"
         )
     holds = f"{(met['gap'] <= tolerance).mean():.0%}" if len(met) else ""
     return [f"{own.rows:,}", f"{tolerance:g}", *shares, holds, beside, f"{trials['seconds'].mean():.1f}"]
