@@ -99,7 +99,8 @@ def summary(own: Case, trials: pd.DataFrame) -> list[str]:
         is_worse = fair["gap"] > fair["other gap"] + 0.01
         beside = (
             f"of {len(fair)} that were fair already, {is_worse.sum()} got worse by 0.01, "
-            f"{(is_worse & (fair['lam'] > 0)).sum()} of those under a penalty, and {fair['gap'].isna().sum()} got no model"
+            f"{(is_worse & (fair['lam'] > 0)).sum()} of those under a penalty, "
+            f"and {fair['gap'].isna().sum()} got no model"
         )
     holds = f"{(met['gap'] <= tolerance).mean():.0%}" if len(met) else ""
     return [f"{own.rows:,}", f"{tolerance:g}", *shares, holds, beside, f"{trials['seconds'].mean():.1f}"]
