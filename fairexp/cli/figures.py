@@ -121,6 +121,7 @@ DEEP = [
     ],
     ["surrogate=logsig_sum", "lam=0.2"],
     ["surrogate=sigmoid", "lam=0.7"],
+    ["surrogate=linear", "lam=0.06"],
     ["surrogate=relu_diff", "lam=0.25"],
     ["surrogate=reweigh"],
     ["solver=searchfair"],

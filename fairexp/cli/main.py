@@ -4,8 +4,10 @@ import os
 import signal
 import sys
 import warnings
+from _thread import interrupt_main
 from importlib import import_module
 from importlib.metadata import version
+from threading import Timer
 from typing import Any
 
 from fairexp.errors import FairexpError, FairexpWarning, unknown_choice
@@ -50,7 +52,7 @@ def main(arguments: list[str] | None = None) -> None:
     show_warnings_briefly()
     _shown.clear()
     try:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stop_on_signals()
         _dispatch(arguments)
     except (FairexpError, OSError) as error:
         sys.exit(f"Error: {error}")
@@ -58,6 +60,19 @@ def main(arguments: list[str] | None = None) -> None:
         resumes = not set(arguments[:1]) & (set(COMMANDS) - {"train", "figures"})
         print("Stopped." + (" Repeat the command to carry on from here." if resumes else ""), file=sys.stderr)
         sys.exit(130)
+
+
+def stop_on_signals() -> None:
+    """SIGTERM acts as Ctrl-C. Python drops an interrupt that lands in a finaliser, so that one is sent again."""
+
+    def resend(dropped: Any) -> None:
+        if dropped.exc_type is KeyboardInterrupt:
+            Timer(0.1, interrupt_main, [signal.SIGTERM]).start()
+        else:
+            sys.__unraisablehook__(dropped)
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.unraisablehook = resend
 
 
 def _dispatch(arguments: list[str]) -> None:

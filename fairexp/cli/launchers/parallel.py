@@ -24,7 +24,7 @@ from joblib import cpu_count
 from pydantic import PositiveInt
 
 from fairexp.cli.launchers.base import Endings, Launcher, Planned
-from fairexp.cli.main import show_warnings_briefly
+from fairexp.cli.main import show_warnings_briefly, stop_on_signals
 from fairexp.configuration.sections import Section
 from fairexp.errors import manner_of_exit
 from fairexp.training.outcome import Outcome, Stage
@@ -166,7 +166,7 @@ def _serve(connection: Connection) -> None:
     from fairexp.training.job import run_job
 
     with suppress(EOFError, KeyboardInterrupt):
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        stop_on_signals()
         while True:
             settings, stage, log = connection.recv()
             with log.open("a") as file:
