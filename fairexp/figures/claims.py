@@ -124,6 +124,7 @@ def _outlier(runs: list[RunRecord]) -> Finding:
             for config in [run.info.config]
         }
     )
+    accuracy = accuracy.sort_index()
     if len(accuracy) < 4:
         return NOT_RUN
     names = ("linear", "logsig_sum")

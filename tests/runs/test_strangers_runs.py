@@ -71,7 +71,7 @@ def test_a_model_whose_outside_code_was_edited_decides_nothing(mark, tmp_path, f
     command = altered("format-2/forest", tmp_path, "run.json", trained_by_other_code)
     assert "stranger.Forest is missing or has changed" in fairexp(*command, status=1).output
     monkeypatch.setenv("FAIREXP_TRUST", "stranger.Forest")
-    assert "Scored" in fairexp(*command).output
+    assert "Scored" in fairexp(*command).output and not mark.exists()
 
 
 @pytest.mark.parametrize(
@@ -187,7 +187,7 @@ def test_no_command_imports_what_a_stored_config_names(mark, tmp_path, fairexp):
         for section in (config["data"], config["backbone"], config["backbone"]["estimator"]):
             section["_target_"] = "stranger.Part"
         config["data"]["path"] = str(STORED / "format-1/rows.csv")
-        config.update(surrogate_target="stranger.Part", code={"stranger.Part": "0" * 12})
+        config.update(surrogate_target="stranger.Part", code={"stranger.Surrogate": "0" * 12})
 
     _, run, lam, _ = altered("format-2/forest", tmp_path, "run.json", change)
     for command in (
