@@ -6,4 +6,10 @@ defaults:
 name: celeba_eo
 grid:
   criterion: eo_tpr
-  stop: {linear: 0.03, relu_diff: 0.15, logsig_diff: 0.2, logsig_sum: 0.2, hinge_sum: 0.15, sigmoid: 0.4}
+  stop:
+    linear: {paper: 0.03}
+    relu_diff: {paper: 0.15}
+    logsig_diff: {paper: 0.2}
+    logsig_sum: {paper: 0.2}
+    hinge_sum: {paper: 0.15}
+    sigmoid: {paper: 0.4}

@@ -7,4 +7,10 @@ name: fotw_dp
 backbone: {pretrained: true, frozen: early}
 grid:
   criterion: dp
-  stop: {linear: 0.06, relu_diff: 0.3, logsig_diff: 0.4, logsig_sum: 0.4, hinge_sum: 0.3, sigmoid: 0.8}
+  stop:
+    linear: {paper: 0.06}
+    relu_diff: {paper: 0.3}
+    logsig_diff: {paper: 0.4}
+    logsig_sum: {paper: 0.4}
+    hinge_sum: {paper: 0.3}
+    sigmoid: {paper: 0.8}

@@ -6,4 +6,10 @@ defaults:
 name: yelp_dp
 grid:
   criterion: dp
-  stop: {linear: 0.05, relu_diff: 0.1, logsig_diff: 0.2, logsig_sum: 0.2, hinge_sum: 0.1, sigmoid: 0.4}
+  stop:
+    linear: {paper: 0.05}
+    relu_diff: {paper: 0.1}
+    logsig_diff: {paper: 0.2}
+    logsig_sum: {paper: 0.2}
+    hinge_sum: {paper: 0.1}
+    sigmoid: {paper: 0.4}

@@ -1,2 +1,2 @@
 name: auto  # logsig_diff or, with threshold or select, sigmoid
-stop: 0.4
+stop: null  # a last lam for lam=range under solver=sgd; null finds it from the models

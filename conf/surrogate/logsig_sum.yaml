@@ -1,2 +1,2 @@
 name: logsig_sum
-stop: 0.4  # where lam=range ends under solver=sgd, if the experiment does not say
+stop: null  # a last lam for lam=range under solver=sgd; null finds it from the models

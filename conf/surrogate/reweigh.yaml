@@ -1,2 +1,1 @@
-name: reweigh
-stop: 0  # the baseline has no lam
+name: reweigh  # this baseline has no lam

@@ -161,15 +161,13 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
     )
     if isinstance(stop, dict):
         stop = stop.get(config["scale"]["name"])
-    if stop is None and solver != "sgd":
+    if stop is None and solver == "sgd":
+        stop = surrogate.get("stop")
+    if stop is None and batch_target(surrogate["name"], surrogate.get("_target_")):
+        raise FairexpError(f"lam=range needs a `range` or a `stop` in the YAML file of {surrogate['name']}.")
+    if stop is None:
         return None
-    if stop is None and "stop" not in surrogate:
-        raise FairexpError(
-            f"Under solver=sgd, lam=range needs a `stop` in the YAML file of {surrogate['name']}."
-        )
-    return sorted(
-        set(map(_checked, np.linspace(0, surrogate["stop"] if stop is None else stop, grid.points)))
-    )
+    return sorted(set(map(_checked, np.linspace(0, _checked(stop), grid.points))))
 
 
 def _checked(lam: Any) -> float:

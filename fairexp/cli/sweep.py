@@ -1,4 +1,4 @@
-"""A sweep: expand the overrides into jobs, then launch data caches, baselines and runs in turn."""
+"""A sweep: expand the overrides into jobs, then launch data caches, baselines and waves of runs in turn."""
 
 import re
 import sys
@@ -18,6 +18,7 @@ from fairexp.cli.job_settings import job_settings
 from fairexp.cli.launchers.base import Launcher, Planned
 from fairexp.cli.launchers.choice import launcher_for
 from fairexp.cli.summary import conclude, short
+from fairexp.cli.waves import Waves, has_estimate
 from fairexp.errors import FairexpError
 from fairexp.learners.network.options import TRAINED_FILE
 from fairexp.runs.folder import RunFolder
@@ -29,7 +30,12 @@ from fairexp.training.outcome import Outcome, Stage
 from fairexp.training.settings import MAX_LAMS
 
 MAX_JOBS = 10_000
-STAGE_TITLES = {"data": "Data sets", "baseline": "Unconstrained models", "run": "Jobs"}
+STAGE_TITLES = {
+    "data": "Data sets",
+    "baseline": "Unconstrained models",
+    "estimate": "First estimates",
+    "run": "Jobs",
+}
 
 
 def combinations(overrides: Sequence[Override]) -> Iterator[list[str]]:
@@ -61,6 +67,17 @@ def _places_jobs(override: Override) -> bool:
     return override.key_or_group.partition(".")[0] == "launcher"
 
 
+def _trainings(jobs: list[Planned]) -> list[Planned]:
+    """A stand-in for each job that will be launched, to size the pool of workers and to forecast the time."""
+    trainings = []
+    for job in jobs:
+        if job.settings.places_lams_in_waves:
+            trainings += [job.at_lam(float(place)) for place in range(job.settings.grid_points or 0)]
+        else:
+            trainings.append(job)
+    return trainings
+
+
 class Sweep:
     launcher: Launcher
 
@@ -73,17 +90,13 @@ class Sweep:
     def run(self, arguments: list[str]) -> None:
         try:
             jobs = self._plan(arguments)
-            self.launcher = launcher_for(self.hydra_context, self.task_function, self.config, jobs)
+            self.launcher = launcher_for(
+                self.hydra_context, self.task_function, self.config, _trainings(jobs)
+            )
             with closing(self.launcher):
                 if self.launcher.logs:
                     error_console.print(f"The jobs' logs are in {short(self.launcher.logs)}")
-                jobs = self._unfinished(self._with_data(jobs))
-                networks = [job for job in jobs if job.settings.trains_a_network]
-                with forecasting(
-                    [(job.settings, job.settings.baseline_path(job.fingerprint)) for job in networks]
-                ):
-                    jobs = self._with_baselines(jobs)
-                    self.outcomes += self._launch(jobs, "run")
+                self._train(self._with_data(jobs))
         except (FairexpError, OSError) as error:
             sys.exit(f"Error: {error}")  # Hydra would print a traceback
         conclude(self.outcomes)
@@ -102,11 +115,7 @@ class Sweep:
             settings = job_settings(resolved(self._compose(overrides)))
             planned = [Planned(overrides, settings)]
             if settings.solver.name == "sgd" and settings.lams:
-                rest = [override for override in overrides if key_of(override) != "lam"]
-                planned = [
-                    Planned([*rest, f"lam={lam!r}"], settings.model_copy(update={"lams": [lam]}))
-                    for lam in settings.lams
-                ]
+                planned = [planned[0].at_lam(lam) for lam in settings.lams]
             for job in planned:
                 jobs.setdefault(job.settings.model_dump_json(), job)
         return list(jobs.values())
@@ -127,6 +136,26 @@ class Sweep:
         """Have the data checked, cached and fingerprinted where the jobs run, not where they are launched."""
         prepared = self._prepare(jobs, "data", lambda job: job.settings.data_key)
         return [replace(job, fingerprint=outcome.fingerprint) for job, outcome in prepared]
+
+    def _train(self, jobs: list[Planned]) -> None:
+        """Jobs whose lams are known go with the first wave of the curves that place their own."""
+        curves = [job for job in jobs if job.settings.places_lams_in_waves]
+        fixed = self._unfinished([job for job in jobs if not job.settings.places_lams_in_waves])
+        unestimated = [job for job in curves if job.settings.force or not has_estimate(job)]
+        networks = [job for job in _trainings([*fixed, *unestimated]) if job.settings.trains_a_network]
+        with forecasting([(job.settings, job.settings.baseline_path(job.fingerprint)) for job in networks]):
+            estimated = self._prepare(
+                self._with_baselines(unestimated),
+                "estimate",
+                lambda job: job.settings.estimate_path(job.fingerprint),
+            )
+            ready = [job for job in curves if job not in unestimated] + [job for job, _ in estimated]
+            waves = Waves(ready)
+            wave = fixed + self._unfinished(waves.next_jobs())
+            while wave or waves.are_going_on:
+                self.outcomes += self._launch(self._with_baselines(wave), "run")
+                waves.take_in(self.outcomes)
+                wave = self._unfinished(waves.next_jobs())
 
     def _unfinished(self, jobs: list[Planned]) -> list[Planned]:
         left = []

@@ -27,7 +27,14 @@ SPARE_COLOURS = ["#332288", "#999933", "#882255", "#44AA99", "#AA4499", "#8C510A
 GREY = "#666666"
 PAGE_WIDTH = 7.2  # inches
 
-_TITLES = {"adult": "Adult", "compas": "COMPAS", "celeba": "CelebA", "fotw": "FOTW", "yelp": "Yelp"}
+_TITLES = {
+    "adult": "Adult",
+    "compas": "COMPAS",
+    "celeba": "CelebA",
+    "fotw": "FOTW",
+    "yelp": "Yelp",
+    "tweets": "Tweets",
+}
 _CRITERIA = {
     "dp": "demographic parity",
     "eo_fpr": "equal FPR",

@@ -58,7 +58,8 @@ def fit(data: Any, spec: Spec) -> Fitted:
             spec.surrogate, spec.constraint, spec.lams, spec.points, spec.halves, names, spec.progress_title
         )
         learner = _learner(_with_inputs(task, data, spec), spec, sample)
-        found, selection = search(learner, request, certification, splits.get("test")), learner.task.selection
+        found = search(learner, request, certification, splits.get("test"), splits.get("val"))
+        selection = learner.task.selection
     return Fitted(data, spec, found, splits, certification or selection, sample, offset)
 
 

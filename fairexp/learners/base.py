@@ -158,6 +158,12 @@ class Blending(Protocol):
 
 
 @runtime_checkable
+class Layered(Protocol):
+    def last_layer(self) -> Learner:
+        """A learner of the unconstrained network's last layer alone, which is solved exactly and cheaply."""
+
+
+@runtime_checkable
 class Differentiable(Protocol):
     def logit_shifts(self, fit: Fit, nudges: Sequence[Multipliers], roughly: bool = False) -> list[Floats]:
         """About how the training logits would move if each nudge were added to a fit's multipliers."""

@@ -32,7 +32,7 @@ TEXT_COLUMNS = [
     "backbone",
 ]
 # The decision that people want, where a data set's label settles it.
-KNOWN_FAVOURABLE = {"adult": "positive", "german": "positive", "compas": "negative"}
+KNOWN_FAVOURABLE = {"adult": "positive", "german": "positive", "compas": "negative", "tweets": "negative"}
 
 
 class DataInfo(BaseModel):

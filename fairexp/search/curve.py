@@ -6,11 +6,14 @@ from math import ceil, floor, log10
 
 import numpy as np
 
-from fairexp.learners.base import Blending
+from fairexp.fairness.evaluation import Evaluator
+from fairexp.learners.base import Blending, Layered, Part
+from fairexp.metrics.status import OK, status_of
 from fairexp.search.path import LambdaPath
-from fairexp.search.problem import Candidate
+from fairexp.search.problem import Candidate, Problem
 from fairexp.search.ranking import front
 from fairexp.search.strategies import NEAR_PARITY, Strategy
+from fairexp.search.waves import Point, next_wave
 from fairexp.terminal import progress
 
 GRID_POINTS = 26
@@ -43,6 +46,44 @@ def to_parity(strategy: Strategy, points: int = GRID_POINTS) -> list[Candidate]:
         unit = 10.0 ** (floor(log10(stop)) - 1)
         stop = ceil(stop / unit) * unit
     return [path.at(float(f"{lam:.6g}")) for lam in np.linspace(0, stop, points)]
+
+
+def estimate_parity(problem: Problem) -> float:
+    """A first guess at the lam that brings a network to parity: the lam that does so for its last layer alone."""
+    assert isinstance(problem.learner, Layered)
+    learner = problem.learner.last_layer()
+    with learner.threads():
+        path = LambdaPath(Problem(learner, problem.surrogate), problem.direction)
+        beyond = path.parity()
+    # The scan has stepped over parity, or onto a model that failed.
+    before = max(lam for lam in path.trained if lam < beyond)
+    return float(f"{(before + beyond) / 2:.2g}")
+
+
+def in_waves(problem: Problem, points: int, validation: Part | None) -> list[Candidate]:
+    """A network's curve within one job. A sweep trains the same lams, each as a job of its own."""
+    path = LambdaPath(problem, problem.direction)
+    estimate = estimate_parity(problem)
+    finished: list[Point] = []
+    while wave := next_wave(finished, points, estimate):
+        finished += [_point(problem, path.train(lam), validation) for lam in wave]
+    return [path.at(lam) for lam in sorted(point.lam for point in finished)]
+
+
+def _point(problem: Problem, model: Candidate, validation: Part | None) -> Point:
+    """The model as its run's results will show it."""
+    train, comparison = problem.learner.task.train, problem.comparison
+    evaluate = Evaluator(train.sample, comparison, problem.surrogate)
+    on_train = evaluate(problem.logits(model, train), problem.direction, model.cutoff)
+    status, _ = status_of(
+        on_train.nll,
+        on_train.counts,
+        problem.counts(problem.baseline, train),
+        converged=True,
+        is_at_even_odds=problem.rule.is_at_even_odds,
+    )
+    gap = comparison.gap(problem.counts(model, validation)).value if validation else np.nan
+    return Point(model.lam, gap, on_train.gap, status != OK, has_sign=comparison.favoured is not None)
 
 
 def _by_tightening(strategy: Strategy, points: int) -> list[Candidate]:

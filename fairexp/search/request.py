@@ -8,11 +8,11 @@ from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty
 from fairexp.fairness.names import AUTO, REWEIGH
 from fairexp.fairness.registry import SurrogateChoice, surrogate_of
-from fairexp.learners.base import Learner, Part
+from fairexp.learners.base import Layered, Learner, Part
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.sample import Sample
 from fairexp.search.answers import Answer, best_meeting, checked, promised
-from fairexp.search.curve import GRID_POINTS, at_lams, to_parity
+from fairexp.search.curve import GRID_POINTS, at_lams, in_waves, to_parity
 from fairexp.search.floor import rule_for_floor
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.searchfair import search_fair
@@ -65,11 +65,15 @@ def check_promise(sample: Sample, doubts: Sequence[str] = ()) -> None:
 
 
 def search(
-    learner: Learner, request: Request, certification: Part | None = None, test: Part | None = None
+    learner: Learner,
+    request: Request,
+    certification: Part | None = None,
+    test: Part | None = None,
+    validation: Part | None = None,
 ) -> Found:
-    """The `test` rows choose nothing. They can only withdraw a verdict."""
+    """The `test` rows choose nothing: they can only withdraw a verdict. `validation` places a network's lams."""
     with learner.threads():
-        found = _search(learner, request, certification)
+        found = _search(learner, request, certification, validation)
     if found.answer and request.constraint:
         found = replace(found, answer=checked(found.answer, found.problem, request.constraint, test))
     else:
@@ -86,7 +90,7 @@ def surrogate_for(
     return asked
 
 
-def _search(learner: Learner, request: Request, certification: Part | None) -> Found:
+def _search(learner: Learner, request: Request, certification: Part | None, validation: Part | None) -> Found:
     constraint, names = request.constraint, request.label_names
     rule, place_cutoff = learner.task.rule, None
     # A correction has no labels of its own for logsig_diff to weight.
@@ -99,6 +103,8 @@ def _search(learner: Learner, request: Request, certification: Part | None) -> F
         return Found(problem, [problem.judged(learner.fit(Penalty(0 * problem.direction, reweighs=True)))])
     if request.halves:
         return Found(problem, [search_fair(problem)], strategy="searchfair")
+    if constraint is None and request.lams is None and isinstance(learner, Layered):
+        return Found(problem, in_waves(problem, request.points, validation), strategy="waves")
     strategy = strategy_for(problem)
     if constraint is None and request.lams is None:
         return Found(problem, to_parity(strategy, request.points), strategy=strategy.name)

@@ -22,11 +22,12 @@ from fairexp.runs.forcing import forcing, is_due, renew
 from fairexp.runs.labelling import relabel
 from fairexp.runs.locks import BusyError, claim
 from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
+from fairexp.search.curve import estimate_parity
 from fairexp.storage import read_json, write_json, write_text
 from fairexp.terminal import error_console
 from fairexp.training.outcome import Outcome, Stage
 from fairexp.training.parts import Job, build_data, build_spec, build_surrogate
-from fairexp.training.settings import Settings
+from fairexp.training.settings import ESTIMATE_FILE, Settings
 
 _described: set[str] = set()
 
@@ -103,8 +104,23 @@ def _lead(
     from fairexp.training.networks import trainer_of
 
     _introduce(job)
-    trainer_of(job).baseline()
+    if stage == "estimate":
+        _estimate(job)
+    else:
+        trainer_of(job).baseline()
     return Outcome("finished", label, fingerprint=job.fingerprint)
+
+
+def _estimate(job: Job) -> None:
+    from fairexp.training.networks import network_learner
+
+    folder = job.settings.estimate_path(job.fingerprint)
+    with claim(folder, job.waits):
+        renew(folder)
+        if not (folder / ESTIMATE_FILE).is_file():
+            spec = build_spec(job.settings, job.data, partial(network_learner, job))
+            unconstrained = fit(job.data, replace(spec, lams=[0.0]))
+            write_json(folder / ESTIMATE_FILE, {"lam": estimate_parity(unconstrained.found.problem)})
 
 
 def _run(job: Job, label: str, warnings: list[str]) -> Outcome:

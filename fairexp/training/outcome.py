@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Stage = Literal["data", "baseline", "run"]
+Stage = Literal["data", "baseline", "estimate", "run"]
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from fairexp.storage import digest
 from fairexp.training.naming import named_backbone, named_data, named_settings, set_keys
 
 MAX_LAMS = 2000
+ESTIMATE_FILE = "estimate.json"
 Lam = Annotated[float, Field(ge=0)]
 LEARNERS = ("fairexp.learners.boosted.BoostedTrees", "fairexp.learners.weighted.WeightedClassifier")
 KERNEL = "fairexp.learners.network.backbones.kernel.Kernel"
@@ -167,6 +168,10 @@ class Settings(Section):
         return self.solver.name in ("sgd", "head") and self.surrogate != PREDICTIONS and not self.only_embeds
 
     @property
+    def places_lams_in_waves(self) -> bool:
+        return self.solver.name == "sgd" and self.grid_points is not None
+
+    @property
     def only_embeds(self) -> bool:
         return self.solver.name == "head" and self.backbone.get("frozen") == "all"
 
@@ -230,6 +235,13 @@ class Settings(Section):
 
     def run_path(self, fingerprint: str) -> Path:
         return self.output_dir / "runs" / self.name / f"{self.label}-{self.run_id(fingerprint)}"
+
+    def estimate_path(self, fingerprint: str) -> Path:
+        """The folder of the first estimate from which a sweep places this curve's lams.
+
+        It is no cache: an estimate that was computed again elsewhere could differ, and move every lam.
+        """
+        return self.output_dir / "estimates" / self.run_id(fingerprint)
 
     def baseline_path(self, fingerprint: str) -> Path:
         """The unconstrained network knows nothing of criterion, surrogate or lam, so they all share it."""

@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from fairexp.cli.arguments import key_of
 from fairexp.training.outcome import Outcome, Stage
 from fairexp.training.settings import Settings
 
@@ -21,6 +22,12 @@ class Planned:
     @property
     def label(self) -> str:
         return f"{self.settings.name}/{self.settings.label}"
+
+    def at_lam(self, lam: float) -> "Planned":
+        """The job that trains this one lam."""
+        others = [override for override in self.overrides if key_of(override) != "lam"]
+        settings = self.settings.model_copy(update={"lams": [lam], "grid_points": None})
+        return replace(self, overrides=[*others, f"lam={lam!r}"], settings=settings)
 
     def overrides_for(self, stage: Stage) -> list[str]:
         return [*self.overrides, f"stage={stage}"]

@@ -10,6 +10,7 @@ import numpy as np
 
 from fairexp.arrays import Floats
 from fairexp.data.base import FairDataModule
+from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Fit, Learner, Part, Steering, Task
 from fairexp.learners.linear.learner import LinearLearner
@@ -25,6 +26,11 @@ from fairexp.runs.folder import Weights
 from fairexp.runs.forcing import is_due, renew
 from fairexp.runs.locks import claim
 from fairexp.terminal import progress
+
+# The last layer gives only a first estimate, so a sample of the training rows will do.
+LAST_LAYER_ROWS = 4000
+LAST_LAYER_ENTRIES = 2**25
+LAST_LAYER_RIDGE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -104,6 +110,18 @@ class NetworkLearner(Learner):
             }
 
         return self._model(weights)
+
+    def last_layer(self) -> LinearLearner:
+        train = self.task.train
+        most_rows = min(LAST_LAYER_ROWS, LAST_LAYER_ENTRIES // self._backbone.head.in_features)
+        rows = train.take(train.name, train.sample.evenly(min(1.0, most_rows / len(train.ids))))
+        batches = batches_of(self.trainer.data, rows.ids)
+        with progress("Embedding", len(rows.ids)) as advance:
+            features = self._model(self.baseline.weights).module().features_of(counted(batches, advance))
+        if not np.isfinite(features).all():
+            raise FairexpError("Even the unconstrained model diverged. Lower train.lr, or set train.clip=1.")
+        task = replace(self.task, inputs=lambda _: features, train=rows, selection=rows)
+        return LinearLearner(task, LAST_LAYER_RIDGE)
 
     def logits(self, fit: Fit, part: Part) -> Floats:
         if fit.model in self._scored:

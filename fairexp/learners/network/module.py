@@ -1,6 +1,6 @@
 """The one LightningModule: a backbone, and a loss that holds the surrogate and lam."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -143,11 +143,18 @@ class FairModule(LightningModule):
             nn.utils.clip_grad_norm_(self.parameters(), gradient_clip_val)
 
     def logits_of(self, batches: Iterable[Any]) -> NDArray[np.float64]:
+        return self._evaluate(self, batches)
+
+    def features_of(self, batches: Iterable[Any]) -> NDArray[np.float64]:
+        """The last layer's input, of shape (rows, features)."""
+        return self._evaluate(self.backbone.features, batches)
+
+    def _evaluate(self, layers: Callable[[Any], Tensor], batches: Iterable[Any]) -> NDArray[np.float64]:
         """Outside the Trainer, and leaving the module in the mode that it was in."""
         was_training = self.training
         with torch.no_grad(), full_precision():
             self.eval()
-            parts = [self(move_data_to_device(inputs, self.device)).cpu() for inputs in batches]
+            parts = [layers(move_data_to_device(inputs, self.device)).cpu() for inputs in batches]
         self.train(was_training)
         return torch.cat(parts).double().numpy()
 

@@ -1,0 +1,4 @@
+# @package _global_
+defaults: [laptop/texts, _self_]
+
+data: {max_length: 48}

@@ -1,0 +1,6 @@
+# @package _global_
+defaults:
+  - override /data: tweets
+  - override /criterion: dp
+
+name: tweets_dp
