@@ -16,22 +16,24 @@ from rich.table import Table
 from fairexp.cli.arguments import quote
 from fairexp.cli.config import compose_config, validated
 from fairexp.cli.job_settings import job_settings
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, listing
 from fairexp.figures.boundaries import draw_boundaries
 from fairexp.figures.claims import Evidence, check_claims, write_table
 from fairexp.figures.comparison.methods import grouped, outdated
 from fairexp.figures.convergence import draw_convergence
-from fairexp.figures.deep import deep_panels, deep_table, draw_deep
+from fairexp.figures.deep import draw_deep
+from fairexp.figures.deep_results import results_of, summary_table, with_shipped
 from fairexp.figures.degeneracy import draw_degeneracy
 from fairexp.figures.results import having
 from fairexp.figures.style import COLOURS
 from fairexp.figures.tradeoff import curve_name, draw_tradeoff
 from fairexp.runs.inventory import Inventory
 from fairexp.runs.record import RunRecord
+from fairexp.storage import write_csv
 from fairexp.terminal import console, print_table
 from fairexp.training.settings import Section, Settings
 
-DEEP_EXPERIMENTS = ("celeba_dp", "celeba_eo", "fotw_dp", "yelp_dp")
+DEEP_EXPERIMENTS = ("celeba_dp", "celeba_eo", "fotw_dp", "tweets_dp", "yelp_dp")
 
 
 class FiguresOptions(Section):
@@ -109,33 +111,17 @@ DEGENERACY = [
     Study(("compas_degeneracy",), ("relu_diff", "logsig_sum")),
 ]
 TABLES = [Study(("adult_dp", "adult_eo", "compas_dp", "compas_eo"), tuple(COLOURS), seeds=(0, 1, 2, 3, 4))]
-# Figure 4, as the overrides of each sweep. A sweep skips what has finished, and resumes the rest.
-# Every lam is a training, so most surrogates get one, near parity.
-DEEP = [
-    ["surrogate=logsig_diff", "lam=0,0.2,0.34"],
-    [
-        "surrogate=logsig_sum",
-        "backbone=transformer",
-        "backbone.encoder=facebook/dinov2-small",
-        "backbone.frozen=all",
-    ],
-    ["surrogate=logsig_sum", "lam=0.2"],
-    ["surrogate=sigmoid", "lam=0.7"],
-    ["surrogate=linear", "lam=0.06"],
-    ["surrogate=relu_diff", "lam=0.25"],
-    ["surrogate=reweigh"],
-    ["solver=searchfair"],
-    ["surrogate=linear", "init=fresh", "lam=0.15"],
-    ["solver=head", "surrogate=logsig_sum"],
-]
 
 
 def run(arguments: list[str]) -> None:
     request = validated(FiguresOptions, compose_config("figures", arguments))
     output_dir = request.output_dir.expanduser()
     traces_file = output_dir / "cache" / "convergence.csv"
+    unfinished = []
     if request.deep:
-        _run_deep(output_dir)
+        from fairexp.cli.deep_sweeps import run_deep_sweeps
+
+        unfinished = run_deep_sweeps(output_dir)
     records = _read(request.wandb, output_dir)
     if request.run_missing and request.wandb is None and _run_missing(records, output_dir, traces_file):
         records = _read(None, output_dir)
@@ -143,23 +129,25 @@ def run(arguments: list[str]) -> None:
     # Figure 1 shows one seed. Its claim says over how many it was judged.
     toy = toy or _by_experiment([replace(study, seeds=(0,)) for study in TOY], records, is_quiet=True)
     others = TABLES[0].others_in(records)
-    deep, left_out = deep_panels(records)
+    deep, left_out = results_of(records)
+    deep, shipped = with_shipped(deep)
     traces = pd.read_csv(traces_file) if traces_file.is_file() else None
-    if not (toy or degeneracy or tables or deep):
-        raise FairexpError(f"There are no runs to draw in {request.wandb or output_dir}.")
+    if request.wandb and not records:
+        raise FairexpError(f"There are no runs to draw in {request.wandb}.")
     folder = output_dir / "figures"
     drawings = {
         "figure1": (draw_boundaries, toy and having(toy[0], seed=0)),
         "figure2": (draw_degeneracy, degeneracy),
         "figure3": (draw_tradeoff, [[*own, *having(others, name=own[0].info.experiment)] for own in tables]),
-        "figure4": (draw_deep, deep),
     }
     for name, (draw, drawn) in drawings.items():
         if drawn:
             draw(drawn, folder / name)  # type: ignore[operator]
             console.print(f"Drew {folder / name}.png and .pdf")
-    if deep:
-        write_table(pd.concat(map(deep_table, deep)), folder / "figure4")
+    draw_deep(deep, folder / "figure4")
+    write_table(summary_table(deep), folder / "figure4")
+    write_csv(folder / "figure4_results.csv", deep)
+    console.print(f"Drew {folder / 'figure4'}.png and .pdf")
     if traces is not None:
         draw_convergence(traces, folder / "convergence")
         console.print(f"Drew {folder / 'convergence'}.png and .pdf")
@@ -172,9 +160,12 @@ def run(arguments: list[str]) -> None:
         )
     for experiment in DEEP_EXPERIMENTS:
         if not having(records, name=experiment):
+            state = "uses the results that ship with fairexp for" if experiment in shipped else "has no"
             console.print(
-                f"Figure 4 has no {experiment}: fairexp +experiment={experiment} -m lam=range scale=laptop"
+                f"Figure 4 {state} {experiment}. To train it: fairexp +experiment={experiment} -m lam=range scale=laptop"
             )
+    if unfinished:
+        raise FairexpError(f"These experiments did not finish, as shown above: {listing(unfinished)}.")
 
 
 def _read(project: str | None, output_dir: Path) -> list[RunRecord]:
@@ -209,15 +200,6 @@ def _run_missing(records: list[RunRecord], output_dir: Path, traces_file: Path) 
         if tracing:
             tracing.kill()
     return bool(missing)
-
-
-def _run_deep(output_dir: Path) -> None:
-    from fairexp.cli import train
-
-    for overrides in DEEP:
-        arguments = ["-m", "+experiment=celeba_dp", "scale=laptop", "seed=0,1,2", *overrides]
-        console.print(f"Running: fairexp {' '.join(arguments)}")
-        train.run([*arguments, f"output_dir={quote(str(output_dir))}"])
 
 
 def _by_experiment(

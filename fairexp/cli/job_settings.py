@@ -20,9 +20,13 @@ from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
 from fairexp.fairness.names import AUTO, PREDICTIONS, batch_target
 from fairexp.search.request import surrogate_for
+from fairexp.training.local_weights import weights_digest
 from fairexp.training.naming import is_path_key
 from fairexp.training.settings import KERNEL, Settings
 
+_DERIVED_KEYS = (
+    "backbone_files", "code", "display_name", "lams", "grid_points", "surrogate_target", "surrogate_options",
+)  # fmt: skip
 _SCALE_KEYS = ("name", "init", "image_network", "text_encoder")
 
 
@@ -71,6 +75,7 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
             target: code_digest(target)
             for target in outside_targets([config[part] for part in ("surrogate", "backbone", "data")])
         },
+        "backbone_files": weights_digest(config["backbone"]),
         "force": command_mark() if config["force"] else None,
         "scale": config["scale"]["name"],
         "lams": lams,
@@ -119,11 +124,7 @@ def _check_unread_keys(config: Mapping[str, Any]) -> None:
     """Those that no later check would meet."""
     if not isinstance(config["force"], bool):
         raise FairexpError(f"force should be true or false, but it is {config['force']!r}.")
-    unread = [
-        key
-        for key in config
-        if key in ("code", "display_name", "lams", "grid_points", "surrogate_target", "surrogate_options")
-    ]
+    unread = [key for key in config if key in _DERIVED_KEYS]
     if config["solver"]["name"] == "newton" and config["backbone"]["name"] == "linear":
         unread += [f"backbone.{key}" for key in config["backbone"] if key not in ("name", "_target_")]
         if outside_targets(config["backbone"]):

@@ -26,18 +26,16 @@ from fairexp.tables.bundled import compas
 
 @dataclass(frozen=True)
 class Evidence:
-    """The runs behind Figures 1 to 4, by experiment, and the L-BFGS traces."""
+    """The runs behind Figures 1 to 3, by experiment, the table behind Figure 4, and the L-BFGS traces."""
 
     toy: list[RunRecord]
     degeneracy: list[list[RunRecord]]
     tables: list[list[RunRecord]]
-    deep: list[list[RunRecord]]
+    deep: pd.DataFrame
     traces: pd.DataFrame | None
 
     def runs(self, **wanted: object) -> list[RunRecord]:
-        return having(
-            [run for runs in (*self.degeneracy, *self.tables, *self.deep, self.toy) for run in runs], **wanted
-        )
+        return having([run for runs in (*self.degeneracy, *self.tables, self.toy) for run in runs], **wanted)
 
 
 def check_claims(evidence: Evidence) -> pd.DataFrame:
@@ -162,11 +160,15 @@ def _culprit(run: RunRecord | None, named: str) -> Finding:
 
 def _never_degenerate(evidence: Evidence) -> Finding:
     runs = evidence.runs(surrogate="logsig_sum") + evidence.runs(surrogate="sigmoid")
-    if not runs:
+    networks = evidence.deep["status"][evidence.deep["surrogate"].isin(["logsig_sum", "sigmoid"])]
+    statuses = pd.concat([stacked(runs, "train")["status"], networks]) if runs else networks
+    if statuses.empty:
         return NOT_RUN
-    statuses = stacked(runs, "train")["status"]
     failures = int((statuses == DEGENERATE).sum())
-    return f"{failures} of {len(statuses):,} models are degenerate", failures == 0
+    ours = f"{failures} of {len(statuses):,} models are degenerate"
+    if in_networks := int((networks == DEGENERATE).sum()):
+        ours += f", {in_networks} of them among the {len(networks)} networks"
+    return ours, failures == 0
 
 
 def _reaches_parity(experiments: list[list[RunRecord]]) -> Finding:

@@ -1,200 +1,204 @@
-"""Figure 4: accuracy and log-likelihood against the test gap on images and text, as means and bands over seeds."""
+"""Figure 4: accuracy and log-likelihood against the test gap, in one row for each data set of pictures or text."""
 
-from collections import Counter, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
+from scipy.optimize import isotonic_regression
 
-from fairexp.figures.results import stacked
-from fairexp.figures.style import COLOURS, GREY, PAGE_WIDTH, colour, key, saved_figure, title
+from fairexp.figures.deep_results import (
+    BY_SGD,
+    REWEIGHING,
+    SEARCHFAIR,
+    UNCONSTRAINED,
+    main_method,
+    nearest_parity,
+    panels,
+)
+from fairexp.figures.style import GREY, colour, key, saved_figure, title
 from fairexp.metrics.status import MAX_NLL, OK
-from fairexp.runs.record import RunRecord
 
-MOST_BARS = 12
-MARKERS = {
-    "fresh start": "^",
-    "from the baseline": "o",
-    "last layer (head)": ".",
-    "frozen backbone": "+",
-    "reweighing": "D",
-    "SearchFair": "*",
-    "unconstrained": "s",
+MEASURES = {"accuracy": "test accuracy", "log_likelihood": "test log-likelihood"}
+ROW_HEIGHT = 2.55  # inches
+# As shares of an axis: the room for the labels on the left, and the height of one label.
+LABEL_MARGIN, LABEL_HEIGHT = 0.3, 0.08
+MOST_MARKERS = 12
+
+# A marker and a dash pattern for each surrogate, so that the lines can be told apart in grey.
+LOOKS: dict[str, tuple[str, Any]] = {
+    "logsig_diff": ("o", "-"),
+    "logsig_sum": ("s", (0, (4, 1.5))),
+    "sigmoid": ("D", (0, (1, 1))),
+    "linear": ("^", (0, (5, 1.2, 1, 1.2))),
+    "relu_diff": ("v", (0, (2.2, 2.2))),
 }
+OTHER_LOOK = ("p", "-")
+BASELINE_MARKERS = {UNCONSTRAINED: "o", REWEIGHING: "P", SEARCHFAIR: "*"}
 
 
-def deep_panels(records: list[RunRecord]) -> tuple[list[list[RunRecord]], list[RunRecord]]:
-    """The runs of each experiment, scale and data set, and the runs that are left out.
+@dataclass(frozen=True)
+class Line:
+    """`curve` runs from no constraint towards parity. `at_parity` has each seed's sound model nearest to it."""
 
-    A trial with other settings must not pass for the same method, so where a method was run under
-    several recipes, only the one with the most models is kept.
-    """
-    panels = defaultdict(list)
-    for record in records:
-        info = record.info
-        if info.data.kind != "table" and "test" in info.data.rows:
-            panels[
-                info.experiment, info.config["criterion"], info.config["scale"], info.data.fingerprint
-            ].append(record)
-    kept, left_out = [], []
-    for _, runs in sorted(panels.items()):
-        models: Counter[tuple[str, str]] = Counter()
-        for run in runs:
-            models[_training(run), run.info.recipe] += len(run.info.lams)
-        recipes = dict(reversed([pair for pair, _ in models.most_common()]))
-        kept.append([run for run in runs if recipes[_training(run)] == run.info.recipe])
-        left_out += [run for run in runs if recipes[_training(run)] != run.info.recipe]
-    return kept, left_out
+    label: str
+    surrogate: str
+    curve: pd.DataFrame
+    at_parity: pd.DataFrame
+    then_fails: bool
 
 
-def draw_deep(panels: list[list[RunRecord]], stem: Path) -> None:
-    with saved_figure(stem, 5.4, max(PAGE_WIDTH, 2.6 * len(panels))) as figure:
-        grid = figure.subplots(2, len(panels), sharex="col", squeeze=False)
-        tables = [_points(runs) for runs in panels]
-        for (upper, lower), runs, points in zip(grid.T, panels, tables, strict=True):
-            _scatter(upper, points, points["accuracy"])
-            _scatter(lower, points, -points["nll"].clip(upper=MAX_NLL))
-            for _, row in points[points["nll"] > MAX_NLL].iterrows():
-                lower.annotate(
-                    f"−{row['nll']:.3g}",
-                    (row["gap"], -MAX_NLL),
-                    (0, 5),
-                    textcoords="offset points",
-                    fontsize=6,
-                    ha="center",
-                )
-            upper.set_title(_heading(runs))
-            reach = ((points["gap_high"] - points["gap_low"]) / 2).median()
-            unscored = int(points["gap"].isna().sum())
-            lower.set_xlabel(
-                f"test gap (95% interval about ±{reach:.2f})"
-                + ("\nthe unconstrained gap is within noise" if _is_within_noise(points) else "")
-                + (f"\n{unscored} models have no gap to draw" if unscored else "")
+def draw_deep(results: pd.DataFrame, stem: Path) -> None:
+    rows = panels(results.assign(log_likelihood=-results["nll"]))
+    with saved_figure(stem, ROW_HEIGHT * len(rows) + 0.5) as figure:
+        for part, panel in zip(figure.subfigures(len(rows), squeeze=False)[:, 0], rows, strict=True):
+            part.suptitle(_heading(panel), x=0.01, ha="left", fontsize=8)
+            lines = _lines(panel)
+            for axes, measure in zip(part.subplots(1, 2), MEASURES, strict=True):
+                _draw_axes(axes, panel, lines, measure)
+        handles = [
+            key("unconstrained", "black", marker="o", markerfacecolor="white", markersize=6),
+            key("reweighing", "black", marker="P", markersize=5),
+            key("nearest parity: mean ± 1 s.d. over seeds", marker="+", markersize=9),
+            key("a larger lam fails", "black", marker="x", markersize=6),
+        ]
+        figure.legend(handles=handles, loc="outside lower center", ncols=4)
+
+
+def _lines(panel: pd.DataFrame) -> list[Line]:
+    """Trials of another start, such as a fresh one at laptop scale, serve the claims and are not drawn."""
+    main = main_method(panel)
+    not_lines = {*BASELINE_MARKERS, *BY_SGD} - {main}
+    unconstrained = panel[panel["method"] == UNCONSTRAINED]
+    lines = []
+    for (method, surrogate), models in panel[~panel["method"].isin(not_lines)].groupby(
+        ["method", "surrogate"]
+    ):
+        # A seed that was trained at one lam, beside seeds with a whole curve, adds only to the bars.
+        sizes = models.groupby("seed").size()
+        traced = sizes.index[sizes >= min(sizes.max(), 2)]
+        start = unconstrained if method == main else unconstrained[:0]
+        with_start = pd.concat([start, models])
+        curves = [_towards_parity(with_start[with_start["seed"] == seed]) for seed in traced]
+        if any(len(curve) for curve, _ in curves):
+            label = str(surrogate) if method == main else f"{surrogate}, {method}"
+            mean = _mean_curve([curve for curve, _ in curves if len(curve)])
+            then_fails = any(has_failed for _, has_failed in curves)
+            lines.append(Line(label, str(surrogate), mean, nearest_parity(models), then_fails))
+    return lines
+
+
+def _towards_parity(models: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
+    """One seed's models up to the first past parity, and whether a degenerate or constant one ended them sooner."""
+    models = models.sort_values("lam")
+    is_past = (models["lam"] > 0) & (models["val_gap"] <= min(0, models["val_gap"].iloc[0]))
+    models = models[~is_past.cummax().shift(fill_value=False)]
+    is_sound = (models["status"] == OK).cummin()
+    return models[is_sound], not is_sound.all()
+
+
+def _mean_curve(curves: list[pd.DataFrame]) -> pd.DataFrame:
+    """Each seed has lams of its own, so the seeds are averaged at the same share of the way along."""
+    shares = np.linspace(0, 1, max(map(len, curves)))
+    return pd.DataFrame(
+        {
+            name: np.mean(
+                [np.interp(shares, np.linspace(0, 1, len(each)), each[name]) for each in curves], axis=0
             )
-        grid[0, 0].set_ylabel("test accuracy")
-        grid[1, 0].set_ylabel("test mean log-likelihood (cut off at −1)")
-        figure.legend(handles=_legend(pd.concat(tables)), loc="outside lower center", ncols=5)
-
-
-def _training(record: RunRecord) -> str:
-    config = record.info.config
-    by_solver = {"head": "last layer (head)", "searchfair": "SearchFair"}
-    if config["backbone"].get("frozen") == "all":
-        return "frozen backbone"
-    return by_solver.get(
-        config["solver"]["name"], "fresh start" if config["init"] == "fresh" else "from the baseline"
-    )
-
-
-def _points(runs: list[RunRecord]) -> pd.DataFrame:
-    points = pd.concat(
-        [stacked([run], "test").assign(method=_training(run), seconds=run.info.seconds) for run in runs],
-        ignore_index=True,
-    )
-    # An exact path finds its own lams, so seeds are matched by their place on it.
-    along = points.groupby("run").cumcount()
-    points["place"] = points["lam"].fillna(0).where(points["solver"] == "sgd", along)
-    points.loc[points["surrogate"] == "reweigh", "method"] = "reweighing"
-    points.loc[(points["lam"] == 0) & (points["solver"] == "sgd"), "method"] = "unconstrained"
-    is_baseline = points["method"].isin(["reweighing", "unconstrained", "SearchFair"])
-    return points.assign(shade=points["surrogate"].map(colour).mask(is_baseline, "black"))
-
-
-def _scatter(axes: Axes, points: pd.DataFrame, heights: pd.Series) -> None:
-    """Each mark is a mean over seeds. Its bar and the band are one standard deviation either way."""
-    axes.axvline(0, color=GREY, linewidth=0.5)
-    for (method, shade), rows in points.assign(height=heights).groupby(["method", "shade"]):
-        failed, by_place = (
-            rows[rows["status"] != OK],
-            rows[rows["status"] == OK].groupby("place")[["gap", "height"]],
-        )
-        mean, spread = by_place.mean(), by_place.std().fillna(0)
-        style: dict[str, Any] = {
-            "ms": 8 if method == "SearchFair" else 5,
-            "fillstyle": "none" if method == "unconstrained" else "full",
+            for name in ("gap", *MEASURES)
         }
-        is_a_curve = len(mean) > 1
-        bars = {"xerr": spread["gap"]} if len(mean) < MOST_BARS else {}
-        bars |= {} if is_a_curve else {"yerr": spread["height"]}
-        line = "-" if is_a_curve else ""
-        axes.errorbar(
-            mean["gap"],
-            mean["height"],
-            fmt=MARKERS[method] + line,
-            color=shade,
-            lw=0.6,
-            alpha=0.85,
-            **style,
-            **bars,
+    )
+
+
+def _draw_axes(axes: Axes, panel: pd.DataFrame, lines: list[Line], measure: str) -> None:
+    axes.axvline(0, color=GREY, linewidth=0.5)
+    labels = [_draw_line(axes, line, measure) for line in lines]
+    sound = panel[panel["status"] == OK]
+    for method, marker in BASELINE_MARKERS.items():
+        if len(models := sound[sound["method"] == method]):
+            gap, height = models["gap"].mean(), models[measure].mean()
+            face = "white" if method == UNCONSTRAINED else "black"
+            size = 5 if method == REWEIGHING else 7
+            axes.plot(gap, height, marker, color="black", markerfacecolor=face, markersize=size, zorder=5)
+            if method == SEARCHFAIR:
+                labels.append((method, "black", gap, height))
+    if measure == "log_likelihood" and axes.get_ylim()[0] < -MAX_NLL:
+        # Past this a model is far worse than a coin. Its line leaves the axes, and does not squeeze the rest.
+        highest = axes.dataLim.y1
+        axes.set_ylim(-MAX_NLL, max(highest + 0.05 * (highest + MAX_NLL), -0.9 * MAX_NLL))
+    _label_lines(axes, labels)
+    reach = ((sound["gap_high"] - sound["gap_low"]) / 2).median()
+    axes.set_xlabel(f"test gap (95% interval about ±{reach:.2f})" if reach > 0 else "test gap")
+    axes.set_ylabel(MEASURES[measure])
+
+
+def _draw_line(axes: Axes, line: Line, measure: str) -> tuple[str, str, float, float]:
+    """Returns the line's label and colour, and the point at which the line ends."""
+    shade = colour(line.surrogate)
+    marker, dashes = LOOKS.get(line.surrogate, OTHER_LOOK)
+    gaps, heights = line.curve["gap"].to_numpy(), line.curve[measure].to_numpy()
+    every = 1 + len(gaps) // MOST_MARKERS
+    axes.plot(gaps, heights, marker=marker, linestyle=dashes, color=shade, markersize=3.2, markevery=every)
+    if len(line.at_parity) > 1:
+        mean, spread = line.at_parity[["gap", measure]].agg(["mean", "std"]).to_numpy()
+        axes.errorbar(*mean, xerr=spread[0], yerr=spread[1], color=shade, linewidth=0.6)
+    if line.then_fails:
+        axes.plot(gaps[-1], heights[-1], "x", color="black", markersize=6, markeredgewidth=0.9, zorder=6)
+    if measure == "log_likelihood" and heights[-1] < -MAX_NLL:
+        leaves_at = np.interp(MAX_NLL, np.maximum.accumulate(-heights), gaps)
+        return f"{line.label} (to {heights[-1]:.2g})".replace("-", "−"), shade, float(leaves_at), -MAX_NLL
+    return line.label, shade, gaps[-1], heights[-1]
+
+
+def _label_lines(axes: Axes, labels: list[tuple[str, str, float, float]]) -> None:
+    """Write each label in a margin on the left, as near to the height of its line's end as the others allow."""
+    left, right = axes.get_xlim()
+    bottom, top = axes.get_ylim()
+    axes.set_xlim(left - LABEL_MARGIN / (1 - LABEL_MARGIN) * (right - left), right)
+    axes.set_xticks([tick for tick in axes.get_xticks() if left <= tick <= right])
+    axes.set_ylim(bottom, top)
+    if not labels:
+        return
+    labels = sorted(labels, key=lambda label: label[3])
+    wanted = np.array([(height - bottom) / (top - bottom) for *_, height in labels])
+    # Less the room that the labels below it take, each height must rise: that is isotonic regression.
+    room_below = LABEL_HEIGHT * np.arange(len(labels))
+    lowest, highest = LABEL_HEIGHT / 2, 1 - LABEL_HEIGHT / 2 - room_below[-1]
+    places = isotonic_regression(wanted - room_below).x.clip(lowest, highest) + room_below
+    for (text, shade, gap, height), place in zip(labels, places, strict=True):
+        axes.annotate(
+            text,
+            (gap, height),
+            (0.015, place),
+            textcoords="axes fraction",
+            va="center",
+            fontsize=7,
+            annotation_clip=False,
+            arrowprops={
+                "arrowstyle": "-",
+                "color": shade,
+                "linewidth": 0.35,
+                "relpos": (1, 0.5),
+                "shrinkB": 3,
+            },
         )
-        low, high = mean["height"] - spread["height"], mean["height"] + spread["height"]
-        axes.fill_between(mean["gap"], low, high, color=shade, alpha=0.12, linewidth=0)
-        axes.plot(failed["gap"], failed["height"], "x", color=shade, ms=6)
 
 
-def _is_within_noise(points: pd.DataFrame) -> bool:
+def _is_within_noise(panel: pd.DataFrame) -> bool:
     """Whether most unconstrained models have no sure gap, so that the panel has nothing to close."""
-    plain = points[points["lam"] == 0]
+    plain = panel[panel["lam"] == 0]
     return bool(((plain["gap_low"] <= 0) & (plain["gap_high"] >= 0)).mean() > 0.5)
 
 
-def deep_table(runs: list[RunRecord]) -> pd.DataFrame:
-    """For each method and seed, the sound model nearest to parity on the validation rows, judged on the test rows."""
-    points = _points(runs)
-    points["distance"] = pd.concat(
-        [run.rows(list(run.info.data.rows)[-2]) for run in runs], ignore_index=True
-    )["gap"].abs()
-    points.loc[points["method"] == "unconstrained", "surrogate"] = ""
-    keys = ["method", "surrogate"]
-    sound = (
-        points[points["status"] == OK].sort_values("distance").drop_duplicates([*keys, "seed"]).groupby(keys)
-    )
-    seconds = points.drop_duplicates("run").groupby([*keys, "seed"])["seconds"].sum().groupby(keys).mean()
-    columns = {
-        "seeds": sound.size().astype(str),
-        "lam": sound["lam"].mean().map("{:.2g}".format).replace("nan", ""),
-    }
-    for name in ("accuracy", "gap", "nll"):
-        spread = sound[name].std().map(" ± {:.3f}".format).replace(" ± nan", "")
-        columns[f"test {name}"] = sound[name].mean().map("{:.3f}".format) + spread
-    table = pd.DataFrame(columns).join(seconds.map("{:,.0f}".format).rename("seconds a seed"))
-    return table.reset_index().assign(experiment=runs[0].info.experiment)
-
-
-def _heading(runs: list[RunRecord]) -> str:
-    info = max(runs, key=lambda run: run.info.config["solver"]["name"] == "sgd").info
-    backbone, rows = info.config["backbone"], info.data.rows
-    network = str(backbone.get("architecture") or backbone.get("encoder") or backbone["name"]).rpartition(
-        "/"
-    )[2]
-    seeds = len({run.info.config["seed"] for run in runs})
-    size = f" at {info.data.width} px" if info.data.kind == "image" else ""
+def _heading(panel: pd.DataFrame) -> str:
+    by_sgd = panel[panel["method"].isin([main_method(panel), UNCONSTRAINED])]
+    model = (by_sgd if len(by_sgd) else panel).iloc[0]
+    name = title({"data": {"name": model["data"]}, "criterion": model["criterion"]})
+    seeds = panel["seed"].nunique()
+    note = ". The unconstrained gap is within noise" if _is_within_noise(panel) else ""
     return (
-        f"{title(info.config)}\nscale={info.config['scale']}: {network}{size}\n"
-        f"{rows['train']:,} training and {rows['test']:,} test rows; seeds: {seeds}"
-    )
-
-
-def _legend(points: pd.DataFrame) -> list[Line2D]:
-    drawn = set(points["surrogate"][points["shade"] != "black"])
-    handles = [
-        key(name, colour(name), linewidth=4)
-        for name in dict.fromkeys([*COLOURS, *sorted(drawn)])
-        if name in drawn
-    ]
-    handles += [
-        key(
-            method,
-            "black",
-            marker=marker,
-            fillstyle="none" if method == "unconstrained" else "full",
-            markersize=5,
-        )
-        for method, marker in MARKERS.items()
-        if (points["method"] == method).any()
-    ]
-    return handles + (
-        [key("degenerate or constant", "black", marker="x")] if (points["status"] != OK).any() else []
+        f"{name}{note}\n{model['network']}, scale={model['scale']}; {model['train_rows']:,} training and "
+        f"{model['test_rows']:,} test rows; {seeds} {'seed' if seeds == 1 else 'seeds'}"
     )

@@ -1,129 +1,148 @@
-"""The evidence for the paper's claims about networks."""
+"""The evidence for the paper's claims about networks, from the table that `deep_results` makes."""
 
 import numpy as np
 import pandas as pd
 
-from fairexp.figures.results import having, stacked
-from fairexp.figures.verdicts import NOT_RUN, NOTICEABLE, Finding, graded, listed
+from fairexp.figures.deep_results import (
+    BY_SGD,
+    FROM_PRETRAINED,
+    FROM_RANDOM,
+    REWEIGHING,
+    SEARCHFAIR,
+    UNCONSTRAINED,
+    main_method,
+    nearest_parity,
+    panels,
+)
+from fairexp.figures.style import data_title
+from fairexp.figures.verdicts import NOT_RUN, NOTICEABLE, Finding, graded
 from fairexp.metrics.status import DEGENERATE, OK
-from fairexp.runs.record import RESULT_COLUMNS, RunRecord
+
+FEWEST_SEEDS = 3
 
 
-def _celeba(
-    panels: list[list[RunRecord]], solver: str, **wanted: object
-) -> tuple[list[RunRecord], list[RunRecord]]:
-    """The largest CelebA panel that has such runs, and those runs."""
-    for panel in sorted(
-        panels, key=lambda runs: (runs[0].info.config["scale"] != "paper", -runs[0].info.data.rows["train"])
-    ):
-        runs = [
-            run
-            for run in having(panel, name="celeba_dp", **wanted)
-            if run.info.config["solver"]["name"] == solver
-        ]
-        if runs:
-            return panel, runs
-    return [], []
-
-
-def fresh_linear(panels: list[list[RunRecord]]) -> Finding:
-    panel, runs = _celeba(panels, "sgd", surrogate="linear", init="fresh")
-    if not runs or (fresh := stacked(runs, "train").query("lam > 0")).empty:
-        return NOT_RUN
-    usual = (
-        stacked(panel, "train")
-        .query("status == 'ok' and solver == 'sgd' and surrogate != 'linear'")["nll"]
-        .median()
+def _celeba_with(results: pd.DataFrame, method: str) -> pd.DataFrame:
+    """The largest panel of CelebA under demographic parity that has this method. It is empty if none has."""
+    found = [
+        panel
+        for panel in panels(results[results["experiment"] == "celeba_dp"])
+        if method in set(panel["method"])
+    ]
+    return max(
+        found,
+        key=lambda panel: (panel["scale"].iloc[0] == "paper", panel["train_rows"].max()),
+        default=results[:0],
     )
+
+
+def _curves(results: pd.DataFrame) -> list[pd.DataFrame]:
+    """Each panel's models that the figure draws as curves."""
+    return [panel[panel["method"] == main_method(panel)] for panel in panels(results)]
+
+
+def fresh_linear(results: pd.DataFrame) -> Finding:
+    panel = _celeba_with(results, FROM_RANDOM)
+    fresh = panel[(panel["method"] == FROM_RANDOM) & (panel["surrogate"] == "linear")]
+    if fresh.empty:
+        return NOT_RUN
+    others = panel[panel["method"].isin(BY_SGD) & (panel["surrogate"] != "linear") & (panel["status"] == OK)]
+    times_worse = fresh["train_nll"].max() / others["train_nll"].median() if len(others) else np.nan
     failures = fresh[fresh["status"] == DEGENERATE]
     ours = f"{len(failures)} of {len(fresh)} models, to lam = {fresh['lam'].max():g}, are degenerate"
-    ours += f", the first at lam = {failures['lam'].min():g}" if not failures.empty else ""
-    worst = (
-        f"; the worst NLL is {fresh['nll'].max() / usual:.1f} times the others' median"
-        if np.isfinite(usual)
-        else ""
-    )
-    return f"{_scale(runs)}: {ours}{worst}", graded(fresh["nll"].max() >= 500 * usual, not failures.empty)
+    if np.isfinite(times_worse):
+        ours += f"; the worst NLL is {times_worse:.0f} times the others' median"
+    return f"{_scale(fresh)}: {ours}", graded(times_worse >= 500, not failures.empty)
 
 
-def kernel(panels: list[list[RunRecord]]) -> Finding:
-    panel, runs = _celeba(panels, "searchfair")
-    if (
-        not runs
-        or (networks := stacked(panel, "test").query("solver != 'searchfair' and status == 'ok'")).empty
-    ):
+def kernel(results: pd.DataFrame) -> Finding:
+    panel = _celeba_with(results, SEARCHFAIR)
+    networks = panel[(panel["method"] != SEARCHFAIR) & (panel["status"] == OK)]
+    if networks.empty:
         return NOT_RUN
-    kernel = stacked(runs, "test")[["accuracy", "gap"]].mean()
+    kernel = panel.loc[panel["method"] == SEARCHFAIR, ["accuracy", "gap"]].mean()
     rival = networks.loc[(networks["gap"] - kernel["gap"]).abs().idxmin()]
     ours = (
-        f"{_scale(runs)}: accuracy {kernel['accuracy']:.3f} at a gap of {kernel['gap']:.3f}, "
+        f"{_scale(panel)}: accuracy {kernel['accuracy']:.3f} at a gap of {kernel['gap']:.3f}, "
         f"against a network's {rival['accuracy']:.3f} at {rival['gap']:.3f}"
     )
     return ours, bool(rival["accuracy"] - kernel["accuracy"] > NOTICEABLE)
 
 
-def _by_sgd(panels: list[list[RunRecord]], split: str, **wanted: object) -> pd.DataFrame:
-    runs = [
-        run for runs in panels for run in having(runs, **wanted) if run.info.config["solver"]["name"] == "sgd"
-    ]
-    return stacked(runs, split) if runs else pd.DataFrame(columns=RESULT_COLUMNS)
-
-
-def pretraining(panels: list[list[RunRecord]]) -> Finding:
-    worst = _by_sgd(panels, "train", surrogate="linear", init="fresh").groupby("data")["nll"].max()
-    if "celeba" not in worst or (others := worst[worst.index.isin(["fotw", "yelp"])]).empty:
+def pretraining(results: pd.DataFrame) -> Finding:
+    """`linear` from a fresh start, up to the largest lam that every data set and start has reached."""
+    is_fresh = results["method"].isin([FROM_RANDOM, FROM_PRETRAINED])
+    fresh = results[is_fresh & (results["surrogate"] == "linear") & (results["criterion"] == "dp")]
+    common_lam = fresh.groupby(["method", "data"])["lam"].max().min()
+    fresh = fresh[fresh["lam"] <= common_lam].fillna({"train_nll": np.inf})
+    if fresh["method"].nunique() < 2:
         return NOT_RUN
-    return f"worst training NLL: {listed(worst, '.3g')}", bool((others < worst["celeba"]).all())
+    worst = fresh.groupby(["method", "data"])["train_nll"].max()
+    random, pretrained = worst[FROM_RANDOM], worst[FROM_PRETRAINED]
+    ours = (
+        f"worst training NLL up to lam = {common_lam:g}, {FROM_RANDOM}: {_by_data(random, '.3g')}; "
+        f"{FROM_PRETRAINED}: {_by_data(pretrained, '.3g')}"
+    )
+    return ours, graded(pretrained.max() < random.min(), np.log(pretrained).mean() < np.log(random).mean())
 
 
-def smoothness(panels: list[list[RunRecord]]) -> Finding:
+def smoothness(results: pd.DataFrame) -> Finding:
+    by_sgd = results[results["method"].isin(BY_SGD)]
+    by_sgd = by_sgd[by_sgd["data"].isin(by_sgd["data"][by_sgd["surrogate"] == "relu_diff"])]
     kinked, smooth = (
-        _by_sgd(panels, "train", surrogate=name)["status"] == DEGENERATE
-        for name in ("relu_diff", "logsig_diff")
+        by_sgd["status"][by_sgd["surrogate"] == name] == DEGENERATE for name in ("relu_diff", "logsig_diff")
     )
     if kinked.empty or smooth.empty:
         return NOT_RUN
     ours = (
-        f"degenerate: relu_diff {kinked.sum()} of {len(kinked)}, logsig_diff {smooth.sum()} of {len(smooth)}"
+        f"degenerate on {' and '.join(map(data_title, by_sgd['data'].unique()))}: "
+        f"relu_diff {kinked.sum()} of {len(kinked)}, logsig_diff {smooth.sum()} of {len(smooth)}"
     )
     return ours, graded(kinked.any() and not smooth.any(), kinked.mean() > smooth.mean())
 
 
-def at_like_gaps(panels: list[list[RunRecord]], name: str, column: str, worse: int) -> Finding:
-    """Against logsig_diff on CelebA, seed by seed, each at its sound model nearest to parity on the training rows."""
-
-    def nearest(surrogate: str) -> pd.Series:
-        train, test = (
-            _by_sgd([_celeba(panels, "sgd")[0]], split, surrogate=surrogate) for split in ("train", "test")
-        )
-        distances = train["gap"].abs()[(train["status"] == OK) & (train["lam"] > 0)]
-        return test.loc[distances.sort_values().index].drop_duplicates("seed").set_index("seed")[column]
-
-    if (differences := (nearest(name) - nearest("logsig_diff")).dropna().astype(float)).empty:
+def at_like_gaps(results: pd.DataFrame, name: str, column: str, worse: int) -> Finding:
+    """Against logsig_diff, seed by seed, each at its sound model nearest to parity. `worse` is the sign of a cost."""
+    if results.empty:
+        return NOT_RUN
+    nearest = nearest_parity(pd.concat(_curves(results)))
+    by_surrogate = nearest.pivot_table(
+        column, ["data", "experiment", "scale", "fingerprint", "seed"], "surrogate"
+    )
+    by_surrogate = by_surrogate.reindex(columns=[name, "logsig_diff"])
+    differences = (by_surrogate[name] - by_surrogate["logsig_diff"]).dropna()
+    if differences.empty:
         return NOT_RUN
     is_worse = worse * differences > 0
-    ours = f"test {column} less logsig_diff's: {differences.mean():+.4f}"
-    ours += f", worse in {is_worse.sum()} of {len(is_worse)} seeds"
-    return ours, graded(is_worse.all() and len(is_worse) >= 3, worse * differences.mean() > 0)
-
-
-def deep_reweighing(panels: list[list[RunRecord]]) -> Finding:
-    rows = _by_sgd([_celeba(panels, "sgd")[0]], "test")
-    plain, reweighed = (
-        rows[rows["lam"] == 0]["gap"].mean(),
-        rows[rows["surrogate"] == "reweigh"]["gap"].mean(),
+    ours = (
+        f"test {column} less logsig_diff's: {_by_data(differences.groupby('data').mean(), '+.4f')}; "
+        f"worse in {is_worse.sum()} of {len(is_worse)} pairs"
     )
-    if pd.isna(plain) or pd.isna(reweighed):
-        return NOT_RUN
-    return f"mean test gap on CelebA: {plain:.3f} to {reweighed:.3f}", bool(abs(reweighed) > abs(plain) / 2)
+    return ours, graded(is_worse.all() and len(is_worse) >= FEWEST_SEEDS, worse * differences.mean() > 0)
 
 
-def kernel_parity(panels: list[list[RunRecord]]) -> Finding:
-    if not (runs := _celeba(panels, "searchfair")[1]):
+def deep_reweighing(results: pd.DataFrame) -> Finding:
+    gaps = results.pivot_table("gap", ["data", "experiment", "scale", "fingerprint", "seed"], "method")
+    gaps = gaps.reindex(columns=[UNCONSTRAINED, REWEIGHING]).dropna()
+    if gaps.empty:
         return NOT_RUN
-    train, test = (stacked(runs, split)["gap"].abs().mean() for split in ("train", "test"))
+    gaps = gaps.groupby("data").mean()
+    changes = ", ".join(
+        f"{data_title(data)} {before:.3f} to {after:.3f}" for data, before, after in gaps.itertuples()
+    )
+    return f"mean test gap: {changes}", bool((gaps[REWEIGHING].abs() > gaps[UNCONSTRAINED].abs() / 2).all())
+
+
+def kernel_parity(results: pd.DataFrame) -> Finding:
+    panel = _celeba_with(results, SEARCHFAIR)
+    if panel.empty:
+        return NOT_RUN
+    train, test = panel.loc[panel["method"] == SEARCHFAIR, ["train_gap", "gap"]].abs().mean()
     return f"mean size of the gap: {train:.3f} in training, {test:.3f} in test", bool(test > train)
 
 
-def _scale(runs: list[RunRecord]) -> str:
-    return f"scale={runs[0].info.config['scale']}, {runs[0].info.data.rows['train']:,} rows"
+def _by_data(values: pd.Series, form: str) -> str:
+    return ", ".join(f"{data_title(str(data))} {value:{form}}" for data, value in values.items())
+
+
+def _scale(models: pd.DataFrame) -> str:
+    return f"scale={models['scale'].iloc[0]}, {models['train_rows'].iloc[0]:,} rows"

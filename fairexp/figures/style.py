@@ -80,12 +80,12 @@ def colours_of(names: Iterable[str]) -> dict[str, str]:
     return known | {name: next(spare) for name in present if name not in known}
 
 
-def data_title(config: dict[str, Any]) -> str:
-    return _TITLES.get(config["data"]["name"], config["data"]["name"])
+def data_title(name: str) -> str:
+    return _TITLES.get(name, name)
 
 
 def title(config: dict[str, Any]) -> str:
-    return f"{data_title(config)}, {_CRITERIA.get(config['criterion'], config['criterion'])}"
+    return f"{data_title(config['data']['name'])}, {_CRITERIA.get(config['criterion'], config['criterion'])}"
 
 
 def key(label: str, color: str = GREY, **look: Any) -> Line2D:

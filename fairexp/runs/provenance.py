@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import subprocess
 from collections.abc import Callable
 from contextlib import suppress
@@ -31,6 +32,8 @@ class Correction:
     what: str
 
 
+_MISFRAMED = re.compile("mobilevit|efficientnet|deit|levit|poolformer|vit-mae", re.IGNORECASE)
+
 CORRECTIONS = [
     Correction(
         (0, 2),
@@ -58,6 +61,14 @@ CORRECTIONS = [
         lambda run: run.config["data"]["name"] == "table",
         "corrected how repeated people, the group under another name, rare categories, units, dates and "
         "unknown groups are found in a table of your own, if it has any",
+    ),
+    Correction(
+        (0, 4),
+        lambda run: (
+            run.data.kind == "image"
+            and _MISFRAMED.search(run.config["backbone"].get("encoder", "")) is not None
+        ),
+        "gave this vision encoder whole pictures, exactly as its image processor prepares them",
     ),
 ]
 

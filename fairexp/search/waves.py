@@ -49,7 +49,9 @@ def next_wave(finished: Sequence[Point], points: int, estimate: float) -> list[f
     """
     if not finished:
         count = wave_sizes(points)[0]
-        return [0.0, *(_rounded(FIRST_REACH * estimate * step / count) for step in range(1, count + 1))]
+        # A lone first model goes halfway, as a model past parity is a wasted training.
+        step = FIRST_REACH * estimate / max(count, 2)
+        return [0.0, *(_rounded(step * place) for place in range(1, count + 1))]
     wave_ends = [1 + trained for trained in accumulate(wave_sizes(points))]
     count = next((end - len(finished) for end in wave_ends if end > len(finished)), 0)
     curve = _Curve.through(sorted(finished, key=lambda point: point.lam))

@@ -25,6 +25,7 @@ from fairexp.runs.tracking import Tracker, is_mirrored, is_settled
 from fairexp.search.curve import estimate_parity
 from fairexp.storage import read_json, write_json, write_text
 from fairexp.terminal import error_console
+from fairexp.training.local_weights import check_weights_unchanged
 from fairexp.training.outcome import Outcome, Stage
 from fairexp.training.parts import Job, build_data, build_spec, build_surrogate
 from fairexp.training.settings import ESTIMATE_FILE, Settings
@@ -69,6 +70,7 @@ def _keep_traceback(settings: Settings, label: str) -> str:
 
 def _work(settings: Settings, stage: Stage, waits: bool, label: str, warnings: list[str]) -> Outcome:
     check_unedited(settings.code)
+    check_weights_unchanged(settings.backbone, settings.backbone_files)
     if not settings.needs_torch:
         return _lead(settings, None, stage, waits, label, warnings)
     from fairexp.learners.network.processes import ProcessGroup  # Lightning takes seconds to import

@@ -74,6 +74,8 @@ def _pretrained(job: Job) -> tuple[FairModule, Any]:
         named_data(settings.data),
         settings.backbone,
         settings.code.get(settings.backbone["_target_"]),
+        settings.backbone_files,
+        "framed as its processor does" if job.data.kind == "image" else None,
     ]
 
     def embed(folder: Path) -> None:

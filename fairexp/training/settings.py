@@ -48,7 +48,7 @@ class Settings(Section):
     """`lams` is None where they are to be found from the data: `grid_points` of them, or one for a target.
 
     `code` holds a digest for each `_target_` from outside fairexp. `force` is the mark of `fairexp.runs.forcing`.
-    `display_name` is the key `label`.
+    `backbone_files` is a digest of the weights that the backbone reads from disk. `display_name` is the key `label`.
     """
 
     name: Annotated[str, Field(pattern=r"^\w[\w .-]*$", max_length=100)]
@@ -85,6 +85,7 @@ class Settings(Section):
     output_dir: Path
     data_dir: Path
     code: dict[str, str] = Field(default_factory=dict)
+    backbone_files: str | None = None
     force: str | None = None
 
     @model_validator(mode="after")
@@ -174,6 +175,11 @@ class Settings(Section):
     @property
     def only_embeds(self) -> bool:
         return self.solver.name == "head" and self.backbone.get("frozen") == "all"
+
+    @property
+    def runs_a_network(self) -> bool:
+        """Whether a GPU would pay. A frozen backbone trains nothing, but its one pass is the job's whole cost."""
+        return self.trains_a_network or self.only_embeds
 
     @property
     def needs_torch(self) -> bool:
@@ -268,12 +274,14 @@ class Settings(Section):
             self.l2,
             self.solver.group_output,
         ]
-        code = self._code_of([self.data, self.backbone])
-        return (
-            self.cache_dir
-            / "baselines"
-            / digest(key + (["mirrored"] if self.network.mirrors else []) + ([code] if code else []))
-        )
+        has_image_processor = "encoder" in self.backbone and "image_size" in self.data
+        only_if_set = [
+            self.network.mirrors and "mirrored",
+            self._code_of([self.data, self.backbone]),
+            self.backbone_files,
+            has_image_processor and "framed as its processor does",
+        ]
+        return self.cache_dir / "baselines" / digest([*key, *filter(None, only_if_set)])
 
     def _code_of(self, options: Any) -> dict[str, str]:
         return {target: self.code[target] for target in outside_targets(options)}

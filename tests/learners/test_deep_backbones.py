@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 
@@ -160,6 +161,9 @@ def test_a_padded_row_has_the_features_of_the_row_alone(tmp_path, family):
     alone = encoder(input_ids=TOKENS["input_ids"][1:, :3]).last_hidden_state.mean(dim=1)
     backbone = TransformerBackbone(TEXT, str(tmp_path), frozen="early").eval()
     torch.testing.assert_close(backbone.features(TOKENS)[1:], alone)
+    bucketed = backbone.padded_to_bucket(TOKENS)
+    assert bucketed["input_ids"].shape == (2, 32)
+    torch.testing.assert_close(backbone.features(bucketed), backbone.features(TOKENS))
     assert backbone(TOKENS).shape == (2,) and "head.weight" in changed_by_a_step(backbone, TOKENS)
 
 
@@ -170,6 +174,15 @@ def test_a_padded_row_has_the_features_of_the_row_alone(tmp_path, family):
 def test_frozen_parts_of_an_encoder_stay(bert, frozen, moving):
     changed = " ".join(changed_by_a_step(TransformerBackbone(TEXT, str(bert), frozen=frozen), TOKENS))
     assert [part for part in ("embeddings", "layer.0", "layer.1") if part in changed] == moving
+
+
+def test_a_config_cannot_choose_an_attention_that_would_be_downloaded(tmp_path, bert):
+    config = json.loads((bert / "config.json").read_text()) | {"model_type": "mpnet"}
+    (tmp_path / "config.json").write_text(json.dumps(config | {"attn_implementation": "flash_attention_2"}))
+    assert TransformerBackbone(TEXT, str(tmp_path), pretrained=False).config._attn_implementation in (
+        "sdpa",
+        "eager",
+    )
 
 
 def test_an_encoder_starts_in_training_mode_and_at_random_if_asked(bert):

@@ -13,7 +13,8 @@ from sklearn.linear_model import LogisticRegression
 
 from fairexp.cli.forecast import in_words
 from fairexp.data.images.base import as_batch
-from fairexp.data.images.preprocessing import framing_for
+from fairexp.data.images.preprocessing import preprocessing_of
+from fairexp.errors import FairexpError
 from fairexp.learners.network.augmentation import augmented
 from fairexp.learners.network.backbones.base import BackboneContext
 from fairexp.learners.network.backbones.text import TransformerBackbone
@@ -53,13 +54,79 @@ def test_features_are_those_of_the_encoders_own_processor(tmp_path, family):
     smooth = Image.fromarray(np.random.default_rng(0).integers(256, size=(5, 4, 3), dtype=np.uint8)).resize(
         (80, 120)
     )
-    pixels = framing_for(str(tmp_path)).pixels("picture", samples.encoded(smooth, "PNG"))
+    pixels = preprocessing_of(str(tmp_path)).framing.pixels("picture", samples.encoded(smooth, "PNG"))
     backbone = TransformerBackbone(BackboneContext("image", 32), str(tmp_path)).eval()
     states = model(**processor(smooth, return_tensors="pt"))
     expected = states.last_hidden_state.mean(dim=1) if family == "ViT" else states.pooler_output.flatten(1)
     torch.testing.assert_close(
         backbone.features(as_batch(pixels[None].copy())), expected, atol=0.02, rtol=0.02
     )
+
+
+SQUARE = {"height": 64, "width": 64}
+PROCESSORS = {
+    "MobileViT": {"size": {"shortest_edge": 72}, "crop_size": SQUARE},
+    "EfficientNet": {"size": SQUARE, "rescale_offset": True, "image_std": [0.47, 0.48, 0.49]},
+    "DeiT": {"size": {"height": 80, "width": 80}, "crop_size": SQUARE},
+    "Levit": {"size": {"shortest_edge": 64}, "crop_size": {"height": 64, "width": 64}},
+    "PoolFormer": {"size": {"shortest_edge": 64}, "crop_size": SQUARE, "crop_pct": 0.8},
+    "CLIP": {"size": {"shortest_edge": 64}, "crop_size": SQUARE},
+}
+
+
+@pytest.mark.parametrize("family", PROCESSORS)
+def test_the_encoder_is_given_the_pixels_of_its_processor_also_once_it_is_stored(tmp_path, family):
+    transformers.ViTModel(transformers.ViTConfig(**SMALL | {"image_size": 64})).save_pretrained(tmp_path)
+    processor = getattr(transformers, f"{family}ImageProcessor")(**PROCESSORS[family])
+    processor.save_pretrained(tmp_path)
+    blotches = np.random.default_rng(1).integers(256, size=(4, 6, 3), dtype=np.uint8)
+    picture = Image.fromarray(blotches).resize((300, 200))
+    pixels = preprocessing_of(str(tmp_path)).framing.pixels("picture", samples.encoded(picture, "PNG"))
+    trained = TransformerBackbone(BackboneContext("image", 64), str(tmp_path))
+    trained.save_structure(tmp_path / "run")
+    stored = TransformerBackbone(BackboneContext("image", 64, saved=tmp_path / "run"), "moved")
+    stored.load_state_dict(trained.state_dict())
+    given = []
+    stored.network.register_forward_pre_hook(lambda _, __, inputs: given.append(inputs), with_kwargs=True)
+    stored.features(as_batch(pixels[None].copy()))
+    expected = processor(picture, return_tensors="pt")["pixel_values"]
+    assert (given[0]["pixel_values"] - expected).abs().mean() < 0.012 * (expected.max() - expected.min())
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [("Siglip2", {}), ("MobileViT", {"size": {"shortest_edge": 48}, "crop_size": SQUARE})],
+)
+def test_an_encoder_whose_processor_cannot_be_matched_is_refused(tmp_path, family, options):
+    getattr(transformers, f"{family}ImageProcessor")(**options).save_pretrained(tmp_path)
+    with pytest.raises(FairexpError, match=r"backbone\.encoder=.* is not supported"):
+        preprocessing_of(str(tmp_path))
+
+
+def test_a_masked_autoencoder_sees_the_whole_picture_and_always_gives_the_same_features(tmp_path):
+    model = transformers.ViTMAEModel(transformers.ViTMAEConfig(**SMALL, intermediate_size=16)).eval()
+    model.save_pretrained(tmp_path)
+    transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(tmp_path)
+    backbone = TransformerBackbone(BackboneContext("image", 32), str(tmp_path), frozen="all")
+    pictures = torch.randint(256, (2, 3, 32, 32), dtype=torch.uint8)
+    model.config.mask_ratio = 0.0
+    states = model(pictures / 127.5 - 1).last_hidden_state
+    assert states.shape[1] == 1 + 16
+    torch.testing.assert_close(backbone.features(pictures), states.mean(dim=1))
+    assert torch.equal(backbone.features(pictures), backbone.features(pictures))
+
+
+@pytest.mark.parametrize("frozen", ["all", "none"])
+def test_replaced_weights_give_a_new_run_and_not_the_old_result(fairexp, frozen):
+    table = samples.write_text_table(Path("mine"), rows=80)
+    job = ["data=texts", f"data.path={table}", "data.column=comment", "data.target=outcome"]
+    job += ["data.positive=grant", "data.sensitive=gender", "backbone.encoder=bert", "logger=disabled"]
+    job += [f"backbone.frozen={frozen}", "lam=0", "train.max_steps=2", "min_group_rows=1", "scale=laptop"]
+    for seed, is_new in ((0, True), (0, False), (1, True)):
+        samples.write_bert(Path("bert"), seed=seed)
+        assert ("Already done" not in fairexp(*job).output) == is_new
+    first, second = (run.held_out()["test"].logits for run in runs())
+    assert not np.allclose(first, second, atol=1e-3)
 
 
 def test_a_frozen_encoder_sees_each_picture_once_and_its_curve_is_exact(fairexp, monkeypatch):

@@ -166,6 +166,9 @@ def test_a_file_from_another_scikit_learn_names_both_versions(tmp_path):
             "auto_map": {"AutoConfig": "stranger.Config", "AutoModel": "stranger.Model"},
         },
         {"model_type": "gpt2", "attn_implementation": "stranger/kernel"},
+        {"model_type": "gpt2", "configuration_files": ["config.4.0.0.json"]},
+        {"model_type": "clip", "text_config": {"_experts_implementation": "stranger/kernel"}},
+        {"model_type": "gpt2", "quantization_config": {"quant_method": "mxfp4"}},
     ],
 )
 def test_a_stored_transformer_brings_no_code(entries, mark, tmp_path):
@@ -175,8 +178,12 @@ def test_a_stored_transformer_brings_no_code(entries, mark, tmp_path):
     (folder := tmp_path / "encoder").mkdir()
     shutil.copy(tmp_path / "stranger.py", folder)
     (folder / "config.json").write_text(json.dumps(entries))
+    redirected = {"model_type": "gpt2", "attn_implementation": "stranger/kernel"}
+    (folder / "config.4.0.0.json").write_text(json.dumps(redirected))
     with pytest.raises(FairexpError, match=r"custom code|code to download"):
         TransformerBackbone(BackboneContext("text", saved=tmp_path))
+    with pytest.raises(FairexpError, match=r"custom code|code to download"):
+        TransformerBackbone(BackboneContext("text"), str(folder), pretrained=False)
     assert not mark.exists()
 
 

@@ -75,7 +75,7 @@ class Parallel(Launcher):
 
     def __init__(self, options: ParallelOptions, jobs: Sequence[Planned], logs: Path) -> None:
         self.logs = logs
-        networks = [job.settings.compute for job in jobs if job.settings.trains_a_network]
+        networks = [job.settings.compute for job in jobs if job.settings.runs_a_network]
         devices = max((compute.devices for compute in networks), default=1)
         gpus = visible_gpus() if any(compute.accelerator != "cpu" for compute in networks) else []
         logs.mkdir(parents=True, exist_ok=True)

@@ -66,16 +66,17 @@ class SlurmOptions(Section):
 def resources(
     plugin: Mapping[str, Any], options: SlurmOptions | None, settings: Settings, stage: Stage
 ) -> dict[str, Any]:
-    """How one job differs from the `plugin`'s keys. Only a job that trains a network is given GPUs."""
+    """How one job differs from the `plugin`'s keys. Only a job that runs a network is given GPUs."""
     trains = settings.trains_a_network and stage != "data"
     compute = settings.compute if trains else settings.compute.alone()
     own: dict[str, Any] = {"nodes": compute.nodes, "tasks_per_node": compute.devices}
-    if not trains or compute.accelerator == "cpu" or (options and options.gpus == 0):
+    runs_a_network = settings.runs_a_network and stage != "data"
+    if not runs_a_network or compute.accelerator == "cpu" or (options and options.gpus == 0):
         own |= dict.fromkeys(GPU_KEYS)
         if options and options.cpu_partition:
             own |= {"partition": options.cpu_partition, "constraint": None}
     elif options and not any(plugin[key] for key in ("gpus_per_node", "gpus_per_task", "gres")):
-        own["gpus_per_node"] = options.gpus or compute.devices
+        own["gpus_per_node"] = (options.gpus or compute.devices) if trains else 1
     return own
 
 

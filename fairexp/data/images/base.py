@@ -4,7 +4,7 @@ import shutil
 from abc import abstractmethod
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, repeat
 from pathlib import Path
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from fairexp.data.base import FairDataModule
 from fairexp.data.cache import cached, digest_of_parts, remembered
 from fairexp.data.images.framing import Box, Framing
-from fairexp.data.images.preprocessing import framing_for
+from fairexp.data.images.preprocessing import preprocessing_of
 from fairexp.data.images.sources import Pictures
 from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError
@@ -48,7 +48,7 @@ class ImageDataModule(FairDataModule):
 
     def __init__(self, context: DataContext, framing: Framing, val: float, test: float) -> None:
         super().__init__(context)
-        self.framing = framing_for(context.tokenizer) if context.tokenizer else framing
+        self.framing = preprocessing_of(context.tokenizer).framing if context.tokenizer else framing
         self.val, self.test = val, test
 
     @abstractmethod
@@ -84,7 +84,9 @@ class ImageDataModule(FairDataModule):
         return as_batch(pixels[rows])
 
     def save_reader(self, folder: Path) -> None:
-        write_json(folder / READER_FILE, {"framing": asdict(self.framing), "column": self.album.roles.column})
+        write_json(
+            folder / READER_FILE, {"framing": self.framing.as_json(), "column": self.album.roles.column}
+        )
 
     @cached_property
     def _pictures_digest(self) -> str:
@@ -101,7 +103,7 @@ class ImageDataModule(FairDataModule):
 
     @cached_property
     def _pixels_file(self) -> Path:
-        key = [self._pictures_digest, asdict(self.framing)]
+        key = [self._pictures_digest, self.framing.as_json()]
         return cached(self.context.cache_dir, "pictures", key, self._decode_into) / PIXELS_FILE
 
     def _decode_into(self, folder: Path) -> None:

@@ -1,7 +1,8 @@
 """Turn the bytes of one picture into a square of RGB pixels."""
 
 import io
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,12 +18,14 @@ Box = tuple[float, float, float, float]  # left, top, width, height
 class Framing:
     """The shorter side is resized to `size / crop`, and the centre is cut out. `crop=None` stretches instead.
 
+    One that `stretches` resizes both sides to `size / crop`, and then cuts out the centre.
     A picture that is already `size` by `size` is taken as it is.
     """
 
     size: int
     crop: float | None
     resample: int = Image.Resampling.BILINEAR.value
+    stretches: bool = False
 
     def __post_init__(self) -> None:
         if not (isinstance(self.size, int) and MIN_SIZE <= self.size <= MAX_SIZE):
@@ -47,9 +50,16 @@ class Framing:
             ) from error
         if box is not None:
             picture = _cut_out(name, picture, box)
-        return np.asarray(self._square(_as_rgb(picture)))
+        return self.square(_as_rgb(picture))
 
-    def _square(self, picture: Image.Image) -> Image.Image:
+    def as_json(self) -> dict[str, Any]:
+        """`stretches` is left out until it is set, so that pictures which were decoded without it stay cached."""
+        return {key: value for key, value in asdict(self).items() if key != "stretches" or value}
+
+    def square(self, picture: Image.Image) -> NDArray[np.uint8]:
+        return np.asarray(self._framed(picture))
+
+    def _framed(self, picture: Image.Image) -> Image.Image:
         square = (self.size, self.size)
         if picture.size == square:
             return picture
@@ -59,7 +69,7 @@ class Framing:
         shorter = round(self.size / self.crop)
         corners = []
         for side in picture.size:
-            resized = int(shorter * side / min(picture.size))
+            resized = shorter if self.stretches else int(shorter * side / min(picture.size))
             start = round((resized - self.size) / 2)
             corners.append((start * side / resized, (start + self.size) * side / resized))
         (left, right), (top, bottom) = corners

@@ -1,17 +1,66 @@
-"""How a `transformers` vision encoder wants its pictures, from its own image processor."""
+"""How a `transformers` vision encoder wants its pictures, measured by running its own image processor.
 
-from functools import cache
+A processor's settings mean something else in each family of models, so they are not read. The processor is shown
+a few made-up pictures. An encoder is refused if our framing and colours cannot reproduce what comes out.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
 
 from fairexp.data.images.framing import Framing
 from fairexp.errors import FairexpError
 from fairexp.storage import hub_source
 
-SIZE_PAST_CROPPING = 384  # ConvNeXt and ResNet stretch pictures from this size up
+SMALLEST_CROP = 0.7  # the share of a side that a processor keeps
+PROBE_SIDE = 256
+ROUNDING = 1.5  # in levels of 0 to 255, by which two libraries' resampling may differ
+
+Pixels = NDArray[np.floating[Any]]  # of shape (size, size, 3)
 
 
-@cache
-def processor_of(encoder: str) -> Any:
+@dataclass(frozen=True)
+class Preprocessing:
+    """The encoder's input is `pixels * scale + shift` by channel, after RGB becomes BGR if it `flips_channels`."""
+
+    framing: Framing
+    scale: list[float]
+    shift: list[float]
+    flips_channels: bool
+
+
+def preprocessing_of(encoder: str) -> Preprocessing:
+    processor = _load_processor(encoder)
+
+    def processed(picture: Image.Image) -> Pixels:
+        values = np.asarray(processor(picture, return_tensors="pt")["pixel_values"][0], dtype=np.float64)
+        if values.ndim != 3 or values.shape[0] != 3 or values.shape[1] != values.shape[2]:
+            raise _unsupported(encoder, "does not make every picture a square of one size")
+        return values.transpose(1, 2, 0)
+
+    black, white, red = (
+        processed(Image.new("RGB", (PROBE_SIDE, PROBE_SIDE), colour)).mean(axis=(0, 1))
+        for colour in ("black", "white", "red")
+    )
+    scale = (white - black) / 255
+    flips_channels = bool(np.argmax((red - black) / scale) == 2)
+
+    def as_rgb(picture: Image.Image) -> Pixels:
+        levels = (processed(picture) - black) / scale
+        return levels[..., ::-1] if flips_channels else levels
+
+    resample = int(getattr(processor, "resample", None) or Image.Resampling.NEAREST)
+    framing = _matching_framing(as_rgb, resample)
+    if framing is None:
+        raise _unsupported(encoder, "does more than resize, crop and normalise a picture")
+    return Preprocessing(framing, scale.tolist(), black.tolist(), flips_channels)
+
+
+def _load_processor(encoder: str) -> Any:
     from transformers import AutoImageProcessor  # seconds, which a torchvision backbone can spare
 
     try:
@@ -23,17 +72,29 @@ def processor_of(encoder: str) -> Any:
         ) from error
 
 
-def framing_for(encoder: str) -> Framing:
-    processor = processor_of(encoder)
-    size, resample = dict(processor.size), int(processor.resample)
-    if (shorter := size.get("shortest_edge") or size.get("height")) is None:
-        raise FairexpError(
-            f"backbone.encoder={encoder} takes pictures of no fixed size, which is not supported."
-        )
-    if getattr(processor, "do_center_crop", False):
-        kept = dict(processor.crop_size)["height"]
-        if size.get("shortest_edge") or kept != shorter:
-            return Framing(kept, min(kept / shorter, 1.0), resample)
-    if share := getattr(processor, "crop_pct", None):
-        return Framing(shorter, share if shorter < SIZE_PAST_CROPPING else None, resample)
-    return Framing(shorter, 1.0 if size.get("shortest_edge") else None, resample)
+def _matching_framing(as_rgb: Callable[[Image.Image], Pixels], resample: int) -> Framing | None:
+    """The framing that is nearest to the processor's on an upright picture, if it also fits one on its side."""
+    blotches = np.random.default_rng(0).integers(256, size=(10, 5, 3), dtype=np.uint8)
+    upright = Image.fromarray(blotches).resize((PROBE_SIDE, 2 * PROBE_SIDE), Image.Resampling.BICUBIC)
+    wanted = as_rgb(upright)
+    size = len(wanted)
+    candidates = [Framing(size, None, resample)]
+    for resized in range(size, round(size / SMALLEST_CROP) + 1):
+        candidates.append(Framing(size, size / resized, resample))
+        if resized > size:
+            candidates.append(Framing(size, size / resized, resample, stretches=True))
+    nearest = min(candidates, key=lambda framing: np.abs(framing.square(upright) - wanted).mean())
+    for picture in (upright, upright.transpose(Image.Transpose.ROTATE_90)):
+        wanted = as_rgb(picture)
+        # Libraries round the corner of a central crop differently, which moves it by up to a pixel.
+        one_pixel_off = np.abs(wanted[1:, 1:] - wanted[:-1, :-1]).mean()
+        if len(wanted) != size or np.abs(nearest.square(picture) - wanted).mean() > ROUNDING + one_pixel_off:
+            return None
+    return nearest
+
+
+def _unsupported(encoder: str, reason: str) -> FairexpError:
+    return FairexpError(
+        f"backbone.encoder={encoder} is not supported: its image processor {reason}. "
+        "Name another vision encoder, such as facebook/dinov2-small."
+    )

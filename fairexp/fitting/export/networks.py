@@ -30,9 +30,8 @@ def picture_logits(graph: Graph, model: NetworkModel, reader: Path) -> tuple[str
     """The logits, and batches to check them on: noise, from coarse to fine."""
     framing = read_json(reader / PICTURES_FILE)["framing"]
     size, crop, random = framing["size"], framing["crop"], torch.Generator().manual_seed(0)
-    framed = (
-        f"its shorter side resized to {round(size / crop)} and its centre cut out" if crop else "stretched"
-    )
+    sides = "both sides" if framing.get("stretches") else "its shorter side"
+    framed = f"{sides} resized to {round(size / crop)} and its centre cut out" if crop else "stretched"
     pixels = graph.input("pixels", np.uint8, [3, size, size], f"An RGB picture, {framed}.")
     noise = [torch.rand(rows, 3, side, side, generator=random) for rows, side in ((3, 4), (1, 2), (2, size))]
     batches = [(255 * torch.nn.functional.interpolate(each, size, mode="bilinear")).byte() for each in noise]

@@ -89,8 +89,15 @@ class ProcessGroup(LightningEnvironment):
     def join(self, meeting_place: str) -> None:
         backend = "cpu:gloo,cuda:nccl" if self.uses_gpus else "gloo"
         distributed.init_process_group(backend, meeting_place, STEP_PATIENCE, self.size, self.rank)
-        self._cleanup.callback(distributed.destroy_process_group)
+        self._cleanup.callback(self._leave)
         self._channel = distributed.new_group(timeout=ORDER_PATIENCE, backend="gloo")
+
+    def _leave(self) -> None:
+        """NCCL's tidy shutdown waits for every process. After a failure some never come, so the group is aborted."""
+        if self._is_mid_order:
+            distributed.distributed_c10d._abort_process_group()
+        else:
+            distributed.destroy_process_group()
 
     @contextmanager
     def order(self, work: Any) -> Iterator[None]:
@@ -108,10 +115,13 @@ class ProcessGroup(LightningEnvironment):
         self._is_mid_order = False
 
     def orders(self) -> Iterator[Any]:
+        """A follower that does not hear the leader's last word counts as stuck in an order."""
+        self._is_mid_order = True
         while True:
             work = [None]
             distributed.broadcast_object_list(work, group=self._channel)
             if work[0] is None:
+                self._is_mid_order = False
                 return
             yield work[0]
 

@@ -271,7 +271,8 @@ def _trainer(processes: ProcessGroup, callbacks: list[Callback], **more: Any) ->
         strategy="ddp" if processes.size > 1 else "auto",
         plugins=[processes, AtomicCheckpoints()],
         callbacks=[KeepSigterm(), *callbacks],
-        deterministic="warn" if processes.uses_gpus else None,  # CUDA's fastest kernels sum in no fixed order
+        # Where a CUDA kernel has no deterministic form, "warn" lets it run. So results on a GPU may not repeat.
+        deterministic="warn" if processes.uses_gpus else None,
         logger=False,
         enable_progress_bar=False,
         enable_model_summary=False,
