@@ -16,6 +16,12 @@ class ToleranceNotMetError(FairexpError):
     """No useful model meets the tolerance. The message describes the nearest one."""
 
 
+class UnknownChoiceError(FairexpError):
+    """A name, `given`, that is not among the choices of its `kind`."""
+
+    kind = given = ""
+
+
 class FairexpWarning(UserWarning):
     """The result stands, but needs care."""
 
@@ -90,7 +96,9 @@ def unknown_choice(kind: str, given: object, choices: Iterable[object]) -> Faire
     names = [str(choice) for choice in choices]
     closest = get_close_matches(str(given), names, n=1)
     hint = f" Did you mean {closest[0]!r}?" if closest else ""
-    return FairexpError(f"There is no {kind} {str(given)!r}.{hint} Choose from: {listing(names)}.")
+    error = UnknownChoiceError(f"There is no {kind} {str(given)!r}.{hint} Choose from: {listing(names)}.")
+    error.kind, error.given = kind, str(given)
+    return error
 
 
 def manner_of_exit(status: int) -> str:

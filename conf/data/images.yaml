@@ -9,6 +9,7 @@ data:
   pictures_path: null  # where a table's paths start from; null is the table's folder
   subset: null  # the configuration of a data set that has several
   column: null  # the column of paths or pictures
+  schema: null  # a YAML file that says what each column is and how it is parsed; `fairexp schema` writes one
   target: null
   positive: null
   negative: null  # the other label, or rest, where there are more than two

@@ -3,6 +3,7 @@ data:
   name: table
   _target_: fairexp.data.tabular.Table
   path: null
+  schema: null  # a YAML file that says what each column is and how it is parsed; `fairexp schema` writes one
   target: null
   positive: null  # one value, or a list
   negative: null  # the other label, or rest, where there are more than two

@@ -8,6 +8,7 @@ data:
   path: null  # a table of texts, or a `datasets` data set by its folder or Hub name
   subset: null  # the configuration of a data set that has several
   column: null  # the column of texts
+  schema: null  # a YAML file that says what each column is and how it is parsed; `fairexp schema` writes one
   target: null
   positive: null
   negative: null  # the other label, or rest, where there are more than two

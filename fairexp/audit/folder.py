@@ -9,6 +9,7 @@ from typing import Any
 from fairexp.audit.options import CHOICE_KEYS, AuditOptions
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.storage import digest, file_digest
+from fairexp.tables.schema import SCHEMA_FILE
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,10 @@ class AuditFolder:
     @property
     def summary(self) -> Path:
         return self.path / "summary.html"
+
+    @property
+    def schema(self) -> Path:
+        return self.path / SCHEMA_FILE
 
     def thresholds(self, attribute: str, rate: float) -> Path:
         return self.path / f"thresholds-{_distinct(attribute)}-{rate!r}.json"

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from fairexp.errors import FairexpError, setting
+from fairexp.tables.declared import with_schema
 
 MAX_COST = 1e12
 # These apply a choice that was made on the page, or set the exit status. They do not make the audit another one.
 CHOICE_KEYS = ("attribute", "repair", "fpr", "input", "strict")
 # The keys of `data` that may go with run=. They say how to divide the rows, or what a batch calls a column.
-BATCH_KEYS = ("within", "count", "time", "dates", "sensitive", "target", "person", "weight")
+BATCH_KEYS = ("within", "cut", "count", "time", "dates", "sensitive", "target", "person", "weight")
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser())]
 Cost = Annotated[float, Field(ge=-MAX_COST, le=MAX_COST)]
@@ -79,6 +80,12 @@ class AuditOptions(_Strict):
     @property
     def is_of_a_batch(self) -> bool:
         return self.input is not None and self.repair is None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_schema(cls, given: dict[str, Any]) -> dict[str, Any]:
+        data = with_schema(given["data"] | {"score": given.get("score")})
+        return given | {"score": data.pop("score"), "data": data}
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:

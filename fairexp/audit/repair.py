@@ -17,7 +17,7 @@ from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.tables.cells import as_text_column
 from fairexp.tables.columns import LevelColumn, NumberColumn
 from fairexp.tables.encoding import TableEncoder
-from fairexp.tables.reading import find_column, find_columns
+from fairexp.tables.names import find_column, find_columns
 
 QUANTILES = 10_000
 MIN_DISTINCT_ROWS = 50

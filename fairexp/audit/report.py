@@ -12,5 +12,7 @@ def write_report(audit: Audit, commands: Commands) -> None:
     page = render_page(audit, commands)
     for name, table in sheets_of(audit).items():
         write_csv(commands.folder.path / f"{name}.csv", table)
+    if audit.audited.schema.columns:
+        audit.audited.schema.save(commands.folder.schema)
     write_text(commands.folder.summary, render_summary(audit))
     write_text(commands.folder.report, page)

@@ -17,10 +17,10 @@ _NAME = re.compile(
     r"|weight|person|time|split|within|count)|score|keep|attribute|reference|sheet|decimal"
     r"|changeable|alternatives_for|(posi|nega)tive_name"
 )
-_BY_COLUMN = re.compile(r"data\.(missing|dates|cut)|reference")
+BY_COLUMN = re.compile(r"data\.(missing|dates|cut)|reference")
 _QUOTED = r"""'(?:\\'|[^'])*'|"(?:\\"|[^"])*\""""
 _ENTRY = rf"\s*({_QUOTED}|[^:,]+?)\s*:\s*(\[(?:{_QUOTED}|[^\]])*\]|{_QUOTED}|[^,]*?)\s*(?:,|$)"
-_PATH = re.compile(r"(.*[._])?(path|dir)|run|input|output|thresholds")
+PATH_KEY = re.compile(r"(.*[._])?(path|dir)|data\.schema|run|input|output|thresholds")
 
 
 def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -88,9 +88,9 @@ def _quoted(override: str, is_sweep: bool) -> str:
         return override
     if key == "input" and value.startswith("[") and value.endswith("]"):  # an audit's batches
         return f"{key}=[{','.join(map(quote, _items(value[1:-1])))}]"
-    if _PATH.fullmatch(key_of(key)) and "${" not in value:
+    if PATH_KEY.fullmatch(key_of(key)) and "${" not in value:
         return f"{key}={','.join(map(quote, _items(value) if is_sweep else [_unquoted(value)]))}"
-    if _BY_COLUMN.fullmatch(key_of(key)) and value.startswith("{") and value.endswith("}"):
+    if BY_COLUMN.fullmatch(key_of(key)) and value.startswith("{") and value.endswith("}"):
         mappings = re.split(r"\}\s*,\s*\{", value[1:-1])
         return f"{key}=" + ",".join(_by_column(key, entries) for entries in mappings)
     if not _NAME.fullmatch(key_of(key)):

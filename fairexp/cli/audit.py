@@ -96,7 +96,7 @@ def audit_options(overrides: list[str]) -> AuditOptions:
             "images or text, train it and give its folder as run=."
         )
     if given.get("run", "null") != "null":
-        allowed = [f"data.{key}" for key in (BATCH_KEYS if "input" in given else ["within"])]
+        allowed = [f"data.{key}" for key in (BATCH_KEYS if "input" in given else ["within", "cut"])]
         if any(key.split(".")[0] == "data" and key not in allowed for key in given):
             raise FairexpError(
                 f"A run is audited on its own data, so beside run= the only data keys are {listing(allowed)}."

@@ -162,7 +162,8 @@ def run(arguments: list[str]) -> None:
         if not having(records, name=experiment):
             state = "uses the results that ship with fairexp for" if experiment in shipped else "has no"
             console.print(
-                f"Figure 4 {state} {experiment}. To train it: fairexp +experiment={experiment} -m lam=range scale=laptop"
+                f"Figure 4 {state} {experiment}. To train it: "
+                f"fairexp +experiment={experiment} -m lam=range scale=laptop"
             )
     if unfinished:
         raise FairexpError(f"These experiments did not finish, as shown above: {listing(unfinished)}.")

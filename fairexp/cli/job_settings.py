@@ -20,6 +20,7 @@ from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
 from fairexp.fairness.names import AUTO, PREDICTIONS, batch_target
 from fairexp.search.request import surrogate_for
+from fairexp.tables.declared import with_schema
 from fairexp.training.local_weights import weights_digest
 from fairexp.training.naming import is_path_key
 from fairexp.training.settings import KERNEL, Settings
@@ -45,6 +46,7 @@ def command_mark() -> str:
 
 
 def job_settings(config: Mapping[str, Any]) -> Settings:
+    config = {**config, "data": with_schema(config["data"])}
     config = {**config, "surrogate": _settled_surrogate(config)}
     values = {key: value for key, value in config.items() if key not in ("lam", "grid", "launcher", "stage")}
     method = config["surrogate"]

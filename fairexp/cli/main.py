@@ -1,5 +1,7 @@
 """The `fairexp` command. It imports only what the chosen command needs, so that `--help` is instant."""
 
+import codecs
+import io
 import os
 import signal
 import sys
@@ -12,7 +14,19 @@ from typing import Any
 
 from fairexp.errors import FairexpError, FairexpWarning, unknown_choice
 
-COMMANDS = ("train", "figures", "compare", "runs", "splits", "audit", "predict", "export", "dashboard")
+COMMANDS = (
+    "train",
+    "figures",
+    "compare",
+    "runs",
+    "splits",
+    "schema",
+    "audit",
+    "predict",
+    "export",
+    "dashboard",
+)
+_PLAIN_SIGNS = str.maketrans("\u201c\u201d\u2018\u2019\u2013\u2212", "\"\"''--")
 _shown: set[str] = set()
 
 HELP = """\
@@ -23,6 +37,7 @@ Train classifiers under fairness constraints, trace the trade-off, and explain i
   fairexp compare [FOLDERS]       draw and tabulate any runs side by side, over seeds
   fairexp runs [FOLDERS]          list the stored models, with their data, results and warnings
   fairexp splits [OVERRIDES]      write the rows and splits, to score a method of your own on them
+  fairexp schema data.path=FILE   show what each column is taken to be, and write that as a file to edit
   fairexp audit [OVERRIDES]       write a fairness report; with none, on German Credit
   fairexp predict run=FOLDER input=FILE output=FILE.csv [lam=0.1]
   fairexp export run=FOLDER output=model.onnx   write the whole decision as one file, to serve without fairexp
@@ -39,6 +54,7 @@ Choices
   lam=          a number, a list such as [0,0.1], or range for a whole grid
   tolerance=    the largest gap to allow, in place of lam; or ratio=, or floor=. Add confidence=0.95 for a promise
 
+config=team.yaml reads any command's keys from a file.
 -m runs every combination of comma-separated values. --cfg job prints every key and its value.
 """
 
@@ -50,6 +66,7 @@ def main(arguments: list[str] | None = None) -> None:
     # A parent process's W&B service would outlive a killed job, and refuse its run when it is resumed.
     os.environ.pop("WANDB_SERVICE", None)
     show_warnings_briefly()
+    print_in_any_locale()
     _shown.clear()
     try:
         stop_on_signals()
@@ -60,6 +77,19 @@ def main(arguments: list[str] | None = None) -> None:
         resumes = not set(arguments[:1]) & (set(COMMANDS) - {"train", "figures"})
         print("Stopped." + (" Repeat the command to carry on from here." if resumes else ""), file=sys.stderr)
         sys.exit(130)
+
+
+def print_in_any_locale() -> None:
+    """A terminal that has no curly quotes gets straight ones, and an escape for any other sign that it lacks."""
+
+    def plain(error: Any) -> tuple[str, int]:
+        text = error.object[error.start : error.end].translate(_PLAIN_SIGNS)
+        return text.encode("ascii", "backslashreplace").decode(), error.end
+
+    codecs.register_error("fairexp", plain)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="fairexp")
 
 
 def stop_on_signals() -> None:
@@ -86,7 +116,10 @@ def _dispatch(arguments: list[str]) -> None:
     elif {"-h", "--help"} & set(arguments):
         print(_help(command))
     else:
-        import_module(f"fairexp.cli.{command}").run(arguments)
+        from fairexp.cli.settings_file import with_settings_file
+
+        with with_settings_file(command, arguments) as overrides:
+            import_module(f"fairexp.cli.{command}").run(overrides)
 
 
 def _help(command: str) -> str:

@@ -2,23 +2,22 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-from pandas.api.types import is_numeric_dtype
 from pydantic import Field, NonNegativeInt, PositiveInt
 from scipy.special import expit
 
-from fairexp.audit.remedies.thresholds import SavedThresholds, apply_saved_thresholds, saved_model_scores
+from fairexp.audit.remedies.thresholds import SavedThresholds
 from fairexp.cli.config import compose_config, validated
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
 from fairexp.fitting.predictor import Predictor
 from fairexp.storage import write_csv
-from fairexp.tables.headers import Header
-from fairexp.tables.reading import EXCEL_SUFFIXES, find_column, find_columns, read_table
+from fairexp.tables.cells import as_text_column
+from fairexp.tables.names import as_names, find_columns
+from fairexp.tables.new_rows import NewRows, Reading
+from fairexp.tables.reading import EXCEL_SUFFIXES
 from fairexp.terminal import console
 
 _READING = {"sheet", "decimal", "header", "max_blank", "allow"}
@@ -42,6 +41,10 @@ class PredictOptions(Section):
     device: Literal["auto", "cpu", "gpu"]
     output_dir: Path
 
+    @property
+    def reading(self) -> Reading:
+        return Reading(**self.model_dump(include=_READING))
+
 
 def run(arguments: list[str]) -> None:
     request = validated(PredictOptions, compose_config("predict", arguments))
@@ -55,14 +58,15 @@ def run(arguments: list[str]) -> None:
     _check_output(output, source)
     if request.reasons and request.run is None:
         raise FairexpError("reasons= needs run=, as only a run's model can say what its columns added.")
-    rows, decided, meaning = _by_run(request, source) if request.run else _by_thresholds(request, source)
-    kept = [request.keep] if isinstance(request.keep, str) else request.keep
+    new, decided, meaning = _by_run(request, source) if request.run else _by_thresholds(request, source)
+    cells, kept = new.raw.cells, as_names(request.keep)
     # A folder has no order that its owner knows, so its files are always named.
-    copied = rows if source.is_dir() and not kept else _as_written(source, request, rows, kept)
-    copied = copied.rename(columns={name: f"input {name}" for name in decided}).reset_index(drop=True)
-    write_csv(output, copied.join(decided))
+    names = list(cells) if source.is_dir() and not kept else find_columns(cells, kept)
+    copied = {f"input {name}" if name in decided else name: as_text_column(cells[name]) for name in names}
+    write_csv(output, pd.DataFrame(copied, cells.index).join(decided))
     console.print(
-        f"Scored {len(rows):,} rows into {output}. Decision 1 means {meaning}: {decided['decision'].sum():,} rows."
+        f"Scored {new.is_applicant.sum():,} rows into {output}. Decision 1 means {meaning}: "
+        f"{decided['decision'].sum():,} rows."
     )
 
 
@@ -80,19 +84,18 @@ def _check_output(output: Path, source: Path) -> None:
                 )
 
 
-def _by_run(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.DataFrame, str]:
+def _by_run(request: PredictOptions, source: Path) -> tuple[NewRows, pd.DataFrame, str]:
     assert request.run is not None
     predictor = Predictor.load(request.run, request.lam, request.device)
-    groups = SavedThresholds.read(request.thresholds.expanduser()).reading if request.thresholds else {}
-    rows, logits, notes = predictor.read_and_score(source, **request.model_dump(include=_READING), **groups)
+    new, logits = predictor.read_and_score(source, request.reading)
     info, decisions = predictor.info, None
     meaning = f"{info.data.target} is {info.data.positive!r}"
     if request.thresholds is None:
         meaning += f", for a score above {predictor.threshold:.4g}"
     else:
-        decisions = apply_saved_thresholds(
-            request.thresholds.expanduser(), expit(logits), rows, info.id, info.lams[0]
-        )
+        saved = SavedThresholds.read(path := request.thresholds.expanduser())
+        saved.check_source(path, info.id, info.lams[0], None)
+        decisions = saved.decide(new, expit(logits))
     if why := predictor.why_uncalibrated:
         console.print(f"The column probability is empty: {why}.")
     if request.reasons and info.favourable is None:
@@ -100,38 +103,14 @@ def _by_run(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.Dat
             f"Reasons are given for the decision {info.data.negative!r}, as people are assumed to want "
             f"{info.data.positive!r}. If that is a harm, train with favourable=negative."
         )
-    return rows, predictor.in_words(rows, logits, request.reasons, decisions).assign(note=notes), meaning
+    return new, new.spread(predictor.in_words(new.applicants, logits, request.reasons, decisions)), meaning
 
 
-def _by_thresholds(request: PredictOptions, source: Path) -> tuple[pd.DataFrame, pd.DataFrame, str]:
+def _by_thresholds(request: PredictOptions, source: Path) -> tuple[NewRows, pd.DataFrame, str]:
     if request.thresholds is None:
         raise FairexpError("score= needs thresholds=FILE, saved from an audit.")
-    saved = request.thresholds.expanduser()
-    if request.score:
-        rows = _read(source, request, decimal=request.decimal, **SavedThresholds.read(saved).reading)
-        scores, noted = _column_of_scores(rows, request.score), {}
-    else:
-        rows, scores, notes = saved_model_scores(saved, source, **request.model_dump(include=_READING))
-        noted = {"note": notes}
-    decisions = apply_saved_thresholds(saved, scores, rows, None, None)
-    return rows, pd.DataFrame({"score": scores, "decision": decisions.astype(int), **noted}), "positive"
-
-
-def _column_of_scores(rows: pd.DataFrame, name: str) -> NDArray[np.float64]:
-    column = rows[find_column(rows, name)]
-    if not is_numeric_dtype(column) or column.isna().any():
-        raise FairexpError(f"Column {column.name!r} must hold a number in every row.")
-    return column.to_numpy()
-
-
-def _as_written(source: Path, request: PredictOptions, rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
-    """Read as a number, the id 007 would come out as 7.0."""
-    columns = find_columns(rows, names)
-    if not columns or source.is_dir():
-        return rows[columns]
-    return _read(source, request, names, as_written=list(rows)).loc[rows.index, columns]
-
-
-def _read(source: Path, request: PredictOptions, expected: Any = (), **options: Any) -> pd.DataFrame:
-    header = Header(request.header, expected, "header")
-    return read_table(source, sheet=request.sheet, header=header, keep_empty_rows=True, **options)
+    saved = SavedThresholds.read(path := request.thresholds.expanduser())
+    saved.check_source(path, None, None, request.score)
+    new, scores = saved.read_and_score(source, request.reading)
+    decided = pd.DataFrame({"score": scores, "decision": saved.decide(new, scores).astype(int)})
+    return new, new.spread(decided), "positive"

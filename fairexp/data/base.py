@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from fairexp.data.order import BatchPlan, TrainingOrder, scoring_batches
 from fairexp.tables.rows import DataContext, Rows
+from fairexp.tables.schema import Schema
 from fairexp.tables.splits import thinned
 
 # Tables: float (rows, features). Images: uint8 (rows, 3, height, width). Text: input_ids and attention_mask.
@@ -69,6 +70,11 @@ class FairDataModule(LightningDataModule, ABC):
     def width(self) -> int | None:
         """How many features a table has, or how many pixels a picture has along a side."""
         return None
+
+    @property
+    def schema(self) -> Schema:
+        """How the user's table was read, if the rows come from one."""
+        return Schema()
 
     @property
     def lengths(self) -> NDArray[np.int64] | None:

@@ -17,8 +17,9 @@ from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.metrics.groups import encode_groups
 from fairexp.tables.labels import Labels, encode_labels
-from fairexp.tables.reading import find_column, find_columns, read_table
+from fairexp.tables.names import find_column, find_columns
 from fairexp.tables.rows import DataContext
+from fairexp.tables.sources import read_table
 from fairexp.tables.splits import TEST, TRAIN, VAL
 
 WEBSITE = "https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html"

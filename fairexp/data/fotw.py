@@ -13,8 +13,9 @@ from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError, listing
 from fairexp.metrics.groups import encode_groups
 from fairexp.tables.labels import Labels
-from fairexp.tables.reading import find_columns, read_table
+from fairexp.tables.names import find_columns
 from fairexp.tables.rows import DataContext
+from fairexp.tables.sources import read_table
 from fairexp.tables.splits import TEST, TRAIN
 
 WEBSITE = "https://chalearnlap.cvc.uab.cat"

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from fairexp.data.cache import stamp
 from fairexp.errors import FairexpError, listing
 from fairexp.storage import hub_source
-from fairexp.tables.reading import EXCEL_SUFFIXES, find_column
+from fairexp.tables.names import find_column
+from fairexp.tables.reading import EXCEL_SUFFIXES
 from fairexp.tables.splits import TEST, TRAIN, VAL
 
 if TYPE_CHECKING:

@@ -11,6 +11,7 @@ from fairexp.metrics.groups import Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.labels import Labels
 from fairexp.tables.rows import DataContext, Rows
+from fairexp.tables.schema import Schema
 from fairexp.tables.splits import Splitter
 
 SHARE_WHEN_NEEDED = 0.2
@@ -33,6 +34,7 @@ class Roles:
     membership: NDArray[np.float64] | None = None
     doubts: tuple[str, ...] = ()
     attributes: dict[str, Groups] = field(default_factory=dict)
+    schema: Schema = field(default_factory=Schema)
 
     def digest(self) -> str:
         names = repr((self.labels.negative, self.labels.positive, self.groups.names)).encode()

@@ -143,7 +143,7 @@ def _draw_line(axes: Axes, line: Line, measure: str) -> tuple[str, str, float, f
     axes.plot(gaps, heights, marker=marker, linestyle=dashes, color=shade, markersize=3.2, markevery=every)
     if len(line.at_parity) > 1:
         mean, spread = line.at_parity[["gap", measure]].agg(["mean", "std"]).to_numpy()
-        axes.errorbar(*mean, xerr=spread[0], yerr=spread[1], color=shade, linewidth=0.6)
+        axes.errorbar(mean[0], mean[1], xerr=spread[0], yerr=spread[1], color=shade, linewidth=0.6)
     if line.then_fails:
         axes.plot(gaps[-1], heights[-1], "x", color="black", markersize=6, markeredgewidth=0.9, zorder=6)
     if measure == "log_likelihood" and heights[-1] < -MAX_NLL:

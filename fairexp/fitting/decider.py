@@ -1,6 +1,6 @@
 """The arithmetic of one decision: encoding, model, calibration and cut-off. It reads no file and checks no batch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +15,12 @@ from fairexp.fitting.offset import Offset
 from fairexp.learners.base import Model
 from fairexp.learners.reasons import AVERAGE, contributions_by_column
 from fairexp.learners.stored import table_inputs
+from fairexp.tables.cells import as_text_column
+from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.dates import as_datetimes
 from fairexp.tables.encoding import TableEncoder
-from fairexp.tables.reading import find_columns
+from fairexp.tables.names import find_columns
+from fairexp.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,8 @@ class Decider:
 
     Pictures and texts have no `encoder`: the folder `inputs` holds their framing or tokenizer. A model that
     `takes_frame` encodes for itself. `at_cutoff` has what each column adds, on average, for rows at the cut-off.
-    With an `offset`, the model is a correction that is added to that column's logit.
+    With an `offset`, the model is a correction that is added to that column's logit. `schema` says how new
+    rows are parsed.
     """
 
     model: Model
@@ -37,9 +42,28 @@ class Decider:
     takes_frame: bool = False
     at_cutoff: dict[str, float] | None = None
     offset: Offset | None = None
+    schema: Schema = field(default_factory=Schema)
+
+    @property
+    def columns(self) -> list[NumberColumn | LevelColumn]:
+        """All that a table of new rows must have."""
+        return [
+            *(self.encoder.columns if self.encoder else ()),
+            *([self.offset.as_column] if self.offset else ()),
+        ]
+
+    def as_its_frame(self, parsed: pd.DataFrame) -> pd.DataFrame:
+        """A parsed file with the types that a model which `takes_frame` was fitted on."""
+        typed = {}
+        for name, column in parsed.items():
+            if column.dtype == object:
+                typed[name] = as_text_column(column)
+            elif self.schema.entry(str(name)).format:
+                typed[name] = as_datetimes(column.to_numpy()).set_axis(parsed.index)
+        return parsed.assign(**typed)
 
     def logits(self, rows: Any) -> Floats:
-        """`rows` are a tidy table or, as the model reads them, a matrix or batches."""
+        """`rows` are a parsed table or, as the model reads them, a matrix or batches."""
         logits = np.asarray(self.model.logits(self._inputs(rows)))
         return logits if self.offset is None else logits + self.offset.of_rows(rows)
 

@@ -27,7 +27,7 @@ ROWS_AT_THE_CUTOFF = 100
 def decider_of(fitted: Fitted, candidate: Candidate) -> Decider:
     data, model = fitted.data, candidate.fit.model
     if isinstance(model, Scores):
-        return Decider(model, None, candidate.cutoff, kind=data.kind)
+        return Decider(model, None, candidate.cutoff, kind=data.kind, schema=data.schema)
     encoder = data.encoder if data.kind == "table" else None
     if fitted.spec.learner.name == "linear" and model.reads == "batches":
         # A logistic regression that torch trained needs no torch to predict.
@@ -36,7 +36,13 @@ def decider_of(fitted: Fitted, candidate: Candidate) -> Decider:
         model = LinearModel.of_head(model.own(), means)
     takes_frame = isinstance(getattr(data, "X", None), pd.DataFrame)
     decider = Decider(
-        model, encoder, candidate.cutoff, kind=data.kind, takes_frame=takes_frame, offset=fitted.offset
+        model,
+        encoder,
+        candidate.cutoff,
+        kind=data.kind,
+        takes_frame=takes_frame,
+        offset=fitted.offset,
+        schema=data.schema,
     )
     if not fitted.spec.calibrates:
         return decider

@@ -18,6 +18,7 @@ from fairexp.metrics.sample import Sample
 from fairexp.search.held_out import are_too_few, parts_of
 from fairexp.search.request import Found, Request, check_promise, search
 from fairexp.tables.rows import Rows
+from fairexp.tables.schema import Schema
 
 _ROWS = {"train": "training rows", "val": "validation rows", "test": "test rows"}
 
@@ -38,7 +39,9 @@ class Fitted:
 def fit(data: Any, spec: Spec) -> Fitted:
     """`data` is a Dataset or, for pictures and text, a FairDataModule. Its context comes from `spec.holding_out`."""
     rows = data.rows
-    sample, offset = (rows.sample, None) if rows.offsets is None else _corrected(rows, spec)
+    sample, offset = (
+        (rows.sample, None) if rows.offsets is None else _corrected(rows, spec, data.table.schema)
+    )
     splits = {split: Part(_ROWS[split], ids, sample.take(ids)) for split, ids in rows.splits.items()}
     # Settled first, so that a fault in the groups or in a promise's assumptions costs no training.
     comparison = Comparison.of(
@@ -72,7 +75,7 @@ def _learner(task: Task, spec: Spec, sample: Sample) -> Learner:
     return spec.learner.make(task)
 
 
-def _corrected(rows: Rows, spec: Spec) -> tuple[Sample, Offset]:
+def _corrected(rows: Rows, spec: Spec, schema: Schema) -> tuple[Sample, Offset]:
     """The rows with the old model's logits. With no outcomes, its own decisions stand in for the labels."""
     assert rows.offsets is not None and rows.offset_column is not None
     if not spec.learner.takes_offsets or spec.surrogate in (REWEIGH, *BASELINES):
@@ -81,9 +84,8 @@ def _corrected(rows: Rows, spec: Spec) -> tuple[Sample, Offset]:
             "learn, under a surrogate. The old model itself may be of any kind."
         )
     train, scores = rows.splits["train"], rows.offsets
-    offset = Offset.of(
-        rows.offset_column, scores[train], rows.sample_of("train") if rows.has_outcomes else None
-    )
+    outcomes = rows.sample_of("train") if rows.has_outcomes else None
+    offset = Offset.of(rows.offset_column, scores[train], outcomes, schema.entry(rows.offset_column))
     sample = replace(rows.sample, offsets=(logits := offset.logits(scores)))
     if rows.has_outcomes:
         return sample, offset

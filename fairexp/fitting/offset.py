@@ -1,7 +1,8 @@
 """Another model's scores as logits, for a correction to be added to."""
 
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,25 +12,53 @@ from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, setting
 from fairexp.fitting.calibration import calibrate
 from fairexp.metrics.sample import Sample
-from fairexp.tables.columns import NumberColumn
-from fairexp.tables.reading import find_column
+from fairexp.tables.cells import as_measured
+from fairexp.tables.codes import usual_codes_outside
+from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.names import find_column
+from fairexp.tables.robust import fit_robust_column
+from fairexp.tables.schema import Entry
 
 SMALLEST_CHANCE = 1e-6
 USUAL_SPREAD = 2.0  # of a useful model's logits
+WIDEST_LOGIT = 10.0
 
 
 @dataclass(frozen=True)
 class Offset:
-    """The logit of a probability, or else an increasing straight line in the score."""
+    """The logit of a probability, or else an increasing straight line in the score.
+
+    `codes` stand for no score. `trained` is the column's encoding, which new batches are checked against.
+    """
 
     column: str
     is_probability: bool = True
     slope: float = 1.0
     intercept: float = 0.0
+    codes: list[float] = field(default_factory=list)
+    trained: dict[str, Any] | None = None
 
     @classmethod
-    def of(cls, column: str, scores: Floats, sample: Sample | None) -> Self:
+    def of(cls, column: str, scores: Floats, sample: Sample | None, entry: Entry) -> Self:
         """From the training rows. With their outcomes in `sample`, the line is Platt's."""
+        offset = cls._scaled(column, scores, sample)
+        encoder = TableEncoder(
+            [fit_robust_column(pd.Series(scores, name=column), np.ones(len(scores)), entry)]
+        )
+        return replace(offset, codes=entry.codes or [], trained=encoder.to_json()[0])
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        offset = cls(**stored)
+        if "codes" in stored or offset.is_probability:
+            return offset
+        # Format 3 kept no range, but the line shows how far the scores can have reached.
+        least, most = ((end - offset.intercept) / offset.slope for end in (-WIDEST_LOGIT, WIDEST_LOGIT))
+        return replace(offset, codes=usual_codes_outside(least, most, is_never_negative=False))
+
+    @classmethod
+    def _scaled(cls, column: str, scores: Floats, sample: Sample | None) -> Self:
         if not np.ptp(scores):
             raise FairexpError(
                 f"{setting('data.offset', column)} is the same in every row, so it is no score."
@@ -49,12 +78,20 @@ class Offset:
         return cls(column, False, slope * platt.slopes[0], intercept * platt.slopes[0] + platt.intercept)
 
     def of_rows(self, rows: pd.DataFrame) -> Floats:
-        return self.logits(self.as_column.numbers(rows[find_column(rows, self.column)]))
+        scores = as_measured(rows[find_column(rows, self.column)]).to_numpy(dtype=float, na_value=np.nan)
+        if (is_code := np.isin(scores, self.codes)).any():
+            raise FairexpError(
+                f"The old score, {self.column!r}, holds {scores[is_code].min():g} in {is_code.sum():,} rows. That is a "
+                "code for no value, far outside the scores of training. Give those rows a score, or leave them out."
+            )
+        return self.logits(scores)
 
-    @property
-    def as_column(self) -> NumberColumn:
+    @cached_property
+    def as_column(self) -> NumberColumn | LevelColumn:
         """For whatever reads new rows."""
-        return NumberColumn(self.column, 0.0, 1.0, np.nan, has_empty=False)
+        if self.trained is None:
+            return NumberColumn(self.column, 0.0, 1.0, np.nan, has_empty=False)
+        return TableEncoder.from_json([self.trained]).columns[0]
 
     def logits(self, scores: Floats) -> Floats:
         if np.isnan(scores).any():

@@ -25,8 +25,10 @@ from fairexp.runs.record import FORMAT_VERSION, RunInfo
 from fairexp.storage import atomic, digest, read_json, write_json
 from fairexp.tables.dataset import ENCODING_FILE
 from fairexp.tables.frames import in_pandas
-from fairexp.tables.new_rows import read_new_rows
-from fairexp.tables.sources import missing_markers
+from fairexp.tables.new_groups import values_in
+from fairexp.tables.new_rows import NewRows, Reading, read_new_rows
+from fairexp.tables.reading import RawTable
+from fairexp.tables.schema import Schema
 from fairexp.terminal import progress
 
 
@@ -87,6 +89,11 @@ class Predictor:
         return self.report.record.results
 
     @property
+    def schema(self) -> Schema:
+        """What each column is, and how new rows are parsed."""
+        return self.decider.schema
+
+    @property
     def threshold(self) -> float:
         """The decision is positive where `score` is above this."""
         return float(expit(self.decider.cutoff))
@@ -103,36 +110,31 @@ class Predictor:
     def decide(self, rows: Any, reasons: int = 0, **reading: Any) -> pd.DataFrame:
         """A row of `score`, `probability`, `decision`, `label` and `note` for each of `rows`, as `predict` writes.
 
+        A row that is no applicant, such as one of units or totals, has a note and nothing else.
+
         Args:
             rows: A DataFrame, or the path of a table or of a folder of pictures. It needs no group.
             reasons: For each refused row, name this many columns that held it back most.
             **reading: `sheet`, `decimal`, `header`, `max_blank` and `allow`, as for `fairexp predict`.
         """
-        table, logits, notes = self.read_and_score(rows := in_pandas(rows), **reading)
-        decided = self.in_words(table, logits, reasons).assign(note=notes)
+        new, logits = self.read_and_score(rows := in_pandas(rows), Reading(**reading))
+        decided = new.spread(self.in_words(new.applicants, logits, reasons))
         return decided.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else decided
 
-    def read_and_score(self, source: Any, allow: Any = (), **reading: Any) -> tuple[Any, Floats, Any]:
-        """The rows, checked and tidy, their logits, and for each a note on what training never saw."""
+    def read_and_score(
+        self, source: Any, reading: Reading, are_all_applicants: bool = False
+    ) -> tuple[NewRows, Floats]:
+        """The rows, parsed and checked, and the logits of those that are applicants."""
         if not isinstance(source, pd.DataFrame | str | Path):
             raise FairexpError(f"The rows must be a DataFrame or a path, not {type(source).__name__}.")
         source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
-        if (encoder := self.decider.encoder) is not None:
-            if self.decider.offset is not None:
-                encoder = replace(encoder, columns=[*encoder.columns, self.decider.offset.as_column])
-            trained_on = self.info.config["data"]
-            spelling = {"missing": missing_markers(trained_on), "usual_decimal": trained_on.get("decimal")}
-            fills = not self.decider.takes_frame
-            new = read_new_rows(encoder, source, fills=fills, **spelling | reading).checked(allow)
-            table, notes = new.table, new.notes
-            if self.decider.takes_frame and isinstance(source, pd.DataFrame):
-                table = source.reset_index(drop=True)
-            logits = self.decider.logits(table)
+        if self.decider.encoder is None:
+            new, logits = self._score_batches(source, reading)
         else:
-            table, logits, notes = self._score_batches(source, reading)
+            new, logits = self._score_table(source, reading, are_all_applicants)
         if not np.isfinite(logits).all():
             raise FairexpError(f"This model gives no finite score for {(~np.isfinite(logits)).sum():,} rows.")
-        return table, logits, notes
+        return new, logits
 
     def in_words(
         self, table: pd.DataFrame, logits: Floats, reasons: int = 0, decisions: Any = None
@@ -178,29 +180,46 @@ class Predictor:
         """Write the whole decision as one ONNX file or, to a name in .txt, trees as one LightGBM file."""
         from fairexp.fitting.export import export  # the converters take seconds to import
 
-        export(self.decider, path := Path(path).expanduser(), missing_markers(self.info.config["data"]))
+        export(self.decider, path := Path(path).expanduser())
         return path
 
     def __repr__(self) -> str:
         data = self.info.data
         return f"Predictor({self.info.model}: {data.target} is {data.positive!r} above a score of {self.threshold:.4g})"
 
-    def _score_batches(self, source: Path | pd.DataFrame, reading: dict[str, Any]) -> tuple[Any, Floats, Any]:
+    def _score_table(
+        self, source: Path | pd.DataFrame, reading: Reading, are_all_applicants: bool
+    ) -> tuple[NewRows, Floats]:
+        decider = self.decider
+        new = read_new_rows(
+            decider.columns,
+            decider.schema,
+            source,
+            reading,
+            groups=values_in(self.info.data.groups),
+            fills_blanks=not decider.takes_frame,
+            are_all_applicants=are_all_applicants,
+        ).checked(reading.allow)
+        if decider.takes_frame:
+            is_typed = isinstance(source, pd.DataFrame)
+            new = replace(new, table=new.raw.cells if is_typed else decider.as_its_frame(new.table))
+        return new, decider.logits(new.applicants)
+
+    def _score_batches(self, source: Path | pd.DataFrame, reading: Reading) -> tuple[NewRows, Floats]:
         from fairexp.data.images.own import read_pictures  # torch takes seconds to import
         from fairexp.data.texts.own import notes_on_texts, read_texts
         from fairexp.learners.network.model import counted
 
         assert self.decider.inputs is not None
         read = read_pictures if self.decider.kind == "image" else read_texts
-        table, batches = read(
-            self.decider.inputs, source, **{key: reading.get(key) for key in ("sheet", "decimal")}
-        )
+        table, batches = read(self.decider.inputs, source, reading)
         is_text = self.decider.kind == "text"
         notes = (
             notes_on_texts(self.decider.inputs, table) if is_text else np.full(len(table), "", dtype=object)
         )
+        new = NewRows(RawTable(table, "the input"), table, np.ones(len(table), dtype=bool), notes)
         with progress("Scoring", len(table)) as advance:
-            return table, self.decider.logits(counted(batches, advance)), notes
+            return new, self.decider.logits(counted(batches, advance))
 
     def _save_reader(self, folder: Path) -> None:
         if self.decider.encoder is not None:

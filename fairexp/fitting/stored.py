@@ -9,12 +9,15 @@ import pandas as pd
 
 from fairexp.fitting.calibration import Calibration
 from fairexp.fitting.decider import Decider
+from fairexp.fitting.earlier_schemas import earlier_schema
 from fairexp.fitting.offset import Offset
 from fairexp.learners.stored import load_model
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import RunRecord
 from fairexp.storage import atomic, read_json, write_csv, write_json
-from fairexp.tables.new_rows import stored_encoder
+from fairexp.tables.dataset import ENCODING_FILE
+from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.schema import SCHEMA_FILE, Schema
 
 DECIDERS_FILE = "deciders.json"
 SCORE_BANDS, MIN_ROWS_IN_A_BAND = 100, 10
@@ -59,6 +62,8 @@ def write_run(
         for each in deciders
     ]
     write_json(folder.path / DECIDERS_FILE, stored)
+    if deciders[0].schema.columns:
+        deciders[0].schema.save(folder.path / SCHEMA_FILE)
     folder.save_held_out(report.held_out)
     folder.finish(report.record)
 
@@ -69,14 +74,30 @@ def read_decider(folder: RunFolder, position: int) -> Decider:
     calibration, offset = stored.pop("calibration", None), stored.pop("offset", None)
     return Decider(
         load_model(folder, position),
-        stored_encoder(folder.inputs) if info.data.kind == "table" else None,
+        read_encoder(folder),
         info.cutoffs[position],
         calibration and Calibration(**calibration),
         info.data.kind,
         folder.inputs,
-        offset=offset and Offset(**offset),
+        offset=offset and Offset.from_json(offset),
+        schema=read_schema(folder),
         **stored,
     )
+
+
+def read_encoder(folder: RunFolder) -> TableEncoder | None:
+    is_table = folder.info.data.kind == "table"
+    return TableEncoder.from_json(read_json(folder.inputs / ENCODING_FILE)) if is_table else None
+
+
+def read_schema(folder: RunFolder) -> Schema:
+    """It is empty for the pictures and texts of a data set that is no table of the user's."""
+    if (file := folder.path / SCHEMA_FILE).is_file():
+        return Schema.of(file)
+    if folder.info.format_version > 3 or (encoder := read_encoder(folder)) is None:
+        return Schema()
+    info = folder.info
+    return earlier_schema(encoder.columns, info.config["data"], info.data.sensitive, info.data.groups)
 
 
 def read_report(folder: RunFolder) -> Report:

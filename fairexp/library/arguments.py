@@ -5,15 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from fairexp.arrays import Floats, Ids
+from fairexp.arrays import Ids
 from fairexp.errors import FairexpError
 from fairexp.metrics.groups import EVERYONE, check_rows_are_paired
 from fairexp.metrics.sample import Sample
-from fairexp.tables.frames import in_pandas, tidy_groups
+from fairexp.tables.declared import NO_PERSON
+from fairexp.tables.frames import in_pandas, parse_frame
+from fairexp.tables.group_names import named_groups, with_no_answers
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels
-from fairexp.tables.row_roles import NO_PERSON, read_membership, read_offsets, read_people, read_weights
+from fairexp.tables.row_roles import read_membership, read_offsets, read_people, read_weights, refuse_codes
+from fairexp.tables.schema import CATEGORY, Entry, Schema
 
 # What a caller types for a key, or "" where there is nothing.
 ARGUMENTS = {
@@ -57,14 +61,31 @@ def one_column(values: Any, name: str) -> pd.Series:
     return table.iloc[:, 0]
 
 
-def weights_of(sample_weight: Any) -> Floats | None:
-    if sample_weight is None:
-        return None
+def _weights_as_column(sample_weight: Any) -> pd.DataFrame:
     if np.asarray(sample_weight).ndim != 1:
         raise FairexpError("sample_weight must be one column.")
     if not (weights := one_column(sample_weight, "sample_weight")).any():
         raise FairexpError("sample_weight is zero in every row. At least one weight must be non-zero.")
-    return read_weights(weights.replace([np.inf, -np.inf], np.nan))
+    return weights.to_frame()
+
+
+def _parsed(columns: pd.DataFrame, role: str, schema: Schema) -> tuple[pd.DataFrame, Schema]:
+    """An argument's columns as a file's would be. Text that names groups stays text, as its owner typed it."""
+    if not columns.columns.is_unique:
+        raise FairexpError(f"Two columns are named {columns.columns[columns.columns.duplicated()][0]!r}.")
+    entries = {name: schema.entry(name).setting(role=role) for name in columns}
+    for name in columns if role == "group" else ():
+        if entries[name].type is None and (
+            is_bool_dtype(columns[name]) or not is_numeric_dtype(columns[name])
+        ):
+            entries[name] = entries[name].inferring("type", CATEGORY, "the column's own type says so")
+    return parse_frame(columns, schema.with_entries(entries))
+
+
+def _numbers(column: pd.DataFrame, role: str, schema: Schema) -> tuple[pd.Series, Schema]:
+    parsed, schema = _parsed(column, role, schema)
+    refuse_codes(numbers := parsed.iloc[:, 0], schema.entry(str(numbers.name)), f"data.{role}")
+    return numbers, schema
 
 
 def table_of(
@@ -76,32 +97,44 @@ def table_of(
     target: str = "y",
     control_features: Any = None,
     offset: Any = None,
+    schema: Any = None,
 ) -> LabelledTable:
-    """As yet without features. With no groups given, every row is in one."""
-    index, probable = pd.RangeIndex(len(labels.codes)), dict[str, Any]()
-    if membership is None:
-        given = [EVERYONE] * len(index) if sensitive_features is None else sensitive_features
-        sensitive = as_columns(given, "group")
-        sensitive = sensitive if sensitive_features is None else tidy_groups(sensitive)
-    elif sensitive_features is None:
+    """As yet without features, and with a schema of these arguments alone. With no groups, every row is in one."""
+    index, schema = pd.RangeIndex(len(labels.codes)), Schema.of(schema)
+    of_rows: dict[str, Any] = {}
+    entries = {target: Entry(role="label")}
+    if membership is not None and sensitive_features is not None:
+        raise FairexpError("Give sensitive_features or membership, not both.")
+    if membership is not None:
         sensitive, columns = pd.DataFrame(index=index), as_columns(membership, "group")
         names, chances = read_membership(columns)
-        probable = {"membership": chances, "probable_groups": names, "membership_columns": list(columns)}
+        of_rows.update(membership=chances, probable_groups=names, membership_columns=list(columns))
+        entries |= dict.fromkeys(columns, Entry(role="membership"))
+    elif sensitive_features is None:
+        sensitive = pd.DataFrame({"group": EVERYONE}, index)
     else:
-        raise FairexpError("Give sensitive_features or membership, not both.")
-    people = None if person is None or is_waiver(person) else read_people(one_column(person, "person"))
-    return LabelledTable(
-        pd.DataFrame(index=index),
-        sensitive,
-        target,
-        labels,
-        weights=weights_of(sample_weight),
-        people=people,
-        within=None if control_features is None else tidy_groups(as_columns(control_features, "level")),
-        offsets=None if offset is None else read_offsets(one_column(offset, "offset")),
-        offset_column=None if offset is None else str(one_column(offset, "offset").name),
-        **probable,
-    )
+        columns, schema = _parsed(as_columns(sensitive_features, "group"), "group", schema)
+        sensitive = named_groups(columns, {}, schema)
+        schema = with_no_answers(sensitive, schema)
+        entries |= {name: schema.entry(name) for name in sensitive}
+    if control_features is not None:
+        of_rows.update(
+            within=named_groups(
+                _parsed(as_columns(control_features, "level"), "group", schema)[0], {}, schema
+            )
+        )
+    if person is not None and not is_waiver(person):
+        of_rows.update(people=read_people(one_column(person, "person")))
+    if sample_weight is not None:
+        weights, schema = _numbers(_weights_as_column(sample_weight), "weight", schema)
+        of_rows.update(weights=read_weights(weights))
+        entries[str(weights.name)] = schema.entry(str(weights.name))
+    if offset is not None:
+        scores, schema = _numbers(one_column(offset, "offset").to_frame(), "offset", schema)
+        of_rows.update(offsets=read_offsets(scores), offset_column=str(scores.name))
+        entries[str(scores.name)] = schema.entry(str(scores.name))
+    schema = schema.model_copy(update={"columns": entries})
+    return LabelledTable(pd.DataFrame(index=index), sensitive, target, labels, schema, **of_rows)
 
 
 def rows_of(table: LabelledTable, kept: Ids) -> LabelledTable:

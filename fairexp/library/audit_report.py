@@ -1,6 +1,7 @@
 """`AuditReport`: the audit of a DataFrame, as tables and as a page."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from html import escape
 from pathlib import Path
@@ -9,18 +10,17 @@ from typing import Any
 import pandas as pd
 from pydantic import ValidationError
 
-from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.page.findings import ratio_findings
 from fairexp.audit.page.render import render_page, render_summary
 from fairexp.audit.page.targets import watch_finding
 from fairexp.audit.sheets import sheets_of
-from fairexp.audit.sources.from_table import audit_frame
+from fairexp.audit.sources.from_table import audit_cells
 from fairexp.audit.study import Audit, find, with_remedies
 from fairexp.errors import FairexpError, speaking_python, warn
 from fairexp.storage import write_text
-from fairexp.tables.reading import tidied
-from fairexp.tables.sources import tidying_options
+from fairexp.tables.reading import raw_table
+from fairexp.tables.schema import Schema
 
 Names = str | Sequence[str] | None
 
@@ -56,6 +56,7 @@ class AuditReport:
         costs: What each kind of decision costs, such as `{"false_positive": 5}`.
         remedies: False keeps to the findings.
         title: What the page calls the data.
+        schema: A schema, or the path of one, to overrule what is inferred of the columns.
         **options: `missing`, `dates` and `allow` as for a file, and any other key that `fairexp audit --help` lists.
     """
 
@@ -85,6 +86,7 @@ class AuditReport:
         costs: Mapping[str, float] | None = None,
         remedies: bool = True,
         title: str = "Decisions",
+        schema: Any = None,
         **options: Any,
     ) -> None:
         if not isinstance(frame, pd.DataFrame):
@@ -95,18 +97,15 @@ class AuditReport:
         data |= {"target": target, "positive": positive, "negative": negative, "val": 0.2, "test": 0.2}
         data |= {"sensitive": sensitive, "cut": cut, "membership": membership, "weight": weight}
         data |= {"person": person, "drop": drop, "categorical": categorical}
-        data |= {"within": control_features, "count": count, "time": time}
+        data |= {"within": control_features, "count": count, "time": time, "schema": schema}
         data |= {key: options.pop(key, None) for key in ("missing", "dates", "allow")}
         options |= {"score": score, "threshold": threshold, "select": select, "favourable": favourable}
         options |= {"high_score": high_score}
         options |= {"reference": reference, "costs": costs or {}, "remedies": remedies, "title": title}
         with speaking_python(_ARGUMENTS):
             settings = _validated(options | {"data": data})
-            with recorded_warnings() as warned:
-                spelling: dict[str, Any] = tidying_options(data) | {"usual_decimal": "."}
-                table = tidied(frame.reset_index(drop=True), "frame", **spelling)
-            self._found = find(audit_frame(table, settings), settings)
-        self._found.cautions.extend(warned)
+            raw = replace(raw_table(frame, "frame"), usual_decimal=".")
+            self._found = find(audit_cells(raw, settings), settings)
         for caution in self._found.cautions:
             warn(caution)
 
@@ -119,6 +118,11 @@ class AuditReport:
     def cautions(self) -> list[str]:
         """What would mislead, if it were not said."""
         return self._found.cautions
+
+    @property
+    def schema(self) -> Schema:
+        """What each column was taken to be, and why."""
+        return self._found.audited.schema
 
     @property
     def impact(self) -> pd.DataFrame:

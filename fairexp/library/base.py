@@ -34,7 +34,9 @@ from fairexp.tables.encoding import dense
 from fairexp.tables.frames import GivenFeatures, LoadedTable, column_names, in_pandas, with_features
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels, encode_labels
+from fairexp.tables.new_rows import Reading
 from fairexp.tables.rows import DataContext
+from fairexp.tables.schema import Schema
 from fairexp.tables.splits import TRAIN, VAL
 
 DEFAULT_TOLERANCE = 0.02
@@ -57,6 +59,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
     min_group_rows: int
     random_state: Any
     allow: Any
+    schema: Any
 
     gap_: Gap | None
     favoured_: str | None
@@ -168,7 +171,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         if not isinstance(rows := self._rows(X, offset), pd.DataFrame):
             return self.predictor_.decider.logits(rows)
         with speaking_python(ARGUMENTS):
-            return self.predictor_.read_and_score(rows)[1]
+            return self.predictor_.read_and_score(rows, Reading(), are_all_applicants=True)[1]
 
     def _both_classes(self, logits: Floats) -> Floats:
         return np.column_stack([expit(-logits * self._sign_), expit(logits * self._sign_)])
@@ -232,7 +235,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         target = name if isinstance(name := getattr(y, "name", None), str) else "y"
         has_outcomes = y is not None or roles["offset"] is None
         labels = self._labels(y if has_outcomes else np.arange(checked.shape[0]) % 2, is_plain)
-        table = table_of(labels, **roles, target=target if has_outcomes else "decision")
+        table = table_of(labels, **roles, target=target if has_outcomes else "decision", schema=self.schema)
         table, spec = replace(table, has_outcomes=has_outcomes), self._spec(is_plain)
         if is_plain and (Constraint.of(vars(self)) or self.lam):
             raise FairexpError("A target or a lam needs the groups. Give fit sensitive_features.")
@@ -258,7 +261,9 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
             context = replace(context, validation_share=None)
         values = tuple(self.classes_[:: self._sign_].tolist())
         self._is_as_given_ = self._takes_as_given(X)
-        table = with_features(table, X, self._names_, self._is_as_given_, is_waived, self.allow)
+        table = with_features(
+            table, X, self._names_, self._is_as_given_, is_waived, self.allow, Schema.of(self.schema)
+        )
         if self._is_as_given_:
             return GivenFeatures(
                 X, self._names_, table, context, val, label_values=values, learner=spec.learner.name

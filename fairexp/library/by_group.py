@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairexp.errors import FairexpError, listing, unknown_choice
-from fairexp.library.arguments import check_given_rows, table_of
+from fairexp.errors import FairexpError, listing, speaking_python, unknown_choice
+from fairexp.library.arguments import ARGUMENTS, check_given_rows, table_of
 from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.sample import Sample
@@ -28,6 +28,7 @@ def group_metrics(
     y_score: Any = None,
     pos_label: object = None,
     confidence: float = 0.95,
+    schema: Any = None,
 ) -> pd.DataFrame:
     """One row for each group of each sensitive column and, if there are several, for each intersection.
 
@@ -41,6 +42,7 @@ def group_metrics(
         y_score: Scores, for each group's `auc`.
         pos_label: The positive label.
         confidence: That of each interval.
+        schema: A schema, or the path of one, to overrule what is inferred of the columns.
 
     Returns:
         The columns of an audit's groups.csv: `attribute`, `group`, `n`, then `selection_rate`, `tpr`, `fpr`,
@@ -59,7 +61,8 @@ def group_metrics(
     }
     check_given_rows(y_true=y_true, y_pred=y_pred, y_score=y_score, **given)
     labels, decisions = _labels_and_decisions(y_true, y_pred, pos_label)
-    rows = table_of(Labels("0", "1", labels), **given)
+    with speaking_python(ARGUMENTS):
+        rows = table_of(Labels("0", "1", labels), **given, schema=schema)
     if membership is not None:
         samples = {"membership": rows.sample}
     else:

@@ -21,6 +21,7 @@ from fairexp.library.base import FairEstimator
 from fairexp.metrics.constraint import DEFAULT_MARGIN
 from fairexp.metrics.decisions import DecisionRule, cost_table
 from fairexp.metrics.groups import MIN_GROUP_ROWS
+from fairexp.tables.new_rows import Reading
 
 _BY_POSITION = ("monotonic_cst", "monotone_constraints", "interaction_cst", "interaction_constraints")
 
@@ -54,6 +55,7 @@ class FairClassifier(FairEstimator):
             promise what the target and the groups' sizes call for.
         min_group_rows: Among more than two groups, smaller ones are left out of the gap.
         allow: Columns to use though they look like the group or the label. Those of a matrix are `x0`, `x1`...
+        schema: A schema, or the path of one, to overrule what is inferred of the columns.
         random_state: Decides which rows are held out, and seeds the learner.
 
     Attributes:
@@ -92,8 +94,10 @@ class FairClassifier(FairEstimator):
         min_group_rows: int = MIN_GROUP_ROWS,
         random_state: Any = 0,
         allow: str | list[str] | None = None,
+        schema: Any = None,
     ) -> None:
         self.allow = allow
+        self.schema = schema
         self.estimator = estimator
         self.criterion = criterion
         self.tolerance = tolerance
@@ -121,7 +125,7 @@ class FairClassifier(FairEstimator):
         """
         rows = self._rows(X, offset)
         if isinstance(rows, pd.DataFrame):
-            rows = self.predictor_.read_and_score(rows)[0]
+            rows = self.predictor_.read_and_score(rows, Reading(), are_all_applicants=True)[0].table
         table = self.predictor_.decider.contributions(rows)
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 

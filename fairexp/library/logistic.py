@@ -36,6 +36,7 @@ class FairLogisticRegression(FairEstimator):
             target and the groups' sizes.
         min_group_rows: Among more than two groups, smaller ones are left out of the gap.
         allow: Columns to use though they look like the group or the label. Those of a matrix are `x0`, `x1`...
+        schema: A schema, or the path of one, to overrule what is inferred of the columns.
 
     Attributes:
         coef_, intercept_: As in scikit-learn, a positive `decision_function` means `classes_[1]`.
@@ -68,8 +69,10 @@ class FairLogisticRegression(FairEstimator):
         validation_fraction: float | None = None,
         min_group_rows: int = MIN_GROUP_ROWS,
         allow: str | list[str] | None = None,
+        schema: Any = None,
     ) -> None:
         self.allow = allow
+        self.schema = schema
         self.criterion = criterion
         self.tolerance = tolerance
         self.confidence = confidence

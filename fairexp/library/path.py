@@ -26,6 +26,7 @@ from fairexp.search.request import Found
 from fairexp.tables.frames import GivenFeatures, column_names, in_pandas, with_features
 from fairexp.tables.labels import encode_labels
 from fairexp.tables.rows import DataContext
+from fairexp.tables.schema import Schema
 
 MAX_LAMS = 2000
 
@@ -68,6 +69,7 @@ def fair_path(
     threshold: float | None = None,
     select: float | None = None,
     allow: str | list[str] | None = None,
+    schema: Any = None,
 ) -> FairPath:
     """Minimise mean NLL + lam * mean R + l2 / 2 * |theta|^2 for each lam. theta includes the intercept.
 
@@ -88,6 +90,7 @@ def fair_path(
         favourable: The decision that people want, `positive` or `negative`. Ratios and `select` are of that one.
         threshold: Decide above this score, the sigmoid of the logit.
         select: Or give the wanted decision to this share of the rows.
+        schema: A schema, or the path of one, to overrule what is inferred of the columns.
     """
     wanted = (
         None
@@ -99,7 +102,7 @@ def fair_path(
     check_given_rows(
         X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight, person=person
     )
-    table = table_of(encode_labels(y, pos_label), sensitive_features, sample_weight, person)
+    labels = encode_labels(y, pos_label)
     X, rule = in_pandas(X), DecisionRule(favourable, threshold, select)
     try:
         matrix = X if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
@@ -110,7 +113,8 @@ def fair_path(
     names = column_names(X if isinstance(X, pd.DataFrame) else matrix)
     spec = Spec(LearnerChoice.linear(l2, tunes=False), criterion, None, rule, surrogate, wanted)
     with speaking_python(ARGUMENTS):
-        table = with_features(table, matrix, names, True, is_waiver(person), allow)
+        table = table_of(labels, sensitive_features, sample_weight, person, schema=schema)
+        table = with_features(table, matrix, names, True, is_waiver(person), allow, Schema.of(schema))
         features = GivenFeatures(matrix, names, table, DataContext(), learner="linear")
         fitted = fit(features, replace(spec, min_group_rows=min_group_rows))
     found, sample = fitted.found, fitted.splits["train"].sample

@@ -23,6 +23,7 @@ def fair_accuracy(
     favourable: str | None = None,
     pos_label: object = None,
     min_group_rows: int = 30,
+    schema: Any = None,
 ) -> float:
     """Accuracy, less how far the decisions are from the target, in the rates' own unit. Give it to `make_scorer`.
 
@@ -32,7 +33,7 @@ def fair_accuracy(
     check_given_rows(y_true=y_true, y_pred=y_pred, sensitive_features=sensitive_features)
     both = np.concatenate([np.ravel(np.asarray(each, dtype=object)) for each in (y_true, y_pred)])
     labels, decisions = np.split(encode_labels(both, pos_label).codes, 2)
-    sample = sample_of(labels, sensitive_features)
+    sample = sample_of(labels, sensitive_features, schema=schema)
     comparison = Comparison.of(criterion, sample, min_group_rows, DecisionRule(favourable).wanted)
     counts = sample.counts(decisions.astype(bool))
     return counts.accuracy - max(Constraint(tolerance, ratio, floor=floor).excess(comparison, counts), 0.0)

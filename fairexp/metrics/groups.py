@@ -68,18 +68,19 @@ class Groups:
     """Each row's group as an index into `names`, or UNKNOWN.
 
     A name is for display, and is never parsed: `parts` has each group's value in each column, where the groups
-    were made from columns.
+    were made from columns. Those that are `unanswered`, such as "Not stated", are only shown in an audit.
     """
 
     names: tuple[str, ...]
     codes: NDArray[np.int64]
     parts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    unanswered: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self.codes)
 
     def take(self, rows: NDArray[Any]) -> "Groups":
-        return Groups(self.names, self.codes[rows], self.parts)
+        return Groups(self.names, self.codes[rows], self.parts, self.unanswered)
 
     def code_of(self, name: object) -> int:
         if as_text(name) not in self.names:

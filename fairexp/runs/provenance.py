@@ -81,8 +81,12 @@ def versions() -> dict[str, str]:
 
 def notice(run: RunInfo) -> str:
     """What to tell someone who is shown a run that a later release would compute otherwise; else nothing."""
-    # Formats 2 and 3 came with 0.2 and 0.3, whatever version an install from a checkout may still report.
-    made_by = max(_release(run.versions.get("fairexp", "0.1")), (0, min(run.format_version, 3)))
+    # Formats 2 to 4 came with 0.2 to 0.4, whatever version an install from a checkout may still report.
+    # An old model that is saved again takes the latest format.
+    made_by = max(
+        _release(run.versions.get("fairexp", "0.1")),
+        (0, min(run.format_version, 3 if run.is_saved_model else 4)),
+    )
     later = [each for each in CORRECTIONS if each.release > made_by and each.concerns(run)]
     if not later:
         return ""

@@ -9,7 +9,7 @@ from pydantic import BaseModel, model_validator
 from fairexp.metrics.disparities import DISPARITIES
 from fairexp.metrics.status import Verdict
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 BACKBONES, FORMAT_1_BACKBONES = "fairexp.learners.network.backbones.", "fairexp.models.backbones."
 
 RESULT_COLUMNS = [

@@ -2,15 +2,17 @@
 
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairexp.errors import FairexpError
 from fairexp.tables.cuts import Cut
+from fairexp.tables.inference import parse_table
 from fairexp.tables.labelled import LabelledTable, assign_roles
-from fairexp.tables.reading import find_columns, read_table
-from fairexp.tables.row_roles import RowColumns
+from fairexp.tables.names import find_columns
+from fairexp.tables.reading import read_raw
 
 FILES = Path(__file__).parent / "files"
 ADULT_FILE = FILES / "adult.data.gz"
@@ -45,7 +47,7 @@ def _read_adult(path: Path) -> pd.DataFrame:
 
 
 def adult(
-    sensitive: str | list[str] = "sex", path: Path | None = None, cut: Cut = None, weight: str | None = None
+    sensitive: str | list[str] = "sex", path: Path | None = None, cut: Cut = None, **keys: Any
 ) -> LabelledTable:
     """Census income, without the rows that hold a '?'. `path` may name UCI's adult.data or adult.test."""
     table = _read_adult(path) if path else _bundled(ADULT_FILE)
@@ -57,13 +59,16 @@ def adult(
         sensitive=sensitive,
         drop=drop,
         cut=cut,
-        row_columns=RowColumns(weight),
+        **keys,
     )
 
 
-def compas(sensitive: str | list[str] = "race", path: Path | None = None, cut: Cut = None) -> LabelledTable:
+def compas(
+    sensitive: str | list[str] = "race", path: Path | None = None, cut: Cut = None, **keys: Any
+) -> LabelledTable:
     """Two-year recidivism under ProPublica's filters. `path` may name their full file."""
-    table = read_table(path, as_written=["c_charge_desc"]) if path else _bundled(COMPAS_FILE)
+    as_written = {"schema": {"columns": {"c_charge_desc": {"type": "text"}}}}
+    table = parse_table(read_raw(path), as_written)[0] if path else _bundled(COMPAS_FILE)
     needed = [*_COMPAS_FEATURES, *_COMPAS_FILTERS, "race", "sex", "two_year_recid"]
     table = table[find_columns(table, needed)].set_axis(needed, axis=1)
     kept = (
@@ -74,7 +79,9 @@ def compas(sensitive: str | list[str] = "race", path: Path | None = None, cut: C
         & table["race"].isin(["Caucasian", "African-American"])
     )
     rows = table[kept].drop(columns=_COMPAS_FILTERS).reset_index(drop=True)
-    return assign_roles(rows, target="two_year_recid", sensitive=sensitive, drop=["race", "sex"], cut=cut)
+    return assign_roles(
+        rows, target="two_year_recid", sensitive=sensitive, drop=["race", "sex"], cut=cut, **keys
+    )
 
 
 def toy(seed: int = 0, outlier: bool = False) -> LabelledTable:

@@ -14,7 +14,7 @@ from pandas.api.types import is_numeric_dtype
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, listing
 from fairexp.tables.cells import MIN_PEOPLE_TO_NAME, as_text_column, codes_and_texts, level_key, rows_by_value
-from fairexp.tables.numerals import parse_numbers
+from fairexp.tables.numerals import face_values
 
 EMPTY_LEVEL = "(empty)"
 RARE_LEVEL = "(rare)"
@@ -52,14 +52,19 @@ class NumberColumn:
     def numbers(self, column: pd.Series) -> Floats:
         if is_numeric_dtype(column):
             return column.to_numpy(dtype=float, na_value=np.nan)
-        numbers = parse_numbers(as_text_column(column))
+        numbers = face_values(as_text_column(column), ".")
         if (strays := column.notna() & numbers.isna()).any():
-            raise self._not_numbers(column[strays])
+            raise FairexpError(
+                f"Column {self.name!r} should hold numbers, not {listing(column[strays].unique(), 5)}."
+            )
         return numbers.to_numpy()
 
     def measures(self, column: pd.Series) -> Floats:
         """The numbers that are amounts, and NaN for the others."""
         return self.numbers(column)
+
+    def is_blank(self, column: pd.Series) -> NDArray[np.bool_]:
+        return column.isna().to_numpy()
 
     def native(self, column: pd.Series) -> Floats:
         """A blank stays one only if training had some: trees that never saw one would take it for 0."""
@@ -73,9 +78,6 @@ class NumberColumn:
         yield 0, scaled, 0 if self.has_empty else int(empty.sum())
         if self.has_empty:
             yield 1, empty, 0
-
-    def _not_numbers(self, cells: pd.Series) -> FairexpError:
-        return FairexpError(f"Column {self.name!r} should hold numbers, not {listing(cells.unique(), 5)}.")
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ class LevelColumn:
         """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
         codes, texts = codes_and_texts(column)
         places = [
-            self._places[text] if text in self._places else self._loose_places.get(_loose_key(text), -1)
+            self._places[text] if text in self._places else self._loose_places.get(loose_key(text), -1)
             for text in texts
         ]
         return np.array([*places, self._places.get(EMPTY_LEVEL, -1)])[codes]
@@ -162,7 +164,7 @@ class LevelColumn:
 
     @cached_property
     def _loose_places(self) -> dict[str, int]:
-        return {_loose_key(level): place for place, level in enumerate(self.levels)}
+        return {loose_key(level): place for place, level in enumerate(self.levels)}
 
     def native(self, column: pd.Series) -> Floats:
         codes = self.positions(column)
@@ -184,6 +186,6 @@ def _in_order(level: str) -> tuple[str, str]:
     return level.casefold(), level
 
 
-def _loose_key(text: str) -> str:
+def loose_key(text: str) -> str:
     """A program that holds codes as numbers saves 120 as 120.0 once one of them is blank."""
     return re.sub(r"^(-?\d+)\.0$", r"\1", level_key(text))

@@ -11,7 +11,8 @@ from pandas.api.types import is_numeric_dtype
 
 from fairexp.errors import FairexpError, listing, setting
 from fairexp.metrics.groups import as_text
-from fairexp.tables.reading import find_column
+from fairexp.tables.cells import as_measured
+from fairexp.tables.names import find_column, has_column
 
 Cut = float | list[float] | dict[str, float | list[float]] | None
 
@@ -35,6 +36,31 @@ def cuts_by_column(columns: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
     return {str(divided[0]): cuts}
 
 
+def cuts_of_groups(sensitive: pd.DataFrame, levels: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
+    """The same, without the cuts that are for `levels`, the columns of `data.within`."""
+    if isinstance(cut, Mapping):
+        cut = {name: cuts for name, cuts in cut.items() if not has_column(levels, name)}
+    return cuts_by_column(sensitive, cut)
+
+
+def in_bands(levels: pd.DataFrame, cut: Cut) -> pd.DataFrame:
+    """The columns of `data.within`, with those that `cut` names in bands."""
+    banded = levels.copy()
+    for name, cuts in cut.items() if isinstance(cut, Mapping) else ():
+        if has_column(levels, name):
+            column = as_measured(levels[find_column(levels, str(name))])
+            if not is_numeric_dtype(column):
+                raise _holds_no_numbers(column)
+            banded[column.name] = bands(column, _in_order(cuts))
+    return banded
+
+
+def _holds_no_numbers(column: pd.Series) -> FairexpError:
+    return FairexpError(
+        f"{setting('data.cut')} divides numbers, but {column.name!r} holds {listing(column.dropna().unique(), 3)}."
+    )
+
+
 def bands(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
     """Each number's band by name. A band holds its lower end."""
     ends = [as_text(float(cut)) for cut in cuts]
@@ -49,12 +75,11 @@ def _named_cuts(columns: pd.DataFrame, name: str, cuts: list[float]) -> tuple[st
         column = columns[find_column(columns, name)]
     except FairexpError as error:
         raise FairexpError(
-            f"{setting('data.cut')} divides columns that {setting('data.sensitive')} names. {error}"
+            f"{setting('data.cut')} divides columns that {setting('data.sensitive')} or "
+            f"{setting('data.within')} names. {error}"
         ) from error
     if not is_numeric_dtype(column):
-        raise FairexpError(
-            f"{setting('data.cut')} divides numbers, but {name!r} holds {listing(column.dropna().unique(), 3)}."
-        )
+        raise _holds_no_numbers(column)
     if not _divide(cuts, column):
         raise FairexpError(
             f"{setting('data.cut')} has {_spelt(cuts)} for {name!r}, which runs only from "

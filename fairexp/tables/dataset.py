@@ -12,7 +12,8 @@ from fairexp.storage import write_json
 from fairexp.tables.encoding import Matrix, TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.rows import DataContext, Rows
-from fairexp.tables.screening import screen
+from fairexp.tables.schema import Schema
+from fairexp.tables.screening import screen, tell_of
 from fairexp.tables.splits import TEST, thinned
 
 ENCODING_FILE = "encoding.json"
@@ -72,7 +73,16 @@ class Dataset(ABC):
 
     @cached_property
     def left_out(self) -> dict[str, str]:
-        return screen(self.table, self.rows.splits["train"]) if self.screens_columns else {}
+        """The features that screening leaves out, each with its reason."""
+        if not self.screens_columns:
+            return {}
+        tell_of(left_out := screen(self.table, self.rows.splits["train"]), self.table.schema)
+        return left_out
+
+    @cached_property
+    def schema(self) -> Schema:
+        """With nothing left open, so that a table which is read by it needs no inference."""
+        return self.table.schema.with_roles(self.left_out, self.table.features.columns)
 
     @cached_property
     def encoder(self) -> TableEncoder:
@@ -85,8 +95,7 @@ class Dataset(ABC):
             features,
             train,
             table.weights,
-            dates=table.dates,
-            units=table.units,
+            schema=table.schema,
             people=people,
             warn_of_wild=False,
         )

@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from math import ceil
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,7 @@ from pandas.api.types import infer_dtype
 from pandas.tseries.api import guess_datetime_format
 
 from fairexp.arrays import Floats
-from fairexp.errors import FairexpError, listing
+from fairexp.errors import FairexpError
 from fairexp.tables.cells import as_text_column
 
 ISO = "ISO8601"
@@ -37,6 +38,8 @@ _SHORT_FORMATS = [
 # Digits alone, by their number. A program that took them for a number has dropped a leading 0.
 _PACKED_FORMATS = {6: ["%d%m%y", "%m%d%y", "%y%m%d"], 8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"]}
 _TYPED_DATE = r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d.*)?"
+_TIME_AND_ZONE = r"(\d:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
+DAYS_IN_A_YEAR = 365.2425
 
 
 class AmbiguousDatesError(FairexpError):
@@ -49,16 +52,20 @@ def looks_like_dates(text: pd.Series) -> bool:
     return bool(text.str.lower().str.fullmatch(_LOOKS_LIKE_A_DATE).mean() >= 0.9)
 
 
-def holds_times(column: pd.Series) -> bool:
-    """Whether the column's type, and not its text, says that it holds dates or durations."""
-    kinds = ("datetime64", "datetime", "date", "timedelta64", "timedelta", "period")
-    return infer_dtype(column, skipna=True) in kinds
+def holds_dates(column: pd.Series) -> bool:
+    """Whether the column's type, and not its text, says that it holds dates."""
+    return infer_dtype(column, skipna=True) in ("datetime64", "datetime", "date", "period")
+
+
+def holds_durations(column: pd.Series) -> bool:
+    return infer_dtype(column, skipna=True) in ("timedelta64", "timedelta")
 
 
 def days_of_times(column: pd.Series) -> Floats:
+    """For a column that holds dates or durations by its type."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
-    if infer_dtype(column, skipna=True).startswith("timedelta"):
+    if holds_durations(column):
         elapsed = pd.to_timedelta(column)
     else:
         elapsed = pd.to_datetime(column, utc=True) - pd.Timestamp("1970-01-01", tz="UTC")
@@ -66,30 +73,73 @@ def days_of_times(column: pd.Series) -> Floats:
 
 
 def read_dates(
-    column: pd.Series,
-    known: str | None = None,
-    insists: bool = False,
-    span: tuple[float, float] | None = None,
-) -> tuple[Floats, str]:
-    """The days, with NaN for a blank, and their format: the `known` one if it fits, or the only one that does.
+    column: pd.Series, written_as: str, first_year: int | None = None, is_local: bool = False
+) -> Floats:
+    """Each cell's days, or NaN where it is empty or not written that way. No cell depends on another.
 
-    If it `insists`, only the known one will do. `span` is the first and last day that training saw, which settle
-    the century of a year of two digits.
+    A year of two digits falls in the hundred years from `first_year`. A time with a zone is taken in UTC or, if it
+    `is_local`, as the clock showed it there.
     """
+    if is_local and isinstance(column.dtype, pd.DatetimeTZDtype):
+        column = column.dt.tz_localize(None)
+    if holds_durations(column) or (holds_dates(column) and not (is_local and column.dtype == object)):
+        return days_of_times(column)
     codes, levels = pd.factorize(as_text_column(column))
     text = pd.Series(levels.str.strip(), name=column.name)
-    # A workbook or Parquet file holds dates as dates, perhaps beside others that were entered as text.
-    typed = text.str.fullmatch(_TYPED_DATE).to_numpy() & ("%Y-%d" not in (known or ""))
-    days, chosen = np.full(len(text), np.nan), known or ISO
-    days[typed] = _days(text[typed], ISO)
-    if not typed.all() or np.isnan(days).any():
-        rest = np.isnan(days)
-        days[rest], chosen = _only_reading(text[rest], known, insists)
-        if "%y" in chosen or (span and "%y" in (known or "")):
-            days[rest] = _in_their_century(days[rest], column.name, span, was_short="%y" in (known or ""))
-    elif span and "%y" in chosen:
-        days = _in_their_century(days, column.name, span, was_short=True)
-    return np.append(days, np.nan)[codes], chosen
+    if is_local:
+        text = text.str.replace(_TIME_AND_ZONE, r"\1", regex=True)
+        written_as = re.sub(" ?%[zZ]$", "", written_as)
+    days = _days(text, written_as)
+    if "%y" in written_as and first_year is not None:
+        days = _in_hundred_years_from(first_year, days)
+    # A workbook holds dates as dates, perhaps beside others that were entered as text.
+    is_typed = text.str.fullmatch(_TYPED_DATE).to_numpy() & np.isnan(days)
+    days[is_typed] = _days(text[is_typed], ISO)
+    return np.append(days, np.nan)[codes]
+
+
+def date_format_of(column: pd.Series) -> str:
+    """The one format that reads most of the cells. If two read as many, and differently, it is an error."""
+    if holds_dates(column):
+        return ISO
+    text = pd.Series(as_text_column(column).dropna().str.strip().unique(), name=column.name).sort_values()
+    text = text[text.str.contains(r"\d") & ~text.str.fullmatch(_TYPED_DATE)].reset_index(drop=True)
+    if text.empty:
+        return ISO
+    readings = {each: _days(text, each) for each in _likely_formats(text)}
+    most = max(np.isfinite(days).sum() for days in readings.values())
+    (chosen, days), *others = (pair for pair in readings.items() if np.isfinite(pair[1]).sum() == most)
+    for other, other_days in others:
+        if (differ := np.isfinite(days + other_days) & (days != other_days)).any():
+            raise AmbiguousDatesError(
+                f"In column {text.name!r}, {text[differ].iloc[0]!r} could be {chosen} or {other}.",
+                [chosen, other],
+            )
+    return chosen if most else ISO
+
+
+def first_year_for(days: Floats, has_two_digits: bool) -> int | None:
+    """The start of the hundred years that are centred on some dates, or None if they fill a century.
+
+    Two-digit years are placed in the century that keeps them closest together: 45 to 99 and 00 to 05 become 1945
+    to 2005.
+    """
+    years = np.unique(_years(days[np.isfinite(days)]))
+    if not len(years):
+        return None
+    first, last = int(years[0]), int(years[-1]) + 1
+    if has_two_digits:
+        used = np.unique(years % 100)
+        gaps = np.diff(used, prepend=used[-1] - 100)
+        if gaps.max() <= max(MIN_YEARS_UNUSED, 2 * np.sort(np.r_[0, gaps])[-2]):
+            return None
+        first = 2000 + int(used[gaps.argmax()])
+        last = first + 101 - int(gaps.max())
+        shift = 100 * ceil(((first + last) / 2 - LATEST_MIDDLE_YEAR) / 100)
+        first, last = first - shift, last - shift
+    elif last - first > 100 - MIN_YEARS_UNUSED:
+        return None
+    return ceil((first + last) / 2 - 50.5)
 
 
 def packed_format(numbers: pd.Series) -> str:
@@ -116,57 +166,29 @@ def packed_format(numbers: pd.Series) -> str:
     formats = [each for each in _packed_formats(text) if "%Y" in each or len(text) >= 20]
     if not any(np.isfinite(_days(text, each)).all() for each in formats):
         return AS_NUMBERS
-    return _only_reading(text, None, False)[1]
+    return date_format_of(text)
 
 
-def _only_reading(text: pd.Series, known: str | None, insists: bool) -> tuple[Floats, str]:
-    readings = {known: _days(text, known)} if known else {}
-    if not known or (np.isnan(readings[known]).any() and not insists):
-        readings |= {each: _days(text, each) for each in _likely_formats(text)}
-    fitting = {each: days for each, days in readings.items() if not np.isnan(days).any()}
-    if not fitting:
-        unread = min(map(np.isnan, readings.values()), key=np.sum, default=np.ones(len(text), dtype=bool))
-        way = f"as {known}" if known and insists else "one way"
-        raise FairexpError(
-            f"Column {text.name!r} should hold dates, all written {way}, not {listing(text[unread], 3)}."
-        )
-    (chosen, days), *others = fitting.items()
-    for other, other_days in others:
-        if (differ := days != other_days).any():
-            raise AmbiguousDatesError(
-                f"In column {text.name!r}, {text[differ].iloc[0]!r} could be {chosen} or {other}.",
-                [chosen, other],
-            )
-    return days, chosen
+def could_be_serial(numbers: pd.Series) -> bool:
+    """Whether numbers could be a spreadsheet's days. Smaller ones could be days since 1970 as well."""
+    return bool(numbers.between(SERIAL_OF_1970, 3 * SERIAL_OF_1970).all())
 
 
-def _in_their_century(
-    days: Floats, name: object, span: tuple[float, float] | None, was_short: bool
-) -> Floats:
-    """Move each date by whole centuries, to within fifty years of the middle of them all."""
-    dates = pd.Series(pd.to_datetime(np.round(days * 86_400).astype("datetime64[s]")))
-    years = dates.dt.year.to_numpy()
-    if span:
-        first, last = (1970 + day / 365.2425 for day in span)
-        is_clear = was_short or last - first < 100 - MIN_YEARS_UNUSED
-    else:
-        # On a dial of a hundred years, the dates start where the longest stretch without any ends.
-        used = np.unique(years % 100)
-        gaps = np.diff(used, prepend=used[-1] - 100)
-        is_clear = gaps.max() > max(MIN_YEARS_UNUSED, 2 * np.sort(np.r_[0, gaps])[-2])
-        first, last = 2000 + used[gaps.argmax()] + np.array([0, 101 - gaps.max()])
-        first, last = np.array([first, last]) - 100 * np.ceil(((first + last) / 2 - LATEST_MIDDLE_YEAR) / 100)
-    if not is_clear:
-        raise FairexpError(
-            f"Column {name!r} has years of two digits, and nothing says which century each is in. Write them "
-            "with four."
-        )
-    centuries = -np.floor((years + 0.5 - (first + last) / 2 + 50) / 100).astype(int)
+def as_datetimes(days: Floats) -> pd.Series:
+    seconds = np.round(np.nan_to_num(days) * 86_400).astype("datetime64[s]")
+    return pd.Series(seconds).mask(np.isnan(days))
+
+
+def _years(days: Floats) -> Floats:
+    return as_datetimes(days).dt.year.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _in_hundred_years_from(first_year: int, days: Floats) -> Floats:
+    centuries = np.nan_to_num(-np.floor((_years(days) - first_year) / 100))
     moved = days.copy()
     for shift in set(centuries) - {0}:
-        moved[centuries == shift] = days_of_times(
-            dates[centuries == shift] + pd.DateOffset(years=100 * int(shift))
-        )
+        rows = centuries == shift
+        moved[rows] = days_of_times(as_datetimes(days[rows]) + pd.DateOffset(years=100 * int(shift)))
     return moved
 
 
@@ -175,9 +197,7 @@ def _likely_formats(text: pd.Series) -> list[str]:
         return ["%Y%m"]
     if text.str.lower().str.fullmatch(_QUARTER).all():
         return ["quarters"]
-    # Smaller counts could be days since 1970 as well.
-    counts = pd.to_numeric(text, errors="coerce")
-    serial = [SERIAL] if counts.between(SERIAL_OF_1970, 3 * SERIAL_OF_1970).all() else []
+    serial = [SERIAL] if could_be_serial(pd.to_numeric(text, errors="coerce")) else []
     if in_digits := [*_packed_formats(text), *serial]:
         return in_digits
     if text.str.match(r"\d{4}(?:-\d\d|\d{4}$|/\d\d?/)").mean() > 0.5:
@@ -204,13 +224,13 @@ def _packed_formats(text: pd.Series) -> list[str]:
 
 def _days(text: pd.Series, written_as: str) -> Floats:
     if written_as == SERIAL:
-        return pd.to_numeric(text, errors="coerce").to_numpy(dtype=float) - SERIAL_OF_1970
+        return pd.to_numeric(text, errors="coerce").to_numpy(dtype=float, na_value=np.nan) - SERIAL_OF_1970
     is_packed = re.fullmatch(r"(?:%[dmyY])+", written_as)
     if written_as == "quarters":
         parts = text.str.extract(r"^(\d{4})[- ]?[qQ]([1-4])$").astype(float)
         text, written_as = as_text_column(parts[0] * 100 + parts[1] * 3 - 2), "%Y%m"
     elif is_packed:
-        text = text.str.zfill(len(written_as.replace("%Y", "YYYY")))
+        text = text.str.removesuffix(".0").str.zfill(len(written_as.replace("%Y", "YYYY")))
     elif written_as == "%m.%Y":  # as a number, 1.2020 has lost its last 0
         text = text.str.replace(r"^(\d+\.\d{3})$", r"\g<1>0", regex=True).str.replace(
             r"\.2$", ".2000", regex=True
@@ -219,6 +239,6 @@ def _days(text: pd.Series, written_as: str) -> Floats:
         dates = pd.to_datetime(text, format=written_as, errors="coerce", utc=True)
     except ValueError as error:
         raise FairexpError(f"{written_as!r} is not a format of dates, such as '%d/%m/%Y'.") from error
-    return days_of_times(
-        dates.where(dates.dt.year.between(1800, 2199) | (dates.dt.year == 9999)) if is_packed else dates
-    )
+    if is_packed:
+        dates = dates.where(dates.dt.year.between(1800, 2199) | (dates.dt.year == 9999))
+    return days_of_times(dates).copy()

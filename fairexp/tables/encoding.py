@@ -1,7 +1,7 @@
 """Turn a table into a matrix: one indicator per level, and numbers on one scale."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,9 +13,11 @@ from scipy import sparse
 
 from fairexp.errors import FairexpError, has_setting, setting, warn
 from fairexp.tables.cells import as_measured
+from fairexp.tables.codes import usual_codes_outside
 from fairexp.tables.columns import LevelColumn, NumberColumn
-from fairexp.tables.reading import find_column
+from fairexp.tables.names import find_column
 from fairexp.tables.robust import RobustColumn, fit_robust_column
+from fairexp.tables.schema import Schema
 
 MAX_FEATURES = 200_000
 MIN_DENSE_SHARE = 0.4
@@ -39,23 +41,21 @@ class TableEncoder:
         rows: NDArray[Any] | None = None,
         weights: NDArray[Any] | None = None,
         *,
-        dates: Mapping[str, str] | None = None,
-        units: Mapping[str, str] | None = None,
+        schema: Schema,
         people: NDArray[Any] | None = None,
         warn_of_wild: bool = True,
     ) -> "TableEncoder":
-        """The encoding for a user's table, which RobustColumn explains. `weights` has one for each of its rows.
+        """The encoding for a user's parsed table, which RobustColumn explains. `weights` has one for each row.
 
-        `dates` has the format that each column of days was read from, and `units` what numbers were written
-        with. With `people`, each row's person, the encoding holds no one's own value, and is fit to be shared.
+        With `people`, each row's person, the encoding holds no one's own value, and is fit to be shared.
         """
         positions = np.arange(len(table)) if rows is None else np.arange(len(table))[rows]
         weights = np.ones(len(positions)) if weights is None else np.asarray(weights, dtype=float)[positions]
         positions, weights = positions[weights > 0], weights[weights > 0]
-        people, dates, units = None if people is None else people[positions], dates or {}, units or {}
+        people = None if people is None else people[positions]
         encoder = cls._checked(
             [
-                fit_robust_column(cells, weights, dates.get(name), units.get(name), people)
+                fit_robust_column(cells, weights, schema.entry(name), people)
                 for name, cells in zip(table, _columns(table, table, positions), strict=True)
             ]
         )
@@ -151,7 +151,7 @@ class TableEncoder:
             if not isinstance(column, RobustColumn):
                 continue
             cells = table[find_column(table, column.name)]
-            if coded := int(as_measured(cells).isin(column.unknowns).sum()):
+            if coded := int(as_measured(cells).isin(column.blank_codes).sum()):
                 warn(
                     f"In column {column.name!r}, {coded:,} of {len(table):,} numbers are a code such as -999 or "
                     "9999, far from all others. They count as blank."
@@ -176,7 +176,14 @@ class TableEncoder:
         def column_of(stored: dict[str, Any]) -> NumberColumn | LevelColumn:
             if "levels" in stored:
                 return LevelColumn(**stored)
-            return RobustColumn(**stored) if "floor" in stored else NumberColumn(**stored)
+            if "floor" not in stored:
+                return NumberColumn(**stored)
+            column = RobustColumn(**stored)
+            if "blank_codes" in stored or column.sizes is None or column.date_format:
+                return column
+            # Format 3 worked these out from the training range.
+            usual = usual_codes_outside(column.least, column.most, column.least >= 0 and column.most > 1)
+            return replace(column, blank_codes=sorted(set(usual) - set(column.codes)))
 
         return cls([column_of(each) for each in columns])
 

@@ -1,5 +1,6 @@
 """A caller's DataFrame or matrix as a Dataset, and as new rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -7,21 +8,25 @@ from typing import Any
 import narwhals
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_numeric_dtype
+from pandas.api.types import infer_dtype
 from scipy import sparse
 
 from fairexp.arrays import Ids
 from fairexp.errors import FairexpError, listing, setting
-from fairexp.tables.cells import Tidying
 from fairexp.tables.columns import NumberColumn
 from fairexp.tables.dataset import Dataset
-from fairexp.tables.dates import ISO, days_of_times, holds_times
+from fairexp.tables.dates import holds_dates
+from fairexp.tables.declared import declared_schema
 from fairexp.tables.encoding import Matrix, TableEncoder, dense
-from fairexp.tables.labelled import LabelledTable, named_groups, with_found_people
-from fairexp.tables.row_roles import columns_named
+from fairexp.tables.inference import parse_columns
+from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.names import columns_named
+from fairexp.tables.people import with_found_people
+from fairexp.tables.reading import RawTable
+from fairexp.tables.row_roles import read_people
 from fairexp.tables.rows import DataContext
+from fairexp.tables.schema import CATEGORY, DATE, FEATURE, IGNORED, NUMBER, Entry, Schema
 from fairexp.tables.screening import IS_THE_GROUP, Evidence, tell_of
-from fairexp.tables.units import units_of
 
 BLOCKS = 10
 
@@ -30,60 +35,118 @@ def in_pandas(values: Any) -> Any:
     """A frame or series of polars, Arrow and the like as pandas has it. Anything else is left alone."""
     wrapped = narwhals.from_native(values, eager_only=True, allow_series=True, pass_through=True)
     is_foreign = wrapped is not values and not isinstance(values, pd.DataFrame | pd.Series)
-    return wrapped.to_pandas() if is_foreign else values
+    if not is_foreign:
+        return values
+    is_series = isinstance(wrapped, narwhals.Series)
+    frame = wrapped.to_frame() if is_series else wrapped
+    converted = frame.to_pandas()
+    # Whole numbers with a blank among them have become floats, which merge long ids.
+    for name, kind in frame.schema.items():
+        if kind.is_integer() and converted[name].dtype.kind == "f" and converted[name].abs().max() >= 2**53:
+            converted[name] = pd.array(frame[name].to_list())
+    return converted.iloc[:, 0] if is_series else converted
 
 
 def column_names(X: Any) -> list[str]:
     return list(map(str, X.columns)) if isinstance(X, pd.DataFrame) else [f"x{j}" for j in range(X.shape[1])]
 
 
-def tidy_frame(X: Any, lenient: bool = False) -> pd.DataFrame:
-    """A copy whose cells are as a file's would be, with times as days. Digits that are kept as text are codes."""
-    names = column_names(X)
-    table = (
-        X.set_axis(names, axis=1) if isinstance(X, pd.DataFrame) else pd.DataFrame(dense(X), columns=names)
-    )
-    table, levels = table.reset_index(drop=True), set()
-    for name, column in list(table.items()):
-        if holds_times(column):
-            table[name] = days_of_times(column)
-        elif column.dtype == "category" or (
-            infer_dtype(column) == "string" and column.dropna().str.isdigit().all()
-        ):
-            levels.add(str(name))
-    Tidying(usual_decimal=".", categories=levels, keep_words=True, lenient=lenient).apply(table)
-    return table
+def parse_frame(
+    cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any] | None = None
+) -> tuple[pd.DataFrame, Schema]:
+    """As a file's cells are parsed, except that datetimes are used and digits that are kept as text are codes."""
+    entries = {}
+    for name, column in cells.items():
+        entry = schema.entry(str(name))
+        if entry.type is None and holds_dates(column):
+            entries[str(name)] = entry.setting(type=DATE)
+        elif entry.type is None and entry.role in (None, FEATURE) and _holds_digits_as_text(column):
+            entries[str(name)] = entry.inferring("type", CATEGORY, "the DataFrame keeps its digits as text")
+    raw = RawTable(cells.reset_index(drop=True), "the DataFrame", usual_decimal=".")
+    return parse_columns(raw, schema.with_entries(entries), options or {})
 
 
-def tidy_groups(columns: pd.DataFrame) -> pd.DataFrame:
-    """Sensitive columns as a file's would be: one spelling for each name, and none for 'unknown'."""
-    texts = [str(name) for name, column in columns.items() if not is_numeric_dtype(column)]
-    if not texts or not columns.columns.is_unique:
-        return columns
-    named = columns[texts]
-    Tidying(categories=texts, groups=texts).apply(named)
-    return columns.assign(**named_groups(named, {}))
+def _holds_digits_as_text(column: pd.Series) -> bool:
+    return infer_dtype(column) == "string" and bool(column.dropna().str.isdigit().all())
 
 
 def with_features(
-    table: LabelledTable, X: Any, names: list[str], as_given: bool, is_waived: bool, allow: Any
+    table: LabelledTable,
+    X: Any,
+    names: list[str],
+    as_given: bool,
+    is_waived: bool,
+    allow: Any,
+    given: Schema | None = None,
 ) -> LabelledTable:
-    """The table with X as its features, unless that is taken `as_given`, and with the people that X shows."""
-    allow = [] if allow is None else list(map(str, np.ravel(allow)))
-    table = replace(table, allow=tuple(columns_named(pd.DataFrame(columns=names), "data.allow", allow)))
-    if not as_given:
-        features = tidy_frame(X).set_axis(names, axis=1)
-        table = replace(table, features=features, dates=dates_in(X), units=units_of(features))
-    if table.people is not None:
-        return table
-    if isinstance(X, pd.DataFrame):
-        columns = tidy_frame(X, lenient=True) if as_given else table.features
+    """The table with X as its features, unless that is taken `as_given`, and with the people that X shows.
+
+    `table.schema` has the entries of the label, the groups and the other arguments. `given` is the user's schema.
+    """
+    given = (given or Schema()).setting(**({"copies_are_one_person": False} if is_waived else {}))
+    others = table.schema.columns
+    allowed = columns_named(
+        pd.DataFrame(columns=names), "data.allow", None if allow is None else np.ravel(allow).tolist()
+    )
+    is_a_frame = isinstance(X, pd.DataFrame)
+    if as_given and not is_a_frame and not given.columns:
+        # Thousands of columns of a matrix share one entry.
+        entries = dict.fromkeys(names, Entry(type=NUMBER)) | dict.fromkeys(
+            allowed, Entry(type=NUMBER, role=FEATURE)
+        )
+        schema = given.with_entries(entries)
     else:
+        own = {name: entry for name, entry in given.columns.items() if name not in others or name in names}
+        person = (
+            []
+            if is_waived or table.people is not None
+            else [each for each in given.named("person") if each in names]
+        )
+        options = {
+            "schema": given.model_copy(update={"columns": own}),
+            "allow": allowed,
+            "person": person[:1] or None,
+        }
+        schema = declared_schema(pd.DataFrame(columns=names), options)
+    if as_given and not is_a_frame:
         columns = _in_blocks(X)
-    others = [table.labels.codes, table.groups.codes, *([] if table.weights is None else [table.weights])]
-    others += [] if table.offsets is None else [table.offsets]
-    roles = {f"(role {place})": values for place, values in enumerate(others)}
-    return with_found_people(table, columns.assign(**roles), roles, is_waived)
+    else:
+        cells = X.set_axis(names, axis=1) if is_a_frame else pd.DataFrame(dense(X), columns=names)
+        columns, schema = _parse_leniently(cells, schema) if as_given else parse_frame(cells, schema)
+        if person := schema.named("person"):
+            table = replace(table, people=read_people(columns[person[0]]))
+        used = [name for name in names if as_given or schema.entry(name).role in (None, FEATURE)]
+        table = replace(table, features=columns[used])
+    table = replace(
+        table, schema=schema.with_entries({name: _joined(schema, name, own) for name, own in others.items()})
+    )
+    roles = [table.labels.codes, table.groups.codes, table.weights, table.offsets]
+    beside = {f"(role {place})": values for place, values in enumerate(roles) if values is not None}
+    return with_found_people(table, columns.assign(**beside))
+
+
+def _joined(schema: Schema, name: str, argument: Entry) -> Entry:
+    """X may hold an argument's column too. The entry stays X's while the model may still use that column."""
+    if name not in schema.columns or schema.entry(name).role not in (None, FEATURE):
+        return argument
+    return schema.entry(name).model_copy(update={"no_answer": argument.no_answer})
+
+
+def _parse_leniently(cells: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, Schema]:
+    """For an estimator that reads the frame itself. A column that we cannot parse is only checked as categories."""
+    try:
+        return parse_frame(cells, schema)
+    except FairexpError:
+        if cells.shape[1] == 1:
+            name = str(cells.columns[0])
+            return parse_frame(
+                cells.astype("str"), schema.with_entries({name: schema.entry(name).setting(type=CATEGORY)})
+            )
+    columns = []
+    for name in cells.columns:
+        column, schema = _parse_leniently(cells[[name]], schema)
+        columns.append(column)
+    return pd.concat(columns, axis=1), schema
 
 
 def _in_blocks(matrix: Any) -> pd.DataFrame:
@@ -94,11 +157,6 @@ def _in_blocks(matrix: Any) -> pd.DataFrame:
     return pd.DataFrame(
         dense((matrix if sparse.issparse(matrix) else np.nan_to_num(matrix, nan=np.pi)) @ blocks)
     )
-
-
-def dates_in(X: Any) -> dict[str, str]:
-    columns = X.items() if isinstance(X, pd.DataFrame) else ()
-    return {str(name): ISO for name, column in columns if holds_times(column)}
 
 
 class LoadedTable(Dataset):
@@ -148,19 +206,35 @@ class GivenFeatures(LoadedTable):
     def left_out(self) -> dict[str, str]:
         evidence = Evidence(self.table, self.rows.splits["train"])
         if isinstance(self.X, pd.DataFrame):
-            columns = self._tidy.iloc[evidence.rows]
+            columns = self.table.features.iloc[evidence.rows]
         else:
             places = evidence.suspects_in(matrix := self.X[evidence.rows])
             columns = pd.DataFrame(dense(matrix[:, places]), columns=[self.names[each] for each in places])
-        reasons = {name: evidence.against(columns[name]) for name in columns if name not in self.table.allow}
+        schema = self.table.schema
+        reasons = {
+            name: evidence.against(columns[name]) for name in columns if schema.entry(name).role is None
+        }
+        unwanted = {
+            name: "the schema leaves it out" for name in self.names if schema.entry(name).role == IGNORED
+        }
         twins = [name for name, reason in reasons.items() if reason.startswith(IS_THE_GROUP)]
         if twins and self.learner not in ("linear", "trees"):
             raise FairexpError(
                 f"Column {listing(twins)} is the group under another name, and this estimator gets X as it is. "
-                f"Leave the column out or, to pass it on, give {setting('data.allow', [*self.table.allow, *twins])}."
+                f"Leave the column out or, to pass it on, give "
+                f"{setting('data.allow', [*schema.named(FEATURE), *twins])}."
             )
-        tell_of(left_out := {name: reason for name, reason in reasons.items() if reason}, self.table.allow)
-        return left_out
+        if unwanted and self.learner not in ("linear", "trees"):
+            raise FairexpError(
+                f"The schema leaves out column {listing(unwanted)}, and this estimator gets X as it is. Take the "
+                "column out of X."
+            )
+        tell_of(left_out := {name: reason for name, reason in reasons.items() if reason}, schema)
+        return left_out | unwanted
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.table.schema.with_roles(self.left_out, self.names)
 
     @cached_property
     def encoder(self) -> TableEncoder:
@@ -172,10 +246,10 @@ class GivenFeatures(LoadedTable):
                 medians = np.median(self.X[self.rows.splits["train"]], axis=0)
             named = zip(self.names, medians.tolist(), strict=True)
             return TableEncoder([NumberColumn(name, 0.0, 1.0, median, False) for name, median in named])
-        table, train, dates = self._tidy, self.rows.splits["train"], dates_in(self.X)
+        table, train = self.table.features, self.rows.splits["train"]
         people = np.arange(len(table)) if self.table.people is None else self.table.people
         return TableEncoder.fit_robustly(
-            table, train, dates=dates, units=units_of(table), people=people, warn_of_wild=False
+            table, train, schema=self.table.schema, people=people, warn_of_wild=False
         )
 
     def encoded(self, ids: Ids) -> Matrix:
@@ -185,10 +259,6 @@ class GivenFeatures(LoadedTable):
         return X if len(ids) == X.shape[0] else X[ids]
 
     native = encoded
-
-    @cached_property
-    def _tidy(self) -> pd.DataFrame:
-        return tidy_frame(self.X, lenient=True)
 
     @cached_property
     def _usable(self) -> Any:

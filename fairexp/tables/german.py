@@ -5,6 +5,7 @@ not cleanly give sex.
 """
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -12,7 +13,7 @@ from fairexp.errors import FairexpError, listing
 from fairexp.tables.bundled import FILES
 from fairexp.tables.cuts import Cut
 from fairexp.tables.labelled import LabelledTable, assign_roles
-from fairexp.tables.reading import find_columns
+from fairexp.tables.names import find_columns
 
 GERMAN_FILE = FILES / "german.data.gz"
 AGE_CUT = 30
@@ -47,14 +48,18 @@ _ATTRIBUTES: dict[str, list[str | None]] = {
 _TARGET = "credit risk"
 
 
-def german(sensitive: str | list[str] = "sex", path: Path | None = None, cut: Cut = None) -> LabelledTable:
+def german(
+    sensitive: str | list[str] = "sex", path: Path | None = None, cut: Cut = None, **keys: Any
+) -> LabelledTable:
     """1,000 loans. Age is cut at 30 unless `cut` says otherwise. `path` may name UCI's german.data."""
     table = read_german(path or GERMAN_FILE)
     if cut is None and "age" in find_columns(table, sensitive):
         cut = AGE_CUT
     elif isinstance(cut, dict) and "age" in find_columns(table, sensitive):
         cut = {"age": AGE_CUT, **cut}
-    return assign_roles(table, target=_TARGET, positive="good risk", sensitive=sensitive, drop="sex", cut=cut)
+    return assign_roles(
+        table, target=_TARGET, positive="good risk", sensitive=sensitive, drop="sex", cut=cut, **keys
+    )
 
 
 def read_german(path: Path = GERMAN_FILE) -> pd.DataFrame:

@@ -1,77 +1,129 @@
-"""Which cells of a sensitive column name a group, and which say that none is known."""
+"""Which cells of a sensitive column name a group, and which say that none is known. In doubt, a value is a group."""
 
-import re
+from collections.abc import Collection, Mapping
 
-import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from fairexp.errors import has_setting, setting, warn
-from fairexp.tables.headers import words_of
-from fairexp.tables.numerals import SENTINELS, face_values
+from fairexp.metrics.groups import MAX_GROUPS, as_text
+from fairexp.tables.cells import as_text_column, level_key, without_words
+from fairexp.tables.codes import usual_codes_outside
+from fairexp.tables.cuts import bands
+from fairexp.tables.names import find_column
+from fairexp.tables.numerals import face_values
+from fairexp.tables.schema import MISSING, Schema, schema_line
 
 # A blank to R, and North America, Native American or Namibia to others.
 NAME_OR_BLANK = "na"
-MAX_AGE = 125
-
+UNKNOWN_GROUP = "unknown"
 _SEXES = {"f", "m", "w", "female", "male", "woman", "man", "women", "men", "true", "false", "yes", "no"}
-_NO_ANSWER = re.compile(
-    r"(.* )?(not|un|non) ?(available|applicable|provided|stated|specified|reported|recorded|known|disclosed|"
-    r"declared|answered|asked|collected|given|identified|determined|obtained|indicated)( .*)?"
-    r"|(.* )?(declined?|declines|refused?|refusal|withheld|missing|invalid|unk|unable to .*)( .*)?"
-    r"|(.* )?(prefers?|preferred|rather|chose|choose|wish) not( .*)?"
-    r"|(.* )?(do|does|did) not (wish|want|know|say|answer|disclose|respond)( .*)?"
-    r"|no (answer|response|data|information|reply)|don t know|n a|blank|empty|null|keine angabe|unbekannt"
-)
 
 
-def is_no_answer(name: str) -> bool:
-    """Whether a group's name, such as 'Sex Not Available' or -999, says only that the group was not given."""
-    return bool(_NO_ANSWER.fullmatch(words_of(name)) or re.fullmatch(r"-9+|9{3,}", name))
+def with_group_markers(
+    cells: pd.DataFrame, schema: Schema, levels: Collection[str], added: Mapping[str, list[str]]
+) -> Schema:
+    """Settle the words for a blank in the columns of groups and of `levels`. `added` are the user's own, by column."""
+    groups, entries = schema.named("group"), {}
+    for name in (each for each in dict.fromkeys([*groups, *levels]) if each in cells):
+        entry, markers = schema.entry(name), schema.missing_in(name)
+        if entry.missing is not None:
+            continue
+        reason = "the usual words for a blank"
+        if name in groups:
+            markers, reason = [*markers, UNKNOWN_GROUP], f"{reason}, and {UNKNOWN_GROUP!r}"
+        is_settled = schema.missing not in (None, list(MISSING)) or NAME_OR_BLANK in map(
+            str.lower, added.get(name, [])
+        )
+        if not is_settled and _na_is_a_name(cells, name, markers, [*groups, *levels]):
+            markers = [marker for marker in markers if marker.lower() != NAME_OR_BLANK]
+            reason += "; NA stands among other names, so it is one"
+        entries[name] = entry.inferring("missing", markers, reason)
+    return schema.with_entries(entries)
 
 
-def markers_of_groups(column: pd.Series, markers: set[str], is_blank_elsewhere: bool) -> set[str]:
-    """The markers of an empty cell for a column of text that gives groups. What NA is taken for is said."""
-    values = pd.Series(column.dropna().unique()).str.strip()
+def _na_is_a_name(cells: pd.DataFrame, name: str, markers: list[str], groups: list[str]) -> bool:
+    if is_numeric_dtype(cells[name]):
+        return False
+    column = as_text_column(cells[name])
+    values = pd.Series(column.dropna().unique(), dtype="str").str.strip()
     spellings = values[values.str.lower() == NAME_OR_BLANK]
-    if spellings.empty:
-        return markers
-    others = values[~values.str.lower().isin(markers)]
-    could_be_a_name = not (face_values(others, ".").notna() | others.str.lower().isin(_SEXES)).all()
-    is_among_codes = others.str.fullmatch(r"[A-Z]{2,5}").mean() >= 0.5
-    found = f"In column {column.name!r}, {spellings.iloc[0]!r} ({column.str.strip().isin(spellings).sum():,} rows)"
-    if could_be_a_name and (is_among_codes or not is_blank_elsewhere):
-        given = setting("data.missing", {column.name: [spellings.iloc[0]]})
-        mend = f"give {given}" if has_setting("data.missing") else "make it NaN"
-        warn(f"{found} is taken for a group's name. If it means that the group is unknown, {mend}.")
-        return markers - {NAME_OR_BLANK}
-    if could_be_a_name:
+    others = values[~values.str.lower().isin(["", *map(str.lower, markers)])]
+    if spellings.empty or (face_values(others, ".").notna() | others.str.lower().isin(_SEXES)).all():
+        return False
+    is_blank_elsewhere = any(
+        cells[other].astype("str").eq("NA").any()
+        for other in cells
+        if other not in groups and not is_numeric_dtype(cells[other])
+    )
+    found = f"In column {name!r}, {spellings.min()!r} ({column.str.strip().isin(spellings).sum():,} rows)"
+    if is_blank_elsewhere and others.str.fullmatch(r"[A-Z]{2,5}").mean() < 0.5:
         warn(
             f"{found} is taken for an unknown group, as it stands for a blank in other columns. If it is a "
-            f"name, list the words for a blank in {setting('data.missing')}, without it."
+            f"name, set {schema_line(name, 'missing', [])}."
         )
-    return markers
+        return False
+    given = setting("data.missing", {name: [spellings.min()]})
+    mend = f"give {given}" if has_setting("data.missing") else "make it NaN"
+    warn(f"{found} is taken for a group's name. If it means that the group is unknown, {mend}.")
+    return True
 
 
-def without_sentinels(column: pd.Series) -> pd.Series:
-    """A sensitive column of numbers, without the codes for "unknown" that would fall in its first or last band."""
-    values = np.unique(column.dropna().to_numpy(dtype=float))
-    is_code = np.isin(values, SENTINELS)
-    is_age = "age" in words_of(column.name).split()
-    is_code |= is_age & ((values <= 0) | (values > MAX_AGE))
-    if len(others := values[~is_code]) < 2:
-        return column
-    least, most = others[0], others[-1]
-    if is_age:  # 0 and 99 are ages, unless no one else is near them
-        is_code &= (values < 0) | (values > MAX_AGE) | (values < least - 10) | (values > most + 10)
-    else:
-        reach = most - least
-        is_code &= (values < least - reach) | (values > most + reach) | ((values < -1) & (least >= 0))
-        is_code |= (values == -1) & (least > 0 or (least == 0 and len(others) > 10))
-    if not (coded := column.isin(values[is_code])).any():
-        return column
-    named = ", ".join(f"{code:.0f}" for code in values[is_code] if code in (0, *SENTINELS))
-    warn(
-        f"In column {column.name!r}, {coded.sum():,} rows hold {named or 'an impossible value'}, which is taken "
-        "to mean that the value is unknown. They are in no band."
-    )
-    return column.mask(coded)
+def named_groups(columns: pd.DataFrame, cuts: Mapping[str, list[float]], schema: Schema) -> pd.DataFrame:
+    """Parsed sensitive columns as the names of groups, with numbers in the bands of `cuts`."""
+    named = plain_columns(columns)
+    for cut_name, own_cuts in cuts.items():
+        column = named[find_column(named, cut_name)]
+        if not is_numeric_dtype(column):
+            continue
+        codes = schema.entry(cut_name).codes
+        if codes is None:  # stored before there were schemas, with no record of the column's range
+            codes = usual_codes_outside(
+                min(0, own_cuts[0]), 2 * own_cuts[-1], is_never_negative=own_cuts[0] > 0
+            )
+        if (is_code := column.isin(codes)).any():
+            held = ", ".join(map(as_text, sorted(column[is_code].unique())))
+            warn(
+                f"In column {column.name!r}, {is_code.sum():,} rows hold {held}, which is taken to mean that the "
+                "value is unknown. They are in no band."
+            )
+        named[column.name] = bands(column.mask(is_code), own_cuts)
+    return named
+
+
+def plain_columns(columns: pd.DataFrame) -> pd.DataFrame:
+    """Each parsed column as numbers or as text."""
+    plain = {
+        name: as_text_column(column) if column.dtype == "category" else without_words(column)
+        for name, column in columns.items()
+    }
+    return pd.DataFrame(plain, index=columns.index)
+
+
+def with_no_answers(sensitive: pd.DataFrame, schema: Schema) -> Schema:
+    """Where the usual phrases would leave a column nothing to compare, they are meant as its groups."""
+    entries = {}
+    for name in map(str, sensitive.columns):
+        entry, values = schema.entry(name), sensitive[name].dropna().unique()
+        found = no_answers_in(sensitive[name], schema)
+        if entry.no_answer is None and found and len(values) - len(found) < 2:
+            entries[name] = entry.inferring(
+                "no_answer", [], "without these values, it would have no two groups"
+            )
+    return schema.with_entries(entries)
+
+
+def no_answers_in(column: pd.Series, schema: Schema) -> list[str]:
+    """The column's values that the schema lists as no answer. Only a whole phrase matches."""
+    phrases = set(map(level_key, schema.no_answer_in(str(column.name))))
+    values = map(as_text, column.dropna().unique()[: 2 * MAX_GROUPS])
+    return sorted(value for value in values if level_key(value) in phrases)
+
+
+def answered(sensitive: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """With a blank for 'Not stated' and the like."""
+    known = sensitive.copy()
+    for name, column in sensitive.items():
+        if found := no_answers_in(column, schema):
+            known[name] = column.mask(as_text_column(column).isin(found))
+    return known

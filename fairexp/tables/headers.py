@@ -1,6 +1,5 @@
-"""What stands above and below a table's rows: titles, the header, a row of totals."""
+"""Find a table's header, below any titles and notes."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,19 +9,9 @@ import numpy as np
 import pandas as pd
 
 from fairexp.errors import FairexpError, setting, warn
+from fairexp.tables.names import name_key
 
 SAMPLE_LINES = 60
-_NUMERAL = r"[^\pL]*\d[^\pL]*"
-_TOTAL = r"(?i)\s*(?:(?:grand |sub)?totals?|sum|summe|gesamt|totale|totaal)\s*:?\s*"
-
-
-def name_key(name: object) -> str:
-    return " ".join(str(name).replace("_", " ").casefold().split())
-
-
-def words_of(name: object) -> str:
-    """A name as lower-case words, however they were joined."""
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)))).lower()
 
 
 @dataclass(frozen=True)
@@ -88,33 +77,3 @@ def distinct_names(header: Iterable[object]) -> list[str]:
             name = f"{name} ({position})"
         names[name] = None
     return list(names)
-
-
-def is_row_of_units(table: pd.DataFrame) -> bool:
-    """Whether the first row holds no number, yet has words of its own over most of the columns of numbers."""
-    first = pd.Series(table.iloc[0].to_numpy(dtype=object)).fillna("").map(str).astype("str").str.strip()
-    if len(table) < 4 or first.str.fullmatch(_NUMERAL).any():
-        return False
-    if first.str.fullmatch("-*").all():  # a dash says that a column has no unit
-        return bool((first != "").any())
-    rest = table.iloc[1:SAMPLE_LINES].astype(object).fillna("").map(str).astype("str")
-    worded = numeric = 0
-    for word, (_, cells) in zip(first, rest.items(), strict=True):
-        if cells.str.fullmatch(_NUMERAL).sum() > max(2, 0.9 * (cells != "").sum()):
-            numeric += 1
-            worded += word.lower() not in ("", "?", "-", "na", "n/a", "nan", "null") and word not in set(
-                cells
-            )
-    return worded >= max(2, numeric / 2)
-
-
-def without_totals(table: pd.DataFrame, texts: pd.Series) -> pd.DataFrame:
-    """A last row goes if it sums the others, or says so among its `texts` and is partly blank."""
-    numbers = table.select_dtypes("number")
-    last, above = numbers.iloc[-1], numbers.iloc[:-1]
-    is_sum = np.isclose(last, above.sum(), rtol=1e-4) & (last.abs() > above.abs().max())
-    is_named, is_sparse = texts.str.fullmatch(_TOTAL).any(), table.iloc[-1].isna().any()
-    if len(table) < 4 or int(is_named) + int(is_sparse and (is_named or is_sum.any())) + is_sum.sum() < 2:
-        return table
-    warn("The last row holds totals, and is left out.")
-    return table.iloc[:-1]

@@ -1,82 +1,181 @@
-"""Read new rows for a stored model, from a file or a DataFrame."""
+"""Parse new rows for a stored model, by its schema.
 
+A row's values depend on the row, the schema and its file's dialect alone. The other rows can stop a batch, where
+they put a cell's reading in doubt, and they never change it.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import is_numeric_dtype
 
-from fairexp.errors import FairexpError
-from fairexp.storage import read_json
-from fairexp.tables.cells import MISSING, Tidying
-from fairexp.tables.columns import LevelColumn
-from fairexp.tables.conforming import MAX_BLANK, NewRows, conform, is_date
-from fairexp.tables.dataset import ENCODING_FILE
-from fairexp.tables.dates import days_of_times, holds_times
-from fairexp.tables.encoding import TableEncoder
-from fairexp.tables.group_names import NAME_OR_BLANK
-from fairexp.tables.headers import Header, name_key
-from fairexp.tables.reading import read_table
-from fairexp.tables.units import note_units, units_of
+from fairexp.errors import FairexpError, has_setting, setting, warn
+from fairexp.tables.batch_checks import AMBIGUOUS, LOST, MAX_BLANK, MIN_BATCH, Fault, faults_in
+from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.declared import checked_decimal
+from fairexp.tables.headers import Header
+from fairexp.tables.names import find_column, name_key
+from fairexp.tables.new_cells import decimal_mark_of, parse_new_cells
+from fairexp.tables.notes import are_no_applicants, notes_on
+from fairexp.tables.reading import RawTable, read_raw
+from fairexp.tables.schema import Schema
+
+Column = NumberColumn | LevelColumn
+NO_APPLICANT = "no applicant: this row holds units, totals or a remark"
 
 
-def stored_encoder(folder: Path) -> TableEncoder:
-    return TableEncoder.from_json(read_json(folder / ENCODING_FILE))
+@dataclass(frozen=True)
+class Reading:
+    """How a caller wants new rows read. The fields are keys of `fairexp predict`."""
+
+    sheet: str | None = None
+    header: int | None = None
+    decimal: str | None = None
+    max_blank: float = MAX_BLANK
+    allow: str | Collection[str] = ()
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """`raw` is the input as it came. `table` has the same rows, with the model's columns parsed, by their names.
+
+    `notes` says, for each row, which cells could not be taken as they are, and `summary` counts them.
+    `decimal` is the mark that its numbers were read with.
+    """
+
+    raw: RawTable
+    table: pd.DataFrame
+    is_applicant: NDArray[np.bool_]
+    notes: NDArray[np.object_]
+    summary: str = ""
+    faults: list[Fault] = field(default_factory=list)
+    decimal: str = "."
+
+    @property
+    def applicants(self) -> pd.DataFrame:
+        """The rows of `table` that get a decision."""
+        return self.table if self.is_applicant.all() else self.table[self.is_applicant]
+
+    def spread(self, decided: pd.DataFrame) -> pd.DataFrame:
+        """From a line for each applicant, a line for each row, with its note."""
+        if not self.is_applicant.all():
+            decided = (
+                decided.astype({"decision": "Int64"})
+                .set_axis(self.applicants.index)
+                .reindex(self.table.index)
+            )
+        return decided.assign(note=self.notes)
+
+    def checked(self, allow: str | Collection[str] = ()) -> "NewRows":
+        """For making decisions: a fault is an error, unless its column is allowed."""
+        allowed = set(map(name_key, [allow] if isinstance(allow, str) else allow))
+        # An unclear cell would be read one way or another, and there is no telling which is right.
+        if unclear := [fault for fault in self.faults if fault.kind == AMBIGUOUS]:
+            raise FairexpError(" ".join(map(str, unclear)))
+        if faults := [fault for fault in self.faults if name_key(fault.column) not in allowed]:
+            columns = list(dict.fromkeys(fault.column for fault in self.faults))
+            waiver = (
+                f"give {setting('allow', columns)}"
+                if has_setting("allow")
+                else f"call predictor_.decide with allow={columns}"
+            )
+            raise FairexpError(
+                f"{' '.join(map(str, faults))} The scores could mislead. Mend the rows or, to score them as they "
+                f"are, {waiver}."
+            )
+        if self.summary:
+            warn(self.summary)
+        return self
+
+
+def read_source(source: Path | pd.DataFrame, columns: Sequence[str], reading: Reading) -> RawTable:
+    """A file without its empty rows, or a DataFrame with every row. `columns` are those that it should have."""
+    if isinstance(source, Path):
+        return read_raw(source, reading.sheet, Header(reading.header, columns, "header"))
+    cells = source.set_axis(list(map(str, source.columns)), axis=1).reset_index(drop=True)
+    if not cells.columns.is_unique:
+        twice = cells.columns[cells.columns.duplicated()]
+        if needed := [name for name in twice if name_key(name) in map(name_key, columns)]:
+            raise FairexpError(f"Two columns are named {needed[0]!r}.")
+        cells = cells.loc[:, ~cells.columns.duplicated()]
+    return RawTable(cells, "the DataFrame")
 
 
 def read_new_rows(
-    encoder: TableEncoder,
-    source: Path | pd.DataFrame,
-    header: int | None = None,
-    max_blank: float = MAX_BLANK,
-    sheet: str | None = None,
-    fills: bool = True,
-    **tidying: Any,
+    columns: Sequence[Column],
+    schema: Schema,
+    source: Path | pd.DataFrame | RawTable,
+    reading: Reading | None = None,
+    *,
+    groups: Collection[str] = (),
+    fills_blanks: bool = True,
+    are_all_applicants: bool = False,
 ) -> NewRows:
-    """A file's rows keep all their columns, and a DataFrame's those that the model uses.
+    """Nothing is raised for a fault: to make decisions, call `checked` on the result.
 
-    `tidying` has fields of Tidying. To make decisions, call `checked` on the result.
+    `columns` are the model's. A row that names one of the `groups` is a person, whatever else it holds.
+    Unless our encoder `fills_blanks`, the notes cannot say what a blank is scored as.
     """
-    # Read as numbers, the code 01 would turn into 1, and the date 20240131 into a count of days.
-    texts = [each.name for each in encoder.columns if isinstance(each, LevelColumn) or is_date(each)]
-    amounts = [name for name in encoder.native_names if name not in texts]
-    tidying |= {"amounts": amounts, "keep_words": True, "lenient": True}
-    levels = {each.name: each.levels for each in encoder.columns if isinstance(each, LevelColumn)}
-    with_na = [name for name, own in levels.items() if NAME_OR_BLANK in map(str.lower, own)]
-    tidying["with_na"] = [*tidying.get("with_na", ()), *with_na]
-    texts += tidying.pop("categories", [])
-    if isinstance(source, Path):
-        wanted = Header(header, encoder.native_names, "header")
-        table = read_table(
-            source, sheet=sheet, header=wanted, keep_empty_rows=True, categories=texts, **tidying
-        )
-        return conform(encoder, table, max_blank, fills)
-    table, used = source.rename(columns=str).reset_index(drop=True), set(map(name_key, encoder.native_names))
-    table = table.loc[:, [name_key(name) in used for name in table]]
-    if not table.columns.is_unique:
-        raise FairexpError(f"Two columns are named {table.columns[table.columns.duplicated()][0]!r}.")
-    # Tidying takes a millisecond a column, which a service that decides row by row can mostly be spared.
-    is_plain = tidying.get("missing", MISSING) == MISSING
-    raw = [
-        name for name in table if not (is_plain and _is_ready(table[name], levels.get(name), name in amounts))
-    ]
-    if raw:
-        cells = table[raw]
-        times = {name: days_of_times(cells[name]) for name in raw if holds_times(cells[name])}
-        cells, timed = cells.assign(**times), set(map(name_key, times))
-        tidying |= {"decimal_key": "decimal", "usual_decimal": tidying.get("usual_decimal") or "."}
-        Tidying(categories=[name for name in texts if name_key(name) not in timed], **tidying).apply(cells)
-        table = table.assign(**dict(cells.items()))
-        note_units(table, units_of(cells))
-    return conform(encoder, table, max_blank, fills)
-
-
-def _is_ready(cells: pd.Series, levels: list[str] | None, is_amount: bool) -> bool:
-    if levels is not None:
-        return cells.dtype in ("str", "category") and set(cells.unique().tolist()) <= set(levels)
-    return (
-        is_amount
-        and isinstance(cells.dtype, np.dtype)
-        and cells.dtype.kind in "if"
-        and not np.isinf(cells.to_numpy()).any()
+    reading = reading or Reading()
+    raw = (
+        source
+        if isinstance(source, RawTable)
+        else read_source(source, [each.name for each in columns], reading)
     )
+    given, faults = _cells_of(columns, raw.cells)
+    to_parse = [each for each in columns if not _is_ready(each, given[each.name], schema)]
+    if reading.decimal is None:
+        mark, doubts = decimal_mark_of(to_parse, given, schema, raw.separator)
+        faults += doubts
+    else:
+        mark = checked_decimal(reading.decimal, "decimal")
+    parsed = dict(given)
+    for column in to_parse:
+        parsed[column.name], found = parse_new_cells(column, given[column.name], schema, mark)
+        faults += found
+    table = pd.DataFrame(parsed, raw.cells.index, copy=False)
+
+    # A row or two with nothing to parse, check or note is the commonest call of a service.
+    to_check = columns if len(table) >= MIN_BATCH else to_parse
+    is_applicant = np.ones(len(table), dtype=bool)
+    if to_parse and not are_all_applicants:
+        is_applicant = ~are_no_applicants(columns, table, raw.cells, groups)
+    applicants = table if is_applicant.all() else table[is_applicant]
+    faulty = {fault.column for fault in faults}
+    for column in (each for each in to_check if each.name not in faulty):
+        faults += faults_in(column, schema.entry(column.name), applicants, reading.max_blank)
+    notes = np.full(len(table), NO_APPLICANT, dtype=object)
+    notes[is_applicant], summary = notes_on(to_parse, applicants, schema, fills_blanks)
+    if not is_applicant.all():
+        summary += f" {(~is_applicant).sum():,} rows hold units, totals or a remark, and get no decision."
+    return NewRows(raw, table, is_applicant, notes, summary.strip(), faults, mark)
+
+
+def _cells_of(columns: Sequence[Column], cells: pd.DataFrame) -> tuple[dict[str, pd.Series], list[Fault]]:
+    """By the model's names. A column that is absent is a fault, and is empty."""
+    given, faults = {}, []
+    for column in columns:
+        try:
+            found = cells[find_column(cells, column.name)]
+            given[column.name] = found if found.name == column.name else found.rename(column.name)
+        except FairexpError as error:
+            faults.append(Fault(column.name, LOST, str(error)))
+            given[column.name] = pd.Series(np.nan, cells.index, name=column.name)
+    return given, faults
+
+
+def _is_ready(column: Column, cells: pd.Series, schema: Schema) -> bool:
+    """Whether every cell is a level, or a plain number within the range, of training. Parsing would change none."""
+    entry = schema.entry(column.name)
+    if isinstance(column, LevelColumn):
+        return cells.dtype in ("str", "category") and set(cells.unique().tolist()) <= set(column.levels)
+    if not is_numeric_dtype(cells) or entry.unit or entry.format:
+        return False
+    (low, high), numbers = column.usual_range, cells.to_numpy()
+    has_numeric_marker = any(marker[-1:].isdigit() for marker in schema.missing_in(column.name))
+    is_in_range = numbers.dtype.kind in "if" and bool(((numbers >= low) & (numbers <= high)).all())
+    return is_in_range and not has_numeric_marker

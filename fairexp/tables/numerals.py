@@ -1,25 +1,22 @@
 """Numbers as people write them: decimal marks, grouped digits, and signs or words for their unit."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
+from dataclasses import dataclass
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from fairexp.errors import FairexpError, warn
+from fairexp.arrays import Floats
+from fairexp.errors import warn
+from fairexp.tables.cells import distinct_texts, spread
+from fairexp.tables.dates import days_of_times, holds_durations
 
-MIN_SHARE_OF_NUMBERS = 0.9
-SAMPLE_ROWS = 5000
-
-# The units that scale a number. 45% is 0.45, as a workbook stores it.
-DIVISORS = {"%": 100.0, "‰": 1000.0, "k": 0.001}
-
-# What exports write for "unknown" among numbers.
-_NINES = [10.0**digits - 1 for digits in range(2, 11)]
-SENTINELS = sorted(
-    [-1.0, -7.0, -8.0, -9.0, -98.0, -998.0, 997.0, 998.0, *_NINES, *(-each for each in _NINES)]
-)
+OTHER_MARK = {".": ",", ",": "."}
 
 _NUMBER = {
     ".": r"[-+]?(?:(?:[0-9]+|[1-9][0-9]{0,2}(?:,[0-9]{2,3})*,[0-9]{3})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?",
@@ -35,81 +32,149 @@ _SYNONYMS = {"usd": "$", "eur": "€", "gbp": "£", "jpy": "¥", "inr": "₹", "
 _SYNONYMS |= {"yr": "year", "hr": "hour"}
 
 
-def parse_numbers(text: pd.Series, mark: str = ".") -> pd.Series:
-    """Floats, with NaN for a cell that is not a number. Currency signs and digit grouping are understood."""
-    numbers = face_values(text, mark)
-    return numbers.mask(text.str.contains("%", regex=False), numbers / DIVISORS["%"])
+@dataclass(frozen=True)
+class Numerals:
+    """A column read as numbers, each cell by itself. Every array has one entry for each row.
+
+    `faces` are the numbers as written, so 45 for 45%, and NaN for a blank or a word. `units` has '' for a bare
+    number, and is None if every number is bare. `words` are the cells that are no number, or None if there are none.
+    """
+
+    faces: Floats
+    units: NDArray[np.object_] | None = None
+    words: pd.Series | None = None
+    has_unit_words: bool = False
+
+    @property
+    def units_used(self) -> set[str]:
+        return set() if self.units is None else set(pd.unique(self.units)) - {""}
+
+    def has_unit(self, unit: str) -> NDArray[np.bool_]:
+        """Whether each cell is a number written with this unit, or for '' with none."""
+        return ~np.isnan(self.faces) & (unit == "" if self.units is None else self.units == unit)
+
+
+def read_numerals(cells: pd.Series, missing: Collection[str], mark: str) -> Numerals:
+    """`mark` is the decimal mark for a cell such as 1,234. A cell that has only one reading gets that one."""
+    if holds_durations(cells):
+        return Numerals(days_of_times(cells))
+    if is_numeric_dtype(cells) and not is_bool_dtype(cells):
+        numerals = Numerals(_finite(cells.to_numpy(dtype=float, na_value=np.nan), cells.name))
+    elif (plain := _plain_numbers(cells, mark)) is not None:
+        numerals = Numerals(_finite(plain, cells.name))
+    else:
+        numerals = _read_text(cells, missing, mark)
+    # A marker such as -999 may have been saved as a number, or spelt -999.0.
+    markers = [marker for marker in missing if re.fullmatch(_NUMBER["."], marker)]
+    if not markers:
+        return numerals
+    is_missing = np.isin(numerals.faces, face_values(pd.Series(markers, dtype="str"), "."))
+    faces = np.where(is_missing, np.nan, numerals.faces)
+    return Numerals(faces, numerals.units, numerals.words, numerals.has_unit_words)
 
 
 def face_values(text: pd.Series, mark: str) -> pd.Series:
-    """The same, with the sign of a unit ignored: 45 for 45%."""
+    """Floats, with NaN for a cell that is no number under this decimal mark. A unit's sign is ignored."""
     if not text.str.fullmatch(r"[^A-DF-Za-df-z]+").any():  # most columns of text, and much the quicker test
         return pd.Series(np.nan, text.index, name=text.name)
     bare = _bare(text)
     bare = bare.where(bare.str.fullmatch(_NUMBER[mark]))
-    digits = bare.str.replace("," if mark == "." else ".", "").str.replace(",", ".").str.removeprefix("+")
-    return finite(digits.astype("float64[pyarrow]").astype(float))
+    digits = bare.str.replace(OTHER_MARK[mark], "").str.replace(",", ".").str.removeprefix("+")
+    numbers = digits.astype("float64[pyarrow]").astype(float)
+    return numbers.where(np.isfinite(numbers))  # 725e517809 is a hash
 
 
-def plain_numbers(text: pd.Series) -> pd.Series | None:
+def either_reading(text: pd.Series, mark: str = ".") -> pd.Series:
+    """Face values under `mark` or, for a cell that is no number under it, under the other mark."""
+    faces = face_values(text, mark)
+    unread = faces.isna() & text.str.contains("[0-9]")
+    return faces.fillna(face_values(text[unread], OTHER_MARK[mark])) if unread.any() else faces
+
+
+@dataclass(frozen=True)
+class MarksSeen:
+    """What a column of text shows of its decimal mark. Each value is an example, quoted for a message."""
+
+    only_under: dict[str, str]
+    two_readings: pd.Series
+    cells: int
+    words: int
+
+
+def marks_seen(cells: pd.Series, missing: Collection[str]) -> MarksSeen:
+    texts = distinct_texts(cells.mask(_is_typed(cells)), missing)[1]
+    bare = _bare(_without_unit_words(pd.Series([text for text in texts if text is not None], dtype="str")))
+    point, comma = (bare.str.fullmatch(_NUMBER[mark]) for mark in ".,")
+    telling = {".": bare[point & ~comma], ",": bare[comma & ~point]}
+    return MarksSeen(
+        {mark: f"{texts.min()!r} in column {cells.name!r}" for mark, texts in telling.items() if len(texts)},
+        bare[point & comma & bare.str.contains("[.,]")],
+        len(bare),
+        int((~point & ~comma).sum()),
+    )
+
+
+def _plain_numbers(cells: pd.Series, mark: str) -> Floats | None:
     """Most columns of a large file are plain numbers, which Arrow reads far faster than a pattern does."""
+    if cells.dtype != "str" or mark != ".":
+        return None
     try:
-        numbers = pa.array(text.mask(text == "")).cast(pa.float64())
+        return pa.array(cells.mask(cells == "")).cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return None
-    return finite(pd.Series(numbers.to_numpy(zero_copy_only=False), index=text.index, name=text.name))
 
 
-def finite(numbers: pd.Series) -> pd.Series:
+def _read_text(cells: pd.Series, missing: Collection[str], mark: str) -> Numerals:
+    is_typed = _is_typed(cells)
+    codes, texts = distinct_texts(cells.mask(is_typed) if is_typed.any() else cells, missing)
+    text = pd.Series(texts, dtype="str")
+    without_words = _without_unit_words(text)
+    numbers = either_reading(without_words, mark)
+    faces = np.append(numbers.to_numpy(dtype=float), np.nan)[codes]
+    if is_typed.any():
+        faces[is_typed] = _finite(cells[is_typed].to_numpy(dtype=float), cells.name)
+    units = _units_written(text.where(numbers.notna()))
+    is_word = text.notna() & numbers.isna()
+    return Numerals(
+        faces,
+        np.append(units, "")[codes] if (units != "").any() else None,
+        spread(text.where(is_word).array, codes, cells) if is_word.any() else None,
+        has_unit_words=bool((without_words != text)[numbers.notna()].any()),
+    )
+
+
+def _is_typed(cells: pd.Series) -> NDArray[np.bool_]:
+    """The cells of a mixed column that their file holds as numbers. No decimal mark applies to those."""
+    if cells.dtype != object and cells.dtype != "category":
+        return np.zeros(len(cells), dtype=bool)
+    return np.array(
+        [isinstance(cell, float | np.floating | Decimal) for cell in cells.to_numpy(dtype=object)], bool
+    )
+
+
+def _finite(numbers: Floats, name: object) -> Floats:
     if not (infinite := np.isinf(numbers)).any():
         return numbers
-    warn(f"Column {numbers.name!r} has {infinite.sum():,} infinite values. They are read as empty.")
-    return numbers.mask(infinite)
+    warn(f"Column {name!r} has {infinite.sum():,} infinite values. They are read as empty.")
+    return np.where(infinite, np.nan, numbers)
 
 
-def without_unit_words(text: pd.Series) -> pd.Series:
+def _without_unit_words(text: pd.Series) -> pd.Series:
     """'45 kg' as '45', and other cells as they are."""
     worded = text.str.lower().str.fullmatch(_WITH_A_WORD)
     return text.mask(worded, text.str.replace("[A-Za-z]+", "", regex=True)) if worded.any() else text
 
 
-def units_written(numerals: pd.Series) -> pd.Series:
+def _units_written(numerals: pd.Series) -> NDArray[np.object_]:
     """Each number's unit in one spelling, or '' for none. In $50K it is k, which matters more."""
     marks = numerals.str.normalize("NFKC").str.lower().str.replace(r"e[-+]?[0-9]+", "", regex=True)
     codes, written = pd.factorize(marks.str.replace(f"[^a-z{_SIGNS}]", "", regex=True))
-    words = [re.sub(f"[{_SIGNS}]", "", each).removesuffix("s") or each[:1] for each in written]
-    return pd.Series(np.array([*(_SYNONYMS.get(word, word) for word in words), ""])[codes], numerals.index)
+    return np.array([*map(unit_named, written), ""], dtype=object)[codes]
 
 
-def decimal_mark(
-    table: pd.DataFrame, markers: Mapping[str, set[str]], separator: str, usual: str | None
-) -> str:
-    """The file's decimal mark, from the numbers that can be read only one way."""
-    evidence: dict[str, str] = {}
-    doubt = ""
-    for name, column in table.iloc[:: 1 + len(table) // SAMPLE_ROWS].items():
-        text = pd.Series(column.dropna().str.strip().unique())
-        cells = _bare(without_unit_words(text[~text.str.lower().isin(markers[str(name)])]))
-        point, comma = (cells.str.fullmatch(_NUMBER[mark]) for mark in ".,")
-        # One word, such as Exempt, among a few numbers does not silence them.
-        if (strays := (~(point | comma)).sum()) > max(1, (1 - MIN_SHARE_OF_NUMBERS) * len(cells)):
-            continue
-        if 2 * strays > len(cells):
-            continue
-        for mark, telling in ((".", point & ~comma), (",", comma & ~point)):
-            if telling.any():
-                evidence.setdefault(mark, f"{cells[telling].iloc[0]!r} in column {name!r}")
-        # Between commas, 1.234 is a decimal: a file with decimal commas is seldom saved that way.
-        either = cells[point & comma & cells.str.contains("," if separator in (",", "") else "[.,]")]
-        if len(either):
-            doubt = doubt or f"{either.iloc[0]!r} in column {name!r} could be thousands or decimals"
-    if len(evidence) == 2:
-        doubt = f"{evidence['.']} has a decimal point and {evidence[',']} a decimal comma"
-    elif evidence and not (doubt and "," in evidence and separator == ","):  # "1,2" may be a list of codes
-        return next(iter(evidence))
-    elif usual or not doubt:
-        return usual or "."
-    raise FairexpError(f"The numbers are ambiguous: {doubt}.")
+def unit_named(written: str) -> str:
+    word = re.sub(f"[{_SIGNS}]", "", written.lower()).removesuffix("s") or written[:1]
+    return _SYNONYMS.get(word, word)
 
 
 def _bare(text: pd.Series) -> pd.Series:

@@ -119,6 +119,7 @@ class OwnTable(TableFile):
         within: str | list[str] | None = None,
         count: str | None = None,
         offset: str | None = None,
+        schema: Any = None,
     ) -> None:
         super().__init__(context, sensitive, path, cut, val, test)
         if count is not None:
@@ -137,6 +138,7 @@ class OwnTable(TableFile):
             missing=missing,
             categorical=categorical,
             dates=dates,
+            schema=schema,
         )
 
 

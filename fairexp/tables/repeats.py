@@ -1,6 +1,5 @@
-"""Notice that a table's rows may be repeats of the same people. No label is looked at."""
+"""Notice that a table's rows are repeats of the same people. No label and no column's name is looked at."""
 
-import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,79 +8,81 @@ import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
-from fairexp.tables.dates import looks_like_dates
-from fairexp.tables.headers import words_of
+from fairexp.tables.cells import as_text_column
 
 MIN_PEOPLE = 20
-# Fewer values that each keep to one group, under a header that does not say "person", are ages or branches.
-MIN_UNNAMED_PEOPLE = 100
+MIN_SURE_PEOPLE = 100
 MIN_SHARE_OF_REPEATS = 0.02
-SAME_GROUP = 0.97
-
-_ID = "id|uuid|guid|key|no|nr|nbr|num|number|ref|code"
-PERSON = (
-    "person|customer|cust|client|patient|user|member|account|applicant|borrower|employee|student|subject|"
-    "participant|respondent|household|candidate|defendant|individual|policyholder|worker|author"
-)
-_PERSON_NAME = re.compile(rf"(.* )?({PERSON}) ?({_ID})|({PERSON})( name)?|id ({PERSON})|[pu]?id|ssn|e ?mail")
-_ID_NAME = re.compile(rf"(.* )?({_ID}|name)|id .*")
-_NO_PERSON_NAME = re.compile(r"(.* )?(first|given|age|born|birth|dob|zip|postal|postcode|score)( .*)?")
+# Cohen's kappa for the groups of two rows that share a value.
+SAME_GROUP, MOSTLY_SAME_GROUP = 0.97, 0.8
 
 
 @dataclass(frozen=True)
 class RepeatedId:
-    """`by_name` says that the column's name alone marks it as a person's id."""
+    """Unless it `is_sure`, the values could also be amounts, branches or the like."""
 
     column: str
     people: int
     rows: int
-    by_name: bool
+    is_sure: bool
 
 
-def repeated_id(columns: pd.DataFrame, groups: NDArray[Any]) -> RepeatedId | None:
-    """The likeliest column to name people who have several rows. `groups` has a code by row, -1 if unknown.
+def repeated_id(columns: pd.DataFrame, groups: list[NDArray[Any]]) -> RepeatedId | None:
+    """The likeliest column to name people who have several rows: one whose many repeated values each keep to a group.
 
-    It has many values that repeat, and either a person's name for a header, or the form of an id and the same
-    group in all the rows of a value.
+    `groups` has, for each sensitive column, a code by row, or -1 where it is unknown.
     """
     suspects = []
-    for name, column in columns.items():
-        if (
-            column.dtype.kind == "f"
-            and (column.iloc[:1000].to_numpy(dtype=float, na_value=np.nan) % 1 > 0).any()
+    for name in sorted(map(str, columns.columns)):
+        column = columns[name]
+        if is_numeric_dtype(column) and (column.iloc[:1000].astype(float) % 1 > 0).any():
+            continue
+        if column.dtype == object or (
+            column.dtype == "category" and len(column.dtype.categories) < MIN_PEOPLE
         ):
             continue
-        if column.dtype == "category" and len(column.dtype.categories) < MIN_PEOPLE:
-            continue
-        codes, values = pd.factorize(column)
+        codes, values = pd.factorize(column, sort=is_numeric_dtype(column))
         rows = int((codes >= 0).sum())
         if len(values) < MIN_PEOPLE or rows - len(values) < MIN_SHARE_OF_REPEATS * len(column):
             continue
-        by_name = bool(_PERSON_NAME.fullmatch(words_of(name)))
-        if by_name or (_has_form_of_id(words_of(name), values) and _keeps_group(codes, groups)):
-            suspects.append(RepeatedId(str(name), len(values), rows, by_name))
-    return max(suspects, key=lambda suspect: (suspect.by_name, suspect.people), default=None)
+        agreement = max((_agreement(codes, each, is_numeric_dtype(column)) for each in groups), default=0.0)
+        if agreement < MOSTLY_SAME_GROUP:
+            continue
+        is_an_id = _has_form_of_id(values)
+        is_sure = agreement >= SAME_GROUP and len(values) >= MIN_SURE_PEOPLE
+        # An amount that repeats with its owner is no id, but it shows that people repeat.
+        if is_an_id or (is_sure and is_numeric_dtype(column)):
+            suspects.append(RepeatedId(name, len(values), rows, is_sure and is_an_id))
+    return max(suspects, key=lambda suspect: (suspect.is_sure, suspect.people), default=None)
 
 
-def _has_form_of_id(name: str, values: pd.Index) -> bool:
-    if len(values) < MIN_UNNAMED_PEOPLE or _NO_PERSON_NAME.fullmatch(name):
-        return False
-    if _ID_NAME.fullmatch(name):
-        return True
+def _has_form_of_id(values: pd.Index) -> bool:
     if not is_numeric_dtype(values):
-        text = pd.Series(values[:1000].astype("str"))
-        return bool(text.str.contains(r"\d").mean() > 0.9 and not looks_like_dates(text))
-    # Amounts repeat with their owner too, but they are neither consecutive nor all of one great length.
-    return bool(np.ptp(values) < 2 * len(values) or 1e6 <= values.max() / 10 <= values.min())
+        # A first name keeps to one sex, and is one word.
+        return bool(as_text_column(pd.Series(values)).str.contains(r"\d|@| ").mean() > 0.9)
+    numbers = values.to_numpy(dtype=float)
+    are_consecutive = np.ptp(numbers) < 2 * len(numbers)
+    return bool(
+        not (numbers % 1).any() and (are_consecutive or are_long_codes(numbers) or numbers.max() >= 1e8)
+    )
 
 
-def _keeps_group(codes: NDArray[Any], groups: NDArray[Any]) -> bool:
+def are_long_codes(numbers: NDArray[Any]) -> bool:
+    """Whether whole numbers all have about the same length, of seven digits or more, and are not round."""
+    return bool(1e6 <= numbers.min() > numbers.max() / 10 and (numbers % 10 == 0).mean() < 0.5)
+
+
+def _agreement(codes: NDArray[Any], groups: NDArray[Any], is_ordered: bool) -> float:
+    """How far rows that share a value share a group, beyond chance. `codes` of ordered values are their ranks."""
     known = np.flatnonzero((codes >= 0) & (groups >= 0))
+    by_chance = np.square(np.bincount(groups[known]) / max(len(known), 1)).sum()
     order = known[np.argsort(codes[known], kind="stable")]
-    pairs = np.diff(codes[order]) == 0
-    if pairs.sum() < MIN_PEOPLE:
-        return False
-    by_chance = np.square(np.bincount(groups[known]) / len(known)).sum()
-    agreement = (np.diff(groups[order])[pairs] == 0).mean()
-    # Kappa, so that one large group does not make every column agree.
-    return bool(by_chance < 1 and (agreement - by_chance) / (1 - by_chance) >= SAME_GROUP)
+    shares_value, shares_group = np.diff(codes[order]) == 0, np.diff(groups[order]) == 0
+    if shares_value.sum() < MIN_PEOPLE or by_chance >= 1:
+        return 0.0
+
+    def kappa(pairs: NDArray[np.bool_]) -> float:
+        return float((shares_group[pairs].mean() - by_chance) / (1 - by_chance)) if pairs.any() else 1.0
+
+    # Where the next value has the same group too, as an age has its band, the column is ordered and names no one.
+    return 0.0 if is_ordered and kappa(~shares_value) >= MOSTLY_SAME_GROUP else kappa(shares_value)

@@ -6,7 +6,6 @@ acts as that many rows, and the weights' unit does not matter.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,26 +15,18 @@ from pandas.api.types import is_numeric_dtype
 
 from fairexp.arrays import Floats
 from fairexp.metrics.groups import as_text
-from fairexp.tables.cells import (
-    FEW_VALUES,
-    MAX_WORDS,
-    are_numbers,
-    as_text_column,
-    level_keys,
-    numbers_and_words,
-)
+from fairexp.tables.cells import FEW_VALUES, MAX_WORDS, holds_numbers, level_keys, numbers_and_words
 from fairexp.tables.columns import EMPTY_LEVEL, LevelColumn, NumberColumn, Slot, are_rare
-from fairexp.tables.dates import AS_NUMBERS, ISO, days_of_times, holds_times, read_dates
-from fairexp.tables.numerals import SENTINELS, parse_numbers
+from fairexp.tables.dates import DAYS_IN_A_YEAR
+from fairexp.tables.parsing import unit_of
+from fairexp.tables.schema import Entry
 
 FAR = 2.0  # a gap this many times as wide as all the values before it sets the later ones apart
 FAR_AMONG_FEW = 10.0
-MAX_CODES = 5
 MIN_SHARE_OF_A_CODE = 0.005
 MAX_SHARE_OF_WILD_CELLS = 0.05
 TAIL = 0.05
 SKEW = 3.0
-YEAR = 365.2425
 HUGE = 1e150  # its square is still finite
 
 
@@ -45,10 +36,11 @@ class RobustColumn(NumberColumn):
 
     The usual values run from `least` to `most`. A long tail gets a second feature, asinh((x - origin) / unit),
     standardised: `log` holds the origin, unit, mean and deviation. Each of `codes` and `words` gets an
-    indicator, and counts as the median. With a `date_format`, the numbers are days.
+    indicator, and counts as the median. The schema's other codes are `blank_codes`, which count as blanks.
+    With a `date_format`, the numbers are days. `unit` is what they were written with.
 
-    New rows are checked against the `unit` that the numbers were written with, and against `sizes`: the quartiles
-    of those that are not 0. Encodings of earlier releases have neither.
+    A batch is checked against `sizes`, the quartiles of the numbers that are not 0, and `share_within_0_and_1`.
+    Encodings of earlier releases lack these.
     """
 
     floor: float
@@ -61,14 +53,8 @@ class RobustColumn(NumberColumn):
     date_format: str | None = None
     unit: str | None = None
     sizes: list[float] | None = None
-
-    @cached_property
-    def unknowns(self) -> list[float]:
-        """Codes such as -999 that lie outside what training saw. They count as blanks."""
-        if self.sizes is None or self.date_format:
-            return []
-        codes = np.setdiff1d(SENTINELS, self.codes)
-        return codes[self.is_wild(codes) | ((codes < 0) & (self.least >= 0) & (self.most > 1))].tolist()
+    blank_codes: list[float] = field(default_factory=list)
+    share_within_0_and_1: float | None = None
 
     @property
     def feature_names(self) -> list[str]:
@@ -91,7 +77,8 @@ class RobustColumn(NumberColumn):
         ]
         kind = "a date, as elapsed days" if self.date_format else "a number"
         if "%y" in (self.date_format or ""):
-            kind += f", taken to run from {1970 + self.least // YEAR:.0f} to {1970 + self.most // YEAR:.0f}"
+            first, last = (1970 + day // DAYS_IN_A_YEAR for day in self.usual_range)
+            kind += f", taken to run from {first:.0f} to {last:.0f}"
         return f"{kind}, with {' and '.join(notes)}" if notes else kind
 
     def numbers(self, column: pd.Series) -> Floats:
@@ -137,67 +124,56 @@ class RobustColumn(NumberColumn):
 
     def _read(self, column: pd.Series) -> tuple[Floats, NDArray[np.intp]]:
         """The numbers, and each cell's place among the codes and words, or -1."""
-        numbers, words = _numbers(column, self.date_format, self.usual_range)
-        if (outside := (numbers < self.least) | (numbers > self.most)).any():
-            numbers = np.where(outside & np.isin(numbers, self.unknowns), np.nan, numbers)
+        numbers, words = _numbers(column)
+        if self.blank_codes:
+            numbers = np.where(np.isin(numbers, self.blank_codes), np.nan, numbers)
         marks = np.full(len(column), -1)
         for place, code in enumerate(self.codes):
             marks[numbers == code] = place
         if words is not None:
             places = level_keys(pd.Series(self.words, dtype="str"))
             known = pd.Index(places).get_indexer(level_keys(words))
-            if 2 * (strays := words.notna() & (known < 0)).sum() > column.notna().sum():
-                raise self._not_numbers(words[strays])
             marks = np.where(known >= 0, len(self.codes) + known, marks)
         return numbers, marks
 
 
 def fit_robust_column(
-    column: pd.Series,
-    weights: Floats,
-    date_format: str | None = None,
-    unit: str | None = None,
-    people: NDArray[Any] | None = None,
+    column: pd.Series, weights: Floats, entry: Entry, people: NDArray[Any] | None = None
 ) -> RobustColumn | LevelColumn:
-    """Every weight is above 0. Given each row's person, no one's own value is kept."""
-    date_format = None if date_format == AS_NUMBERS else date_format or (ISO if holds_times(column) else None)
-    if column.isna().all() or not (date_format or _holds_numbers(column, weights)):
+    """For a parsed column. Every weight is above 0. Given each row's person, no one's own value is kept."""
+    numbers, words = _numbers(column) if holds_numbers(column) else (np.array([]), None)
+    is_code = np.isin(numbers, entry.codes or [])
+    is_amount = ~np.isnan(numbers) & ~is_code
+    if not is_amount.any():
         return LevelColumn.fit_robustly(column, weights, people)
-    numbers, words = _numbers(column, date_format)
     if words is not None and people is not None:
-        codes, keys = pd.factorize(level_keys(words))
-        words = words.mask(np.append(are_rare(codes, len(keys), people), False)[codes])
-    known = ~np.isnan(numbers)
+        places, keys = pd.factorize(level_keys(words))
+        words = words.mask(np.append(are_rare(places, len(keys), people), False)[places])
     kept_words, is_word = ([], False) if words is None else _commonest(words, weights)
-    places, values = pd.factorize(numbers[known], sort=True)
-    mass = np.bincount(places, weights[known])
-    is_code, is_wild = _set_apart(values, mass / mass.sum())
-    usual = ~(is_code | is_wild)
+    code_shares = (
+        pd.Series(weights[is_code]).groupby(numbers[is_code]).sum() / weights[is_amount | is_code].sum()
+    )
+    common_codes = code_shares.index[code_shares >= MIN_SHARE_OF_A_CODE - 1e-12].tolist()
+    is_filled = is_amount | is_word | np.isin(numbers, common_codes)
+    places, values = pd.factorize(numbers[is_amount], sort=True)
+    mass = np.bincount(places, weights[is_amount]).astype(np.float64)
+    is_usual = ~_are_wild(values, mass / mass.sum())
+    values, mass = values[is_usual], mass[is_usual]
+    # A rare code counts as a blank, but it is too rare to give the column an indicator for blanks.
+    is_empty = ~(is_filled | is_code)
     return RobustColumn(
         name=str(column.name),
-        has_empty=not (known | is_word).all(),
-        empty_share=round(float(np.average(~(known | is_word), weights=weights)), 9),
-        unit=unit,
-        sizes=_sizes(values[usual], mass[usual].astype(np.float64)),
-        codes=values[is_code].tolist(),
+        has_empty=bool(is_empty.any()),
+        empty_share=round(float(np.average(is_empty, weights=weights)), 9),
+        unit=unit_of(entry) or None,
+        sizes=_sizes(values, mass),
+        share_within_0_and_1=round(float(mass[(values >= 0) & (values <= 1)].sum() / mass.sum()), 2),
+        codes=common_codes,
+        blank_codes=sorted(set(entry.codes or []) - set(common_codes)),
         words=kept_words,
-        date_format=date_format,
-        **_scaling(values[usual], mass[usual].astype(np.float64)),
+        date_format=entry.format,
+        **_scaling(values, mass),
     )
-
-
-def _holds_numbers(column: pd.Series, weights: Floats) -> bool:
-    """Text counts if it is numbers with words among them. Whole numbers kept as text are their owner's codes."""
-    if is_numeric_dtype(column) or isinstance(column.dtype, pd.CategoricalDtype):
-        return bool(is_numeric_dtype(column))
-    if column.dtype == object and any(isinstance(cell, float) for cell in column.dropna().unique()):
-        return True
-    codes, levels = pd.factorize(as_text_column(column))
-    text = pd.Series(levels)
-    numbers = parse_numbers(text)
-    if numbers.notna().all():
-        return bool(numbers.nunique() > FEW_VALUES and (numbers % 1).any())
-    return are_numbers(text, numbers, pd.Series(np.bincount(codes[codes >= 0], weights[codes >= 0])))
 
 
 def _commonest(words: pd.Series, weights: Floats) -> tuple[list[str], NDArray[np.bool_]]:
@@ -207,39 +183,27 @@ def _commonest(words: pd.Series, weights: Floats) -> tuple[list[str], NDArray[np
     return sorted(words.groupby(keys).min()[kept]), pd.Series(keys).isin(kept).to_numpy()
 
 
-def _numbers(
-    column: pd.Series, date_format: str | None, span: tuple[float, float] | None = None
-) -> tuple[Floats, pd.Series | None]:
+def _numbers(column: pd.Series) -> tuple[Floats, pd.Series | None]:
     if is_numeric_dtype(column):
         return column.to_numpy(dtype=float, na_value=np.nan).clip(-HUGE, HUGE), None
-    if date_format:
-        is_typed = holds_times(column) and "%y" not in date_format
-        return days_of_times(column) if is_typed else read_dates(column, date_format, span=span)[0], None
     numbers, words = numbers_and_words(column)
     return numbers.to_numpy().clip(-HUGE, HUGE), words
 
 
-def _set_apart(values: Floats, shares: Floats) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Which of the distinct values are codes, as they are common and far out, and which are wild."""
-    is_code, is_wild = np.zeros((2, len(values)), dtype=bool)
+def _are_wild(values: Floats, shares: Floats) -> NDArray[np.bool_]:
+    """Which of the distinct values are rare and far from the others, so that they should not set the scale."""
+    is_wild = np.zeros(len(values), dtype=bool)
     half = max(1, (len(values) - 1) // 2)
     if len(values) < 3:
-        return is_code, is_wild
+        return is_wild
     # Start from the narrowest stretch that holds half of the values, and go outwards until a gap is too wide.
     first = int(np.argmin(values[half:] - values[:-half]))
     above = _past_a_gap(values, first, first + half)
     below = _past_a_gap(-values[::-1], len(values) - 1 - first - half, len(values) - 1 - first)
     for far in (above, below[::-1]):
-        common = far & (shares >= MIN_SHARE_OF_A_CODE - 1e-12)
-        if common.sum() <= MAX_CODES:
-            is_code |= common
-        if shares[far & ~is_code].sum() <= MAX_SHARE_OF_WILD_CELLS + 1e-12:
-            is_wild |= far & ~is_code
-    # -1 or -9 among amounts that are otherwise never negative.
-    negative = (values < 0) & ~is_wild
-    if negative.sum() <= 3 and (values >= 0).sum() > FEW_VALUES and not (values[negative] % 1).any():
-        is_code |= negative & (shares >= MIN_SHARE_OF_A_CODE - 1e-12)
-    return is_code, is_wild
+        if shares[far].sum() <= MAX_SHARE_OF_WILD_CELLS + 1e-12:
+            is_wild |= far
+    return is_wild
 
 
 def _past_a_gap(values: Floats, first: int, last: int) -> NDArray[np.bool_]:

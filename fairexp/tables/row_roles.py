@@ -1,24 +1,17 @@
 """The columns that say something of a row and are never features: its weight, person, time, split and so on."""
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
-from fairexp.errors import FairexpError, listing, setting, warn
-from fairexp.metrics.groups import MAX_GROUPS, as_text
-from fairexp.tables.cells import as_text_column
-from fairexp.tables.dates import AS_NUMBERS, AmbiguousDatesError, packed_format, read_dates
-from fairexp.tables.numerals import parse_numbers
-from fairexp.tables.reading import find_column, find_columns, name_key
+from fairexp.errors import FairexpError, has_setting, listing, setting, warn
+from fairexp.metrics.groups import MAX_GROUPS
+from fairexp.tables.cells import as_measured, as_text_column
+from fairexp.tables.numerals import face_values
+from fairexp.tables.schema import Entry, schema_line
 from fairexp.tables.splits import TEST, TRAIN, VAL
 
-NO_PERSON = "none"
 # Probabilities saved with two decimals are each off by up to this much.
 ROUNDING = 0.005
 
@@ -27,63 +20,27 @@ _PARTS = {
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VAL),
     **dict.fromkeys(("test", "testing"), TEST),
 }
-_PURPOSES = {
-    "weight": "it gives the weights",
-    "person": "it says who a row is about",
-    "time": "it orders the rows in time",
-    "split": "it gives the splits",
-    "offset": "it gives the scores to correct",
-    "membership": "it gives the probability of a group",
-}
+LAST_REAL_DAY = 365.25 * (2200 - 1970)
 
 
-@dataclass(frozen=True)
-class RowColumns:
-    """The names that the user gave, each under its key. `person` may also be the word none."""
-
-    weight: str | None = None
-    person: str | None = None
-    time: str | None = None
-    split: str | None = None
-    membership: list[str] = field(default_factory=list)
-    offset: str | None = None
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "RowColumns":
-        single = (options.get(key) for key in ("weight", "person", "time", "split", "offset"))
-        weight, person, time, split, offset = (None if name is None else str(name) for name in single)
-        return cls(weight, person, time, split, as_names(options.get("membership")), offset)
-
-    def found_in(self, table: pd.DataFrame) -> dict[str, list[str]]:
-        """The table's own spellings by key, for the keys that name columns."""
-        found = {}
-        for key in _PURPOSES:
-            names = as_names(getattr(self, key))
-            if names and not (key == "person" and self._waives_person(table)):
-                found[key] = columns_named(table, f"data.{key}", names)
-        return found
-
-    def purposes(self, table: pd.DataFrame) -> dict[str, str]:
-        """Why each of these columns is no feature."""
-        return {name: _PURPOSES[key] for key, names in self.found_in(table).items() for name in names}
-
-    def _waives_person(self, table: pd.DataFrame) -> bool:
-        return name_key(str(self.person)) == NO_PERSON and NO_PERSON not in map(name_key, table)
-
-
-def as_names(given: object) -> list[str]:
-    """A key's one name, or its several, as a list."""
-    if given is None:
-        return []
-    return [str(name) for name in given] if isinstance(given, list | tuple | Mapping) else [str(given)]
-
-
-def columns_named(table: pd.DataFrame, key: str, given: object) -> list[str]:
-    """The table's own spellings of the columns that a key names."""
-    try:
-        return find_columns(table, as_names(given))
-    except FairexpError as error:
-        raise FairexpError(f"Check {setting(key)}. {error}") from error
+def refuse_codes(column: pd.Series, entry: Entry, key: str) -> None:
+    """A column that every row needs has no place for a code such as 9999. It would count as a very large number."""
+    numbers = as_measured(column)
+    if not is_numeric_dtype(numbers) or not (is_code := numbers.isin(entry.codes or [])).any():
+        return
+    name, codes = (
+        str(column.name),
+        [int(code) if code % 1 == 0 else code for code in sorted(numbers[is_code].unique())],
+    )
+    way_out = (
+        f"If it stands for no value, give {setting('data.missing', {name: codes})}"
+        if key == "score" and has_setting("data.missing")
+        else "If it stands for no value, fill those rows in or remove them"
+    )
+    raise FairexpError(
+        f"Column {name!r} ({setting(key)}) holds {', '.join(map(str, codes))} in {is_code.sum():,} rows, far outside "
+        f"its other numbers. {way_out}. If it is a real number, set {schema_line(name, 'codes', [])}."
+    )
 
 
 def read_weights(column: pd.Series) -> NDArray[np.float64]:
@@ -114,39 +71,14 @@ def read_people(column: pd.Series) -> NDArray[np.int64]:
     return pd.factorize(people)[0].astype(np.int64)
 
 
-def read_times(column: pd.Series, dates: Mapping[str, str | None]) -> NDArray[np.float64]:
-    """Dates as days, also where they are written as digits alone. Other numbers are taken as they are."""
-    _refuse(column, column.isna().to_numpy(), "data.time", "no time", "Fill them in, or remove them.")
-    given = dates.get(str(column.name))
-    if given is None and not is_numeric_dtype(column):
-        numbers = parse_numbers(as_text_column(column))
-        column = numbers if numbers.notna().all() else column
-    if given is None and is_numeric_dtype(column):
-        with _naming_keys(column, "data.time"):
-            given = packed_format(column)
-    return read_date_column(column, given, "data.time")[0]
-
-
-def read_date_column(column: pd.Series, written_as: str | None, key: str) -> tuple[NDArray[np.float64], str]:
-    """`read_dates`, with errors that name the keys. A format that is given is obeyed."""
-    if written_as == AS_NUMBERS:
-        return _numbers(column, key), AS_NUMBERS
-    with _naming_keys(column, key):
-        return read_dates(column, written_as, insists=True)
-
-
-@contextmanager
-def _naming_keys(column: pd.Series, key: str) -> Iterator[None]:
-    try:
-        yield
-    except AmbiguousDatesError as error:
-        example = setting("data.dates", {column.name: error.formats[0]})
-        raise FairexpError(f"{error} Say which: {example}.") from error
-    except FairexpError as error:
-        raise FairexpError(
-            f"{error} Check {setting(key)}. {setting('data.dates')} takes a format by column, and "
-            f"{setting('data.missing')} the words for no date."
-        ) from error
+def read_times(column: pd.Series, entry: Entry) -> NDArray[np.float64]:
+    """From a parsed column: dates as days, and other numbers as they are."""
+    times = _numbers(column, "data.time")
+    _refuse(column, np.isnan(times), "data.time", "no time", "Fill them in, or remove them.")
+    if entry.format:
+        remedy = "A date such as 9999-12-31 stands for none. Fill those rows in, or remove them."
+        _refuse(column, times > LAST_REAL_DAY, "data.time", "a date centuries ahead", remedy)
+    return times
 
 
 def read_partition(column: pd.Series) -> NDArray[np.int64]:
@@ -192,14 +124,8 @@ def read_membership(columns: pd.DataFrame) -> tuple[tuple[str, ...], NDArray[np.
     return names, shares
 
 
-def date_formats(table: pd.DataFrame, dates: object) -> dict[str, str | None]:
-    """The columns that data.dates names, each with its format if one is given."""
-    given = dates if isinstance(dates, Mapping) else dict.fromkeys(as_names(dates))
-    return {find_column(table, str(name)): each and as_text(each) for name, each in given.items()}
-
-
 def _numbers(column: pd.Series, key: str) -> NDArray[np.float64]:
-    numbers = column if is_numeric_dtype(column) else parse_numbers(as_text_column(column))
+    numbers = column if is_numeric_dtype(column) else face_values(as_text_column(column), ".")
     if (words := column.notna() & numbers.isna()).any():
         raise FairexpError(
             f"Column {column.name!r} ({setting(key)}) must hold numbers, not {listing(column[words].unique(), 3)}."

@@ -1,6 +1,5 @@
 """Find the columns that a model should not see: ids, names, dates, the group under another name, and leaks."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -11,16 +10,17 @@ from scipy import sparse
 
 from fairexp.errors import FairexpError, has_setting, listing, setting, warn
 from fairexp.metrics.groups import EVERYONE
-from fairexp.tables.cells import FEW_VALUES, as_measured, as_text_column, codes_and_texts, rows_by_value
-from fairexp.tables.dates import looks_like_dates
+from fairexp.tables.cells import FEW_VALUES, as_measured, codes_and_texts, rows_by_value
 from fairexp.tables.giveaways import Clue
-from fairexp.tables.headers import words_of
-from fairexp.tables.labelled import LabelledTable, answered
-from fairexp.tables.repeats import PERSON
+from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.names import name_key
+from fairexp.tables.repeats import are_long_codes
+from fairexp.tables.schema import DATE, FEATURE, Entry, Schema
 
 MIN_ROWS_TO_SUSPECT = 20
 SAMPLE_ROWS = 50_000
 MAX_CODES = 1000
+MOST_TO_REPEAT = 5
 # In standard deviations. A long tail can tell much with a small difference of means, and 0 or 1 cannot.
 MIN_EFFECT, MIN_EFFECT_OF_A_FLAG = 0.25, 0.9
 
@@ -29,46 +29,42 @@ IS_THE_GROUP = "it is the group under another name"
 IS_A_LEAK = "it all but gives the label away"
 _EMPTY, _CONSTANT, _DATES = "it is empty", "it is the same in every row", "it holds dates"
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|index|key|ssn|phone|no|nr|number)\W*$)|[a-z](ID|Id)$")
-_CODE_NAME = re.compile(r"(.* )?(code|id|type|category|zip|zipcode|postcode)")
-_PERSONAL_NAME = re.compile(
-    rf"(({PERSON}) ?)?((first|last|full|given|family|sur|middle|maiden|fore) ?)?name|first|last"
-    r"|(.* )?(e ?mail|address|phone)"
-)
-_FULL_NAME = r"\p{Lu}[\p{Ll}'-]+,?(?: \p{Lu}[\pL'.-]*){1,2}"
+# A name may cause a stop, and never another result. A column with one of these asks whether it should be used.
+PERSONAL_NAMES = (
+    "name", "first name", "last name", "surname", "given name", "family name", "full name", "email", "address",
+    "phone",
+)  # fmt: skip
+MAY_BE_PERSONAL = "its name says that it may hold people's names or addresses"
+# The chance that this many neighbours among drawn numbers come with no tie is 0.2%.
+NEIGHBOURS_WITHOUT_A_TIE = 15
 
 
-def screen(
-    table: LabelledTable,
-    rows: NDArray[Any] | None = None,
-    *,
-    among: pd.DataFrame | None = None,
-    stop_at_leak: bool = True,
-) -> dict[str, str]:
-    """The features, or the columns `among` them, to leave out, each with its reason. `table.allow` overrules.
+def screen(table: LabelledTable, rows: NDArray[Any] | None = None) -> dict[str, str]:
+    """The features to leave out, each with its reason, among those whose role the schema leaves open.
 
-    Only the rows at positions `rows` are looked at, and only an even sample of them in a long table.
-    A column that gives the label away may be honest, so it is an error, unless told not to `stop_at_leak`.
+    Labels and groups are looked at only in the rows at positions `rows`, and in an even sample of a long table.
+    Two reasons, IS_A_LEAK and MAY_BE_PERSONAL, are questions for the user: see `tell_of`.
     """
-    features = table.features if among is None else among
-    sample, evidence = _sample(table, rows), Evidence(table, rows)
+    features, evidence = table.features, Evidence(table, rows)
     left_out, codes = {}, []
-    for name in features:
-        column = as_measured(cells := features[name].iloc[sample])
-        values = column.dropna() if column.hasnans else column
-        if name not in table.dates and (reason := _unusable(values)):
+    for name in (each for each in features if table.schema.entry(each).role is None):
+        entry, column = table.schema.entry(name), features[name]
+        is_empty = column.iloc[_sample(table, rows)].isna().all()
+        judged = column.iloc[evidence.rows]
+        if (
+            reason := _EMPTY
+            if is_empty
+            else unusable(column, entry, features.shape[1]) or evidence.against(judged)
+        ):
             left_out[name] = reason
-        elif features.shape[1] > 1 and _is_one_word(column, features[name]):
-            left_out[name] = _CONSTANT
-        if name in left_out or name in table.allow:
-            continue
-        reason = "" if name in table.dates else _personal(name, values, len(features))
-        own = cells if table.people is None else features[name].iloc[evidence.rows]
-        if reason := reason or evidence.against(own):
-            left_out[name] = reason
-        elif name not in table.dates and _holds_codes(as_measured(own), table.labels.codes[evidence.rows]):
+        elif (
+            name_key(name) in PERSONAL_NAMES
+            and not is_numeric_dtype(column)
+            and column.nunique() > FEW_VALUES
+        ):
+            left_out[name] = MAY_BE_PERSONAL
+        elif entry.type != DATE and _holds_codes(as_measured(judged), table.labels.codes[evidence.rows]):
             codes.append(name)
-    tell_of(left_out, table.allow, stop_at_leak)
     if codes:
         key = "data.categorical"
         mend = f"give {setting(key, codes)}" if has_setting(key) else "make them categories"
@@ -85,7 +81,7 @@ class Evidence:
         self.rows = _sample(table, rows)
         if table.people is not None:
             self.rows = self.rows[np.unique(table.people[self.rows], return_index=True)[1]]
-        sensitive = answered(table.sensitive).iloc[self.rows]
+        sensitive = table.answered.iloc[self.rows]
         self.groups = {name: pd.factorize(cells)[0] for name, cells in sensitive.items()}
         self.labels = table.labels.codes[self.rows] * table.has_outcomes
         # A fit without groups is scikit-learn's plain one. It claims nothing, and is often tried on toy data.
@@ -125,37 +121,58 @@ def _sample(table: LabelledTable, rows: NDArray[Any] | None) -> NDArray[Any]:
     return rows[:: 1 + len(rows) // SAMPLE_ROWS]
 
 
-def tell_of(left_out: dict[str, str], allowed: tuple[str, ...], stop_at_leak: bool = True) -> None:
-    if stop_at_leak and (leaks := [name for name, reason in left_out.items() if reason == IS_A_LEAK]):
-        way_out = (
-            f"leave it out with {setting('data.drop', leaks)}" if has_setting("data.drop") else "leave it out"
-        )
-        raise FairexpError(
-            f"Column {listing(leaks)} all but gives the label away. If it is not known when the decision is made, "
-            f"{way_out}. If it is, give "
-            f"{setting('data.allow', [*allowed, *leaks])}."
-        )
+def tell_of(left_out: dict[str, str], schema: Schema, stop_at_leak: bool = True) -> None:
+    """Warn of the columns that are left out. One that gives the label away may be honest, so it is an error."""
+    questions = {
+        IS_A_LEAK: "all but gives the label away. If it is not known when the decision is made",
+        MAY_BE_PERSONAL: "may hold people's names or addresses, which can stand in for their group. If it does",
+    }
+    for reason, question in questions.items():
+        names = [name for name, why in left_out.items() if why == reason]
+        if names and (stop_at_leak or reason != IS_A_LEAK):
+            way_out = (
+                f"leave it out with {setting('data.drop', names)}"
+                if has_setting("data.drop")
+                else "leave it out"
+            )
+            allowed = setting("data.allow", [*schema.named(FEATURE)[:MOST_TO_REPEAT], *names])
+            raise FairexpError(f"Column {listing(names)} {question}, {way_out}. Otherwise, give {allowed}.")
     for name, reason in left_out.items():
         if not reason.startswith((_EMPTY, _CONSTANT, _DATES)):
             warn(f"Column {name!r} is left out: {reason}. To use it, give {setting('data.allow', [name])}.")
 
 
-def _unusable(values: pd.Series) -> str:
+def unusable(column: pd.Series, entry: Entry, columns: int) -> str:
+    """Why a model could learn nothing from a whole column, whatever the label. The table has this many `columns`."""
+    values = as_measured(column).dropna()
     if values.empty:
         return _EMPTY
-    sample = values.iloc[:200]
-    # As a number, a date has six digits or more.
-    if values.dtype == "category" or (is_numeric_dtype(sample) and sample.max() < 190_000):
-        return ""
-    text = sample.astype("int64").astype("str") if _are_whole(sample) else as_text_column(sample)
-    if looks_like_dates(text):
+    if entry.type == DATE:
         mend = f"name it in {setting('data.dates')}" if has_setting("data.dates") else "make them datetimes"
-        return f"{_DATES}; {mend} to use them"
+        return "" if entry.format else f"{_DATES}; {mend} to use them"
+    if is_numeric_dtype(values):
+        return "it looks like an id, as no two rows share a number" if _are_assigned_numbers(values) else ""
+    codes, texts = codes_and_texts(values)
+    distinct = np.count_nonzero(rows_by_value(codes, len(texts)))
+    if distinct == 1 and len(values) == len(column) and columns > 1:
+        return _CONSTANT
+    if len(values) >= MIN_ROWS_TO_SUSPECT and distinct > 0.5 * len(values):
+        return "it looks like an id or free text, as most rows differ"
     return ""
 
 
-def _is_one_word(sample: pd.Series, whole: pd.Series) -> bool:
-    return not is_numeric_dtype(whole) and all(each.nunique(dropna=False) == 1 for each in (sample, whole))
+def _are_assigned_numbers(values: pd.Series) -> bool:
+    """Whole numbers that never repeat, though measured amounts that lie so close together would."""
+    if len(values) < MIN_ROWS_TO_SUSPECT or not (
+        _are_whole(values.iloc[:1000]) and values.iloc[:1000].is_unique
+    ):
+        return False
+    if not (_are_whole(values) and values.is_unique):
+        return False
+    steps = np.diff(np.sort(values.to_numpy(dtype=np.int64)))
+    neighbours = (steps == np.gcd.reduce(steps)).sum()
+    counts_rows = steps.sum() < 3 * len(values)
+    return bool(counts_rows or neighbours >= NEIGHBOURS_WITHOUT_A_TIE or are_long_codes(values.to_numpy()))
 
 
 def _are_whole(values: pd.Series) -> bool:
@@ -165,34 +182,11 @@ def _are_whole(values: pd.Series) -> bool:
     return bool(((np.rint(numbers) == numbers) & (abs(numbers) < 2**63)).all())
 
 
-def _personal(name: str, values: pd.Series, table_rows: int) -> str:
-    """Why a column's values belong to people, and say nothing of others like them."""
-    if len(values) < MIN_ROWS_TO_SUSPECT or (is_numeric_dtype(values) and not _are_whole(values)):
-        return ""
-    if is_numeric_dtype(values):
-        distinct = values.nunique() / len(values)
-        counts_rows = distinct == 1 and np.ptp(values) < 3 * table_rows
-        return "it looks like an id" if counts_rows or (distinct > 0.5 and _ID_NAME.search(name)) else ""
-    codes, texts = codes_and_texts(values)
-    shares = rows_by_value(codes, len(texts)) / len(values)
-    if (distinct := np.count_nonzero(shares)) > 0.5 * len(values):
-        return "it looks like an id or free text, as most rows differ"
-    is_headed_so = distinct > FEW_VALUES and _PERSONAL_NAME.fullmatch(words_of(name))
-    # Job titles and towns are written as names are, but some of them are common.
-    if is_headed_so or (
-        shares.max() < 0.02 and pd.Series(texts).str.fullmatch(_FULL_NAME)[shares > 0].mean() > 0.9
-    ):
-        return "it looks like people's names or addresses"
-    return ""
-
-
 def _holds_codes(column: pd.Series, labels: NDArray[Any]) -> bool:
-    """Whole numbers that are named as codes are, or along which the label jumps about and follows no curve."""
+    """Whole numbers along which the label jumps about and follows no curve."""
     values = column.dropna()
     if not _are_whole(values) or not 3 <= (distinct := values.nunique()) <= MAX_CODES:
         return False
-    if _CODE_NAME.fullmatch(words_of(column.name)):
-        return True
     # Codes are close together, or all of one length. Amounts, of which some are telling, are neither.
     if np.ptp(values) > 10 * distinct and values.max() >= 10 * values.min():
         return False

@@ -1,6 +1,6 @@
 """A table from the `data` section of a config, for training and for the audit alike."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,12 +9,14 @@ import pandas as pd
 
 from fairexp.errors import FairexpError, setting, unknown_choice
 from fairexp.tables import bundled
-from fairexp.tables.cells import MISSING
 from fairexp.tables.german import german
 from fairexp.tables.headers import Header
-from fairexp.tables.labelled import LabelledTable, assign_roles
-from fairexp.tables.reading import check_file, find_columns, read_table, table_digest
-from fairexp.tables.row_roles import RowColumns, as_names, columns_named
+from fairexp.tables.inference import parse_table
+from fairexp.tables.labelled import LabelledTable, with_roles
+from fairexp.tables.names import as_names, find_column, find_columns, has_column
+from fairexp.tables.people import with_found_people
+from fairexp.tables.reading import RawTable, check_file, read_raw, table_digest
+from fairexp.tables.schema import IGNORED, TEXT, Schema
 
 _BUNDLED: dict[str, tuple[Callable[..., LabelledTable], Path]] = {
     "adult": (bundled.adult, bundled.ADULT_FILE),
@@ -40,59 +42,50 @@ def load_table(options: Mapping[str, Any]) -> LabelledTable:
     path = table_file(options)
     if options["name"] in _BUNDLED:
         prepare, own_file = _BUNDLED[options["name"]]
-        given = {key: options[key] for key in ("cut", "weight") if options.get(key) is not None}
+        given = {
+            key: options[key] for key in ("cut", "weight", "within") if options.get(key) not in (None, [])
+        }
         table = prepare(sensitive=options["sensitive"], path=None if path == own_file else path, **given)
-        strata = columns_named(table.features, "data.within", options.get("within"))
-        table = replace(table, within=table.features[strata] if strata else None)
-        dropped = [name for name in as_names(options.get("drop")) if name not in table.left_out]
-        return replace(table, features=table.features.drop(columns=find_columns(table.features, dropped)))
-    return with_roles(read_own_table(options), options)
+        dropped = find_columns(
+            table.features, [each for each in as_names(options.get("drop")) if each not in table.left_out]
+        )
+        schema = table.schema.with_entries(
+            {name: table.schema.entry(name).setting(role=IGNORED) for name in dropped}
+        )
+        return replace(table, features=table.features.drop(columns=dropped), schema=schema)
+    return labelled_rows(*read_own_table(options), options)
 
 
-def read_own_table(options: Mapping[str, Any], **more: Any) -> pd.DataFrame:
+def read_own_raw(options: Mapping[str, Any]) -> RawTable:
     named = [name for key in ("target", "sensitive", "membership") for name in as_names(options.get(key))]
-    header = Header(options.get("header"), named)
-    return read_table(
-        table_file(options), sheet=options.get("sheet"), header=header, **tidying_options(options) | more
-    )
+    return read_raw(table_file(options), options.get("sheet"), Header(options.get("header"), named))
 
 
-def tidying_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    def named(*keys: str) -> list[str]:
-        return [name for key in keys for name in as_names(options.get(key))]
+def read_own_table(options: Mapping[str, Any]) -> tuple[pd.DataFrame, Schema]:
+    return parse_table(read_own_raw(options), options)
 
+
+def labelled_rows(
+    table: pd.DataFrame, schema: Schema, options: Mapping[str, Any], needs_label: bool = True
+) -> LabelledTable:
+    """A user's parsed table with its roles, and with the people that its rows show."""
+    labelled = with_roles(table, schema, options, needs_label)
+    return with_found_people(labelled, table.loc[labelled.features.index])
+
+
+def read_table(
+    path: Path, as_written: Collection[str] = (), sheet: str | None = None, **options: Any
+) -> pd.DataFrame:
+    """A file's table, parsed by inference. The columns in `as_written`, such as paths and prose, stay as they are."""
+    raw = read_raw(path, sheet)
+    return parse_table(raw, with_texts(raw.cells, options, as_written))[0]
+
+
+def with_texts(cells: pd.DataFrame, options: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
+    """The `data` keys with a schema in which those of these columns that the table has are text."""
+    schema = Schema.of(options.get("schema"))
+    present = [find_column(cells, name) for name in names if has_column(cells, name)]
     return {
-        "decimal": options.get("decimal"),
-        "missing": missing_markers(options),
-        # Read as a number, the date 01.2020 would turn into 1.202.
-        "categories": named("categorical", "person", "dates"),
-        "groups": named("sensitive", "within"),
-        "unused": named("drop"),
-        "keep_words": True,
+        **options,
+        "schema": schema.with_entries({name: schema.entry(name).setting(type=TEXT) for name in present}),
     }
-
-
-def with_roles(table: pd.DataFrame, options: Mapping[str, Any], needs_label: bool = True) -> LabelledTable:
-    by_column = options["missing"] if isinstance(options.get("missing"), Mapping) else None
-    for key, names in (("categorical", options.get("categorical")), ("missing", by_column)):
-        columns_named(table, f"data.{key}", names)
-    return assign_roles(
-        table,
-        target=options.get("target"),
-        sensitive=options.get("sensitive"),
-        positive=options.get("positive"),
-        drop=options.get("drop") or (),
-        cut=options.get("cut"),
-        negative=options.get("negative"),
-        row_columns=RowColumns.of(options),
-        dates=options.get("dates"),
-        allow=options.get("allow"),
-        within=options.get("within"),
-        suspects_repeats=True,
-        needs_label=needs_label,
-    )
-
-
-def missing_markers(options: Mapping[str, Any]) -> Any:
-    missing = options.get("missing")
-    return MISSING if missing is None else missing if isinstance(missing, Mapping) else as_names(missing)

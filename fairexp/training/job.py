@@ -28,6 +28,7 @@ from fairexp.terminal import error_console
 from fairexp.training.local_weights import check_weights_unchanged
 from fairexp.training.outcome import Outcome, Stage
 from fairexp.training.parts import Job, build_data, build_spec, build_surrogate
+from fairexp.training.rereading import reading_notice
 from fairexp.training.settings import ESTIMATE_FILE, Settings
 
 _described: set[str] = set()
@@ -129,6 +130,8 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
     settings = job.settings
     folder = RunFolder(settings.run_path(job.fingerprint))
     relabel(folder, settings.display_name)
+    if folder.is_finished and not is_due(folder.path) and (said := reading_notice(folder, job.data)):
+        warn(said)
     if is_settled(folder, settings.logger):
         return Outcome("skipped", label, folder.path)
     started = perf_counter()

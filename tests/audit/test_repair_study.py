@@ -20,7 +20,9 @@ from tests.audit.examples import audited_from, carry_out, loans
 def test_the_ber_of_sex_on_german_credit_is_the_reference_value():
     """One deal of the folds moves it by about 0.01, so this is the mean of several."""
     table = german("sex")
-    matrix = training_table(table.features, table.sample, np.arange(1000)).encoder.transform(table.features)
+    matrix = training_table(table.features, table.sample, np.arange(1000), table.schema).encoder.transform(
+        table.features
+    )
     is_male = table.groups.codes == 1
     errors = []
     for seed in range(8):
@@ -65,8 +67,8 @@ def test_flipping_the_scored_labels_changes_no_score_repair_or_threshold(tmp_pat
     labels = audited.labels.codes.copy()
     labels[fold.scored] ^= 1
     other = replace(attribute, sample=replace(attribute.sample, labels=labels))
-    scores, _ = cross_fitted(audited.features, other.sample, audited.model_folds, seed=0)
-    folds = _nested(audited.features, other.sample, audited.model_folds, seed=0)
+    scores, _ = cross_fitted(audited.features, other.sample, audited.model_folds, 0, audited.schema)
+    folds = _nested(audited.features, other.sample, audited.model_folds, 0, audited.schema)
     flipped = replace(audited, attributes=[other], scores=scores, deal_threshold_folds=lambda: folds)
 
     assert np.array_equal(audited.scores[fold.scored], scores[fold.scored])

@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 
-from fairexp.audit.remedies.thresholds import SavedThresholds, apply_saved_thresholds, saved_model_scores
+from fairexp.audit.remedies.thresholds import SavedThresholds
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.storage import write_json
+from fairexp.tables.new_rows import Reading, read_new_rows
 from tests.audit.examples import loans, only
 
 
@@ -13,14 +14,17 @@ from tests.audit.examples import loans, only
 def save(tmp_path):
     def write(**fields):
         usual = {"fpr": 0.2, "columns": ["sex"], "thresholds": {"f": 0.3, "m": 0.7, "x": None}, "common": 0.5}
-        write_json(tmp_path / "saved.json", SavedThresholds(**usual | fields).model_dump())
+        write_json(tmp_path / "saved.json", {"format_version": 2} | usual | fields)
         return tmp_path / "saved.json"
 
     return write
 
 
-def apply(path, scores, run_id="abc", lam=0.1, **columns):
-    return apply_saved_thresholds(path, np.array(scores), pd.DataFrame(columns), run_id, lam).tolist()
+def apply(path, scores, run_id="abc", lam=0.1, score=None, **columns):
+    saved = SavedThresholds.read(path)
+    saved.check_source(path, run_id, lam, score)
+    new = read_new_rows([], saved.table_schema, pd.DataFrame(columns))
+    return saved.decide(new, np.array(scores)).tolist()
 
 
 def test_each_group_has_its_threshold_and_a_tie_is_negative(save):
@@ -68,15 +72,15 @@ def test_the_audited_tables_own_word_for_empty_still_means_empty(save):
 )
 def test_thresholds_for_another_model_are_refused(save, fitted, run_id, lam):
     with pytest.raises(FairexpError, match="not for these scores"):
-        apply(save(**fitted), [0.4], run_id, lam, sex=["f"], model=[0.4], **{"other model": [0.9]})
+        apply(save(**fitted), [0.4], run_id, lam, None if run_id else "model", sex=["f"])
 
 
 def test_a_file_that_is_something_else_is_refused(tmp_path, save):
     (page := tmp_path / "page.json").write_text("<html>")
     with pytest.raises(FairexpError, match="does not hold an audit's thresholds"):
         apply(page, [0.4], sex=["f"])
-    with pytest.raises(FairexpError, match=r"holds no model.*give score="):
-        saved_model_scores(save(score_column="model"), pd.DataFrame({"sex": ["f"]}))
+    with pytest.raises(FairexpError, match="give score="):
+        apply(save(score_column="model"), [0.4], None, sex=["f"])
 
 
 def test_the_model_that_format_1_stored_gives_the_scores_that_it_gave(save):
@@ -85,8 +89,14 @@ def test_the_model_that_format_1_stored_gives_the_scores_that_it_gave(save):
     path = save(format_version=1, model={"columns": columns, "weights": [1, 0.5, 0.25, 0], "intercept": -1})
     rows = pd.DataFrame({"income": [12, 1000, np.nan], "home": ["owns", "rents", "rents"]})
     # That format held a scaled number within 2.5 of 0.
-    assert logit(saved_model_scores(path, rows)[1]) == pytest.approx([1 + 0.25 - 1, 2.5 - 1, -0.5 + 0.5 - 1])
-    notes = saved_model_scores(path, rows.assign(income=12, home=["owns", "boat", "rents"]))[2]
+    assert logit(SavedThresholds.read(path).read_and_score(rows, Reading())[1]) == pytest.approx(
+        [1 + 0.25 - 1, 2.5 - 1, -0.5 + 0.5 - 1]
+    )
+    notes = (
+        SavedThresholds.read(path)
+        .read_and_score(rows.assign(income=12, home=["owns", "boat", "rents"]), Reading())[0]
+        .notes
+    )
     assert list(notes) == ["", "home: a new or rare category", ""]
 
 

@@ -35,6 +35,7 @@ from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.weighted import WeightedModel
 from fairexp.tables.encoding import TableEncoder, dense
 from tests.populations import population
+from tests.tables.cases import encoder_of
 
 RUNS = Path(__file__).parents[1] / "runs"
 BENT = Calibration([-1.0, 0.5], [0.4, 1.3, 0.7], 0.2)
@@ -80,7 +81,7 @@ def applicants(rows, seed, is_new=False):
 
 
 (KNOWN, LABELS), (NEW, _) = applicants(3000, 0), applicants(2000, 1, is_new=True)
-ENCODER = TableEncoder.fit_robustly(KNOWN, warn_of_wild=False)
+ENCODER = encoder_of(KNOWN)
 ENCODED = dense(ENCODER.transform(KNOWN))
 
 
@@ -161,7 +162,7 @@ def test_a_file_computes_what_a_hand_does(tmp_path):
 
 @pytest.mark.parametrize("columns", [["income", "score"], ["région", "home"]], ids=["numbers", "text"])
 def test_a_table_of_one_kind_with_no_calibration(columns, tmp_path):
-    encoder = TableEncoder.fit_robustly(KNOWN[columns], warn_of_wild=False)
+    encoder = encoder_of(KNOWN[columns])
     fitted = LogisticRegression().fit(encoder.transform(KNOWN), LABELS)
     assert_served_alike(Decider(WeightedModel([(fitted, 1.0)]), encoder), tmp_path, tolerance=1e-5)
     assert np.isnan(served(tmp_path / "model.onnx", NEW)[1]).all()
@@ -235,7 +236,7 @@ def test_a_blend_of_pipelines_that_encode_for_themselves(tmp_path):
         )
         return make_pipeline(encoding, LogisticRegression(C=strength)).fit(KNOWN[columns], LABELS)
 
-    encoder = TableEncoder.fit_robustly(KNOWN[columns], warn_of_wild=False)
+    encoder = encoder_of(KNOWN[columns])
     model = WeightedModel([(fitted(1.0), 0.7), (fitted(0.01), 0.3)])
     assert_served_alike(Decider(model, encoder, takes_frame=True), tmp_path, tolerance=1e-5)
 

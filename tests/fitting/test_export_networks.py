@@ -16,9 +16,9 @@ from fairexp.learners.network.backbones.text import TransformerBackbone
 from fairexp.learners.network.backbones.vision import TorchvisionBackbone
 from fairexp.learners.network.model import NetworkModel
 from fairexp.learners.network.module import FairModule
-from fairexp.tables.encoding import TableEncoder
 from tests.populations import loans
 from tests.samples import people, review, write_bert
+from tests.tables.cases import encoder_of
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +39,7 @@ def assert_scores(path, feeds, logits):
 
 def test_a_network_on_a_table_with_a_last_layer_in_float64(tmp_path):
     table = loans(300)[["income", "region", "years"]]
-    encoder = TableEncoder.fit_robustly(table)
+    encoder = encoder_of(table)
     backbone = MLP(BackboneContext("table", len(encoder.feature_names)), [8])
     backbone.head.double()
     export(decider := Decider(model_of(backbone), encoder), tmp_path / "model.onnx")

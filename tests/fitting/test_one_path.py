@@ -13,6 +13,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fairexp import FairClassifier, Predictor
 from fairexp.errors import FairexpError
+from fairexp.tables.new_rows import Reading
 from tests.outputs import only_run
 from tests.populations import loans
 
@@ -121,9 +122,9 @@ def test_every_refusal_has_a_reason_however_few_are_selected(table, estimator):
     decided = predictor.decide(table, reasons=2)
     refused = decided["decision"] == 0
     assert (decided["reason_1"].notna() == refused).all() and (decided["reason_1_logit"][refused] < 0).all()
-    rows, logits, _ = predictor.read_and_score(table)
+    new, logits = predictor.read_and_score(table, Reading())
     np.testing.assert_allclose(
-        predictor.decider.effects(rows).sum(axis=1), logits - predictor.decider.cutoff, atol=1e-9
+        predictor.decider.effects(new.table).sum(axis=1), logits - predictor.decider.cutoff, atol=1e-9
     )
 
 

@@ -10,8 +10,12 @@ from scipy.special import expit
 
 from fairexp import AuditReport, FairClassifier
 from fairexp.errors import collected_warnings
-from fairexp.tables.reading import tidied
-from fairexp.tables.sources import tidying_options, with_roles
+from fairexp.tables.declared import declared_schema
+from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.frames import parse_frame
+from fairexp.tables.inference import parse_table
+from fairexp.tables.reading import raw_table
+from fairexp.tables.sources import labelled_rows
 from tests.outputs import only_run
 
 _numbers = count()
@@ -36,7 +40,17 @@ def labelled(table, **data):
     """As the command line and the audit read it, with what was said."""
     data = {"target": "y", "sensitive": "sex", **data}
     with collected_warnings() as said:
-        return with_roles(tidied(table.copy(), "the table", **tidying_options(data)), data), " ".join(said)
+        return labelled_rows(*parse_table(raw_table(table, "the table"), data), data), " ".join(said)
+
+
+def parsed(table):
+    """A DataFrame of features as the library parses it, and its schema."""
+    return parse_frame(table, declared_schema(table, {}))
+
+
+def encoder_of(table, rows=None, **options):
+    columns, schema = parsed(table)
+    return TableEncoder.fit_robustly(columns, rows, schema=schema, **{"warn_of_wild": False} | options)
 
 
 def small_trees():

@@ -9,9 +9,10 @@ from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables import bundled
 from fairexp.tables.encoding import TableEncoder, dense
 from fairexp.tables.labelled import assign_roles
-from fairexp.tables.screening import screen
+from fairexp.tables.screening import screen, tell_of
 from fairexp.tables.splits import Splitter, thinned
 from tests.populations import encoded, loans
+from tests.tables.cases import labelled
 
 FEATURES = loans(200)[["income", "region", "years"]]
 
@@ -69,12 +70,13 @@ def test_ids_and_dates_are_left_out_and_leaks_are_named():
         letter=np.where(labels, "welcome", "sorry"),
         salary=table["income"].round(),
     )
-    labelled = assign_roles(table, target="outcome", positive="grant", sensitive="sex")
+    roles = labelled(table, target="outcome", positive="grant")[0]
+    left_out = screen(roles)
     with pytest.warns(FairexpWarning):
-        left_out = screen(labelled, stop_at_leak=False)
+        tell_of(left_out, roles.schema, stop_at_leak=False)
     assert set(left_out) == {"applicant_id", "email", "opened", "closed", "paid_out", "letter"}
     with pytest.raises(FairexpError, match="'paid_out', 'letter' all but gives the label away"):
-        screen(labelled)
+        tell_of(left_out, roles.schema)
 
 
 def test_roles_cut_numbers_and_skip_unlabelled_rows():

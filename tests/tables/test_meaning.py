@@ -14,9 +14,9 @@ from sklearn.linear_model import LogisticRegression
 
 from fairexp import FairClassifier, FairLogisticRegression, group_metrics
 from fairexp.errors import FairexpError, collected_warnings
-from fairexp.tables.dates import read_dates
-from fairexp.tables.reading import read_table, table_digest
+from fairexp.tables.reading import read_raw, table_digest
 from fairexp.tables.screening import screen
+from fairexp.tables.sources import read_table
 from tests.tables.cases import applicants, audited, fitted, labelled, predicted, small_trees, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
@@ -32,6 +32,11 @@ MONTHS = pd.Series(
 
 def days(dates):
     return (dates - pd.Timestamp("1970-01-01")).dt.days.tolist()
+
+
+def as_days(cells):
+    table = CLEAN.head(len(cells)).assign(y=np.arange(len(cells)) % 2, day=cells)
+    return labelled(table, dates="day")[0].features["day"].tolist()
 
 
 def used(model):
@@ -122,7 +127,7 @@ def test_a_leak_stops_a_fit_until_it_is_dropped_or_allowed(fairexp):
     table = CLEAN.assign(recovered=np.where(CLEAN["y"], 0, RANDOM.integers(100, 5000, ROWS)))
     output = trained(fairexp, table, "tolerance=0.2", "confidence=0.95", status=1)[1]
     assert "data.drop=[recovered]" in output and "data.allow=[recovered]" in output
-    with pytest.raises(FairexpError, match=r"leave it out\. If it is, give allow=\['recovered'\]"):
+    with pytest.raises(FairexpError, match=r"leave it out\. Otherwise, give allow=\['recovered'\]"):
         fitted(table, tolerance=0.2)
     assert "recovered" in used(fitted(table, lam=0, allow=["recovered"]))
     accuracy = audited(table, "sex", score=None, target="y").groups["accuracy"]
@@ -143,23 +148,30 @@ def test_no_ones_own_value_is_stored_or_shown(fairexp):
         f"{first}a {last}son" for first in ("Ann", "Ev", "Id", "Ol") for last in "ABCDEFGHIJKLMNOPQRSTUVWXY"
     ]
     table = CLEAN.assign(
-        holder=np.tile(names, 12),
+        holder=[f"{name} {number}" for number in range(12) for name in names],
         surname=RANDOM.choice([each.split()[1] for each in names], ROWS),
         job=np.where(CLEAN.index < 4, "astronaut", RANDOM.choice(["clerk", "cook"], ROWS)),
         debt=CLEAN["debt"].astype(str).mask(CLEAN.index < 4, "ask Bob"),
         income=CLEAN["income"].mask(CLEAN.index == 7, 8_765_432),
     )
     secrets = ["Ason", "astronaut", "ask Bob", "8765432", "8,765,432", f"{CLEAN['income'].max():.0f}.0"]
-    run, _ = trained(fairexp, table)
-    saved = fitted(table).predictor_.save("saved")
-    texts = [file.read_text() for folder in (run.path, saved) for file in folder.rglob("*.json")]
-    texts.append(audited(table, "sex", score=None, target="y").html())
+    assert "data.drop=[surname]" in trained(fairexp, table, status=1)[1]
+    run, _ = trained(fairexp, table, "data.drop=surname")
+    saved = fitted(table.drop(columns="surname")).predictor_.save("saved")
+    files = [
+        file
+        for folder in (run.path, saved)
+        for kind in ("json", "yaml")
+        for file in folder.rglob(f"*.{kind}")
+    ]
+    texts = [file.read_text() for file in files]
+    texts.append(audited(table, "sex", score=None, target="y", drop="surname").html())
     assert len(texts) > 4 and not [secret for secret in secrets for text in texts if secret in text]
 
 
 @pytest.mark.parametrize("written", ["%m/%d/%y", "%d.%m.%y", "%d-%b-%y", "%m/%d/%y %H:%M", "%d%m%Y"])
 def test_a_year_of_two_digits_gets_its_century(written):
-    assert read_dates(BORN.dt.strftime(written))[0].tolist() == days(BORN)
+    assert as_days(BORN.dt.strftime(written)) == days(BORN)
 
 
 def test_the_century_of_training_holds_for_one_new_row(fairexp):
@@ -173,7 +185,7 @@ def test_the_century_of_training_holds_for_one_new_row(fairexp):
 
 def test_years_that_fill_a_century_are_refused():
     with pytest.raises(FairexpError, match="century"):
-        read_dates(pd.Series([f"01/13/{year:02}" for year in range(100)]))
+        as_days(pd.Series([f"01/13/{year:02}" for year in range(100)]))
 
 
 @pytest.mark.parametrize(
@@ -228,7 +240,9 @@ def test_a_typed_cell_is_never_parsed_again(tmp_path):
     pd.DataFrame(cells).to_excel(tmp_path / "t.xlsx", index=False)
     table = read_table(tmp_path / "t.xlsx")
     assert table["a"].tolist() == [1.234, 2.5, 1e-7, 1000.5]
-    np.testing.assert_array_equal(read_dates(table["day"])[0], [18293, 18274, np.nan, 18323])
+    np.testing.assert_array_equal(
+        read_table(tmp_path / "t.xlsx", dates="day")["day"], [18293, 18274, np.nan, 18323]
+    )
     pq.write_table(
         pa.table({"a": [Decimal("1.234"), Decimal("2.500")], "b": ["0,5", "12,25"]}), tmp_path / "t.parquet"
     )
@@ -238,11 +252,12 @@ def test_a_typed_cell_is_never_parsed_again(tmp_path):
 @pytest.mark.parametrize("person", ["customer", None])
 def test_long_ids_stay_exact(person, tmp_path):
     ids = [None, *(2**60 + row // 3 for row in range(1, ROWS))]
-    table = pa.Table.from_pandas(CLEAN).append_column("customer", pa.array(ids)).replace_schema_metadata()
+    people = CLEAN.assign(sex=CLEAN["sex"][CLEAN.index // 3].to_numpy())
+    table = pa.Table.from_pandas(people).append_column("customer", pa.array(ids)).replace_schema_metadata()
     pq.write_table(table, tmp_path / "t.parquet")
-    CLEAN.assign(customer=pd.array(ids, "Int64")).to_csv(tmp_path / "t.csv", index=False)
+    people.assign(customer=pd.array(ids, "Int64")).to_csv(tmp_path / "t.csv", index=False)
     for name in ("t.parquet", "t.csv"):
-        read = read_table(tmp_path / name, categories=[person] if person else [])
+        read = read_raw(tmp_path / name).cells
         assert labelled(read, person=person)[0].people.max() + 1 == ROWS // 3 + 1
 
 

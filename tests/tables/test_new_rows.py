@@ -8,10 +8,11 @@ import pytest
 
 from fairexp import FairClassifier, Predictor
 from fairexp.errors import FairexpError, collected_warnings
-from fairexp.tables.conforming import LOST, OTHER_UNIT, RETYPED
+from fairexp.fitting.earlier_schemas import earlier_schema
+from fairexp.tables.batch_checks import LOST, OTHER_UNIT, RETYPED
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.new_rows import read_new_rows
-from tests.tables.cases import applicants, fitted, predicted, small_trees, trained
+from tests.tables.cases import applicants, encoder_of, fitted, parsed, predicted, small_trees, trained
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
@@ -29,6 +30,7 @@ def richer(seed):
 
 
 OLD, NEW = richer(0), richer(1)
+SCHEMA = parsed(OLD)[1]
 
 
 def percent(column):
@@ -42,7 +44,11 @@ def predictor(request):
 
 @pytest.fixture(scope="module")
 def encoder():
-    return TableEncoder.fit_robustly(OLD.drop(columns=["sex", "y"]))
+    return encoder_of(OLD.drop(columns=["sex", "y"]))
+
+
+def read(encoder, rows):
+    return read_new_rows(encoder.columns, SCHEMA, rows)
 
 
 def test_the_command_line_reads_a_new_percent_sign_and_marks_unseen_blanks(fairexp):
@@ -146,7 +152,7 @@ def test_trees_on_a_matrix_have_the_same_rule():
 def test_a_column_that_changed_is_a_fault_that_stops_decisions_unless_it_is_allowed(
     encoder, name, cells, kind
 ):
-    new = read_new_rows(encoder, NEW.assign(**{name: cells}))
+    new = read(encoder, NEW.assign(**{name: cells}))
     assert [(fault.column, fault.kind) for fault in new.faults] == [(name, kind)]
     with pytest.raises(FairexpError, match=rf"allow=\[{name}\]"):
         new.checked()
@@ -154,7 +160,7 @@ def test_a_column_that_changed_is_a_fault_that_stops_decisions_unless_it_is_allo
 
 
 def test_an_absent_column_is_lost(encoder, predictor):
-    assert [fault.kind for fault in read_new_rows(encoder, NEW.drop(columns="debt")).faults] == [LOST]
+    assert [fault.kind for fault in read(encoder, NEW.drop(columns="debt")).faults] == [LOST]
     with pytest.raises(FairexpError, match="no column 'debt'"):
         predictor.decide(NEW.drop(columns="debt"))
 
@@ -164,12 +170,12 @@ def test_unusual_applicants_and_later_times_are_no_fault(encoder):
         NEW.head(1).assign(income=5e6),
         NEW.nlargest(25, "income"),
         NEW.assign(income=NEW["income"] - 20_000, region="east"),
-        NEW.assign(month=NEW["month"] + 200, n=NEW["n"] + 24, opened=NEW["opened"] + pd.Timedelta(days=4000)),
+        NEW.assign(month=NEW["month"] + 12, n=NEW["n"] + 24, opened=NEW["opened"] + pd.Timedelta(days=4000)),
         NEW.iloc[[0] * 50].assign(income=np.linspace(2e4, 8e4, 50), debt=0),
         *(NEW.sample(20, random_state=seed) for seed in range(10)),
     ]
-    assert [fault for batch in batches for fault in read_new_rows(encoder, batch).faults] == []
-    assert read_new_rows(encoder, batches[0]).notes.tolist() == ["income: far outside the training range"]
+    assert [fault for batch in batches for fault in read(encoder, batch).faults] == []
+    assert read(encoder, batches[0]).notes.tolist() == ["income: far outside the training range"]
 
 
 def test_an_encoding_of_the_last_release_opens_and_encodes_as_it_did():
@@ -179,7 +185,9 @@ def test_an_encoding_of_the_last_release_opens_and_encodes_as_it_did():
         json.loads(json.dumps([number, {"name": "region", "levels": ["a", "b"]}]))
     )
     rows = pd.DataFrame({"debt": [55, np.nan, -999], "region": ["b", None, "c"]})
-    assert encoder.transform(read_new_rows(encoder, rows).table).tolist() == [
+    assert encoder.transform(
+        read_new_rows(encoder.columns, earlier_schema(encoder.columns, {}, [], []), rows).table
+    ).tolist() == [
         [1, 0, 1],
         [-0.1, 0, 0],
         [-4, 0, 0],

@@ -8,7 +8,8 @@ from fairexp import FairLogisticRegression, group_metrics
 from fairexp.errors import ToleranceNotMetError, collected_warnings
 from fairexp.tables import bundled
 from fairexp.tables.copies import copied_rows
-from fairexp.tables.group_names import is_no_answer
+from fairexp.tables.group_names import no_answers_in
+from fairexp.tables.schema import Schema
 from tests.populations import encoded
 from tests.tables.cases import applicants, audit_by_command, audited, decisions, fitted, labelled, trained
 
@@ -117,8 +118,11 @@ def test_those_who_gave_no_answer_are_named_but_are_in_no_gap():
         "Not disabled",
         "-1",
         "Joint",
+        "Unable to work",
+        "Not identified as disabled",
+        "Missing limb",
     ]
-    assert [name for name in silent + names if is_no_answer(name)] == silent
+    assert no_answers_in(pd.Series(silent + names), Schema()) == sorted(silent)
     table = CLEAN.assign(sex=CLEAN["sex"].mask(CLEAN.index < 300, silent[0]))
     roles = labelled(table)[0]
     assert roles.groups.names == ("f", "m") and f"unknown (300), with {silent[0]!r}" in roles.describe()[-1]
@@ -128,13 +132,14 @@ def test_those_who_gave_no_answer_are_named_but_are_in_no_gap():
     assert silent[0] in group_metrics(table["y"], table["y"], table["sex"])["group"].tolist()
 
 
-@pytest.mark.parametrize(
-    ("name", "code"), [("group", -999), ("group", 999), ("group", -1), ("age", 0), ("age", 99)]
-)
-def test_a_code_for_unknown_joins_no_band(name, code):
+@pytest.mark.parametrize("name", ["group", "age"])
+@pytest.mark.parametrize(("code", "listed"), [(-999, None), (999, None), (-1, None), (0, [0]), (99, [99])])
+def test_a_code_for_unknown_joins_no_band(name, code, listed):
     table = decisions({25: (53, 100), 55: (200, 200), code: (60, 60)})
     table["group"] += np.where(table["group"] == code, 0, table.index % 10)
-    report = audited(table.rename(columns={"group": name}), name, cut=40)
+    report = audited(
+        table.rename(columns={"group": name}), name, cut=40, schema={"columns": {name: {"codes": listed}}}
+    )
     assert report.impact["ratio"].min() == pytest.approx(0.53)
     assert f"60 rows hold {code}" in " ".join(report.cautions)
 

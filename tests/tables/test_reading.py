@@ -4,8 +4,10 @@ import pytest
 
 from fairexp.errors import FairexpError, FairexpWarning
 from fairexp.tables import reading
+from fairexp.tables.cells import without_words
 from fairexp.tables.headers import Header
-from fairexp.tables.reading import find_column, read_table
+from fairexp.tables.names import find_column
+from fairexp.tables.sources import read_table
 from tests.populations import loans
 
 CLEAN = loans(80)
@@ -77,8 +79,10 @@ def test_an_ambiguous_number_is_never_guessed(tmp_path):
 
 def test_a_stray_word_among_numbers_is_counted(tmp_path):
     with pytest.warns(FairexpWarning, match="1 cells are words"):
-        table = read(tmp_path, "a,b\n" + "".join(f"{n},x\n" for n in range(30)) + "ask Bob,x\n")
-    assert table["a"].sum() == 435 and np.isnan(table["a"].iloc[-1])
+        numbers = without_words(
+            read(tmp_path, "a,b\n" + "".join(f"{n},x\n" for n in range(30)) + "ask Bob,x\n")["a"]
+        )
+    assert numbers.sum() == 435 and np.isnan(numbers.iloc[-1])
 
 
 def test_the_markers_of_an_empty_cell_can_be_set(tmp_path):
@@ -154,17 +158,13 @@ def test_a_code_for_missing_is_found_however_the_number_was_saved(tmp_path):
         assert read_table(tmp_path / name, missing=["-999"])["age"].isna().tolist() == [False, True]
 
 
-def test_an_empty_line_of_a_single_column_keeps_its_place(tmp_path):
-    assert read(tmp_path, "a\n1\n\n2\n", keep_empty_rows=True)["a"].fillna(0).tolist() == [1, 0, 2]
-
-
 @pytest.mark.parametrize("units", [",EUR,years", ",-,-"])
 def test_a_row_of_units_and_trailing_separators_are_no_ones(units, tmp_path):
     rows = "".join(f"x,{n},{2 * n}\n" for n in range(1, 6))
     with pytest.warns(FairexpWarning, match="units"):
-        table = read(tmp_path, f"a,b,c\n{units}\n{rows},,\n,,\n", keep_empty_rows=True)
+        table = read(tmp_path, f"a,b,c\n{units}\n{rows},,\n,,\n")
     assert table["b"].tolist() == [1, 2, 3, 4, 5]
-    assert len(read(tmp_path, f"a,b,c\nx,Exempt,Exempt\n{rows}x,Exempt,Exempt\n", keep_words=True)) == 7
+    assert len(read(tmp_path, f"a,b,c\nx,Exempt,Exempt\n{rows}x,Exempt,Exempt\n")) == 7
 
 
 def test_a_sheet_of_notes_is_passed_over(tmp_path):
@@ -175,10 +175,11 @@ def test_a_sheet_of_notes_is_passed_over(tmp_path):
 
 
 def test_two_different_columns_with_a_needed_name_are_refused(tmp_path):
+    def read_expecting_sex(text):
+        (tmp_path / "t.csv").write_text(text)
+        return reading.read_raw(tmp_path / "t.csv", header=Header(expected=["sex", "y"])).cells
+
     with pytest.raises(FairexpError, match="two different columns named 'sex'"):
-        read(tmp_path, "sex,y,sex\nf,1,m\nm,0,m\n", header=Header(expected=["sex", "y"]))
+        read_expecting_sex("sex,y,sex\nf,1,m\nm,0,m\n")
     with pytest.warns(FairexpWarning, match="Two columns"):
-        assert read(tmp_path, "sex,y,sex\nf,1,f\nm,0,m\n", header=Header(expected=["sex", "y"])).shape == (
-            2,
-            3,
-        )
+        assert read_expecting_sex("sex,y,sex\nf,1,f\nm,0,m\n").shape == (2, 3)

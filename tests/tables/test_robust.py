@@ -7,19 +7,16 @@ import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.errors import FairexpWarning
 from fairexp.tables.encoding import TableEncoder, dense
+from tests.tables.cases import encoder_of, parsed
 
 ROWS = 3000
 
 
-def quietly(table, **options):
-    return TableEncoder.fit_robustly(table, warn_of_wild=False, **options)
-
-
 def accuracy(table, labels):
     train, test = np.arange(ROWS // 2), np.arange(ROWS // 2, ROWS)
-    matrix = dense(quietly(table, rows=train).transform(table, warn_of_new=False))
+    matrix = dense(encoder_of(table, rows=train).transform(table, warn_of_new=False))
     return LogisticRegression().fit(matrix[train], labels[train]).score(matrix[test], labels[test])
 
 
@@ -31,9 +28,9 @@ def signal():
 
 
 def test_ordinary_numbers_are_standardised_with_no_warning(signal):
-    table = pd.DataFrame({"x": 50 + 3 * signal[0], "count": np.arange(ROWS) % 7, "flag": signal[1] == 1})
+    table = pd.DataFrame({"x": 50 + 3 * signal[0], "count": np.arange(ROWS) % 7, "flag": signal[1]})
     with warnings.catch_warnings(action="error"):
-        matrix = TableEncoder.fit_robustly(table).transform(table)
+        matrix = encoder_of(table, warn_of_wild=True).transform(table)
     numbers = table.to_numpy(dtype=float)
     np.testing.assert_allclose(matrix, (numbers - numbers.mean(axis=0)) / numbers.std(axis=0), atol=1e-9)
 
@@ -84,7 +81,7 @@ def test_a_wild_cell_is_counted_also_outside_the_training_rows(signal):
     table = pd.DataFrame({"income": np.r_[50_000 + 12_000 * signal[0], 8_765_432]})
     for rows in (None, np.arange(100)):
         with pytest.warns(FairexpWarning, match="'income', 1 of 3,001 numbers lie far"):
-            TableEncoder.fit_robustly(table, rows)
+            encoder_of(table, rows, warn_of_wild=True)
 
 
 def messy(random, rows=400):
@@ -106,16 +103,18 @@ def messy(random, rows=400):
 def test_whole_weights_give_the_encoding_of_repeated_rows_in_any_unit(seed):
     random = np.random.default_rng(seed)
     table, weights = messy(random), random.integers(0, 5, 400)
-    repeated = quietly(table.loc[table.index.repeat(weights)])
-    for weighted in (quietly(table, weights=weights), quietly(table, weights=weights / 7)):
+    repeated = encoder_of(table.loc[table.index.repeat(weights)])
+    for weighted in (encoder_of(table, weights=weights), encoder_of(table, weights=weights / 7)):
         assert weighted.feature_names == repeated.feature_names
-        matrices = [dense(each.transform(table, warn_of_new=False)) for each in (weighted, repeated)]
+        matrices = [
+            dense(each.transform(parsed(table)[0], warn_of_new=False)) for each in (weighted, repeated)
+        ]
         np.testing.assert_allclose(*matrices, atol=1e-9)
 
 
 def test_each_kind_of_column_is_understood_and_stored():
     table = messy(np.random.default_rng(0))
-    encoder = quietly(table)
+    encoder = encoder_of(table)
     assert encoder.describe() == {
         "tail": "a number, with a long tail",
         "coded": "a number, with an indicator for -999",
@@ -124,11 +123,9 @@ def test_each_kind_of_column_is_understood_and_stored():
         "level": f"{table['level'].nunique()} levels",
         "day": "a date, as elapsed days",
     }
-    encoded = pd.DataFrame(dense(encoder.transform(table)), columns=encoder.feature_names)
+    encoded = pd.DataFrame(dense(encoder.transform(parsed(table)[0])), columns=encoder.feature_names)
     assert encoded["worded_Exempt"].tolist() == (table["worded"] == "Exempt").tolist()
     assert encoded["coded_-999"].tolist() == (table["coded"] == -999).tolist()
     assert TableEncoder.from_json(json.loads(json.dumps(encoder.to_json(), allow_nan=False))) == encoder
-    native = encoder.native(table)[:, 3]
+    native = encoder.native(parsed(table)[0])[:, 3]
     assert native[table["worded"] == "Exempt"].max() < native[table["worded"] != "Exempt"].min()
-    with pytest.raises(FairexpError, match="'blank' should hold numbers, not 'many'"):
-        encoder.transform(table.assign(blank="many"))

@@ -17,7 +17,7 @@ from fairexp.metrics.groups import UNKNOWN, as_text
 from fairexp.metrics.ratios import holm
 from fairexp.metrics.sample import Sample
 from fairexp.tables.columns import LevelColumn, NumberColumn
-from fairexp.tables.reading import find_column
+from fairexp.tables.names import find_column
 from fairexp.tables.robust import RobustColumn
 
 LARGE_DRIFT = 0.1

@@ -23,7 +23,7 @@ from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.stored import table_inputs
 from fairexp.metrics.decisions import decide
 from fairexp.tables.encoding import dense
-from fairexp.tables.reading import find_columns
+from fairexp.tables.names import find_columns
 
 # Of each group's refusals, this many are tried: with a linear model, and with any other.
 MOST_TRIED, MOST_SEARCHED = 20_000, 400

@@ -22,7 +22,7 @@ from fairexp.metrics.intervals import difference_upper_limits
 from fairexp.metrics.probable import ProbableCounts
 from fairexp.metrics.ratios import fisher_p, holm, pooled_z, ratio_limits, ratio_of
 from fairexp.metrics.sample import Sample
-from fairexp.tables.headers import name_key
+from fairexp.tables.names import name_key
 
 Mask = NDArray[np.bool_]
 

@@ -99,8 +99,7 @@ def _drift(
     # Without the run's table there are no earlier rows to compare columns with, but there are scores.
     encoder = now.encoder
     if encoder is None and tables[0].shape[1]:
-        dates = now.table.dates if now.table else None
-        encoder = TableEncoder.fit_robustly(tables[0], dates=dates, warn_of_wild=False)
+        encoder = TableEncoder.fit_robustly(tables[0], schema=now.schema, warn_of_wild=False)
     columns = [each for each in (encoder.columns if encoder else []) if each.name in tables[0]]
     scores = [
         each * (-1 if now.is_reversed else 1) for each in (earlier.scores[rows], now.scores[now.scored])

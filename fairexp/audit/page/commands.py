@@ -49,6 +49,8 @@ class Commands:
     def alternative(self, config: Mapping[str, Any], share: float) -> str:
         """One command to train the model, and one to audit it at the share that the page compares it at."""
         folder = str(self.folder.alternative(config))
+        if config["data"].get("schema"):
+            config = {**config, "data": config["data"] | {"schema": str(self.folder.schema)}}
         train = ["fairexp", *self.spell(config), self.assign("output_dir", folder)]
         audit = ["fairexp", "audit", self.assign("run", folder), f"select={share!r}", "remedies=false"]
         return f"{shlex.join(train)}\n{shlex.join([*audit, self.assign('output_dir', folder)])}"

@@ -1,11 +1,9 @@
 """Apply a choice that was made on the page: write the repaired table, or save the thresholds."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
 from fairexp.audit.folder import AuditFolder
 from fairexp.audit.options import AuditOptions
@@ -19,11 +17,17 @@ from fairexp.audit.sources.direction import reversed_threshold
 from fairexp.audit.sources.models import fit_reference
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.storage import write_csv, write_json
-from fairexp.tables.cells import as_measured
-from fairexp.tables.dates import read_dates
-from fairexp.tables.reading import find_columns, read_table
-from fairexp.tables.row_roles import as_names
-from fairexp.tables.sources import read_own_table, tidying_options
+from fairexp.tables.cells import as_measured, as_text_column
+from fairexp.tables.dates import as_datetimes
+from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.names import find_column
+from fairexp.tables.new_groups import values_in
+from fairexp.tables.new_rows import NewRows, read_new_rows
+from fairexp.tables.numerals import read_numerals
+from fairexp.tables.parsing import in_unit, with_words
+from fairexp.tables.reading import RawTable
+from fairexp.tables.schema import NUMBER, Schema
+from fairexp.tables.sources import read_own_raw
 
 
 def save_thresholds(
@@ -45,11 +49,16 @@ def save_thresholds(
         )
     if audited.is_reversed:
         fitted = np.array(list(map(reversed_threshold, fitted)))
-    trained, model, missing = audited.origin.model, None, audited.data.get("missing")
+    trained, model, score_encoding = audited.origin.model, None, None
     if audited.origin.kind == "reference" and audited.table is not None:
         model = model_as_json(
-            fit_reference(audited.features, audited.sample, rows, options.seed, audited.table)
+            fit_reference(audited.features, audited.sample, rows, options.seed, audited.schema)
         )
+    elif (column := audited.origin.column) is not None:
+        scores = pd.DataFrame({column: audited.scores[rows] * (-1 if audited.is_reversed else 1)})
+        (score_encoding,) = TableEncoder.fit_robustly(
+            scores, schema=audited.schema, warn_of_wild=False
+        ).to_json()
     saved = SavedThresholds(
         fpr=rate,
         columns=list(attribute.columns),
@@ -60,13 +69,12 @@ def save_thresholds(
         lam=trained.lam if trained else None,
         score_column=audited.origin.column,
         model=model,
-        missing={name: as_names(own) for name, own in missing.items()}
-        if isinstance(missing, dict)
-        else as_names(missing),
+        score_encoding=score_encoding,
+        schema=audited.schema.to_dict(reasons=False),
         cuts=_cuts(audited, attribute),
     )
     path = folder.thresholds(attribute.name, rate)
-    write_json(path, saved.model_dump())
+    write_json(path, saved.model_dump(by_alias=True))
     return path
 
 
@@ -82,27 +90,29 @@ def save_repaired(
     weights = attribute.sample.take(training).weights
     repair = FeldmanRepair(attribute.name, level, seed=options.seed).fit(fitted, sample_weight=weights)
 
-    source = next(iter(options.inputs), None)
-    if source is None and audited.data["name"] != "table":
-        labels = np.array([audited.labels.negative, audited.labels.positive])[audited.labels.codes]
-        table = audited.table.features.join(audited.table.sensitive).assign(**{audited.table.target: labels})
-    else:
-        table = _read_to_write_again(source, audited, attribute)
-    columns = find_columns(table, list(audited.features))
-    groups = groups_in(table, list(attribute.columns), _cuts(audited, attribute), attribute.groups.names)
-    cells = table[columns].set_axis(audited.features.columns, axis=1)
-    dates = {name: read_dates(cells[name], written)[0] for name, written in audited.table.dates.items()}
-    repaired = repair.transform(with_groups(cells.apply(as_measured).assign(**dates), attribute.name, groups))
-    for name, own in zip(cells, columns, strict=True):
-        if name in dates:
-            table[own] = pd.to_datetime(repaired[name].round(), unit="D")
-        else:  # a word among numbers stays as it is
-            has_words = cells[name].notna() & repaired[name].isna()
-            table[own] = (
-                repaired[name].astype(object).mask(has_words, cells[name])
-                if has_words.any()
-                else repaired[name]
-            )
+    source, schema = next(iter(options.inputs), None), audited.schema
+    new = _rows_to_repair(source, audited, attribute)
+    groups = groups_in(
+        new, list(attribute.columns), _cuts(audited, attribute), schema, attribute.groups.names
+    )
+    cells = new.applicants
+    measured = pd.DataFrame({name: as_measured(column) for name, column in cells.items()})
+    repaired = repair.transform(with_groups(measured, attribute.name, groups)).set_axis(cells.index)
+    table = pd.DataFrame(
+        {name: _handed_on(column, schema, new.decimal) for name, column in new.raw.cells.items()}
+    )
+    for name in cells:
+        column, own = repaired[name], find_column(table, name)
+        if schema.entry(name).format:
+            column = as_datetimes(column.round().to_numpy()).set_axis(cells.index).dt.strftime("%Y-%m-%d")
+        # A word among numbers stays as it is, and so does a row of units or totals.
+        is_repaired = (column.notna() | cells[name].isna()).reindex(table.index, fill_value=False)
+        column = column.reindex(table.index)
+        table[own] = (
+            column
+            if is_repaired.all()
+            else as_text_column(column).where(is_repaired, as_text_column(table[own]))
+        )
 
     path = folder.repaired(attribute.name, level, source)
     # So that a column of whole numbers is written as 6, not 6.0.
@@ -127,17 +137,24 @@ def _cuts(audited: AuditedDecisions, attribute: Attribute) -> dict[str, list[flo
     }
 
 
-def _read_to_write_again(rows: Path | None, audited: AuditedDecisions, attribute: Attribute) -> pd.DataFrame:
-    """Columns that are only handed on keep their spelling, so that an id of 007 does not become 7."""
+def _rows_to_repair(source: Path | None, audited: AuditedDecisions, attribute: Attribute) -> NewRows:
+    table, schema = audited.table, audited.schema
+    assert table is not None
+    columns = TableEncoder.fit_robustly(audited.features, schema=schema, warn_of_wild=False).columns
+    groups = values_in(attribute.groups.names)
+    if source is not None:
+        return read_new_rows(columns, schema, source, groups=groups, fills_blanks=False).checked()
+    if audited.data["name"] == "table":
+        return read_new_rows(columns, schema, read_own_raw(audited.data), groups=groups)
+    labels = np.array([audited.labels.negative, audited.labels.positive])[audited.labels.codes]
+    cells = table.features.join(table.sensitive).assign(**{table.target: labels}).reset_index(drop=True)
+    return read_new_rows(columns, schema, RawTable(cells, audited.data["name"]), are_all_applicants=True)
 
-    def read(**more: Any) -> pd.DataFrame:
-        # Another file is spelt as the audited one is, but need not have its sheets or titles.
-        if rows is None:
-            return read_own_table(audited.data, keep_empty_rows=True, **more)
-        return read_table(rows, keep_empty_rows=True, **tidying_options(audited.data), **more)
 
-    used = find_columns(table := read(), [*audited.features, *attribute.columns])
-    # As text, a negative number would be taken for a spreadsheet formula on the way out.
-    signed = [name for name, column in table.items() if is_numeric_dtype(column) and (column < 0).any()]
-    handed_on = [name for name in table if name not in used + signed]
-    return read(as_written=handed_on) if handed_on else table
+def _handed_on(column: pd.Series, schema: Schema, decimal: str) -> pd.Series:
+    """A column keeps its spelling, so that an id of 007 does not become 7. But the file has one decimal mark."""
+    entry = schema.entry(name := str(column.name))
+    if decimal == "." or entry.type != NUMBER:
+        return column
+    numerals = read_numerals(column, schema.missing_in(name), decimal)
+    return with_words(in_unit(numerals, entry), numerals.words, column)

@@ -102,7 +102,7 @@ def retrain(
     training = at_most(fold.fitted, MAX_TRAINING_ROWS, seed)
     split, sample = len(training), attribute.sample.take(training)
     with recorded_warnings():
-        encoder = training_table(audited.measured, attribute.sample, training).encoder
+        encoder = training_table(audited.measured, attribute.sample, training, audited.schema).encoder
     refits, start = LinearRefits(sample), None
     outcome_values = np.empty((len(REPAIR_LEVELS), len(fold.scored)), dtype=np.float32)
     group_values = np.empty((len(REPAIR_LEVELS), len(targets), len(fold.scored)), dtype=np.float32)

@@ -24,8 +24,8 @@ from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.metrics.status import Verdict
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.encoding import Matrix
+from fairexp.tables.names import as_names
 from fairexp.tables.prepared import BENEATH
-from fairexp.tables.row_roles import as_names
 from fairexp.tables.rows import DataContext
 
 # A longer table is thinned to this many rows, as a dozen models are trained on it.
@@ -202,5 +202,8 @@ def _data_for(audited: AuditedDecisions, attribute: Attribute) -> dict[str, Any]
     others = [name for name in table.sensitive if name not in attribute.columns]
     if data.get("offset"):
         others, data["offset"] = [*others, data["offset"]], None
-    unused = [name for name in table.features if name not in audited.features]
+    unused = [
+        *as_names(audited.origin.column),
+        *(name for name in table.features if name not in audited.features),
+    ]
     return data | {"drop": list(dict.fromkeys([*as_names(data.get("drop")), *others, *unused]))}

@@ -2,30 +2,33 @@
 
 import re
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from pandas.api.types import is_numeric_dtype
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from scipy.special import expit
 
+from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, warn
 from fairexp.fitting.decider import Decider
+from fairexp.fitting.earlier_schemas import earlier_schema
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.storage import read_json
-from fairexp.tables.cells import as_text_column
+from fairexp.tables.cells import as_measured
 from fairexp.tables.columns import NumberColumn
 from fairexp.tables.encoding import TableEncoder
-from fairexp.tables.headers import name_key
-from fairexp.tables.labelled import named_groups
-from fairexp.tables.new_rows import read_new_rows
-from fairexp.tables.reading import find_column, find_columns
+from fairexp.tables.names import find_columns, name_key
+from fairexp.tables.new_groups import new_groups, values_in
+from fairexp.tables.new_rows import NewRows, Reading, read_new_rows
 from fairexp.tables.robust import RobustColumn
+from fairexp.tables.row_roles import refuse_codes
+from fairexp.tables.schema import Schema
 
 FORMAT_1_LIMIT = 2.5
 
@@ -35,13 +38,14 @@ class SavedThresholds(BaseModel):
 
     Rows of unknown group, and groups whose threshold is null for want of rows, get `common`: the threshold
     that was audited. The scores are those of a run's model, of a column, or of the stored `model`.
-    `missing` is the audited table's own words for an empty cell, such as -999. `cuts` divide numbers into groups.
+    `score_encoding` is what a new column of scores is checked against. `cuts` divide numbers into groups.
+    Formats 1 and 2 have no schema, but the audited table's words for an empty cell as `missing`.
     With `high_is_negative`, it is the negative decision that a score above the threshold gets.
     """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
-    format_version: Literal[1, 2] = 2
+    format_version: Literal[1, 2, 3] = 3
     fpr: float
     columns: list[str]
     thresholds: dict[str, float | None]
@@ -50,7 +54,9 @@ class SavedThresholds(BaseModel):
     lam: float | None = None
     score_column: str | None = None
     model: dict[str, Any] | None = None
-    missing: list[str] | dict[str, list[str]] = []
+    score_encoding: dict[str, Any] | None = None
+    stored_schema: dict[str, Any] | None = Field(default=None, alias="schema")
+    missing: list[str] | dict[str, list[str]] = Field(default=[], exclude=True)
     cuts: dict[str, list[float]] = {}
     high_is_negative: bool = False
 
@@ -76,22 +82,12 @@ class SavedThresholds(BaseModel):
                 cuts[column] = [float(cut[1])]
         return cuts
 
-    def blanked(self, rows: pd.DataFrame) -> pd.DataFrame:
-        by_column = self.missing if isinstance(self.missing, dict) else dict.fromkeys(rows, self.missing)
-        markers = {
-            name_key(name): [each.casefold() for each in own] for name, own in by_column.items() if own
-        }
-        rows = rows.copy()
-        for name in rows:
-            if own := markers.get(name_key(name)):
-                rows[name] = rows[name].mask(as_text_column(rows[name]).str.casefold().isin(own))
-        return rows
-
-    @property
-    def reading(self) -> dict[str, Any]:
-        """How to read the columns of groups, in which NA may be a name."""
-        has_na = any(name_key(part) == "na" for name in self.thresholds for part in name.split(" & "))
-        return {"groups": self.columns, "with_na": self.columns if has_na else []}
+    @cached_property
+    def table_schema(self) -> Schema:
+        if self.stored_schema is not None:
+            return Schema.of(self.stored_schema)
+        columns = _decider(self.model).columns if self.model else []
+        return earlier_schema(columns, {"missing": self.missing or None}, self.columns, self.thresholds)
 
     @property
     def fitted_for(self) -> str:
@@ -101,61 +97,59 @@ class SavedThresholds(BaseModel):
             return f"the scores in column {self.score_column!r}: give score=, and no run="
         return "the audit's reference model, which the file holds: give neither run= nor score="
 
+    def check_source(self, path: Path, run_id: str | None, lam: float | None, score: str | None) -> None:
+        """The scores come from a run's model at `lam`, from the column `score`, or else from the stored model."""
+        if run_id is not None:
+            is_right = self.run_id == run_id and bool(np.isclose(lam or 0, self.lam or 0, rtol=1e-5, atol=0))
+        elif score is not None:
+            is_right = self.score_column is not None and name_key(score) == name_key(self.score_column)
+        else:
+            is_right = self.model is not None
+        if not is_right:
+            raise FairexpError(
+                f"The thresholds in {path} are not for these scores, but for {self.fitted_for}."
+            )
 
-def apply_saved_thresholds(
-    path: Path, scores: NDArray[Any], rows: pd.DataFrame, run_id: str | None, lam: float | None
-) -> NDArray[np.bool_]:
-    """Decisions for `rows`, whose `scores` come from run `run_id` at `lam`, or from no run."""
-    saved = SavedThresholds.read(path)
-    scores, rows = np.asarray(scores, dtype=float), saved.blanked(rows)
-    if not _is_same_model(saved, scores, rows, run_id, lam):
-        raise FairexpError(f"The thresholds in {path} are not for these scores, but for {saved.fitted_for}.")
-    if absent := int(np.isnan(scores).sum()):
-        raise FairexpError(f"{absent:,} rows have no score, so they can have no decision. Leave them out.")
-    groups = groups_in(rows, saved.columns, saved.cuts, tuple(saved.thresholds))
-    if unknown := int((groups.codes == UNKNOWN).sum()):
-        warn(f"{unknown:,} rows are of unknown group, and get the common threshold of {saved.common:g}.")
-    own = [saved.common if threshold is None else threshold for threshold in saved.thresholds.values()]
-    return decide(scores, np.array([*own, saved.common])[groups.codes]) != saved.high_is_negative
+    def read_and_score(self, source: Path | pd.DataFrame, reading: Reading) -> tuple[NewRows, Floats]:
+        """New rows, and their applicants' scores: from the stored model, or from the audited column."""
+        schema, groups = self.table_schema, values_in(self.thresholds)
+        if self.model is not None:
+            decider = _decider(self.model)
+            new = read_new_rows(decider.columns, schema, source, reading, groups=groups).checked(
+                reading.allow
+            )
+            return new, expit(decider.logits(new.applicants))
+        name = str(self.score_column)
+        columns = (
+            TableEncoder.from_json([self.score_encoding]).columns
+            if self.score_encoding
+            else [NumberColumn(name, 0.0, 1.0, np.nan, False)]
+        )
+        new = read_new_rows(columns, schema, source, reading, groups=groups, fills_blanks=False)
+        scores = as_measured(new.checked(reading.allow).applicants[name])
+        refuse_codes(scores, schema.entry(name), "score")
+        if absent := int(scores.isna().sum()):
+            raise FairexpError(
+                f"{absent:,} rows have no score in {name!r}, so they can have no decision. Leave them out."
+            )
+        return new, scores.to_numpy(dtype=float)
 
-
-def saved_model_scores(
-    path: Path, source: Path | pd.DataFrame, allow: Any = (), **reading: Any
-) -> tuple[pd.DataFrame, NDArray[np.float64], NDArray[np.object_]]:
-    """The rows, their scores from the reference model that an audit saved with its thresholds, and their notes."""
-    saved = SavedThresholds.read(path)
-    if saved.model is None:
-        raise FairexpError(f"{path} holds no model. Its thresholds are for {saved.fitted_for}.")
-    decider, missing = _decider(saved.model), {"missing": saved.missing} if saved.missing else {}
-    assert decider.encoder is not None
-    reading = saved.reading | missing | reading
-    new = read_new_rows(decider.encoder, source, **reading).checked(allow)
-    return new.table, expit(decider.logits(saved.blanked(new.table))), new.notes
+    def decide(self, new: NewRows, scores: Floats) -> NDArray[np.bool_]:
+        """For the applicants among the new rows."""
+        groups = groups_in(new, self.columns, self.cuts, self.table_schema, tuple(self.thresholds))
+        if unknown := int((groups.codes == UNKNOWN).sum()):
+            warn(f"{unknown:,} rows are of unknown group, and get the common threshold of {self.common:g}.")
+        own = [self.common if threshold is None else threshold for threshold in self.thresholds.values()]
+        return decide(scores, np.array([*own, self.common])[groups.codes]) != self.high_is_negative
 
 
 def groups_in(
-    rows: pd.DataFrame, columns: list[str], cuts: dict[str, list[float]], names: tuple[str, ...]
+    new: NewRows, columns: list[str], cuts: dict[str, list[float]], schema: Schema, names: tuple[str, ...]
 ) -> Groups:
-    """The audit's groups for new rows, with numbers cut where the audit cut them. A new group is an error."""
-    return encode_groups(named_groups(rows[find_columns(rows, columns)], cuts), names)
-
-
-def _is_same_model(
-    saved: SavedThresholds,
-    scores: NDArray[np.float64],
-    rows: pd.DataFrame,
-    run_id: str | None,
-    lam: float | None,
-) -> bool:
-    if saved.run_id is not None or run_id is not None:
-        same_lam = lam is not None and saved.lam is not None and np.isclose(lam, saved.lam, rtol=1e-5, atol=0)
-        return saved.run_id == run_id and bool(same_lam)
-    if saved.model is not None:
-        return np.allclose(scores, expit(_decider(saved.model).logits(rows)))
-    if name_key(str(saved.score_column)) not in map(name_key, rows):
-        return False
-    own = rows[find_column(rows, str(saved.score_column))]
-    return is_numeric_dtype(own) and np.allclose(scores, own, equal_nan=True)
+    """The audit's groups for the applicants, with numbers cut where the audit cut them. A new group is an error."""
+    cells = new.raw.cells[new.is_applicant]
+    cells = cells[find_columns(cells, columns)].set_axis(columns, axis=1)
+    return encode_groups(new_groups(cells, cuts, schema, new.decimal, names), names)
 
 
 def model_as_json(decider: Decider) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The ways to divide people: by each sensitive column, and by their intersections."""
 
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import combinations
 
 import numpy as np
@@ -11,8 +10,9 @@ from numpy.typing import NDArray
 from fairexp.errors import FairexpError, listing, setting, unknown_choice, warn
 from fairexp.metrics.groups import MAX_GROUPS, UNKNOWN, Groups, TooManyGroupsError, encode_groups, group_name
 from fairexp.metrics.sample import Sample
-from fairexp.tables.group_names import is_no_answer
-from fairexp.tables.headers import name_key
+from fairexp.tables.group_names import no_answers_in
+from fairexp.tables.names import name_key
+from fairexp.tables.schema import Schema
 
 MAX_COLUMNS = 6
 
@@ -52,22 +52,24 @@ class Attribute:
 
 def answered(groups: Groups) -> NDArray[np.bool_]:
     """False for a group such as "Not stated". It is shown, but no one is compared with it."""
-    return np.array(_answered(tuple(groups.parts.get(name, (name,)) for name in groups.names)), dtype=bool)
+    return np.array([name not in groups.unanswered for name in groups.names], dtype=bool)
 
 
-@cache
-def _answered(groups: tuple[tuple[str, ...], ...]) -> list[bool]:
-    """Where that would leave nothing to compare, such names are taken to be meant."""
-    given = [not any(map(is_no_answer, parts)) for parts in groups]
-    return given if sum(given) > 1 else [True] * len(given)
-
-
-def attribute_of(values: pd.DataFrame, sample: Sample) -> Attribute:
+def attribute_of(values: pd.DataFrame, sample: Sample, schema: Schema) -> Attribute:
     """The groups in these sensitive columns, with the labels, weights and people of `sample`."""
-    return Attribute(tuple(map(str, values)), replace(sample, groups=encode_groups(values)))
+    groups = encode_groups(values)
+    phrases = [no_answers_in(column, schema) for _, column in values.items()]
+    unanswered = tuple(
+        name
+        for name, parts in groups.parts.items()
+        if any(part in own for part, own in zip(parts, phrases, strict=True))
+    )
+    if len(groups.names) - len(unanswered) > 1:
+        groups = replace(groups, unanswered=unanswered)
+    return Attribute(tuple(map(str, values)), replace(sample, groups=groups))
 
 
-def by_column(sensitive: pd.DataFrame, sample: Sample) -> list[Attribute]:
+def by_column(sensitive: pd.DataFrame, sample: Sample, schema: Schema) -> list[Attribute]:
     if sample.membership is not None:
         return [Attribute(sample.groups.names, sample)]
     if sensitive.shape[1] > MAX_COLUMNS:
@@ -75,13 +77,13 @@ def by_column(sensitive: pd.DataFrame, sample: Sample) -> list[Attribute]:
     attributes = []
     for name in sensitive:
         try:
-            attributes.append(attribute_of(sensitive[[name]], sample))
+            attributes.append(attribute_of(sensitive[[name]], sample, schema))
         except TooManyGroupsError as error:
             raise FairexpError(f"Column {name!r}: {error} For example, {setting('data.cut', 30)}.") from error
     return attributes
 
 
-def intersections(sensitive: pd.DataFrame, sample: Sample) -> list[Attribute]:
+def intersections(sensitive: pd.DataFrame, sample: Sample, schema: Schema) -> list[Attribute]:
     """Every two columns, and all of them together."""
     if sample.membership is not None or sensitive.shape[1] < 2:
         return []
@@ -90,7 +92,7 @@ def intersections(sensitive: pd.DataFrame, sample: Sample) -> list[Attribute]:
         if (size := len(sensitive[columns].dropna().drop_duplicates())) > MAX_GROUPS:
             warn(f"The {size:,} groups by {' & '.join(columns)} are over {MAX_GROUPS}, and are not compared.")
         elif size > 1:
-            crossed.append(attribute_of(sensitive[columns], sample))
+            crossed.append(attribute_of(sensitive[columns], sample, schema))
     return crossed
 
 

@@ -24,6 +24,7 @@ from fairexp.tables.cells import as_measured
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels
+from fairexp.tables.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class AuditedDecisions:
     `probabilities` are of the positive label, where the scores are or can be turned into them.
     `aim` is what the decisions are held to. `levels` are jobs or places, and `span` the months of the rows.
     A batch has its `rows` as read, the `encoder` that reads them, the `faults` in its columns, and the run's
-    held-out rows as `before`.
+    held-out rows as `before`. `schema` says how the columns were parsed.
     """
 
     data: dict[str, Any]
@@ -122,6 +123,7 @@ class AuditedDecisions:
     encoder: TableEncoder | None = None
     faults: tuple[str, ...] = ()
     before: "AuditedDecisions | None" = None
+    schema: Schema = field(default_factory=Schema)
 
     @cached_property
     def threshold_folds(self) -> list[ThresholdFold]:

@@ -9,7 +9,6 @@ from fairexp.arrays import Floats
 from fairexp.audit.options import AuditOptions
 from fairexp.errors import FairexpError, setting
 from fairexp.tables.labels import Labels, label_key
-from fairexp.tables.repeats import words_of
 
 BARE_LABEL = re.compile(r"[-+.\d]+|true|false|yes|no|y|n", re.IGNORECASE)
 _DENIALS = ("0", "-1", "false", "no", "n")
@@ -34,7 +33,7 @@ def reversed_threshold(threshold: float) -> float:
 def check_is_no_harm(column: str, positive: str, keys: str | None = None) -> None:
     """Where no one has said, people are taken to want the positive decision, unless its name says otherwise."""
     name = column if BARE_LABEL.fullmatch(positive) else positive
-    if label_key(positive) not in _DENIALS and _HARM.search(words_of(name)):
+    if label_key(positive) not in _DENIALS and _HARM.search(_words_of(name)):
         keys = keys or f"{setting('favourable', 'negative')} or {setting('favourable', 'positive')}"
         raise FairexpError(
             f"{name!r} sounds like something that people do not want, and which group is harmed turns on "
@@ -88,6 +87,11 @@ def in_doubt(column: str, reason: str) -> FairexpError:
         f"It is not clear which way column {column!r} points. {reason}. Say whether people want a high score, "
         f"or a yes, in it: {_either_way()}."
     )
+
+
+def _words_of(name: str) -> str:
+    """A name as lower-case words, however they were joined."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))).lower()
 
 
 def _either_way() -> str:

@@ -18,10 +18,17 @@ from fairexp.audit.sources.folds import Fold, Rows, cross_folds, with_given_scor
 from fairexp.audit.sources.from_table import screened
 from fairexp.audit.sources.partitions import levels_in, span_of, times_in
 from fairexp.audit.sources.score_column import threshold_for
-from fairexp.audit.sources.stored_runs import audited_model, calibration_of, columns_of, runs_under, table_of
+from fairexp.audit.sources.stored_runs import (
+    audited_model,
+    calibration_of,
+    columns_of,
+    data_of,
+    runs_under,
+    table_of,
+)
 from fairexp.audit.sources.target import target_of
 from fairexp.errors import FairexpError, listing
-from fairexp.fitting.stored import read_decider
+from fairexp.fitting.stored import read_decider, read_schema
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.sample import Sample
@@ -32,7 +39,8 @@ from fairexp.runs.record import RunInfo
 from fairexp.storage import digest
 from fairexp.tables.labelled import DECISION, LabelledTable
 from fairexp.tables.labels import Labels
-from fairexp.tables.row_roles import as_names
+from fairexp.tables.names import as_names, name_key
+from fairexp.tables.schema import Schema
 
 ROWS_TO_CHECK = 200
 
@@ -51,7 +59,9 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         raise FairexpError(f"The saved model in {path} holds no rows to audit. Give some as input=.")
     judged = next(split for split in ("test", "val", "train") if split in splits)
 
-    table, cautions = table_of(info, splits)
+    data, stored = info.config["data"], read_schema(folder)
+    table, cautions = table_of(info, as_trained := data_of(info, stored), splits)
+    schema = stored if table is None or info.format_version > 3 else table.schema
     places = _places(splits) if table is None else {split: held.rows for split, held in splits.items()}
     sample = _joined(splits, places) if table is None else table.sample
     scores, scored = np.full(len(sample), np.nan), np.sort(places[judged])
@@ -62,11 +72,13 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
                 f"The model at lam={info.lams[position]:g} gives no scores. Pick another with lam=."
             )
 
-    attributes, crossings = attributes_of_run(info, sample, None if table is None else table.sensitive)
+    attributes, crossings = attributes_of_run(
+        info, sample, None if table is None else table.sensitive, schema
+    )
     check_two_groups(attributes, scored)
     features, left_out = pd.DataFrame(index=range(len(sample))), dict[str, str]()
     if table is not None:
-        features, left_out, found = screened(table.features, table)
+        features, left_out, found = screened(table)
         cautions += found
 
     favourable = options.favourable or info.favourable
@@ -95,14 +107,17 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         if len(splits) == 2
         else cross_folds(scored, options.seed, sample.people)
     )
-    data, calibration = info.config["data"], calibration_of(folder, position)
+    calibration = calibration_of(folder, position)
     is_moved = (options.threshold, options.select) != (None, None) or favourable != (
         info.favourable or favourable
     )
     # A correction may have been learnt with no outcomes, and the old decisions in their place.
     has_outcomes = not (info.data.target == DECISION and data.get("offset") and not data.get("target"))
     # A batch brings its own levels and times.
-    divided = data | {"within": options.data.get("within") or data.get("within")}
+    divided = as_trained | {
+        "within": options.data.get("within") or data.get("within"),
+        "cut": cut_of(data, options),
+    }
     if data.get("within") and as_names(divided["within"]) != as_names(data["within"]):
         raise FairexpError(
             f"This run's target is within {listing(as_names(data['within']))}, and so is its audit."
@@ -118,8 +133,15 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         data=data,
         aim=target_of(info, audited.lam, is_moved),
         levels=None if columns is None else levels_in(columns, divided),
-        span="" if columns is None else span_of(times_in(columns.iloc[scored], data)),
-        fingerprint=digest([[each.info.id for each in folders], table is None, divided.get("within")]),
+        span="" if columns is None else span_of(times_in(columns.iloc[scored], data, schema)),
+        fingerprint=digest(
+            [
+                [each.info.id for each in folders],
+                table is None,
+                divided.get("within"),
+                options.data.get("cut"),
+            ]
+        ),
         origin=Origin("saved" if info.is_saved_model else "run", model=audited),
         target=info.data.target if has_outcomes else None,
         labels=Labels(info.data.negative, info.data.positive, sample.labels),
@@ -140,18 +162,31 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         curve=curve,
         rate=conditions_of(folder.record().results["criterion"].iloc[0])[0].rate,
         cautions=cautions,
+        schema=schema,
     )
 
 
+def cut_of(data: dict[str, Any], options: AuditOptions) -> Any:
+    """The cuts for `data.within`. A run's groups, and its own levels, stay as they were trained."""
+    if (cut := options.data.get("cut")) is None:
+        return data.get("cut")
+    levels = set(map(name_key, as_names(None if data.get("within") else options.data.get("within"))))
+    if not isinstance(cut, dict) or not set(map(name_key, cut)) <= levels:
+        raise FairexpError(
+            "Beside run=, data.cut only divides a new column in data.within, as in 'data.cut={age:40}'."
+        )
+    return cut
+
+
 def attributes_of_run(
-    info: RunInfo, sample: Sample, sensitive: pd.DataFrame | None
+    info: RunInfo, sample: Sample, sensitive: pd.DataFrame | None, schema: Schema
 ) -> tuple[list[Attribute], list[Attribute]]:
     """First the groups that it was trained on, then each of their columns; and the other intersections."""
     if sensitive is None or sensitive.shape[1] < 2:
         return [Attribute(tuple(info.data.sensitive), sample)], []
     whole = Attribute(tuple(sensitive), sample)
-    crossings = [each for each in intersections(sensitive, sample) if each.columns != whole.columns]
-    return [whole, *by_column(sensitive, sample)], crossings
+    crossings = [each for each in intersections(sensitive, sample, schema) if each.columns != whole.columns]
+    return [whole, *by_column(sensitive, sample, schema)], crossings
 
 
 def _about_training(info: RunInfo, audited: TrainedModel, diverged: int) -> list[str]:

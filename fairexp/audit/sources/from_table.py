@@ -16,20 +16,30 @@ from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer
 from fairexp.audit.sources.context import context_of
 from fairexp.audit.sources.counted import repeated
 from fairexp.audit.sources.folds import Fold, ThresholdFold, cross_folds, training_folds, with_given_scores
+from fairexp.audit.sources.hit_rates import hit_rates
 from fairexp.audit.sources.models import fit_reference
 from fairexp.audit.sources.partitions import levels_in, periods_of, span_of, times_in
 from fairexp.audit.sources.prepared import prepared_table
-from fairexp.audit.sources.score_column import as_probabilities, direction_of, read_scores, threshold_for
+from fairexp.audit.sources.score_column import (
+    ScoreColumn,
+    as_probabilities,
+    direction_of,
+    read_scores,
+    threshold_for,
+)
 from fairexp.errors import FairexpError, listing, setting, warn
 from fairexp.metrics.groups import EVERYONE, Groups
 from fairexp.metrics.sample import Sample
-from fairexp.tables.cells import amounts_in, without_words
+from fairexp.tables.cells import without_words
 from fairexp.tables.encoding import TableEncoder
+from fairexp.tables.inference import parse_table
 from fairexp.tables.labelled import LabelledTable
-from fairexp.tables.reading import find_column
-from fairexp.tables.row_roles import as_names
-from fairexp.tables.screening import IS_A_LEAK, IS_THE_GROUP, screen
-from fairexp.tables.sources import read_own_table, table_fingerprint, with_roles
+from fairexp.tables.names import find_column
+from fairexp.tables.reading import RawTable
+from fairexp.tables.row_roles import refuse_codes
+from fairexp.tables.schema import Schema
+from fairexp.tables.screening import IS_A_LEAK, IS_THE_GROUP, screen, tell_of
+from fairexp.tables.sources import labelled_rows, read_own_raw, table_fingerprint
 
 MIN_ROWS = 50
 # Every pair of columns is tested, and every column is repaired at eleven levels.
@@ -42,28 +52,34 @@ def audit_file(options: AuditOptions) -> AuditedDecisions:
     data = options.data
     if data["name"] == "table":
         with recorded_warnings() as warned:
-            frame = read_own_table(data)
-        audited = audit_frame(frame, options)
+            raw = read_own_raw(data)
+        audited = audit_cells(raw, options)
         audited.cautions.extend(warned)
     else:
         table = prepared_table(data, options.seed).table
-        audited = _audited(table, options, has_labels=True)
-        audited = _divided(audited, table.features.join(table.sensitive), options)
+        columns, given = table.features.join(table.sensitive), None
+        if options.score:
+            given = _given_scores(table.features, table.schema, options)
+            table = replace(table, features=table.features.drop(columns=given.origin.column))
+        audited = _divided(_audited(table, given, options, has_labels=True), columns, options)
     return replace(audited, fingerprint="" if data["name"] == "toy" else table_fingerprint(data))
 
 
-def audit_frame(frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
-    data, target = options.data, options.data.get("target")
+def audit_cells(raw: RawTable, options: AuditOptions) -> AuditedDecisions:
+    data, target = options.data | {"score": options.score}, options.data.get("target")
     if not target and not options.score:
         raise FairexpError(
             f"Name the column of scores or decisions as {setting('score')}, or the true outcome as "
-            f"{setting('data.target')}, or both. The columns are: {listing(frame.columns)}."
+            f"{setting('data.target')}, or both. The columns are: {listing(raw.cells.columns)}."
         )
-    if data.get("count"):
-        frame, data = repeated(frame, str(data["count"])), data | {"person": "none", "count": None}
     with recorded_warnings() as warned:
-        table = with_roles(frame, data, needs_label=bool(target))
-    audited = _divided(_audited(table, options, has_labels=bool(target)), frame, options)
+        frame, schema = parse_table(raw, data)
+        if data.get("count"):
+            frame = repeated(frame, str(data["count"]), schema).reset_index(drop=True)
+            data, schema = data | {"count": None}, schema.setting(copies_are_one_person=False)
+        table = labelled_rows(frame, schema, data, needs_label=bool(target))
+    given = _given_scores(frame, schema, options) if options.score else None
+    audited = _divided(_audited(table, given, options, has_labels=bool(target)), frame, options)
     audited.cautions.extend(warned)
     if not (options.score and table.unlabelled_rows + table.other_label_rows):
         return audited
@@ -71,10 +87,8 @@ def audit_frame(frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
     high_is_wanted = bool(audited.wanted) != audited.is_reversed
     settled = options.model_copy(update={"high_score": "wanted" if high_is_wanted else "unwanted"})
     with recorded_warnings():
-        whole = with_roles(
-            frame, data | _NO_LABEL | {"drop": [*as_names(data.get("drop")), table.target]}, False
-        )
-        everyone = _divided(_audited(whole, settled, has_labels=False), frame, options)
+        whole = labelled_rows(frame, schema, data | _NO_LABEL, needs_label=False)
+        everyone = _divided(_audited(whole, given, settled, has_labels=False), frame, options)
     threshold = (
         direction.reversed_threshold(everyone.threshold) if audited.is_reversed else everyone.threshold
     )
@@ -92,43 +106,50 @@ def _with_unlabelled(
     if known_for == 0 and options.high_score is None:
         reason = "Outcomes are known only for those who seem to be refused"
         raise direction.in_doubt(str(audited.origin.column), reason)
-    everyone.cautions.append(direction.ONE_SIDED)
+    everyone.cautions.extend([direction.ONE_SIDED, *hit_rates(audited, known_for, options.min_group_rows)])
     return replace(everyone, favourable=audited.favourable and everyone.favourable)
 
 
 def _divided(audited: AuditedDecisions, frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
     rows = frame.loc[audited.features.index]
-    times = times_in(rows, options.data)
+    times = times_in(rows, options.data, audited.schema)
     return replace(
         audited,
         levels=levels_in(rows, options.data),
-        periods=periods_of(times, options.period),
+        periods=periods_of(times, options.period, audited.schema),
         span=span_of(times),
     )
 
 
-def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> AuditedDecisions:
-    column = find_column(table.features, options.score) if options.score else None
-    candidates = table.features.drop(columns=[column] if column else [])
-    if excess := size_excess(candidates):
+def _given_scores(frame: pd.DataFrame, schema: Schema, options: AuditOptions) -> ScoreColumn:
+    """From every row, as those with an outcome may all have got one decision."""
+    name = find_column(frame, str(options.score))
+    refuse_codes(frame[name], schema.entry(name), "score")
+    return read_scores(without_words(frame[name]), options)
+
+
+def _audited(
+    table: LabelledTable, given: ScoreColumn | None, options: AuditOptions, has_labels: bool
+) -> AuditedDecisions:
+    if excess := size_excess(table.features):
         raise FairexpError(
             f"{excess} Leave columns out with {setting('data.drop')}, or audit a sample of the rows."
         )
-    cells = without_words(table.features[column]) if column else None
-    rows = np.flatnonzero(cells.notna()) if cells is not None else np.arange(len(candidates))
-    if len(rows) < (1 if column and options.data.get("count") else MIN_ROWS):
-        kind = " and ".join((["a label"] if has_labels else []) + (["a score"] if column else []))
+    scores = given.scores.loc[table.features.index].to_numpy() if given else np.zeros(len(table.features))
+    rows = np.flatnonzero(~np.isnan(scores))
+    if len(rows) < (1 if given and options.data.get("count") else MIN_ROWS):
+        kind = " and ".join((["a label"] if has_labels else []) + (["a score"] if given else []))
         raise FairexpError(f"An audit needs at least {MIN_ROWS} rows with {kind}, and there are {len(rows)}.")
     sample = shared_sample(table)
-    attributes = by_column(table.sensitive, sample)
+    attributes = by_column(table.sensitive, sample, table.schema)
     check_two_groups(attributes, rows)
-    features, left_out, cautions = screened(candidates, table)
+    features, left_out, cautions = screened(table)
     with recorded_warnings() as warned:
-        crossings = intersections(table.sensitive, sample)
+        crossings = intersections(table.sensitive, sample, table.schema)
     folds, labels, scorers = training_folds(rows, options.seed, table.people), table.labels, list[Scorer]()
     favourable, is_reversed = options.favourable or context_of(options.data).favourable, False
-    if cells is not None:
-        scores, origin, named = read_scores(cells, options)
+    if given is not None:
+        origin, named = given.origin, given.decisions
         labels = labels if has_labels else replace(named, codes=labels.codes)
         favourable, is_reversed = direction_of(scores, origin, named, table if has_labels else None, options)
         high_is_wanted = (favourable != "negative") != is_reversed
@@ -140,10 +161,15 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
         if favourable is None:
             direction.check_is_no_harm(table.target, labels.positive)
         with recorded_warnings() as wild:
-            TableEncoder.fit_robustly(features, warn_of_wild=False).warn_of_wild_cells(features)
+            TableEncoder.fit_robustly(features, schema=table.schema, warn_of_wild=False).warn_of_wild_cells(
+                features
+            )
         cautions += wild
-        scores, scorers = cross_fitted(features, sample, folds, options.seed)
-        origin, threshold_folds = Origin("reference"), partial(_nested, features, sample, folds, options.seed)
+        scores, scorers = cross_fitted(features, sample, folds, options.seed, table.schema)
+        origin, threshold_folds = (
+            Origin("reference"),
+            partial(_nested, features, sample, folds, options.seed, table.schema),
+        )
         threshold = threshold_for(scores, sample, options, favourable != "negative")
     return AuditedDecisions(
         data=options.data,
@@ -166,7 +192,15 @@ def _audited(table: LabelledTable, options: AuditOptions, has_labels: bool) -> A
         table=table,
         left_out=left_out,
         cautions=cautions + warned,
+        schema=_settled(table, left_out, has_labels),
     )
+
+
+def _settled(table: LabelledTable, left_out: dict[str, str], has_labels: bool) -> Schema:
+    """A role stays open where training would have to ask: for a leak, and where no label could show one."""
+    unused = {name: reason for name, reason in left_out.items() if reason != IS_A_LEAK}
+    passed = [name for name in table.features if has_labels and name not in left_out]
+    return table.schema.with_roles(unused, passed)
 
 
 def shared_sample(table: LabelledTable) -> Sample:
@@ -186,40 +220,42 @@ def size_excess(features: pd.DataFrame) -> str:
     return ""
 
 
-def screened(
-    candidates: pd.DataFrame, table: LabelledTable
-) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
+def screened(table: LabelledTable) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """The columns that a model may see, the others with their reasons, and what the reader should be told."""
     with recorded_warnings() as warned:
-        left_out = screen(table, among=candidates, stop_at_leak=False)
+        tell_of(left_out := screen(table), table.schema, stop_at_leak=False)
     # Ids and the like are listed at the foot of the page. They need no place above the findings.
     humdrum = [reason for reason in left_out.values() if not reason.startswith((IS_THE_GROUP, IS_A_LEAK))]
     routine = [message for message in warned if any(reason in message for reason in humdrum)]
     for message in routine:
         warn(message)
     cautions = [message for message in warned if message not in routine]
-    features = candidates.drop(columns=list(left_out))
+    features = table.features.drop(columns=list(left_out))
     # Dozens of models encode these columns, which is several times quicker from categories than from text.
-    levels = [name for name, cells in features.items() if cells.dtype == "str" and amounts_in(cells) is None]
+    levels = [name for name, cells in features.items() if cells.dtype == "str"]
     return features.astype(dict.fromkeys(levels, "category")), left_out, cautions
 
 
 def cross_fitted(
-    features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int
+    features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int, schema: Schema
 ) -> tuple[Floats, list[Scorer]]:
     """Score each row by a model that did not see it."""
     scores, scorers = np.full(len(sample), np.nan), []
     for fold in folds:
-        model = fit_reference(features, sample, fold.fitted, seed)
+        model = fit_reference(features, sample, fold.fitted, seed, schema)
         scores[fold.scored] = expit(model.logits(features.iloc[fold.scored]))
         scorers.append(Scorer(fold.scored, model))
     return scores, scorers
 
 
-def _nested(features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int) -> list[ThresholdFold]:
+def _nested(
+    features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int, schema: Schema
+) -> list[ThresholdFold]:
     """The other folds' own scores would not do to fit thresholds on: their models saw this fold's labels."""
     inner = (training_folds(fold.fitted, seed, sample.people) for fold in folds)
     return [
-        ThresholdFold(fold.fitted, fold.scored, cross_fitted(features, sample, own, seed)[0][fold.fitted])
+        ThresholdFold(
+            fold.fitted, fold.scored, cross_fitted(features, sample, own, seed, schema)[0][fold.fitted]
+        )
         for fold, own in zip(folds, inner, strict=True)
     ]

@@ -1,7 +1,5 @@
 """The audit's own models. Each is made by the `fit` that training calls."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -18,6 +16,7 @@ from fairexp.tables.frames import LoadedTable
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels
 from fairexp.tables.rows import DataContext
+from fairexp.tables.schema import Schema
 
 # A linear model gains little from more rows, and the audit trains dozens of them.
 MAX_TRAINING_ROWS = 20_000
@@ -29,10 +28,8 @@ class ScreenedTable(LoadedTable):
     left_out: dict[str, str] = {}  # noqa: RUF012
 
 
-def training_table(
-    features: pd.DataFrame, sample: Sample, rows: Rows, like: LabelledTable | None = None
-) -> ScreenedTable:
-    """These rows, all for training and all in one group. `like` has the formats and units of the columns."""
+def training_table(features: pd.DataFrame, sample: Sample, rows: Rows, schema: Schema) -> ScreenedTable:
+    """These rows, all for training and all in one group."""
     own, training = sample.take(rows), features.iloc[rows]
     if not own.sizes.sum(axis=0).all():
         raise FairexpError(
@@ -41,16 +38,14 @@ def training_table(
     everyone = pd.DataFrame({"group": EVERYONE}, training.index)
     weights = own.relative_weights
     table = LabelledTable(
-        training, everyone, "label", Labels("0", "1", own.labels), weights=weights, people=own.people
+        training, everyone, "label", Labels("0", "1", own.labels), schema, weights=weights, people=own.people
     )
-    return ScreenedTable(replace(table, dates=like.dates, units=like.units) if like else table, DataContext())
+    return ScreenedTable(table, DataContext())
 
 
-def fit_reference(
-    features: pd.DataFrame, sample: Sample, rows: Rows, seed: int, like: LabelledTable | None = None
-) -> Decider:
+def fit_reference(features: pd.DataFrame, sample: Sample, rows: Rows, seed: int, schema: Schema) -> Decider:
     """A plain logistic regression, whose ridge is 1 / rows."""
-    table = training_table(features, sample, at_most(rows, MAX_TRAINING_ROWS, seed), like)
+    table = training_table(features, sample, at_most(rows, MAX_TRAINING_ROWS, seed), schema)
     with recorded_warnings():  # what they say of the cells is said once, of the whole table
         fitted = fit(table, Spec(LearnerChoice.linear(tunes=False), lams=[0.0], calibrates=False))
     return decider_of(fitted, fitted.found.models[0])

@@ -13,8 +13,11 @@ from fairexp.errors import FairexpError, setting
 from fairexp.metrics.counts import UNKNOWN_NAME
 from fairexp.metrics.groups import as_text, group_name
 from fairexp.tables.cells import as_text_column
-from fairexp.tables.reading import find_column, find_columns
-from fairexp.tables.row_roles import as_names, date_formats, read_times
+from fairexp.tables.cuts import in_bands
+from fairexp.tables.dates import AS_NUMBERS, SERIAL, as_datetimes, could_be_serial
+from fairexp.tables.names import as_names, find_column, find_columns
+from fairexp.tables.row_roles import read_times
+from fairexp.tables.schema import Schema
 
 MAX_PARTS = 500
 _FREQUENCIES = {"day": "D", "week": "W", "month": "M", "quarter": "Q", "year": "Y"}
@@ -39,27 +42,25 @@ def levels_in(table: pd.DataFrame, data: Mapping[str, Any]) -> Partition | None:
     """The combinations of the columns in `data.within`. A blank is a level of its own."""
     if not (columns := find_columns(table, as_names(data.get("within")))):
         return None
-    cells = [as_text_column(table[name]).fillna(UNKNOWN_NAME) for name in columns]
+    banded = in_bands(table[columns], data.get("cut"))
+    cells = [as_text_column(banded[name]).fillna(UNKNOWN_NAME) for name in columns]
     codes, levels = pd.MultiIndex.from_arrays(cells).factorize(sort=True)
     if len(levels) > MAX_PARTS:
         raise FairexpError(
             f"{setting('data.within')} makes {len(levels):,} levels, and the limit is {MAX_PARTS}. "
-            "Name a column of jobs, products or places, or cut a number into bands first."
+            "Name a column of jobs, products or places, or cut a number into bands, as in "
+            f"{setting('data.cut', {columns[-1]: [25, 60]})}."
         )
     return Partition(group_name(tuple(columns)), tuple(map(group_name, levels)), codes)
 
 
-def times_in(table: pd.DataFrame, data: Mapping[str, Any]) -> pd.Series | None:
-    """The column `data.time`, as dates or as plain numbers."""
+def times_in(table: pd.DataFrame, data: Mapping[str, Any], schema: Schema) -> pd.Series | None:
+    """The parsed column `data.time`, as dates or as plain numbers."""
     if data.get("time") is None:
         return None
-    cells, given = table[find_column(table, str(data["time"]))], data.get("dates")
-    if isinstance(given, Mapping):  # a batch need not have the other columns of dates
-        given = {name: own for name, own in given.items() if as_text(name).lower() == str(cells.name).lower()}
-    times = read_times(cells, date_formats(table, given if isinstance(given, Mapping) else None))
-    if is_numeric_dtype(cells) and np.array_equal(times, cells):
-        return cells
-    return pd.Series(pd.to_datetime(np.floor(times), unit="D"), cells.index, name=cells.name)
+    entry = schema.entry(name := find_column(table, str(data["time"])))
+    times = read_times(table[name], entry)
+    return as_datetimes(np.floor(times)).set_axis(table.index).rename(name) if entry.format else table[name]
 
 
 def span_of(times: pd.Series | None) -> str:
@@ -69,8 +70,19 @@ def span_of(times: pd.Series | None) -> str:
     return " to ".join(dict.fromkeys(f"{each:%B %Y}" for each in (times.min(), times.max())))
 
 
-def periods_of(times: pd.Series | None, period: str | None) -> Partition | None:
+def periods_of(times: pd.Series | None, period: str | None, schema: Schema) -> Partition | None:
     """Dates fall into months, unless `period` says otherwise. Of plain numbers, each is a period."""
+    name = "" if times is None else str(times.name)
+    if (
+        times is not None
+        and is_numeric_dtype(times)
+        and "type" in schema.entry(name).reasons
+        and could_be_serial(times)
+    ):
+        raise FairexpError(
+            f"Column {name!r} holds numbers such as {times.min():.0f}, which could be a spreadsheet's count of days. "
+            f"Say which: {setting('data.dates', {name: SERIAL})} or {setting('data.dates', {name: AS_NUMBERS})}."
+        )
     if period is not None and (times is None or is_numeric_dtype(times)):
         raise FairexpError(
             f"{setting('period')} needs a column of dates as {setting('data.time')}. Dates that look like "
@@ -81,9 +93,14 @@ def periods_of(times: pd.Series | None, period: str | None) -> Partition | None:
     title = str(times.name) if is_numeric_dtype(times) else period or "month"
     parts = times if is_numeric_dtype(times) else times.dt.to_period(_FREQUENCIES[title])
     codes, found = pd.factorize(parts, sort=True)
-    if len(found) > MAX_PARTS and period is not None:
+    if len(found) > MAX_PARTS:
+        mend = (
+            "Each different number is one, so give coarser numbers or dates"
+            if is_numeric_dtype(times)
+            else f"Give a longer {setting('period')}"
+        )
         raise FairexpError(
-            f"There are {len(found):,} periods, and the limit is {MAX_PARTS}. Give a longer {setting('period')}."
+            f"Column {name!r} makes {len(found):,} periods, and the limit is {MAX_PARTS}. {mend}."
         )
     names = (f"{each.start_time:%Y-%m-%d}" if title == "week" else as_text(each) for each in found)
-    return Partition(title, tuple(names), codes) if 1 < len(found) <= MAX_PARTS else None
+    return Partition(title, tuple(names), codes) if len(found) > 1 else None

@@ -1,5 +1,7 @@
 """A column of someone else's scores or decisions: how to read it, and where to cut it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
@@ -14,17 +16,26 @@ from fairexp.metrics.decisions import cutoff_for_share, decide
 from fairexp.metrics.sample import Sample
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels, encode_labels, label_key
-from fairexp.tables.row_roles import as_names
+from fairexp.tables.names import as_names
 
 
-def read_scores(cells: pd.Series, options: AuditOptions) -> tuple[Floats, Origin, Labels]:
-    """A column's scores, and the names of its two decisions. Two words, or 0 and 1, are decisions."""
+@dataclass(frozen=True)
+class ScoreColumn:
+    """`scores` is NaN where a row has none. `decisions` names the low and the high one."""
+
+    scores: pd.Series
+    origin: Origin
+    decisions: Labels
+
+
+def read_scores(cells: pd.Series, options: AuditOptions) -> ScoreColumn:
+    """Two words, or 0 and 1, are decisions."""
     name, values = str(cells.name), cells.dropna().unique()
     if is_numeric_dtype(cells):
         are_decisions = set(values) <= {0, 1}
         words = ("0", "1") if are_decisions else (f"low {name}", f"high {name}")
         origin = Origin("decisions" if are_decisions else "scores", name, words=words)
-        return cells.to_numpy(dtype=float), origin, Labels(*words, np.empty(0, dtype=np.int64))
+        return ScoreColumn(cells.astype(float), origin, Labels(*words, np.empty(0, dtype=np.int64)))
     keys = set(map(label_key, values))
     if len(keys) != 2:
         raise FairexpError(
@@ -35,7 +46,8 @@ def read_scores(cells: pd.Series, options: AuditOptions) -> tuple[Floats, Origin
     decisions = encode_labels(cells.dropna(), positive, option=setting("positive_name"))
     scores = np.full(len(cells), np.nan)
     scores[cells.notna()] = decisions.codes
-    return scores, Origin("decisions", name, words=(decisions.negative, decisions.positive)), decisions
+    origin = Origin("decisions", name, words=(decisions.negative, decisions.positive))
+    return ScoreColumn(pd.Series(scores, cells.index), origin, decisions)
 
 
 def as_probabilities(scores: Floats, rows: np.ndarray, is_reversed: bool) -> Floats | None:

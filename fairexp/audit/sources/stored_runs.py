@@ -16,7 +16,9 @@ from fairexp.metrics.status import Verdict
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import RunInfo
 from fairexp.storage import read_json
+from fairexp.tables.declared import with_schema
 from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.schema import Schema
 from fairexp.tables.sources import read_own_table
 
 
@@ -63,20 +65,33 @@ def calibration_of(folder: RunFolder, position: int) -> Calibration | None:
     return stored and Calibration(**stored)
 
 
-def table_of(info: RunInfo, splits: dict[str, HeldOut]) -> tuple[LabelledTable | None, list[str]]:
+def data_of(info: RunInfo, schema: Schema) -> dict[str, Any]:
+    """The run's `data` keys, such that its table is parsed as it was. What screening left out is screened again."""
+    data = info.config["data"]
+    if data["name"] != "table" or info.format_version < 4:
+        return data
+    reopened = {name: schema.entry(name).setting(role=None) for name in schema.left_out}
+    return with_schema(data | {"schema": schema.with_entries(reopened)})
+
+
+def table_of(
+    info: RunInfo, data: dict[str, Any], splits: dict[str, HeldOut]
+) -> tuple[LabelledTable | None, list[str]]:
     """The table that the run was trained on, if it can still be had, and what to tell the reader."""
     if info.data.kind != "table" or info.is_saved_model:
         return None, []
     try:
         with recorded_warnings() as warned:
             config = info.config
-            prepared = prepared_table(config["data"], config["seed"], data_dir=config.get("data_dir", "data"))
+            prepared = prepared_table(data, config["seed"], data_dir=config.get("data_dir", "data"))
             table = prepared.table if prepared.fingerprint() == info.data.fingerprint else None
     except (FairexpError, OSError):
         reason = "The run's table can no longer be read."
     else:
-        if table is None or not all(_agree(table, held) for held in splits.values()):
+        if table is None:
             reason = "The run's table has changed since it was trained."
+        elif not all(_agree(table, held) for held in splits.values()):
+            reason = "This release finds other rows or groups in the run's table than training did: train it again."
         elif not (reason := size_excess(table.features)):
             return table, warned
     return None, [f"{reason} So this audit has only the parts that need no more than scores."]
@@ -87,7 +102,7 @@ def columns_of(table: LabelledTable, data: dict[str, Any]) -> pd.DataFrame:
     if data["name"] != "table" or not (data.get("within") or data.get("time")):
         return table.features.join(table.sensitive)
     with recorded_warnings():
-        return read_own_table(data).loc[table.features.index]
+        return read_own_table(data)[0].loc[table.features.index]
 
 
 def _agree(table: LabelledTable, held: HeldOut) -> bool:

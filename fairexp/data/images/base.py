@@ -22,6 +22,7 @@ from fairexp.data.roles import Roles
 from fairexp.errors import FairexpError
 from fairexp.storage import digest, write_json
 from fairexp.tables.rows import DataContext, Rows
+from fairexp.tables.schema import Schema
 from fairexp.terminal import progress
 
 READER_FILE = "pictures.json"
@@ -82,6 +83,10 @@ class ImageDataModule(FairDataModule):
         # Mapped for each batch: a map that was kept would be copied whole when the module is pickled.
         pixels = np.memmap(self._pixels_file, np.uint8, "r").reshape(-1, self.width, self.width, 3)
         return as_batch(pixels[rows])
+
+    @property
+    def schema(self) -> Schema:
+        return self.album.roles.schema
 
     def save_reader(self, folder: Path) -> None:
         write_json(

@@ -11,12 +11,13 @@ from fairexp.data.hub import HubData
 from fairexp.data.images.base import READER_FILE, Album, ImageDataModule, as_batch, decode
 from fairexp.data.images.framing import Framing
 from fairexp.data.images.sources import PictureColumn, PictureFiles
-from fairexp.data.own import OwnData, spellings
+from fairexp.data.own import OwnData
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.storage import read_json
+from fairexp.tables.cells import as_text_column
 from fairexp.tables.cuts import Cut
-from fairexp.tables.reading import find_column, name_key, read_table
-from fairexp.tables.row_roles import RowColumns, as_names
+from fairexp.tables.names import find_column, name_key
+from fairexp.tables.new_rows import Reading, read_source
 from fairexp.tables.rows import DataContext
 
 SUFFIXES = (
@@ -63,12 +64,14 @@ class Images(ImageDataModule):
         time: str | None = None,
         split: str | None = None,
         membership: str | list[str] | None = None,
+        schema: Any = None,
     ) -> None:
         super().__init__(context, Framing(image_size, crop), val, test)
-        row_columns = RowColumns(weight, person, time, split, as_names(membership))
-        self.own = OwnData(
-            path, subset, column, target, positive, sensitive, cut, sheet, decimal, negative, row_columns
-        )
+        options: dict[str, Any] = {"target": target, "positive": positive, "negative": negative}
+        options |= {"sensitive": sensitive, "cut": cut, "membership": membership}
+        options |= {"weight": weight, "person": person, "time": time, "split": split}
+        options |= {"sheet": sheet, "decimal": decimal, "schema": schema}
+        self.own = OwnData(path, subset, column, options)
         self.pictures_path = None if pictures_path is None else Path(str(pictures_path)).expanduser()
 
     def check(self) -> None:
@@ -86,7 +89,7 @@ class Images(ImageDataModule):
 
 
 def read_pictures(
-    folder: Path, source: Path | pd.DataFrame, **table_options: Any
+    folder: Path, source: Path | pd.DataFrame, reading: Reading
 ) -> tuple[pd.DataFrame, Iterator[torch.Tensor]]:
     """The rows of `source` and their inputs, framed as `save_reader` recorded in `folder`.
 
@@ -104,7 +107,7 @@ def read_pictures(
             PictureFiles([str(top / name) for name in names]),
         )
     else:
-        table = read_table(source, as_written=[*spellings(reader["column"]), FILE_COLUMN], **table_options)
+        table = read_source(source, [], reading).cells
         pictures = PictureFiles.named(source.parent, _paths(table, reader["column"], source), source)
     return table, map(as_batch, decode(pictures, Framing(**reader["framing"])))
 
@@ -128,7 +131,7 @@ def _paths(table: pd.DataFrame, column: str, source: Path) -> list[str]:
         raise FairexpError(
             f"{source} needs a column of paths named {column!r}, but it has {listing(table.columns)}."
         )
-    paths = table[find_column(table, name)]
-    if (empty := paths.isna()).any():
+    paths = as_text_column(table[find_column(table, name)])
+    if (empty := paths.fillna("") == "").any():
         raise FairexpError(f"{source} has no path in rows {listing(table.index[empty] + 1, 5)}. Remove them.")
     return paths.tolist()

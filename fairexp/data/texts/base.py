@@ -18,6 +18,7 @@ from fairexp.data.texts.tokens import TextEncoder, check_max_length, pad
 from fairexp.errors import FairexpError
 from fairexp.storage import digest, hub_source, write_json
 from fairexp.tables.rows import DataContext, Rows
+from fairexp.tables.schema import Schema
 from fairexp.terminal import progress
 
 READER_FILE = "texts.json"
@@ -81,6 +82,10 @@ class TextDataModule(FairDataModule):
         # Mapped for each batch: a map that was kept would be copied whole when the module is pickled.
         ids, starts = np.memmap(self._tokens.file, np.int32, "r").view(np.ndarray), self._tokens.starts
         return pad([ids[starts[row] : starts[row + 1]] for row in rows], self._tokens.pad_id)
+
+    @property
+    def schema(self) -> Schema:
+        return self.roles.schema
 
     def save_reader(self, folder: Path) -> None:
         write_json(folder / READER_FILE, {"max_length": self.max_length, "column": self.roles.column})

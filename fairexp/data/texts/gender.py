@@ -6,8 +6,9 @@ import pandas as pd
 
 from fairexp.errors import FairexpError, listing
 from fairexp.tables.cells import as_text_column, level_keys
-from fairexp.tables.labelled import sensitive_values
-from fairexp.tables.reading import find_column, name_key, read_table
+from fairexp.tables.group_names import UNKNOWN_GROUP
+from fairexp.tables.names import find_column, name_key
+from fairexp.tables.sources import read_table
 
 MIN_CERTAINTY = 0.9
 MIN_BEARERS = 10
@@ -38,7 +39,8 @@ def read_gender_table(file: Path) -> pd.Series:
         )
     key = "user_id" if "user id" in columns else "name"
     written = table[find_column(table, key)]
-    gender = sensitive_values(as_text_column(table[columns["gender"]]).to_frame()).iloc[:, 0]
+    gender = as_text_column(table[columns["gender"]])
+    gender = gender.mask(gender.str.lower() == UNKNOWN_GROUP)
     pairs = pd.DataFrame(
         {key: written.str.strip() if key == "user_id" else level_keys(written), "gender": gender}
     )

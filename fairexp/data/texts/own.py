@@ -12,15 +12,16 @@ from numpy.typing import NDArray
 
 from fairexp.data.cache import digest_of_parts, remembered
 from fairexp.data.hub import HubData
-from fairexp.data.own import OwnData, OwnRows, spellings
+from fairexp.data.own import OwnData, OwnRows
 from fairexp.data.roles import Roles
 from fairexp.data.texts.base import READER_FILE, TEXTS_AT_ONCE, TOKENIZER_FOLDER, TextDataModule
 from fairexp.data.texts.tokens import TextEncoder, pad
 from fairexp.errors import warn
 from fairexp.storage import read_json
+from fairexp.tables.cells import as_text_column
 from fairexp.tables.cuts import Cut
-from fairexp.tables.reading import find_column, read_table
-from fairexp.tables.row_roles import RowColumns, as_names
+from fairexp.tables.names import find_column
+from fairexp.tables.new_rows import Reading, read_source
 from fairexp.tables.rows import DataContext
 
 SCORING_ROWS = 16
@@ -49,12 +50,14 @@ class Texts(TextDataModule):
         time: str | None = None,
         split: str | None = None,
         membership: str | list[str] | None = None,
+        schema: Any = None,
     ) -> None:
         super().__init__(context, max_length, val, test)
-        row_columns = RowColumns(weight, person, time, split, as_names(membership))
-        self.own = OwnData(
-            path, subset, column, target, positive, sensitive, cut, sheet, decimal, negative, row_columns
-        )
+        options: dict[str, Any] = {"target": target, "positive": positive, "negative": negative}
+        options |= {"sensitive": sensitive, "cut": cut, "membership": membership}
+        options |= {"weight": weight, "person": person, "time": time, "split": split}
+        options |= {"sheet": sheet, "decimal": decimal, "schema": schema}
+        self.own = OwnData(path, subset, column, options)
 
     def check(self) -> None:
         self.own.check()
@@ -87,17 +90,12 @@ class Texts(TextDataModule):
 
 
 def read_texts(
-    folder: Path, source: Path | pd.DataFrame, **table_options: Any
+    folder: Path, source: Path | pd.DataFrame, reading: Reading
 ) -> tuple[pd.DataFrame, Iterator[dict[str, torch.Tensor]]]:
     """The rows of the table `source` and their inputs, tokenised as `save_reader` recorded in `folder`."""
     reader = read_json(folder / READER_FILE)
-    if isinstance(source, pd.DataFrame):
-        table = source
-    else:
-        table = read_table(
-            source, as_written=spellings(reader["column"]), keep_empty_rows=True, **table_options
-        )
-    texts = table[find_column(table, reader["column"])].fillna("")
+    table = read_source(source, [reader["column"]], reading).cells
+    texts = as_text_column(table[find_column(table, reader["column"])]).fillna("")
     encoder = TextEncoder.load(folder / TOKENIZER_FOLDER, reader["max_length"])
     lots = (texts.iloc[start : start + SCORING_ROWS].tolist() for start in range(0, len(texts), SCORING_ROWS))
     return table, (pad(encoder.encode(lot), encoder.pad_id) for lot in lots)
@@ -106,7 +104,7 @@ def read_texts(
 def notes_on_texts(folder: Path, table: pd.DataFrame) -> NDArray[np.object_]:
     """Training leaves out rows with no text, so their score is a guess."""
     column = find_column(table, read_json(folder / READER_FILE)["column"])
-    is_empty = (table[column].fillna("").str.strip() == "").to_numpy()
+    is_empty = (as_text_column(table[column]).fillna("").str.strip() == "").to_numpy()
     if is_empty.any():
         warn(f"{is_empty.sum():,} rows have no text. They get the score of an empty text.")
     return np.where(is_empty, f"{column}: blank, scored as an empty text", "").astype(object)

@@ -5,14 +5,10 @@ from pathlib import Path
 from fairexp.errors import FairexpError
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.export.table_inputs import inputs_of
-from fairexp.tables.cells import MISSING, Missing
 
 
-def export(decider: Decider, path: Path, missing: Missing = MISSING) -> None:
-    """ONNX or LightGBM's text, by the name's ending. A file that would decide otherwise is not written.
-
-    `missing` has the spellings of a blank that the predictor reads rows with.
-    """
+def export(decider: Decider, path: Path) -> None:
+    """ONNX or LightGBM's text, by the name's ending. A file that would decide otherwise is not written."""
     # Each format's libraries take a second or more to import.
     if path.suffix.lower() == ".onnx":
         from fairexp.fitting.export.onnx_file import is_ours, write
@@ -22,7 +18,5 @@ def export(decider: Decider, path: Path, missing: Missing = MISSING) -> None:
         raise FairexpError(f"{path} must end in .onnx or, for trees as a LightGBM file, in .txt.")
     if path.exists() and not (path.is_file() and is_ours(path)):
         raise FairexpError(f"{path} exists, and is no earlier export. Choose another name.")
-    columns = [*(decider.encoder.columns if decider.encoder else ())]
-    columns += [decider.offset.as_column] if decider.offset else []
     # An estimator that encodes for itself is given a frame as it is.
-    write(decider, inputs_of(columns, None if decider.takes_frame else missing), path)
+    write(decider, inputs_of(decider.columns, None if decider.takes_frame else decider.schema), path)

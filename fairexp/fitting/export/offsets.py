@@ -13,7 +13,7 @@ def offset_logits(graph: Graph, offset: Offset, given: Input) -> str:
     """NaN for a score that the predictor refuses."""
     op, kind = graph.op, "probability" if offset.is_probability else "score"
     scores = graph.input(given.name, np.float64, [1], f"The old model's {kind}. It may not be blank.")
-    for code in given.blanks:
+    for code in (*given.blanks, *offset.codes):
         scores = op("Where", op("Equal", scores, code), np.nan, scores)
     if not offset.is_probability:
         return op("Add", op("Mul", scores, float(offset.slope)), float(offset.intercept))

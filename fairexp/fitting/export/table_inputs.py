@@ -1,6 +1,6 @@
 """The inputs of a table's ONNX file, and the cells of each column that are no ordinary number."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairexp.tables.cells import Missing, Tidying
 from fairexp.tables.columns import LevelColumn, NumberColumn
-from fairexp.tables.numerals import parse_numbers
+from fairexp.tables.numerals import face_values
+from fairexp.tables.schema import Schema
 
 OUTPUTS = ("score", "probability", "decision")
 NEW_TEXT = "(a text that training never saw)"
@@ -35,7 +35,9 @@ class Input:
     @cached_property
     def codes(self) -> list[float]:
         """The numbers that stand for something else than an amount."""
-        return list(map(float, [*getattr(self.column, "codes", ()), *getattr(self.column, "unknowns", ())]))
+        return list(
+            map(float, [*getattr(self.column, "codes", ()), *getattr(self.column, "blank_codes", ())])
+        )
 
     @property
     def texts(self) -> list[str]:
@@ -76,7 +78,7 @@ class Input:
         return numbers | ({self.words_name: texts} if self.words_name else {})
 
 
-def inputs_of(columns: Sequence[NumberColumn | LevelColumn], missing: Missing | None) -> list[Input]:
+def inputs_of(columns: Sequence[NumberColumn | LevelColumn], schema: Schema | None) -> list[Input]:
     """Each is named as its column, unless ONNX cannot have that name: it is empty, or an output's."""
     taken = {"", *OUTPUTS, *(column.name for column in columns)}
 
@@ -91,7 +93,7 @@ def inputs_of(columns: Sequence[NumberColumn | LevelColumn], missing: Missing | 
             column,
             free(f"input {column.name}") if column.name in ("", *OUTPUTS) else column.name,
             free(f"{column.name}_word") if getattr(column, "words", None) else None,
-            [] if missing is None else _blanks(column, missing),
+            [] if schema is None else _blanks(column, schema.missing_in(column.name)),
         )
         for column in columns
     ]
@@ -103,11 +105,7 @@ def _cases(text: str) -> list[str]:
     return [other for other in others if other.lower() == text.lower()]
 
 
-def _blanks(column: NumberColumn | LevelColumn, missing: Missing) -> list[Any]:
-    markers = sorted(Tidying(missing=missing).markers(pd.DataFrame(columns=[column.name]))[column.name])
+def _blanks(column: NumberColumn | LevelColumn, markers: list[str]) -> list[Any]:
     if not isinstance(column, LevelColumn):
-        return [-np.inf, np.inf, *parse_numbers(pd.Series(markers, dtype="str")).dropna()]
-    lists = missing.values() if isinstance(missing, Mapping) else [missing]
-    given = [str(text) for each in lists for text in np.ravel(each)] + ["NaN"]
-    spellings = {other for text in markers for other in _cases(text)}
-    return sorted((spellings | {text for text in given if text.lower() in markers}) - set(column.levels))
+        return [-np.inf, np.inf, *face_values(pd.Series(markers, dtype="str"), ".").dropna()]
+    return sorted({"", *markers, *(other for text in markers for other in _cases(text))} - set(column.levels))

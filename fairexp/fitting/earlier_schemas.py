@@ -1,0 +1,54 @@
+"""The schema of a model that was stored before there were schemas, from what it did store."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.dates import first_year_for
+from fairexp.tables.group_names import NAME_OR_BLANK, UNKNOWN_GROUP
+from fairexp.tables.names import as_names, name_key
+from fairexp.tables.new_groups import values_in
+from fairexp.tables.robust import RobustColumn
+from fairexp.tables.schema import CATEGORY, DATE, FEATURE, MISSING, NUMBER, Entry, Schema
+
+
+def earlier_schema(
+    columns: Sequence[NumberColumn | LevelColumn],
+    data: Mapping[str, Any],
+    sensitive: Sequence[str],
+    groups: Collection[str],
+) -> Schema:
+    """From the encoding's `columns`, the `data` keys, and the names of the `sensitive` columns and their `groups`."""
+    given = data.get("missing")
+    usual = list(MISSING) if given is None or isinstance(given, Mapping) else as_names(given)
+    by_column = (
+        {name_key(name): as_names(own) for name, own in given.items()} if isinstance(given, Mapping) else {}
+    )
+
+    def markers(name: str, values: Collection[str] = ()) -> list[str]:
+        is_a_name = NAME_OR_BLANK in map(str.lower, values)
+        kept = [marker for marker in usual if not (is_a_name and marker.lower() == NAME_OR_BLANK)]
+        return kept + by_column.get(name_key(name), [])
+
+    entries = {name: Entry(missing=markers(name)) for name in as_names(given if by_column else None)}
+    entries |= {
+        name: Entry(role="group", missing=[*markers(name, values_in(groups)), UNKNOWN_GROUP])
+        for name in sensitive
+    }
+    for column in columns:
+        own = markers(column.name, column.levels if isinstance(column, LevelColumn) else ())
+        entries[column.name] = _entry_of(column).setting(role=FEATURE, missing=None if own == usual else own)
+    return Schema(decimal=data.get("decimal"), missing=usual, columns=entries)
+
+
+def _entry_of(column: NumberColumn | LevelColumn) -> Entry:
+    if isinstance(column, LevelColumn):
+        return Entry(type=CATEGORY)
+    if not isinstance(column, RobustColumn):
+        return Entry(type=NUMBER)
+    if column.date_format:
+        first_year = first_year_for(np.array(column.usual_range), has_two_digits=False)
+        return Entry(type=DATE, format=column.date_format, first_year=first_year)
+    return Entry(type=NUMBER, unit=column.unit, codes=sorted([*column.codes, *column.blank_codes]))

@@ -1,0 +1,94 @@
+"""What to say of each new row, judged from that row alone: what training never saw, and whether it is a person."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from fairexp.tables.cells import as_measured, level_key
+from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.other_rows import TOTAL_LABELS, holds_a_number, label_key, row_texts
+from fairexp.tables.robust import RobustColumn
+from fairexp.tables.schema import MISSING, Entry, Schema
+
+Column = NumberColumn | LevelColumn
+Flags = NDArray[np.bool_]
+
+
+def notes_on(
+    columns: Sequence[Column], table: pd.DataFrame, schema: Schema, fills_blanks: bool
+) -> tuple[NDArray[np.object_], str]:
+    """A note for each row of a parsed table, and a sentence that counts them."""
+    notes, counts = np.full(len(table), "", dtype=object), []
+    for column in columns:
+        for what, scored_as, rows in _oddities(column, schema.entry(column.name), table[column.name]):
+            if rows.any():
+                note = f"{what}, scored as {scored_as}" if scored_as and fills_blanks else what
+                notes[rows] += f"; {column.name}: {note}"
+                counts.append(f"{rows.sum():,} in {column.name!r} ({note})")
+    is_noted = notes != ""
+    notes[is_noted] = [note.removeprefix("; ") for note in notes[is_noted]]
+    summary = f"{is_noted.sum():,} of {len(table):,} rows hold what training never saw: {'; '.join(counts)}."
+    return notes, summary if counts else ""
+
+
+def _oddities(column: Column, entry: Entry, cells: pd.Series) -> Iterator[tuple[str, str, Flags]]:
+    """Each thing that a cell may be, what it is then scored as, and the rows in which it is."""
+    is_empty = cells.isna().to_numpy()
+    if isinstance(column, LevelColumn):
+        if not column.has_empty:
+            yield "blank", "the commonest category" if column.usual else "no category", is_empty
+        yield "a new or rare category", "", column.is_new(cells) & ~is_empty
+        return
+    # A matrix whose training rows had blanks passes them on, and has no median.
+    if not column.has_empty and not np.isnan(column.median):
+        yield "blank", "the median", is_empty
+    if isinstance(column, RobustColumn):
+        yield (
+            "a word or a code",
+            "a blank" if column.has_empty else "the median",
+            column.is_blank(cells) & ~is_empty,
+        )
+        if not (entry.format or entry.may_move):
+            yield "far outside the training range", "", column.is_wild(column.measures(cells))
+
+
+def are_no_applicants(
+    columns: Sequence[Column], table: pd.DataFrame, cells: pd.DataFrame, groups: Collection[str]
+) -> Flags:
+    """The rows of units, remarks or totals. `table` has the model's columns parsed, and `cells` all as they came.
+
+    Such a row names no category and no group that training saw. A row of units has no number, and a word in
+    place of one. A remark is one cell of words. A row of totals has no word but its label, and is blank or beyond the training range somewhere.
+    """
+    has_a_category, has_a_number, has_a_word = np.zeros((3, len(table)), dtype=bool)
+    is_within_range = np.ones(len(table), dtype=bool)
+    for column in columns:
+        parsed = table[column.name]
+        if isinstance(column, LevelColumn):
+            has_a_category |= parsed.notna().to_numpy() & ~column.is_new(parsed)
+            is_within_range &= parsed.notna().to_numpy()
+        else:
+            (low, high), numbers = column.usual_range, column.measures(parsed)
+            has_a_number |= ~column.is_blank(parsed)
+            has_a_word |= (parsed.notna() & as_measured(parsed).isna()).to_numpy()
+            is_within_range &= (numbers >= low) & (numbers <= high)
+    is_other = np.zeros(len(table), dtype=bool)
+    if all(isinstance(column, LevelColumn) for column in columns):
+        return is_other
+    may_be_a_total = ~is_within_range & ~has_a_category
+    if (may_be_a_total & has_a_number).any():
+        labels = cells[may_be_a_total].select_dtypes(exclude="number").astype("str")
+        is_labelled = labels.apply(lambda text: text.str.lower().str.strip(" :").isin(TOTAL_LABELS))
+        may_be_a_total[may_be_a_total] = is_labelled.any(axis=1).to_numpy(dtype=bool)
+    known = set(map(level_key, groups))
+    for row in np.flatnonzero(may_be_a_total | ~(has_a_number | has_a_category)):
+        texts = row_texts(cells.iloc[row])
+        words = [text for text in texts[texts.str.contains(r"[\pL%]")] if text not in MISSING]
+        if not words or known & set(map(level_key, words)):
+            continue
+        is_a_total = all(label_key(word) in TOTAL_LABELS or not any(map(str.isalpha, word)) for word in words)
+        is_wordy = (has_a_word[row] or len(texts) == 1) and not (has_a_number[row] or holds_a_number(texts))
+        is_other[row] = is_wordy or (is_a_total and may_be_a_total[row])
+    return is_other

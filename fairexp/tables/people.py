@@ -1,0 +1,74 @@
+"""Count as one person the rows that share an id or, failing that, that are copies of each other."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from fairexp.arrays import Ids
+from fairexp.errors import FairexpError, setting, warn
+from fairexp.tables.copies import copied_rows
+from fairexp.tables.declared import NO_PERSON
+from fairexp.tables.labelled import LabelledTable
+from fairexp.tables.repeats import RepeatedId, repeated_id
+from fairexp.tables.row_roles import read_people
+from fairexp.tables.schema import DATE, IGNORED
+
+COPIES = "copies_are_one_person"
+
+
+def with_found_people(table: LabelledTable, columns: pd.DataFrame) -> LabelledTable:
+    """`columns` are all that came with the rows. Nothing is looked for once the schema says what copies are.
+
+    An ignored column is looked at too, since leaving an id out does not make its rows independent.
+    """
+    schema = table.schema
+    if table.people is not None:
+        return table
+    if schema.copies_are_one_person is not None:
+        return replace(table, people=_equal_rows(columns)) if schema.copies_are_one_person else table
+    waiver = f"If the rows are independent, give {setting('data.person', NO_PERSON)}."
+    entries = {name: schema.entry(name) for name in columns if name in schema.columns}
+    candidates = [
+        name for name, entry in entries.items() if entry.role in (None, IGNORED) and entry.type != DATE
+    ]
+    if table.membership is None:
+        groups = [pd.factorize(column)[0] for _, column in table.answered.items()]
+    else:
+        groups = [table.membership.argmax(axis=1)]
+    suspect = repeated_id(columns[candidates], groups)
+    if suspect is not None and suspect.is_sure:
+        warn(
+            f"Column {suspect.column!r} is taken to say who a row is about: {suspect.people:,} people in "
+            f"{suspect.rows:,} rows. Splits and intervals count people. {waiver}"
+        )
+        return _with_person(table, columns[suspect.column], suspect)
+    if (people := copied_rows(columns)) is not None:
+        warn(
+            f"The {len(people):,} rows are copies of {people.max() + 1:,}, far beyond what chance gives. Equal rows "
+            f"count as one person in splits and intervals. {waiver}"
+        )
+        reason = "far more rows are equal than chance gives"
+        return replace(table, people=people, schema=schema.inferring(COPIES, True, reason))
+    if suspect is not None:
+        raise FairexpError(
+            f"The {suspect.people:,} values of column {suspect.column!r} repeat, and each keeps to one group, so the "
+            f"same people may have several rows. If so, name the column that says who a row is about, as in "
+            f"{setting('data.person', suspect.column)}. {waiver}"
+        )
+    return replace(
+        table, schema=schema.inferring(COPIES, False, "no id repeats, and chance explains the equal rows")
+    )
+
+
+def _with_person(table: LabelledTable, ids: pd.Series, suspect: RepeatedId) -> LabelledTable:
+    reason = f"it is a repeated id: each of its {suspect.people:,} values keeps to one group"
+    entry = table.schema.entry(suspect.column).inferring("role", "person", reason)
+    schema = table.schema.with_entries({suspect.column: entry}).inferring(
+        COPIES, False, "an id says who is who"
+    )
+    features = table.features.drop(columns=suspect.column, errors="ignore")
+    return replace(table, features=features, people=read_people(ids), schema=schema)
+
+
+def _equal_rows(columns: pd.DataFrame) -> Ids:
+    return pd.factorize(pd.util.hash_pandas_object(columns.astype("str"), index=False))[0]

@@ -1,0 +1,47 @@
+"""Whether this release reads a user's table as the release that stored a run did."""
+
+from typing import Any
+
+from fairexp.errors import FairexpError
+from fairexp.fitting.stored import read_encoder
+from fairexp.runs.folder import RunFolder
+from fairexp.tables.dataset import Dataset
+from fairexp.tables.encoding import TableEncoder
+
+# What a stored column says of how its cells were read.
+_READING = ("levels", "median", "codes", "words")
+
+
+def reading_notice(folder: RunFolder, data: Any) -> str:
+    """Format 3 has no schema, and its tables were read partly by their columns' names. Older runs have a notice."""
+    info = folder.info
+    if info.format_version != 3 or info.config["data"]["name"] != "table":
+        return ""
+    try:
+        difference = _difference(folder, data)
+    except FairexpError as error:
+        return f"This release would stop on the table of this stored run. {error}"
+    return difference and (
+        f"This release finds {difference} in the table than the stored run did. Repeat the command with force=true "
+        "to compute it again."
+    )
+
+
+def _difference(folder: RunFolder, data: Dataset) -> str:
+    rows, stored = data.rows, folder.info.data
+    if list(rows.groups.names) != stored.groups:
+        return "other groups"
+    if {split: len(ids) for split, ids in rows.splits.items()} != stored.rows:
+        return "other rows or people"
+    for split, held in folder.held_out().items():
+        if (
+            set(held.rows) != set(rows.splits[split])
+            or (rows.groups.codes[held.rows] != held.groups.codes).any()
+        ):
+            return "other people or groups"
+    return "other columns or codes" if _as_read(data.encoder) != _as_read(read_encoder(folder)) else ""
+
+
+def _as_read(encoder: TableEncoder | None) -> dict[str, list[Any]]:
+    columns = encoder.to_json() if encoder else []
+    return {column["name"]: [column.get(key) for key in _READING] for column in columns}
