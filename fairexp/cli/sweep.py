@@ -27,6 +27,7 @@ from fairexp.runs.locks import wait_for
 from fairexp.runs.tracking import is_settled
 from fairexp.terminal import error_console, progress
 from fairexp.training.outcome import Outcome, Stage
+from fairexp.training.rereading import needs_rereading
 from fairexp.training.settings import MAX_LAMS
 
 MAX_JOBS = 10_000
@@ -161,7 +162,11 @@ class Sweep:
         left = []
         for job in jobs:
             folder = RunFolder(job.settings.run_path(job.fingerprint))
-            if not job.settings.force and is_settled(folder, job.settings.logger):
+            if (
+                not job.settings.force
+                and is_settled(folder, job.settings.logger)
+                and not needs_rereading(folder)
+            ):
                 relabel(folder, job.settings.display_name)
                 self.outcomes.append(Outcome("skipped", job.label, folder.path))
             else:

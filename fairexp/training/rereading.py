@@ -12,10 +12,13 @@ from fairexp.tables.encoding import TableEncoder
 _READING = ("levels", "median", "codes", "words")
 
 
+def needs_rereading(folder: RunFolder) -> bool:
+    """For a finished run. Format 3 read a table partly by its columns' names. Older runs all have a notice."""
+    return folder.info.format_version == 3 and folder.info.config["data"]["name"] == "table"
+
+
 def reading_notice(folder: RunFolder, data: Any) -> str:
-    """Format 3 has no schema, and its tables were read partly by their columns' names. Older runs have a notice."""
-    info = folder.info
-    if info.format_version != 3 or info.config["data"]["name"] != "table":
+    if not needs_rereading(folder):
         return ""
     try:
         difference = _difference(folder, data)

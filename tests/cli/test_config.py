@@ -51,7 +51,13 @@ def test_scales_are_the_papers_recipe_and_a_small_one():
         64,
         "baseline",
     )
-    assert len(laptop.lams) == 6
+    assert len(paper.lams) == 21 and (laptop.lams, laptop.grid_points) == (None, 8)
+
+
+@pytest.mark.parametrize("given", ["grid.stop.logsig_diff=0.7", "+grid.stop.logsig_diff.laptop=0.7"])
+def test_a_given_stop_makes_even_steps(given):
+    lams = settings_of("+experiment=celeba_dp", "scale=laptop", given).lams
+    assert lams == pytest.approx([0.1 * step for step in range(8)])
 
 
 def test_a_grid_for_another_criterion_is_not_used():

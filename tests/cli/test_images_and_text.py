@@ -37,7 +37,7 @@ def test_a_celeba_sweep_shares_one_baseline_and_figure_4_is_drawn_from_it(fairex
 
     output = fairexp("figures", "run_missing=false").output
     assert Path("outputs/figures/figure4.png").is_file() and not Path("outputs/figures/figure3.png").exists()
-    assert "+experiment=yelp_dp -m lam=range" in output and "no celeba_dp" not in output
+    assert "+experiment=yelp_dp -m lam=range" in output and "+experiment=celeba_dp" not in output
 
 
 def test_the_papers_scale_on_a_cpu_names_the_laptop_one(fairexp):

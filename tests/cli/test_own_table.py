@@ -98,13 +98,13 @@ def test_a_path_needs_its_lam_picked_and_never_overwrites_its_input(fairexp, tab
     assert "no column 'income'" in fairexp(*predict, "lam=0", status=1).output
 
 
-def test_an_empty_row_and_a_new_category_keep_their_place(fairexp, table):
+def test_a_new_category_keeps_its_place_and_an_empty_row_has_none(fairexp, table):
     fairexp(*LOANS, "lam=0.1")
     Path("new.csv").write_text("income,region,years\n31000,north,9\n,,\n31000,moon,9\n31000,NORTH,9\n")
-    with pytest.warns(UserWarning, match="2 of 4 rows"):
+    with pytest.warns(UserWarning, match="1 of 3 rows"):
         fairexp("predict", "run=outputs", "input=new.csv", "output=scored.csv")
     scores = pd.read_csv("scored.csv")["score"]
-    assert len(scores) == 4 and np.isfinite(scores).all() and scores[0] == scores[3] != scores[2]
+    assert len(scores) == 3 and np.isfinite(scores).all() and scores[0] == scores[2] != scores[1]
 
 
 def test_names_that_look_like_code_stay_text(fairexp, table):
@@ -146,7 +146,7 @@ def test_predict_reads_thousands_as_training_did_and_refuses_another_unit(fairex
         -12
     }
     misread = fairexp("predict", "run=outputs", "input=loans.csv", "decimal=.", status=1)
-    assert "'income' seems to be in another unit" in misread.output
+    assert "'income' is in another unit" in misread.output
 
 
 def test_a_sweep_tells_its_runs_apart_and_names_a_group_that_it_leaves_out(fairexp, table):

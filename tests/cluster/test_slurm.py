@@ -27,8 +27,8 @@ def jobs_of(folder):
     )
 
 
-def test_a_range_of_lam_runs_as_an_array_with_the_results_of_a_local_run(tmp_path, fairexp):
-    sweep = [*TOY, "solver=sgd", "train.epochs=5", "grid.points=2", "-m", "lam=range"]
+def test_a_range_of_lam_runs_in_waves_of_arrays_with_the_results_of_a_local_run(tmp_path, fairexp):
+    sweep = [*TOY, "solver=sgd", "train.epochs=5", "grid.points=3", "-m", "lam=range"]
     keys = ["partition=debug", "cpu_partition=cpu", "account=lab", "minutes=30", "width=1", "memory_gb=3"]
     # The test cluster's GPUs are fakes, so the jobs disown them.
     keys.append("setup=['export SLURM_TASK_PROLOG=$PWD/prolog']")
@@ -36,14 +36,20 @@ def test_a_range_of_lam_runs_as_an_array_with_the_results_of_a_local_run(tmp_pat
     (tmp_path / "prolog").chmod(0o755)
     fairexp(*sweep, "launcher=slurm", *(f"launcher.{key}" for key in keys))
     fairexp(*sweep, "output_dir=local", "compute.accelerator=cpu")
-    assert results(tmp_path / "outputs")["lam"].nunique() == 2
+    assert results(tmp_path / "outputs")["lam"].nunique() == 3
     assert_frame_equal(results(tmp_path / "outputs"), results(tmp_path / "local"), check_exact=True)
 
-    data, baseline, *runs = jobs = jobs_of(tmp_path)
-    assert [job["JobName"].removeprefix("fairexp-") for job in jobs] == ["data", "baseline", "run", "run"]
+    data, baseline, _, *runs, later = jobs = jobs_of(tmp_path)
+    assert [job["JobName"].removeprefix("fairexp-") for job in jobs] == [
+        "data",
+        "baseline",
+        "estimate",
+        *["run"] * 3,
+    ]
     assert data["EndTime"] <= baseline["SubmitTime"] and baseline["EndTime"] <= runs[0]["SubmitTime"]
+    assert max(job["EndTime"] for job in runs) <= later["SubmitTime"]
     asked = [(job["Partition"], job.get("TresPerNode")) for job in jobs]
-    assert asked == [("cpu", None)] + [("debug", "gres:gpu:1")] * 3
+    assert asked == [("cpu", None)] + [("debug", "gres:gpu:1")] * 5
     assert {(job["Account"], job["TimeLimit"], job["MinMemoryNode"]) for job in jobs} == {
         ("lab", "00:30:00", "3G")
     }

@@ -7,6 +7,7 @@ from PIL import Image
 from fairexp.data.images.framing import Framing
 from fairexp.data.images.own import Images, read_pictures
 from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.tables.new_rows import Reading
 from fairexp.tables.rows import DataContext
 from tests import samples
 
@@ -105,14 +106,14 @@ def test_prediction_sees_what_training_saw(tmp_path, context, table):
     expected = data.inputs(ALL)
     (table.parent / "photos" / "._0001.png").write_bytes(b"resource fork")
     with pytest.warns(FairexpWarning, match=r"1 files .*pictures\.csv"):
-        frame, batches = read_pictures(tmp_path / "reader", table.parent)
+        frame, batches = read_pictures(tmp_path / "reader", table.parent, Reading())
     assert frame.to_dict("list") == {"file": [f"photos/{row:04}.png" for row in ALL]}
     assert torch.equal(torch.cat(list(batches)), expected)
     pd.read_csv(table)[::-1][["photo"]].to_csv(table, index=False)
-    frame, batches = read_pictures(tmp_path / "reader", table, sheet=None, decimal=None)
+    frame, batches = read_pictures(tmp_path / "reader", table, Reading())
     assert frame["photo"][0] == "photos/0039.png"
     assert torch.equal(torch.cat(list(batches)), expected.flip(0))
-    _, batches = read_pictures(tmp_path / "reader", table.parent / "photos" / "0004.png")
+    _, batches = read_pictures(tmp_path / "reader", table.parent / "photos" / "0004.png", Reading())
     assert torch.equal(next(batches), expected[4:5])
 
 

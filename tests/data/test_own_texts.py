@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 
 from fairexp.data.texts.own import Texts, notes_on_texts, read_texts
+from fairexp.data.tweets import Tweets
 from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.tables.new_rows import Reading
 from fairexp.tables.rows import DataContext
 from tests import samples
 
@@ -89,7 +91,7 @@ def test_prediction_needs_only_the_reader_and_keeps_every_row(tmp_path, context,
     rows = pd.read_csv(table)[::-1][["gender", "comment"]]
     rows.iloc[3, 1] = ""
     rows.to_csv(table, index=False)
-    frame, batches = read_texts(tmp_path / "reader", table, sheet=None, decimal=None)
+    frame, batches = read_texts(tmp_path / "reader", table, Reading())
     with pytest.warns(FairexpWarning, match="1 rows have no text"):
         notes = notes_on_texts(tmp_path / "reader", frame)
     assert notes[3] == "comment: blank, scored as an empty text" and (notes != "").sum() == 1
@@ -114,3 +116,19 @@ def test_a_new_process_finds_the_cache_and_imports_only_what_it_needs(tmp_path, 
     )
     assert done.stdout.strip() == "set()"
     assert {file: file.stat().st_mtime_ns for file in context.cache_dir.rglob("*")} == before
+
+
+def test_the_tweets_keep_rows_of_unknown_dialect_and_say_that_it_is_model_labelled(tmp_path, context, table):
+    with pytest.raises(FairexpError, match="no table of tweets"):
+        Tweets(context).check()
+    rows = pd.DataFrame({"text": pd.read_csv(table)["comment"], "abusive": np.arange(ROWS) % 2})
+    (tmp_path / "tweets").mkdir()
+    rows.assign(dialect=np.resize(["aae", "white", "aae", None, "white"], ROWS)).to_csv(
+        tmp_path / "tweets/tweets.csv.gz", index=False
+    )
+    tweets = Tweets(context)
+    assert (
+        tweets.rows.groups.names == ("aae", "white") and (tweets.rows.groups.codes == -1).sum() == ROWS // 5
+    )
+    assert tweets.rows.labels.codes.tolist() == rows["abusive"].tolist()
+    assert "model-labelled" in " ".join(tweets.describe())

@@ -8,9 +8,16 @@ import pytest
 from matplotlib.colors import to_rgb
 
 from fairexp.cli.figures import DEGENERACY, TOY
+from fairexp.figures import deep_claims
 from fairexp.figures.claims import Evidence, check_claims
 from fairexp.figures.convergence import slowdowns
-from fairexp.figures.deep import deep_panels
+from fairexp.figures.deep_results import (
+    FROM_BASELINE,
+    FROM_PRETRAINED,
+    nearest_parity,
+    results_of,
+    with_shipped,
+)
 from fairexp.figures.results import at_parity
 from fairexp.figures.style import COLOURS, saved_figure
 from fairexp.figures.tradeoff import draw_tradeoff
@@ -30,7 +37,7 @@ def drawn_surrogates(path):
 
 
 def verdicts(**evidence):
-    empty = {"toy": [], "degeneracy": [], "tables": [], "deep": [], "traces": None}
+    empty = {"toy": [], "degeneracy": [], "tables": [], "deep": results_of([])[0], "traces": None}
     return check_claims(Evidence(**empty | evidence)).set_index("claim")["verdict"]
 
 
@@ -92,9 +99,27 @@ def test_a_trial_with_other_settings_stays_out_of_figure_4():
         replace(stored, info=info),
         replace(stored, info=info.model_copy(update={"recipe": "x", "lams": [0]})),
     )
-    panels, left_out = deep_panels([trial, full, stored])
-    assert [[run.info.recipe for run in panel] for panel in panels] == [[info.recipe]]
+    table, left_out = results_of([trial, full, stored])
+    assert table["lam"].tolist() == info.lams
     assert [run.info.recipe for run in left_out] == ["x"]
+
+
+def test_the_shipped_results_hold_the_curves_that_the_docs_describe():
+    shipped = with_shipped(results_of([])[0])[0]
+    curves = shipped[shipped["method"] == FROM_BASELINE]
+    seeds = curves.groupby(["data", "surrogate", "seed"]).size().ge(4).groupby(["data", "surrogate"]).sum()
+    assert seeds["tweets"].tolist() == [3] * 5 and seeds["celeba"].tolist() == [1] * 5
+    assert nearest_parity(curves).query("data == 'celeba'").groupby("surrogate").size().tolist() == [3] * 5
+
+
+def test_the_claim_about_pretrained_weights_follows_the_results():
+    shipped = with_shipped(results_of([])[0])[0]
+    for nll, verdict in ((0.1, "confirmed"), (1e9, "not confirmed")):
+        changed = shipped.assign(
+            train_nll=shipped["train_nll"].mask(shipped["method"] == FROM_PRETRAINED, nll)
+        )
+        assert verdicts(deep=changed)["From pretrained weights, linear degenerates less"] == verdict
+    assert "Yelp" in deep_claims.pretraining(shipped)[0]
 
 
 def test_a_name_that_looks_like_maths_stays_text(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, collected_warnings
 from fairexp.runs.folder import RunFolder
 from fairexp.runs.record import RESULT_COLUMNS
 
@@ -74,3 +74,50 @@ def test_a_run_of_format_1_counts_as_finished_and_says_that_a_later_release_corr
     job = [f"name={info.experiment}", "data=table", f"data.path={STORED / 'rows.csv'}", *roles, lams]
     output = fairexp(*job, "min_group_rows=50", "logger=disabled").output
     assert "Already done" in output and "force=true" in output
+
+
+@pytest.mark.parametrize("name", ["trees", "correction"])
+def test_each_kind_of_model_in_format_4_decides_as_it_did(name, fairexp):
+    stored = STORED.with_name("format-4")
+    fairexp("predict", f"run={stored / name}", f"input={stored / 'rows.csv'}", "reasons=1", "output=now.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(stored / f"{name}.csv"), atol=1e-9)
+
+
+def test_an_untidy_table_of_format_3_is_parsed_as_it_was(fairexp):
+    """It has percentages, years of two digits, a code, and a word of its own for a blank."""
+    stored = STORED.with_name("format-3")
+    fairexp("predict", f"run={stored / 'untidy'}", f"input={stored / 'untidy-rows.csv'}", "output=now.csv")
+    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(stored / "untidy.csv"), atol=1e-9)
+
+
+@pytest.mark.parametrize("sweep", [[], ["-m"]])
+@pytest.mark.parametrize(
+    ("name", "groups", "is_affected"), [("untidy", "sex", False), ("unable", "status", True)]
+)
+def test_a_run_of_format_3_is_out_of_date_only_if_its_table_is_read_otherwise(
+    name, groups, is_affected, sweep, fairexp
+):
+    stored = STORED.with_name("format-3")
+    info = RunFolder.open(stored / name).info
+    shutil.copytree(stored / name, f"outputs/runs/{name}/logsig_diff-newton-seed0-{info.id}")
+    data = [
+        f"data.path={stored / 'untidy-rows.csv'}",
+        "data.target=y",
+        f"data.sensitive={groups}",
+        "data.dates=born",
+    ]
+    with collected_warnings() as said:
+        fairexp(
+            f"name={name}",
+            *data,
+            "data.missing={income:[5555]}",
+            "lam=0",
+            "min_group_rows=30",
+            "logger=disabled",
+            *sweep,
+        )
+    assert len(list(Path("outputs/runs", name).iterdir())) == 1
+    assert ("finds other groups" in " ".join(said), "force=true" in " ".join(said)) == (
+        is_affected,
+        is_affected,
+    )

@@ -118,7 +118,7 @@ def test_each_inference_can_be_overruled_either_way():
 
 def test_the_functions_for_metrics_take_a_schema():
     table = decisions({"a": (30, 60), "b": (20, 60), "Refused": (10, 60)})
-    model = FairClassifier(lam=0, schema={"no_answer": []})
+    model = FairClassifier(lam=0, min_group_rows=30, schema={"no_answer": []})
     model.fit(pd.DataFrame({"x": np.arange(180) % 7}), table["score"], table["group"])
     assert "Refused" in model.predictor_.info.data.groups
     weights = np.r_[np.arange(179) % 5 + 1, 9999]
