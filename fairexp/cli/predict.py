@@ -112,5 +112,6 @@ def _by_thresholds(request: PredictOptions, source: Path) -> tuple[NewRows, pd.D
     saved = SavedThresholds.read(path := request.thresholds.expanduser())
     saved.check_source(path, None, None, request.score)
     new, scores = saved.read_and_score(source, request.reading)
+    new.warn_of_notes()
     decided = pd.DataFrame({"score": scores, "decision": saved.decide(new, scores).astype(int)})
     return new, new.spread(decided), "positive"

@@ -134,6 +134,7 @@ class Predictor:
             new, logits = self._score_table(source, reading, are_all_applicants)
         if not np.isfinite(logits).all():
             raise FairexpError(f"This model gives no finite score for {(~np.isfinite(logits)).sum():,} rows.")
+        new.warn_of_notes()
         return new, logits
 
     def in_words(

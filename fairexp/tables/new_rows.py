@@ -87,9 +87,11 @@ class NewRows:
                 f"{' '.join(map(str, faults))} The scores could mislead. Mend the rows or, to score them as they "
                 f"are, {waiver}."
             )
+        return self
+
+    def warn_of_notes(self) -> None:
         if self.summary:
             warn(self.summary)
-        return self
 
 
 def read_source(source: Path | pd.DataFrame, columns: Sequence[str], reading: Reading) -> RawTable:

@@ -170,7 +170,9 @@ def _are_assigned_numbers(values: pd.Series) -> bool:
     if not (_are_whole(values) and values.is_unique):
         return False
     steps = np.diff(np.sort(values.to_numpy(dtype=np.int64)))
-    neighbours = (steps == np.gcd.reduce(steps)).sum()
+    # The unit that they are counted in. Most pairs of steps share no larger one, even if the system once changed.
+    unit = pd.Series(np.gcd(steps[1:], steps[:-1])).mode().max()
+    neighbours = (steps == unit).sum()
     counts_rows = steps.sum() < 3 * len(values)
     return bool(counts_rows or neighbours >= NEIGHBOURS_WITHOUT_A_TIE or are_long_codes(values.to_numpy()))
 

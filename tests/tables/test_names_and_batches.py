@@ -6,8 +6,8 @@ import pytest
 
 from fairexp import FairClassifier
 from fairexp.errors import FairexpError
-from fairexp.tables.screening import PERSONAL_NAMES
-from tests.tables.cases import applicants, audited, fitted
+from fairexp.tables.screening import PERSONAL_NAMES, screen
+from tests.tables.cases import applicants, audited, fitted, labelled
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
@@ -157,3 +157,10 @@ def test_scikit_learns_predict_gives_every_row_a_label():
         len(model.predict(pd.DataFrame({"income": ["EUR", 5e4], "debt": ["%", 40], "owns": [None, "yes"]})))
         == 2
     )
+
+
+def test_a_sparse_id_is_found_from_its_values_and_an_amount_of_that_size_is_not():
+    random, table = np.random.default_rng(0), applicants(5000)
+    visits = 6 * np.sort(random.choice(400_000, len(table), replace=False)) + 2 * (table.index > 4500)
+    roles = labelled(table.assign(visit=visits, price=6 * random.integers(400_000, size=len(table))))[0]
+    assert list(screen(roles)) == ["visit"]

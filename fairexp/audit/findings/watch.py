@@ -147,7 +147,9 @@ def _rates(before: AuditedDecisions, latest: list[Impact]) -> pd.DataFrame:
         attribute = earlier[impact.attribute.name]
         sample, selected = attribute.sample.take(before.scored), before.decisions == before.wanted
         old = Impact(attribute, sample, selected, None, np.ones(len(sample.groups.names), bool), 1)
-        table = _side(old).join(_side(impact), how="outer", lsuffix="_before").fillna({"n": 0, "n_before": 0})
+        table = (
+            _side(old).add_suffix("_before").join(_side(impact), how="outer").fillna({"n": 0, "n_before": 0})
+        )
         limits = np.full((len(table), 2), np.nan)
         for own, row in zip(
             limits, table[["hits", "hits_before", "rows", "rows_before"]].to_numpy(), strict=True

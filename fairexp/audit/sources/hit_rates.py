@@ -8,7 +8,7 @@ from fairexp.audit.sources.audited import AuditedDecisions
 def hit_rates(audited: AuditedDecisions, is_wanted: int, fewest_rows: int) -> list[str]:
     """A sentence for each attribute. `audited` scores the rows with an outcome, and `is_wanted` is their decision."""
     rows = audited.scored[(audited.decisions == audited.wanted) == bool(is_wanted)]
-    who, sentences = "were selected" if is_wanted else "were not selected", []
+    sentences = []
     for attribute in (each for each in audited.attributes if not each.is_probable):
         rates = []
         for code, name in enumerate(attribute.groups.names):
@@ -19,7 +19,7 @@ def hit_rates(audited: AuditedDecisions, is_wanted: int, fewest_rows: int) -> li
                 )
         if rates:
             sentences.append(
-                f"Among those who {who}, the hit rate by {attribute.name}, which is the share whose "
+                f"Among the people who got that decision, the hit rate by {attribute.name}, which is the share whose "
                 f"{audited.target} is {audited.labels.positive!r}, is {', '.join(rates)}."
             )
     return sentences
