@@ -1,6 +1,7 @@
 """`config=team.yaml`: a file's keys as the overrides that a user could have typed."""
 
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,7 +12,7 @@ import yaml
 from fairexp.cli.arguments import BY_COLUMN, PATH_KEY, key_of, quote
 from fairexp.cli.locations import CONF
 from fairexp.cli.outside_configs import choices
-from fairexp.errors import FairexpError, UnknownChoiceError, unknown_choice
+from fairexp.errors import FairexpError, UnknownChoiceError, listing, unknown_choice
 
 _TRAINING = "config"
 # With data.path, any of these says that the file is a table of the user's own.
@@ -42,7 +43,7 @@ def _with_own_table(command: str, overrides: list[str]) -> list[str]:
 
 
 def _for_command(values: dict[str, str], command: str, typed: list[str], path: Path) -> dict[str, str]:
-    """One file serves every command, so a key that only other commands have is passed over."""
+    """One file serves every command, so a key that only other commands have is passed over, and named."""
     own = _keys_of(_TRAINING if command == "train" else command) | (
         _keys_of(_TRAINING) if command == "splits" else set()
     )
@@ -55,9 +56,11 @@ def _for_command(values: dict[str, str], command: str, typed: list[str], path: P
     kept = {}
     for key, value in values.items():
         if (top := key.partition(".")[0]) not in known:
-            raise FairexpError(f"In {path}: {unknown_choice('key', top, sorted(known))}")
+            raise FairexpError(f"In {path}: {unknown_choice('key', top, sorted(own))}")
         if top in own and key not in given:
             kept[key] = value
+    if unused := sorted({key.partition(".")[0] for key in values} - own):
+        print(f"This command does not use {listing(unused)} in {path}.", file=sys.stderr)
     return kept
 
 
@@ -87,6 +90,11 @@ def _read(path: Path) -> dict[str, str]:
     for key, node in _leaves(root, "") if root else ():
         if key in values:
             raise FairexpError(f"{path} sets {key} twice.")
+        if key.endswith("_target_") or "${" in _spelt(node):
+            raise FairexpError(
+                f"In {path}, {key} names code or holds an interpolation, which a file of settings may not. Give it on "
+                "the command line."
+            )
         values[key] = _spelt(_from_folder(key, node, path.parent))
     return values
 

@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from fairexp.storage import digest, file_digest, read_json
 
 RESULTS_FILE = "results.csv"
-_TEXT = (".csv", ".json", ".txt")
+_TEXT = (".csv", ".json", ".txt", ".yaml")
 # These come and go after a run has finished.
 _PASSING = ("checkpoints", "mirror.json", "run.json", "config.yaml")
 

@@ -54,7 +54,8 @@ def test_one_file_serves_each_command_and_gives_the_run_that_typing_gives(fairex
     fairexp("predict", team, f"run={run.path}", "input=team/loans.csv", "output=scored.csv")
     assert next(iter(pd.read_csv("scored.csv"))) == "sex"
     assert "By sex" in fairexp("audit", team, f"run={run.path}").output
-    assert "By sex" in fairexp("audit", team).output
+    said = fairexp("audit", team).output
+    assert "By sex" in said and "does not use 'backbone', 'keep', 'lam', 'logger', 'name' in team" in said
     for command in ("schema", "splits", "runs"):
         fairexp(command, team)
     assert len(pd.read_csv("splits.csv")) == 600 and "not known" in Path("schema.yaml").read_text()
@@ -68,9 +69,10 @@ def test_the_command_line_wins_and_sweeps(fairexp, team):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_misspelt_key_names_the_file_and_the_nearest(fairexp, command):
-    Path("t.yaml").write_text("output_dri: here")
+    key = {"export": "output", "schema": "output"}.get(command, "output_dir")
+    Path("t.yaml").write_text(f"{key}s: here")
     assert (
-        "In t.yaml: There is no key 'output_dri'. Did you mean 'output_dir'?"
+        f"In t.yaml: There is no key '{key}s'. Did you mean '{key}'?"
         in fairexp(command, "config=t.yaml", status=1).output
     )
 
@@ -84,6 +86,11 @@ def test_a_misspelt_key_names_the_file_and_the_nearest(fairexp, command):
         ),
         ("backbone: tres", "In t.yaml: There is no backbone 'tres'. Did you mean 'trees'?"),
         ("seed: 1\nseed: 2", "t.yaml sets seed twice"),
+        ("name: ${oc.env:HOME}", "In t.yaml, name names code or holds an interpolation"),
+        (
+            "backbone: {name: sklearn, estimator: {_target_: os.system}}",
+            "backbone.estimator._target_ names code",
+        ),
         ("- seed", "t.yaml should hold keys"),
         ("seed: [", "t.yaml is not valid YAML"),
     ],
@@ -94,9 +101,9 @@ def test_other_slips_name_the_file(fairexp, text, message):
 
 
 def test_text_in_the_file_stays_text(fairexp, team):
-    Path("team/team.yaml").write_text(TEAM.replace("lam: 0", "title: Loans, ${oc.env:HOME} [2026]"))
+    Path("team/team.yaml").write_text(TEAM.replace("lam: 0", "title: Loans, 50% [2026]"))
     fairexp("audit", team)
-    assert "Loans, ${oc.env:HOME} [2026]" in next(Path("outputs").rglob("report.html")).read_text()
+    assert "Loans, 50% [2026]" in next(Path("outputs").rglob("report.html")).read_text()
 
 
 def test_an_ascii_terminal_gets_the_findings(tmp_path):

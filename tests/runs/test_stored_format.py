@@ -99,7 +99,7 @@ def test_a_run_of_format_3_is_out_of_date_only_if_its_table_is_read_otherwise(
 ):
     stored = STORED.with_name("format-3")
     info = RunFolder.open(stored / name).info
-    shutil.copytree(stored / name, f"outputs/runs/{name}/logsig_diff-newton-seed0-{info.id}")
+    shutil.copytree(stored / name, f"outputs/runs/{name}/logsig_diff-newton-seed0-lam0-{info.id}")
     data = [
         f"data.path={stored / 'untidy-rows.csv'}",
         "data.target=y",
