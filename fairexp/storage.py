@@ -6,7 +6,7 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
@@ -38,6 +38,32 @@ def atomic(path: Path) -> Iterator[Path]:
         raise
     finally:
         _remove(scratch)
+
+
+@contextmanager
+def replacing_files(folder: Path, ours: Collection[str]) -> Iterator[Path]:
+    """Yield a scratch folder, whose files take the place of `ours` in a folder that may hold a user's files too."""
+    folder.mkdir(parents=True, exist_ok=True)
+    scratch = folder / f"{PARTIAL}{uuid.uuid4().hex[:8]}"
+    present = files_in(folder)
+    try:
+        yield scratch
+        written = files_in(scratch)
+        if taken := sorted((present & written) - set(ours)):
+            raise FileExistsError(
+                f"{folder / taken[0]} is not one that fairexp wrote. Move it, or choose another folder."
+            )
+        for name in written:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (scratch / name).replace(folder / name)
+        for name in present.intersection(ours) - written:
+            (folder / name).unlink()
+    finally:
+        _remove(scratch)
+
+
+def files_in(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if not path.is_dir()}
 
 
 def remove_partial_writes(folder: Path) -> None:

@@ -13,6 +13,7 @@ class ExportOptions(Section):
     run: Path | None
     output: Path | None
     lam: float | None
+    notes: bool
 
 
 def run(arguments: list[str]) -> None:
@@ -22,7 +23,7 @@ def run(arguments: list[str]) -> None:
             "Give run=FOLDER and output=model.onnx or, for trees as a LightGBM file, output=model.txt."
         )
     predictor = Predictor.load(request.run, request.lam, device="cpu")
-    output, data = predictor.export(request.output), predictor.info.data
+    output, data = predictor.export(request.output, request.notes), predictor.info.data
     beside = f", with its tokenizer in {output.stem}-tokenizer beside it" if data.kind == "text" else ""
     console.print(
         f"Wrote {output}{beside}. On trial rows it gives the predictor's scores and decisions. "

@@ -47,6 +47,11 @@ def trusted_section(section: str, options: Mapping[str, Any]) -> Mapping[str, An
 
 def file_within(folder: Path, name: str) -> Path:
     """A file that a stored index names, which may not lead out of its folder, by its name or by a link."""
+    if (folder / name).is_symlink():
+        raise FairexpError(
+            f"{folder / name} is a symbolic link, and a stored model is read only from its own files. Copy the run "
+            "with its links followed, as `cp -rL` does."
+        )
     if (folder / name).resolve().parent != folder.resolve():
         raise FairexpError(f"{folder} names the file {name!r}, which is not in it. The run has been altered.")
     return folder / name

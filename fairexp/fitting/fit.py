@@ -11,6 +11,7 @@ from fairexp.fitting.baselines import run_baseline
 from fairexp.fitting.offset import Offset
 from fairexp.fitting.spec import Spec
 from fairexp.learners.base import Learner, Part, Task
+from fairexp.learners.column_settings import InputColumns
 from fairexp.learners.cross_fitted import CrossFitted
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Comparison
@@ -105,4 +106,8 @@ def _with_inputs(task: Task, data: Any, spec: Spec) -> Task:
         return replace(task, inputs=data.inputs)
     if spec.learner.reads == "native":
         task = replace(task, categories=data.encoder.native_categories)
-    return replace(task, inputs=getattr(data, spec.learner.reads), label_values=data.label_values)
+    inputs = data.encoder.native_inputs if spec.learner.reads == "native" else data.encoder.encoded_inputs
+    columns = InputColumns(data.offered_columns, *zip(*inputs, strict=True))
+    return replace(
+        task, inputs=getattr(data, spec.learner.reads), label_values=data.label_values, columns=columns
+    )

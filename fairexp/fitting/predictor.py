@@ -19,10 +19,11 @@ from fairexp.fitting.stored import Report, read_decider, read_report, write_run
 from fairexp.learners.reasons import reasons as ranked_reasons
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.status import OK
+from fairexp.runs.damage import unchanged_files
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.provenance import check_usable
 from fairexp.runs.record import FORMAT_VERSION, RunInfo
-from fairexp.storage import atomic, digest, read_json, write_json
+from fairexp.storage import digest, read_json, replacing_files, write_json
 from fairexp.tables.dataset import ENCODING_FILE
 from fairexp.tables.frames import in_pandas
 from fairexp.tables.new_groups import values_in
@@ -158,7 +159,10 @@ class Predictor:
         return decided.join(pd.DataFrame(ranked_reasons(effects, wanted, reasons), refused))
 
     def save(self, path: str | Path) -> Path:
-        """Write a folder that `load`, `fairexp predict` and `fairexp audit` open. It holds no one's row."""
+        """Write a folder that `load`, `fairexp predict` and `fairexp audit` open. It holds no one's row.
+
+        Saving again replaces only the files that `save` wrote.
+        """
         path = Path(path).expanduser()
         is_free = not path.exists() or (path.is_dir() and not any(path.iterdir()))
         if not is_free and not (
@@ -173,15 +177,18 @@ class Predictor:
             update={"format_version": FORMAT_VERSION, "is_saved_model": True, "config": config}
         )
         report = replace(self.report, record=replace(self.report.record, info=info))
-        with atomic(path) as scratch:
+        with replacing_files(path, () if is_free else unchanged_files(path)) as scratch:
             write_run(RunFolder(scratch), [self.decider], report, self._save_reader)
         return path
 
-    def export(self, path: str | Path) -> Path:
-        """Write the whole decision as one ONNX file or, to a name in .txt, trees as one LightGBM file."""
+    def export(self, path: str | Path, notes: bool = False) -> Path:
+        """Write the whole decision as one ONNX file or, to a name in .txt, trees as one LightGBM file.
+
+        With `notes`, the ONNX file's further output `note` is 1 for a row with a text that it did not recognise.
+        """
         from fairexp.fitting.export import export  # the converters take seconds to import
 
-        export(self.decider, path := Path(path).expanduser())
+        export(self.decider, path := Path(path).expanduser(), notes)
         return path
 
     def __repr__(self) -> str:

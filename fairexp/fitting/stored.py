@@ -52,6 +52,10 @@ def write_run(
     with atomic(folder.inputs) as scratch:
         save_reader(scratch)
     type(deciders[0].model).save([each.model for each in deciders], folder)
+    if deciders[0].model.kind == "sklearn":
+        from fairexp.fitting.trial_rows import write_trial  # it imports scikit-learn
+
+        write_trial(folder, deciders)
     stored = [
         {"calibration": each.calibration and asdict(each.calibration)}
         | {
@@ -72,7 +76,7 @@ def read_decider(folder: RunFolder, position: int) -> Decider:
     info = folder.info
     stored = read_json(folder.path / DECIDERS_FILE)[position] if info.format_version > 2 else {}
     calibration, offset = stored.pop("calibration", None), stored.pop("offset", None)
-    return Decider(
+    decider = Decider(
         load_model(folder, position),
         read_encoder(folder),
         info.cutoffs[position],
@@ -83,6 +87,11 @@ def read_decider(folder: RunFolder, position: int) -> Decider:
         schema=read_schema(folder),
         **stored,
     )
+    if decider.model.kind == "sklearn":
+        from fairexp.fitting.trial_rows import check_trial
+
+        check_trial(folder, position, decider)
+    return decider
 
 
 def read_encoder(folder: RunFolder) -> TableEncoder | None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from fairexp.arrays import Floats, Ids
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Multipliers, Penalty
+from fairexp.learners.column_settings import InputColumns
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
@@ -41,6 +42,7 @@ class Task:
 
     `inputs` gives the rows with some ids in the form that the learner reads. `categories` are the columns of
     the native form that hold codes. `label_values` are the negative and the positive label as the user has them.
+    `columns` says which of the user's columns each input comes from, unless the estimator gets those as they are.
     """
 
     inputs: Callable[[Ids], Any]
@@ -51,6 +53,7 @@ class Task:
     seed: int = 0
     categories: Sequence[int] = ()
     label_values: tuple[Any, Any] = (0, 1)
+    columns: InputColumns | None = None
 
 
 class Model(ABC):

@@ -72,6 +72,10 @@ class BoostedModel(Model):
         """Shapley values, as LightGBM defines them."""
         if not self.terms:
             return np.zeros(inputs.shape), 0.0
+        if any(trees.booster.params.get("linear_tree") for trees in self.terms):
+            raise FairexpError(
+                "Trees with linear leaves cannot give reasons: LightGBM has no Shapley values for them."
+            )
         if isinstance(inputs, np.ndarray) and len(inputs) >= MIN_ROWS_FOR_LOOK_UPS:
             roots = self.weighted_roots()
             if all(is_shallow(root) for root, _ in roots):
@@ -130,7 +134,7 @@ class BoostedTrees(Learner):
         is_correction, params = task.train.sample.offsets is not None, params or {}
         usual = CORRECTION_SIZE if is_correction else USUAL_SIZE
         size = usual[0] if rounds is None else rounds, usual[1] if leaves is None else leaves
-        self.parameters = lightgbm_parameters(*size, lr, task.seed, params)
+        self.parameters = lightgbm_parameters(*size, lr, task.seed, params, task.columns)
         self._scores: dict[tuple[Trees, Part], Floats] = {}
         self._opening: Trees | None = None
         self._plain_ending: Trees | None = None
@@ -140,7 +144,7 @@ class BoostedTrees(Learner):
                 *size, is_random = chosen_size(task, inputs, self.parameters)  # type: ignore[assignment]
                 params = main_names(params) | {"extra_trees": is_random}
                 self.settled = {"rounds": size[0], "leaves": size[1], "params": params}
-                self.parameters = lightgbm_parameters(*size, lr, task.seed, params)
+                self.parameters = lightgbm_parameters(*size, lr, task.seed, params, task.columns)
             self.rounds = size[0]
             self.shared_rounds = 0 if is_correction else max(1, round(SHARED_ROUNDS * self.rounds))
             self._bin(inputs)

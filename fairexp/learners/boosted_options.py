@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairexp.errors import FairexpError, unknown_choice
+from fairexp.learners.column_settings import InputColumns
 from fairexp.learners.lightgbm_runtime import lightgbm, thread_limit
 
 _OWN_KEYS = {"num_iterations": "rounds", "num_leaves": "leaves", "learning_rate": "lr"}
@@ -36,7 +37,12 @@ def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def lightgbm_parameters(
-    rounds: int, leaves: int, lr: float, seed: int, params: Mapping[str, Any]
+    rounds: int,
+    leaves: int,
+    lr: float,
+    seed: int,
+    params: Mapping[str, Any],
+    columns: InputColumns | None = None,
 ) -> dict[str, Any]:
     if rounds < 2 or leaves < 2 or not 0 < lr <= 1:
         raise FairexpError(
@@ -50,25 +56,14 @@ def lightgbm_parameters(
             raise FairexpError(
                 f"LightGBM's {name} cannot be {value!r} under a fairness constraint. Leave it out."
             )
-    if "monotone_constraints" in given:
-        given["monotone_constraints"] = _directions(given["monotone_constraints"])
+    if columns is not None:
+        given = {name: columns.setting(name, value) for name, value in given.items()}
     if isinstance(given.get("seed"), np.random.RandomState | np.random.Generator):
         given["seed"] = int(deepcopy(given["seed"]).random() * 2**31)
     # Left to itself, LightGBM times two layouts and takes the faster, which can differ from run to run.
     layout = {} if {"force_col_wise", "force_row_wise"} & set(given) else {"force_row_wise": True}
     defaults = {"seed": seed, "verbosity": -1, "deterministic": True} | layout
     return defaults | given | {"num_leaves": leaves, "learning_rate": lr, "metric": "none"} | thread_limit()
-
-
-def _directions(given: Any) -> list[int]:
-    """From a list, or from text such as "-1,1". LightGBM would read what it cannot parse as no constraint."""
-    parts = given.strip("[]() ").split(",") if isinstance(given, str) else np.ravel(given).tolist()
-    try:
-        if {float(part) for part in parts} <= {-1, 0, 1}:
-            return [int(float(part)) for part in parts]
-    except (TypeError, ValueError):
-        pass
-    raise FairexpError(f"monotone_constraints needs -1, 0 or 1 for each column, in order, not {given!r}.")
 
 
 def options_of(classifier: Any) -> dict[str, Any]:

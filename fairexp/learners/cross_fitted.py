@@ -17,7 +17,8 @@ FOLDS = 3
 class CrossFitted(Learner):
     """Its model is the mean of the folds' models, so their learners must be Blending.
 
-    The selection rows are the training rows, scored out of fold, and then the `held` rows.
+    The selection rows are the training rows, scored out of fold, and then the `held` rows. A mean varies less
+    than its parts, so each fold's scores are put on its scale. A cut-off or a calibration then holds for the mean.
     """
 
     def __init__(self, task: Task, held: Part, make: Callable[..., Any]) -> None:
@@ -51,9 +52,11 @@ class CrossFitted(Learner):
             return np.concatenate([self.logits(fit, self.task.train), self.logits(fit, self.held)])
         if part is not self.task.train:
             return self._learners[0].logits(fit, part)
-        logits = np.empty(len(part.ids))
+        logits, shipped = np.empty(len(part.ids)), np.sort(self.logits(fit, self.held))
         for fold, own in enumerate(self._parts[id(fit.model)][1]):
-            logits[self._folds == fold] = self._learners[fold].logits(own, self._left_out[fold])
+            on_held_rows = np.sort(self._learners[0].logits(own, self.held))
+            unseen = self._learners[fold].logits(own, self._left_out[fold])
+            logits[self._folds == fold] = _matched(unseen, on_held_rows, shipped)
         return logits
 
     def _mean(self, fits: list[Fit]) -> Any:
@@ -62,3 +65,10 @@ class CrossFitted(Learner):
             mean = replace(mean, model=self._learners[0].blend(mean, fit, 1 / count))
         self._parts[id(mean.model)] = mean.model, fits
         return mean.model
+
+
+def _matched(logits: Floats, own: Floats, shipped: Floats) -> Floats:
+    """Quantile mapping. `own` and `shipped` are two models' sorted logits of the same rows."""
+    firsts = np.flatnonzero(np.append(True, own[1:] > own[:-1]))
+    means = np.add.reduceat(shipped, firsts) / np.diff(firsts, append=len(own))
+    return logits + np.interp(logits, own[firsts], means - own[firsts])

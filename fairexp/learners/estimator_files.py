@@ -18,6 +18,7 @@ from fairexp.configuration.trust import TRUST_VARIABLE, is_vouched_for
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.storage import atomic
 
+TRIAL_FILE = "trial.json"  # made-up rows with their scores, which are checked in place of the version
 _NEEDS_TORCH = "sklearn.externals.array_api_compat.torch"
 # What fitted estimators hold besides the types that skops trusts. Each only holds numbers or computes with them:
 # none imports, opens a file, or looks up a name that it is given. A module is never trusted whole, as whatever
@@ -87,7 +88,7 @@ def load_estimator(path: Path) -> Any:
     except Exception as error:  # a changed layout can fail in any way
         cause = f"{mismatch} Install that version, or train again." if others else f"{path} is damaged."
         raise FairexpError(f"{cause} ({type(error).__name__}: {error})") from error
-    if others:
+    if others and not (path.parent.parent / TRIAL_FILE).is_file():
         warn(f"{mismatch} It loads, but scikit-learn does not promise the same scores across versions.")
     return estimator
 

@@ -16,6 +16,7 @@ from fairexp.configuration.trust import file_within
 from fairexp.errors import FairexpError
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Fit, Learner, Model, Part, Task
+from fairexp.learners.column_settings import DIRECTIONS, InputColumns
 from fairexp.learners.estimator_files import estimator_from, load_estimator, save_estimator
 from fairexp.learners.sample_weights import check_takes_weights, fit_weighted, holds_a_pipeline
 from fairexp.storage import read_json, write_json
@@ -84,6 +85,8 @@ class WeightedClassifier(Learner):
         self.estimator = clone(self.estimator).set_params(
             **seeds, **dict.fromkeys(self._parameters("memory"))
         )
+        if task.columns is not None:
+            self.estimator.set_params(**_for_inputs(self.estimator, task.columns))
         self._labels = _plain(task.label_values)
         self._chances: dict[tuple[int, Part], tuple[Any, Floats]] = {}
 
@@ -143,6 +146,25 @@ class WeightedClassifier(Learner):
         return fit.model.from_chances([self._chances[id(each), part][1] for each, _ in fit.model.terms])
 
 
+def _for_inputs(estimator: Any, columns: InputColumns) -> dict[str, Any]:
+    """Its settings by column, for the inputs that it gets. Within a pipeline they speak of the step before."""
+    if holds_a_pipeline(estimator):
+        return {}
+    changed = {}
+    for key, given in estimator.get_params().items():
+        name = key.rpartition("__")[2]
+        if (value := columns.setting(name, given)) is not given:
+            # XGBoost takes directions as a tuple, and sets of columns as text.
+            changed[key] = (
+                tuple(value)
+                if name in DIRECTIONS
+                else str(value)
+                if name == "interaction_constraints"
+                else value
+            )
+    return changed
+
+
 def takes_blanks(estimator: Any) -> bool:
     """By its own tags. A pipeline's do not say, and it may well begin with an imputer."""
     return bool(get_tags(estimator).input_tags.allow_nan or holds_a_pipeline(estimator))
@@ -186,6 +208,8 @@ def _plain(labels: Sequence[Any]) -> tuple[Any, ...]:
 
 
 def _chances(estimator: Any, inputs: Any, label: Any) -> Floats:
+    if not inputs.shape[0]:  # which scikit-learn would refuse
+        return np.empty(0)
     inputs = _as_accepted(estimator, inputs)
     if hasattr(estimator, "predict_proba"):
         return estimator.predict_proba(inputs) @ (estimator.classes_ == label)

@@ -268,7 +268,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
             return GivenFeatures(
                 X, self._names_, table, context, val, label_values=values, learner=spec.learner.name
             )
-        return LoadedTable(table, context, val, label_values=values)
+        return LoadedTable(table, context, val, label_values=values, names=self._names_)
 
     def _keep(self, fitted: Fitted) -> None:
         problem, (model,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer

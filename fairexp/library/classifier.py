@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 from scipy import sparse
-from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import validate_data
 
@@ -22,8 +21,6 @@ from fairexp.metrics.constraint import DEFAULT_MARGIN
 from fairexp.metrics.decisions import DecisionRule, cost_table
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.tables.new_rows import Reading
-
-_BY_POSITION = ("monotonic_cst", "monotone_constraints", "interaction_cst", "interaction_constraints")
 
 
 class FairClassifier(FairEstimator):
@@ -173,9 +170,7 @@ class FairClassifier(FairEstimator):
             is_text = is_frame and not all(map(is_numeric_dtype, X.dtypes))
             self._is_table_ = is_text or (is_frame and isinstance(self.estimator, Pipeline))
             self._was_frame_ = is_frame
-        if not self._is_table_ and (
-            self._is_by_position() or not (self._was_frame_ and isinstance(X, pd.DataFrame))
-        ):
+        if not self._is_table_ and not (self._was_frame_ and isinstance(X, pd.DataFrame)):
             return validate_data(
                 self, X, accept_sparse="csr", dtype=np.float64, ensure_all_finite="allow-nan", reset=reset
             )
@@ -190,10 +185,3 @@ class FairClassifier(FairEstimator):
         if isinstance(self.estimator, Pipeline) or sparse.issparse(X):
             return True
         return not isinstance(X, pd.DataFrame) and self.estimator != "linear"
-
-    def _is_by_position(self) -> bool:
-        """Whether the estimator has a setting for each column, which an encoding would put out of step."""
-        params = self.estimator.get_params() if isinstance(self.estimator, BaseEstimator) else {}
-        return any(
-            key.rpartition("__")[2] in _BY_POSITION and value is not None for key, value in params.items()
-        )

@@ -9,7 +9,7 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from fairexp.storage import digest, file_digest, read_json
+from fairexp.storage import digest, file_digest, files_in, read_json
 
 RESULTS_FILE = "results.csv"
 _TEXT = (".csv", ".json", ".txt", ".yaml")
@@ -75,6 +75,18 @@ def damage_in(folder: Path) -> str:
     except (FileNotFoundError, ValueError, KeyError, AttributeError, SafetensorError):
         return f"{file} is {'cut short or damaged' if file.exists() else 'missing'}."
     return ""
+
+
+def unchanged_files(folder: Path) -> set[str]:
+    """The files of a run that are as fairexp wrote them."""
+    stored = read_json(folder / "run.json")
+    listed = files_in(folder).intersection(stored["files"])
+    return {"run.json"} | {
+        name
+        for name in listed
+        if stored["checksums"].get(name)
+        == _checksum(file := folder / name, file.stat().st_ctime_ns, file.stat().st_size)
+    }
 
 
 def move_aside(folder: Path, home: Path) -> Path:

@@ -70,6 +70,11 @@ CORRECTIONS = [
         ),
         "gave this vision encoder whole pictures, exactly as its image processor prepares them",
     ),
+    Correction(
+        (0, 4),
+        lambda run: bool(run.config.get("select") and run.choice and "out of fold" in run.choice.message),
+        "placed the cut-off of a cross-fitted model on that model's own scale",
+    ),
 ]
 
 

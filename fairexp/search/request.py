@@ -10,6 +10,7 @@ from fairexp.fairness.names import AUTO, REWEIGH
 from fairexp.fairness.registry import SurrogateChoice, surrogate_of
 from fairexp.learners.base import Layered, Learner, Part
 from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.sample import Sample
 from fairexp.search.answers import Answer, best_meeting, checked, promised
 from fairexp.search.curve import GRID_POINTS, at_lams, in_waves, to_parity
@@ -81,6 +82,12 @@ def search(
     return found
 
 
+def is_away_from_even_odds(rule: DecisionRule, has_offset: bool, constraint: Constraint | None) -> bool:
+    """A floor moves a cut-off that is not given. A correction has no labels of its own for logsig_diff to weight."""
+    has_floor = constraint is not None and constraint.floor is not None
+    return not rule.is_at_even_odds or has_offset or (has_floor and rule.threshold is None)
+
+
 def surrogate_for(
     asked: SurrogateChoice, is_off_centre: bool, takes_any: bool, has_target: bool
 ) -> SurrogateChoice:
@@ -93,10 +100,9 @@ def surrogate_for(
 def _search(learner: Learner, request: Request, certification: Part | None, validation: Part | None) -> Found:
     constraint, names = request.constraint, request.label_names
     rule, place_cutoff = learner.task.rule, None
-    # A correction has no labels of its own for logsig_diff to weight.
-    is_off_centre = not rule.is_at_even_odds or learner.task.train.sample.offsets is not None
+    is_off_centre = is_away_from_even_odds(rule, learner.task.train.sample.offsets is not None, constraint)
     if constraint and constraint.floor is not None and (rule.threshold, rule.select) == (None, None):
-        is_off_centre, place_cutoff = True, partial(rule_for_floor, constraint)
+        place_cutoff = partial(rule_for_floor, constraint)
     name = surrogate_for(request.surrogate, is_off_centre, learner.takes_any_surrogate, bool(constraint))
     problem = Problem(learner, None if name == REWEIGH else surrogate_of(name), place_cutoff)
     if name == REWEIGH:

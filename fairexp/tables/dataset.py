@@ -104,6 +104,15 @@ class Dataset(ABC):
         return encoder
 
     @property
+    def offered_columns(self) -> list[str]:
+        """Those that the user gave no other role, in order, whether or not the model may use them."""
+        entries = self.table.schema.columns
+        features = self.table.features.columns
+        return [
+            name for name, entry in entries.items() if name in features or "role" in entry.reasons
+        ] or list(features)
+
+    @property
     def width(self) -> int:
         return len(self.encoder.feature_names)
 

@@ -125,6 +125,20 @@ class TableEncoder:
         """The table's column behind each column of `transform`."""
         return [column.name for column in self.columns for _ in column.feature_names]
 
+    @property
+    def native_inputs(self) -> list[tuple[str, bool]]:
+        """For each column of `native`, the table's column and whether it holds amounts."""
+        return [(column.name, isinstance(column, NumberColumn)) for column in self.columns]
+
+    @property
+    def encoded_inputs(self) -> list[tuple[str, bool]]:
+        """The same for `transform`, in which a number and its logarithm come before its indicators."""
+        return [
+            (column.name, isinstance(column, NumberColumn) and place <= bool(getattr(column, "log", None)))
+            for column in self.columns
+            for place in range(len(column.feature_names))
+        ]
+
     def native(self, table: pd.DataFrame, positions: NDArray[Any] | None = None) -> NDArray[np.float64]:
         """For trees: numbers as they are, a level as its code, and NaN for a blank number or a new level."""
         values = np.empty((len(table if positions is None else positions), len(self.columns)), order="F")

@@ -160,7 +160,10 @@ def _in_blocks(matrix: Any) -> pd.DataFrame:
 
 
 class LoadedTable(Dataset):
-    """A table that is in memory already. `label_values` are its labels as their owner typed them."""
+    """A table that is in memory already. `label_values` are its labels as their owner typed them.
+
+    `names` are all the columns of the caller's X.
+    """
 
     screens_columns = True
 
@@ -171,8 +174,10 @@ class LoadedTable(Dataset):
         val: float = 0.0,
         test: float = 0.0,
         label_values: tuple[Any, Any] | None = None,
+        names: list[str] | None = None,
     ) -> None:
         super().__init__(context, val, test)
+        self.names = names or list(table.features)
         self._table, self._label_values = table, label_values
 
     def check(self) -> None:
@@ -183,6 +188,10 @@ class LoadedTable(Dataset):
 
     def read(self) -> LabelledTable:
         return self._table
+
+    @property
+    def offered_columns(self) -> list[str]:
+        return self.names
 
     @property
     def label_values(self) -> tuple[Any, Any]:
@@ -198,8 +207,8 @@ class GivenFeatures(LoadedTable):
     screens_columns = False
 
     def __init__(self, X: Any, names: list[str], *arguments: Any, learner: str, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.names, self.learner = names, learner
+        super().__init__(*arguments, **options, names=names)  # type: ignore[misc]
+        self.learner = learner
         self.X = sparse.csr_matrix(X) if sparse.issparse(X) else X
 
     @cached_property

@@ -14,6 +14,7 @@ from fairexp.tables.schema import MISSING, Entry, Schema
 
 Column = NumberColumn | LevelColumn
 Flags = NDArray[np.bool_]
+WORDS_IN_A_REMARK = 3
 
 
 def notes_on(
@@ -60,7 +61,8 @@ def are_no_applicants(
     """The rows of units, remarks or totals. `table` has the model's columns parsed, and `cells` all as they came.
 
     Such a row names no category and no group that training saw. A row of units has no number, and a word in
-    place of one. A remark is one cell of words. A row of totals has no word but its label, and is blank or beyond the training range somewhere.
+    place of one. A remark is one cell of several words. A row of totals has no word but its label, and is blank or
+    beyond the training range somewhere.
     """
     has_a_category, has_a_number, has_a_word = np.zeros((3, len(table)), dtype=bool)
     is_within_range = np.ones(len(table), dtype=bool)
@@ -89,6 +91,7 @@ def are_no_applicants(
         if not words or known & set(map(level_key, words)):
             continue
         is_a_total = all(label_key(word) in TOTAL_LABELS or not any(map(str.isalpha, word)) for word in words)
-        is_wordy = (has_a_word[row] or len(texts) == 1) and not (has_a_number[row] or holds_a_number(texts))
+        is_a_remark = len(texts) == 1 and len(words[0].split()) >= WORDS_IN_A_REMARK
+        is_wordy = (has_a_word[row] or is_a_remark) and not (has_a_number[row] or holds_a_number(texts))
         is_other[row] = is_wordy or (is_a_total and may_be_a_total[row])
     return is_other

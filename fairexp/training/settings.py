@@ -12,6 +12,7 @@ from pydantic import (
 
 from fairexp.configuration.outside_code import outside_targets
 from fairexp.configuration.sections import Section
+from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
 from fairexp.fairness.names import BASELINES, PREDICTIONS, REDUCTIONS, THRESHOLDS, batch_target
 from fairexp.learners.network.options import Compute, NetworkOptions, Train
@@ -19,6 +20,7 @@ from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, cost_table
 from fairexp.runs.record import KNOWN_FAVOURABLE
 from fairexp.runs.tracking import LoggerSettings
+from fairexp.search.request import is_away_from_even_odds, surrogate_for
 from fairexp.storage import digest
 from fairexp.training.naming import named_backbone, named_data, named_settings, set_keys
 
@@ -202,10 +204,23 @@ class Settings(Section):
     @property
     def label(self) -> str:
         """For people: enough to tell the jobs of a sweep apart."""
+        return self._label(self._surrogate_in_use)
+
+    @property
+    def _surrogate_in_use(self) -> str:
+        """The search for a target leaves the default where that would have no lower bound."""
+        if self.constraint is None or self.surrogate != "logsig_diff":
+            return self.surrogate
+        is_off_centre = is_away_from_even_odds(self.rule, bool(self.data.get("offset")), self.constraint)
+        is_native = self.solver.name == "native" and is_off_centre
+        takes_any = not is_native or imported("backbone", self.backbone["_target_"]).takes_any_surrogate
+        return str(surrogate_for(self.surrogate, is_off_centre, takes_any, has_target=True))
+
+    def _label(self, surrogate: str) -> str:
         one_lam = self.lams and len(self.lams) == 1 and self.surrogate not in ("reweigh", PREDICTIONS)
         lam = f"-lam{self.lams[0]:g}" if self.lams and one_lam else ""
         method = self.backbone["name"] if self.solver.name == "native" else self.solver.name
-        return f"{self.surrogate}-{method}-seed{self.seed}{lam}"
+        return f"{surrogate}-{method}-seed{self.seed}{lam}"
 
     def as_config(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude={"force", "display_name"}) | {"label": self.display_name}
@@ -240,7 +255,11 @@ class Settings(Section):
         return digest([self.recipe, surrogate, self.lams, self.grid_points, self.seed, fingerprint])
 
     def run_path(self, fingerprint: str) -> Path:
-        return self.output_dir / "runs" / self.name / f"{self.label}-{self.run_id(fingerprint)}"
+        home, run_id = self.output_dir / "runs" / self.name, self.run_id(fingerprint)
+        earlier = (
+            home / f"{self._label(self.surrogate)}-{run_id}"
+        )  # up to format 3, the default gave the name
+        return earlier if earlier.exists() else home / f"{self.label}-{run_id}"
 
     def estimate_path(self, fingerprint: str) -> Path:
         """The folder of the first estimate from which a sweep places this curve's lams.

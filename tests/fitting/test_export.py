@@ -9,6 +9,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
+from onnx.reference import ReferenceEvaluator
 from scipy.special import expit
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
@@ -312,3 +313,55 @@ def test_what_a_run_reads_as_a_blank_is_one_to_its_file(fairexp):
     fairexp("export", "run=outputs/runs", "output=model.onnx")
     fairexp("predict", "run=outputs/runs", "input=new.csv", "output=scored.csv")
     np.testing.assert_allclose(served("model.onnx", new)[0], pd.read_csv("scored.csv")["score"], atol=1e-12)
+
+
+SPELLINGS = {
+    "sector": ["11", "11.0", " 11", "2", "2.0", "12"],
+    "work": [
+        "Full time\u00a0",
+        "FULL  TIME    ",
+        "full\u00a0time",
+        "PhD student",
+        "Phd Student",
+        "time Full",
+        "n/a",
+        "Full",
+    ],
+}
+
+
+def spelt_model(estimator="linear"):
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {
+            "sector": random.choice(["11.0", "2.0", "x"], 900),
+            "work": random.choice(["Full time", "Phd student", None], 900),
+        }
+    )
+    y = (X["sector"] == "11.0") + 2.0 * X["work"].isna() - (X["work"] == "Full time") + random.logistic(
+        size=900
+    ) > 0.5
+    return X, FairClassifier(estimator, lam=0).fit(X, y, random.choice(["f", "m"], 900)).predictor_
+
+
+@pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
+def test_every_runtime_knows_the_spellings_that_the_predictor_knows_and_marks_the_others(tmp_path):
+    predictor = spelt_model()[1]
+    rows = pd.MultiIndex.from_product(SPELLINGS.values(), names=SPELLINGS).to_frame(index=False)
+    decided, feeds = (
+        predictor.decide(rows, allow=list(rows)),
+        {name: rows[[name]].to_numpy(dtype=object) for name in rows},
+    )
+    path = str(predictor.export(tmp_path / "model.onnx", notes=True))
+    for runtime in (onnxruntime.InferenceSession(path), ReferenceEvaluator(path)):
+        score, _, _, note = runtime.run(None, feeds)
+        np.testing.assert_allclose(score, decided["score"], atol=1e-12)
+        assert note.tolist() == decided["note"].str.contains("new or rare").tolist()
+    assert len(onnxruntime.InferenceSession(predictor.export(path)).get_outputs()) == 3
+
+
+def test_the_lightgbm_file_refuses_a_frame_of_categories(tmp_path):
+    X, predictor = spelt_model(lightgbm.LGBMClassifier(n_estimators=5))
+    booster = lightgbm.Booster(model_file=predictor.export(tmp_path / "trees.txt"))
+    with pytest.raises(ValueError, match="categorical_feature do not match"):
+        booster.predict(X.astype("category"))

@@ -215,3 +215,19 @@ def test_tuning_survives_a_refused_setting_and_prefers_the_fair_model():
         [1, 0, 1, 0], [1, 1, 1, 0], sensitive_features=list("aabb"), tolerance=0.1, min_group_rows=1
     )
     assert by_hand == pytest.approx(0.75 - 0.4)
+
+
+def test_a_cross_fitted_forest_selects_the_share_that_was_asked_for():
+    def people(rows, seed):
+        random = np.random.default_rng(seed)
+        is_a, X = random.random(rows) < 0.5, random.normal(size=(rows, 4))
+        X[:, 0] += 0.7 * is_a
+        return X, 0.6 * X[:, 0] + 0.5 * X[:, 1] + random.logistic(size=rows) > 0, is_a
+
+    shares = []
+    for seed in range(3):
+        forest = RandomForestClassifier(8, min_samples_leaf=3)
+        model = FairClassifier(forest, select=0.1, tolerance=0.04, random_state=seed).fit(*people(3000, seed))
+        assert "out of fold" in model.message_
+        shares.append(model.predict(people(20_000, 99)[0]).mean())
+    assert np.mean(shares) == pytest.approx(0.1, abs=0.01)

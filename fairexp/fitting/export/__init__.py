@@ -7,8 +7,10 @@ from fairexp.fitting.decider import Decider
 from fairexp.fitting.export.table_inputs import inputs_of
 
 
-def export(decider: Decider, path: Path) -> None:
+def export(decider: Decider, path: Path, notes: bool = False) -> None:
     """ONNX or LightGBM's text, by the name's ending. A file that would decide otherwise is not written."""
+    if notes and (decider.kind != "table" or path.suffix.lower() != ".onnx"):
+        raise FairexpError("Only the ONNX file of a model on a table can have notes.")
     # Each format's libraries take a second or more to import.
     if path.suffix.lower() == ".onnx":
         from fairexp.fitting.export.onnx_file import is_ours, write
@@ -19,4 +21,5 @@ def export(decider: Decider, path: Path) -> None:
     if path.exists() and not (path.is_file() and is_ours(path)):
         raise FairexpError(f"{path} exists, and is no earlier export. Choose another name.")
     # An estimator that encodes for itself is given a frame as it is.
-    write(decider, inputs_of(decider.columns, None if decider.takes_frame else decider.schema), path)
+    inputs = inputs_of(decider.columns, None if decider.takes_frame else decider.schema, notes)
+    write(decider, inputs, path, **({"notes": True} if notes else {}))

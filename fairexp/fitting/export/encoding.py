@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fairexp.arrays import Floats
-from fairexp.fitting.export.graph import ML, Graph
+from fairexp.fitting.export.graph import Graph
+from fairexp.fitting.export.spellings import places_among
 from fairexp.fitting.export.table_inputs import Input
+from fairexp.tables.columns import loose_key
 from fairexp.tables.robust import HUGE, RobustColumn
 
 
@@ -70,6 +72,16 @@ class Encoding:
             matrix = graph.op("ScatterElements", matrix, where, values, axis=1)
         return graph.op("Slice", matrix, [0], [self.width], [1])
 
+    def unrecognised(self) -> str:
+        """1 for a row with a category, or a word in place of a number, that is none of training's."""
+        graph, counts = self.graph, [self.graph.op("Mul", self._states, 0)]
+        if self._textual:
+            counts.append(graph.cast(graph.op("Equal", self._text_states, self._new_states), np.int64))
+        for each in (each for each in self.numeric if each.words_name):
+            known = self._look_up_texts([str(each.words_name)], [dict.fromkeys(["", *each.texts], 0)], [1])
+            counts.append(known)
+        return graph.op("ReduceMax", graph.side_by_side(counts), [1])
+
     def numbers_at(self, splits: dict[int, set[float]]) -> dict[str, Floats]:
         """By column, the numbers that are scaled to these values of the dense features."""
         return {
@@ -91,7 +103,7 @@ class Encoding:
             for row, each in enumerate(self.numeric):
                 table[row, np.searchsorted(codes, each.codes)] = first[row] + 1 + np.arange(len(each.codes))
                 table[row, np.searchsorted(codes, each.blanks)] = first[row]
-            places = self._look_up(self._numbers, {code: at for at, code in enumerate(codes)}, len(codes))
+            places = graph.look_up(self._numbers, {code: at for at, code in enumerate(codes)}, len(codes))
             places = graph.op("Add", places, table.shape[1] * np.arange(len(first)))
             states = graph.op("Gather", table.ravel(), places)
         states = graph.op("Where", graph.op("IsNaN", self._numbers), first, states)
@@ -108,23 +120,27 @@ class Encoding:
             dict.fromkeys(["", *each.blanks], self._first_state[each.name]) | self._states_of_texts(each)
             for each in self._textual
         ]
-        new = [self._first_state[each.name] + len(each.special_cells) - 1 for each in self._textual]
-        return self._look_up_texts([each.name for each in self._textual], tables, new)
+        return self._look_up_texts([each.name for each in self._textual], tables, self._new_states)
+
+    @property
+    def _new_states(self) -> list[int]:
+        return [self._first_state[each.name] + len(each.special_cells) - 1 for each in self._textual]
 
     def _look_up_texts(self, names: list[str], tables: list[dict[str, int]], defaults: list[int]) -> str:
-        """Each input's cells in its own table, less the spaces at their ends."""
+        """Each input's cells in its own table, as the predictor would match them."""
         graph, count = self.graph, len(names)
+        spellings = [text for table in tables for text in table]
+        tables = [{loose_key(text): state for text, state in table.items()} for table in tables]
         words = {
             word: place for place, word in enumerate(sorted({word for table in tables for word in table}))
         }
-        places = self._look_up(graph.stripped(graph.side_by_side(names), count), words, len(words))
-        places = graph.op("Slice", graph.op("Squeeze", places, [2]), [1], [np.iinfo(np.int64).max])
+        places = places_among(graph, graph.side_by_side(names), count, list(words), spellings)
         pairs = {
             column * (len(words) + 1) + words[word]: state
             for column, table in enumerate(tables)
             for word, state in table.items()
         }
-        states = self._look_up(graph.op("Add", places, (len(words) + 1) * np.arange(count)), pairs, -1)
+        states = graph.look_up(graph.op("Add", places, (len(words) + 1) * np.arange(count)), pairs, -1)
         return graph.op("Where", graph.op("Less", states, 0), defaults, states)
 
     @cached_property
@@ -188,19 +204,7 @@ class Encoding:
 
     def _states_of_texts(self, each: Input) -> dict[Any, int]:
         first = self._first_state[each.name] + 1 + len(each.codes)
-        return {text: first + place for text, place in each.spellings.items()}
-
-    def _look_up(self, tensor: str, table: dict[Any, int], default: int) -> str:
-        keys = list(table)
-        given = {"keys_strings": keys} if isinstance(keys[0], str) else {"keys_tensor": np.array(keys)}
-        return self.graph.op(
-            "LabelEncoder",
-            tensor,
-            domain=ML,
-            values_int64s=list(table.values()),
-            default_int64=default,
-            **given,
-        )
+        return {text: first + place for place, text in enumerate(each.texts)}
 
 
 def _starts(inputs: Sequence[Input], sizes: Sequence[int], first: int) -> dict[str, int]:

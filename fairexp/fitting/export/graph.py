@@ -54,23 +54,32 @@ class Graph:
         """ONNX's own Clip takes one pair of bounds for all columns."""
         return self.op("Min", self.op("Max", tensor, low), high)
 
-    def stripped(self, texts: str, width: int) -> str:
-        """Without spaces at either end, which is what a split into one piece leaves.
-
-        The result has a third axis, and a first row to discard, which keeps that axis from being empty.
-        """
+    def words_of(self, texts: str, width: int) -> str:
+        """Along a third axis, padded with "". A first row, to discard, keeps that axis from being empty."""
         padded = self.op("Concat", np.full((1, width), "-", dtype=object), texts, axis=0)
-        pieces = self.op("StringSplit", padded, maxsplit=0)
+        words = self.op("StringSplit", padded)
         self._graph.node[-1].output.append(self._name("counts"))
-        return pieces
+        return words
+
+    def look_up(self, tensor: str, table: Mapping[Any, int], default: int) -> str:
+        keys = list(table)
+        given = {"keys_strings": keys} if isinstance(keys[0], str) else {"keys_tensor": np.array(keys)}
+        values = list(table.values())
+        return self.op(
+            "LabelEncoder", tensor, domain=ML, values_int64s=values, default_int64=default, **given
+        )
 
     def logit(self, chances: str, smallest: float) -> str:
         chances = self.clip(chances, smallest, 1 - smallest)
         return self.op("Log", self.op("Div", chances, self.op("Sub", 1.0, chances)))
 
     def refusing_nan(self, tensor: str, reason: str) -> str:
-        """The same values, but a NaN fails the call. Lacking an assertion, it looks up a place that is not there."""
-        zero = self.op("Gather", [0.0], self.cast(self.op("IsNaN", tensor), np.int64))
+        """The same values, but a NaN fails the call. Lacking an assertion, it asks for a shape that cannot be.
+
+        Every provider checks a shape, and not all check an index.
+        """
+        faults = self.op("ReduceSum", self.cast(self.op("IsNaN", tensor), np.int64))
+        zero = self.op("Reshape", [0.0], self.op("Add", self.op("Reshape", faults, [1]), 1))
         self._graph.node[-1].name = reason  # which onnxruntime's error quotes
         return self.op("Add", tensor, zero)
 

@@ -52,7 +52,8 @@ def write(decider: Decider, inputs: list[Input], path: Path) -> None:
     for number, tree in enumerate(trees):
         lines += ["", f"Tree={number}", *(f"{key}={value}" for key, value in tree.items()), ""]
     lines += ["", "end of trees", "", NOTES + json.dumps(_notes(decider, inputs)), ""]
-    lines += ["pandas_categorical:" + json.dumps([each.texts for each in inputs if each.is_text]), ""]
+    # LightGBM would give a DataFrame's blanks and new categories one code. With no categories listed, it refuses one.
+    lines += ["pandas_categorical:[]", ""]
     rows = as_read(inputs, probe_rows(inputs, splits))
     booster, expected = lightgbm.Booster(model_str="\n".join(lines)), decider.logits(rows)
     scores = booster.predict(encoder.native(rows), **thread_limit())

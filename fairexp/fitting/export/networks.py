@@ -15,7 +15,7 @@ from fairexp.data.texts.tokens import TextEncoder, pad
 from fairexp.errors import FairexpError
 from fairexp.fitting.export.graph import OPSET, Graph
 from fairexp.learners.network.model import NetworkModel
-from fairexp.storage import atomic, read_json
+from fairexp.storage import read_json
 
 Batch = Any  # a tensor of pixels, or tokens by name
 
@@ -71,9 +71,8 @@ def write_tokenizer(reader: Path, folder: Path) -> None:
             pad_id=encoder.pad_id, pad_token=tokenizer.pad_token or "[PAD]"
         )
     tokenizer.model_max_length, tokenizer.padding_side = encoder.max_length, "right"
-    with atomic(folder) as scratch:
-        encoder.save(scratch)
-        (scratch / TEXTS_FILE).write_bytes((reader / TEXTS_FILE).read_bytes())
+    encoder.save(folder)  # over the files of an earlier export, and beside any others
+    (folder / TEXTS_FILE).write_bytes((reader / TEXTS_FILE).read_bytes())
 
 
 def _text_encoder(reader: Path) -> TextEncoder:

@@ -18,7 +18,7 @@ from fairexp.fitting.export.encoding import Encoding
 from fairexp.fitting.export.graph import PRODUCER, Graph
 from fairexp.fitting.export.offsets import offset_logits, probe_scores
 from fairexp.fitting.export.probes import TOLERANCE, as_read, check_same, probe_rows
-from fairexp.fitting.export.table_inputs import OUTPUTS, Input
+from fairexp.fitting.export.table_inputs import NOTE, OUTPUTS, Input
 from fairexp.fitting.export.trees import lightgbm_sum
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import decide
@@ -35,21 +35,21 @@ def is_ours(path: Path) -> bool:
         return PRODUCER.encode() in file.read(16)
 
 
-def write(decider: Decider, inputs: list[Input], path: Path) -> None:
+def write(decider: Decider, inputs: list[Input], path: Path, notes: bool = False) -> None:
     if decider.kind != "table":
         content = _of_pictures_or_text(decider, path)
     else:
         try:
-            content = _of_table(decider, inputs, np.float64)
+            content = _of_table(decider, inputs, np.float64, notes)
         except FairexpError:
             if decider.model.kind != "sklearn":
                 raise
-            content = _of_table(decider, inputs, np.float32)
+            content = _of_table(decider, inputs, np.float32, notes)
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
-def _of_table(decider: Decider, inputs: list[Input], precision: Any) -> bytes:
+def _of_table(decider: Decider, inputs: list[Input], precision: Any, notes: bool) -> bytes:
     """The last of the inputs is the old score, if the model is a correction to one."""
     encoding = Encoding(graph := Graph(), inputs[:-1] if decider.offset else inputs)
     logits = _table_logits(decider, encoding, precision)
@@ -64,7 +64,12 @@ def _of_table(decider: Decider, inputs: list[Input], precision: Any) -> bytes:
         splits = {inputs[place].column.name: np.fromiter(each, float) for place, each in graph.splits.items()}
     else:
         splits = encoding.numbers_at(graph.splits)
-    return _checked(decider, graph, logits, [_trial(decider, inputs, splits)], TOLERANCE)
+    _add_outputs(decider, graph, logits)
+    if notes:
+        graph.output(
+            NOTE, encoding.unrecognised(), np.int64, "1 for a row with a text that training never saw."
+        )
+    return _checked(decider, graph, [_trial(decider, inputs, splits)], TOLERANCE)
 
 
 def _table_logits(decider: Decider, encoding: Encoding, precision: Any) -> str:
@@ -117,14 +122,14 @@ def _of_pictures_or_text(decider: Decider, path: Path) -> bytes:
     build = networks.picture_logits if decider.kind == "image" else networks.text_logits
     logits, batches = build(graph := Graph(), model, decider.inputs)
     trials = [(networks.feeds(batch), decider.logits([batch])) for batch in batches]
-    content = _checked(decider, graph, logits, trials, DEEP_TOLERANCE)
+    _add_outputs(decider, graph, logits)
+    content = _checked(decider, graph, trials, DEEP_TOLERANCE)
     if decider.kind == "text":
         networks.write_tokenizer(decider.inputs, path.with_name(f"{path.stem}-tokenizer"))
     return content
 
 
-def _checked(decider: Decider, graph: Graph, logits: str, trials: Iterable[Trial], tolerance: float) -> bytes:
-    _add_outputs(decider, graph, logits)
+def _checked(decider: Decider, graph: Graph, trials: Iterable[Trial], tolerance: float) -> bytes:
     try:
         content: bytes = graph.model({"threshold": repr(float(expit(decider.cutoff)))}).SerializeToString()
     except (EncodeError, ValueError) as error:

@@ -13,6 +13,7 @@ from fairexp.tables.numerals import face_values
 from fairexp.tables.schema import Schema
 
 OUTPUTS = ("score", "probability", "decision")
+NOTE = "note"
 NEW_TEXT = "(a text that training never saw)"
 
 
@@ -44,12 +45,6 @@ class Input:
         column = self.column
         return column.levels if isinstance(column, LevelColumn) else getattr(column, "words", [])
 
-    @cached_property
-    def spellings(self) -> dict[str, int]:
-        """Each text's place, also in the other letter cases that are usual."""
-        places = {text.strip(" "): place for place, text in enumerate(self.texts)}
-        return {other: place for text, place in places.items() for other in _cases(text)} | places
-
     @property
     def special_cells(self) -> list[Any]:
         """A blank, the codes, the texts and, last in a column of text, one that is new."""
@@ -78,9 +73,12 @@ class Input:
         return numbers | ({self.words_name: texts} if self.words_name else {})
 
 
-def inputs_of(columns: Sequence[NumberColumn | LevelColumn], schema: Schema | None) -> list[Input]:
+def inputs_of(
+    columns: Sequence[NumberColumn | LevelColumn], schema: Schema | None, notes: bool = False
+) -> list[Input]:
     """Each is named as its column, unless ONNX cannot have that name: it is empty, or an output's."""
-    taken = {"", *OUTPUTS, *(column.name for column in columns)}
+    reserved = {"", *OUTPUTS, *([NOTE] if notes else [])}
+    taken = {*reserved, *(column.name for column in columns)}
 
     def free(name: str) -> str:
         while name in taken:
@@ -91,7 +89,7 @@ def inputs_of(columns: Sequence[NumberColumn | LevelColumn], schema: Schema | No
     return [
         Input(
             column,
-            free(f"input {column.name}") if column.name in ("", *OUTPUTS) else column.name,
+            free(f"input {column.name}") if column.name in reserved else column.name,
             free(f"{column.name}_word") if getattr(column, "words", None) else None,
             [] if schema is None else _blanks(column, schema.missing_in(column.name)),
         )
@@ -99,13 +97,7 @@ def inputs_of(columns: Sequence[NumberColumn | LevelColumn], schema: Schema | No
     ]
 
 
-def _cases(text: str) -> list[str]:
-    """The predictor ignores letter case. ONNX can do that only with a locale, which a server may lack."""
-    others = (text.lower(), text.upper(), text.title(), text.capitalize())
-    return [other for other in others if other.lower() == text.lower()]
-
-
 def _blanks(column: NumberColumn | LevelColumn, markers: list[str]) -> list[Any]:
     if not isinstance(column, LevelColumn):
         return [-np.inf, np.inf, *face_values(pd.Series(markers, dtype="str"), ".").dropna()]
-    return sorted({"", *markers, *(other for text in markers for other in _cases(text))} - set(column.levels))
+    return sorted({"", *markers} - set(column.levels))

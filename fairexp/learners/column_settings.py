@@ -1,0 +1,99 @@
+"""An estimator's settings by column, such as monotone constraints, for the inputs that those columns became."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from fairexp.errors import FairexpError, listing, unknown_choice
+
+DIRECTIONS = ("monotone_constraints", "monotonic_cst")
+INTERACTIONS = ("interaction_constraints", "interaction_cst")
+ONE_FOR_EACH = (
+    "feature_contri",
+    "max_bin_by_feature",
+    "cegb_penalty_feature_lazy",
+    "cegb_penalty_feature_coupled",
+)
+
+
+@dataclass(frozen=True)
+class InputColumns:
+    """`offered` are the user's columns in their order, with those that were left out.
+
+    `sources` has the column behind each input, and `are_amounts` whether the input rises with that column.
+    """
+
+    offered: Sequence[str]
+    sources: Sequence[str]
+    are_amounts: Sequence[bool]
+
+    def setting(self, name: str, given: Any) -> Any:
+        """The value of a parameter for the inputs. One that does not speak of columns stays as it is."""
+        if given is not None and name in DIRECTIONS:
+            return self._directions(name, given)
+        if given is None or (isinstance(given, str) and given.isidentifier()):  # such as "pairwise"
+            return given
+        if name in INTERACTIONS:
+            sets = [
+                set(map(self._column, each)) for each in (_parsed(given) if isinstance(given, str) else given)
+            ]
+            inputs = [[place for place, source in enumerate(self.sources) if source in own] for own in sets]
+            return [own for own in inputs if own]
+        if name in ONE_FOR_EACH:
+            by_column = self._by_column(name, given)
+            return [by_column[source] for source in self.sources]
+        if name == "categorical_features" and list(self.offered) != list(self.sources):
+            raise FairexpError(
+                "categorical_features is not taken. Give those columns as text or as categories."
+            )
+        return given
+
+    def _directions(self, name: str, given: Any) -> list[int]:
+        """LightGBM would read what it cannot parse as no constraint."""
+        try:
+            by_column = {column: float(each) for column, each in self._by_column(name, given).items()}
+        except FairexpError:
+            raise
+        except (TypeError, ValueError):
+            by_column = {"": np.nan}
+        if not set(by_column.values()) <= {-1, 0, 1}:
+            raise FairexpError(f"{name} needs -1, 0 or 1 for each column, not {given!r}.")
+        amounts = {
+            source for source, is_amount in zip(self.sources, self.are_amounts, strict=True) if is_amount
+        }
+        if unordered := [
+            each for each in dict.fromkeys(self.sources) if by_column.get(each) and each not in amounts
+        ]:
+            raise FairexpError(
+                f"{name} gives a direction to {listing(unordered)}, whose categories have no order."
+            )
+        inputs = zip(self.sources, self.are_amounts, strict=True)
+        return [int(by_column.get(source, 0)) * is_amount for source, is_amount in inputs]
+
+    def _by_column(self, name: str, given: Any) -> dict[str, Any]:
+        if isinstance(given, Mapping):
+            return {self._column(column): value for column, value in given.items()}
+        values = given.strip("[]() ").split(",") if isinstance(given, str) else np.ravel(given).tolist()
+        for columns in (self.offered, list(dict.fromkeys(self.sources))):
+            if len(values) == len(columns):
+                return dict(zip(columns, values, strict=True))
+        raise FairexpError(
+            f"{name} has {len(values)} values, and needs one for each of these columns, in order: "
+            f"{listing(self.offered)}."
+        )
+
+    def _column(self, given: object) -> str:
+        if isinstance(given, Integral) and 0 <= int(given) < len(self.offered):
+            return self.offered[int(given)]
+        if given not in self.offered:
+            raise unknown_choice("column", given, self.offered)
+        return str(given)
+
+
+def _parsed(sets: str) -> Any:
+    """XGBoost writes [[0,1],[2]], and LightGBM [0,1],[2]."""
+    return json.loads(sets if sets.replace(" ", "").startswith("[[") else f"[{sets}]")
