@@ -3,7 +3,8 @@
     python -m benchmarks.all_methods [OVERRIDE ...]
 
 Under SGD every method gets the same: a short training on from its seed's unconstrained model, at five lams.
-Those were chosen on seed 9, which is not reported, so that the training gaps fall to about 0.
+Those were chosen on seed 9, which is not reported, so that the training gaps fall to about 0. The MLP on COMPAS
+also gets the lams that `fairexp compare` then asked for, as its gap drops within a short stretch.
 """
 
 import sys
@@ -45,6 +46,16 @@ LAMS = {
     "group_dro": {"adult": up_to(1.0), "compas": up_to(1.0)},
     REWEIGH: {"adult": [], "compas": []},
 }
+FINER_FOR_THE_MLP_ON_COMPAS = {
+    "logsig_diff": [0.3, 0.32, 0.34, 0.38, 0.4, 0.42],
+    "sigmoid": [0.59, 0.64, 0.68, 0.76, 0.8, 0.85],
+    "linear": [0.14, 0.155, 0.18, 0.195],
+    "hinge_sum": [0.17, 0.18, 0.19],
+    "relu_diff": [0.26, 0.32, 0.36, 0.46, 0.53, 0.7],
+    "squared_gap": [70, 100],
+    "mmd": [6, 8, 15],
+    "hsic": [34, 42, 51],
+}
 
 
 def commands() -> list[list[str]]:
@@ -61,7 +72,10 @@ def commands() -> list[list[str]]:
     # The default is also trained by SGD, which shows what the short training costs a linear model.
     for backbone, methods in (("linear", ["logsig_diff", *BATCH_METHODS]), ("mlp", list(LAMS))):
         for data, method, seed in product(EPOCHS, methods, SEEDS.split(",")):
-            lams = ",".join(f"{lam:g}" for lam in [0, *LAMS[method][data]])
+            finer = (
+                FINER_FOR_THE_MLP_ON_COMPAS.get(method, []) if (backbone, data) == ("mlp", "compas") else []
+            )
+            lams = ",".join(f"{lam:g}" for lam in [0, *LAMS[method][data], *finer])
             # With no -m, one job trains all its lams, which spares a start for each.
             found.append(
                 [

@@ -1,7 +1,7 @@
 """What the user asks of a model, and whether given counts meet it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -10,29 +10,11 @@ from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.intervals import difference_upper_limits, wilson
-from fairexp.metrics.ratios import wanted_evidence
+from fairexp.metrics.groups import Condition
+from fairexp.metrics.inequalities import ALWAYS, NEVER, Inequalities
 
 NOMINAL_ROOM = 0.05  # stands in where a floor has no room of its own to take a share of
 DEFAULT_MARGIN = 1.3  # a normal error is smaller nine times in ten
-
-
-@dataclass(frozen=True)
-class Band:
-    """What one condition's rates of the wanted decision must keep to.
-
-    Each rule is (scale, allowance), for `scale * highest - lowest <= allowance`. A bound may be one for each group.
-    """
-
-    rules: tuple[tuple[float, float], ...]
-    least: Floats | float = -np.inf
-    most: Floats | float = np.inf
-
-    def excess(self, rates: Floats) -> float:
-        """A NaN rate takes no part."""
-        highest, lowest = np.fmax.reduce(rates), np.fmin.reduce(rates)
-        outside = np.fmax.reduce(np.maximum(self.least - rates, rates - self.most))
-        return max([outside, *(scale * highest - lowest - allowed for scale, allowed in self.rules)])
 
 
 @dataclass(frozen=True)
@@ -40,8 +22,8 @@ class Constraint:
     """A largest gap, a smallest ratio of lowest rate to highest, a floor for every group's rate, or several.
 
     With `confidence` it is to be promised for new rows; otherwise `margin` standard errors are left for chance.
-    `reserves` is what the search holds back for that: by condition, from each rule, and from each group's floor.
-    `lift` is how far past the floor it aims besides.
+    `reserves` is what the search holds back for that, from each of its inequalities.
+    `lift` is how far past the floor it aims besides, and `share` how much of its first room a tightened one has.
     """
 
     tolerance: float | None = None
@@ -49,8 +31,10 @@ class Constraint:
     confidence: float | None = None
     floor: float | None = None
     margin: float = 0.0
-    reserves: Sequence[tuple[Floats, Floats]] = ()
+    reserves: Floats | None = field(default=None, compare=False)
     lift: float = 0.0
+    share: float = 1.0
+    _latest: list[Inequalities] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Constraint | None":
@@ -96,7 +80,7 @@ class Constraint:
             self,
             tolerance=self.tolerance and self.tolerance * share,
             ratio=self.ratio and 1 - (1 - self.ratio) * share,
-            reserves=[(np.where(rules > 0, share * rules, rules), floors) for rules, floors in self.reserves],
+            share=self.share * share,
             lift=self.lift + NOMINAL_ROOM * (1 - share),
         )
 
@@ -104,52 +88,44 @@ class Constraint:
         """The widest gap that is allowed below this rate."""
         return min((allowed + (1 - scale) * highest for scale, allowed in self.rules), default=NOMINAL_ROOM)
 
-    def bands(self, comparison: Comparison) -> list[Band]:
-        bands = []
-        for place, condition in enumerate(comparison.conditions):
-            held_back, above = self.reserves[place] if self.reserves else ([0.0] * len(self.rules), 0.0)
-            band = Band(
-                tuple(
-                    (scale, allowed - own)
-                    for (scale, allowed), own in zip(self.rules, held_back, strict=True)
-                )
+    def bounds(self, condition: Condition, wanted: int) -> tuple[float, float]:
+        """The least and the most that the floor allows a rate of the wanted decision to be."""
+        if self.floor is None:
+            return -np.inf, np.inf
+        # A false-positive rate is better low, and the others high. dp's floor is on the wanted decision.
+        is_as_asked = bool(wanted) or len(condition.labels) == 2
+        bound = self.floor if is_as_asked else 1 - self.floor
+        return (bound, np.inf) if (condition.labels != (0,)) == is_as_asked else (-np.inf, bound)
+
+    def on(self, comparison: Comparison) -> Inequalities:
+        """Each rule for every ordered pair of groups in a condition, and the floor for each group."""
+        if not self._latest or self._latest[0].comparison is not comparison:
+            self._latest[:] = [self._inequalities(comparison)]
+        return self._latest[0]
+
+    def _inequalities(self, comparison: Comparison) -> Inequalities:
+        conditions = np.nonzero(comparison.judged)[0]
+        cells = np.arange(len(conditions))
+        high, low = np.nonzero((conditions[:, None] == conditions) & (cells[:, None] != cells))
+        blocks: list[tuple[Any, ...]] = [(high, low, scale, allowance) for scale, allowance in self.rules]
+        least, most = self.bounds(comparison.conditions[0], comparison.wanted)
+        if self.floor is not None:
+            blocks.append(
+                (ALWAYS, cells, 1.0, 1 - least) if np.isfinite(least) else (cells, NEVER, 1.0, most)
             )
-            if self.floor is not None:
-                # A false-positive rate is better low, and the others high. dp's floor is on the wanted decision.
-                is_as_asked = comparison.wanted or len(condition.labels) == 2
-                bound = self.floor if is_as_asked else 1 - self.floor
-                if (condition.labels != (0,)) == bool(is_as_asked):
-                    band = replace(band, least=np.minimum(bound + above + self.lift, 1.0))
-                else:
-                    band = replace(band, most=np.maximum(bound - above - self.lift, 0.0))
-            bands.append(band)
-        return bands
+        high, low, scale, allowance = map(
+            np.concatenate, zip(*(np.broadcast_arrays(*each) for each in blocks), strict=True)
+        )
+        bare, reserves = Inequalities(comparison, high, low, scale, allowance), self.reserves
+        reserves = np.zeros(len(bare)) if reserves is None else reserves
+        of_floors = np.maximum(allowance - reserves - self.lift, 0.0)
+        of_rules = allowance - np.where(reserves > 0, self.share * reserves, reserves)
+        return replace(bare, allowance=np.where(bare.is_floor, of_floors, of_rules))
 
     def excess(self, comparison: Comparison, counts: GroupCounts) -> float:
         """How far these rows are from meeting the constraint. Zero or less meets it."""
-        rates = comparison.wanted_rates(counts)
-        if np.isnan(rates[comparison.judged]).any():
-            return np.inf
-        # Rounded, so that 60% against 75% meets four-fifths.
-        return round(float(max(map(Band.excess, self.bands(comparison), rates))), 12)
+        return self.on(comparison).excess(counts)
 
     def is_surely_broken(self, comparison: Comparison, counts: GroupCounts, risk: float = 0.05) -> bool:
         """Whether some limit is passed by more than chance explains, with `risk` shared over all that are tested."""
-        judged = comparison.judged.sum(axis=1)
-        tail = risk / (
-            len(self.rules) * (judged * (judged - 1)).sum() + 2 * (self.floor is not None) * judged.sum()
-        )
-        for condition, own, band in zip(
-            comparison.conditions, comparison.judged, self.bands(comparison), strict=True
-        ):
-            hits, rows = wanted_evidence(counts.under(condition), comparison.wanted, condition.rate)
-            hits, rows = hits[own & (rows > 0)], rows[own & (rows > 0)]
-            low, high = wilson(hits, rows, tail)
-            if (high < np.min(band.least)).any() or (low > np.max(band.most)).any():
-                return True
-            for scale, allowed in band.rules:
-                # An upper limit on the rates of the other decision is a lower limit on these.
-                lower = scale - 1 - difference_upper_limits(rows - hits, rows, tail, scale)
-                if (lower[np.isfinite(lower)] > allowed).any():
-                    return True
-        return False
+        return bool(self.on(comparison).are_surely_broken(counts, risk).any())

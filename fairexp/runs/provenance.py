@@ -75,6 +75,14 @@ CORRECTIONS = [
         lambda run: bool(run.config.get("select") and run.choice and "out of fold" in run.choice.message),
         "placed the cut-off of a cross-fitted model on that model's own scale",
     ),
+    Correction(
+        (0, 4),
+        lambda run: (
+            bool(run.choice and run.config.get("margin") and not run.config["confidence"])
+            and (run.config.get("floor") is not None or run.favoured is None)
+        ),
+        "left room for chance in all the limits of a target together",
+    ),
 ]
 
 

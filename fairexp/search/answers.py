@@ -40,7 +40,7 @@ class Answer:
 def best_meeting(strategy: Strategy, constraint: Constraint, names: Names) -> Answer:
     """The least costly useful model that was found to meet the constraint, with room for chance if there is any."""
     problem = strategy.problem
-    room = room_for_chance(constraint, problem.comparison, problem.baseline.counts)
+    room = room_for_chance(constraint, problem.comparison, problem.baseline.counts, problem.learner.task.rule)
     found = strategy.towards(room.aim)
     if (model := best(problem, room.aim, found)) is not None:
         if room.spares or room.times_the_rows > 1:

@@ -1,20 +1,28 @@
-"""Room for chance: how far inside a target to aim, so that it holds on new rows, and when the rows cannot tell."""
+"""Room for chance: how far inside a target to aim, so that it holds on new rows, and when the rows cannot tell.
+
+Every inequality is held back by the same number of its own standard errors. That number is the smallest at which
+all of them hold together as often as the margin asks.
+"""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import chdtrc, ndtr, ndtri
+from scipy.special import chdtrc, ndtr
 
 from fairexp.arrays import Floats
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
+from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.inequalities import KNOWN_RATES, Inequalities
 from fairexp.metrics.ratios import wanted_evidence
 
 NARROWEST_AIM = 0.25  # of the limit. A search cannot be relied on to land in less
 ALL_BUT_ALONE = 0.01  # a move of the rates so small that it does no harm, even if it only chases noise
 RISK_OF_CHASING_NOISE = 0.05  # twice this where the move would earn a verdict
-_AIMS = np.linspace(1, 0, 201)
+DRAWS, MOST_DRAWN = 20_000, 20_000_000
+_ERRORS = np.linspace(0, 6, 301)
+_GROWTH = np.geomspace(1, 1e6, 600)
 
 
 @dataclass(frozen=True)
@@ -29,26 +37,29 @@ class Room:
     spares: bool
 
 
-def room_for_chance(constraint: Constraint, comparison: Comparison, counts: GroupCounts) -> Room:
-    """`counts` are the unconstrained model's, on the rows that choose."""
+def room_for_chance(
+    constraint: Constraint, comparison: Comparison, counts: GroupCounts, rule: DecisionRule
+) -> Room:
+    """`counts` are the unconstrained model's, on the rows that choose. `rule` is the one that the user gave."""
     if not constraint.margin or comparison.why_undefined(counts):
         return Room(constraint, 1.0, spares=False)
-    rates, bands = comparison.wanted_rates(counts), constraint.bands(comparison)
-    # Every condition that must be mended ends at its aim, and each may miss.
-    risk = ndtr(-constraint.margin) / max(
-        sum(band.excess(own) > 0 for band, own in zip(bands, rates, strict=True)), 1
-    )
-    errors = [_Errors.of(comparison, counts, place) for place in range(len(bands))]
-    needed = np.array(
-        [[each.to_reserve(*rule, risk) for rule in constraint.rules] for each in errors]
-    ).reshape(len(bands), -1, 2)
-    times = max(needed[..., 1].max(initial=0.0), 1.0)
-    reserves, spares, level = [], False, RISK_OF_CHASING_NOISE * (2 if times == 1 else 1) / len(bands)
-    for band, own, each, held_back in zip(bands, rates, errors, needed[..., 0] * (times == 1), strict=True):
-        slack = np.array([allowed - scale * np.nanmax(own) + np.nanmin(own) for scale, allowed in band.rules])
-        if (held_back - slack > ALL_BUT_ALONE).any() and each.could_be_equal(level):
-            held_back, spares = np.minimum(held_back, slack), True
-        reserves.append((held_back, each.to_clear(constraint.floor, risk)))
+    limits = constraint.on(comparison)
+    chance = _Chance.of(constraint, limits, counts, rule)
+    errors, times = chance.to_hold_back(float(ndtr(-constraint.margin)))
+    reserves = errors * chance.errors * (times == 1)
+
+    slack = limits.slack(limits.cells(comparison.wanted_rates(counts)))
+    level = RISK_OF_CHASING_NOISE * (2 if times == 1 else 1) / len(comparison.conditions)
+    # A floor that everyone misses, or that moves the cut-off, asks for more than to even the groups out.
+    is_fixed = (rule.threshold, rule.select) != (None, None)
+    is_between_groups = ~limits.is_floor | (is_fixed & (chance.slack_at_parity >= 0))
+    spares = False
+    for place in range(len(comparison.conditions)):
+        own = (limits.conditions == place) & is_between_groups
+        if (reserves - slack > ALL_BUT_ALONE)[own].any() and _could_be_equal(
+            comparison, counts, place, level
+        ):
+            reserves[own], spares = np.minimum(reserves, slack)[own], True
     return Room(replace(constraint, reserves=reserves), times, spares)
 
 
@@ -56,59 +67,82 @@ def could_be_equal(comparison: Comparison, counts: GroupCounts) -> bool:
     """Whether chance alone would explain every difference between the groups."""
     places = range(len(comparison.conditions))
     return all(
-        _Errors.of(comparison, counts, each).could_be_equal(RISK_OF_CHASING_NOISE / len(places))
-        for each in places
+        _could_be_equal(comparison, counts, each, RISK_OF_CHASING_NOISE / len(places)) for each in places
     )
 
 
-@dataclass(frozen=True)
-class _Errors:
-    """One condition's wanted decisions and effective rows, by group. A model within a target has like rates in all."""
+def _could_be_equal(comparison: Comparison, counts: GroupCounts, place: int, risk: float) -> bool:
+    """Pearson's test of homogeneity, in one condition."""
+    condition, judged = comparison.conditions[place], comparison.judged[place]
+    hits, rows = wanted_evidence(counts.under(condition), comparison.wanted, condition.rate)
+    hits, rows = hits[judged], np.maximum(rows[judged], 1e-9)
+    pooled = np.clip(hits.sum() / rows.sum(), 1e-9, 1 - 1e-9)
+    statistic = np.sum((hits - rows * pooled) ** 2 / rows) / (pooled * (1 - pooled))
+    return bool(chdtrc(len(rows) - 1, statistic) >= risk)
 
-    hits: Floats
-    rows: Floats
-    judged: np.ndarray
+
+@dataclass(frozen=True)
+class _Chance:
+    """By inequality: its standard error, and the `room` that it can give up before the rates would have to be equal.
+
+    A model ends at the aim of each row that `may_bind`. A row that only guards against overshooting then has all the
+    rest of its own room and its opposite's. `variances` are by cell.
+    """
+
+    limits: Inequalities
+    variances: Floats
+    errors: Floats
+    room: Floats
+    slack_at_parity: Floats
+    may_bind: np.ndarray
 
     @classmethod
-    def of(cls, comparison: Comparison, counts: GroupCounts, place: int) -> "_Errors":
-        condition, judged = comparison.conditions[place], comparison.judged[place]
-        hits, rows = wanted_evidence(counts.under(condition), comparison.wanted, condition.rate)
-        return cls(hits[judged], np.maximum(rows[judged], 1e-9), judged)
+    def of(
+        cls, constraint: Constraint, limits: Inequalities, counts: GroupCounts, rule: DecisionRule
+    ) -> "_Chance":
+        hits, rows = (each[: -len(KNOWN_RATES)] for each in limits.evidence(counts))
+        rows, conditions = np.maximum(rows, 1e-9), np.nonzero(limits.comparison.judged)[0]
+        # A model within a target has like rates in all its groups.
+        pooled = ((np.bincount(conditions, hits) + 1) / (np.bincount(conditions, rows) + 2))[conditions]
+        usual = pooled if constraint.floor is None else constraint.floor
+        variances = np.append(usual * (1 - usual) / rows, 0 * KNOWN_RATES)
+        at_parity = limits.slack(np.append(pooled, KNOWN_RATES))
+        # Unless the share that is selected is fixed, a floor can be cleared by as much as its rate can rise.
+        room = at_parity if rule.select else np.where(limits.is_floor, limits.allowance, at_parity)
+        rates = np.append(hits / rows, KNOWN_RATES)
+        is_ahead = (rates[limits.high] > rates[limits.low]) | (
+            (rates[limits.high] == rates[limits.low]) & (limits.high > limits.low)
+        )
+        return cls(
+            limits,
+            variances,
+            limits.errors(variances),
+            np.maximum(room, 1e-3),
+            at_parity,
+            is_ahead | limits.is_floor,
+        )
 
-    @property
-    def rate(self) -> float:
-        return float((self.hits.sum() + 1) / (self.rows.sum() + 2))
+    def to_hold_back(self, risk: float) -> tuple[float, float]:
+        """How many standard errors, and how many times the rows would leave enough room for those."""
+        reach = self.room / self.errors
+        most = (1 - NARROWEST_AIM) * reach.min()
+        allowed = risk / self._overlap(risk)
+        is_enough = self._misses(np.sqrt(_GROWTH) * most, np.sqrt(_GROWTH)) <= allowed
+        times = float(_GROWTH[is_enough.argmax() if is_enough.any() else -1])
+        tried = np.append(_ERRORS[most > _ERRORS], most)
+        return float(tried[(self._misses(tried, 1.0) <= allowed).argmax()]), times
 
-    @property
-    def variances(self) -> Floats:
-        return self.rate * (1 - self.rate) / self.rows
+    def _misses(self, errors: Floats, precision: Floats | float) -> Floats:
+        """How many rows are expected to fail, if so many errors are held back and each is this many times smaller."""
+        reach = np.multiply.outer(precision, (self.room / self.errors)[~self.may_bind])
+        return self.may_bind.sum() * ndtr(-errors) + ndtr(errors[:, None] - 2 * reach).sum(axis=1)
 
-    def to_reserve(self, scale: float, allowance: float, risk: float) -> tuple[float, float]:
-        """How much of a rule's room to hold back, and how many times the rows would leave enough of it."""
-        second, first = np.sort(self.variances)[-2:]
-        room, error = allowance + (1 - scale) * self.rate, np.sqrt(first + scale**2 * second)
-        risk /= self.variances.sum() / (
-            first + second
-        )  # Bonferroni, over the groups that are unsure enough to count
-
-        def chance_of_a_miss(aim: Floats | float, error: Floats | float) -> Floats:
-            return ndtr(room * (aim - 1) / error) + ndtr(room * (-aim - 1) / error)
-
-        growth = np.geomspace(1, 1e6, 600)
-        is_enough = chance_of_a_miss(NARROWEST_AIM, error / np.sqrt(growth)) <= risk
-        times = growth[is_enough.argmax() if is_enough.any() else -1]
-        return room * (1 - _AIMS[(chance_of_a_miss(_AIMS, error) <= risk).argmax()]), float(times)
-
-    def to_clear(self, floor: float | None, risk: float) -> Floats:
-        """How far past a floor each group must be, if each is just at it."""
-        above = np.zeros(len(self.judged))
-        if floor is not None:
-            above[self.judged] = -ndtri(risk / (self.rows.min() / self.rows).sum())
-            above[self.judged] *= np.sqrt(floor * (1 - floor) / self.rows)
-        return above
-
-    def could_be_equal(self, risk: float) -> bool:
-        """Pearson's test of homogeneity."""
-        pooled = np.clip(self.hits.sum() / self.rows.sum(), 1e-9, 1 - 1e-9)
-        statistic = np.sum((self.hits - self.rows * pooled) ** 2 / self.rows) / (pooled * (1 - pooled))
-        return bool(chdtrc(len(self.rows) - 1, statistic) >= risk)
+    def _overlap(self, risk: float) -> float:
+        """The chance that any row fails over the expected number that do. It is under 1 where rows share a group."""
+        binding = self.limits.only(self.may_bind)
+        if len(binding) == 1:
+            return 1.0
+        draws = int(np.clip(MOST_DRAWN // len(binding), 1000, DRAWS))
+        noise = np.random.default_rng(0).normal(size=(draws, len(self.variances))) * np.sqrt(self.variances)
+        worst = ((binding.allowance - binding.slack(noise)) / self.errors[self.may_bind]).max(axis=1)
+        return min(1.0, risk / (len(binding) * float(ndtr(-np.quantile(worst, 1 - risk)))))

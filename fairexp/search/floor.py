@@ -9,49 +9,45 @@ from scipy.special import expit
 
 from fairexp.arrays import Floats
 from fairexp.learners.base import Task
-from fairexp.metrics.constraint import Band, Constraint
+from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.decisions import DecisionRule, decide
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.inequalities import ALWAYS, Inequalities
 from fairexp.search.problem import Candidate, Problem
 
 
 def rule_for_floor(constraint: Constraint, task: Task, logits: Floats) -> DecisionRule:
     """The threshold at which the groups reach the floor on average. The search then lifts those below it."""
     comparison, sample = task.comparison, task.selection.sample
-    shares = sample.shares(comparison.conditions) * comparison.judged
+    shares, floors = sample.shares(comparison.conditions) * comparison.judged, _floors(constraint, comparison)
 
     def is_reached(counts: GroupCounts) -> bool:
-        average = np.nansum(shares * comparison.wanted_rates(counts), axis=1) / shares.sum(axis=1)
-        return all(
-            _bounds(band).excess(np.array([own])) <= 0 for band, own in zip(bands, average, strict=True)
-        )
+        averages = np.nansum(shares * comparison.wanted_rates(counts), axis=1) / shares.sum(axis=1)
+        return bool(floors.slack(floors.cells(np.broadcast_to(averages[:, None], shares.shape))).min() >= 0)
 
-    bands = constraint.bands(comparison)
-    return replace(task.rule, threshold=float(expit(_nearest_cutoff(task, bands[0], logits, is_reached))))
+    return replace(task.rule, threshold=float(expit(_nearest_cutoff(task, floors, logits, is_reached))))
 
 
 def at_floor(problem: Problem, constraint: Constraint, candidate: Candidate) -> Candidate:
     """The same model, at the cut-off where its worst group just reaches the floor."""
-    bands, logits = constraint.bands(problem.comparison), problem.logits(candidate, problem.selection)
+    floors, logits = _floors(constraint, problem.comparison), problem.logits(candidate, problem.selection)
     if not np.isfinite(logits).all():
         return candidate
-
-    def is_reached(counts: GroupCounts) -> bool:
-        rates = problem.comparison.wanted_rates(counts)
-        return all(_bounds(band).excess(own) <= 0 for band, own in zip(bands, rates, strict=True))
-
-    return problem.judged(candidate.fit, _nearest_cutoff(problem.learner.task, bands[0], logits, is_reached))
+    cutoff = _nearest_cutoff(problem.learner.task, floors, logits, lambda counts: floors.excess(counts) <= 0)
+    return problem.judged(candidate.fit, cutoff)
 
 
-def _bounds(band: Band) -> Band:
-    return replace(band, rules=())
+def _floors(constraint: Constraint, comparison: Comparison) -> Inequalities:
+    limits = constraint.on(comparison)
+    return limits.only(limits.is_floor)
 
 
 def _nearest_cutoff(
-    task: Task, band: Band, logits: Floats, is_reached: Callable[[GroupCounts], bool]
+    task: Task, floors: Inequalities, logits: Floats, is_reached: Callable[[GroupCounts], bool]
 ) -> float:
     """Bisect the cut-offs between neighbouring logits, from even odds outwards."""
-    side = -1 if np.isfinite(band.least).all() == bool(task.rule.wanted) else 1
+    side = -1 if (floors.high[0] == ALWAYS) == bool(task.rule.wanted) else 1
     beyond = np.unique(np.append(side * logits[side * logits > 0], 0.0))
     cutoffs = side * np.concatenate(
         [[0.0], (beyond[1:] + np.append(beyond[2:], beyond[-1:] + 1)[: len(beyond) - 1]) / 2]

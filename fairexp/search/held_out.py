@@ -13,7 +13,6 @@ SHARE_TO_SELECT = 0.25
 LEAST_TO_CERTIFY, MOST_TO_CERTIFY = 0.25, 0.5
 MOST_HELD_OUT = 0.6
 MOST_ROOM_FOR_CHANCE = 1 / 3
-MOST_ROWS_TO_CROSS_FIT = 100_000  # it costs about six trainings
 SELECTING_PART = 0.25  # of the validation rows, when the others certify
 # Standard errors of a gap that the constraint's room should hold, for one pair of groups and for more.
 ERRORS_FOR_A_PAIR, ERRORS_FOR_MANY = 3.5, 5.0
@@ -42,7 +41,7 @@ def share_to_certify(
 def are_too_few(task: Task, constraint: Constraint) -> bool:
     """Whether chance would take so much of the room on the selection rows alone that cross-fitting pays."""
     comparison, sample = task.comparison, task.selection.sample
-    if not constraint.margin or not constraint.rules or len(task.train.ids) > MOST_ROWS_TO_CROSS_FIT:
+    if not constraint.margin or not constraint.rules:
         return False
     # With no model yet, the label stands in for the decision, and a rate among one label is taken to be a half.
     counts = sample.counts(sample.labels)

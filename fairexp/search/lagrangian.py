@@ -1,7 +1,7 @@
 """Reach gaps that no multipliers of a surrogate can, by an augmented Lagrangian on the rates themselves.
 
 Decisions are softened, less and less. At each step every soft rate is offset to equal the true one, so that
-the true rates are what end up within the band.
+the true rates are what end up within the limits.
 """
 
 from collections.abc import Iterator
@@ -13,12 +13,13 @@ from fairexp.arrays import Floats
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Differentiable
 from fairexp.metrics.constraint import Constraint
-from fairexp.search.band import pushes
 from fairexp.search.problem import Candidate, Problem
+from fairexp.search.pushes import pushes
 from fairexp.search.soft_decisions import SoftDecisions
 
 # On the scale of the unconstrained model's logits.
 TEMPERATURES = (0.5, 0.35, 0.25, 0.18, 0.13, 0.1, 0.07, 0.05, 0.04, 0.03)
+SOFT_TEMPERATURES = TEMPERATURES[:4]
 MAX_STEPS_AT_THE_LAST = 14
 STEPS_AFTER_SUCCESS = 2
 DESCENT_STEPS = 30
@@ -75,11 +76,11 @@ class Lagrangian:
         soft.follow(problem.logits(self.latest, train), self.latest.cutoff)
         offset = problem.comparison.wanted_rates(self.latest.counts) - sample.rates(soft.chances, conditions)
 
-        bands = aim.bands(problem.comparison)
+        limits = aim.on(problem.comparison)
 
         def pushes_at(logits: Floats) -> Floats:
             soft.follow(logits)
-            return pushes(self.pushes, sample.rates(soft.chances, conditions) + offset, self.gains, bands)
+            return pushes(self.pushes, sample.rates(soft.chances, conditions) + offset, self.gains, limits)
 
         def term(logits: Floats) -> tuple[float, Floats]:
             now = pushes_at(logits)

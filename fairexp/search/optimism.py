@@ -18,10 +18,10 @@ def past_optimism(problem: Problem, limit: Constraint, aim: Constraint, model: C
     """A model that meets `aim` with each row scored as if left out of training; `model` itself if that does."""
     learner = problem.learner
     chose_on_own_rows = isinstance(learner, Differentiable) and problem.selection is learner.task.train
-    if not (chose_on_own_rows and aim.reserves and model.multipliers.any()):
+    if not (chose_on_own_rows and aim.reserves is not None and model.multipliers.any()):
         return model
     assert isinstance(learner, Differentiable)
-    held_back = np.concatenate([np.concatenate(each) for each in aim.reserves]).max()
+    held_back = np.max(aim.reserves)
     for _ in range(SEARCHES):
         unseen = problem.shifted(
             learner.left_out_logits(model.fit) - problem.logits(model, problem.selection)

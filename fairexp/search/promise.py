@@ -11,7 +11,7 @@ from fairexp.metrics.gaps import Comparison
 from fairexp.search.floor import at_floor
 from fairexp.search.problem import Candidate
 from fairexp.search.ranking import front
-from fairexp.search.sequences import Forecast, Inequalities, proved
+from fairexp.search.sequences import Forecast, proved
 from fairexp.search.strategies import Strategy
 
 MODELS_ON_A_PATH, MODELS_OF_A_NETWORK = 20, 8
@@ -36,7 +36,7 @@ def promise(
     candidates = list(dict.fromkeys(filter(problem.is_useful, _candidates(strategy, constraint))))
     if not candidates:
         return None
-    inequalities, risk = Inequalities(problem.comparison, constraint), 1 - constraint.confidence
+    inequalities, risk = constraint.on(problem.comparison), 1 - constraint.confidence
     costs = np.array([problem.rule.cost(each.counts) for each in candidates])
     forecast = Forecast(inequalities, [each.counts for each in candidates], costs, risk)
     times = len(certification.ids) / len(problem.selection.ids)
@@ -91,7 +91,7 @@ def _tightest(
         def is_proved(thousandths: float) -> bool:
             asked = Constraint.of({key: thousandths / 1000})
             assert asked is not None
-            return bool(Inequalities(comparison, asked).margins(counts, risk).min() >= 0)
+            return bool(asked.on(comparison).margins(counts, risk).min() >= 0)
 
         if not is_proved(passing):
             return None

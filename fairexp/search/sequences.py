@@ -8,69 +8,16 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from fairexp.arrays import Floats
-from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
-from fairexp.metrics.gaps import Comparison
-from fairexp.metrics.score_test import margin_of_proof
+from fairexp.metrics.inequalities import Inequalities, Places
 
-Places = NDArray[np.intp]
-
-AS_GOOD_AS_KNOWN = 1e9  # rows
 TRIALS = 200
 MAX_INEQUALITIES_TO_PLAN = 200
 RISK_SHARES = (0.5, 0.7, 0.9, 0.99)
 WORTH_OF_THE_BEST_MODEL = 0.1  # over the worst, where getting a promise at all is worth 1
-
-
-class Inequalities:
-    """A constraint as scale * rate[high] - rate[low] <= allowance, for every rule and ordered pair of judged cells.
-
-    A floor is the same against one of two further cells, whose rates are known to be 0 and 1.
-    """
-
-    def __init__(self, comparison: Comparison, constraint: Constraint) -> None:
-        self.comparison = comparison
-        condition = np.nonzero(comparison.judged)[0]
-        pairs = np.argwhere((condition[:, None] == condition) & ~np.eye(len(condition), dtype=bool))
-        table = [(*pair, *rule) for rule in constraint.rules for pair in pairs]
-        if constraint.floor is not None:
-            band, (never, always) = constraint.bands(comparison)[0], len(condition) + np.arange(2)
-            table += [
-                (always, cell, 1.0, 1 - band.least)
-                if np.isfinite(band.least)
-                else (cell, never, 1.0, band.most)
-                for cell in range(len(condition))
-            ]
-        high, low, self.scale, self.allowance = np.array(table, dtype=float).T
-        self.high, self.low = high.astype(np.intp), low.astype(np.intp)
-        self._known = 0 if constraint.floor is None else 2
-
-    def evidence(self, counts: GroupCounts) -> tuple[Floats, Floats]:
-        """Each judged cell's wanted decisions and rows."""
-        comparison = self.comparison
-        hits, rows = np.array(
-            [counts.under(each).evidence(each) for each in comparison.conditions], dtype=float
-        ).transpose(1, 0, 2)
-        wanted = (hits if comparison.wanted else rows - hits)[comparison.judged]
-        return (
-            np.append(wanted, [0.0, AS_GOOD_AS_KNOWN][: self._known]),
-            np.append(rows[comparison.judged], [AS_GOOD_AS_KNOWN] * self._known),
-        )
-
-    def margins(self, counts: GroupCounts, risk: float) -> Floats:
-        """Each inequality is proved where its margin is 0 or more."""
-        hits, rows = self.evidence(counts)
-        if not (rows > 0).all():
-            return np.full(len(self.high), -np.inf)
-        sides = [(hits[cells], rows[cells]) for cells in (self.high, self.low)]
-        return margin_of_proof(sides[0], sides[1], self.scale, self.allowance, risk)
-
-    def slack(self, rates: Floats) -> Floats:
-        return self.allowance - self.scale * rates[..., self.high] + rates[..., self.low]
 
 
 @dataclass(frozen=True)
@@ -108,9 +55,7 @@ class Forecast:
         self.rates, eased = hits / self.rows, (hits + 1) / (self.rows + 2)
         self.variances = eased * (1 - eased) / self.rows
         self.worth = 1 - WORTH_OF_THE_BEST_MODEL * (costs - costs.min()) / (np.ptp(costs) or 1)
-        self.spreads = np.sqrt(
-            inequalities.scale**2 * self.variances[:, inequalities.high] + self.variances[:, inequalities.low]
-        )
+        self.spreads = inequalities.errors(self.variances)
         self.safety = inequalities.slack(self.rates) / self.spreads
         self.safest = int(self.safety.min(axis=1).argmax())
 

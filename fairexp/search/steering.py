@@ -11,8 +11,8 @@ from fairexp.fairness.closed_forms import ScoredRows
 from fairexp.fairness.multipliers import Penalty
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import decide
-from fairexp.search.band import pushes
 from fairexp.search.problem import Candidate, Problem
+from fairexp.search.pushes import pushes
 from fairexp.search.sensitivity import density_at_threshold
 
 # As shares of the push that would close the gap at once, if the features gave each row's group away.
@@ -32,7 +32,7 @@ class Steering:
         self.sample, self.comparison, self.rule = problem.selection.sample, problem.comparison, problem.rule
         self.surrogate, self.aim, self.sign = (
             problem.surrogate,
-            aim.bands(problem.comparison),
+            aim.on(problem.comparison),
             2 * problem.rule.wanted - 1,
         )
         rates = self.comparison.wanted_rates(problem.baseline.counts)
@@ -77,7 +77,9 @@ def refits(problem: Problem, aim: Constraint) -> Iterator[Candidate]:
         steering.integral = steering.moved(rates, gain)
         if not (step := steering.integral - before).any():
             return
-        yield (latest := problem.solve(steering.sign * steering.integral))
+        yield (
+            latest := problem.solve(steering.sign * steering.integral, [] if latest.has_failed else [latest])
+        )
         fall = np.nansum(step * (rates - problem.comparison.wanted_rates(latest.counts)))
         gain = float(np.clip(np.sum(step**2 / steering.gains) / max(fall, 1e-12), gain / 2, 2 * gain))
 

@@ -1,7 +1,7 @@
 """How multipliers are sought. What a learner offers decides it, in `strategy_for` and nowhere else."""
 
 from collections.abc import Iterator
-from itertools import islice, pairwise, product
+from itertools import islice, pairwise, product, takewhile
 from math import ceil
 
 import numpy as np
@@ -10,10 +10,9 @@ from fairexp.errors import FairexpError
 from fairexp.learners.base import Blending, Differentiable, Steerable
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.status import OK
-from fairexp.search.ascent import ascend
 from fairexp.search.bisection import bracket_and_bisect
 from fairexp.search.floor import at_floor
-from fairexp.search.lagrangian import TEMPERATURES, Lagrangian
+from fairexp.search.lagrangian import SOFT_TEMPERATURES, TEMPERATURES, Lagrangian
 from fairexp.search.path import LambdaPath
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.ranking import front, meets
@@ -160,7 +159,7 @@ class Exact(Strategy):
 
     def path_for_lams(self) -> LambdaPath:
         problem = self.problem
-        tried = [] if problem.comparison.is_one_pair else ascend(problem, NEAR_PARITY)
+        tried = [] if problem.comparison.is_one_pair else list(refits(problem, NEAR_PARITY))
         if sound := [each for each in tried if each.status == OK and each.lam > 0]:
             nearest = min(sound, key=lambda each: NEAR_PARITY.excess(problem.comparison, each.counts))
             return LambdaPath(problem, nearest.multipliers / nearest.fit.penalty.lam)
@@ -173,12 +172,21 @@ class Exact(Strategy):
             if any(meets(problem, constraint, each) and self._keeps_half_its_lead(each) for each in found):
                 return found
         else:
-            found = ascend(problem, constraint) if constraint.floor is None else [problem.baseline]
-        found += Lagrangian(problem).towards(constraint)
+            found = [problem.baseline, *self._sound_optima(constraint)]
+        # Nearly hard decisions fit the noise of these rows, and new rows would use up the room for chance.
+        if constraint.margin:
+            found += Lagrangian(problem).towards(constraint, SOFT_TEMPERATURES)
+        if not (constraint.margin and self._has_met(constraint, found)):
+            found += Lagrangian(problem).towards(constraint)
         return [*found, *self._interpolated_to_near_misses(constraint, found)]
 
+    def _sound_optima(self, constraint: Constraint) -> Iterator[Candidate]:
+        """Dual ascent on the surrogate's own multipliers, until a small group's make the model fail."""
+        return takewhile(lambda each: not each.has_failed, refits(self.problem, constraint))
+
     def _descend(self, widest: float, points: int) -> list[Candidate]:
-        found, lagrangian = ascend(self.problem, NEAR_PARITY), Lagrangian(self.problem)
+        found = [self.problem.baseline, *self._sound_optima(NEAR_PARITY)]
+        lagrangian = Lagrangian(self.problem)
         for gap in np.linspace(widest, 0.005, points)[1:]:
             found += lagrangian.approach(Constraint(gap), TEMPERATURES[2])
             found.append(lagrangian.step(Constraint(gap), TEMPERATURES[5]))

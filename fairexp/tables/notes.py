@@ -88,6 +88,7 @@ def are_no_applicants(
     for row in np.flatnonzero(may_be_a_total | ~(has_a_number | has_a_category)):
         texts = row_texts(cells.iloc[row])
         words = [text for text in texts[texts.str.contains(r"[\pL%]")] if text not in MISSING]
+        is_other[row] = len(texts) > 0 and texts.str.fullmatch("-+").all()  # dashes say that there is no unit
         if not words or known & set(map(level_key, words)):
             continue
         is_a_total = all(label_key(word) in TOTAL_LABELS or not any(map(str.isalpha, word)) for word in words)

@@ -334,7 +334,7 @@ def spelt_model(estimator="linear"):
     random = np.random.default_rng(0)
     X = pd.DataFrame(
         {
-            "sector": random.choice(["11.0", "2.0", "x"], 900),
+            "sector": random.choice(["11.0", "2.0", "ASSO\u00a0E\u0301te\u0301"], 900),
             "work": random.choice(["Full time", "Phd student", None], 900),
         }
     )

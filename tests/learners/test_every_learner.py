@@ -87,7 +87,8 @@ def test_it_holds_a_ratio_of_the_wanted_decision_at_the_share_selected(fairexp, 
     rows, _ = on_new_rows(fairexp, files)
     wanted = (rows["decision"] == 0).groupby(rows["s"]).mean()
     assert np.mean(rows["decision"] == 0) == pytest.approx(0.3, abs=0.025)
-    assert wanted.min() / wanted.max() == pytest.approx(0.8, abs=0.12)  # unconstrained, it is 0.45
+    # Unconstrained, it is 0.45. The search aims inside the target, and a perfect 1 would be a needless cost.
+    assert 0.8 <= wanted.min() / wanted.max() < 0.97
     assert np.mean(rows["y"][rows["decision"] == 0] == 0) > 0.75
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from fairexp.learners.base import Fit, Learner, Part, Task
 from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
@@ -35,10 +36,10 @@ def rows_of(sizes, rates, name="rows"):
     return Part(name, (1e6 * places).astype(int), Sample(labels, encode_groups(groups)))
 
 
-def searched(sizes, rates, rates_under=None, test=None, certification=None, **target):
+def searched(sizes, rates, rates_under=None, test=None, certification=None, rule=None, **target):
     """By default a multiplier moves its group's rate by as much, the other way."""
     rows = rows_of(sizes, rates)
-    task = Task(None, rows, rows, Comparison.of("dp", rows.sample))
+    task = Task(None, rows, rows, Comparison.of("dp", rows.sample), rule or DecisionRule())
     learner = Rigged(task, rates_under or (lambda multipliers: np.asarray(rates) - multipliers))
     return search(learner, Request(constraint=Constraint(**target)), certification, test)
 

@@ -1,12 +1,13 @@
 import numpy as np
 import pytest
-from scipy.optimize import brentq
+from scipy.optimize import brentq, minimize
 from scipy.stats import binom, chi2_contingency, norm
 
-from fairexp.metrics.constraint import Band, Constraint
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.gaps import Comparison
-from fairexp.search.band import pushes
-from fairexp.search.chance import could_be_equal
+from fairexp.search.chance import could_be_equal, room_for_chance
+from fairexp.search.pushes import pushes
 from tests.search.rigged import rates_of, rows_of, searched
 
 RESOLUTION = 0.25 / 2**6  # the first step moves the gap by a quarter, and is halved six times
@@ -88,14 +89,58 @@ def test_a_promised_floor_clears_the_exact_binomial_limit():
     assert found.answer.verdict == "promised" and 1e-4 < binom.sf(hits - 1, 1000, 0.5) <= 0.05
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_pushes_balance_and_would_land_every_rate_in_the_band(seed):
-    random = np.random.default_rng(seed)
-    rates, gains = random.uniform(0.1, 0.9, (2, 1, 5))
-    free = pushes(0 * rates, rates, gains, [Band(((1.0, 0.05),))])
-    assert free.sum() == pytest.approx(0, abs=1e-12) and np.ptp(rates - free / gains) == pytest.approx(0.05)
-    landed = rates - pushes(0 * rates, rates, gains, [Band(((1.0, 0.05),), least=0.8)]) / gains
-    assert landed.min() >= 0.8 - 1e-12 and np.ptp(landed) <= 0.05 + 1e-12
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "target", [{"tolerance": 0.05}, {"ratio": 0.8}, {"tolerance": 0.05, "floor": 0.8}], ids=str
+)
+def test_pushes_land_the_rates_where_a_general_solver_does(seed, target):
+    groups = 2 + seed
+    rates, gains = np.random.default_rng(seed).uniform(0.1, 0.9, (2, 1, groups))
+    limits = Constraint(**target).on(Comparison.of("dp", rows_of([200] * groups, [0.5] * groups).sample))
+
+    def slack(each):
+        ratio, tolerance = target.get("ratio", 1), target.get("tolerance", 0)
+        pairs = tolerance + each - ratio * each[:, None]
+        return np.append(pairs[~np.eye(groups, dtype=bool)], each - target.get("floor", -9))
+
+    def distance(each):
+        return gains[0] @ (each - rates[0]) ** 2
+
+    nearest = minimize(
+        distance, np.full(groups, 0.9), constraints={"type": "ineq", "fun": slack}, tol=1e-12
+    ).x
+    np.testing.assert_allclose(
+        (rates - pushes(0 * rates, rates, gains, limits) / gains)[0], nearest, atol=1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("sizes", "target"),
+    [
+        ([9000, 5000, 3000, 2000, 1500], {"tolerance": 0.08}),
+        ([9000, 3000, 2000], {"ratio": 0.8}),
+        ([4000, 900, 600, 500], {"floor": 0.5}),
+    ],
+    ids=str,
+)
+def test_all_the_inequalities_together_hold_nine_times_in_ten(sizes, target):
+    """The worst case: each group in turn is behind all before it, and every such pair ends at its aim."""
+    sample = rows_of(sizes, np.linspace(0.6, 0.35, len(sizes))).sample
+    comparison, constraint = Comparison.of("dp", sample), Constraint(**target, margin=1.3)
+    aim = room_for_chance(constraint, comparison, sample.counts(sample.labels), DecisionRule()).aim
+    rate = target.get("floor", sample.labels.mean())
+    noise = np.random.default_rng(1).binomial(sizes, rate, (40_000, len(sizes))) / sizes - rate
+    limits = constraint.on(comparison)
+    is_binding = limits.is_floor | (limits.high < limits.low)
+    held = (noise @ limits.matrix().T <= aim.reserves)[:, is_binding].all(axis=1)
+    assert held.mean() == pytest.approx(norm.cdf(1.3), abs=0.012)
+
+
+def test_a_floor_does_not_chase_the_noise_of_small_groups():
+    answer = searched(
+        [5000, 1500, 110], [0.45, 0.45, 0.39], rule=DecisionRule(threshold=0.5), floor=0.42, margin=1.3
+    ).answer
+    assert (answer.verdict, answer.model.lam) == ("cannot_tell", 0)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -139,12 +139,18 @@ def test_a_row_is_no_applicant_by_itself_and_keeps_its_line(fairexp):
     people = table.head(3).astype(object).assign(course=["course 1", "Total", "course 2"])
     people.loc[0, ["income", "debt"]] = "not given"
     remark = {"course": "Source: the March export"}
-    batch = pd.concat([pd.DataFrame(ODD_ROWS[:1]), people, pd.DataFrame([{}, ODD_ROWS[1], remark])])
+    batch = pd.concat(
+        [
+            pd.DataFrame(ODD_ROWS[:1]),
+            people,
+            pd.DataFrame([{}, ODD_ROWS[1], remark, {"income": "-", "debt": "-"}]),
+        ]
+    )
     batch.to_csv("new.csv", index=False)
     fairexp("predict", f"run={saved}", "input=new.csv", "output=out.csv", "keep=income", "reasons=1")
     lines = pd.read_csv("out.csv", dtype="str")
     assert lines["income"].fillna("").tolist()[::4] == ["EUR", "31,000,000"]
-    assert lines["decision"].isna().tolist() == [True, False, False, False, True, True]
+    assert lines["decision"].isna().tolist() == [True, False, False, False, True, True, True]
     assert set(lines["decision"].dropna()) <= {"0", "1"}
     assert lines["note"].str.startswith("no applicant").tolist() == lines["decision"].isna().tolist()
 

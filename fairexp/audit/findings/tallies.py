@@ -9,7 +9,6 @@ from fairexp.arrays import Floats
 from fairexp.audit.findings import alarm
 from fairexp.audit.sources.attributes import Attribute, answered
 from fairexp.audit.sources.audited import AuditedDecisions
-from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.groups import Condition, Groups, View, conditions_of
 from fairexp.metrics.ratios import wanted_evidence
 from fairexp.metrics.views import views_of
@@ -44,15 +43,14 @@ def tallies_of(audited: AuditedDecisions, attribute: Attribute, min_group_rows: 
     if target.is_within and (levels := audited.levels):
         sample = replace(sample, strata=Groups(levels.names, levels.codes[scored]))
         views = views_of(sample, "joint", conditions, min_group_rows)
-    every_group = np.ones((len(conditions), len(names)), dtype=bool)
-    bands = target.constraint.bands(Comparison(target.criterion, names, every_group, wanted=audited.wanted))
     parts = [(sample.take(own), audited.decisions[own]) if len(own) else None for own in periods]
     for view in views:
         counts = [part and part[0].seen_by(view)[0].counts(part[1]) for part in parts]
         level = (
             "" if view is None or view.level is None or not sample.strata else sample.strata.names[view.level]
         )
-        for condition, band in zip(conditions, bands, strict=True):
+        for condition in conditions:
+            least, most = target.constraint.bounds(condition, audited.wanted)
             hits, rows = np.zeros((2, len(periods), len(names)))
             for period, own in enumerate(counts):
                 if own:
@@ -67,9 +65,9 @@ def tallies_of(audited: AuditedDecisions, attribute: Attribute, min_group_rows: 
                 made = parts[-1][0].counts(parts[-1][1]).table[np.append(~is_group, True)]
                 made = made[:, list(condition.labels)].sum(axis=(0, 1))
                 nameless[:] = made[audited.wanted], made.sum()
-            rules = [*band.rules, *([(0.0, -float(np.min(band.least)))] if np.isfinite(band.least) else [])]
+            rules = [*target.constraint.rules, *([(0.0, -least)] if np.isfinite(least) else [])]
             if rules:
                 yield Tally(attribute, condition, level, alarm.Evidence(hits, rows, leading, rules), nameless)
-            if np.isfinite(band.most):  # a ceiling on one decision is a floor on the other
-                other = alarm.Evidence(rows - hits, rows, leading, [(0.0, float(np.max(band.most)) - 1)])
+            if np.isfinite(most):  # a ceiling on one decision is a floor on the other
+                other = alarm.Evidence(rows - hits, rows, leading, [(0.0, most - 1)])
                 yield Tally(attribute, condition, level, other, np.array([np.diff(nameless)[0], nameless[1]]))

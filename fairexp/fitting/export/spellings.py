@@ -12,6 +12,7 @@ from itertools import product
 import numpy as np
 
 from fairexp.fitting.export.graph import Graph
+from fairexp.tables.cells import level_key
 from fairexp.tables.columns import loose_key
 
 NO_BREAK_SPACE = "\u00a0"
@@ -30,7 +31,8 @@ def places_among(graph: Graph, texts: str, width: int, known: Sequence[str], oth
         1 + random.choice(LARGEST_CODE, MOST_WORDS, replace=False),
     )
     spelt = {spelling: code for word, code in codes.items() for spelling in _spellings(word)}
-    spelt |= {word: codes[word.lower()] for text in others for word in text.split() if word.lower() in codes}
+    own = {word: NO_BREAK_SPACE.join(level_key(word).split()) for text in others for word in text.split(" ")}
+    spelt |= {word: codes[key] for word, key in own.items() if key in codes}
     sums = {
         sum(codes[word] * int(factors[min(at, MOST_WORDS - 1)]) for at, word in enumerate(form)): place
         for form, place in forms.items()
