@@ -15,6 +15,7 @@ SWEEPS = {
     "celeba_dp": [
         ["lam=range"],
         ["lam=range", OTHER_SURROGATES, "grid.points=5"],
+        ["surrogate=relu_diff", "lam=0.1,0.2"],  # it degenerates before parity, which the waves aim at
         ["lam=0", "seed=1,2"],
         ["surrogate=reweigh"],
         ["solver=searchfair"],

@@ -22,6 +22,8 @@ from fairexp.figures.style import GREY, colour, key, saved_figure, title
 from fairexp.metrics.status import MAX_NLL, OK
 
 MEASURES = {"accuracy": "test accuracy", "log_likelihood": "test log-likelihood"}
+# So that noise does not look like a trade-off.
+SMALLEST_SPANS = {"accuracy": 0.05, "log_likelihood": 0.25}
 ROW_HEIGHT = 2.55  # inches
 # As shares of an axis: the room for the labels on the left, and the height of one label.
 LABEL_MARGIN, LABEL_HEIGHT = 0.3, 0.08
@@ -128,6 +130,9 @@ def _draw_axes(axes: Axes, panel: pd.DataFrame, lines: list[Line], measure: str)
         # Past this a model is far worse than a coin. Its line leaves the axes, and does not squeeze the rest.
         highest = axes.dataLim.y1
         axes.set_ylim(-MAX_NLL, max(highest + 0.05 * (highest + MAX_NLL), -0.9 * MAX_NLL))
+    bottom, top = axes.get_ylim()
+    if (lacking := SMALLEST_SPANS[measure] - (top - bottom)) > 0:
+        axes.set_ylim(bottom - lacking / 2, top + lacking / 2)
     _label_lines(axes, labels)
     reach = ((sound["gap_high"] - sound["gap_low"]) / 2).median()
     axes.set_xlabel(f"test gap (95% interval about ±{reach:.2f})" if reach > 0 else "test gap")

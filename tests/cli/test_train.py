@@ -21,7 +21,7 @@ def test_with_no_overrides_it_traces_adult_and_writes_only_under_outputs(fairexp
     assert rows.query("split == 'train'")["gap"].min() <= 0
     assert "selection rate of Male, less that of Female" in output
     assert OmegaConf.load(folder.path / "config.yaml").l2 == 5e-6
-    assert folder.info.format_version == 3 and "torch" in folder.info.versions
+    assert folder.info.format_version == 4 and "torch" in folder.info.versions
 
 
 def test_results_follow_from_the_stored_scores(fairexp):

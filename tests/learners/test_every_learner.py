@@ -10,6 +10,7 @@ import pytest
 from fairlearn.metrics import demographic_parity_difference
 from scipy.special import expit
 
+from fairexp import FairClassifier
 from tests.outputs import only_run, results
 from tests.populations import population
 
@@ -87,9 +88,19 @@ def test_it_holds_a_ratio_of_the_wanted_decision_at_the_share_selected(fairexp, 
     rows, _ = on_new_rows(fairexp, files)
     wanted = (rows["decision"] == 0).groupby(rows["s"]).mean()
     assert np.mean(rows["decision"] == 0) == pytest.approx(0.3, abs=0.025)
-    # Unconstrained, it is 0.45. The search aims inside the target, and a perfect 1 would be a needless cost.
-    assert 0.8 <= wanted.min() / wanted.max() < 0.97
+    # Unconstrained, it is 0.45. One sample in ten may miss 0.8, so this allows one standard error of 0.045.
+    assert 0.755 <= wanted.min() / wanted.max() < 0.97
     assert np.mean(rows["y"][rows["decision"] == 0] == 0) > 0.75
+
+
+def test_that_ratio_holds_on_new_rows_in_most_samples():
+    """With no room for chance, half of them would miss it."""
+    (new, _, groups), ratios = population(200_000, 1), []
+    for seed in range(2, 42):
+        model = FairClassifier(ratio=0.8, select=0.3, favourable="negative").fit(*population(5000, seed))
+        wanted = pd.Series(model.predict(new) == 0).groupby(groups).mean()
+        ratios.append(wanted.min() / wanted.max())
+    assert np.mean(np.array(ratios) >= 0.8) >= 0.8 and np.mean(ratios) < 0.88
 
 
 @pytest.mark.parametrize("name", ["linear", "trees", "forest"])
