@@ -1,5 +1,6 @@
 """`fairexp schema`: show what each column is taken to be and why, and write that as a file to edit."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,7 @@ def _show(schema: Schema) -> None:
         table.add_row(name, entry.role or "open", entry.type or "", _parsing(entry), why)
     print_table(table)
     for key, reason in schema.reasons.items():
-        console.print(f"{key} is {str(getattr(schema, key)).lower()!r}: {reason}.")
+        console.print(f"{key}: {json.dumps(getattr(schema, key))} ({reason})")
 
 
 def _parsing(entry: Entry) -> str:

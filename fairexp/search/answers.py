@@ -18,6 +18,7 @@ from fairexp.search.ranking import best, front
 from fairexp.search.strategies import Strategy
 from fairexp.search.wording import Names, describe, notes
 
+MOST_TIMES_TO_STATE = 1000
 SHARE_IS_FAR_OFF = (
     0.05,
     0.25,
@@ -125,10 +126,12 @@ def _cannot_tell(
         which = "Chance alone would explain by how much it is missed, so that is not chased. The model is"
     # Where the aim was out of reach, or not worth chasing, halving the errors should settle it.
     times = room.times_the_rows if room.times_the_rows > 1 else 4
+    rows = float(f"{times * len(problem.selection.ids):.2g}")
+    needed = f"about {rows:,.0f} rows to choose on, {times:.1f} times as many"
+    if times > MOST_TIMES_TO_STATE:
+        needed = f"over {MOST_TIMES_TO_STATE:,} times as many rows, if any number would do"
     message = (
-        f"These rows cannot tell whether a model has {constraint} on new rows. That would take about "
-        f"{float(f'{times * len(problem.selection.ids):.2g}'):,.0f} rows to choose on, "
-        f"{times:.1f} times as many. "
+        f"These rows cannot tell whether a model has {constraint} on new rows. That would take {needed}. "
         f"{which} {describe(problem, model, problem.selection)}.{notes(problem, constraint, model, names)}"
     )
     return Answer(model, Verdict.CANNOT_TELL, message)

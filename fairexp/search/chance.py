@@ -20,6 +20,7 @@ from fairexp.metrics.ratios import wanted_evidence
 NARROWEST_AIM = 0.25  # of the limit. A search cannot be relied on to land in less
 ALL_BUT_ALONE = 0.01  # a move of the rates so small that it does no harm, even if it only chases noise
 RISK_OF_CHASING_NOISE = 0.05  # twice this where the move would earn a verdict
+SURE_ERRORS = 2.0
 DRAWS, MOST_DRAWN = 20_000, 20_000_000
 _ERRORS = np.linspace(0, 6, 301)
 _GROWTH = np.geomspace(1, 1e6, 600)
@@ -50,9 +51,10 @@ def room_for_chance(
 
     slack = limits.slack(limits.cells(comparison.wanted_rates(counts)))
     level = RISK_OF_CHASING_NOISE * (2 if times == 1 else 1) / len(comparison.conditions)
-    # A floor that everyone misses, or that moves the cut-off, asks for more than to even the groups out.
+    # A floor that everyone surely misses, or that moves the cut-off, asks for more than to even the groups out.
     is_fixed = (rule.threshold, rule.select) != (None, None)
-    is_between_groups = ~limits.is_floor | (is_fixed & (chance.slack_at_parity >= 0))
+    is_within_reach = chance.slack_at_parity >= -SURE_ERRORS * chance.errors.min()
+    is_between_groups = ~limits.is_floor | (is_fixed & is_within_reach)
     spares = False
     for place in range(len(comparison.conditions)):
         own = (limits.conditions == place) & is_between_groups

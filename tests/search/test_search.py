@@ -136,9 +136,10 @@ def test_all_the_inequalities_together_hold_nine_times_in_ten(sizes, target):
     assert held.mean() == pytest.approx(norm.cdf(1.3), abs=0.012)
 
 
-def test_a_floor_does_not_chase_the_noise_of_small_groups():
+@pytest.mark.parametrize("floor", [0.42, 0.455], ids=["under everyone's rate", "within noise of it"])
+def test_a_floor_does_not_chase_the_noise_of_small_groups(floor):
     answer = searched(
-        [5000, 1500, 110], [0.45, 0.45, 0.39], rule=DecisionRule(threshold=0.5), floor=0.42, margin=1.3
+        [5000, 1500, 110], [0.45, 0.45, 0.39], rule=DecisionRule(threshold=0.5), floor=floor, margin=1.3
     ).answer
     assert (answer.verdict, answer.model.lam) == ("cannot_tell", 0)
 
