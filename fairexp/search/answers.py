@@ -44,6 +44,8 @@ def best_meeting(strategy: Strategy, constraint: Constraint, names: Names) -> An
     room = room_for_chance(constraint, problem.comparison, problem.baseline.counts, problem.learner.task.rule)
     found = strategy.towards(room.aim)
     if (model := best(problem, room.aim, found)) is not None:
+        if room.spares and constraint.floor and constraint.is_surely_broken(problem.comparison, model.counts):
+            return _not_met(problem, constraint, model, names)
         if room.spares or room.times_the_rows > 1:
             return _cannot_tell(problem, constraint, model, room, names)
         if (safer := past_optimism(problem, constraint, room.aim, model)) is None:
@@ -58,11 +60,13 @@ def best_meeting(strategy: Strategy, constraint: Constraint, names: Names) -> An
             return _cannot_tell(problem, constraint, model or problem.baseline, room, names)
     if not (ranked := front(problem, constraint, found)):
         return _nothing_useful(problem, constraint)
-    nearest = (
-        f"{describe(problem, ranked[0], problem.selection)}.{notes(problem, constraint, ranked[0], names)}"
-    )
+    return _not_met(problem, constraint, ranked[0], names)
+
+
+def _not_met(problem: Problem, constraint: Constraint, model: Candidate, names: Names) -> Answer:
+    nearest = f"{describe(problem, model, problem.selection)}.{notes(problem, constraint, model, names)}"
     return Answer(
-        ranked[0],
+        model,
         Verdict.NOT_MET,
         f"The search found no useful model with {constraint}. The nearest is {nearest}",
     )

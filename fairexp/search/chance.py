@@ -51,10 +51,10 @@ def room_for_chance(
 
     slack = limits.slack(limits.cells(comparison.wanted_rates(counts)))
     level = RISK_OF_CHASING_NOISE * (2 if times == 1 else 1) / len(comparison.conditions)
-    # A floor that everyone surely misses, or that moves the cut-off, asks for more than to even the groups out.
-    is_fixed = (rule.threshold, rule.select) != (None, None)
+    # At a fixed share, a floor can only even the groups out. At a fixed cut-off it may have to lift them all.
     is_within_reach = chance.slack_at_parity >= -SURE_ERRORS * chance.errors.min()
-    is_between_groups = ~limits.is_floor | (is_fixed & is_within_reach)
+    only_evens_out = rule.select is not None or (rule.threshold is not None and is_within_reach)
+    is_between_groups = ~limits.is_floor | only_evens_out
     spares = False
     for place in range(len(comparison.conditions)):
         own = (limits.conditions == place) & is_between_groups

@@ -158,3 +158,10 @@ def test_a_limit_is_surely_broken_only_beyond_its_interval(target, rate, is_brok
     sample = rows_of([1500, 1500], [0.5, rate]).sample
     counts = sample.counts(sample.labels)
     assert Constraint(**target).is_surely_broken(Comparison.of("dp", sample), counts) == is_broken
+
+
+def test_a_floor_above_what_a_fixed_share_allows_is_not_met_and_not_chased():
+    answer = searched(
+        [5000, 1500, 110], [0.45, 0.45, 0.41], rule=DecisionRule(select=0.45), floor=0.5, margin=1.3
+    ).answer
+    assert (answer.verdict, answer.model.lam) == ("not_met", 0)
