@@ -168,8 +168,8 @@ class Layered(Protocol):
 
 @runtime_checkable
 class Differentiable(Protocol):
-    def logit_shifts(self, fit: Fit, nudges: Sequence[Multipliers], roughly: bool = False) -> list[Floats]:
-        """About how the training logits would move if each nudge were added to a fit's multipliers."""
+    def logit_shift(self, fit: Fit, nudge: Multipliers) -> Floats:
+        """About how the training logits would move if the nudge were added to a fit's multipliers."""
 
     def left_out_logits(self, fit: Fit) -> Floats:
         """About what each training row's logit would be, had it not been trained on."""

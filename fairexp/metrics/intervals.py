@@ -25,12 +25,10 @@ def clopper_pearson(hits: NDArray[Any], rows: NDArray[Any], tail: float | NDArra
     return low, high
 
 
-def difference_upper_limits(
-    hits: NDArray[Any], rows: NDArray[Any], tail: float, scale: float = 1.0
-) -> NDArray[np.float64]:
-    """Entry (i, j) is Newcombe's upper limit on scale * rate_i - rate_j. The diagonal is minus infinity."""
+def difference_upper_limits(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> NDArray[np.float64]:
+    """Entry (i, j) is Newcombe's upper limit on rate_i - rate_j. The diagonal is minus infinity."""
     rates = hits / rows
     low, high = wilson(hits, rows, tail)
-    upper = scale * rates[:, None] - rates + np.hypot(scale * (high - rates)[:, None], rates - low)
+    upper = rates[:, None] - rates + np.hypot((high - rates)[:, None], rates - low)
     np.fill_diagonal(upper, -np.inf)
     return upper

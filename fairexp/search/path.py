@@ -81,7 +81,7 @@ class LambdaPath:
         problem, learner, smallest = self.problem, self.problem.learner, self._smallest_share
         assert isinstance(learner, Differentiable)
         train, probe = learner.task.train, 1e-3 * smallest
-        (shift,) = learner.logit_shifts(problem.baseline.fit, [probe * self.direction], roughly=True)
+        shift = learner.logit_shift(problem.baseline.fit, probe * self.direction)
         density = density_at_threshold(problem.logits(problem.baseline, train) - problem.centre)
         fall = -np.sum(self.direction * train.sample.rates(density * shift, problem.comparison.conditions))
         # Where the gap first rises, or hardly moves, the groups' shares give the scale of lam.

@@ -99,22 +99,14 @@ class LinearLearner(Learner):
         point = next(solved, None)
         return point.logits if point else with_offsets(self.design.logits(fit.theta), part.sample)
 
-    def logit_shifts(self, fit: Fit, nudges: Sequence[Multipliers], roughly: bool = False) -> list[Floats]:
+    def logit_shift(self, fit: Fit, nudge: Multipliers) -> Floats:
+        """One Newton step, with the curvature that was kept from the unconstrained model."""
         assert isinstance(fit, LinearFit)
-        objective = self.objective(fit.penalty)
-        point = objective.at(fit.theta, self.logits(fit, self.task.train))
-        # A kept Hessian is good enough to converge with, but would distort the shifts.
-        curvature = (
-            self._unconstrained.curvature if roughly else _curvature(objective, point.theta, point.logits)
-        )
-        shifts = []
-        for nudge in nudges:
-            nudged = self.objective(replace(fit.penalty, multipliers=fit.penalty.multipliers + nudge))
-            change = nudged.loss.at(point.logits).slopes - point.loss.slopes
-            shifts.append(
-                -self.design.logits(curvature.solve(self.design.pull_back(change) / self.design.rows))
-            )
-        return shifts
+        point = self.objective(fit.penalty).at(fit.theta, self.logits(fit, self.task.train))
+        nudged = self.objective(replace(fit.penalty, multipliers=fit.penalty.multipliers + nudge))
+        change = nudged.loss.at(point.logits).slopes - point.loss.slopes
+        gradient = self.design.pull_back(change) / self.design.rows
+        return -self.design.logits(self._unconstrained.curvature.solve(gradient))
 
     def left_out_logits(self, fit: Fit) -> Floats:
         """Approximate leave-one-out: one Newton step away from each row's own pull."""
