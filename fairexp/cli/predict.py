@@ -6,17 +6,16 @@ from typing import Annotated, Literal
 
 import pandas as pd
 from pydantic import Field, NonNegativeInt, PositiveInt
-from scipy.special import expit
 
-from fairexp.audit.remedies.thresholds import SavedThresholds
 from fairexp.cli.config import compose_config, validated
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
 from fairexp.fitting.predictor import Predictor
+from fairexp.fitting.threshold_predictor import ThresholdPredictor
 from fairexp.storage import write_csv
 from fairexp.tables.cells import as_text_column
 from fairexp.tables.names import as_names, find_columns
-from fairexp.tables.new_rows import NewRows, Reading
+from fairexp.tables.new_rows import Reading
 from fairexp.tables.reading import EXCEL_SUFFIXES
 from fairexp.terminal import console
 
@@ -56,16 +55,15 @@ def run(arguments: list[str]) -> None:
     source = request.input.expanduser()
     output = (request.output or request.output_dir / "predictions" / f"{source.stem}.csv").expanduser()
     _check_output(output, source)
-    if request.reasons and request.run is None:
-        raise FairexpError("reasons= needs run=, as only a run's model can say what its columns added.")
-    new, decided, meaning = _by_run(request, source) if request.run else _by_thresholds(request, source)
+    predictor = _predictor(request)
+    new, decided = predictor.read_and_decide(source, request.reading, request.reasons)
     cells, kept = new.raw.cells, as_names(request.keep)
     # A folder has no order that its owner knows, so its files are always named.
     names = list(cells) if source.is_dir() and not kept else find_columns(cells, kept)
     copied = {f"input {name}" if name in decided else name: as_text_column(cells[name]) for name in names}
     write_csv(output, pd.DataFrame(copied, cells.index).join(decided))
     console.print(
-        f"Scored {new.is_applicant.sum():,} rows into {output}. Decision 1 means {meaning}: "
+        f"Scored {new.is_applicant.sum():,} rows into {output}. Decision 1 means {predictor.meaning}: "
         f"{decided['decision'].sum():,} rows."
     )
 
@@ -84,34 +82,18 @@ def _check_output(output: Path, source: Path) -> None:
                 )
 
 
-def _by_run(request: PredictOptions, source: Path) -> tuple[NewRows, pd.DataFrame, str]:
-    assert request.run is not None
+def _predictor(request: PredictOptions) -> Predictor | ThresholdPredictor:
+    if request.run is None:
+        if request.thresholds is None:
+            raise FairexpError("score= needs thresholds=FILE, saved from an audit.")
+        return ThresholdPredictor.load(request.thresholds, score=request.score)
     predictor = Predictor.load(request.run, request.lam, request.device)
-    new, logits = predictor.read_and_score(source, request.reading)
-    info, decisions = predictor.info, None
-    meaning = f"{info.data.target} is {info.data.positive!r}"
-    if request.thresholds is None:
-        meaning += f", for a score above {predictor.threshold:.4g}"
-    else:
-        saved = SavedThresholds.read(path := request.thresholds.expanduser())
-        saved.check_source(path, info.id, info.lams[0], None)
-        decisions = saved.decide(new, expit(logits))
     if why := predictor.why_uncalibrated:
         console.print(f"The column probability is empty: {why}.")
-    if request.reasons and info.favourable is None:
+    data = predictor.info.data
+    if request.reasons and predictor.info.favourable is None:
         console.print(
-            f"Reasons are given for the decision {info.data.negative!r}, as people are assumed to want "
-            f"{info.data.positive!r}. If that is a harm, train with favourable=negative."
+            f"Reasons are given for the decision {data.negative!r}, as people are assumed to want "
+            f"{data.positive!r}. If that is a harm, train with favourable=negative."
         )
-    return new, new.spread(predictor.in_words(new.applicants, logits, request.reasons, decisions)), meaning
-
-
-def _by_thresholds(request: PredictOptions, source: Path) -> tuple[NewRows, pd.DataFrame, str]:
-    if request.thresholds is None:
-        raise FairexpError("score= needs thresholds=FILE, saved from an audit.")
-    saved = SavedThresholds.read(path := request.thresholds.expanduser())
-    saved.check_source(path, None, None, request.score)
-    new, scores = saved.read_and_score(source, request.reading)
-    new.warn_of_notes()
-    decided = pd.DataFrame({"score": scores, "decision": saved.decide(new, scores).astype(int)})
-    return new, new.spread(decided), "positive"
+    return ThresholdPredictor.load(request.thresholds, predictor) if request.thresholds else predictor

@@ -1,6 +1,7 @@
 """Make a Decider of each model that a fit found: calibrate it, and note what reasons are measured from."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,6 @@ from fairexp.baselines.scores import Scores
 from fairexp.errors import FairexpError
 from fairexp.fitting.calibration import Calibration, calibrate
 from fairexp.fitting.decider import Decider
-from fairexp.fitting.fit import Fitted
 from fairexp.learners.base import Model
 from fairexp.learners.cross_fitted import CrossFitted
 from fairexp.learners.linear.model import LinearModel
@@ -18,18 +18,21 @@ from fairexp.metrics.sample import Sample
 from fairexp.search.problem import Candidate
 from fairexp.tables.splits import deal_folds
 
+if TYPE_CHECKING:
+    from fairexp.fitting.fit import Fitted
+
 FOLDS = 3
 ROWS_FOR_ONE_FOLD = 15_000
 MIN_ROWS_TO_CALIBRATE = 100
 ROWS_AT_THE_CUTOFF = 100
 
 
-def decider_of(fitted: Fitted, candidate: Candidate) -> Decider:
+def decider_of(fitted: "Fitted", candidate: Candidate) -> Decider:
     data, model = fitted.data, candidate.fit.model
     if isinstance(model, Scores):
         return Decider(model, None, candidate.cutoff, kind=data.kind, schema=data.schema)
     encoder = data.encoder if data.kind == "table" else None
-    if fitted.spec.learner.name == "linear" and model.reads == "batches":
+    if fitted.spec.learner.name == "linear" and fitted.spec.learner.is_costly:
         # A logistic regression that torch trained needs no torch to predict.
         train = fitted.splits["train"]
         means = train.sample.weighted(np.full(len(train.ids), 1 / len(train.ids))) @ data.encoded(train.ids)
@@ -51,7 +54,7 @@ def decider_of(fitted: Fitted, candidate: Candidate) -> Decider:
     )
 
 
-def _calibration(fitted: Fitted, candidate: Candidate) -> Calibration | None:
+def _calibration(fitted: "Fitted", candidate: Candidate) -> Calibration | None:
     """Never from the test rows."""
     problem, learner, held = fitted.found.problem, fitted.spec.learner, fitted.splits.get("val")
     if not fitted.data.rows.has_outcomes:
@@ -60,7 +63,7 @@ def _calibration(fitted: Fitted, candidate: Candidate) -> Calibration | None:
     parts = [part for part in (fitted.splits["train"] if is_sound_on_training_rows else None, held) if part]
     found = None
     if sum(len(part.ids) for part in parts) < MIN_ROWS_TO_CALIBRATE and not is_sound_on_training_rows:
-        can_cross_fit = learner.reads != "batches" and len(fitted.found.models) == 1
+        can_cross_fit = not learner.is_costly and len(fitted.found.models) == 1
         found = _cross_fitted(fitted, candidate) if can_cross_fit else None
     if found is None and parts:
         sample = (
@@ -72,7 +75,7 @@ def _calibration(fitted: Fitted, candidate: Candidate) -> Calibration | None:
     return calibrate(*found) if found and np.isfinite(found[0]).all() else None
 
 
-def _cross_fitted(fitted: Fitted, candidate: Candidate) -> tuple[Floats, Sample] | None:
+def _cross_fitted(fitted: "Fitted", candidate: Candidate) -> tuple[Floats, Sample] | None:
     """Out-of-fold logits of the training rows, from models that are trained as this one was."""
     learner = fitted.found.problem.learner
     task, train = learner.task, learner.task.train
@@ -91,13 +94,13 @@ def _cross_fitted(fitted: Fitted, candidate: Candidate) -> tuple[Floats, Sample]
     return logits[scored], train.sample.take(scored)
 
 
-def _at_cutoff(fitted: Fitted, candidate: Candidate, decider: Decider) -> dict[str, float] | None:
+def _at_cutoff(fitted: "Fitted", candidate: Candidate, decider: Decider) -> dict[str, float] | None:
     if type(decider.model).contributions is Model.contributions:
         return None
     problem, train = fitted.found.problem, fitted.splits["train"]
     distances = np.abs(problem.logits(candidate, train) - candidate.cutoff)
     nearest = np.argpartition(distances, count := min(ROWS_AT_THE_CUTOFF, len(distances) - 1))[: count + 1]
-    if problem.learner.reads == "batches":
+    if problem.learner.reads != decider.model.reads:
         inputs = fitted.data.encoded(train.ids[nearest])
     elif len(fitted.found.models) == 1:
         inputs = problem.learner.task.inputs(train.ids[nearest])

@@ -1,6 +1,7 @@
 """`fit`: from a data set and a Spec, through a learner, to the one search."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,11 @@ import numpy as np
 from fairexp.errors import FairexpError, setting
 from fairexp.fairness.names import BASELINES, REWEIGH
 from fairexp.fitting.baselines import run_baseline
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.deciders import decider_of
 from fairexp.fitting.offset import Offset
+from fairexp.fitting.predictor import Predictor
+from fairexp.fitting.report import report_on
 from fairexp.fitting.spec import Spec
 from fairexp.learners.base import Learner, Part, Task
 from fairexp.learners.column_settings import InputColumns
@@ -16,8 +21,10 @@ from fairexp.learners.cross_fitted import CrossFitted
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
+from fairexp.runs.folder import HeldOut
 from fairexp.search.held_out import are_too_few, parts_of
 from fairexp.search.request import Found, Request, check_promise, search
+from fairexp.storage import digest
 from fairexp.tables.rows import Rows
 from fairexp.tables.schema import Schema
 
@@ -35,6 +42,25 @@ class Fitted:
     judging: Part
     sample: Sample
     offset: Offset | None = None
+
+    @cached_property
+    def deciders(self) -> list[Decider]:
+        """Each model with its encoding, cut-off and calibration."""
+        with self.found.problem.learner.threads():
+            return [decider_of(self, model) for model in self.found.models]
+
+    @cached_property
+    def predictors(self) -> list[Predictor]:
+        """Each model as it ships, with its results. The command line stores the same parts as a run."""
+        train, rows = self.splits["train"], self.data.rows
+        logits = np.array([self.found.problem.logits(model, train) for model in self.found.models])
+        roles = {"name": "frame", "within": rows.strata_columns, "offset": rows.offset_column}
+        config = self.spec.as_config() | {"name": "model", "data": roles}
+        identity = {"experiment": "model", "recipe": digest(config), "config": config, "fingerprint": ""}
+        report = report_on(self, identity | {"id": digest([config, logits[0, :100].tolist()])})
+        if not report.held_out:  # a later batch is then compared with the training rows
+            report = replace(report, held_out={"train": HeldOut.of(train.ids, train.sample, logits)})
+        return [Predictor(decider, report.of_one(place)) for place, decider in enumerate(self.deciders)]
 
 
 def fit(data: Any, spec: Spec) -> Fitted:

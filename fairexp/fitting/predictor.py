@@ -12,18 +12,15 @@ from scipy.special import expit
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, setting, warn
 from fairexp.fitting.decider import Decider
-from fairexp.fitting.deciders import decider_of
-from fairexp.fitting.fit import Fitted
-from fairexp.fitting.report import report_on
 from fairexp.fitting.stored import Report, read_decider, read_report, write_run
 from fairexp.learners.reasons import reasons as ranked_reasons
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.status import OK
 from fairexp.runs.damage import unchanged_files
-from fairexp.runs.folder import HeldOut, RunFolder
+from fairexp.runs.folder import RunFolder
 from fairexp.runs.provenance import check_usable
 from fairexp.runs.record import FORMAT_VERSION, RunInfo
-from fairexp.storage import digest, read_json, replacing_files, write_json
+from fairexp.storage import read_json, replacing_files, write_json
 from fairexp.tables.dataset import ENCODING_FILE
 from fairexp.tables.frames import in_pandas
 from fairexp.tables.new_groups import values_in
@@ -57,28 +54,13 @@ class Predictor:
         folder = RunFolder.open(Path(path).expanduser())
         position = folder.position_of(lam)
         check_usable(folder.info)
-        decider: Any = read_decider(folder, position)
-        if device != "auto" and decider.model.reads == "batches":
+        decider = read_decider(folder, position)
+        if device != "auto":
             decider = replace(decider, model=decider.model.on(device))
         predictor = cls(decider, read_report(folder).of_one(position))
         if (trained := predictor.results.iloc[0])["status"] != OK:
             warn(f"This model is {trained['status']}: {trained['note']}.")
         return predictor
-
-    @classmethod
-    def of(cls, fitted: Fitted) -> Self:
-        """For a fit of one model that is no run of the command line."""
-        (model,) = fitted.found.models
-        decider, train = decider_of(fitted, model), fitted.splits["train"]
-        logits = fitted.found.problem.logits(model, train)
-        rows = fitted.data.rows
-        roles = {"name": "frame", "within": rows.strata_columns, "offset": rows.offset_column}
-        config = fitted.spec.as_config() | {"name": "model", "data": roles}
-        identity = {"experiment": "model", "recipe": digest(config), "config": config, "fingerprint": ""}
-        report = report_on(fitted, [decider], identity | {"id": digest([config, logits[:100].tolist()])})
-        # With no rows held out, a later batch is compared with the training rows.
-        shown = report.held_out or {"train": HeldOut.of(train.ids, train.sample, logits[None])}
-        return cls(decider, replace(report, held_out=shown).of_one(0))
 
     @property
     def info(self) -> RunInfo:
@@ -118,9 +100,22 @@ class Predictor:
             reasons: For each refused row, name this many columns that held it back most.
             **reading: `sheet`, `decimal`, `header`, `max_blank` and `allow`, as for `fairexp predict`.
         """
-        new, logits = self.read_and_score(rows := in_pandas(rows), Reading(**reading))
-        decided = new.spread(self.in_words(new.applicants, logits, reasons))
+        rows = in_pandas(rows)
+        _, decided = self.read_and_decide(rows, Reading(**reading), reasons)
         return decided.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else decided
+
+    def read_and_decide(
+        self, source: Any, reading: Reading, reasons: int = 0
+    ) -> tuple[NewRows, pd.DataFrame]:
+        """The rows as they were read, and the columns of `decide`."""
+        new, logits = self.read_and_score(source, reading)
+        return new, new.spread(self.in_words(new.applicants, logits, reasons))
+
+    @property
+    def meaning(self) -> str:
+        """What a decision of 1 says."""
+        data = self.info.data
+        return f"{data.target} is {data.positive!r}, for a score above {self.threshold:.4g}"
 
     def read_and_score(
         self, source: Any, reading: Reading, are_all_applicants: bool = False

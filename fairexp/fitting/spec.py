@@ -12,12 +12,14 @@ from fairexp.fairness.registry import SurrogateChoice
 from fairexp.learners.base import Blending, Learner, Reads, Task
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.metrics.constraint import Constraint
-from fairexp.metrics.decisions import DecisionRule
+from fairexp.metrics.decisions import DecisionRule, cost_table
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.metrics.sample import Sample
 from fairexp.search.curve import GRID_POINTS
 from fairexp.search.held_out import SELECTING_PART, share_held_out, share_to_certify
 from fairexp.tables.rows import DataContext
+
+_KEYS_THAT_ARE_FIELDS = ("criterion", "surrogate", "lams", "constrain", "min_group_rows", "seed")
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class LearnerChoice:
     memorises: bool = True
     blends: bool = False
     takes_offsets: bool = False
+    is_costly: bool = False
 
     @classmethod
     def of(cls, name: str, kind: type[Learner], **options: Any) -> Self:
@@ -55,7 +58,8 @@ class LearnerChoice:
 
     @classmethod
     def _making(cls, name: str, kind: type[Learner], make: Callable[..., Learner]) -> Self:
-        return cls(name, make, kind.reads, kind.memorises, issubclass(kind, Blending), kind.takes_offsets)
+        blends = issubclass(kind, Blending)
+        return cls(name, make, kind.reads, kind.memorises, blends, kind.takes_offsets, kind.is_costly)
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,17 @@ class Spec:
     calibrates: bool = True
     progress_title: str = ""
 
+    @classmethod
+    def of(cls, learner: LearnerChoice, keys: Mapping[str, Any], **fields: Any) -> Self:
+        """The command line's keys and an estimator's arguments have the same names. An absent key has its default.
+
+        `fields` are those that no key sets.
+        """
+        costs = cost_table(dict(keys.get("costs") or {}))
+        rule = DecisionRule(keys.get("favourable"), keys.get("threshold"), keys.get("select"), costs)
+        given = {name: keys[name] for name in _KEYS_THAT_ARE_FIELDS if name in keys}
+        return cls(learner, constraint=Constraint.of(keys), rule=rule, **given, **fields)
+
     def __post_init__(self) -> None:
         if self.constraint and self.constraint.floor is not None and self.criterion == "equalized_odds":
             raise FairexpError("floor is of one rate, and equalized_odds has two. Choose eo_tpr or eo_fpr.")
@@ -92,7 +107,7 @@ class Spec:
     @property
     def selects_apart(self) -> bool:
         """Whether the model fits its training rows too well for them to say where its gap or its cutoff lies."""
-        finds_its_grid = self.lams is None and self.learner.reads != "batches"
+        finds_its_grid = self.lams is None and not self.learner.is_costly
         return self.learner.memorises and bool(
             self.constraint or self.rule.select or finds_its_grid or self.surrogate == THRESHOLDS
         )
@@ -100,7 +115,7 @@ class Spec:
     def holding_out(self, context: DataContext, val: float | None) -> DataContext:
         """The context under which a data set, asked for a share `val`, holds out the rows that this fit needs."""
         needs_validation = context.needs_validation or (val == 0 and (self.promises or self.selects_apart))
-        chooses = self.promises or (needs_validation and self.learner.reads != "batches")
+        chooses = self.promises or (needs_validation and not self.learner.is_costly)
         return replace(
             context, needs_validation=needs_validation, validation_share=self._share if chooses else None
         )

@@ -75,6 +75,10 @@ class Model(ABC):
     @abstractmethod
     def load(cls, folder: "RunFolder", position: int) -> Self: ...
 
+    def on(self, device: str) -> Self:
+        """The same model, scoring on this device. Only a network has a choice."""
+        return self
+
     def contributions(self, inputs: Any) -> tuple[Any, float]:
         """By row and input column, parts that add up to the logit with the constant that comes second."""
         raise FairexpError(
@@ -98,12 +102,14 @@ class Learner(ABC):
     """A constructor takes a Task, then the keys of its YAML file.
 
     One that `memorises` its training rows closes a gap there alone, so other rows must select its models.
+    One that `is_costly` takes long even to score a blend of two models, so the search tries few.
     One that cannot diverge may give probabilities of 0 and 1.
     One that `takes_offsets` adds a sample's offsets to its logits, and its model gives the correction alone.
     """
 
     reads: ClassVar[Reads] = "encoded"
     memorises: ClassVar[bool] = True
+    is_costly: ClassVar[bool] = False
     can_diverge: ClassVar[bool] = True
     takes_any_surrogate: ClassVar[bool] = True
     takes_offsets: ClassVar[bool] = False

@@ -10,8 +10,9 @@ from fairexp.tables.splits import deal_folds
 
 # Leaves, and whether splits are drawn at random (Geurts et al. 2006), which smooths the trees of a small table.
 SHAPES = ((4, True), (12, True), (8, False), (31, False))
-SHAPES_FOR_MANY_ROWS = ((12, True), (31, False))
-FEW_ROWS, MANY_ROWS = 2000, 20_000
+# With many rows, random splits take four times the rounds and seldom end with a lower loss.
+SHAPES_FOR_MANY_ROWS = ((8, False), (31, False))
+FEW_ROWS, MANY_ROWS = 2000, 10_000
 FOLDS, PATIENCE = 4, 25
 LEAST_ROUNDS, MOST_ROUNDS = 60, 1000  # a penalty has half of the rounds, and needs some thirty to act
 

@@ -20,12 +20,11 @@ from fairexp.fairness.multipliers import checked_lam
 from fairexp.fairness.names import AUTO
 from fairexp.fairness.registry import SurrogateChoice, surrogate_of
 from fairexp.fitting.fit import Fitted, fit
-from fairexp.fitting.predictor import Predictor
 from fairexp.fitting.report import by_group, refit_keys
 from fairexp.fitting.spec import LearnerChoice, Spec
 from fairexp.library.arguments import ARGUMENTS, check_given_rows, is_waiver, one_column, rows_of, table_of
 from fairexp.metrics.constraint import Constraint
-from fairexp.metrics.decisions import DecisionRule, decide
+from fairexp.metrics.decisions import decide
 from fairexp.metrics.gaps import Gap
 from fairexp.metrics.groups import as_text
 from fairexp.metrics.status import OK, Verdict
@@ -145,9 +144,6 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
     def _takes_as_given(self, X: Any) -> bool:
         """Whether X reaches the learner without fairexp's encoding."""
 
-    def _rule(self) -> DecisionRule:
-        return DecisionRule()
-
     def _rows(self, X: Any, offset: Any = None) -> Any:
         """As the Predictor takes them: a table or, where nothing is encoded, the matrix."""
         check_is_fitted(self, "classes_")
@@ -193,7 +189,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
             raise FairexpError(
                 f"Only binary classification is supported, but y has {found}: {listing(classes)}."
             )
-        is_symmetric = is_plain and self._rule().is_at_even_odds
+        is_symmetric = is_plain and Spec.of(self._learner(), vars(self)).rule.is_at_even_odds
         labels = (
             (y == classes[1]).astype(np.int64) if is_symmetric else encode_labels(y, self.pos_label).codes
         )
@@ -208,24 +204,19 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         seed = int(
             self.random_state % 2**31 if is_number else check_random_state(self.random_state).randint(2**31)
         )
-        spec = Spec(self._learner(), self.criterion, None, self._rule(), self.surrogate, [0.0])
-        spec = replace(
-            spec,
-            constrain=self.constrain,
-            min_group_rows=self.min_group_rows,
-            seed=seed,
-            calibrates=self._calibrates,
-        )
+        no_target = dict.fromkeys(("tolerance", "ratio", "floor", "confidence"))
+        has_a_target = any(getattr(self, name) is not None for name in no_target)
+        if self.lam is not None and has_a_target:
+            raise FairexpError(
+                "Give lam, or a tolerance, ratio, floor or confidence that finds it, but not both."
+            )
+        keys = vars(self) | {"seed": seed}
         if self.lam is not None:
-            if (self.tolerance, self.ratio, self.floor, self.confidence) != (None,) * 4:
-                raise FairexpError(
-                    "Give lam, or a tolerance, ratio, floor or confidence that finds it, but not both."
-                )
-            asked = replace(spec, lams=[checked_lam(self.lam)])
-        else:
-            target = Constraint.of(vars(self)) or Constraint.of(vars(self) | {"tolerance": DEFAULT_TOLERANCE})
-            asked = replace(spec, lams=None, constraint=target)
-        return spec if is_plain else asked
+            keys["lams"] = [checked_lam(self.lam)]
+        elif Constraint.of(keys) is None:
+            keys["tolerance"] = DEFAULT_TOLERANCE
+        spec = Spec.of(self._learner(), keys, calibrates=self._calibrates)
+        return replace(spec, constraint=None, lams=[0.0]) if is_plain else spec
 
     def _fit(self, X: Any, y: Any, validation: Any, roles: dict[str, Any]) -> None:
         check_given_rows(X=X, y=y, validation=validation, **roles)
@@ -274,7 +265,9 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         problem, (model,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer
         if answer and answer.verdict == Verdict.NOT_MET:
             raise ToleranceNotMetError(answer.message)
-        self.predictor_, self.refit_params_, self.lam_ = Predictor.of(fitted), refit_keys(fitted), model.lam
+        (self.predictor_,) = fitted.predictors
+        self.refit_params_ = refit_keys(fitted)
+        self.lam_ = model.lam
         if callable(self.surrogate):
             self.refit_params_["surrogate"] = self.surrogate
         self.verdict_ = answer.verdict.value if answer else None

@@ -18,7 +18,6 @@ from fairexp.fitting.spec import LearnerChoice
 from fairexp.learners.weighted import WeightedClassifier
 from fairexp.library.base import FairEstimator
 from fairexp.metrics.constraint import DEFAULT_MARGIN
-from fairexp.metrics.decisions import DecisionRule, cost_table
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.tables.new_rows import Reading
 
@@ -157,9 +156,6 @@ class FairClassifier(FairEstimator):
 
             return LearnerChoice.trees(**({} if estimator == "trees" else options_of(estimator)))
         return LearnerChoice.of("sklearn", WeightedClassifier, estimator=estimator)
-
-    def _rule(self) -> DecisionRule:
-        return DecisionRule(self.favourable, self.threshold, self.select, cost_table(self.costs or {}))
 
     def _checked(self, X: Any, reset: bool) -> Any:
         names = getattr(self, "feature_names_in_", None)

@@ -1,7 +1,7 @@
 """`fair_path`: the whole trade-off of a logistic regression, as one warm-started path."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,6 @@ from fairexp.fitting.fit import fit
 from fairexp.fitting.spec import LearnerChoice, Spec
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.library.arguments import ARGUMENTS, check_given_rows, is_waiver, table_of
-from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.metrics.status import status_of
 from fairexp.search.problem import Candidate
@@ -103,7 +102,7 @@ def fair_path(
         X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight, person=person
     )
     labels = encode_labels(y, pos_label)
-    X, rule = in_pandas(X), DecisionRule(favourable, threshold, select)
+    X = in_pandas(X)
     try:
         matrix = X if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
     except (TypeError, ValueError) as error:
@@ -111,12 +110,19 @@ def fair_path(
     if matrix.ndim != 2:
         raise FairexpError(f"X must have rows and columns, but its shape is {matrix.shape}.")
     names = column_names(X if isinstance(X, pd.DataFrame) else matrix)
-    spec = Spec(LearnerChoice.linear(l2, tunes=False), criterion, None, rule, surrogate, wanted)
+    keys: dict[str, Any] = {
+        "criterion": criterion,
+        "surrogate": surrogate,
+        "lams": wanted,
+        "min_group_rows": min_group_rows,
+    }
+    keys |= {"favourable": favourable, "threshold": threshold, "select": select}
+    spec = Spec.of(LearnerChoice.linear(l2, tunes=False), keys)
     with speaking_python(ARGUMENTS):
         table = table_of(labels, sensitive_features, sample_weight, person, schema=schema)
         table = with_features(table, matrix, names, True, is_waiver(person), allow, Schema.of(schema))
         features = GivenFeatures(matrix, names, table, DataContext(), learner="linear")
-        fitted = fit(features, replace(spec, min_group_rows=min_group_rows))
+        fitted = fit(features, spec)
     found, sample = fitted.found, fitted.splits["train"].sample
     problem = found.problem
     evaluator = Evaluator(sample, problem.comparison, problem.surrogate)
@@ -131,7 +137,7 @@ def fair_path(
             problem.baseline.counts,
             model.fit.converged,
             explain(model.lam, failure),
-            is_at_even_odds=rule.is_at_even_odds,
+            is_at_even_odds=spec.rule.is_at_even_odds,
         )
         lam = np.nan if problem.surrogate is None else model.lam
         results.append(

@@ -27,7 +27,7 @@ def at_lams(strategy: Strategy, lams: Sequence[float], title: str = "") -> list[
     path = strategy.path_for_lams()
     trained = rising
     # The paper trains each of a network's lams, and so do we.
-    if isinstance(learner, Blending) and learner.reads != "batches" and len(rising) > MOST_TRAININGS:
+    if isinstance(learner, Blending) and not learner.is_costly and len(rising) > MOST_TRAININGS:
         trained = [rising[round(place)] for place in np.linspace(0, len(rising) - 1, MOST_TRAININGS)]
     with progress(title, len(trained), shown=bool(title)) as advance:
         for lam in trained:

@@ -139,7 +139,7 @@ class Problem:
         """On the training rows, where they can be had for little. A run's own status always looks at them."""
         if not np.isnan(fit.nll):
             return fit.nll
-        if not self.learner.can_diverge or self.learner.reads == "batches":
+        if not self.learner.can_diverge or self.learner.is_costly:
             return 0.0
         train = self.learner.task.train
         return train.sample.mean(np.logaddexp(0, train.sample.flip * self.learner.logits(fit, train)))

@@ -52,7 +52,7 @@ def _candidates(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
     """From the unconstrained model to parity and, for two groups, on to the far edge of the constraint."""
     problem = strategy.problem
     comparison, baseline = problem.comparison, problem.baseline
-    points = MODELS_OF_A_NETWORK if problem.learner.reads == "batches" else MODELS_ON_A_PATH
+    points = MODELS_OF_A_NETWORK if problem.learner.is_costly else MODELS_ON_A_PATH
     if comparison.why_undefined(baseline.counts):
         return strategy.towards(constraint)  # which says why
     if constraint.floor is not None:
@@ -67,7 +67,7 @@ def _candidates(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
     if not near:
         return [*coarse, *front(problem, constraint, strategy.towards(constraint.tightened(0.3)))]
     span = coarse[max(near[0] - 1, 0)].lam, coarse[min(near[-1] + 1, points - 1)].lam
-    fine = np.linspace(*span, points if problem.learner.reads == "batches" else 2 * points)
+    fine = np.linspace(*span, points if problem.learner.is_costly else 2 * points)
     return coarse + [path.at(float(f"{lam:.6g}")) for lam in fine]
 
 

@@ -22,6 +22,8 @@ NEAR_PARITY = Constraint(tolerance=0.01)
 NEAR_MISSES, STEPS_TO_A_MISS = 4, 12
 # A steered training aims inside the constraint, by these shares of its room in turn, and is then blended back.
 AIMS = (0.6, 0.3, 0.05)
+# Dual ascent comes at its aim from outside and may stop just short, so it aims at this share of the room.
+AIM_OF_DUAL_ASCENT = 0.85
 MIXING_SHARES = ((0.25, 0.5, 0.75), (0.15, 0.35), (0.1, 0.25), (0.05, 0.15))
 STEERED_SHARES = (0.7, 0.35)  # of the unconstrained model's gap, on the way to parity
 
@@ -107,7 +109,7 @@ class Strategy:
     ) -> list[Candidate]:
         """Each training misses in its own way, so a mixture of them may not. This is Frank-Wolfe on the excess."""
         problem, mixed = self.problem, list[Candidate]()
-        if not isinstance(problem.learner, Blending) or problem.learner.reads == "batches":
+        if not isinstance(problem.learner, Blending) or problem.learner.is_costly:
             return mixed
         for shares in MIXING_SHARES:
             if self._has_met(constraint, mixed) or not (ranked := front(problem, constraint, found + mixed)):
@@ -172,7 +174,7 @@ class Exact(Strategy):
             if any(meets(problem, constraint, each) and self._keeps_half_its_lead(each) for each in found):
                 return found
         else:
-            found = [problem.baseline, *self._sound_optima(constraint)]
+            found = [problem.baseline, *self._sound_optima(constraint.tightened(AIM_OF_DUAL_ASCENT))]
         # Nearly hard decisions fit the noise of these rows, and new rows would use up the room for chance.
         if constraint.margin:
             found += Lagrangian(problem).towards(constraint, SOFT_TEMPERATURES)

@@ -13,7 +13,6 @@ from typing import Any
 from fairexp.configuration.outside_code import check_unedited
 from fairexp.errors import FairexpError, collected_warnings, warn
 from fairexp.fitting.decider import Decider
-from fairexp.fitting.deciders import decider_of
 from fairexp.fitting.fit import fit
 from fairexp.fitting.report import report_on
 from fairexp.fitting.stored import Report, write_run
@@ -180,15 +179,13 @@ def _fit(job: Job) -> tuple[list[Decider], Report]:
         make_network = partial(network_learner, job)
         attack = partial(logits_under_attack, job) if settings.attack else None
     fitted = fit(job.data, build_spec(settings, job.data, make_network))
-    with fitted.found.problem.learner.threads():
-        deciders = [decider_of(fitted, model) for model in fitted.found.models]
     identity: dict[str, Any] = {
         "id": settings.run_id(job.fingerprint),
         "experiment": settings.name,
         "recipe": settings.recipe,
     }
     identity |= {"config": settings.as_config(), "fingerprint": job.fingerprint}
-    return deciders, report_on(fitted, deciders, identity, attack)
+    return fitted.deciders, report_on(fitted, identity, attack)
 
 
 def _introduce(job: Job) -> None:

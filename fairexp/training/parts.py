@@ -52,20 +52,14 @@ def _spec(settings: Settings) -> Spec:
             reads="batches",
             memorises=solver != "searchfair" and not settings.only_embeds,
             takes_offsets=False,
+            is_costly=True,
         )
-    return Spec(
+    return Spec.of(
         learner,
-        settings.criterion,
-        settings.constraint,
-        settings.rule,
-        settings.surrogate,
-        settings.lams,
-        settings.grid_points or GRID_POINTS,
+        vars(settings) | {"favourable": settings.rule.favourable},
+        points=settings.grid_points or GRID_POINTS,
         halves=solver == "searchfair",
         baseline_options=settings.batch_method or settings.surrogate_options,
-        constrain=settings.constrain,
-        min_group_rows=settings.min_group_rows,
-        seed=settings.seed,
         # Half of the validation rows have watched for a plateau, and so cannot certify.
         selecting_part=0.5 if settings.watches_a_plateau else SELECTING_PART,
         progress_title="" if solver == "sgd" else f"{settings.surrogate}, seed {settings.seed}",

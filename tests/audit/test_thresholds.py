@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy.special import logit
 
-from fairexp.audit.remedies.thresholds import SavedThresholds
 from fairexp.errors import FairexpError, FairexpWarning
+from fairexp.fitting.group_thresholds import SavedThresholds
 from fairexp.storage import write_json
 from fairexp.tables.new_rows import Reading, read_new_rows
 from tests.audit.examples import loans, only

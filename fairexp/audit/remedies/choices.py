@@ -9,13 +9,13 @@ from fairexp.audit.folder import AuditFolder
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.remedies.leniency import MIN_ROWS_TO_FIT, fit_thresholds
 from fairexp.audit.remedies.repair_study import with_groups
-from fairexp.audit.remedies.thresholds import SavedThresholds, groups_in, model_as_json
 from fairexp.audit.repair import FeldmanRepair
 from fairexp.audit.sources.attributes import Attribute, find_attribute
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.direction import reversed_threshold
 from fairexp.audit.sources.models import fit_reference
 from fairexp.errors import FairexpError, listing, warn
+from fairexp.fitting.group_thresholds import SavedThresholds, groups_in, model_as_json
 from fairexp.storage import write_csv, write_json
 from fairexp.tables.cells import as_measured, as_text_column
 from fairexp.tables.dates import as_datetimes

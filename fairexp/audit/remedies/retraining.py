@@ -15,10 +15,8 @@ from fairexp.audit.sources.folds import Rows
 from fairexp.audit.sources.models import ScreenedTable
 from fairexp.errors import FairexpError
 from fairexp.fitting.decider import Decider
-from fairexp.fitting.deciders import decider_of
 from fairexp.fitting.fit import fit
 from fairexp.fitting.spec import LearnerChoice, Spec
-from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.metrics.status import Verdict
@@ -126,20 +124,14 @@ class Retraining:
     def train(self, recipe: Recipe) -> tuple[Decider, bool, float]:
         """The model, whether it met its aim, and its lowest ratio on the rows that selected it."""
         is_linear = recipe.backbone == "linear"
-        spec = Spec(
-            LearnerChoice.linear(self.l2, tunes=False) if is_linear else LearnerChoice.trees(**TREES),
-            constraint=None if recipe.ratio is None else Constraint(ratio=recipe.ratio),
-            rule=self.rule,
-            lams=[0.0] if recipe.ratio is None else None,
-            min_group_rows=self.settings["min_group_rows"],
-            seed=self.settings["seed"],
-            calibrates=False,
-        )
+        learner = LearnerChoice.linear(self.l2, tunes=False) if is_linear else LearnerChoice.trees(**TREES)
+        aim: dict[str, Any] = {"lams": [0.0]} if recipe.ratio is None else {"ratio": recipe.ratio}
+        spec = Spec.of(learner, self.settings | aim, calibrates=False)
         fitted = fit(self._table(recipe.dropped, recipe.corrects), spec)
         problem, (chosen,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer
         self.l2 = problem.learner.settled.get("l2", self.l2)
         return (
-            decider_of(fitted, chosen),
+            fitted.deciders[0],
             answer is None or answer.verdict != Verdict.NOT_MET,
             problem.comparison.gap(chosen.counts).ratio,
         )

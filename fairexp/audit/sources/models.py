@@ -7,7 +7,6 @@ from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.sources.folds import Rows
 from fairexp.errors import FairexpError
 from fairexp.fitting.decider import Decider
-from fairexp.fitting.deciders import decider_of
 from fairexp.fitting.fit import fit
 from fairexp.fitting.spec import LearnerChoice, Spec
 from fairexp.metrics.groups import EVERYONE
@@ -47,8 +46,8 @@ def fit_reference(features: pd.DataFrame, sample: Sample, rows: Rows, seed: int,
     """A plain logistic regression, whose ridge is 1 / rows."""
     table = training_table(features, sample, at_most(rows, MAX_TRAINING_ROWS, seed), schema)
     with recorded_warnings():  # what they say of the cells is said once, of the whole table
-        fitted = fit(table, Spec(LearnerChoice.linear(tunes=False), lams=[0.0], calibrates=False))
-    return decider_of(fitted, fitted.found.models[0])
+        fitted = fit(table, Spec.of(LearnerChoice.linear(tunes=False), {"lams": [0.0]}, calibrates=False))
+    return fitted.deciders[0]
 
 
 def at_most(rows: Rows, most: int, seed: int) -> Rows:

@@ -69,6 +69,7 @@ class NetworkTrainer:
 
 class NetworkLearner(Learner):
     reads = "batches"
+    is_costly = True
 
     def __init__(self, task: Task, trainer: NetworkTrainer, checkpoints: Path, logs_baseline: bool) -> None:
         super().__init__(task)
