@@ -177,7 +177,8 @@ def test_dates_are_used_as_elapsed_time_on_request(train, clean, fairexp):
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(clean["income"] // 50, unit="D")
     table = clean.drop(columns="income").assign(opened=days.dt.strftime("%Y%m%d"))
     assert accuracy(train(table)) < 0.65 and "data.dates" in train.output
-    assert accuracy(train(table, "data.dates=opened")) > 0.79
+    with_income = accuracy(train(clean))
+    assert accuracy(train(table, "data.dates=opened")) == pytest.approx(with_income, abs=0.005)
     fairexp("predict", f"run={train.folder.path}", "input=t.csv", "output=scored.csv")
     assert (pd.read_csv("scored.csv")["decision"] == table["y"]).mean() > 0.8
 

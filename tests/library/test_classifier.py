@@ -2,11 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio
+from fairlearn.reductions import DemographicParity, ExponentiatedGradient
 from lightgbm import LGBMClassifier
 from scipy.special import expit
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fairexp import FairClassifier
@@ -40,8 +43,18 @@ def test_a_table_with_text_and_blanks_needs_no_group_to_predict(estimator):
     columns = ["income", "region", "years"]
     model = FairClassifier(estimator, tolerance=0.05, pos_label="grant")
     granted = model.fit(known[columns], known["outcome"], known["sex"]).predict(new[columns]) == "grant"
-    assert demographic_parity_difference(granted, granted, sensitive_features=new["sex"]) < 0.11
-    assert np.mean(granted == (new["outcome"] == "grant")) > 0.68
+    # The gap's standard error on these rows is 0.013.
+    assert demographic_parity_difference(granted, granted, sensitive_features=new["sex"]) < 0.05 + 0.013
+    known = known.dropna(subset="sex")
+    encoded, new_encoded = (
+        pd.get_dummies(rows[columns]).fillna(known["income"].mean()) for rows in (known, new)
+    )
+    scaler = StandardScaler().fit(encoded)
+    fairlearn = ExponentiatedGradient(LogisticRegression(), DemographicParity(difference_bound=0.015))
+    fairlearn.fit(scaler.transform(encoded), known["outcome"] == "grant", sensitive_features=known["sex"])
+    theirs = fairlearn.predict(scaler.transform(new_encoded), random_state=0)
+    truth = new["outcome"] == "grant"
+    assert np.mean(granted == truth) > np.mean(theirs == truth) - 0.015
 
 
 @every_estimator
