@@ -8,17 +8,15 @@ import sys
 import numpy as np
 
 from benchmarks.harness import print_markdown
-from fairexp.audit.findings.alarm import Evidence, alarms
-
-TARGET = [(0.8, 0.0)]
+from fairexp.audit.findings.alarm import alarms
+from tests.audit.examples import history_of
 
 
 def sounded(ratios: list[float], people: int, selected: float, seed: int) -> list[bool]:
     """For each month of one history, in which the lower group has these true ratios."""
     rates = selected * np.column_stack([ratios, np.ones(len(ratios))])
     hits = np.random.default_rng(seed).binomial(people, rates)
-    evidence = Evidence(hits * 1.0, np.full(hits.shape, float(people)), np.ones(2, dtype=bool), TARGET)
-    return [each is not None for each in alarms([evidence])]
+    return [each is not None for each in alarms([history_of(hits, np.full(hits.shape, people))])]
 
 
 def main(histories: int) -> None:

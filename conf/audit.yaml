@@ -14,19 +14,25 @@ run: null  # a run folder, or a folder of runs that differ only in lam
 lam: null  # which of its models; by default the one that met its tolerance, else the lam nearest 0
 input: null  # with run, a new batch to check, or several in order as [a.csv,b.csv]; with repair, rows to repair in place of the audited ones
 period: null  # day, week, month, quarter or year: how data.time cuts the rows; by default month
-strict: false  # exit with status 1 if the latest batch surely misses the target, or cannot be checked
+
+# A target to check the decisions against. With none, a run is checked against its own, and a batch against four-fifths.
+ratio: null  # the smallest ratio of one group's rate to another's, such as 0.8
+tolerance: null  # the largest gap between two groups' rates, such as 0.05
+floor: null  # the lowest rate that any group may have; for eo_fpr, the highest
+criterion: null  # the rate that the target is about: dp (the default), eo_tpr, eo_fpr or equalized_odds
+strict: false  # exit with status 1 if the verdict is missed or cannot_check
 
 favourable: null  # the decision that people want: positive or negative; if unknown, positive with a caution
 title: null  # what the page calls the data; by default the file's name
 positive_name: null  # what the page calls each label, such as approve and refuse in place of 1 and 0
 negative_name: null
-min_group_rows: 30  # a smaller group is shown, and left out of the gaps unless its interval settles the matter
-reference: null  # the group to compare with, or one by column as in {sex:male}; by default the highest
+min_group_rows: 30  # a smaller group is shown, and can fail a target, but need not pass it
+reference: null  # the group to compare with, or one by column as in {sex:male}; by default the highest of those with 2% of the people
 
 remedies: true  # false gives the findings alone, in a few seconds
 alternatives_for: null  # the attribute whose gap other models should narrow; by default the first finding's
 changeable: null  # the columns of numbers that a person could change; by default all of them
-nudge: 0.25  # the size of a small change, in standard deviations
+nudge: null  # the size of a small change, in standard deviations; by default 0.25, or less where that turns most refusals round
 
 # The page starts from these. By default a mistake costs 1, but 5 for lending to a bad risk in German Credit.
 costs:

@@ -12,6 +12,7 @@ data:
   membership: []  # columns with the probability of each group, in place of sensitive
   within: []  # columns of jobs, products or places, inside each of which groups are compared
   count: null  # for an audit: a column that says how many people each row stands for
+  selected: null  # for an audit, beside count: a column that says how many of those people were selected
   offset: null  # a column of another model's scores, to learn a correction to
   weight: null  # a column of row weights
   person: null  # a column that says who a row is about; by default it is looked for, and none says that the rows are independent

@@ -20,6 +20,8 @@ class AuditFolder:
     def of(cls, audited: AuditedDecisions, options: AuditOptions) -> "AuditFolder":
         """Named by the data and by every option that changes a number, so only a repeat can overwrite it."""
         settings = options.model_dump(mode="json", exclude={"output_dir", "data", "run", *CHOICE_KEYS})
+        if options.strict and options.constraint is None and not options.is_of_a_batch:
+            settings["strict"] = True  # it is what brings in the target of four-fifths
         identity = digest([audited.fingerprint, audited.data, settings])[:8]
         sources = [*audited.origin.files[::-1], audited.data["name"] == "table" and audited.data.get("path")]
         name = Path(next(filter(None, sources), audited.data["name"])).stem
@@ -32,6 +34,10 @@ class AuditFolder:
     @property
     def summary(self) -> Path:
         return self.path / "summary.html"
+
+    @property
+    def verdict(self) -> Path:
+        return self.path / "verdict.json"
 
     @property
     def schema(self) -> Path:

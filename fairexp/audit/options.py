@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from fairexp.errors import FairexpError, setting
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.groups import conditions_of
 from fairexp.tables.declared import with_schema
 
 MAX_COST = 1e12
@@ -52,6 +54,10 @@ class AuditOptions(_Strict):
     lam: float | None = None
     input: UserPath | Annotated[list[UserPath], Field(min_length=1)] | None = None
     period: Literal["day", "week", "month", "quarter", "year"] | None = None
+    ratio: float | None = None
+    tolerance: float | None = None
+    floor: float | None = None
+    criterion: str | None = None
     strict: bool = False
     favourable: Literal["positive", "negative"] | None = None
     high_score: Literal["wanted", "unwanted"] | None = None
@@ -62,7 +68,7 @@ class AuditOptions(_Strict):
     min_group_rows: Annotated[int, Field(ge=1)] = 30
     remedies: bool = True
     changeable: str | list[str] | None = None
-    nudge: Annotated[float, Field(gt=0, le=10)] = 0.25
+    nudge: Annotated[float, Field(gt=0, le=10)] | None = None
     costs: Costs = Costs()
     alternatives_for: str | None = None
     attribute: str | None = None
@@ -72,6 +78,15 @@ class AuditOptions(_Strict):
     @property
     def applies_a_choice(self) -> bool:
         return self.repair is not None or self.fpr is not None
+
+    @property
+    def constraint(self) -> Constraint | None:
+        """The target that the user gave, if any."""
+        return Constraint.of({"ratio": self.ratio, "tolerance": self.tolerance, "floor": self.floor})
+
+    @property
+    def asks_for_a_verdict(self) -> bool:
+        return self.strict or self.constraint is not None
 
     @property
     def inputs(self) -> list[Path]:
@@ -89,10 +104,12 @@ class AuditOptions(_Strict):
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
+        conditions_of(self.criterion or "dp")
+        _ = self.constraint  # each refuses a value that is out of range
         faults = {
             "Give score= or run=, not both.": self.score is not None and self.run is not None,
             f"{setting('high_score')} says which way a column of scores points, so it needs {setting('score')}.": (
-                self.high_score is not None and self.score is None
+                self.high_score is not None and self.score is None and not self.data.get("selected")
             ),
             "repair= takes one file as input=.": self.repair is not None and len(self.inputs) > 1,
             "Give several batches, or one to cut by period=, not both.": (
@@ -109,8 +126,17 @@ class AuditOptions(_Strict):
             "input= names a new batch for run=, or rows for repair=.": (
                 self.is_of_a_batch and (self.run is None or self.fpr is not None)
             ),
-            "strict= judges a new batch, so it needs run= and input=.": self.strict
-            and not self.is_of_a_batch,
+            f"{setting('criterion')} says which rate a target is about, so it needs {setting('ratio')}, "
+            f"{setting('tolerance')} or {setting('floor')}.": self.criterion is not None
+            and self.constraint is None,
+            f"{setting('floor')} is of one rate, and equalized_odds has two. Choose eo_tpr or eo_fpr.": (
+                self.floor is not None and len(conditions_of(self.criterion or "dp")) > 1
+            ),
+            f"{setting('data.selected')} counts the people selected, so it needs the number of all people as "
+            f"{setting('data.count')}.": bool(self.data.get("selected") and not self.data.get("count")),
+            f"{setting('data.selected')} holds the decisions, so it takes no {setting('score')}, "
+            f"{setting('threshold')} or {setting('select')}.": bool(self.data.get("selected"))
+            and (self.score, self.threshold, self.select) != (None, None, None),
             "attribute= goes with repair= or fpr=. To choose the groups to audit, use data.sensitive=.": (
                 self.attribute is not None and not self.applies_a_choice
             ),

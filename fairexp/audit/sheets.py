@@ -1,4 +1,4 @@
-"""The audit's numbers as tables. docs/audit.md describes their columns."""
+"""The audit's numbers as tables. docs/audit-files.md describes their columns."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
@@ -7,16 +7,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairexp.audit.cells.estimates import Estimate
 from fairexp.audit.findings.calibration import calibration_of
-from fairexp.audit.findings.effects import CONFIDENCE, Effect, Estimate
-from fairexp.audit.findings.watch import EVERYONE, Watch
+from fairexp.audit.findings.drift_over_time import Drift
 from fairexp.audit.remedies.alternatives import Alternatives, Candidate
+from fairexp.audit.remedies.effects import Effect
 from fairexp.audit.remedies.leniency import FPR_LEVELS
-from fairexp.audit.remedies.losers import lowest_ratio, moves_of, worst_loser
+from fairexp.audit.remedies.losers import every_move, lowest_ratio, moves_of, worst_loser
+from fairexp.audit.sheets_of_findings import (
+    batch_sheet,
+    findings_sheet,
+    groups_sheet,
+    impact_sheet,
+    trend_sheet,
+    within_sheet,
+)
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
+from fairexp.metrics.groups import EVERYONE
 
-_GROUPS_FIRST = ["group", "n", "selection_rate", "tpr", "fpr", "ppv"]
 _PROXIES_FIRST = ["attribute", "column", "mi", "nmi", "g", "dof", "p"]
 
 Setting = tuple[dict[str, Any], Effect, dict[str, Any]]
@@ -24,22 +33,30 @@ Setting = tuple[dict[str, Any], Effect, dict[str, Any]]
 
 def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
     """By the name of its file, each table that this audit has."""
-    by_attribute: dict[str, Callable[[Audit, AttributeStudy], pd.DataFrame]] = {
-        "groups": _groups,
-        "missing": lambda _, study: study.missing,
+    findings, rows = audit.complete, audit.complete.cells.rows
+    sheets = {
+        "findings": findings_sheet(audit),
+        "impact": impact_sheet(findings),
+        "groups": groups_sheet(audit),
     }
-    if audit.audited.has_labels:
+    if rows.levels:
+        sheets["within"] = within_sheet(findings)
+    if rows.periods:
+        sheets["trend"] = trend_sheet(audit)
+    if audit.audited.before:
+        sheets["batch"] = batch_sheet(findings)
+
+    by_attribute: dict[str, Callable[[Audit, AttributeStudy], pd.DataFrame]] = {
+        "missing": lambda _, study: study.missing
+    }
+    if audit.has_outcomes:
         by_attribute["roc"] = _roc
     if audit.has_calibration:
         by_attribute["calibration"] = lambda _, study: calibration_of(audit.audited, study.attribute)
     if audit.has_remedies:
-        by_attribute |= {
-            "remedies": _remedies,
-            "remedies_by_group": _remedies_by_group,
-            "side_effects": _side_effects,
-        }
-    sheets = {"impact": pd.concat([impact.table for impact in audit.impacts], ignore_index=True)}
-    for name, make in by_attribute.items():
+        by_attribute |= {"remedies": _remedies, "remedies_by_group": _remedies_by_group}
+        by_attribute["side_effects"] = _side_effects
+    for name, make in by_attribute.items() if audit.studies else []:
         parts = [make(audit, study).assign(attribute=study.attribute.name) for study in audit.studies]
         sheets[name] = _led_by(pd.concat(parts), ["attribute"])
     sheets |= {"proxies": _led_by(audit.proxies, _PROXIES_FIRST), "pairs": audit.pairs}
@@ -50,19 +67,17 @@ def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
             "dropping": audit.alternatives.dropping,
         }
     if audit.gaming is not None:
-        sheets["gaming"] = audit.gaming.table
-    if audit.within:
-        sheets["within"] = pd.concat([each.table for each in audit.within.values()], ignore_index=True)
-    return sheets | (_over_time(audit.watch) if audit.watch else {})
+        sheets["gaming"] = audit.gaming.table.assign(nudge=audit.gaming.nudge)
+    return sheets | (_drift(audit.drift) if audit.drift else {})
 
 
-def _over_time(watch: Watch) -> dict[str, pd.DataFrame]:
-    sheets = {"batch": watch.rates, "trend": watch.trend}
-    if (drift := watch.drift) is not None:
-        is_latest, is_of_all = drift["period"] == watch.latest, drift["attribute"] == EVERYONE
-        sheets["drift"] = drift[is_latest & is_of_all].drop(columns=["period", "attribute", "group"])
-        sheets["drift_by_group"] = drift[(is_latest & ~is_of_all) | drift["drifted"]]
-    return {name: table for name, table in sheets.items() if table is not None}
+def _drift(drift: Drift) -> dict[str, pd.DataFrame]:
+    table = drift.table
+    is_latest, is_of_all = table["period"] == drift.latest_period, table["attribute"] == EVERYONE
+    return {
+        "drift": table[is_latest & is_of_all].drop(columns=["period", "attribute", "group"]),
+        "drift_by_group": table[(is_latest & ~is_of_all) | table["drifted"]],
+    }
 
 
 def _led_by(table: pd.DataFrame, first: list[str]) -> pd.DataFrame:
@@ -85,7 +100,7 @@ def _settings(audit: Audit, study: AttributeStudy) -> Iterator[Setting]:
     for result in study.parity:
         remedy = "parity_same_share" if result.keeps_share else "parity"
         yield {"remedy": remedy, "setting": result.parity}, result.effect, {"by_chance": result.by_chance}
-    for model, effect in zip(audit.audited.curve, study.training, strict=True):
+    for model, effect in zip(audit.studied.curve, study.training, strict=True):
         yield (
             {"remedy": "training", "setting": model.lam},
             effect,
@@ -97,31 +112,16 @@ def _columns(name: str, estimate: Any) -> dict[str, float]:
     return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
 
 
-def _groups(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
-    rows = study.rows
-    table = rows.sample.counts(rows.decisions).by_group(CONFIDENCE).astype({"n": int})
-    if not rows.wanted:  # as everywhere in an audit, to be selected is to get the wanted decision
-        own = ["selection_rate", "selection_rate_low", "selection_rate_high"]
-        table[own] = 1 - table[[own[0], own[2], own[1]]].to_numpy()
-    if not audit.audited.has_labels:
-        return table.filter(regex="^(group|n|selection_rate.*)$")
-    known = {
-        "prevalence": rows.label_counts.rates("selection_rate"),
-        "auc": [
-            study.curves[code].auc if code in study.curves else np.nan for code in range(len(rows.names))
-        ],
-        "judged": rows.judged,
-    }
-    return _led_by(table.join(pd.DataFrame(known)), _GROUPS_FIRST)
-
-
 def _summary(audit: Audit, effect: Effect) -> dict[str, Any]:
     row = {"status": effect.status, "cost": effect.cost(audit.costs)}
     row |= {"gain": effect.gains.sum(), "lose": effect.losses.sum()}
     row |= _columns("ratio", effect.ratio) | _columns("accuracy", effect.accuracy)
     for rate, gap in effect.gaps.items():
         row |= _columns(f"{rate}_gap", gap)
-    return row | {"amplification": effect.amplification}
+    row |= {"amplification": effect.amplification, "reference": effect.rows.reference_name, "auc": effect.auc}
+    lottery = effect.lottery
+    row |= {"bad_among_selected": lottery.bad_among_selected, "bad_in_lottery": lottery.bad_in_lottery}
+    return row | {"better_than_lottery": lottery.is_clearly_better}
 
 
 def _remedies(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
@@ -135,7 +135,10 @@ def _remedies_by_group(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
     sizes = study.rows.sample.by_cell(None).sum(axis=1).round().astype(int)
     groups, rows = [*study.rows.names, UNKNOWN_NAME], []
     for name, effect, _ in _settings(audit, study):
-        columns = {rate: np.append(effect.rates[rate], np.nan) for rate in [*_GROUPS_FIRST[2:], "accuracy"]}
+        columns = {
+            rate: np.append(effect.rates[rate], np.nan)
+            for rate in ["selection_rate", "tpr", "fpr", "ppv", "accuracy"]
+        }
         columns["selection_rate"] = np.append(effect.wanted_rates, np.nan)
         columns = {"n": sizes} | columns | {"gain": effect.gains, "lose": effect.losses}
         for place in range(len(groups) - (not sizes[-1])):
@@ -169,12 +172,12 @@ def _named(candidate: Candidate) -> dict[str, Any]:
 
 
 def _alternatives(audit: Audit, found: Alternatives) -> pd.DataFrame:
-    group, other = (found.rows.names[code] for code in found.pair)
+    group, other = found.pair_names
     rows, base = [], audit.studies[0].rows.unchanged.cost(audit.costs)
     for each in found.candidates + found.repairs:
         effect, change, moves = each.effect, found.cost_change(each, audit.costs), moves_of(each.effect)
         row = {"attribute": found.rows.name} | _named(each)
-        row |= {"selected": effect.selected, "group": group, "against": other}
+        row |= {"selected": effect.selected, "group": group, "against": other, "level": found.aim.level}
         row |= _columns("pair_ratio", each.ratio) | _columns("ratio_change", each.ratio_change)
         row |= _columns("accuracy_change", effect.accuracy_change) | _columns("cost_change", change)
         row |= _summary(audit, effect) | {"cost": base + change.value, "needs_group": each.recipe is None}
@@ -195,5 +198,5 @@ def _alternatives_by_group(found: Alternatives) -> pd.DataFrame:
     return pd.DataFrame(
         _named(each) | asdict(move)
         for each in found.candidates + found.repairs
-        for move in moves_of(each.effect)
+        for move in every_move(each.effect)
     )

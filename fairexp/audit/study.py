@@ -8,18 +8,23 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.findings.caveats import about_decisions, about_groups
-from fairexp.audit.findings.effects import Effect, GroupedRows, grouped_rows
+from fairexp.audit.cells.in_memory import rows_of
+from fairexp.audit.cells.rows import DecisionRows
+from fairexp.audit.findings.caveats import about_decisions
+from fairexp.audit.findings.comparisons import ALL
+from fairexp.audit.findings.drift_over_time import Drift, study_drift
+from fairexp.audit.findings.findings import Findings, examine
 from fairexp.audit.findings.gaming import Gaming, study_gaming
-from fairexp.audit.findings.headline import Headline, headlines_of
-from fairexp.audit.findings.impact import Impact, impacts_of
+from fairexp.audit.findings.gate import Judgement
 from fairexp.audit.findings.missing import missing_by_group
 from fairexp.audit.findings.proxies import pairs_of, ranked_proxies
+from fairexp.audit.findings.question import Question
+from fairexp.audit.findings.reference import named_references
 from fairexp.audit.findings.roc import Roc, curves_by_group
-from fairexp.audit.findings.watch import Watch, watch_of
-from fairexp.audit.findings.within import Within, within_of
 from fairexp.audit.options import AuditOptions
-from fairexp.audit.remedies.alternatives import Alternatives, search_alternatives
+from fairexp.audit.remedies.alternatives import Aim, Alternatives, search_alternatives
+from fairexp.audit.remedies.conventions import about_gaps, as_in_findings
+from fairexp.audit.remedies.effects import Conventions, Effect, GroupedRows, grouped_rows
 from fairexp.audit.remedies.leniency import LeniencyStudy, study_leniency
 from fairexp.audit.remedies.parity import ParityResult, study_parity
 from fairexp.audit.remedies.repair_study import REPAIR_LEVELS, RepairStudy, study_repair
@@ -27,6 +32,7 @@ from fairexp.audit.sources.attributes import Attribute, find_attribute
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.context import context_of
 from fairexp.audit.sources.from_table import MIN_ROWS
+from fairexp.audit.sources.target import Target
 from fairexp.terminal import progress
 
 
@@ -46,103 +52,152 @@ class AttributeStudy:
 
 @dataclass(frozen=True)
 class Audit:
-    """`costs` is by label and decision. `pairs` and `proxies` are over all rows, scored or not."""
+    """The CSV files show the `complete` findings, and everything that is made to be shared shows `findings`.
+
+    The parts that need rows are measured on `studied`, which lacks the few people whom `findings` leave out.
+    `costs` is by label and decision. `pairs` and `proxies` are over all rows, scored or not.
+    """
 
     audited: AuditedDecisions
     options: AuditOptions
+    complete: Findings
+    findings: Findings
+    studied: AuditedDecisions
+    conventions: Conventions
     costs: NDArray[np.float64]
-    impacts: list[Impact]
-    headlines: list[Headline]
     pairs: pd.DataFrame
     proxies: pd.DataFrame
     studies: list[AttributeStudy]
     cautions: list[str]
-    within: dict[str, Within]
-    watch: Watch | None
+    drift: Drift | None
     gaming: Gaming | None = None
     alternatives: Alternatives | None = None
     has_remedies: bool = False
 
     @property
+    def judgement(self) -> Judgement | None:
+        return self.complete.judgement
+
+    @property
+    def sample_size(self) -> int | None:
+        """How many rows the parts that need rows are measured on, if those are only a sample."""
+        size = len(self.audited.everyone.scored)
+        return size if self.audited.every_row is not None and size < self.complete.cells.n else None
+
+    @property
+    def has_outcomes(self) -> bool:
+        return self.audited.has_labels and self.findings.cells.has_outcomes
+
+    @property
+    def has_costs(self) -> bool:
+        """Costs follow from everyone's decisions by true outcome."""
+        return self.has_outcomes and bool(self.studies) and self.conventions.disclosure.shows_totals
+
+    @property
     def has_calibration(self) -> bool:
-        return self.audited.has_labels and self.audited.origin.kind != "decisions"
+        return self.has_outcomes and self.audited.origin.kind != "decisions"
 
     @property
     def awaits_remedies(self) -> bool:
-        audited = self.audited
-        possible = audited.has_labels and audited.origin.kind != "batch" and len(audited.scored) >= MIN_ROWS
+        possible = (
+            self.has_costs and self.audited.origin.kind != "batch" and len(self.studied.scored) >= MIN_ROWS
+        )
         return self.options.remedies and possible and not self.has_remedies
 
 
 def find(audited: AuditedDecisions, options: AuditOptions) -> Audit:
-    context, scores = context_of(audited.data), audited.scores[audited.scored]
     if options.alternatives_for is not None:
         find_attribute(audited.attributes + audited.crossings, options.alternatives_for)
-    has_curves = audited.has_labels and audited.origin.kind != "decisions"
+    rows = audited.every_row or rows_of(audited)
+    question = Question(
+        options.min_group_rows,
+        named_references(options.reference, rows.all_attributes),
+        _target(audited, rows, options),
+        is_direction_assumed=audited.favourable is None,
+        has_faults=bool(audited.faults),
+    )
+    complete, findings = examine(rows, question, rows_of(audited.before) if audited.before else None)
+    studied, conventions = as_in_findings(audited, findings, options.min_group_rows)
     studies = [
-        AttributeStudy(
-            attribute,
-            rows,
-            missing_by_group(audited, attribute),
-            curves_by_group(scores, rows.sample) if has_curves else {},
-        )
-        for attribute in audited.attributes
-        for rows in [grouped_rows(audited, attribute, options.min_group_rows)]
+        _study(studied, each, conventions) for each in studied.attributes if len(each.groups.names) > 1
     ]
-    cautions = [*context.caveats, *audited.cautions, *about_decisions(audited, options)]
+
+    context = context_of(audited.data)
+    cautions = [*context.caveats, *audited.cautions, *about_decisions(studied, findings, options)]
     if audited.has_labels:
-        cautions += [caution for study in studies for caution in about_groups(study.rows)]
-    everyone, pairs = audited.everyone, pairs_of(audited)
-    impacts = impacts_of(everyone, options.reference, options.min_group_rows)
-    headlines = headlines_of(impacts)
-    picked = {headline.attribute.name: headline.impact for headline in headlines}
-    impacts, within = [picked.get(impact.attribute.name, impact) for impact in impacts], {}
-    if levels := everyone.levels:
-        places = dict(zip(levels.names, levels.places(everyone.scored), strict=True))
-        within = {impact.attribute.name: within_of(impact, levels.title, places) for impact in impacts}
+        cautions += [caution for study in studies for caution in about_gaps(study.rows)]
+    pairs = pairs_of(audited)
     return Audit(
         audited=audited,
         options=options,
+        complete=complete,
+        findings=findings,
+        studied=studied,
+        conventions=conventions,
         costs=options.costs.matrix(context.false_positive_cost),
-        impacts=impacts,
-        headlines=headlines,
         pairs=pairs,
         proxies=ranked_proxies(pairs, audited),
         studies=studies,
         cautions=cautions,
-        within=within,
-        watch=watch_of(audited, impacts, options.min_group_rows),
-        gaming=study_gaming(audited, options, along_curve=False),
+        drift=study_drift(audited),
+        gaming=study_gaming(studied, options, along_curve=False),
     )
 
 
 def with_remedies(audit: Audit) -> Audit:
-    audited, options = audit.audited, audit.options
-    steps = len(audit.studies) * len(audited.model_folds) * len(REPAIR_LEVELS)
+    studied, options = audit.studied, audit.options
+    steps = len(audit.studies) * len(studied.model_folds) * len(REPAIR_LEVELS)
     with recorded_warnings() as warned:
         with progress("Repairing and training again", steps) as advance:
-            studies = [_remedied(study, audited, options.seed, advance) for study in audit.studies]
+            studies = [_remedied(study, studied, options.seed, advance) for study in audit.studies]
         alternatives = _alternatives(replace(audit, studies=studies))
-        gaming = study_gaming(audited, options, along_curve=True) if len(audited.curve) > 1 else audit.gaming
+        gaming = study_gaming(studied, options, along_curve=True) if len(studied.curve) > 1 else audit.gaming
     cautions = list(dict.fromkeys(audit.cautions + warned))
     return replace(
         audit, studies=studies, alternatives=alternatives, gaming=gaming, cautions=cautions, has_remedies=True
     )
 
 
+def _target(audited: AuditedDecisions, rows: DecisionRows, options: AuditOptions) -> Target | None:
+    """The user's, or else the run's. Where there is neither and a verdict is called for, it is four-fifths."""
+    names = tuple(each.name for each in rows.all_attributes)
+    is_within = rows.levels is not None
+    if options.constraint is not None:
+        return Target(names, options.constraint, options.criterion or "dp", "user", is_within=is_within)
+    training = audited.training
+    if training is not None and training.target.source == "run":
+        return training.target
+    if options.strict or rows.periods is not None or audited.origin.kind == "batch":
+        return training.target if training else Target(names, is_within=is_within)
+    return None
+
+
+def _study(studied: AuditedDecisions, attribute: Attribute, conventions: Conventions) -> AttributeStudy:
+    rows = grouped_rows(studied, attribute, conventions)
+    has_curves = studied.has_labels and studied.origin.kind != "decisions"
+    curves = curves_by_group(studied.scores[studied.scored], rows.sample) if has_curves else {}
+    return AttributeStudy(attribute, rows, missing_by_group(studied, attribute), curves)
+
+
 def _alternatives(audit: Audit) -> Alternatives | None:
-    """For the pair of groups that leads the findings, by any attribute or by the one that was asked for."""
-    audited, name = audit.audited, audit.options.alternatives_for
-    attributes = audited.attributes + audited.crossings
-    asked = attributes if name is None else [find_attribute(attributes, name)]
-    for headline in audit.headlines if audited.has_features else []:
-        for attribute in asked:
-            # A headline also counts rows that have no outcome, and those may hold other groups.
-            names = [headline.impact.names[code] for code in (headline.group, headline.other)]
-            if attribute.name == headline.attribute.name and set(names) <= set(attribute.groups.names):
-                group, other = map(attribute.groups.names.index, names)
-                repairs = {each.attribute.name: each.repair.logits for each in audit.studies if each.repair}
-                return search_alternatives(audited, attribute, (group, other), repairs, audit.options)
+    """For the comparison that leads the findings, by any attribute or by the one that was asked for."""
+    studied, name = audit.studied, audit.options.alternatives_for
+    attributes = studied.attributes + studied.crossings
+    asked = {each.name: each for each in (attributes if name is None else [find_attribute(attributes, name)])}
+    for headline in audit.findings.headlines.to_dict("records") if studied.has_features else []:
+        attribute = asked.get(headline["attribute"])
+        # A headline also counts rows that have no outcome, and those may hold other groups.
+        if attribute is not None and {headline["group"], headline["reference"]} <= set(
+            attribute.groups.names
+        ):
+            pair = (
+                attribute.groups.code_of(headline["group"]),
+                attribute.groups.code_of(headline["reference"]),
+            )
+            aim = Aim(attribute, pair, None if headline["level"] == ALL else headline["level"])
+            repairs = {each.attribute.name: each.repair.logits for each in audit.studies if each.repair}
+            nudge = audit.gaming.nudge if audit.gaming else audit.options.nudge
+            return search_alternatives(studied, aim, repairs, audit.conventions, nudge, audit.options)
     return None
 
 
@@ -150,7 +205,8 @@ def _remedied(
     study: AttributeStudy, audited: AuditedDecisions, seed: int, advance: Callable[[int], None]
 ) -> AttributeStudy:
     attribute, rows = study.attribute, study.rows
-    study = replace(study, training=tuple(rows.effect(model.decisions) for model in audited.curve))
+    training = tuple(replace(rows.effect(model.decisions), auc=model.auc) for model in audited.curve)
+    study = replace(study, training=training)
     if attribute.is_probable:  # the other remedies need each person's group
         return study
     if audited.has_features:

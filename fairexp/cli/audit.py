@@ -6,19 +6,19 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from fairexp.audit.findings.holding import Verdict
 from fairexp.audit.folder import AuditFolder
 from fairexp.audit.options import BATCH_KEYS, AuditOptions
 from fairexp.audit.page.changes import alternatives_finding
 from fairexp.audit.page.commands import Commands
-from fairexp.audit.page.findings import ratio_findings
-from fairexp.audit.page.targets import watch_finding
+from fairexp.audit.page.wording import LabelWords
 from fairexp.audit.report import write_report
+from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.from_batch import audit_batch
 from fairexp.audit.sources.from_run import audit_run
 from fairexp.audit.sources.from_table import audit_file
 from fairexp.audit.study import find, with_remedies
-from fairexp.cli.arguments import assign, key_of, spelt
+from fairexp.audit.terminal import print_findings
+from fairexp.cli.arguments import key_of, spelt
 from fairexp.cli.config import compose_config, validated
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.terminal import console
@@ -42,30 +42,35 @@ def run(overrides: list[str]) -> None:
         return
 
     audit = find(audited, options)
-    if audit.watch:
-        console.print(str(watch_finding(audited, audit.watch)))
-    for name, finding in ratio_findings(audit).items():
-        console.print(f"By {name}: {finding}")
+    print_findings(audit)
     for caution in audit.cautions:
         warn(caution)
-    commands, told = (
-        Commands(overrides, assign, training_overrides, folder, audited.origin),
-        len(audit.cautions),
-    )
+    commands = _commands(overrides, folder, audited)
     if audit.awaits_remedies:
         if not folder.report.exists():
             write_report(audit, commands)
         console.print(f"The findings are in {folder.path}. Trying remedies now, which remedies=false skips.")
+        already_said = len(audit.cautions)
         audit = with_remedies(audit)
-        for caution in audit.cautions[told:]:
+        for caution in audit.cautions[already_said:]:
             warn(caution)
         if audit.alternatives:
-            console.print(str(alternatives_finding(audit.alternatives)))
+            console.print(str(alternatives_finding(audit.alternatives, LabelWords.of(audit))))
     write_report(audit, commands)
+    console.print()
+    if audit.judgement:
+        console.print(f"Verdict: {folder.verdict}")
     console.print(f"Summary: {folder.summary}")
     console.print(f"Report: {folder.report}")
-    if options.strict and audit.watch and audit.watch.holding.verdict in (Verdict.BROKEN, Verdict.UNKNOWN):
+    if options.strict and audit.judgement and audit.judgement.verdict.stops_a_release:
         sys.exit(1)
+
+
+def _commands(overrides: list[str], folder: AuditFolder, audited: AuditedDecisions) -> Commands:
+    cuts = audited.table.cuts if audited.table else {}
+    known = [each for each in audited.attributes if not each.is_probable]
+    sensitive = list(dict.fromkeys(column for each in known for column in each.columns))
+    return Commands(overrides, spelt, training_overrides, folder, audited.origin, cuts, sensitive)
 
 
 def training_overrides(config: Mapping[str, Any]) -> list[str]:
@@ -96,7 +101,9 @@ def audit_options(overrides: list[str]) -> AuditOptions:
             "images or text, train it and give its folder as run=."
         )
     if given.get("run", "null") != "null":
-        allowed = [f"data.{key}" for key in (BATCH_KEYS if "input" in given else ["within", "cut"])]
+        allowed = [
+            f"data.{key}" for key in (BATCH_KEYS if "input" in given else ["within", "cut", "sensitive"])
+        ]
         if any(key.split(".")[0] == "data" and key not in allowed for key in given):
             raise FairexpError(
                 f"A run is audited on its own data, so beside run= the only data keys are {listing(allowed)}."

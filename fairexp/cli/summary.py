@@ -96,6 +96,7 @@ def _show_run(folder: RunFolder, record: RunRecord) -> None:
     _show_decision(record, nearest)
     _show_note(record)
     _show_groups(folder, record, nearest)
+    _show_cost(record, nearest)
     if info.choice:
         console.print(info.choice.message)
     elif info.favoured and count >= 15 and record.rows().eval(f"gap > 0.01 and status == '{OK}'").all():
@@ -111,6 +112,7 @@ def _show_sweep(runs: list[tuple[RunFolder, RunRecord]]) -> None:
         if record.info.choice:
             console.print(f"\n{name}: {record.info.choice.message}")
             _show_groups(folder, record, 0)
+            _show_cost(record, 0)
 
 
 def _meaning(record: RunRecord) -> str:
@@ -146,6 +148,29 @@ def _show_decision(record: RunRecord, position: int) -> None:
             f"show, and {row['gap_weighted']:.3f} by the weighted one."
             + (f" {CONDITIONS}" if info.choice is None else "")
         )
+
+
+def _show_cost(record: RunRecord, position: int) -> None:
+    """Accuracy hides what fairness costs where one label is rare, or the share selected is fixed."""
+    split, data = shown_split(record), record.info.data
+    row = record.rows(split).iloc[position]
+    if np.isnan(row["bad_in_lottery"]):
+        return
+    bad = data.positive if record.info.favourable == "negative" else data.negative
+    table = Table(
+        "model", "AUC", f"{data.target} is {bad!r}, of those selected", box=box.SIMPLE_HEAD, pad_edge=False
+    )
+    models = {
+        "unconstrained": (row["auc_before"], row["bad_among_selected_before"]),
+        "this model": (row["auc"], row["bad_among_selected"]),
+        "a lottery": (0.5, row["bad_in_lottery"]),
+    }
+    for name, figures in models.items():
+        table.add_row(name, *map(number, figures))
+    console.print(f"What it costs on the {split} rows:")
+    print_table(table)
+    if not row["better_than_lottery"]:
+        console.print("This model is not clearly better than a lottery, which would close any gap.")
 
 
 def _show_attack(record: RunRecord, positions: list[int]) -> None:

@@ -22,6 +22,7 @@ from fairexp.learners.stored import stored_kind
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.decisions import MISTAKES
 from fairexp.metrics.disparities import score_disparities, worst_group_accuracy
+from fairexp.metrics.lottery import against_lottery, independence_of
 from fairexp.metrics.probable import ProbableCounts
 from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.status import Verdict, status_of
@@ -73,6 +74,8 @@ def _evaluate(
         split: Evaluator(part.sample, problem.comparison, problem.surrogate) for split, part in splits.items()
     }
     before = {split: problem.counts(problem.baseline, part) for split, part in splits.items()}
+    independence = {split: independence_of(part.sample) for split, part in splits.items()}
+    plain = {split: _unconstrained(problem, part, before[split]) for split, part in splits.items()}
     same = {"experiment": info.experiment, "run": info.id}
     same |= {key: config[key] for key in ("criterion", "surrogate", "seed")}
     same |= {key: config[key]["name"] for key in ("solver", "data", "backbone")}
@@ -113,6 +116,8 @@ def _evaluate(
             else:
                 ranking |= score_disparities(logits[split], sample, judged)
             ranking["worst_group_accuracy"] = worst_group_accuracy(evaluation.counts, judged)
+            if evaluation.counts is not None and fitted.data.rows.has_outcomes:
+                ranking |= plain[split] | _against_lottery(problem, evaluation.counts, independence[split])
             results.append(
                 same | place | evaluation.columns() | verdict | ranking | _when_asked(problem, evaluation)
             )
@@ -140,6 +145,23 @@ def _evaluate(
         pd.DataFrame(rates or None, columns=None if rates else ["lam"]),
         held_out,
     )
+
+
+def _unconstrained(problem: Problem, part: Part, counts: GroupCounts) -> dict[str, float]:
+    """What a fair model's cost is measured from."""
+    logits = problem.logits(problem.baseline, part)
+    lottery = against_lottery(counts.table.sum(axis=0), problem.rule.wanted, 1.0)
+    auc = area_under_roc(logits, part.sample.labels, part.sample.weights)
+    return {"auc_before": auc, "bad_among_selected_before": lottery.bad_among_selected}
+
+
+def _against_lottery(problem: Problem, counts: GroupCounts, independence: float) -> dict[str, float]:
+    lottery = against_lottery(counts.table.sum(axis=0), problem.rule.wanted, independence)
+    return {
+        "bad_among_selected": lottery.bad_among_selected,
+        "bad_in_lottery": lottery.bad_in_lottery,
+        "better_than_lottery": float(lottery.is_clearly_better),
+    }
 
 
 def _when_asked(problem: Problem, evaluation: Evaluation) -> dict[str, float]:

@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.page.findings import ratio_findings
 from fairexp.audit.page.render import render_page, render_summary
-from fairexp.audit.page.targets import watch_finding
+from fairexp.audit.page.targets import verdict_finding
 from fairexp.audit.sheets import sheets_of
 from fairexp.audit.sources.from_table import audit_cells
 from fairexp.audit.study import Audit, find, with_remedies
-from fairexp.errors import FairexpError, speaking_python, warn
+from fairexp.audit.verdict_file import verdict_of
+from fairexp.errors import FairexpError, ToleranceNotMetError, speaking_python, warn
 from fairexp.storage import write_text
 from fairexp.tables.reading import raw_table
 from fairexp.tables.schema import Schema
@@ -43,10 +44,12 @@ class AuditReport:
         high_score: `wanted` or `unwanted`: which way the scores point. It is asked for where that is in doubt.
         positive: The positive label, unless the labels are 0 and 1 or the like.
         negative: The other label, or `rest`, where there are more than two.
-        reference: The group to compare with, or one by column. By default the one with the highest rate.
+        reference: The group to compare with, or one by column. By default it is the one with the highest
+            selection rate, of those that hold at least 2% of the people.
         cut: Where to divide sensitive numbers into bands, such as `{"age": [25, 60]}`.
         control_features: Columns of jobs, products or places, inside each of which groups are also compared.
         count: The column that says how many people each row stands for.
+        selected: Beside `count`, in place of `score`: the column that says how many of those people were selected.
         time: A column of dates. Each month, or each `period`, then has its own rates, and there is an alarm.
         weight: The column of row weights.
         person: The column that says who a row is about, if people repeat.
@@ -54,6 +57,11 @@ class AuditReport:
         drop: Columns that are no input.
         categorical: Columns whose numbers are codes.
         costs: What each kind of decision costs, such as `{"false_positive": 5}`.
+        ratio: A target: the smallest ratio of one group's rate to another's, such as 0.8.
+        tolerance: A target: the largest gap between two groups' rates, such as 0.05.
+        floor: A target: the lowest rate that any group may have. For `eo_fpr` it is the highest.
+        criterion: The rate that the target is about: `dp` (the default), `eo_tpr`, `eo_fpr` or `equalized_odds`.
+        strict: Raise an error if the verdict is `missed` or `cannot_check`.
         remedies: False keeps to the findings.
         title: What the page calls the data.
         schema: A schema, or the path of one, to overrule what is inferred of the columns.
@@ -77,6 +85,7 @@ class AuditReport:
         cut: Any = None,
         control_features: Names = None,
         count: str | None = None,
+        selected: str | None = None,
         time: str | None = None,
         weight: str | None = None,
         person: str | None = None,
@@ -84,6 +93,11 @@ class AuditReport:
         drop: Names = None,
         categorical: Names = None,
         costs: Mapping[str, float] | None = None,
+        ratio: float | None = None,
+        tolerance: float | None = None,
+        floor: float | None = None,
+        criterion: str | None = None,
+        strict: bool = False,
         remedies: bool = True,
         title: str = "Decisions",
         schema: Any = None,
@@ -91,16 +105,23 @@ class AuditReport:
     ) -> None:
         if not isinstance(frame, pd.DataFrame):
             raise FairexpError(f"frame must be a pandas DataFrame, not {type(frame).__name__}.")
-        if unusable := sorted({"run", "lam", "input", "strict", "repair", "fpr", "attribute"} & set(options)):
+        if unusable := sorted({"run", "lam", "input", "repair", "fpr", "attribute"} & set(options)):
             raise FairexpError(f"{unusable[0]} works on files, so only `fairexp audit` takes it.")
         data: dict[str, Any] = {"name": "table", "_target_": "fairexp.data.tabular.Table", "path": None}
         data |= {"target": target, "positive": positive, "negative": negative, "val": 0.2, "test": 0.2}
         data |= {"sensitive": sensitive, "cut": cut, "membership": membership, "weight": weight}
         data |= {"person": person, "drop": drop, "categorical": categorical}
-        data |= {"within": control_features, "count": count, "time": time, "schema": schema}
+        data |= {
+            "within": control_features,
+            "count": count,
+            "selected": selected,
+            "time": time,
+            "schema": schema,
+        }
         data |= {key: options.pop(key, None) for key in ("missing", "dates", "allow")}
         options |= {"score": score, "threshold": threshold, "select": select, "favourable": favourable}
-        options |= {"high_score": high_score}
+        options |= {"high_score": high_score, "strict": strict}
+        options |= {"ratio": ratio, "tolerance": tolerance, "floor": floor, "criterion": criterion}
         options |= {"reference": reference, "costs": costs or {}, "remedies": remedies, "title": title}
         with speaking_python(_ARGUMENTS):
             settings = _validated(options | {"data": data})
@@ -108,6 +129,25 @@ class AuditReport:
             self._found = find(audit_cells(raw, settings), settings)
         for caution in self._found.cautions:
             warn(caution)
+        judgement = self._found.judgement
+        if strict and judgement and judgement.verdict.stops_a_release:
+            raise ToleranceNotMetError(str(verdict_finding(self._found)))
+
+    @property
+    def verdict(self) -> str | None:
+        """`holds`, `cannot_tell`, `missed` or `cannot_check`. It is None if there is no target and no `time`."""
+        judgement = self._found.judgement
+        return None if judgement is None else judgement.verdict.value
+
+    @property
+    def verdict_details(self) -> dict[str, Any] | None:
+        """The verdict with its message, its target and the findings behind it, as in verdict.json."""
+        return verdict_of(self._found)
+
+    @property
+    def comparisons(self) -> pd.DataFrame:
+        """The table of findings, from which every rate, ratio and test of the audit is taken, as in findings.csv."""
+        return self._found_tables["findings"]
 
     @property
     def findings(self) -> dict[str, str]:
@@ -159,7 +199,7 @@ class AuditReport:
         return render_page(self._whole, None)
 
     def summary_html(self) -> str:
-        """The model card, of at most two printed pages."""
+        """The summary, which a reader fills in and signs."""
         return render_summary(self._whole)
 
     def save(self, path: str | Path) -> Path:
@@ -168,8 +208,9 @@ class AuditReport:
         return path
 
     def __repr__(self) -> str:
-        audit, lines = self._found, [f"By {name}: {finding}" for name, finding in self.findings.items()]
-        return "\n".join([str(watch_finding(audit.audited, audit.watch)), *lines] if audit.watch else lines)
+        verdict = verdict_finding(self._found)
+        lines = [f"By {name}: {finding}" for name, finding in self.findings.items()]
+        return "\n".join(lines if verdict is None else [str(verdict), *lines])
 
     def _repr_html_(self) -> str:
         """In a frame of its own, so that the page and the notebook cannot restyle or script each other."""

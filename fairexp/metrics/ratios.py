@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fairexp.arrays import Floats
 from fairexp.metrics.counts import Fraction, GroupCounts, share
-from fairexp.metrics.intervals import Limits, clopper_pearson, wilson
+from fairexp.metrics.intervals import Limits, wilson
 
 FOUR_FIFTHS = 0.8
 
@@ -25,44 +25,58 @@ def ratio_of(rate: Any, reference: Any) -> Floats:
     return share(*np.broadcast_arrays(rate, reference)).round(12)
 
 
-def ratio_limits(hits: NDArray[Any], rows: NDArray[Any], tail: float, exact: bool = False) -> Limits:
-    """Entry (i, j) bounds rate_i / rate_j, by recovery from Wilson's limits (Donner and Zou's method).
-
-    The lower limit of a / b is the t at which the lower limit of a - t b is zero. NaN where there are no rows.
-    Far out in a tail Wilson's limits are too narrow for small counts, and `exact` takes Clopper and Pearson's.
-    """
-    rates, (low, high) = share(hits, rows), (clopper_pearson if exact else wilson)(hits, rows, tail)
-    product = rates[:, None] * rates
-    top, bottom = (low * (2 * rates - low)).clip(min=0)[:, None], high * (2 * rates - high)
-    divisor = product + np.sqrt((product**2 - top * bottom).clip(min=0))
-    lower = np.divide(top, divisor, out=np.where(np.isnan(product), np.nan, 0.0), where=divisor > 0)
+def ratio_limits(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
+    """Entry (i, j) bounds rate_i / rate_j. It is NaN where either group has no rows."""
+    rates, (low, high) = share(hits, rows), wilson(hits, rows, tail)
+    lower = lower_ratio_limit(rates[:, None], low[:, None], rates, high)
     # An upper limit of a / b is one over the lower limit of b / a.
     with np.errstate(divide="ignore"):
         return lower, 1 / lower.T
 
 
-def lowest_over_highest(hits: NDArray[Any], rows: NDArray[Any], risk: float) -> tuple[float, float, float]:
-    """The ratio with its limits. The pair is picked after looking, so the risk is shared over all ordered pairs."""
-    if not hits.any():
-        return np.nan, np.nan, np.nan
-    rates, others = hits / rows, ~np.eye(len(rows), dtype=bool)
-    low, high = ratio_limits(hits, rows, risk / others.sum())
-    return float(ratio_of(rates.min(), rates.max())), low[others].min(), min(high[others].min(), 1.0)
+def lower_ratio_limit(top: Floats, top_low: Floats, bottom: Floats, bottom_high: Floats) -> Floats:
+    """The lower limit of top / bottom, recovered from each estimate's own limit (MOVER; Donner and Zou 2012).
+
+    It is the t at which the lower limit of top - t * bottom is zero.
+    """
+    product = top * bottom
+    numerator = (top_low * (2 * top - top_low)).clip(min=0)
+    denominator = bottom_high * (2 * bottom - bottom_high)
+    divisor = product + np.sqrt((product**2 - numerator * denominator).clip(min=0))
+    return np.divide(numerator, divisor, out=np.where(np.isnan(product), np.nan, 0.0), where=divisor > 0)
 
 
-def pooled_z(hits: NDArray[Any], rows: NDArray[Any], reference: int) -> Floats:
-    """The two-proportion z of each group against the reference."""
-    pooled = share(hits + hits[reference], rows + rows[reference])
-    spread = np.sqrt(pooled * (1 - pooled) * share(rows + rows[reference], rows * rows[reference]))
-    return share(share(hits, rows) - hits[reference] / rows[reference], spread)
+def pooled_z(hits: Floats, rows: Floats, other_hits: Floats, other_rows: Floats) -> Floats:
+    """The two-proportion z statistic, element by element."""
+    pooled = share(hits + other_hits, rows + other_rows)
+    spread = np.sqrt(pooled * (1 - pooled) * share(rows + other_rows, rows * other_rows))
+    return share(share(hits, rows) - share(other_hits, other_rows), spread)
 
 
-def fisher_p(hits: NDArray[Any], rows: NDArray[Any], reference: int) -> Floats:
-    """Fisher's two-sided test of each group against the reference, on counts rounded to whole people."""
-    from scipy.stats import fisher_exact  # slow to import, and training never needs it
+def fisher_p(hits: float, rows: float, other_hits: float, other_rows: float) -> float:
+    """Fisher's two-sided exact test, on counts rounded to whole people.
 
-    cells = np.rint([hits, rows - hits]).astype(np.int64).T
-    return np.array([fisher_exact([own, cells[reference]]).pvalue if own.any() else np.nan for own in cells])
+    SciPy's takes a millisecond for a small table, and an audit has thousands of them.
+    """
+    hits, misses = round(hits), round(rows - hits)
+    other_hits, other_misses = round(other_hits), round(other_rows - other_hits)
+    rows, other_rows, all_hits = hits + misses, other_hits + other_misses, hits + other_hits
+    if not rows or not other_rows:
+        return np.nan
+    # Further than 40 standard deviations from the mean, a table's probability is below the smallest float.
+    total = rows + other_rows
+    mean = rows * all_hits / total
+    reach = 200 + 40 * np.sqrt(mean * (1 - all_hits / total) * other_rows / total)
+    first = max(0, all_hits - other_rows, int(mean - reach))
+    last = min(rows, all_hits, int(mean + reach))
+    if not first <= hits <= last:
+        return 0.0
+    # The hypergeometric probabilities, each from the one before it.
+    counts = np.arange(first, last, dtype=float)
+    steps = (rows - counts) * (all_hits - counts) / ((counts + 1) * (other_rows - all_hits + counts + 1))
+    logs = np.append(0.0, np.log(steps).cumsum())
+    chances = np.exp(logs - logs.max())
+    return float(chances[logs <= logs[hits - first] + 1e-7].sum() / chances.sum())
 
 
 def holm(p: Floats) -> Floats:

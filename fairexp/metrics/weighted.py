@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
+from fairexp.arrays import Floats
 from fairexp.metrics.cells import LabelledRows
 from fairexp.metrics.counts import Fraction, GroupCounts, masks_of, share
 from fairexp.metrics.groups import Condition
@@ -34,7 +35,6 @@ class WeightedCounts(GroupCounts):
         return len(self.sample)
 
     def evidence(self, rate: Condition | str) -> Fraction:
-        """Korn and Graubard's effective size: p (1 - p) over the variance, and never above that of the rows."""
         rates = np.nan_to_num(self.rates(rate))
         codes, groups = self.sample.groups.codes % (len(self.names) + 1), len(self.names)
         part, whole = self.by_row(rate)
@@ -49,11 +49,8 @@ class WeightedCounts(GroupCounts):
         variance = share(covariance.diagonal(), squared_total)
         as_rows = share(squared_total, np.bincount(codes, whole**2, groups + 1)[:-1])
         as_people = share(squared_total, products(whole).diagonal())
-        # With few hits the variance is itself unsure, so it leans on the worst case: a person's rows all agree.
-        prior = PRIOR_PEOPLE / as_people
-        size = np.minimum((rates * (1 - rates) + prior) / (variance + prior / as_people), as_rows)
-        size *= (ndtri(0.975) / stdtrit(np.maximum(as_people - 1, 1), 0.975)) ** 2
-        size = np.nan_to_num(size) / (1 + _strongest_opposition(covariance))
+        size = effective_size(rates, variance, as_rows, as_people)
+        size = size / (1 + _strongest_opposition(covariance))
         return rates * size, size
 
     def by_row(self, rate: Condition | str) -> Fraction:
@@ -61,6 +58,18 @@ class WeightedCounts(GroupCounts):
         masks = masks_of(rate)[:, self.sample.labels]
         part, whole = masks[..., 0] * (1.0 - self.decided) + masks[..., 1] * self.decided
         return self.sample.weighted(part), self.sample.weighted(whole)
+
+
+def effective_size(rates: Floats, variances: Floats, as_rows: Floats, as_people: Floats) -> Floats:
+    """Korn and Graubard's effective sample size: p (1 - p) over the variance, and never above that of the rows.
+
+    `as_rows` and `as_people` are Kish's effective numbers of rows and of people.
+    """
+    # With few hits the variance is itself unsure, so it leans on the worst case: a person's rows all agree.
+    prior = PRIOR_PEOPLE / as_people
+    size = np.minimum((rates * (1 - rates) + prior) / (variances + prior / as_people), as_rows)
+    size *= (ndtri(0.975) / stdtrit(np.maximum(as_people - 1, 1), 0.975)) ** 2
+    return np.nan_to_num(size)
 
 
 def _strongest_opposition(covariance: NDArray[np.float64]) -> float:

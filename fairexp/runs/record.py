@@ -16,6 +16,7 @@ RESULT_COLUMNS = [
     "experiment", "criterion", "surrogate", "solver", "seed", "lam", "split", "n", "accuracy", "nll",
     "gap", "gap_low", "gap_high", "ratio", "surrogate_gap", "gap_bound", "status", "note",
     "selected", "auc", "threshold", "cost", "gap_weighted", "run", "data", "backbone", *DISPARITIES,
+    "auc_before", "bad_among_selected", "bad_among_selected_before", "bad_in_lottery", "better_than_lottery",
 ]  # fmt: skip
 # A run with `attack=` has these too, for its last split.
 ATTACK_COLUMNS = ["attacked_accuracy", "attacked_gap", "attacked_gap_low", "attacked_gap_high"]

@@ -17,7 +17,8 @@ NEARLY = 0.8
 # Where a column has several roles, the last here is the one that its entry shows.
 KEY_OF_ROLE = {
     "split": "split", "person": "person", "membership": "membership", "group": "sensitive", "time": "time",
-    "weight": "weight", "count": "count", "offset": "offset", "score": "score", "label": "target",
+    "weight": "weight", "count": "count", "selected": "selected",
+    "offset": "offset", "score": "score", "label": "target",
 }  # fmt: skip
 _KEYS_OF_GROUPS = ("sensitive", "membership")
 

@@ -45,6 +45,7 @@ _PURPOSES = {
     "offset": "it gives the scores to correct",
     "score": "it gives the audited scores",
     "count": "it gives the counts",
+    "selected": "it counts the people selected",
     IGNORED: "it was named to be left out",
 }
 

@@ -118,10 +118,15 @@ class OwnTable(TableFile):
         allow: str | list[str] | None = None,
         within: str | list[str] | None = None,
         count: str | None = None,
+        selected: str | None = None,
         offset: str | None = None,
         schema: Any = None,
     ) -> None:
         super().__init__(context, sensitive, path, cut, val, test)
+        if selected is not None:
+            raise FairexpError(
+                f"{setting('data.selected')} is for an audit. Training needs a row for each person."
+            )
         if count is not None:
             raise FairexpError(
                 f"{setting('data.count')} is for an audit. To train on such rows, give {setting('data.weight', count)}."

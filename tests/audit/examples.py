@@ -5,13 +5,25 @@ import json
 import re
 import shlex
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from fairexp.audit.cells.estimates import Estimates
+from fairexp.audit.cells.rows import DecisionRows
+from fairexp.audit.findings.alarm import History
+from fairexp.audit.findings.findings import examine
+from fairexp.audit.findings.question import Question
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.from_table import audit_file
+from fairexp.audit.sources.partitions import Partition
 from fairexp.audit.study import find, with_remedies
+from fairexp.metrics.constraint import Constraint
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import Groups
+from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import HeldOut, RunFolder
 from fairexp.runs.record import DataInfo, RunInfo, RunRecord
 from fairexp.tables.sources import load_table, table_fingerprint
@@ -145,3 +157,58 @@ def hires(rows=3000):
     }
     hired = 1 * (test + years + random.logistic(size=rows) > 0)
     return pd.DataFrame(columns | {"model": expit(test + years), "hired": hired}).round(4)
+
+
+def findings_of_counts(counts, jobs=None):
+    """The complete findings of {group: (selected, of)} or, with `jobs`, of a list of those. No table is parsed."""
+    by_job = counts if jobs else [counts]
+    names = tuple(by_job[0])
+    cells = [
+        (names.index(group), level, 0, -1, outcome, float(selected if outcome else of - selected))
+        for level, own in enumerate(by_job)
+        for group, (selected, of) in own.items()
+        for outcome in (0, 1)
+    ]
+    frame = pd.DataFrame(cells, columns=["group_0", "level", "period", "label", "outcome", "count"])
+    attribute = Attribute(("group",), Sample(np.zeros(0, dtype=int), Groups(names, np.zeros(0, dtype=int))))
+    levels = Partition("job", tuple(jobs), np.zeros(0, dtype=int)) if jobs else None
+    rows = DecisionRows(nw.from_native(frame), list(frame)[:-1], [attribute], [], levels)
+    return examine(rows, Question(min_group_rows=30))[0]
+
+
+def history_of(hits, rows):
+    """Two groups' counts by month, held to four-fifths."""
+    limits = Constraint(ratio=0.8).on(Comparison("dp", ("a", "b"), np.ones((1, 2), dtype=bool)))
+    estimates = Estimates(hits / rows, rows * 1.0).with_known_rates()
+    return History(estimates, estimates.sizes, limits)
+
+
+ONE_JOB = {"support": {"A": (588, 1362), "B": (139, 512), "C": (14, 30)}} | {
+    job: {"A": (600, 1500), "B": (200, 500), "C": (14, 30)}
+    for job in ("stores", "drivers", "nurses", "clerks")
+}
+
+
+def drawn_findings(jobs, random):
+    """Of one sample. Each job has {group: (true rate, people)}, and is named by its place."""
+    counts = [
+        {group: (random.binomial(size, rate), size) for group, (rate, size) in job.items()} for job in jobs
+    ]
+    if len(jobs) == 1:
+        return findings_of_counts(counts[0])
+    return findings_of_counts(counts, list(map(str, range(len(jobs)))))
+
+
+def headline_covers(groups, samples):
+    """How often the true ratio is in the headline's interval, and in those of the table."""
+    random, truth = np.random.default_rng(0), {group: rate for group, (rate, _) in groups.items()}
+    headline, in_table = [], []
+    for _ in range(samples):
+        findings = drawn_findings([groups], random)
+        for rows, covered in (
+            (findings.headlines, headline),
+            (findings.rows().dropna(subset="ratio_low"), in_table),
+        ):
+            ratios = rows["group"].map(truth) / rows["reference"].map(truth)
+            covered += ratios.between(rows["ratio_low"], rows["ratio_high"]).tolist()
+    return np.mean(headline), np.mean(in_table)

@@ -5,13 +5,12 @@ import pandas as pd
 import pytest
 
 from fairexp import AuditReport
-from fairexp.audit.findings.alarm import Evidence, alarms
-from tests.audit.examples import decisions
+from fairexp.audit.findings.alarm import alarms
+from tests.audit.examples import decisions, history_of
 
 
 def sounded(hits, rows):
-    evidence = Evidence(np.array(hits, float), np.array(rows, float), np.ones(2, bool), [(0.8, 0.0)])
-    return np.array([each is not None for each in alarms([evidence])])
+    return np.array([each is not None for each in alarms([history_of(np.array(hits), np.array(rows))])])
 
 
 def test_it_is_quiet_at_the_target_and_sounds_within_three_months_of_a_fall():

@@ -43,7 +43,7 @@ def test_a_shifted_batch_fails_and_names_its_column(train, fairexp, tmp_path):
     batch.loc[batch["sex"] == "f", "income"] -= 1.5
     batch.loc[::2, "repaid"] = None
     batch.to_csv("next.csv", index=False)
-    assert "does not hold in the new batch" in fairexp(*CHECK, status=1).output
+    assert "is missed in the new batch" in fairexp(*CHECK, status=1).output
     fairexp(*CHECK[:-1])
     drift = pd.read_csv(only(tmp_path, "drift.csv"), index_col="column")["drifted"]
     assert drift["income"] and not drift[["debts", "home"]].any()
@@ -101,7 +101,7 @@ def poorer(batch, who):
 @pytest.mark.parametrize(
     ("change", "status", "said"),
     [
-        (lambda t: t, 0, "beyond what chance could explain"),
+        (lambda t: t, 0, "The target holds"),
         (lambda t: poorer(t, t["group"] == "C").replace({"group": {"C": None}}), 1, "cannot be checked"),
         (
             lambda t: t.assign(group=t["group"].mask((t["group"] == "C") & (t["income"] < 0))),
@@ -162,7 +162,7 @@ def by_job(rows, seed):
 @pytest.mark.parametrize(
     ("target", "said"),
     [
-        (["ratio=0.7", "data.within=job"], "“f” is surely too far behind “m”"),
+        (["ratio=0.7", "data.within=job"], "“f” in job “driver” is surely too far behind “m”"),
         (["floor=0.3", "threshold=0.5"], "“f” is surely on the wrong side of the floor"),
     ],
 )
@@ -241,6 +241,6 @@ def test_a_model_saved_from_python_checks_a_batch(fairexp, tmp_path):
     )
     batch.to_csv("next.csv", index=False)
     output = fairexp("audit", "run=model", "input=next.csv", "strict=true", status=1).output
-    assert "does not hold" in output and "“C” is surely" in output
+    assert "is missed" in output and "“C” is surely" in output
     by_hand = pd.Series(model.predict(batch[["income", "debts"]])).groupby(batch["group"]).mean()
     assert pd.read_csv(only(tmp_path, "batch.csv"))["rate"].tolist() == pytest.approx(by_hand.tolist())

@@ -244,5 +244,8 @@ def test_the_pages_commands_for_a_real_run_give_the_pages_numbers(fairexp, tmp_p
     remedies = payload_in(tmp_path)["attributes"][0]["remedies"]
     for setting in (remedies["training"]["settings"][2], remedies["thresholds"]["settings"][25]):
         obey(fairexp, setting["command"])
-        made = pd.crosstab([test_rows["sex"], test_rows["repaid"]], pd.read_csv("decisions.csv")["decision"])
-        assert made.to_numpy().ravel().tolist() == np.sum(setting["changes"], axis=2)[:2].ravel().tolist()
+        decisions = pd.read_csv("decisions.csv")["decision"]
+        made = pd.crosstab(test_rows["repaid"], decisions)
+        assert made.to_numpy().tolist() == np.sum(setting["changes"], axis=1).tolist()
+        rates = decisions.groupby(test_rows["sex"]).mean()
+        assert [row[4] for row in setting["people"]] == [f"{rate:.1%}" for rate in rates]

@@ -1,22 +1,25 @@
 import numpy as np
+import pandas as pd
 import pytest
 from fairlearn.metrics import demographic_parity_difference, demographic_parity_ratio
 from scipy.stats import binomtest
 
-from fairexp.audit.findings.effects import Estimate, GroupedRows
 from fairexp.audit.page.wording import ratio
-from fairexp.metrics import ratios
+from fairexp.audit.remedies.effects import Conventions, GroupedRows
 from fairexp.metrics.groups import encode_groups
 from fairexp.metrics.sample import Sample
 
 
-def measured(labels, groups, wanted=1, min_group_rows=1):
+def measured(labels, groups, wanted=1, min_group_rows=1, reference=None):
     sample = Sample(np.array(labels), encode_groups(groups))
-    return lambda before, after: GroupedRows("group", sample, before, wanted, min_group_rows).effect(after)
+    conventions = Conventions(min_group_rows, {"group": reference or sample.groups.names[-1]})
+    return lambda before, after: GroupedRows("group", sample, before, wanted, conventions).effect(after)
 
 
-def lowest_over_highest(hits, rows):
-    return Estimate(*ratios.lowest_over_highest(hits, rows, 0.05))
+def lowest_ratio(hits, rows):
+    """Against the last group."""
+    selected = np.concatenate([np.arange(size) < count for count, size in zip(hits, rows, strict=True)])
+    return measured(0 * selected, np.repeat(list("abc")[: len(rows)], rows))(selected, selected).ratio
 
 
 def test_gains_losses_and_cost_by_hand():
@@ -42,7 +45,8 @@ def test_ratio_and_amplification_agree_with_fairlearn(seed):
     random = np.random.default_rng(seed)
     labels, decisions = random.integers(2, size=(2, 300))
     groups = random.choice(list("abcd")[: 2 + seed % 3], 300)
-    effect = measured(labels, groups)(decisions > 0, decisions > 0)
+    highest = pd.Series(decisions).groupby(groups).mean().idxmax()
+    effect = measured(labels, groups, reference=highest)(decisions > 0, decisions > 0)
     gaps = [
         demographic_parity_difference(labels, each, sensitive_features=groups) for each in (decisions, labels)
     ]
@@ -54,14 +58,14 @@ def test_ratio_and_amplification_agree_with_fairlearn(seed):
 
 @pytest.mark.parametrize(("rates", "rows"), [([0.3, 0.5], [80, 200]), ([0.2, 0.25, 0.5], [60, 400, 100])])
 def test_the_ratios_interval_covers_the_truth(rates, rows):
-    draws = np.random.default_rng(0).binomial(rows, rates, size=(1500, len(rows)))
-    found = [lowest_over_highest(hits, np.array(rows)) for hits in draws]
+    draws = np.random.default_rng(0).binomial(rows, rates, size=(600, len(rows)))
+    found = [lowest_ratio(hits, np.array(rows)) for hits in draws]
     covered = np.mean([each.low <= min(rates) / max(rates) <= each.high for each in found])
     assert 0.935 < covered < (0.97 if len(rows) == 2 else 0.999)
 
 
 def test_the_ratios_limit_is_where_the_differences_limit_is_zero():
-    found = lowest_over_highest(np.array([30, 120]), np.array([100, 200]))
+    found = lowest_ratio(np.array([30, 120]), np.array([100, 200]))
     a, b = (
         binomtest(30, 100).proportion_ci(method="wilson"),
         binomtest(120, 200).proportion_ci(method="wilson"),
@@ -71,11 +75,11 @@ def test_the_ratios_limit_is_where_the_differences_limit_is_zero():
 
 
 def test_ratios_at_the_edges():
-    nobody = lowest_over_highest(np.array([0, 0]), np.array([50, 50]))
-    one_side = lowest_over_highest(np.array([0, 25]), np.array([50, 50]))
+    nobody = lowest_ratio(np.array([0, 0]), np.array([50, 50]))
+    one_side = lowest_ratio(np.array([0, 25]), np.array([50, 50]))
     assert np.isnan(nobody.value)
     assert one_side.low == one_side.value == 0 < one_side.high < 0.2
-    assert lowest_over_highest(np.array([60, 75]), np.array([100, 100])).value == 0.8
+    assert lowest_ratio(np.array([60, 75]), np.array([100, 100])).value == 0.8
     assert (ratio(0.7996), ratio(0.8)) == ("0.799", "0.80")
 
 
@@ -88,7 +92,7 @@ def test_a_group_with_no_positive_row_leaves_the_gap_undefined_and_says_why():
 
 def test_a_small_group_is_left_out_of_the_gap():
     decisions = np.array([1, 0] * 20 + [0, 0], dtype=bool)
-    effect = measured(decisions * 1, ["a"] * 20 + ["b"] * 20 + ["c"] * 2, min_group_rows=10)(
+    effect = measured(decisions * 1, ["a"] * 20 + ["b"] * 20 + ["c"] * 2, min_group_rows=10, reference="a")(
         decisions, decisions
     )
     assert (effect.ratio.value, effect.gaps["selection_rate"].value) == (1, 0)

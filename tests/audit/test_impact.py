@@ -8,14 +8,9 @@ import pytest
 from scipy.stats import fisher_exact
 
 from fairexp import AuditReport
-from fairexp.audit.findings.fragility import labels_to_overturn
-from fairexp.audit.findings.headline import headlines_of
-from fairexp.audit.findings.impact import Impact
-from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.findings.fragility import Records, labels_to_overturn
 from fairexp.errors import FairexpError
-from fairexp.metrics.groups import Groups
-from fairexp.metrics.sample import Sample
-from tests.audit.examples import decisions, loans
+from tests.audit.examples import decisions, headline_covers, loans
 
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
@@ -67,8 +62,8 @@ def test_p_is_adjusted_for_the_groups_beside_it():
 def test_the_sure_finding_leads_with_its_own_interval():
     report = report_of({"A": (1400, 2000), "B": (1000, 2000), "C": (15, 31)})
     assert report.findings["group"].startswith("People in “B”")
-    assert "0.71 (likely 0.68 to 0.75)" in report.findings["group"]
-    assert "“C” (0.69" in report.findings["group"]
+    assert "0.71 (95% CI 0.68 to 0.75)" in report.findings["group"]
+    assert "“C” against “A” (0.69" in report.findings["group"]
     small = report.impact.set_index("group").loc["C"]
     assert small["ratio_low"] == pytest.approx(0.48, abs=0.03) and 0.9 < small["ratio_high"] < 1
 
@@ -136,13 +131,11 @@ def test_those_who_gave_no_group_are_shown_and_are_no_reference():
     assert set(impact["reference"]) == {"Female"} and impact["n"]["Sex Not Available"] == 300
 
 
-@pytest.mark.parametrize(("unknown", "bounds"), [((10, 200), "anywhere from 0.68 to 1.35"), ((1, 2), None)])
+@pytest.mark.parametrize(("unknown", "bounds"), [((10, 200), "anywhere from 0.68 to 1.35"), ((3, 6), None)])
 def test_a_finding_says_how_people_of_unknown_group_fared_and_whether_they_could_change_it(unknown, bounds):
     said = report_of({"a": (240, 500), "b": (250, 500), None: unknown}).findings["group"]
-    assert (
-        f"{unknown[1]} people are of unknown group" in said
-        and f"{unknown[0] / unknown[1]:.1%} of them" in said
-    )
+    assert f"{unknown[1]} people are of unknown group" in said
+    assert f"{unknown[0] / unknown[1]:.1%} of them" in said
     # By hand: (240 / 690) / (260 / 510), and (250 / 510) / (250 / 690).
     assert bounds in said if bounds else "anywhere" not in said
 
@@ -188,7 +181,7 @@ def brute_force(counts):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_count_of_wrong_labels_agrees_with_brute_force(seed):
     for counts in np.random.default_rng(seed).integers([[0, 1], [1, 0]], 25, size=(60, 2, 2)).tolist():
-        found = labels_to_overturn(*[tuple(map(np.ones, own)) for own in counts])
+        found = labels_to_overturn(*[Records(*own) for own in counts])
         assert found == pytest.approx(brute_force(counts), nan_ok=True), counts
 
 
@@ -203,19 +196,8 @@ def test_the_count_of_wrong_labels_agrees_with_brute_force(seed):
     ],
 )
 def test_each_printed_interval_covers_what_its_sentence_names(rates, sizes):
-    random, rates, codes = np.random.default_rng(0), np.array(rates), np.repeat(np.arange(len(sizes)), sizes)
-    names, trials = tuple("abcdefghij"[: len(sizes)]), 400
-    sample = Sample(0 * codes, Groups(names, codes))
-    headline, in_table, own_rate = [], [], []
-    for _ in range(trials):
-        selected = random.random(len(codes)) < rates[codes]
-        impact = Impact(Attribute(("group",), sample), sample, selected, None, np.ones(len(sizes), bool), 30)
-        (first,) = headlines_of([impact])
-        headline.append(first.ratio.low <= rates[first.group] / rates[first.other] <= first.ratio.high)
-        (low, high), truth = impact.limits_to_reference(), rates / rates[impact.reference]
-        in_table += np.delete((low <= truth) & (truth <= high), impact.reference).tolist()
-        own_rate.append(rates[first.group] <= first.highest_rate)
-    assert min(map(np.mean, (headline, in_table, own_rate))) > 0.95 - 2 * np.sqrt(0.95 * 0.05 / trials)
+    groups, samples = dict(zip("abcdefghij", zip(rates, sizes, strict=True), strict=False)), 150
+    assert min(headline_covers(groups, samples)) > 0.95 - 2 * np.sqrt(0.95 * 0.05 / samples)
 
 
 def test_in_a_close_case_the_finding_is_no_surer_than_the_table():

@@ -7,8 +7,8 @@ from fairlearn.postprocessing import ThresholdOptimizer
 from sklearn.base import BaseEstimator
 from sklearn.metrics import roc_auc_score
 
-from fairexp.audit.findings.effects import grouped_rows
 from fairexp.audit.findings.roc import roc_of
+from fairexp.audit.remedies.effects import Conventions, grouped_rows
 from fairexp.audit.remedies.leniency import FPR_LEVELS, fit_thresholds, study_leniency
 from fairexp.audit.remedies.parity import fit_parities, implied_ppv
 from fairexp.metrics.groups import FALSE_POSITIVE, encode_groups
@@ -42,7 +42,8 @@ def test_each_threshold_reaches_the_nearest_rate_that_ties_allow_in_any_row_orde
 def leniency_of(table, folder):
     audited, _ = audited_from(table, folder, score="model")
     attribute = audited.attributes[0]
-    return study_leniency(audited, attribute, grouped_rows(audited, attribute, 30))
+    references = {attribute.name: attribute.groups.names[-1]}
+    return study_leniency(audited, attribute, grouped_rows(audited, attribute, Conventions(30, references)))
 
 
 def test_thresholds_equalise_the_rate_on_rows_that_they_never_saw(tmp_path):

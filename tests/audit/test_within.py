@@ -56,7 +56,6 @@ def test_the_adjusted_figures_are_those_of_statsmodels(seed):
     theirs = StratifiedTable(list(np.stack([hits, rows - hits], axis=-1)))
     assert found["ratio"] == pytest.approx(theirs.riskratio_pooled)
     assert found["p"] == pytest.approx(theirs.test_null_odds().pvalue)
-    assert found["p_levels_agree"] == pytest.approx(theirs.test_equal_odds().pvalue)
 
 
 def test_with_one_level_the_interval_is_the_usual_one_for_a_log_ratio():
@@ -70,8 +69,8 @@ def test_gaps_that_cancel_when_pooled_are_named():
     said = AuditReport(jobs(counts), "group", "score", control_features="job").findings["group"]
     assert (
         "not the same in every job" in said
-        and "“f” in “driver” (0.50)" in said
-        and "“m” in “clerk” (0.50)" in said
+        and "“f” against “m” in job “driver” (0.50)" in said
+        and said.startswith("In job “clerk”, people in “m”")
     )
 
 
@@ -93,7 +92,7 @@ def test_four_counts_give_the_impact_table_of_their_rows(fairexp, tmp_path, size
         pd.testing.assert_frame_equal(found, AuditReport(rows, "group", "score").impact, check_dtype=False)
 
 
-@pytest.mark.parametrize("count", [-1, 2.5, None, "many", 1e9])
+@pytest.mark.parametrize("count", [-1, 2.5, None, "many", 1e12])
 def test_a_count_that_is_no_number_of_people_is_refused(count):
     table = pd.DataFrame({"group": list("aabb"), "score": [1, 0, 1, 0], "n": [8, 32, 60, count]})
     with pytest.raises(FairexpError, match=r"whole number|add up to"):

@@ -1,15 +1,15 @@
-"""What would mislead a reader of the findings, if it were not said."""
-
-from dataclasses import replace
+"""What would mislead a reader of the findings, if it were not said. Its rates come from the shared findings."""
 
 import numpy as np
 
-from fairexp.audit.findings.effects import GroupedRows, grouped_rows
+from fairexp.audit.cells.measures import REFUSAL_RATE, UNSCORED_RATE, predictive_value_name
+from fairexp.audit.cells.rows import LABEL, OUTCOME
+from fairexp.audit.findings.comparisons import NO_GROUP, REFERENCE
+from fairexp.audit.findings.findings import Findings
 from fairexp.audit.findings.roc import roc_of
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.audited import AuditedDecisions
-from fairexp.errors import listing, setting
-from fairexp.metrics.groups import conditions_of
+from fairexp.errors import setting
 from fairexp.metrics.probable import CONDITIONS
 from fairexp.metrics.status import MIN_SHARE_OF_DECISIONS
 
@@ -17,72 +17,116 @@ LARGE_TIE = 0.1
 FAR_FROM_ASKED = 0.02
 
 
-def about_decisions(audited: AuditedDecisions, options: AuditOptions) -> list[str]:
-    cautions, select = [], options.select
-    if audited.favourable is None:
-        cautions.append(
-            f"The audit assumes that people want the decision {audited.labels.positive!r}. If it is a harm, "
-            f"every ratio, gain and loss is the wrong way round{_other_way(audited.everyone, options)}. Say which "
-            f"with {setting('favourable', 'positive')} or {setting('favourable', 'negative')}."
-        )
-    cautions += _about_unscored(audited.everyone)
-    if select is not None and abs((got := audited.everyone.wanted_share) - select) > FAR_FROM_ASKED:
-        cautions.append(
-            f"{select:.1%} were to be selected, but {got:.1%} are, as people with the same score get the same "
-            "decision. Every number here is for the share that is selected."
-        )
-    if audited.with_unlabelled is not None:
-        cautions.append(
-            f"{len(audited.everyone.scored) - len(audited.scored):,} rows have no known outcome. They count in "
-            "who gets which decision, but not in mistakes, costs or remedies, which may therefore mislead."
-        )
-    elif audited.table is not None and audited.table.unlabelled_rows:
-        cautions.append(f"{audited.table.unlabelled_rows:,} rows have no known outcome, and are left out.")
+def about_decisions(audited: AuditedDecisions, findings: Findings, options: AuditOptions) -> list[str]:
+    cautions = [
+        _about_direction(audited, findings, options),
+        _about_unscored(findings),
+        _about_share(findings, options.select),
+        *_about_outcomes(audited, findings, options.min_group_rows),
+        _about_constancy(findings),
+    ]
     if audited.attributes[0].is_probable:
         cautions.append(
-            "Groups are known only as probabilities, so every share is an estimate. The page leads with the "
+            "Groups are known only as probabilities, so every rate is an estimate. The page leads with the "
             f"cautious, linear one, and gives the weighted one beside it. {CONDITIONS}"
         )
-    made = np.bincount(audited.everyone.decisions, minlength=2)
-    true = np.bincount(audited.labels.codes[audited.scored], minlength=2) * audited.has_labels
-    if not made.all() or (made < MIN_SHARE_OF_DECISIONS * true).any():
-        cautions.append(
-            f"The decisions are as good as constant: {made.max():,} of {made.sum():,} people get the same "
-            f"one. A small gap then says nothing. Decide elsewhere with "
-            f"{setting('threshold')}= or {setting('select')}=."
-        )
-    return cautions + (_about_scores(audited) if true.all() else [])
+    if audited.has_labels and np.ptp(audited.labels.codes[audited.scored]):
+        cautions += _about_scores(audited)
+    return list(filter(None, cautions))
 
 
-def _other_way(audited: AuditedDecisions, options: AuditOptions) -> str:
-    """The finding under the other assumption, so that a reader has the right one in either case."""
-    turned = replace(audited, favourable="negative", crossings=[])
-    found = [
-        (rows.at_present.ratio, rows.at_present.lowest)
-        for attribute in audited.attributes
-        for rows in [grouped_rows(turned, attribute, options.min_group_rows)]
-    ]
-    ratio, lowest = min(found, key=lambda each: np.nan_to_num(each[0], nan=np.inf))
-    return "" if np.isnan(ratio) else f", and the lowest ratio is {ratio:.2f}, for {lowest!r}"
+def _about_direction(audited: AuditedDecisions, findings: Findings, options: AuditOptions) -> str:
+    """With the finding under the other assumption, so that a reader has the right one in either case."""
+    if audited.favourable is not None:
+        return ""
+    rows = findings.rows(measure=REFUSAL_RATE).dropna(subset="ratio")
+    rows = rows[~rows["status"].isin([REFERENCE, NO_GROUP])]
+    other_way = ""
+    if len(rows):
+        lowest = rows.iloc[np.lexsort([rows["ratio"], rows["n"] < options.min_group_rows])[0]]
+        other_way = f", and the lowest ratio is {lowest['ratio']:.2f}, for {lowest['group']!r}"
+        other_way += f" against {lowest['reference']!r}"
+    return (
+        f"The audit assumes that people want the decision {audited.labels.positive!r}. If it is a harm, "
+        f"every ratio, gain and loss is the wrong way round{other_way}. Say which "
+        f"with {setting('favourable', 'positive')} or {setting('favourable', 'negative')}."
+    )
 
 
-def _about_unscored(audited: AuditedDecisions) -> list[str]:
+def _about_unscored(findings: Findings) -> str:
     """A step before the model, which gave some people no score, may be where a group is lost."""
-    if audited.origin.column is None or not (absent := np.isnan(audited.scores)).any():
-        return []
-    shares = [
-        (rate, name)
-        for attribute in audited.attributes
-        for name, rate in zip(
-            attribute.groups.names, attribute.sample.counts(absent).rates("selection_rate"), strict=True
+    cells = findings.cells.table
+    if not (unscored := cells["n"][cells[OUTCOME] < 0].sum()):
+        return ""
+    rows = (
+        findings.rows(measure=UNSCORED_RATE).dropna(subset=["estimate", "reference"]).sort_values("estimate")
+    )
+    ends = [f"{row.estimate:.1%} of {row.group!r}" for row in rows.iloc[[0, -1][: len(rows)]].itertuples()]
+    spread = f": from {ends[0]} to {ends[-1]}" if len(ends) == 2 else ""
+    return (
+        f"{unscored:,.0f} rows have no score, and are in no rate{spread}. If they were turned away before any "
+        "score, the ratios leave that out."
+    )
+
+
+def _about_share(findings: Findings, select: float | None) -> str:
+    selected = findings.cells.selected_share
+    if select is None or abs(selected - select) <= FAR_FROM_ASKED or not findings.disclosure.shows_share:
+        return ""
+    return (
+        f"{select:.1%} were to be selected, but {selected:.1%} are, as people with the same score get the same "
+        "decision. Every number here is for the share that is selected."
+    )
+
+
+def _about_outcomes(audited: AuditedDecisions, findings: Findings, min_group_rows: int) -> list[str]:
+    cells = findings.cells
+    if (side := cells.side_with_outcomes()) is not None:
+        return [
+            "Outcomes are known almost only for people who got one of the two decisions, so mistakes, costs and "
+            "remedies cannot be measured.",
+            *_hit_rates(audited.with_outcomes or audited, findings, side, min_group_rows),
+        ]
+    unlabelled = cells.decided["n"][cells.decided[LABEL] < 0].sum()
+    if cells.has_outcomes and unlabelled:
+        return [
+            f"{unlabelled:,.0f} rows have no known outcome. They count in who gets which decision, but not in "
+            "mistakes, costs or remedies, which may therefore mislead."
+        ]
+    if audited.table is not None and audited.table.unlabelled_rows:
+        return [f"{audited.table.unlabelled_rows:,} rows have no known outcome, and are left out."]
+    return []
+
+
+def _hit_rates(labelled: AuditedDecisions, findings: Findings, side: int, min_group_rows: int) -> list[str]:
+    """What outcomes can still show, where they are known only for the people who got one decision."""
+    label = labelled.wanted if side else 1 - labelled.wanted
+    outcome = labelled.labels.positive if label else labelled.labels.negative
+    rows = findings.rows(measure=predictive_value_name(label)).dropna(subset=["estimate", "reference"])
+    sentences = []
+    for attribute, groups in rows[rows["n"] >= min_group_rows].groupby("attribute", sort=False):
+        rates = [f"{row.estimate:.1%} of {row.n:,.0f} for {row.group!r}" for row in groups.itertuples()]
+        sentences.append(
+            f"Among the people who got that decision, the hit rate by {attribute}, which is the share whose "
+            f"{labelled.target} is {outcome!r}, is {', '.join(rates)}."
         )
-        if np.isfinite(rate)
-    ]
-    (least, lowest), (most, highest) = min(shares), max(shares)
-    return [
-        f"{absent.sum():,} rows have no score, and are in no rate: from {least:.1%} of {lowest!r} to {most:.1%} of "
-        f"{highest!r}. If they were turned away before any score, the ratios leave that out."
-    ]
+    return sentences
+
+
+def _about_constancy(findings: Findings) -> str:
+    cells = findings.cells
+    decided = cells.decided
+    made = np.bincount(decided[OUTCOME] >= cells.boundary, decided["n"], 2)
+    labelled = decided[(decided[LABEL] >= 0) & cells.has_outcomes]
+    deserved = np.bincount(labelled[LABEL] == cells.rows.good_label, labelled["n"], 2)
+    if not findings.disclosure.shows_share or (
+        made.all() and (made >= MIN_SHARE_OF_DECISIONS * deserved).all()
+    ):
+        return ""
+    return (
+        f"The decisions are as good as constant: {made.max():,.0f} of {made.sum():,.0f} people get the same "
+        f"one. A small gap then says nothing. Decide elsewhere with {setting('threshold')}= or {setting('select')}=."
+    )
 
 
 def _about_scores(audited: AuditedDecisions) -> list[str]:
@@ -99,24 +143,4 @@ def _about_scores(audited: AuditedDecisions) -> list[str]:
             f"Many people share a score: there are {len(values):,} different ones. People with the same "
             "score get the same decision, so thresholds can equalise a rate only roughly."
         )
-    return cautions
-
-
-def about_groups(rows: GroupedRows) -> list[str]:
-    names, cautions = np.array(rows.names), []
-    for rate, comparison in rows.comparisons.items():
-        condition, judged = conditions_of(comparison.criterion)[0], comparison.judged[0]
-        small = rows.sizes[:, list(condition.labels)].sum(axis=1) < rows.min_group_rows
-        # A group that is too small for the first rate is too small for the others, and is named once.
-        fresh = np.ones_like(small) if rate == "selection_rate" else rows.judged
-        scope = "every gap" if rate == "selection_rate" else f"the gap in {condition.title}"
-        opening = f"By {rows.name}, with under {rows.min_group_rows} {condition.rows}"
-        if undefined := rows.unchanged.gaps[rate].undefined:
-            cautions.append(f"By {rows.name}, {undefined}.")
-        elif (small & judged).any():
-            cautions.append(f"{opening}, {listing(names[small & judged], 12)} can be judged only roughly.")
-        if (~judged & fresh & small).any():
-            cautions.append(
-                f"{opening}, shown but left out of {scope}: {listing(names[~judged & fresh & small], 12)}."
-            )
     return cautions

@@ -106,6 +106,7 @@ def drift_of(columns: dict[str, Binned], before: Cells, now: Cells) -> pd.DataFr
             "part": np.array(column.names)[most[1]],
             "share_before": earlier[most],
             "share": later[most],
+            "fewest_people": sizes[..., 0].min(axis=0).round().astype(int),
         }
         parts.append(pd.DataFrame({"period": periods, "group": groups, "column": name} | found))
     return pd.concat(parts, ignore_index=True)

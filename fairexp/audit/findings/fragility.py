@@ -1,47 +1,80 @@
 """How many wrong group labels would carry a pair's ratio across four-fifths."""
 
 from bisect import bisect_left
+from dataclasses import dataclass
 
 import numpy as np
 
-from fairexp.arrays import Floats
 from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_of
 
-Weights = tuple[Floats, Floats]  # of a group's selected rows, and of its others
+
+@dataclass(frozen=True)
+class Records:
+    """A group's selected and refused rows. Each row counts with the mean weight of its kind."""
+
+    selected: int
+    refused: int
+    selected_weight: float = 1.0
+    refused_weight: float = 1.0
+
+    @property
+    def totals(self) -> tuple[float, float]:
+        return self.selected * self.selected_weight, self.refused * self.refused_weight
 
 
-def labels_to_overturn(group: Weights, reference: Weights) -> float:
+def labels_to_overturn(group: Records, reference: Records) -> float:
     """The fewest rows that, moved between the two groups, turn the finding round. NaN if none would.
 
     A ratio under the mark must reach it. Otherwise either group must fall under the mark against the other.
     """
-    totals = [sum(part.sum() for part in each) for each in (group, reference)]
-    if not all(totals) or not group[0].sum() + reference[0].sum():
+    if not (sum(group.totals) and sum(reference.totals) and group.totals[0] + reference.totals[0]):
         return np.nan
-    rate, other = group[0].sum() / totals[0], reference[0].sum() / totals[1]
-    if ratio_of(rate, other) < FOUR_FIFTHS:
+    rate, other_rate = (each.totals[0] / sum(each.totals) for each in (group, reference))
+    if ratio_of(rate, other_rate) < FOUR_FIFTHS:
         return _fewest_to_raise(group, reference, until_ahead=False)
-    if ratio_of(other, rate) < FOUR_FIFTHS:
+    if ratio_of(other_rate, rate) < FOUR_FIFTHS:
         return _fewest_to_raise(reference, group, until_ahead=False)
     return float(np.fmin(_fewest_to_raise(group, reference, True), _fewest_to_raise(reference, group, True)))
 
 
-def _fewest_to_raise(rising: Weights, falling: Weights, until_ahead: bool) -> float:
-    """Only two moves help: a selected row joins the rising group, or a refused one leaves it, heaviest first."""
-    joined, left = (np.append(0, np.sort(part[part > 0])[::-1].cumsum()) for part in (falling[0], rising[1]))
-    selected, refused = rising[0].sum(), falling[1].sum()
+def _fewest_to_raise(rising: Records, falling: Records, until_ahead: bool) -> float:
+    """Only two moves help: a selected row joins the rising group, or a refused one leaves it."""
+    aim = 1 / FOUR_FIFTHS if until_ahead else FOUR_FIFTHS
+
+    def fractions(joins: float, leaves: float) -> tuple[float, float, float, float]:
+        """The selected weight and the whole weight of the rising group, then of the falling one."""
+        joined, left = joins * falling.selected_weight, leaves * rising.refused_weight
+        return (
+            rising.totals[0] + joined,
+            sum(rising.totals) + joined - left,
+            falling.totals[0] - joined,
+            sum(falling.totals) - joined + left,
+        )
+
+    def lead(joins: float, moves: int) -> float:
+        up, up_of, down, down_of = fractions(joins, moves - joins)
+        return up * down_of - aim * down * up_of
+
+    def overturns(joins: int, leaves: int) -> bool:
+        up, up_of, down, down_of = fractions(joins, leaves)
+        if min(up_of, down_of) < 1e-9 or up <= 0:  # neither group may be left empty
+            return False
+        ratio = round((down / down_of) / (up / up_of), 12)
+        return ratio < FOUR_FIFTHS if until_ahead else ratio <= 1 / FOUR_FIFTHS
 
     def is_enough(moves: int) -> bool:
-        joins = np.arange(min(moves, len(joined) - 1) + 1)
-        # Neither group may be left empty.
-        leaves = np.minimum(moves - joins, len(left) - 1 - ((joins == 0) & (selected == 0)))
-        up, down = selected + joined[joins], joined[-1] - joined[joins]
-        with np.errstate(invalid="ignore"):
-            raised, lowered = up / (up + left[-1] - left[leaves]), down / (down + refused + left[leaves])
-        if until_ahead:
-            return bool((ratio_of(lowered, raised) < FOUR_FIFTHS).any())
-        return bool(((ratio_of(raised, lowered) >= FOUR_FIFTHS) | ((lowered == 0) & (raised > 0))).any())
+        # The lead is a quadratic in the number of joins, so it is highest at an end or at its vertex.
+        fewest, most = max(0, moves - rising.refused), min(moves, falling.selected)
+        before, here, after = (lead(joins, moves) for joins in (-moves - 1, 0, moves + 1))
+        bend = before - 2 * here + after
+        vertex = round((moves + 1) * (before - after) / (2 * bend)) if bend else fewest
+        tried = {
+            min(max(near + step, fewest), most) for near in (fewest, most, vertex) for step in (-1, 0, 1)
+        }
+        return any(overturns(joins, moves - joins) for joins in tried)
 
-    most = len(joined) + len(left) - 2
-    fewest = bisect_left(range(most + 1), True, key=is_enough)
-    return float(fewest) if fewest <= most else np.nan
+    limit = falling.selected + rising.refused
+    moves = bisect_left(
+        range(limit + 1), True, key=lambda moves: is_enough(moves) or is_enough(max(moves - 1, 0))
+    )
+    return float(moves) if moves <= limit else np.nan

@@ -12,7 +12,7 @@ from scipy import sparse
 from scipy.special import expit
 
 from fairexp.arrays import Floats
-from fairexp.audit.findings.effects import RISK
+from fairexp.audit.cells.estimates import RISK
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions, Scorer
@@ -28,6 +28,9 @@ from fairexp.tables.names import find_columns
 # Of each group's refusals, this many are tried: with a linear model, and with any other.
 MOST_TRIED, MOST_SEARCHED = 20_000, 400
 MOST_SEARCHED_MODELS = 6
+# In standard deviations. A change that turns most refusals round says little, so a smaller one is then tried.
+NUDGES = (0.25, 0.1, 0.05, 0.02, 0.01)
+MOST_TURNED = 0.5
 SEARCH_STEPS = (-1.0, -0.67, -0.33, 0.33, 0.67, 1.0)
 
 
@@ -38,9 +41,18 @@ class Gaming:
     table: pd.DataFrame
     columns: list[str]
     is_exact: bool
+    nudge: float
+
+    @property
+    def turns_most(self) -> bool:
+        """Whether most of the audited model's refusals turn round, so that groups can hardly differ."""
+        rows = self.table[
+            self.table["audited"] & (self.table["attribute"] == self.table["attribute"].iloc[0])
+        ]
+        return bool((rows["share"] * rows["refused"]).sum() > MOST_TURNED * rows["refused"].sum())
 
 
-def reach_of(audited: AuditedDecisions, options: AuditOptions) -> dict[str, float]:
+def reach_of(audited: AuditedDecisions, options: AuditOptions, nudge: float) -> dict[str, float]:
     """How far each changeable column may move. A wild cell must not widen that, so the ends are trimmed."""
     features = audited.features
     numbers = [
@@ -52,7 +64,7 @@ def reach_of(audited: AuditedDecisions, options: AuditOptions) -> dict[str, floa
             f"changeable takes columns of numbers, not {listing(others)}. Choose from: {listing(numbers)}."
         )
     spreads = {name: features[name].clip(*features[name].quantile([0.001, 0.999])).std() for name in chosen}
-    return {name: options.nudge * float(spread) for name, spread in spreads.items()}
+    return {name: nudge * float(spread) for name, spread in spreads.items()}
 
 
 def best_logits(scorer: Scorer, rows: pd.DataFrame, reach: dict[str, float], wanted: int) -> Floats:
@@ -120,8 +132,17 @@ def study_gaming(audited: AuditedDecisions, options: AuditOptions, along_curve: 
         raise FairexpError(
             "changeable needs the model and its table: a run on a table, or the audit's own model."
         )
-    if not audited.scorers or not (reach := reach_of(audited, options)):
+    if not audited.scorers or not reach_of(audited, options, 1.0):
         return None
+    for nudge in NUDGES if options.nudge is None else [options.nudge]:
+        gaming = _at_nudge(audited, options, nudge, along_curve=False)
+        if not gaming.turns_most:
+            break
+    return _at_nudge(audited, options, nudge, along_curve=True) if along_curve else gaming
+
+
+def _at_nudge(audited: AuditedDecisions, options: AuditOptions, nudge: float, along_curve: bool) -> Gaming:
+    reach = reach_of(audited, options, nudge)
     parts = [
         turned_round(
             audited, attribute, scorers, audited.scored[decisions != audited.wanted], threshold, reach
@@ -129,7 +150,7 @@ def study_gaming(audited: AuditedDecisions, options: AuditOptions, along_curve: 
         for lam, scorers, decisions, threshold in _models(audited, along_curve)
         for attribute in audited.attributes
     ]
-    return Gaming(pd.concat(parts, ignore_index=True), list(reach), _is_exact(audited.scorers))
+    return Gaming(pd.concat(parts, ignore_index=True), list(reach), _is_exact(audited.scorers), nudge)
 
 
 def _models(

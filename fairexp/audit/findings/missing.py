@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fairexp.audit.findings.effects import RISK
+from fairexp.audit.cells.estimates import RISK
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions
 

@@ -1,12 +1,34 @@
-"""In words: the other models that were tried, and who would pay for a change."""
+"""In words: what a remedy or another model would change, and who would pay. The page's script adds the cost."""
 
-from fairexp.audit.findings.effects import Effect
-from fairexp.audit.page.wording import Finding, in_a_row, percent, plain, quoted, ratio, sentences, thousands
+import numpy as np
+
+from fairexp.audit.page.wording import (
+    Finding,
+    LabelWords,
+    decimal,
+    in_a_row,
+    percent,
+    plain,
+    quoted,
+    ratio,
+    sentences,
+    thousands,
+)
 from fairexp.audit.remedies.alternatives import Alternatives, Candidate
-from fairexp.audit.remedies.losers import Move, lowest_ratio, moves_of, worst_loser
+from fairexp.audit.remedies.effects import Effect
+from fairexp.audit.remedies.losers import Move, lowest_ratio, moves_of, overtaken, worst_loser
 from fairexp.metrics.counts import UNKNOWN_NAME
 
 MODEL_NAMES = {"linear": "A linear model", "trees": "Boosted trees"}
+MOST_GROUPS_IN_A_SENTENCE = 4
+# A share selected that differs by more than this is no like-for-like comparison.
+OTHER_SHARE = 0.02
+LIKE_A_LOTTERY = "This is not clearly better than a lottery, which would close any gap."
+FAULTS = {
+    "constant": "Nearly everyone gets the same decision at this setting, so a small gap here says nothing.",
+    "degenerate": "Training broke down at this setting (it is degenerate), so this model cannot be trusted.",
+    "not_converged": "Training did not converge at this setting, so this model may not be what its penalty promises.",
+}
 
 
 def title_of(candidate: Candidate) -> str:
@@ -26,39 +48,126 @@ def name_of(move: Move) -> str:
 
 def loser_sentence(effect: Effect) -> str:
     moves = moves_of(effect)
-    loser, lowest = worst_loser(moves), lowest_ratio(moves).large
+    loser, lowest, ends = worst_loser(moves), lowest_ratio(moves), overtaken(moves)
+    said = []
+    if loser.large:
+        said.append(f"The largest loss falls on {_fall(loser.large)}.")
+    if loser.small:
+        said.append(f"Among small or unknown groups, the largest loss falls on {_fall(loser.small)}.")
+    if not said:
+        said.append("No group’s selection rate falls.")
+    if lowest.large:
+        said.append(f"The lowest impact ratio is then {_against(lowest.large)}.")
+    if lowest.small:
+        said.append(
+            f"Among small groups it is {_against(lowest.small)}, with only {lowest.small.n:,} people."
+        )
+    if ends:
+        low, high = ends
+        said.append(
+            f"{quoted(high.group)} then has the highest selection rate, and {quoted(low.group)} is at "
+            f"{ratio(low.after / high.after)} of it."
+        )
+    return sentences(*said)
+
+
+def quality_sentence(effect: Effect, words: LabelWords) -> str:
+    """Accuracy hides the cost where one outcome is rare, or the share selected is fixed."""
+    lottery, now = effect.lottery, effect.rows.unchanged
+    said = (
+        f"Of those selected, {percent(lottery.bad_among_selected)} are truly {words.bad}, against "
+        f"{percent(now.lottery.bad_among_selected)} now and {percent(lottery.bad_in_lottery)} in a lottery."
+    )
+    if np.isnan(effect.auc) or effect.auc == now.auc:
+        return said
+    against = "" if np.isnan(now.auc) else f", against {decimal(now.auc, 3)} now"
+    return f"{said} The AUC is {decimal(effect.auc, 3)}{against}, where a lottery has 0.5."
+
+
+def flag_of(effect: Effect, status: str) -> str:
+    """Why a setting's figures may mislead, if they may."""
+    more = effect.selected - effect.rows.unchanged.selected
+    how_many = "more" if more > 0 else "fewer"
+    other_share = f"This selects {how_many} people than now, which by itself changes the cost and the ratio."
+    if status != "ok":
+        return FAULTS.get(status, status)
     return sentences(
-        f"The largest loss falls on {_fall(loser.large)}." if loser.large else "",
-        f"Among small or unknown groups, it falls on {_fall(loser.small)}." if loser.small else "",
-        "" if loser.large or loser.small else "No group’s share falls.",
-        f"The lowest ratio of any group or intersection is then {ratio(lowest.ratio)}, for {name_of(lowest)}."
-        if lowest and effect.side_effects
-        else "",
+        "" if effect.lottery.is_clearly_better else LIKE_A_LOTTERY,
+        other_share if abs(more) > OTHER_SHARE else "",
     )
 
 
-def alternatives_finding(found: Alternatives) -> Finding:
-    narrower = [each for each in found.candidates if each.is_surely_narrower]
+def gains_sentence(effect: Effect, opening: str, words: LabelWords) -> str:
+    names, codes = [*effect.rows.names, UNKNOWN_NAME], np.flatnonzero(effect.rows.is_shown).tolist()
+
+    def count(number: float, verb: str) -> str:
+        return {0: f"none {verb}", 1: f"1 {verb}s"}.get(round(number), f"{thousands(number)} {verb}")
+
+    def in_group(code: int) -> str:
+        gains, losses = count(effect.gains[code], "gain"), count(effect.losses[code], "lose")
+        return f"in {quoted(names[code])}, {gains} it and {losses} it"
+
+    totals = f"{count(effect.gains.sum(), 'gain')} {words.wanted} and {count(effect.losses.sum(), 'lose')} it"
+    by_net_gain = sorted(codes, key=lambda code: effect.losses[code] - effect.gains[code])
+    named = codes if len(codes) <= MOST_GROUPS_IN_A_SENTENCE else [by_net_gain[0], by_net_gain[-1]]
+    by_group = f": {'; '.join(map(in_group, named))}" if len(named) else ""
+    then, now = percent(effect.selected), percent(effect.rows.unchanged.selected)
+    comparison = "as" if then == now else f"against {now}"
+    return f"{opening}, {totals}{by_group}. In all, {then} then get it, {comparison} now."
+
+
+def pair_words(found: Alternatives, level_title: str) -> str:
+    group, other = map(quoted, found.pair_names)
+    if found.aim.level is not None:
+        return f"{group} against {other} in {level_title} {quoted(found.aim.level)}"
+    is_within = level_title and not found.aim.attribute.is_probable
+    return f"{group} against {other}" + (f", on average within each {level_title}" if is_within else "")
+
+
+def alternative_sentence(
+    found: Alternatives, candidate: Candidate, words: LabelWords, level_title: str
+) -> str:
+    effect = candidate.effect
+    return sentences(
+        f"On {thousands(len(effect.rows.sample))} people who played no part in making it, the ratio of "
+        f"{pair_words(found, level_title)} is {ratio(candidate.ratio.value)}, where the audited model has "
+        f"{ratio(found.ratio.value)}.",
+        loser_sentence(effect),
+        quality_sentence(effect, words),
+        "" if candidate.is_useful else LIKE_A_LOTTERY,
+    )
+
+
+def alternatives_finding(found: Alternatives, words: LabelWords) -> Finding:
+    narrower = [each for each in found.candidates if each.is_surely_narrower and each.is_useful]
     tried = f"of the {len(found.candidates)} other models tried"
+    lotteries = sum(not each.is_useful for each in found.candidates)
+    not_counted = f"That does not count {lotteries} that did no better than a lottery." if lotteries else ""
     if not narrower:
         return Finding(
             f"None {tried} narrows the gap by more than chance would explain.",
-            "That does not show that no model could.",
+            sentences(not_counted, "It does not show that no model could."),
         )
-    level = sum(each.effect.accuracy_change.high >= 0 for each in narrower)
-    losses = [(move, each) for each in narrower if (move := worst_loser(moves_of(each.effect)).large)]
-    worst = min(losses, key=lambda loss: loss[0].change, default=None)
+    losses = [move for each in narrower if (move := worst_loser(moves_of(each.effect)).large)]
+    worst = min(losses, key=lambda move: move.change, default=None)
+    bad_shares = sorted(each.effect.lottery.bad_among_selected for each in narrower)
+    spread = " to ".join(dict.fromkeys(map(percent, (bad_shares[0], bad_shares[-1]))))
+    now = found.rows.unchanged.lottery
+    verb = "narrows" if len(narrower) == 1 else "narrow"
     return Finding(
-        f"{len(narrower)} {tried} {'narrows' if len(narrower) == 1 else 'narrow'} the gap by more than "
-        "chance would explain.",
+        f"{len(narrower)} {tried} {verb} the gap by more than chance would explain.",
         sentences(
-            f"The largest loss under any of those falls on {_fall(worst[0])}." if worst else "",
-            f"For {level} of those, no loss of accuracy is clear."
-            if level
-            else "Each of those is less accurate than the audited model.",
+            not_counted,
+            f"Under those, {spread} of the people selected are truly {words.bad}, against "
+            f"{percent(now.bad_among_selected)} now and {percent(now.bad_in_lottery)} in a lottery.",
+            f"The largest loss under any of those falls on {_fall(worst)}." if worst else "",
         ),
     )
 
 
 def _fall(move: Move) -> str:
     return f"{name_of(move)}, from {percent(move.before)} selected to {percent(move.after)} of {thousands(move.n)}"
+
+
+def _against(move: Move) -> str:
+    return f"{ratio(move.ratio)}, for {name_of(move)} against {quoted(move.reference)}"

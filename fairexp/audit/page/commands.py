@@ -7,6 +7,7 @@ from typing import Any
 
 from fairexp.audit.folder import AuditFolder
 from fairexp.audit.sources.audited import Origin, TrainedModel
+from fairexp.tables.names import as_names
 
 NEW_ROWS = "new-rows.csv"
 
@@ -16,10 +17,12 @@ class Commands:
     """`overrides` repeat this audit. `spell` writes a config as the overrides of a command that trains it."""
 
     overrides: Sequence[str]
-    assign: Callable[[str, str], str]
+    assign: Callable[[str, Any], str]
     spell: Callable[[Mapping[str, Any]], list[str]]
     folder: AuditFolder
     origin: Origin
+    cuts: Mapping[str, list[float]]
+    sensitive: Sequence[str]
 
     @property
     def repeat(self) -> str:
@@ -53,6 +56,13 @@ class Commands:
             config = {**config, "data": config["data"] | {"schema": str(self.folder.schema)}}
         train = ["fairexp", *self.spell(config), self.assign("output_dir", folder)]
         audit = ["fairexp", "audit", self.assign("run", folder), f"select={share!r}", "remedies=false"]
+        # A model is trained on one attribute, and audited on all.
+        if further := [
+            name for name in self.sensitive if name not in as_names(config["data"].get("sensitive"))
+        ]:
+            audit.append(self.assign("data.sensitive", further))
+            cuts = {name: self.cuts[name] for name in further if name in self.cuts}
+            audit += [self.assign("data.cut", cuts)] if cuts else []
         return f"{shlex.join(train)}\n{shlex.join([*audit, self.assign('output_dir', folder)])}"
 
     def _audit(self, *choice: str) -> str:

@@ -1,263 +1,229 @@
-"""The main findings, in plain words. They describe, and never give a verdict."""
+"""Each attribute's first finding, in plain words. They describe, and never say that a model is fair."""
 
 import numpy as np
+import pandas as pd
 
-from fairexp.audit.findings.effects import RISK
-from fairexp.audit.findings.headline import Headline, Standing
-from fairexp.audit.findings.paired import PairRatio
-from fairexp.audit.findings.proxies import SIGNIFICANCE
-from fairexp.audit.findings.within import Within
+from fairexp.audit.cells.estimates import RISK
+from fairexp.audit.findings.comparisons import ALL, GROUP, NO_GROUP, PAIR, SURELY_UNDER, UNDER, WITHHELD
+from fairexp.audit.findings.findings import Findings
+from fairexp.audit.findings.within import ADJUSTED
 from fairexp.audit.page.wording import (
     Finding,
     LabelWords,
+    Row,
     as_often,
+    capitalised,
     in_a_row,
-    likely,
+    interval,
     percent,
-    points,
+    period_words,
+    place_words,
     quoted,
     ratio,
+    records,
     sentences,
     thousands,
 )
-from fairexp.audit.study import AttributeStudy, Audit
-from fairexp.metrics.probable import ProbableCounts
-from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_of
+from fairexp.audit.study import Audit
+from fairexp.metrics.counts import UNKNOWN_NAME
+from fairexp.metrics.ratios import FOUR_FIFTHS
 
 # With fewer of a group's people in levels that hold the other group too, the adjusted ratio says so.
 MOST_ARE_COMPARED = 0.9
+MOST_NAMED = 4
 
 
 def ratio_findings(audit: Audit) -> dict[str, Finding]:
     """By attribute, the surest serious finding first."""
-    words = LabelWords.of(audit)
-    found = {
-        each.attribute.name: _ratio(each, words, audit.within.get(each.attribute.name))
-        for each in audit.headlines
-    }
-    nobody = Finding(
-        f"No one in these groups gets {words.wanted}, or there is only one group.", "So there is no ratio."
+    findings, words = audit.findings, LabelWords.of(audit)
+    found = {row["attribute"]: _finding(row, findings, words) for row in records(findings.headlines)}
+    no_ratio = Finding(
+        "There is no impact ratio.",
+        f"No one in these groups gets {words.wanted}, or there are not two groups with enough people to show.",
     )
-    return found | {each.attribute.name: nobody for each in audit.impacts if each.attribute.name not in found}
+    return found | {name: no_ratio for name in findings.references if name not in found}
 
 
-def other_findings(audit: Audit, study: AttributeStudy) -> list[Finding]:
-    words, found = LabelWords.of(audit), list[Finding | None]()
-    if audit.audited.has_labels:
-        mistakes = [
-            _mistakes(study, "tpr", truth=words.positive, decision=words.negative),
-            _mistakes(study, "fpr", truth=words.negative, decision=words.positive),
-        ]
-        found += [*mistakes[:: 1 if audit.audited.wanted else -1], _amplification(study)]
-    return [finding for finding in (*found, _predictability(study), _empty_cells(study)) if finding]
+def under_the_mark(findings: Findings, attribute: str | None = None, period: str = ALL) -> pd.DataFrame:
+    """Each group that is under the mark. Within a level, or against another group, only those that surely are."""
+    rows = findings.rows(attribute=attribute, period=period, level=None, kind=[GROUP, PAIR])
+    is_sure = rows["status"] == SURELY_UNDER
+    rows = rows[is_sure | ((rows["status"] == UNDER) & (rows["level"] == ALL))]
+    # A group that is surely under the reference is under any higher group too, which needs no second line.
+    order = np.lexsort([rows["ratio_high"], rows["kind"] == PAIR, rows["status"] != SURELY_UNDER])
+    return rows.iloc[order].drop_duplicates(["attribute", "level", "group"])
 
 
-def stand_ins(audit: Audit) -> Finding | None:
-    # A sparse table spoils the test and not the link, so it must not hide the strongest stand-in.
-    linked = audit.proxies[audit.proxies["p_adjusted"] < SIGNIFICANCE].groupby("attribute", sort=False)[
-        "column"
-    ]
-    named = [f"For {name}: {in_a_row(list(map(quoted, columns.head(3))))}." for name, columns in linked]
-    return Finding("Other columns stand in for the groups.", " ".join(named)) if named else None
+def could_be_chance(row: Row) -> bool:
+    """By the interval or by the test, which can disagree in a close case."""
+    return not (row["p_adjusted"] < RISK and not row["gap_low"] <= 0 <= row["gap_high"])
 
 
-def _ratio(headline: Headline, words: LabelWords, within: Within | None) -> Finding:
-    impact, found, pair = headline.impact, headline.ratio, (headline.group, headline.other)
-    low, high = (quoted(impact.names[code]) for code in pair)
-    own, other = (f"{percent(impact.rates[code])} of {thousands(impact.sizes[code])}" for code in pair)
-    if found.value > 0:
-        lead = f"People in {low} get {words.wanted} {as_often(found.value)} as people in {high}"
-        shares = f"The shares are {own} and {other}."
+def fragility_finding(row: Row) -> Finding | None:
+    if np.isnan(labels := row["labels_to_overturn"]):
+        return None
+    wrong = "1 wrong group label" if labels == 1 else f"{thousands(labels)} wrong group labels"
+    change = "lift the ratio to" if row["ratio"] < FOUR_FIFTHS else "take the ratio below"
+    return Finding(
+        f"It would take {wrong} to {change} the mark.",
+        f"That is among the {thousands(row['n'] + row['reference_n'])} records of the two groups, and only if "
+        "every one of the errors fell the same way.",
+    )
+
+
+def _finding(row: Row, findings: Findings, words: LabelWords) -> Finding:
+    group, reference = quoted(row["group"]), quoted(row["reference"])
+    where = ", ".join(
+        filter(None, [place_words(findings, row["level"]), period_words(findings, ALL, "over")])
+    )
+    if row["ratio"] > 0:
+        lead = f"people in {group} get {words.wanted} {as_often(row['ratio'])} as people in {reference}"
+        rates = (
+            f"The selection rates are {percent(row['estimate'])} of {thousands(row['n'])} and "
+            f"{percent(row['reference_estimate'])} of {thousands(row['reference_n'])}."
+        )
     else:
-        lead = (
-            f"No one in {low} gets {words.wanted}, while {percent(impact.rates[headline.other])} of {high} do"
+        lead = f"no one in {group} gets {words.wanted}, while {percent(row['reference_estimate'])} of {reference} do"
+        rates = (
+            f"That is none of {thousands(row['n'])} people, so their true selection rate is likely "
+            f"at most {percent(row['estimate_high'])}."
         )
-        shares = (
-            f"That is none of {thousands(impact.sizes[headline.group])} people, so their true share is likely "
-            f"at most {percent(headline.highest_rate)}."
-        )
-    side = "below" if found.value < FOUR_FIFTHS else "at" if found.value == FOUR_FIFTHS else "above"
+    adjusted = _same_pair(findings, row, ADJUSTED) if row["level"] == ALL else None
+    if adjusted and row["ratio"] > 0 and np.isfinite(adjusted["ratio"]):
+        lead += f": a ratio of {ratio(row['ratio'])} pooled, and {ratio(adjusted['ratio'])} within each "
+        lead += f"{findings.level_title}, on average"
+    side = "below" if row["ratio"] < FOUR_FIFTHS else "at" if row["ratio"] == FOUR_FIFTHS else "above"
     mark = (
-        f"The {'pooled ratio' if within else 'ratio'}, {ratio(found.value)} {likely(found, ratio)}, is {side} the "
-        "four-fifths mark that is often used as a warning sign."
+        f"The impact ratio, {ratio(row['ratio'])} {interval(row, 'ratio', ratio)}, is {side} the four-fifths mark "
+        "that is often used as a warning sign."
     )
-    if within and found.value > 0 and np.isfinite(adjusted := within.adjusted(*pair).ratio.value):
-        lead += f": a ratio of {ratio(found.value)} pooled, and {ratio(adjusted)} within each {within.title}"
-    detail = sentences(shares, mark, _doubt(headline), _weighted(headline), _also(headline))
-    more = _within(headline, within) if within else "", _nameless(headline)
-    return Finding(f"{lead}.", detail, tuple(filter(None, more)))
+    detail = sentences(rates, mark, _certainty(row), _other_reference(row, findings), _weighted(row))
+    more = [_within(row, adjusted, findings) if adjusted else _pooled(row, findings)]
+    more += [_also(row, findings), _nameless(row, findings)]
+    return Finding(
+        capitalised(f"{where}, {lead}." if where else f"{lead}."), detail, tuple(filter(None, more))
+    )
 
 
-def _doubt(headline: Headline) -> str:
-    found = headline.ratio
-    if headline.standing == Standing.SURELY_UNDER:
-        return "So is the whole of that range."
+def _same_pair(findings: Findings, row: Row, level: str) -> Row | None:
+    pair = {key: row[key] for key in ("attribute", "group", "reference")}
+    found = records(findings.rows(**pair, level=level, kind=[GROUP, PAIR]))
+    return found[0] if found and found[0]["status"] != WITHHELD else None
+
+
+def _certainty(row: Row) -> str:
+    if row["status"] == SURELY_UNDER:
+        return "It is surely under the mark, even allowing for every pair of groups that was compared."
     chance = (
         "The difference could be chance."
-        if headline.could_be_chance
+        if could_be_chance(row)
         else "The difference is unlikely to be chance."
     )
-    if found.low >= FOUR_FIFTHS:
-        return f"So is the whole of that range, which does not rule out harm. {chance}"
+    if row["ratio_low"] >= FOUR_FIFTHS:
+        return f"So is the whole interval, which does not rule out harm. {chance}"
+    if row["ratio_high"] < FOUR_FIFTHS:
+        return f"{chance} But so many pairs were compared that one could fall under the mark by chance."
     return f"{chance} With this many people, the true ratio could lie on either side of the mark."
 
 
-def _weighted(headline: Headline) -> str:
-    if not isinstance(counts := headline.impact.counts, ProbableCounts):
+def _other_reference(row: Row, findings: Findings) -> str:
+    if row["kind"] != PAIR:
         return ""
-    rates = counts.weighted_estimate.rates("selection_rate")
-    weighted = float(ratio_of(rates[headline.group], rates[headline.other]))
+    reference = quoted(findings.reference_name(row["attribute"]))
+    return f"The tables compare every group with {reference}, which would hide this gap."
+
+
+def _weighted(row: Row) -> str:
+    if np.isnan(weighted := row["ratio_weighted"]):
+        return ""
     return (
         f"Groups are only probable: this is the cautious estimate, and the weighted one is {ratio(weighted)}."
     )
 
 
-def _also(headline: Headline) -> str:
-    """Every other group under the mark is named, however small."""
-    impact = headline.impact
-    others = impact.table.index.isin(np.flatnonzero(impact.answered)) & (impact.table.index != headline.group)
-    under = impact.table[(impact.table["ratio"] < FOUR_FIFTHS) & others].sort_values("ratio_high")
-    named = [
-        f"{quoted(row.group)} ({ratio(row.ratio)}{', which could be chance' if row.ratio_high >= 1 else ''})"
-        for row in under.itertuples()
-    ]
-    against = quoted(impact.names[impact.reference])
-    return f"Also under the mark, against {against}: {in_a_row(named, 4)}." if named else ""
+def _also(row: Row, findings: Findings) -> str:
+    named = []
+    for other in records(under_the_mark(findings, row["attribute"])):
+        if (other["group"], other["level"]) == (row["group"], row["level"]):
+            continue
+        doubt = (
+            ", which could be chance" if other["status"] != SURELY_UNDER and could_be_chance(other) else ""
+        )
+        pair = sentences(quoted(other["group"]), "against", quoted(other["reference"]))
+        named.append(
+            sentences(pair, place_words(findings, other["level"]), f"({ratio(other['ratio'])}{doubt})")
+        )
+    return f"Also under the mark: {in_a_row(named, MOST_NAMED)}." if named else ""
 
 
-def _nameless(headline: Headline) -> str:
-    (selected, people), (least, most) = headline.nameless, headline.bounds
-    if round(people) == 0:
-        return ""
-    impact = headline.impact
-    declined = [quoted(name) for name in np.array(impact.names)[~impact.answered & (impact.sizes > 0)]]
-    unknown = ["of unknown group"] if impact.counts.rows_by_group[-1] else []
-    who = " or ".join(unknown + ([f"in {in_a_row(declined, 3)}, which is no group"] if declined else []))
-    count = "1 person is" if round(people) == 1 else f"{thousands(people)} people are"
-    said = f"{count} {who}. They are in neither share, and {percent(selected / people)} of them get it."
-    if least < FOUR_FIFTHS <= most:
-        return f"{said} Their true groups could put the ratio anywhere from {ratio(least)} to {ratio(most)}."
-    return said
-
-
-def _within(headline: Headline, within: Within) -> str:
-    impact, title = within.pooled, within.title
-    found = within.adjusted(headline.group, headline.other)
-    if np.isnan(found.ratio.value):
-        said = [
-            f"No {title} holds people of both groups of whom some are selected, so like cannot be set against like."
-        ]
-    else:
-        spread = "" if np.isnan(found.ratio.low) else f" {likely(found.ratio, ratio)}"
-        said = [f"Comparing only people in the same {title}, it is {ratio(found.ratio.value)}{spread}."]
-    if found.ratio.low > headline.ratio.high:
+def _nameless(row: Row, findings: Findings) -> str:
+    said = []
+    for each in records(findings.rows(attribute=row["attribute"], status=[NO_GROUP, WITHHELD])):
+        is_unknown = each["group"] == UNKNOWN_NAME
+        if is_unknown or each["status"] == NO_GROUP:
+            count = "1 person is" if round(each["n"]) == 1 else f"{thousands(each['n'])} people are"
+            who = "of unknown group" if is_unknown else f"in {quoted(each['group'])}, which is no group"
+            rate = (
+                ""
+                if np.isnan(each["estimate"])
+                else f", and {percent(each['estimate'])} of them are selected"
+            )
+            said.append(f"{count} {who}{rate}.")
+    if said and row["ratio_least"] < FOUR_FIFTHS <= row["ratio_most"]:
         said.append(
-            f"So the gap comes, at least in part, from who is in which {title}, which may itself be a finding."
+            f"Their true groups could put the ratio anywhere from {ratio(row['ratio_least'])} to "
+            f"{ratio(row['ratio_most'])}."
         )
-    elif found.ratio.high < headline.ratio.low:
+    return sentences(*said)
+
+
+def _pooled(row: Row, findings: Findings) -> str:
+    """For a finding in one level."""
+    pooled = None if row["level"] == ALL else _same_pair(findings, row, ALL)
+    if pooled is None:
+        return ""
+    title, adjusted = findings.level_title, _same_pair(findings, row, ADJUSTED)
+    disagree = (
+        f"The ratio is not the same in every {title}."
+        if adjusted and adjusted["p_levels_agree"] < RISK
+        else ""
+    )
+    figures = sentences(ratio(pooled["ratio"]), interval(pooled, "ratio", ratio))
+    return sentences(disagree, f"With every {title} pooled, the same two groups have a ratio of {figures}.")
+
+
+def _within(row: Row, adjusted: Row, findings: Findings) -> str:
+    title = findings.level_title
+    if np.isnan(adjusted["ratio"]):
+        return f"No {title} holds people of both groups of whom some are selected, so like cannot be set against like."
+    average = sentences(ratio(adjusted["ratio"]), interval(adjusted, "ratio", ratio))
+    said = [f"Comparing only people in the same {title}, the ratio is {average} on average."]
+    if adjusted["ratio_low"] > row["ratio_high"] and adjusted["harder_levels"] < 1:
+        said.append(
+            f"People in {quoted(row['group'])} more often apply to a harder {title}, where fewer of either group are "
+            "selected. That makes the pooled gap, at least in part, and may itself be a finding."
+        )
+    elif adjusted["ratio_high"] < row["ratio_low"]:
         said.append("So pooling hides a gap.")
-    if 0 < found.compared < MOST_ARE_COMPARED:
-        said.append(f"Only {percent(found.compared)} of the group have anyone to be compared with.")
-    if found.p_levels < RISK:
-        said.append(f"The gap is not the same in every {title}.")
-    others = [code for code in np.flatnonzero(impact.answered & (impact.sizes > 0)) if code != headline.group]
-    adjusted = {code: within.adjusted(int(code), impact.reference).ratio for code in others}
-    under = [
-        f"{quoted(impact.names[code])} ({ratio(own.value)})"
-        for code, own in adjusted.items()
-        if own.high < FOUR_FIFTHS
-    ]
-    if under:
-        said.append(f"Like with like, also under the mark: {in_a_row(under, 3)}.")
-    places = [
-        f"{quoted(impact.names[group])} in {quoted(level)} ({ratio(within.levels[level].table['ratio'][group])})"
-        for level, group in within.surely_under()
-    ]
-    return sentences(
-        *said, f"Surely under the mark within one {title}: {in_a_row(places, 3)}." if places else ""
-    )
-
-
-def fragility_finding(headline: Headline) -> Finding | None:
-    impact, pair = headline.impact, [headline.group, headline.other]
-    if np.isnan(labels := impact.labels_to_overturn(*pair)):
-        return None
-    records = "1 wrong group label" if labels == 1 else f"{thousands(labels)} wrong group labels"
-    change = "lift the ratio to" if headline.ratio.value < FOUR_FIFTHS else "take the ratio below"
-    return Finding(
-        f"It would take {records} to {change} the mark.",
-        f"That is {percent(labels / impact.sizes[pair].sum())} of the records of the two groups, if every "
-        "one of the errors fell the same way.",
-    )
-
-
-def _mistakes(study: AttributeStudy, rate: str, truth: str, decision: str) -> Finding:
-    mistakes = f"Wrong {decision} decisions"
-    if study.rows.unchanged.gaps[rate].undefined:
-        return Finding(
-            f"{mistakes} cannot be compared.", f"Under two groups have anyone who is truly {truth}."
+    if 0 < adjusted["share_compared"] < MOST_ARE_COMPARED:
+        said.append(
+            f"Only {percent(adjusted['share_compared'])} of the group have anyone to be compared with."
         )
-    high, low, gap = study.rows.surest_difference(rate)
-    wrong = study.rows.unchanged.rates[rate]
-    if rate == "tpr":
-        high, low, wrong = low, high, 1 - wrong
-    names = [quoted(name) for name in study.rows.names]
-    return Finding(
-        f"{mistakes} are more common in {names[high]}."
-        if gap.low > 0
-        else f"{mistakes}: any difference could be chance.",
-        f"Among people whose true outcome is {truth}, they fall on {percent(wrong[high])} of {names[high]} "
-        f"and {percent(wrong[low])} of {names[low]}: a gap of {points(gap.value)} points {likely(gap, points)}.",
-    )
+    if adjusted["p_levels_agree"] < RISK:
+        said += [f"The ratio is not the same in every {title}.", _furthest(row, adjusted, findings)]
+    return sentences(*said)
 
 
-def _amplification(study: AttributeStudy) -> Finding:
-    """The same people have both a decision and an outcome, so the two gaps are compared as pairs."""
-    rows = study.rows
-    low, high = rows.ends(rows.unchanged.wanted_rates)
-    pair, judged = PairRatio(rows.sample, (high, low)), int(rows.judged.sum())
-    risk = RISK / (judged * (judged - 1) / 2)
-    given, true = (1.0 * (each == rows.wanted) for each in (rows.decisions, rows.sample.labels))
-    decided, recorded = pair.difference(given, risk), pair.difference(true, risk)
-    change = pair.difference(given - np.sign(recorded.value) * true, risk)
-    if decided.low > 0 > recorded.high:
-        lead = "Here the decisions turn the gap in the true outcomes round."
-    elif change.low > 0 or change.high < 0:
-        lead = f"Here the decisions {'widen' if change.low > 0 else 'narrow'} the gap in the true outcomes."
-    else:
-        lead = "The gap in the decisions is within chance of the gap in the true outcomes."
-    names = [quoted(rows.names[code]) for code in (high, low)]
-    return Finding(
-        lead,
-        f"{names[0]} is {points(decided.value)} points ahead of {names[1]} in decisions, and "
-        f"{points(abs(recorded.value))} {'ahead' if recorded.value >= 0 else 'behind'} in true outcomes.",
-    )
-
-
-def _predictability(study: AttributeStudy) -> Finding | None:
-    if study.repair is None:
-        return None
-    name, unrepaired = study.rows.name, study.repair.levels[0]
-    task = name if len(study.rows.names) == 2 else f"who is {quoted(unrepaired.exposed)}"
-    detail = (
-        f"Guessing {task} from them, a simple classifier is wrong {percent(unrepaired.ber.value)} of the "
-        f"time {likely(unrepaired.ber, percent)}, where a coin is wrong 50%."
-    )
-    if unrepaired.ber.high < 0.5:
-        return Finding(f"Other columns give {name} away, at least in part.", detail)
-    return Finding(f"Taken together, the other columns show no clear trace of {name}.", detail)
-
-
-def _empty_cells(study: AttributeStudy) -> Finding | None:
-    if study.missing.empty:
-        return None
-    column = study.missing["column"].iloc[0]
-    rows = study.missing[study.missing["column"] == column]
-    most, least = rows.loc[rows["share_low"].idxmax()], rows.loc[rows["share_high"].idxmin()]
-    if most["share_low"] <= least["share_high"]:
-        return None
-    return Finding(
-        f"The records of {quoted(most['group'])} have more blanks in {quoted(column)}.",
-        f"It is empty for {percent(most['share'])} of them, and for {percent(least['share'])} of "
-        f"{quoted(least['group'])}.",
+def _furthest(row: Row, adjusted: Row, findings: Findings) -> str:
+    """The level whose ratio is the most standard errors away from the average."""
+    pair = {key: row[key] for key in ("attribute", "group", "reference")}
+    levels = findings.rows(**pair, level=findings.level_names, kind=[GROUP, PAIR]).dropna(subset="ratio_low")
+    if levels.empty:
+        return ""
+    nearer_end = levels["ratio_high"].where(levels["ratio"] < adjusted["ratio"], levels["ratio_low"])
+    distances = ((levels["ratio"] - adjusted["ratio"]) / (levels["ratio"] - nearer_end)).abs().fillna(0)
+    furthest = records(levels)[int(distances.argmax())]
+    return (
+        f"It differs most {place_words(findings, furthest['level'])}, where it is {ratio(furthest['ratio'])} "
+        f"{interval(furthest, 'ratio', ratio)}."
     )

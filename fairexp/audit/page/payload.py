@@ -1,132 +1,234 @@
-"""The numbers that the page's scripts read. All are counts or summaries by group; none is a person's own."""
+"""What the page's scripts read: finished sentences and figures, and the totals that a cost follows from.
 
-from dataclasses import asdict
+The only counts in it are totals over everyone. It has no figure of a group that the findings withhold.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from fairexp.audit.findings.effects import Effect, Estimate
+from fairexp.audit.cells.estimates import Estimate
 from fairexp.audit.options import MAX_COST
-from fairexp.audit.page.changes import loser_sentence, title_of
+from fairexp.audit.page import changes
 from fairexp.audit.page.commands import Commands
-from fairexp.audit.page.wording import LabelWords
-from fairexp.audit.remedies.alternatives import Alternatives
+from fairexp.audit.page.wording import (
+    UNDEFINED,
+    LabelWords,
+    between,
+    percent,
+    plain,
+    points,
+    ratio,
+    thousands,
+)
+from fairexp.audit.remedies.alternatives import Alternatives, Candidate
+from fairexp.audit.remedies.effects import Effect
 from fairexp.audit.remedies.leniency import FPR_LEVELS
+from fairexp.audit.remedies.losers import moves_of
 from fairexp.audit.remedies.picture import Outline
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
-from fairexp.metrics.gaps import Gap
+
+Setting = dict[str, Any]
 
 
 def payload_of(audit: Audit, commands: Commands | None) -> dict[str, Any]:
-    has_labels = audit.audited.has_labels
+    audited, words = audit.audited, LabelWords.of(audit)
+    training = audited.training
+    studies = audit.studies if audit.has_costs else []
     return {
         "costs": audit.costs.tolist(),
         "maxCost": MAX_COST,
-        "wanted": audit.audited.wanted,
-        "words": asdict(LabelWords.of(audit)),
-        "rate": audit.audited.rate,
-        "standIn": audit.audited.origin.kind != "reference",
-        "needsGroup": bool(audit.audited.origin.model and audit.audited.origin.model.needs_group),
-        "audited": _totals(audit.studies[0].rows.unchanged) if has_labels else None,
-        "attributes": [_attribute(audit, study, commands) for study in audit.studies],
-        "alternatives": _alternatives(audit.alternatives, commands) if audit.alternatives else [],
+        "needsGroup": bool(audited.origin.model and audited.origin.model.needs_group),
+        "hasPromise": bool(training and training.verdict and not training.is_void),
+        "audited": _audited(studies[0].rows.unchanged, words) if studies else None,
+        "attributes": [_Sliders(audit, study, words, commands).attribute() for study in studies],
+        "alternatives": _alternatives(audit, audit.alternatives, commands) if audit.alternatives else [],
         "repeat": commands and commands.repeat,
         "repeatWithoutCosts": commands and commands.repeat_without_costs,
     }
 
 
-def _alternatives(found: Alternatives, commands: Commands | None) -> list[dict[str, Any]]:
+def _audited(effect: Effect, words: LabelWords) -> Setting:
+    wrong = effect.counts.table.sum(axis=0)
+    sentence = (
+        f"Of {thousands(wrong.sum())} decisions, the model wrongly says {words.positive} in {thousands(wrong[0, 1])}, "
+        f"and wrongly says {words.negative} in {thousands(wrong[1, 0])}."
+    )
+    return _totals(effect) | {"sentence": sentence}
+
+
+def _alternatives(audit: Audit, found: Alternatives, commands: Commands | None) -> list[Setting]:
+    def command(candidate: Candidate) -> str | None:
+        if commands is None:
+            return None
+        if candidate.recipe is None:
+            return commands.repair(candidate.repaired, 1.0)
+        return commands.alternative(candidate.config, found.share) if candidate.config else None
+
+    words, level_title = LabelWords.of(audit), audit.findings.level_title
     return [
-        _setting(each.effect)
-        | {"title": title_of(each), "pair": _estimate(each.ratio), "scale": found.scale}
-        | {"needsGroup": each.recipe is None}
-        | {"command": commands and each.config and commands.alternative(each.config, found.share)}
+        _totals(each.effect)
+        | {"title": changes.title_of(each), "scale": found.scale, "needsGroup": each.recipe is None}
+        | {
+            "sentence": changes.alternative_sentence(found, each, words, level_title),
+            "command": command(each),
+        }
         for each in found.candidates + found.repairs
     ]
 
 
-def _attribute(audit: Audit, study: AttributeStudy, commands: Commands | None) -> dict[str, Any]:
-    pictures = study.repair.pictures if study.repair else []
+@dataclass(frozen=True)
+class _Sliders:
+    """One attribute's sliders. Each starts at the setting that changes nothing, so that none is preselected."""
+
+    audit: Audit
+    study: AttributeStudy
+    words: LabelWords
+    commands: Commands | None
+
+    def attribute(self) -> dict[str, Any]:
+        study = self.study
+        remedies = {"repair": self._repair(), "thresholds": self._thresholds(), "training": self._training()}
+        return {
+            "name": study.rows.name,
+            "audited": self._setting(study.rows.unchanged, None, "unchanged"),
+            "remedies": {kind: remedy for kind, remedy in remedies.items() if remedy},
+            "parity": [_totals(result.effect) for result in study.parity],
+            "pictures": [
+                {side: [list(map(_path, level)) for level in getattr(each, side)] for side in ("own", "rest")}
+                for each in (study.repair.pictures if study.repair else [])
+            ],
+        }
+
+    def _repair(self) -> dict[str, Any] | None:
+        if self.study.repair is None:
+            return None
+        name = self.study.rows.name
+        settings: list[Setting] = []
+        for step in self.study.repair.levels:
+            label = f"{step.level:.0%}" if step.level else "none"
+            setting = self._setting(step.effect, step.level, label, f"With {step.level:.0%} repair")
+            setting["measures"]["ber"] = _measure(step.ber, percent)
+            settings.append(setting | {"command": self.commands and self.commands.repair(name, step.level)})
+        remedy = {"title": "Repair", "choice": f"Repair the data by {name}", "start": 0, "settings": settings}
+        if self.audit.audited.origin.kind == "reference":
+            return remedy
+        # At rest it shows the audited model, and not its stand-in.
+        unrepaired, at_rest = settings[0], self._setting(self.study.rows.unchanged, 0.0, "none")
+        at_rest["measures"]["ber"] = unrepaired["measures"]["ber"]
+        settings[0] = at_rest | {"command": unrepaired["command"]}
+        return remedy | {"unrepaired": unrepaired}
+
+    def _thresholds(self) -> dict[str, Any] | None:
+        if (leniency := self.study.leniency) is None:
+            return None
+        name, settings = self.study.rows.name, [self._setting(self.study.rows.unchanged, None, "unchanged")]
+        for rate, effect, pooled in zip(FPR_LEVELS, leniency.effects, leniency.pooled, strict=True):
+            opening = f"With cut-offs for a false-positive rate of {rate:.0%}"
+            setting = self._setting(effect, rate, f"{rate:.0%}", opening) | {"pooled": _totals(pooled)}
+            settings.append(setting | {"command": self.commands and self.commands.thresholds(name, rate)})
+        choice = f"Equalise the false-positive rate by {name}"
+        return {"title": "Equal leniency", "choice": choice, "start": 0, "settings": settings}
+
+    def _training(self) -> dict[str, Any] | None:
+        audited, settings = self.audit.studied, []
+        if len(self.study.training) < 2:
+            return None
+        for model, effect in zip(audited.curve, self.study.training, strict=True):
+            lam, status = plain(model.lam, 3), model.status_given(effect.status)
+            setting = self._setting(effect, model.lam, f"penalty {lam}", f"With a penalty of {lam}", status)
+            settings.append(setting | {"command": self.commands and self.commands.training(model)})
+        return {
+            "title": "Training with a penalty",
+            "choice": f"Use a model trained with a penalty (gaps by {self.study.rows.name})",
+            "start": [model is audited.origin.model for model in audited.curve].index(True),
+            "settings": settings,
+        }
+
+    def _setting(
+        self, effect: Effect, value: float | None, label: str, opening: str = "", status: str | None = None
+    ) -> Setting:
+        rows, status = effect.rows, status or effect.status
+        measures = {"ratio": _measure(effect.ratio, ratio), "accuracy": _measure(effect.accuracy, percent)}
+        measures["selected"] = _measure(Estimate(*[effect.selected] * 3), percent)
+        measures["selected"]["range"] = f"now {percent(rows.unchanged.selected)}"
+        for rate, gap in effect.gaps.items():
+            is_shown = rows.is_shown[:-1] if rate == "selection_rate" else rows.is_shown_by_label
+            shown = (
+                Estimate(gap.value, gap.low, gap.high)
+                if is_shown[rows.comparisons[rate].judged[0]].all()
+                else Estimate()
+            )
+            measures[rate] = _measure(shown, points, " points")
+        on_curves = np.where(rows.is_shown_by_label, [effect.rates["fpr"], effect.rates["tpr"]], np.nan)
+        setting = _totals(effect) | {
+            "value": value,
+            "label": label,
+            "measures": measures,
+            "isFaulty": status != "ok",
+        }
+        setting |= {
+            "roc": _plain(on_curves, 3),
+            "people": _people(effect),
+            "flag": changes.flag_of(effect, status),
+        }
+        if not opening:
+            return setting
+        return setting | {
+            "loser": changes.loser_sentence(effect),
+            "sentence": changes.gains_sentence(effect, opening, self.words),
+            "quality": changes.quality_sentence(effect, self.words),
+        }
+
+
+def _measure(estimate: Estimate, write: Callable[[float], str], unit: str = "") -> dict[str, Any]:
+    values = _plain([estimate.value, estimate.low, estimate.high], 4)
+    if np.isnan(estimate.value):
+        return {"values": values, "text": UNDEFINED, "range": "too few such people"}
     return {
-        "name": study.rows.name,
-        "groups": [*study.rows.names, UNKNOWN_NAME],
-        "others": [[other.name, [*other.names, UNKNOWN_NAME]] for other in study.rows.others],
-        "audited": _setting(study.rows.unchanged),
-        "remedies": _remedies(audit, study, commands),
-        "parity": [_totals(result.effect) for result in study.parity],
-        "pictures": [
-            {side: [list(map(_path, level)) for level in getattr(each, side)] for side in ("own", "rest")}
-            for each in pictures
-        ],
+        "values": values,
+        "text": write(estimate.value) + unit,
+        "range": between(estimate.low, estimate.high, write),
     }
 
 
-def _remedies(audit: Audit, study: AttributeStudy, commands: Commands | None) -> dict[str, dict[str, Any]]:
-    """Each slider's settings. It starts at the one that changes nothing, so that none is preselected."""
-    name, audited, remedies = study.rows.name, audit.audited, {}
-    if study.repair:
-        settings = [
-            _setting(step.effect, step.level, commands and commands.repair(name, step.level))
-            | {"ber": _estimate(step.ber)}
-            for step in study.repair.levels
-        ]
-        remedies["repair"] = {"start": 0, "settings": settings}
-        if audited.origin.kind != "reference":  # at rest it shows the audited model, and not its stand-in
-            remedies["repair"]["unrepaired"] = settings[0]
-            settings[0] = _setting(study.rows.unchanged, 0.0, settings[0]["command"]) | {
-                "ber": settings[0]["ber"]
-            }
-    if study.leniency:
-        settings = [
-            _setting(effect, rate, commands and commands.thresholds(name, rate))
-            | {"pooled": {"changes": [_plain(pooled.changes.sum(axis=0), 4)]}}
-            for rate, effect, pooled in zip(
-                FPR_LEVELS, study.leniency.effects, study.leniency.pooled, strict=True
-            )
-        ]
-        remedies["thresholds"] = {"start": 0, "settings": [_setting(study.rows.unchanged), *settings]}
-    if len(study.training) > 1:
-        settings = [
-            _setting(effect, model.lam, commands and commands.training(model))
-            | {"status": model.status_given(effect.status)}
-            for model, effect in zip(audited.curve, study.training, strict=True)
-        ]
-        start = [model is audited.origin.model for model in audited.curve].index(True)
-        remedies["training"] = {"start": start, "settings": settings}
-    return remedies
+def _people(effect: Effect) -> list[list[str]]:
+    """The rows of the table of who gains and who loses."""
+    rows, table = effect.rows, []
+    # The selection rates among the truly bad, and among the truly good.
+    by_label = (
+        [effect.rates["fpr"], effect.rates["tpr"]]
+        if rows.wanted
+        else [1 - effect.rates["tpr"], 1 - effect.rates["fpr"]]
+    )
+    for move in moves_of(effect):
+        rates = [percent(move.before), percent(move.after)]
+        if move.attribute != rows.name:
+            table.append([f"{move.group}, by {move.attribute}", "", "", *rates, "", ""])
+            continue
+        code = [*rows.names, UNKNOWN_NAME].index(move.group)
+        is_shown = code < len(rows.names) and rows.is_shown_by_label[code]
+        errors = [percent(each[code]) if is_shown and not np.isnan(each[code]) else "" for each in by_label]
+        table.append(
+            [move.group, thousands(effect.gains[code]), thousands(effect.losses[code]), *rates, *errors]
+        )
+    return table
 
 
-def _totals(effect: Effect) -> dict[str, Any]:
-    """What a cost follows from. For independent rows of equal weight, the counts give the covariance too."""
+def _totals(effect: Effect) -> Setting:
+    """Everyone by true label, decision before and decision after. For plain rows these give the covariance too."""
     sample = effect.rows.sample
     is_plain = sample.weights is None and sample.people is None
     return {
-        "changes": _plain(effect.changes, 4),
+        "changes": _plain(effect.changes.sum(axis=0), 4),
         "covariance": None if is_plain else _plain(effect.covariance, 3),
     }
 
 
-def _setting(effect: Effect, value: float | None = None, command: object = None) -> dict[str, Any]:
-    return _totals(effect) | {
-        "value": value,
-        "command": command,
-        "status": effect.status,
-        "selected": _plain(effect.selected),
-        "rates": _plain([effect.wanted_rates, effect.rates["fpr"], effect.rates["tpr"]], 6),
-        "ratio": _estimate(effect.ratio),
-        "accuracy": _estimate(effect.accuracy),
-        "loser": loser_sentence(effect),
-        "gaps": {rate: _estimate(gap) for rate, gap in effect.gaps.items()},
-        "others": [_plain(side.rates, 5) for side in effect.side_effects],
-    }
-
-
-def _estimate(estimate: Estimate | Gap) -> list[float | None]:
-    return _plain([estimate.value, estimate.low, estimate.high])
-
-
-def _plain(values: Any, decimals: int = 9) -> Any:
+def _plain(values: Any, decimals: int) -> Any:
     """Rounded, as lists, and with null for what JSON cannot hold."""
     array = np.asarray(values, dtype=float).round(decimals)
     if np.isfinite(array).all() and not (array % 1).any():

@@ -1,36 +1,73 @@
-"""In words: what a model was trained for, and whether that still holds."""
+"""In words: what a model was trained for, and whether the decisions meet the target."""
 
 import pandas as pd
 
-from fairexp.audit.findings.holding import Alarm, Verdict
-from fairexp.audit.findings.watch import EVERYONE, Watch
-from fairexp.audit.page.wording import Finding, in_a_row, quoted, ratio, sentences
+from fairexp.audit.findings.comparisons import ALL, GROUP, HELD_OUT, PAIR
+from fairexp.audit.findings.drift_over_time import Drift
+from fairexp.audit.findings.findings import Findings
+from fairexp.audit.findings.gate import FAILS, PASSES, RESULTS, SHORT, UNPROVED, Alarm, Judgement, Verdict
+from fairexp.audit.page.wording import (
+    Finding,
+    Row,
+    in_a_row,
+    interval,
+    percent,
+    period_words,
+    place_words,
+    points,
+    quoted,
+    ratio,
+    records,
+    sentences,
+)
 from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.audit.sources.target import Target
+from fairexp.audit.study import Audit
+from fairexp.metrics.groups import EVERYONE
 
 _TRAINED = {
     "met": "It met that target on rows that were held out. That is evidence, and no promise.",
     "cannot_tell": "The rows that were held out were too few to tell whether it meets that target.",
     "not_met": "It did not meet that target.",
 }
+_LEADS = {
+    Verdict.HOLDS: "The target holds",
+    Verdict.CANNOT_TELL: "Cannot tell whether the target holds",
+    Verdict.MISSED: "The target is missed",
+    Verdict.CANNOT_CHECK: "The target cannot be checked",
+}
+_SOURCES = {
+    "user": "",
+    "run": "That is the target that the model was trained for.",
+    "default": "No target was given, so this is the four-fifths mark.",
+}
+RESULT_WORDS = {
+    FAILS: "surely fails",
+    SHORT: "falls short, but within chance",
+    UNPROVED: "is within the target, but not surely",
+    PASSES: "passes",
+}
+
+
+def target_words(target: Target, level_title: str) -> str:
+    within = f", within each {level_title}" if target.is_within else ""
+    return f"{target}, by {in_a_row(list(target.attributes), len(target.attributes))}{within}"
 
 
 def promise_finding(audited: AuditedDecisions) -> Finding | None:
-    if (target := audited.aim).verdict is None:
+    if (training := audited.training) is None or training.verdict is None:
         return None
-    left_out = (
-        f"It leaves out {in_a_row(list(map(quoted, target.unjudged)), 4)}, with too few people to train on."
-        if target.unjudged
-        else ""
-    )
-    within = f" within each {audited.levels.title if audited.levels else 'level'}" if target.is_within else ""
-    aim = f"{target}, by {in_a_row([each.name for each in audited.held_attributes])}{within}"
-    if target.is_void:
+    target, left_out = training.target, ""
+    if target.unjudged:
+        left_out = f"It leaves out {in_a_row(list(map(quoted, target.unjudged)), 4)}, with too few people to train on."
+    aim = target_words(target, audited.levels.title if audited.levels else "level")
+    if training.is_void:
         return Finding(
             f"The run was trained for {aim}.",
             "This audit is of another model or cut-off, so nothing that training showed or promised applies to it.",
         )
-    if target.verdict != "promised":
-        return Finding(f"The model was trained for {aim}.", sentences(_TRAINED[target.verdict], left_out))
+    if training.verdict != "promised":
+        return Finding(f"The model was trained for {aim}.", sentences(_TRAINED[training.verdict], left_out))
     return Finding(
         f"Training promised {aim}, with {100 * (target.constraint.confidence or 0):g}% confidence.",
         sentences(
@@ -42,78 +79,123 @@ def promise_finding(audited: AuditedDecisions) -> Finding | None:
     )
 
 
-def watch_finding(audited: AuditedDecisions, watch: Watch) -> Finding:
-    periods, holding = audited.everyone.periods, watch.holding
-    target = f"{'The run’s target' if audited.aim.is_own else 'The four-fifths mark'} ({audited.aim})"
-    where = "the new batch" if periods is None else f"the latest {periods.title}, {watch.latest}"
-    lead = {
-        Verdict.HOLDS: f"{target} holds in {where}, beyond what chance could explain.",
-        Verdict.SEEMS_TO_HOLD: f"{target} holds in {where}, but that could be chance.",
-        Verdict.SEEMS_BROKEN: f"{target} is missed in {where}, but that could be chance.",
-        Verdict.BROKEN: f"{target} does not hold in {where}, and chance is unlikely to explain it.",
-        Verdict.UNKNOWN: f"{target} cannot be checked on {where}.",
-    }[holding.verdict]
-    if periods and holding.verdict == Verdict.BROKEN:
-        lead = f"Alarm in {where}: surely short of {target[0].lower()}{target[1:]}."
-    elif periods and holding.verdict == Verdict.SEEMS_BROKEN:
-        lead = f"{target} is missed in {where}, but not surely enough for an alarm."
-    reason = holding.reason and f"{holding.reason[0].upper()}{holding.reason[1:]}."
-    return Finding(
-        lead,
-        sentences(
-            reason,
-            _who(holding.alarms[-1]),
-            _history(periods.names, holding.alarms) if periods else "",
-            _beside(watch.rates, audited),
-            *audited.faults,
-            _drifted(watch.latest_drift),
-        ),
+def behind_the_verdict(findings: Findings) -> pd.DataFrame:
+    """The comparisons that the target was judged on, the worst first."""
+    rows = findings.table.dropna(subset="target")
+    assert findings.judgement is not None
+    order = pd.DataFrame({"result": rows["target"].map(RESULTS.index), "is_pair": rows["kind"] == PAIR})
+    order["size"] = rows["estimate"] if findings.judgement.target.constraint.floor else -rows["gap"].abs()
+    return rows.loc[order.sort_values(list(order), kind="stable").index]
+
+
+def verdict_finding(audit: Audit) -> Finding | None:
+    if (judgement := audit.judgement) is None:
+        return None
+    findings, audited, target = audit.findings, audit.audited, judgement.target
+    where = period_words(findings, findings.latest, "in")
+    if not where and audited.origin.kind in ("batch", "run"):
+        where = "in the new batch" if audited.origin.kind == "batch" else "on the run’s held-out rows"
+    lead = f"{sentences(_LEADS[judgement.verdict], where)}: {target_words(target, findings.level_title)}."
+    detail = sentences(
+        judgement.reason, *audited.faults, _evidence(findings, judgement), _SOURCES[target.source]
     )
+    more = [_alarms(findings, judgement), _beside(findings)]
+    if findings.cells.rows.periods or audited.origin.kind == "batch":
+        more.append(_drifted(audit.drift))
+    return Finding(lead, detail, tuple(filter(None, more)))
 
 
-def _who(alarm: Alarm | None) -> str:
+def _evidence(findings: Findings, judgement: Judgement) -> str:
+    if judgement.verdict == Verdict.CANNOT_CHECK or judgement.results.empty:
+        return ""
+    if (worst := _worst_shown(findings, judgement)) is None:
+        return "The comparison that decides this is of a cell whose outcomes are withheld."
+    (row, is_of_the_floor), target = worst, judgement.target
+    title = findings.cells.measures[row["measure"]].title
+    group = sentences(quoted(row["group"]), place_words(findings, row["level"]))
+    if is_of_the_floor:
+        figures = f"its {title} is {percent(row['estimate'])} {interval(row, 'estimate', percent)}"
+        failure = "on the wrong side of the floor"
+    else:
+        figures = (
+            f"its {title} is {percent(row['estimate'])}, against {percent(row['reference_estimate'])} for "
+        )
+        figures += f"{quoted(row['reference'])}, {_differences(row, target)}"
+        failure = f"too far behind {quoted(row['reference'])}"
+    return {
+        FAILS: f"{group} is surely {failure}: {figures}.",
+        SHORT: f"{group} is {failure} in these rows, but that could be chance: {figures}.",
+        UNPROVED: f"{group} is within the target in these rows, but that could be chance: {figures}.",
+        PASSES: f"Every group that is large enough to judge passes, beyond chance. The nearest is {group}: {figures}.",
+    }[row["target"]]
+
+
+def _worst_shown(findings: Findings, judgement: Judgement) -> tuple[Row, bool] | None:
+    """The row of the worst inequality that may be shown, and whether that inequality is a floor."""
+    rows: dict[tuple[str | None, ...], Row] = {}
+    for row in records(behind_the_verdict(findings)):
+        place = row["attribute"], row["measure"], row["level"], row["group"]
+        rows[*place, row["reference"]] = row
+        if row["kind"] == GROUP:
+            rows[*place, None] = row
+    results = judgement.results
+    for each in records(results[results["result"] == results["result"].iloc[0]]):
+        other = None if pd.isna(each["other"]) else each["other"]
+        if found := rows.get((each["attribute"], each["measure"], each["level"], each["group"], other)):
+            return found, other is None
+    return None
+
+
+def _differences(row: Row, target: Target) -> str:
+    as_ratio = f"a ratio of {ratio(row['ratio'])} {interval(row, 'ratio', ratio)}"
+    as_gap = f"a gap of {points(row['gap'])} points {interval(row, 'gap', points)}"
+    limits = target.limits
+    return " and ".join([as_ratio] * bool(limits["ratio"]) + [as_gap] * bool(limits["tolerance"]))
+
+
+def _alarms(findings: Findings, judgement: Judgement) -> str:
+    if not judgement.alarms:
+        return ""
+    names = findings.period_names
+    sounded = [name for name, alarm in zip(names, judgement.alarms, strict=True) if alarm]
+    if not sounded:
+        return f"No alarm has sounded in any of the {len(names)} periods."
+    history = f"The alarm first sounded in {sounded[0]}, and has sounded in {len(sounded)} of the {len(names)} periods."
+    return sentences(_alarm(findings, judgement.alarms[-1]), history)
+
+
+def _alarm(findings: Findings, alarm: Alarm | None) -> str:
     if alarm is None:
         return ""
-    level = f" in {quoted(alarm.level)}" if alarm.level else ""
-    window = f", over the last {alarm.periods} together" if alarm.periods > 1 else ""
-    behind = f"too far behind {quoted(alarm.high)}" if alarm.high else "on the wrong side of the floor"
-    return f"{quoted(alarm.low)} is surely {behind}{level}{window}."
+    behind = f"too far behind {quoted(alarm.other)}" if alarm.other else "on the wrong side of the floor"
+    window = f", over the last {alarm.periods} periods together" if alarm.periods > 1 else ""
+    return f"Alarm: {sentences(quoted(alarm.group), 'is surely', behind, place_words(findings, alarm.level))}{window}."
 
 
-def _history(names: tuple[str, ...], alarms: list[Alarm | None]) -> str:
-    if not (sounded := [name for name, alarm in zip(names, alarms, strict=True) if alarm]):
-        return f"No alarm has sounded in any of the {len(names)}."
-    return f"The alarm first sounded in {sounded[0]}, and has in {len(sounded)} of the {len(names)}."
+def _beside(findings: Findings) -> str:
+    """The lowest ratio now, and the same two groups' on the run's held-out rows."""
+    now = findings.rows(attribute=next(iter(findings.references)), period=findings.latest)
+    for row in records(now.dropna(subset="ratio_low").nsmallest(1, "ratio_high")):
+        pair = {key: row[key] for key in ("attribute", "group", "reference")}
+        for then in records(
+            findings.rows(**pair, period=HELD_OUT, level=ALL, kind=GROUP).dropna(subset="ratio")
+        ):
+            return (
+                f"The impact ratio of {quoted(row['group'])} to {quoted(row['reference'])} is now "
+                f"{ratio(row['ratio'])}. On the run’s held-out rows it was {ratio(then['ratio'])}."
+            )
+    return ""
 
 
-def _beside(rates: pd.DataFrame | None, audited: AuditedDecisions) -> str:
-    if (
-        rates is None
-        or audited.aim.criterion != "dp"
-        or audited.aim.is_within
-        or audited.aim.constrain != "joint"
-    ):
-        return ""
-    own = rates[(rates["attribute"] == audited.attributes[0].name) & rates["group"].isin(audited.aim.covered)]
-    if own["rate"].count() < 2 or not own["rate"].max() * own["rate_before"].max():
-        return ""
-    now, before = (own[name].min() / own[name].max() for name in ("rate", "rate_before"))
-    among = "The" if own["rate"].notna().all() else "Among the groups that are present, the"
-    return f"{among} ratio is {ratio(now)}. On the run’s held-out rows it was {ratio(before)}."
-
-
-def _drifted(drift: pd.DataFrame | None) -> str:
+def _drifted(drift: Drift | None) -> str:
     if drift is None:
         return "There are no earlier rows to look for drift against."
-    drifted = drift[drift["drifted"]].groupby("column", sort=False)["group"].agg(list)
-    named = [
-        quoted(str(column))
-        if EVERYONE in groups
-        else f"{quoted(str(column))} (for {in_a_row(list(map(quoted, groups)), 3)})"
-        for column, groups in drifted.items()
-    ]
-    return (
-        f"These have drifted: {in_a_row(named)}."
-        if named
-        else "No column that was compared has clearly drifted."
-    )
+    named = []
+    for column, groups in drift.latest.query("drifted").groupby("column", sort=False)["group"]:
+        names = ["everyone"] * (EVERYONE in set(groups)) + [
+            quoted(name) for name in groups if name != EVERYONE
+        ]
+        named.append(f"{quoted(str(column))} (for {in_a_row(names, len(names))})")
+    if not named:
+        return "No column that was compared has clearly drifted."
+    return f"These columns have drifted: {in_a_row(named, len(named))}."

@@ -1,77 +1,97 @@
-"""Shares and ratios over time, as points of small charts."""
+"""Ratios and rates over time, as the points of small charts. Each chart has one line, and is named for it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from fairexp.audit.cells.measures import SELECTION_RATE
+from fairexp.audit.findings.comparisons import NO_GROUP
+from fairexp.audit.findings.findings import Findings
+from fairexp.audit.findings.gate import Alarm
 from fairexp.audit.page.payload import svg_points
-from fairexp.audit.study import Audit
+from fairexp.audit.page.wording import quoted
 
 MOST_GROUPS = 12
+TOP_RATIO = 1.2
 
 
 @dataclass(frozen=True)
 class Line:
-    """Points in a square of 100, whose top stands for `top`. `alarms` are those at which the alarm sounds."""
+    """Points in a square of 100, whose top stands for `top`. `alarms` are those at which the alarm names this group."""
 
     title: str
     points: str
     band: str
     alarms: list[str]
     top: float
-    first: float
     last: float
+    last_period: str
 
 
 @dataclass(frozen=True)
 class Timeline:
+    """One measure by one attribute. `left_out` counts the smallest groups, which are not drawn."""
+
     attribute: str
-    ratio: Line | None
-    groups: list[Line]
+    measure: str
+    reference: str
+    ratios: list[Line]
+    rates: list[Line]
     left_out: int
     table: pd.DataFrame
 
 
-def timelines_of(audit: Audit) -> list[Timeline]:
+def timelines_of(findings: Findings) -> list[Timeline]:
     """The attribute of the latest alarm leads, or else that of the first finding."""
-    if (
-        audit.watch is None
-        or audit.watch.trend is None
-        or (periods := audit.audited.everyone.periods) is None
-    ):
+    if not findings.period_names or findings.judgement is None:
         return []
-    places = {name: place / (len(periods.names) - 1) for place, name in enumerate(periods.names)}
-    trend = audit.watch.trend.assign(x=audit.watch.trend["period"].map(places))
-    found = {}
-    for impact in audit.impacts:
-        own = trend[trend["attribute"] == impact.attribute.name]
-        known = own[own["group"].isin(np.array(impact.names)[impact.answered])]
-        rivals = known.dropna(subset="ratio_low").assign(is_small=known["n"] < impact.min_group_rows)
-        lowest = rivals.sort_values(["is_small", "ratio"]).drop_duplicates("period").sort_values("x")
-        sizes = known.groupby("group")["n"].sum()
-        drawn, top = sizes.nlargest(MOST_GROUPS).index, float(np.ceil(10 * known["rate_high"].max()) / 10)
-        found[impact.attribute.name] = Timeline(
-            impact.attribute.name,
-            _line("Lowest ratio", lowest, "ratio", 1.2) if len(lowest) else None,
-            [
-                _line(str(name), rows.assign(alarm=False), "rate", top)
-                for name, rows in known.groupby("group")
-                if name in drawn
-            ],
-            len(sizes) - len(drawn),
-            own,
-        )
-    leading = [each.attribute for each in audit.watch.holding.alarms[::-1] if each]
-    leading += [each.attribute.name for each in audit.headlines]
-    return [found[name] for name in dict.fromkeys([*leading, *found])]
-
-
-def _line(title: str, rows: pd.DataFrame, measure: str, top: float) -> Line:
-    x = rows["x"].to_numpy()
-    y, low, high = (
-        (rows[f"{measure}{end}"] / top).fillna(0).clip(0, 1).to_numpy() for end in ("", "_low", "_high")
+    alarms = dict(zip(findings.period_names, findings.judgement.alarms, strict=False))
+    leading = [each.attribute for each in reversed(alarms.values()) if each]
+    order = dict.fromkeys([*leading, *findings.headlines["attribute"], *findings.references])
+    rows = findings.rows(measure=None, period=findings.period_names)
+    measures = sorted(set(rows["measure"]), key=lambda name: (name == SELECTION_RATE, name))
+    tables = (
+        rows[(rows["attribute"] == name) & (rows["measure"] == each)] for name in order for each in measures
     )
+    return [_timeline(findings, table, alarms) for table in tables if len(table)]
+
+
+def _timeline(findings: Findings, table: pd.DataFrame, alarms: dict[str, Alarm | None]) -> Timeline:
+    attribute, measure = table[["attribute", "measure"]].iloc[0]
+    reference, periods = findings.reference_name(attribute), findings.period_names
+    named = [alarms.get(period) for period in table["period"]]
+    table = table.assign(
+        x=table["period"].map({name: place / (len(periods) - 1) for place, name in enumerate(periods)}),
+        alarm=[
+            alarm is not None and (alarm.attribute, alarm.measure, alarm.group) == (attribute, measure, group)
+            for alarm, group in zip(named, table["group"], strict=True)
+        ],
+    )
+    known = table[table["status"] != NO_GROUP].dropna(subset="estimate_high")
+    sizes = known.groupby("group")["n"].sum()
+    drawn = {*sizes.nlargest(MOST_GROUPS).index, *known["group"][known["alarm"]]}
+    groups = [(str(name), rows) for name, rows in known.groupby("group") if name in drawn]
+    top_rate = float(np.ceil(10 * known["estimate_high"].max()) / 10)
+    top_ratio = max(TOP_RATIO, float(np.ceil(5 * np.nan_to_num(known["ratio"].quantile(0.98))) / 5))
+    return Timeline(
+        attribute=attribute,
+        measure=findings.cells.measures[measure].title,
+        reference=reference,
+        ratios=[
+            _line(f"{quoted(name)} against {quoted(reference)}", compared, "ratio", top_ratio)
+            for name, rows in groups
+            if len(compared := rows.dropna(subset="ratio_low"))
+        ],
+        rates=[_line(quoted(name), rows.assign(alarm=False), "estimate", top_rate) for name, rows in groups],
+        left_out=len(sizes) - len(drawn),
+        table=table,
+    )
+
+
+def _line(title: str, rows: pd.DataFrame, column: str, top: float) -> Line:
+    x = rows["x"].to_numpy()
+    y, low, high = ((rows[f"{column}{end}"] / top).clip(0, 1).to_numpy() for end in ("", "_low", "_high"))
     band = svg_points(np.append(x, x[::-1]), np.append(low, high[::-1]))
     alarms = svg_points(x[rows["alarm"]], y[rows["alarm"]]).split()
-    return Line(title, svg_points(x, y), band, alarms, top, rows[measure].iloc[0], rows[measure].iloc[-1])
+    return Line(title, svg_points(x, y), band, alarms, top, rows[column].iloc[-1], rows["period"].iloc[-1])

@@ -1,19 +1,24 @@
-"""Numbers and names as the page writes them. static/numbers.js does the same for what the sliders change."""
+"""Numbers and names as the page writes them."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fairexp.audit.findings.effects import Estimate
+from fairexp.audit.findings.checks import STANDARDISED
+from fairexp.audit.findings.comparisons import ALL
+from fairexp.audit.findings.findings import Findings
 from fairexp.audit.sources.context import context_of
 from fairexp.audit.sources.direction import BARE_LABEL
 from fairexp.audit.study import Audit
-from fairexp.metrics.gaps import Gap
 from fairexp.metrics.ratios import FOUR_FIFTHS
 
 UNDEFINED = "undefined"
+
+Row = dict[str, Any]  # one row of a table
 
 
 @dataclass(frozen=True)
@@ -71,12 +76,45 @@ def sentences(*parts: str) -> str:
     return " ".join(filter(None, parts))
 
 
-def likely(estimate: Estimate | Gap, write: Callable[[float], str]) -> str:
-    return f"(likely {write(estimate.low)} to {write(estimate.high)})"
+def capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def records(table: pd.DataFrame) -> list[Row]:
+    return table.to_dict("records")
+
+
+def between(low: float, high: float, write: Callable[[float], str]) -> str:
+    return f"95% CI {write(low)} to {write(high)}"
+
+
+def interval(row: Row, column: str, write: Callable[[float], str]) -> str:
+    """A finding's confidence interval in brackets, or nothing where it has none."""
+    low, high = row[f"{column}_low"], row[f"{column}_high"]
+    return "" if math.isnan(low) else f"({between(low, high, write)})"
+
+
+def place_words(findings: Findings, level: str) -> str:
+    if level == STANDARDISED:
+        return f"on average within each {findings.level_title}"
+    return "" if level == ALL else f"in {findings.level_title} {quoted(level)}"
+
+
+def period_words(findings: Findings, period: str, preposition: str = "") -> str:
+    """Nothing, where the rows are not divided into periods."""
+    if (periods := findings.cells.rows.periods) is None:
+        return ""
+    kinds = {"batch": "batches"} | {name: f"{name}s" for name in ("day", "week", "month", "quarter", "year")}
+    if period == ALL:
+        return sentences(
+            preposition, f"all {len(periods.names)} {kinds.get(periods.title, 'periods')} together"
+        )
+    kind = periods.title if periods.title in kinds else "period"
+    return sentences(preposition, f"the latest {kind} ({period})")
 
 
 def as_often(value: float) -> str:
-    return f"{100 * float(ratio(value)):g}% as often"
+    return f"{100 * float(ratio(value).replace(',', '')):,g}% as often"
 
 
 def thousands(number: float) -> str:
@@ -106,6 +144,6 @@ def p_value(p: float) -> str:
     return "under 0.001" if p < 0.001 else decimal(p, 3)
 
 
-def plain(number: float) -> str:
+def plain(number: float, digits: int = 6) -> str:
     """A few digits, and never an exponent."""
-    return np.format_float_positional(number, 6, fractional=False, trim="-").replace("-", "−")
+    return np.format_float_positional(number, digits, fractional=False, trim="-").replace("-", "−")

@@ -13,11 +13,13 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.findings.effects import RISK, Effect, Estimate, GroupedRows, grouped_rows
-from fairexp.audit.findings.gaming import reach_of, turned_round
-from fairexp.audit.findings.paired import PairRatio
+from fairexp.audit.cells.estimates import RISK, Estimate
+from fairexp.audit.findings.gaming import NUDGES, reach_of, turned_round
 from fairexp.audit.options import AuditOptions
+from fairexp.audit.remedies.conventions import shareable
 from fairexp.audit.remedies.dropping import ChoosingRows, Trial, columns_to_drop
+from fairexp.audit.remedies.effects import Conventions, Effect, GroupedRows, grouped_rows
+from fairexp.audit.remedies.paired import PairRatio
 from fairexp.audit.remedies.refits import LinearRefits
 from fairexp.audit.remedies.retraining import Recipe, Retraining
 from fairexp.audit.sources.attributes import Attribute
@@ -26,11 +28,38 @@ from fairexp.audit.sources.folds import Rows
 from fairexp.errors import FairexpError, warn
 from fairexp.fitting.decider import Decider
 from fairexp.learners.linear.model import LinearModel
+from fairexp.metrics.counts import share
 from fairexp.metrics.decisions import decide
 
 AIMS = (0.8, 0.9, 0.95)
 MOST_AIMS = 2
 MIN_JUDGING_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The gap to narrow: between a `pair` of groups, by their codes, and perhaps in one `level` alone."""
+
+    attribute: Attribute
+    pair: tuple[int, int]
+    level: str | None = None
+
+    def ratio_on(self, audited: AuditedDecisions, rows: Rows) -> PairRatio:
+        """Where there are levels, rows are weighted so that the ratio is Mantel and Haenszel's, or the one level's."""
+        sample = self.attribute.sample.take(rows)
+        if audited.levels is None or self.attribute.is_probable:
+            return PairRatio(sample, self.pair)
+        levels, weights = audited.levels.codes[rows], sample.weighted(np.ones(len(rows)))
+        sides = [sample.groups.codes == code for code in self.pair]
+        sizes = [np.bincount(levels, weights * side, len(audited.levels.names)) for side in sides]
+        # A group's rows in a level together get the weight n1 * n2 / (n1 + n2).
+        factors = [np.nan_to_num(share(size, sizes[0] + sizes[1]))[levels] for size in sizes[::-1]]
+        weights = weights * np.select(sides, factors, 0.0)
+        if self.level is not None:
+            weights = weights * (np.array(audited.levels.names)[levels] == self.level)
+        if not weights.any():
+            raise FairexpError(f"No {audited.levels.title} holds held-out people of both groups.")
+        return PairRatio(replace(sample, weights=weights), self.pair)
 
 
 @dataclass(frozen=True)
@@ -51,6 +80,11 @@ class Candidate:
     turned: tuple[float, float]
     repaired: str = ""
 
+    @property
+    def is_useful(self) -> bool:
+        """A lottery closes any gap."""
+        return self.effect.lottery.is_clearly_better
+
 
 @dataclass(frozen=True)
 class Alternatives:
@@ -60,7 +94,7 @@ class Alternatives:
     """
 
     rows: GroupedRows
-    pair: tuple[int, int]
+    aim: Aim
     share: float
     ratio: Estimate
     turned: tuple[float, float]
@@ -68,8 +102,14 @@ class Alternatives:
     dropping: pd.DataFrame
     sizes: dict[str, int]
     changeable: list[str]
+    nudge: float
     repairs: list[Candidate]
     scale: float
+
+    @property
+    def pair_names(self) -> tuple[str, str]:
+        group, other = self.aim.pair
+        return self.rows.names[group], self.rows.names[other]
 
     def cost_change(self, candidate: Candidate, costs: NDArray[np.float64]) -> Estimate:
         return candidate.effect.cost_change(self.scale * costs)
@@ -84,9 +124,10 @@ class _Trained:
 
 def search_alternatives(
     audited: AuditedDecisions,
-    attribute: Attribute,
-    pair: tuple[int, int],
+    aim: Aim,
     repairs: dict[str, NDArray[Any]],
+    conventions: Conventions,
+    nudge: float | None,
     options: AuditOptions,
 ) -> Alternatives | None:
     """None, with a warning that says why, if there is too little to train on or to judge by.
@@ -95,7 +136,7 @@ def search_alternatives(
     """
     try:
         with recorded_warnings():  # they are about the trainings' own rows and keys
-            return _search(audited, attribute, pair, repairs, options)
+            return _search(audited, aim, repairs, conventions, nudge or NUDGES[0], options)
     except FairexpError as error:
         warn(f"No other models could be tried. {error}")
         return None
@@ -103,21 +144,30 @@ def search_alternatives(
 
 def _search(
     audited: AuditedDecisions,
-    attribute: Attribute,
-    pair: tuple[int, int],
+    aim: Aim,
     repairs: dict[str, NDArray[Any]],
+    conventions: Conventions,
+    nudge: float,
     options: AuditOptions,
 ) -> Alternatives:
-    retraining = Retraining.of(audited, attribute, pair, options)
-    judging, choosing = retraining.judging, retraining.choosing
-    rows = grouped_rows(audited, attribute, options.min_group_rows, judging)
-    if len(judging) < MIN_JUDGING_ROWS or not rows.sizes[list(pair)].any(axis=1).all():
+    attribute, pair = aim.attribute, list(aim.pair)
+    retraining = Retraining.of(audited, attribute, aim.pair, options)
+    choosing = retraining.choosing
+    judged, conventions = shareable(audited.only(np.isin(audited.scored, retraining.judging)), conventions)
+    judging, rows = judged.scored, grouped_rows(judged, attribute, conventions)
+    if (
+        len(judging) < MIN_JUDGING_ROWS
+        or not rows.is_shown[pair].all()
+        or not conventions.disclosure.shows_totals
+    ):
         raise FairexpError(f"The {len(judging):,} rows that would judge them are too few.")
     held = ChoosingRows(
-        retraining.encoded(choosing), PairRatio(attribute.sample.take(choosing), pair), retraining.rule
+        retraining.encoded(choosing),
+        attribute.sample.take(choosing),
+        aim.ratio_on(audited, choosing),
+        retraining.rule,
     )
-    trained = list(_along_curves(retraining))
-    trained += _corrections(retraining, options.min_group_rows)
+    trained = [*_along_curves(retraining), *_corrections(retraining, held)]
     full = trained[0].model.model
     assert isinstance(full, LinearModel)
     refits = LinearRefits(attribute.sample.take(retraining.training), retraining.l2)
@@ -125,31 +175,26 @@ def _search(
     dropping = columns_to_drop(refits, retraining.encoded(retraining.training), held, sources, full)
     trained += _without(retraining, dropping["column"][dropping["dropped"].astype(bool)].tolist())
 
-    judge = _Judge(
-        audited, attribute, judging, rows, PairRatio(rows.sample, pair), reach_of(audited, options)
-    )
-    candidates = [judge.candidate(each, retraining, held, RISK / len(trained)) for each in trained]
-    sizes = {"training": len(retraining.training), "choosing": len(choosing), "judging": len(judging)}
-    own = judge.turned(audited.scorers, rows.decisions, audited.threshold)
-    ratio = judge.pair.estimate(rows.decisions == rows.wanted)
+    reach = reach_of(audited, options, nudge)
+    judge = _Judge(audited, attribute, judging, rows, aim.ratio_on(audited, judging), reach)
+    risk = RISK / len(trained)
     places = np.searchsorted(audited.scored, judging)
-    repaired = [
-        replace(judge.measured(logits[places], retraining, RISK / len(trained))[0], repaired=name)
-        for name, logits in repairs.items()
-    ]
-    scale = len(audited.scored) / len(judging)
     return Alternatives(
-        rows,
-        pair,
-        retraining.share,
-        ratio,
-        own,
-        candidates,
-        dropping,
-        sizes,
-        list(judge.reach),
-        repaired,
-        scale,
+        rows=rows,
+        aim=aim,
+        share=retraining.share,
+        ratio=judge.pair.estimate(rows.decisions == rows.wanted),
+        turned=judge.turned(audited.scorers, rows.decisions, audited.threshold),
+        candidates=[judge.candidate(each, retraining, held, risk) for each in trained],
+        dropping=dropping,
+        sizes={"training": len(retraining.training), "choosing": len(choosing), "judging": len(judging)},
+        changeable=list(reach),
+        nudge=nudge,
+        repairs=[
+            replace(judge.measured(logits[places], retraining, risk)[0], repaired=name)
+            for name, logits in repairs.items()
+        ],
+        scale=len(audited.scored) / len(judging),
     )
 
 
@@ -161,16 +206,12 @@ def _along_curves(retraining: Retraining) -> Iterator[_Trained]:
         yield from _aimed(retraining, plain, ratio)
 
 
-def _corrections(retraining: Retraining, min_group_rows: int) -> list[_Trained]:
+def _corrections(retraining: Retraining, held: ChoosingRows) -> list[_Trained]:
     """The audited scores with a linear correction, so that they are not compared with our own models alone."""
     if (old := retraining.old_scores) is None:
         return []
-    audited, rows = retraining.audited, retraining.choosing
-    decisions, sample = (
-        decide(old.to_numpy()[rows], audited.threshold),
-        retraining.attribute.sample.take(rows),
-    )
-    ratio = GroupedRows("", sample, decisions, audited.wanted, min_group_rows).unchanged.ratio.value
+    audited = retraining.audited
+    ratio = held.pair.value(decide(old.to_numpy()[retraining.choosing], audited.threshold) == audited.wanted)
     try:
         return list(_aimed(retraining, Recipe("linear", corrects=True), ratio))
     except FairexpError:  # scores that are constant, or run against the outcomes, cannot be corrected
@@ -228,7 +269,7 @@ class _Judge:
         old, new = self.pair.value(before), self.pair.estimate(after)
         # A ratio that has gone as far past 1 as it was short of it is no narrower.
         is_narrower = bool(self.pair.change(before, after, risk).low > 0 and new.value * old < 1)
-        effect, change = self.rows.effect(decisions), self.pair.change(before, after)
+        effect, change = self.rows.effect(decisions, logits), self.pair.change(before, after)
         found = Candidate(None, None, True, None, effect, new, change, is_narrower, (np.nan, np.nan))
         return found, decisions, cutoff
 

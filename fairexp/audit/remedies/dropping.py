@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.audit.findings.paired import PairRatio
+from fairexp.audit.remedies.paired import PairRatio
 from fairexp.audit.remedies.refits import LinearRefits
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.decisions import DecisionRule, decide
+from fairexp.metrics.sample import Sample
 from fairexp.tables.encoding import Matrix
 
 MOST_DROPPED = 3
@@ -42,11 +43,12 @@ class ChoosingRows:
     """Rows that no model trains on, encoded. Every model is tried on them at the rule's share selected."""
 
     matrix: Matrix
+    sample: Sample
     pair: PairRatio
     rule: DecisionRule
 
     def trial(self, logits: NDArray[np.float64]) -> Trial:
-        sample = self.pair.sample
+        sample = self.sample
         decisions = decide(logits, self.rule.cutoff(logits, sample.weights))
         return Trial(self.pair.value(decisions == self.rule.wanted), sample.mean(decisions == sample.labels))
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fairexp.arrays import Floats
-from fairexp.audit.findings.effects import Effect, GroupedRows
 from fairexp.audit.findings.roc import tallies
+from fairexp.audit.remedies.effects import Effect, GroupedRows
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.metrics.decisions import decide

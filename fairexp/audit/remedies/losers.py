@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fairexp.audit.findings.effects import Effect, GroupedRows
+from fairexp.audit.remedies.effects import Effect, GroupedRows
 from fairexp.audit.sources.attributes import answered
 from fairexp.metrics.counts import UNKNOWN_NAME, share
-from fairexp.metrics.ratios import ratio_of
+from fairexp.metrics.ratios import FOUR_FIFTHS
 
 
 @dataclass(frozen=True)
 class Move:
-    """A group's share selected. Its `ratio` is to the highest group's after the change, and NaN for no group."""
+    """A group's share selected. Its `ratio` is to the reference's after the change, and NaN for no group."""
 
     attribute: str
     group: str
@@ -21,7 +21,9 @@ class Move:
     before: float
     after: float
     ratio: float
+    reference: str
     is_small: bool
+    is_shown: bool
 
     @property
     def change(self) -> float:
@@ -37,6 +39,11 @@ class Worst:
 
 
 def moves_of(effect: Effect) -> list[Move]:
+    """Those that a page may show."""
+    return [move for move in every_move(effect) if move.is_shown]
+
+
+def every_move(effect: Effect) -> list[Move]:
     made = effect.counts.table.sum(axis=1)
     own = share(made[:, effect.rows.wanted], made.sum(axis=1))
     rates = [own, *(side.rates for side in effect.side_effects)]
@@ -52,19 +59,46 @@ def worst_loser(moves: list[Move]) -> Worst:
 
 
 def lowest_ratio(moves: list[Move]) -> Worst:
-    return _worst([move for move in moves if not np.isnan(move.ratio)], lambda move: move.ratio)
+    compared = [move for move in moves if not np.isnan(move.ratio) and move.group != move.reference]
+    return _worst(compared, lambda move: move.ratio)
+
+
+def overtaken(moves: list[Move]) -> tuple[Move, Move] | None:
+    """The lowest and the highest large group, where ratios against the reference would hide the gap between them."""
+    found = []
+    for attribute in dict.fromkeys(move.attribute for move in moves):
+        large = [
+            each
+            for each in moves
+            if each.attribute == attribute and not (each.is_small or np.isnan(each.ratio))
+        ]
+        ranked = sorted(large, key=lambda move: move.after)
+        if (
+            ranked
+            and ranked[-1].group != ranked[-1].reference
+            and ranked[0].after < FOUR_FIFTHS * ranked[-1].after
+        ):
+            found.append((ranked[0], ranked[-1]))
+    return min(found, key=lambda pair: pair[0].after / pair[1].after, default=None)
 
 
 def _moves(rows: GroupedRows, after: np.ndarray) -> list[Move]:
     sizes = rows.sample.rows_by_cell.sum(axis=1).round().astype(int)
-    ratios = np.where(
-        np.append(answered(rows.sample.groups), False), ratio_of(after, after[rows.ends(after)[1]]), np.nan
-    )
-    columns = [*rows.names, UNKNOWN_NAME], sizes.tolist(), rows.at_present.rates, after, ratios
+    ratios = np.where(np.append(answered(rows.sample.groups), False), rows.ratios(after), np.nan)
     return [
-        Move(rows.name, name, size, float(before), float(then), float(own), size < rows.min_group_rows)
-        for name, size, before, then, own in zip(*columns, strict=True)
-        if size
+        Move(
+            attribute=rows.name,
+            group=name,
+            n=int(sizes[code]),
+            before=float(rows.at_present.rates[code]),
+            after=float(after[code]),
+            ratio=float(ratios[code]),
+            reference=rows.reference_name,
+            is_small=bool(sizes[code] < rows.min_group_rows),
+            is_shown=bool(rows.is_shown[code]),
+        )
+        for code, name in enumerate([*rows.names, UNKNOWN_NAME])
+        if sizes[code]
     ]
 
 

@@ -12,8 +12,8 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from fairexp.arrays import Floats
-from fairexp.audit.findings.effects import Effect, GroupedRows
 from fairexp.audit.findings.roc import tallies
+from fairexp.audit.remedies.effects import Effect, GroupedRows
 from fairexp.audit.remedies.leniency import MIN_ROWS_TO_FIT, cutoffs_between
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions

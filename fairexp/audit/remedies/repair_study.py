@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.audit.cautions import recorded_warnings
-from fairexp.audit.findings.effects import RISK, Effect, Estimate, GroupedRows
+from fairexp.audit.cells.estimates import RISK, Estimate
+from fairexp.audit.remedies.effects import Effect, GroupedRows
 from fairexp.audit.remedies.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
 from fairexp.audit.remedies.predictability import balanced_error, fit_guesses
 from fairexp.audit.remedies.refits import LinearRefits
@@ -73,19 +74,21 @@ def study_repair(
     group_values = np.concatenate([part.group_values for part in parts], axis=-1)[..., order]
 
     levels = []
-    for level, after, values in zip(REPAIR_LEVELS, decisions, group_values, strict=True):
+    for level, after, scores, values in zip(
+        REPAIR_LEVELS, decisions, outcome_values, group_values, strict=True
+    ):
         # The lowest is picked after looking, so the risk is shared out.
         errors = {
             rows.names[code]: balanced_error(decide(guess, 0), rows.sample, code, RISK / len(targets))
             for code, guess in zip(targets, values, strict=True)
         }
         exposed = min(errors, key=lambda name: errors[name].value)
-        levels.append(RepairLevel(level, rows.effect(after), errors[exposed], exposed))
+        levels.append(RepairLevel(level, rows.effect(after, scores), errors[exposed], exposed))
     sizes, towards_wanted = rows.sizes.sum(axis=1), outcome_values * (2 * audited.wanted - 1)
     pictures = [
         draw_picture(group_values[:, place], towards_wanted, rows.sample, code)
         for place, code in enumerate(targets)
-        if min(sizes[code], sizes.sum() - sizes[code]) >= MIN_ROWS_TO_DRAW
+        if min(sizes[code], sizes.sum() - sizes[code]) >= MIN_ROWS_TO_DRAW and rows.is_shown[code]
     ]
     return RepairStudy(levels, pictures, outcome_values[-1])
 

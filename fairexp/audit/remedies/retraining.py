@@ -17,12 +17,13 @@ from fairexp.errors import FairexpError
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.fit import fit
 from fairexp.fitting.spec import LearnerChoice, Spec
+from fairexp.metrics.counts import UNKNOWN_NAME
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.metrics.status import Verdict
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.encoding import Matrix
-from fairexp.tables.names import as_names
+from fairexp.tables.names import as_names, name_key
 from fairexp.tables.prepared import BENEATH
 from fairexp.tables.rows import DataContext
 
@@ -61,7 +62,7 @@ class Retraining:
             "seed": options.seed % 2**31,
             "max_rows": MAX_ROWS if is_long else None,
         } | audited.split_by
-        retraining = cls(audited, attribute, settings | {"data": _data_for(audited, attribute)})
+        retraining = cls(audited, attribute, settings | {"data": _data_for(audited, attribute, options)})
         if not (len(retraining.judging) and len(retraining.choosing)):
             raise FairexpError("The rows cannot be divided into those that train, choose and judge.")
         judging = retraining.judging
@@ -155,6 +156,14 @@ class Retraining:
         own = {"data": data, "backbone": recipe.backbone}
         return {key: value for key, value in self.settings.items() if key != "data_dir"} | own | aim | size
 
+    @property
+    def _levels(self) -> pd.DataFrame | None:
+        """As training reads them, where a blank is in no level."""
+        if (levels := self.audited.levels) is None or self.attribute.is_probable:
+            return None
+        names = pd.Series(np.array(levels.names)[levels.codes], self.audited.features.index, dtype="str")
+        return names.mask(names == UNKNOWN_NAME).to_frame(levels.title)
+
     def _split(self, name: str) -> Rows:
         return self._table().rows.splits.get(name, np.empty(0, dtype=np.int64))
 
@@ -168,7 +177,7 @@ class Retraining:
             )
             old = self.old_scores if corrects else None
             offsets, column = (None, None) if old is None else (old.to_numpy(), str(old.name))
-            own = replace(own, within=None, offsets=offsets, offset_column=column)
+            own = replace(own, within=self._levels, offsets=offsets, offset_column=column)
             context = DataContext(seed=settings["seed"], max_rows=settings["max_rows"])
             table = self._tables[key] = ScreenedTable(own, context, data["val"], data["test"])
             # The bundled tables keep the paper's encoding.
@@ -176,7 +185,7 @@ class Retraining:
         return self._tables[key]
 
 
-def _data_for(audited: AuditedDecisions, attribute: Attribute) -> dict[str, Any]:
+def _data_for(audited: AuditedDecisions, attribute: Attribute, options: AuditOptions) -> dict[str, Any]:
     """The `data` keys that give the audit's own features, this attribute's groups, and three splits."""
     data, table = dict(audited.data), audited.table
     assert table is not None
@@ -188,8 +197,13 @@ def _data_for(audited: AuditedDecisions, attribute: Attribute) -> dict[str, Any]
         return data
     if not attribute.is_probable:
         cuts = {name: cuts for name, cuts in table.cuts.items() if name in attribute.columns}
+        if audited.levels is not None:
+            data["within"] = as_names(options.data.get("within") or data.get("within"))
+            asked = [each["cut"] for each in (data, options.data) if isinstance(each.get("cut"), dict)]
+            levels = set(map(name_key, data["within"]))
+            cuts |= {name: each[name] for each in asked for name in each if name_key(name) in levels}
         data |= {"sensitive": list(attribute.columns), "cut": cuts or None}
-    if data.get("within"):  # they close the pooled gap, which is the one that they are compared on
+    elif data.get("within"):  # training cannot compare probable groups within levels
         data["within"] = []
     others = [name for name in table.sensitive if name not in attribute.columns]
     if data.get("offset"):

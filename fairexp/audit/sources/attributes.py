@@ -8,9 +8,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.errors import FairexpError, listing, setting, unknown_choice, warn
-from fairexp.metrics.groups import MAX_GROUPS, UNKNOWN, Groups, TooManyGroupsError, encode_groups, group_name
+from fairexp.metrics.counts import UNKNOWN_NAME
+from fairexp.metrics.groups import (
+    EVERYONE,
+    MAX_GROUPS,
+    UNKNOWN,
+    Groups,
+    TooManyGroupsError,
+    encode_groups,
+    group_name,
+)
 from fairexp.metrics.sample import Sample
 from fairexp.tables.group_names import no_answers_in
+from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.names import name_key
 from fairexp.tables.schema import Schema
 
@@ -31,6 +41,11 @@ class Attribute:
     @property
     def groups(self) -> Groups:
         return self.sample.groups
+
+    @property
+    def group_names(self) -> tuple[str, ...]:
+        """With the unknown group last, where its code of -1 finds it."""
+        return (*self.groups.names, UNKNOWN_NAME)
 
     def values_of(self, group: str) -> dict[str, str]:
         """A group's value by column. Groups that are known by name alone count as one column."""
@@ -53,6 +68,14 @@ class Attribute:
 def answered(groups: Groups) -> NDArray[np.bool_]:
     """False for a group such as "Not stated". It is shown, but no one is compared with it."""
     return np.array([name not in groups.unanswered for name in groups.names], dtype=bool)
+
+
+def shared_sample(table: LabelledTable) -> Sample:
+    """Each attribute puts its own groups in. All the columns together could be more groups than the limit."""
+    if table.membership is not None:
+        return table.sample
+    everyone = Groups((EVERYONE,), np.zeros_like(table.labels.codes))
+    return Sample(table.labels.codes, everyone, table.weights, table.people)
 
 
 def attribute_of(values: pd.DataFrame, sample: Sample, schema: Schema) -> Attribute:

@@ -1,7 +1,7 @@
 """The decisions under audit, in one shape whether they came from a table, a column, a run or a new batch."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from fairexp.audit.cells.rows import DecisionRows
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.direction import reversed_threshold
 from fairexp.audit.sources.folds import Fold, Rows, ThresholdFold
 from fairexp.audit.sources.partitions import Partition
-from fairexp.audit.sources.target import Target
+from fairexp.audit.sources.target import Training
 from fairexp.fitting.decider import Decider
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import SELECTION
@@ -40,6 +41,7 @@ class TrainedModel:
     threshold: float
     load: Callable[[], Decider]
     needs_group: bool = False
+    auc: float = np.nan
 
     def status_given(self, seen: str) -> str:
         """What training found wrong with the model or, if nothing, what the scored rows show."""
@@ -84,9 +86,11 @@ class AuditedDecisions:
     `rate` is the one whose gap is charted first: for a run, the one that it was trained to close.
     `scorers` are the models behind the scores, if they are at hand. `split_by` has a run's keys that dealt its rows.
     `with_unlabelled` is the same audit over the rows without a true outcome too, if there are any.
+    Where outcomes are known for one decision alone there is no target, and `with_outcomes` has those rows.
+    Where these rows are a sample, or stand for counts, `every_row` has what the findings are computed from.
     With `is_reversed`, a column's high scores gave the negative decision, and `scores` holds them negated.
     `probabilities` are of the positive label, where the scores are or can be turned into them.
-    `aim` is what the decisions are held to. `levels` are jobs or places, and `span` the months of the rows.
+    `training` has a run's target. `levels` are jobs or places, and `span` the months of the rows.
     A batch has its `rows` as read, the `encoder` that reads them, the `faults` in its columns, and the run's
     held-out rows as `before`. `schema` says how the columns were parsed.
     """
@@ -113,9 +117,11 @@ class AuditedDecisions:
     rate: str = SELECTION.rate
     cautions: list[str] = field(default_factory=list)
     with_unlabelled: "AuditedDecisions | None" = None
+    with_outcomes: "AuditedDecisions | None" = None
+    every_row: DecisionRows | None = None
     is_reversed: bool = False
     probabilities: NDArray[np.float64] | None = None
-    aim: Target = field(default_factory=Target)
+    training: Training | None = None
     levels: Partition | None = None
     periods: Partition | None = None
     span: str = ""
@@ -135,6 +141,11 @@ class AuditedDecisions:
         """For the scored rows."""
         return decide(self.scores[self.scored], self.threshold)
 
+    @property
+    def decisions_made(self) -> NDArray[np.intp]:
+        """How many of the scored rows are refused, and how many selected."""
+        return np.bincount(self.decisions == self.wanted, minlength=2)
+
     @cached_property
     def measured(self) -> pd.DataFrame:
         """The features, each as numbers or as levels."""
@@ -152,21 +163,9 @@ class AuditedDecisions:
         return self.attributes[0].sample
 
     @property
-    def wanted_share(self) -> float:
-        return self.sample.take(self.scored).mean(self.decisions == self.wanted)
-
-    @property
     def stated_threshold(self) -> float:
         """On the scale of the user's own scores."""
         return reversed_threshold(self.threshold) if self.is_reversed else self.threshold
-
-    @property
-    def held_attributes(self) -> list[Attribute]:
-        """Those that the target speaks of. A run's first is the one that it was trained on."""
-        if not self.aim.covered:
-            return self.attributes + self.crossings
-        parts = {"joint": slice(1), "each": slice(1, None), "both": slice(None)}
-        return self.attributes[parts[self.aim.constrain]] or self.attributes
 
     @property
     def inputs(self) -> pd.DataFrame:
@@ -185,3 +184,22 @@ class AuditedDecisions:
     @property
     def has_features(self) -> bool:
         return self.features.shape[1] > 0
+
+    def only(self, is_kept: NDArray[np.bool_]) -> "AuditedDecisions":
+        """With only some of the scored rows."""
+        if is_kept.all():
+            return self
+        scored = self.scored[is_kept]
+        curve = [replace(model, decisions=model.decisions[is_kept]) for model in self.curve]
+        model = next(
+            (new for new, old in zip(curve, self.curve, strict=True) if old is self.origin.model), None
+        )
+        return replace(
+            self,
+            scored=scored,
+            origin=replace(self.origin, model=model or self.origin.model),
+            curve=curve,
+            model_folds=[
+                replace(fold, scored=np.intersect1d(fold.scored, scored)) for fold in self.model_folds
+            ],
+        )

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from fairexp.audit.sources.counted import repeated
+from fairexp.arrays import Floats
+from fairexp.audit.sources.counted import read_counts
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.fitting.decider import Decider
 from fairexp.runs.record import DataInfo
@@ -23,12 +25,16 @@ from fairexp.tables.schema import Entry, Schema
 
 @dataclass(frozen=True)
 class BatchRows:
-    """`inputs` has the model's columns. `roles` has the batch's other columns, parsed by `schema`."""
+    """`inputs` has the model's columns. `roles` has the batch's other columns, parsed by `schema`.
+
+    `counts` says how many people each row stands for.
+    """
 
     inputs: pd.DataFrame
     roles: pd.DataFrame
     schema: Schema
     faults: list[Fault]
+    counts: Floats
 
 
 def read_batch(source: Path, model: Decider, data: dict[str, Any], trained: DataInfo) -> BatchRows:
@@ -47,11 +53,12 @@ def read_batch(source: Path, model: Decider, data: dict[str, Any], trained: Data
     used = list(dict.fromkeys([*named, *others]))
     schema = schema.model_copy(update={"columns": {name: schema.entry(name) for name in used}})
     roles, schema = _parsed(RawTable(cells[used], source.name), schema, options)
+    counts = np.ones(len(roles))
     if data.get("count"):
-        roles = repeated(roles, data["count"], schema)
-    return BatchRows(
-        new.table.loc[roles.index].reset_index(drop=True), roles.reset_index(drop=True), schema, new.faults
-    )
+        counts = read_counts(roles, data["count"], schema)
+        roles, counts = roles[counts > 0], counts[counts > 0]
+    inputs_read = new.table.loc[roles.index].reset_index(drop=True)
+    return BatchRows(inputs_read, roles.reset_index(drop=True), schema, new.faults, counts)
 
 
 def _keys_for(cells: pd.DataFrame, data: dict[str, Any], trained: DataInfo, stored: Schema) -> dict[str, Any]:

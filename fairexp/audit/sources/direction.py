@@ -19,10 +19,6 @@ _HARM = re.compile(
 STANDARD_ERRORS = 2.5
 # Of the share with a known outcome among those who got the other decision.
 SMALLEST_COVERAGE = 0.02
-ONE_SIDED = (
-    "Outcomes are known almost only for people who got one of the two decisions, so mistakes, costs and remedies "
-    "cannot be measured."
-)
 
 
 def reversed_threshold(threshold: float) -> float:
@@ -72,14 +68,13 @@ def with_outcomes(
 
 
 def only_side_with_outcomes(known: np.ndarray, made: np.ndarray) -> int | None:
-    """The decision, if `known` holds nearly none of the other. Every rate of mistakes would then be 0 or 1."""
-    sizes = np.bincount(made, minlength=2)
-    coverage = np.bincount(known, minlength=2) / np.maximum(sizes, 1)
-    return (
-        int(coverage.argmax())
-        if sizes.all() and coverage.min() <= SMALLEST_COVERAGE * coverage.max()
-        else None
-    )
+    """The decision, if nearly no one who got the other has a true outcome. Every error rate would then be 0 or 1.
+
+    `made` counts the people who got each decision, and `known` those of them who have a true outcome.
+    """
+    coverage = known / np.maximum(made, 1)
+    is_one_sided = made.all() and coverage.min() <= SMALLEST_COVERAGE * coverage.max()
+    return int(coverage.argmax()) if is_one_sided else None
 
 
 def in_doubt(column: str, reason: str) -> FairexpError:

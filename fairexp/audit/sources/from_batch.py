@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from fairexp.audit.cautions import recorded_warnings
+from fairexp.audit.cells.in_memory import rows_of
 from fairexp.audit.options import BATCH_KEYS, AuditOptions
-from fairexp.audit.sources.attributes import check_two_groups
 from fairexp.audit.sources.audited import AuditedDecisions, Origin
 from fairexp.audit.sources.batch_rows import BatchRows, read_batch
-from fairexp.audit.sources.direction import ONE_SIDED, only_side_with_outcomes
+from fairexp.audit.sources.counted import sampled_rows
+from fairexp.audit.sources.direction import only_side_with_outcomes
 from fairexp.audit.sources.from_run import attributes_of_run, cut_of
-from fairexp.audit.sources.hit_rates import hit_rates
 from fairexp.audit.sources.partitions import MAX_PARTS, Partition, levels_in, periods_of, span_of, times_in
 from fairexp.errors import FairexpError, listing, warn
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
@@ -69,10 +69,10 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         times = times_in(rows, data | asked, schema) if is_timed else None
         periods = periods_of(times, options.period, schema) if is_cut else _by_file(options.inputs, parts)
     attributes, crossings = attributes_of_run(info, sample, sensitive, before.schema)
-    try:
-        check_two_groups(attributes, every_row := np.arange(len(rows)))
-    except FairexpError as error:
-        raise FairexpError(f"The target cannot be checked on this batch. {error}") from error
+    if not attributes[0].groups.names:
+        raise FairexpError(
+            f"The target cannot be checked on this batch, as no row has a known {attributes[0].name}."
+        )
 
     faults = [part.faults for part in parts]
     for source, own in zip(options.inputs, faults, strict=True):
@@ -93,13 +93,13 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         crossings=crossings,
         scores=expit(logits),
         probabilities=model.probabilities(logits) if model.calibration else None,
-        scored=every_row,
+        scored=np.arange(len(rows)),
         threshold=before.threshold,
         favourable=before.favourable,
         features=pd.DataFrame(index=rows.index),
         cautions=[*before.cautions, *warned, *chain(*said[:-1])],
         faults=(*said[-1], *_absent_roles(rows, roles)),
-        aim=before.aim,
+        training=before.training,
         levels=levels_in(rows, data | asked | {"cut": cut_of(data, options)}),
         periods=periods,
         span=span_of(times),
@@ -108,16 +108,46 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         before=before,
         schema=before.schema,
     )
-    if not len(known := np.flatnonzero(labels >= 0)):
-        return everyone
-    labelled, is_wanted = (
-        replace(everyone, target=before.target, scored=known),
-        everyone.decisions == everyone.wanted,
+    if not asked.get("count"):
+        return _with_labels(everyone, labels)
+    counts = np.concatenate([part.counts for part in parts])
+    drawn = sampled_rows(counts, pd.DataFrame({"group": sample.groups.codes, "label": labels}), options.seed)
+    audited = _with_labels(_repeated(everyone, drawn), labels[drawn])
+    if sample.membership is not None:
+        return audited
+    labelled = replace(
+        everyone, target=before.target, scored=np.flatnonzero(labels >= 0), with_unlabelled=everyone
     )
-    if (side := only_side_with_outcomes(is_wanted[known], is_wanted)) is not None:
-        rates = hit_rates(labelled, side, options.min_group_rows)
-        return replace(everyone, cautions=[*everyone.cautions, ONE_SIDED, *rates])
-    return replace(labelled, with_unlabelled=everyone if len(known) < len(rows) else None)
+    return replace(audited, every_row=rows_of(labelled, counts))
+
+
+def _with_labels(everyone: AuditedDecisions, labels: NDArray[np.int64]) -> AuditedDecisions:
+    assert everyone.before is not None
+    known = np.flatnonzero(labels >= 0)
+    if not len(known):
+        return everyone
+    labelled = replace(everyone, target=everyone.before.target, scored=known)
+    if only_side_with_outcomes(labelled.decisions_made, everyone.decisions_made) is not None:
+        return replace(everyone, with_outcomes=labelled)
+    return replace(labelled, with_unlabelled=everyone if len(known) < len(labels) else None)
+
+
+def _repeated(batch: AuditedDecisions, rows: NDArray[np.int64]) -> AuditedDecisions:
+    """With each row of counts as often as it is among `rows`."""
+    assert batch.rows is not None
+    return replace(
+        batch,
+        labels=replace(batch.labels, codes=batch.labels.codes[rows]),
+        attributes=[replace(each, sample=each.sample.take(rows)) for each in batch.attributes],
+        crossings=[replace(each, sample=each.sample.take(rows)) for each in batch.crossings],
+        scores=batch.scores[rows],
+        probabilities=None if batch.probabilities is None else batch.probabilities[rows],
+        scored=np.arange(len(rows)),
+        features=pd.DataFrame(index=range(len(rows))),
+        levels=batch.levels and replace(batch.levels, codes=batch.levels.codes[rows]),
+        periods=batch.periods and replace(batch.periods, codes=batch.periods.codes[rows]),
+        rows=batch.rows.iloc[rows].reset_index(drop=True),
+    )
 
 
 def _digests(sources: list[Path]) -> list[str]:

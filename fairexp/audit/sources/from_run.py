@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.attributes import Attribute, by_column, check_two_groups, intersections
 from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer, TrainedModel
@@ -17,6 +18,7 @@ from fairexp.audit.sources.direction import check_is_no_harm
 from fairexp.audit.sources.folds import Fold, Rows, cross_folds, with_given_scores
 from fairexp.audit.sources.from_table import screened
 from fairexp.audit.sources.partitions import levels_in, span_of, times_in
+from fairexp.audit.sources.prepared import prepared_table
 from fairexp.audit.sources.score_column import threshold_for
 from fairexp.audit.sources.stored_runs import (
     audited_model,
@@ -26,11 +28,12 @@ from fairexp.audit.sources.stored_runs import (
     runs_under,
     table_of,
 )
-from fairexp.audit.sources.target import target_of
+from fairexp.audit.sources.target import training_of
 from fairexp.errors import FairexpError, listing
 from fairexp.fitting.stored import read_decider, read_schema
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import conditions_of
+from fairexp.metrics.ranking import area_under_roc
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import OK, Verdict
 from fairexp.runs.folder import HeldOut, RunFolder
@@ -75,6 +78,9 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
     attributes, crossings = attributes_of_run(
         info, sample, None if table is None else table.sensitive, schema
     )
+    trained_by = [each.name for each in attributes]
+    if options.data.get("sensitive") and not options.is_of_a_batch:
+        attributes, crossings = _with_further_columns(attributes, crossings, info, as_trained, table, options)
     check_two_groups(attributes, scored)
     features, left_out = pd.DataFrame(index=range(len(sample))), dict[str, str]()
     if table is not None:
@@ -131,7 +137,7 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
     columns = None if table is None else columns_of(table, divided)
     return AuditedDecisions(
         data=data,
-        aim=target_of(info, audited.lam, is_moved),
+        training=training_of(info, audited.lam, is_moved, trained_by),
         levels=None if columns is None else levels_in(columns, divided),
         span="" if columns is None else span_of(times_in(columns.iloc[scored], data, schema)),
         fingerprint=digest(
@@ -140,6 +146,7 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
                 table is None,
                 divided.get("within"),
                 options.data.get("cut"),
+                [each.name for each in attributes],
             ]
         ),
         origin=Origin("saved" if info.is_saved_model else "run", model=audited),
@@ -170,12 +177,51 @@ def cut_of(data: dict[str, Any], options: AuditOptions) -> Any:
     """The cuts for `data.within`. A run's groups, and its own levels, stay as they were trained."""
     if (cut := options.data.get("cut")) is None:
         return data.get("cut")
-    levels = set(map(name_key, as_names(None if data.get("within") else options.data.get("within"))))
-    if not isinstance(cut, dict) or not set(map(name_key, cut)) <= levels:
+    levels = as_names(None if data.get("within") else options.data.get("within"))
+    further = [] if options.is_of_a_batch else _further_columns(data, options)
+    if not isinstance(cut, dict) or not set(map(name_key, cut)) <= set(map(name_key, [*levels, *further])):
         raise FairexpError(
-            "Beside run=, data.cut only divides a new column in data.within, as in 'data.cut={age:40}'."
+            "Beside run=, data.cut only divides a new column in data.within or data.sensitive, as in "
+            "'data.cut={age:40}'."
         )
-    return cut
+    return (data["cut"] if isinstance(data.get("cut"), dict) else {}) | cut
+
+
+def _further_columns(data: dict[str, Any], options: AuditOptions) -> list[str]:
+    """The sensitive columns that the audit names and the run was not trained on."""
+    trained = set(map(name_key, as_names(data.get("sensitive"))))
+    return [name for name in as_names(options.data.get("sensitive")) if name_key(name) not in trained]
+
+
+def _with_further_columns(
+    attributes: list[Attribute],
+    crossings: list[Attribute],
+    info: RunInfo,
+    data: dict[str, Any],
+    table: LabelledTable | None,
+    options: AuditOptions,
+) -> tuple[list[Attribute], list[Attribute]]:
+    if not (further := _further_columns(data, options)):
+        return attributes, crossings
+    if table is None or table.membership is not None:
+        raise FairexpError(
+            "Further sensitive columns need the run's table as it was trained on, with known groups."
+        )
+    cuts = {name: cuts for name, cuts in (options.data.get("cut") or {}).items() if name in further}
+    keys = {"sensitive": further, "cut": cuts or None, "drop": [], "within": []}
+    keys = {key: value for key, value in keys.items() if key in data or value}
+    with recorded_warnings():
+        other = prepared_table(
+            data | keys, info.config["seed"], data_dir=info.config.get("data_dir", "data")
+        ).table
+    if not other.sensitive.index.equals(table.sensitive.index):
+        raise FairexpError(f"The run's table has other rows when it is divided by {listing(further)}.")
+    known = {each.name for each in attributes + crossings}
+    crossed = intersections(table.sensitive.join(other.sensitive), table.sample, other.schema)
+    return (
+        attributes + by_column(other.sensitive, table.sample, other.schema),
+        crossings + [each for each in crossed if each.name not in known],
+    )
 
 
 def attributes_of_run(
@@ -245,11 +291,14 @@ def _models(
         if np.isnan(scores := expit(held.logits[position].astype(float))).any():
             continue
         own = float(expit(info.cutoffs[position]))
-        threshold = threshold_for(scores, held.sample, options, favourable != "negative") if is_moved else own
+        threshold = (
+            threshold_for(scores, held.sample.weights, options, favourable != "negative") if is_moved else own
+        )
         status, note = verdicts.loc[position, ["status", "note"]]
         decisions, load = decide(scores[in_order], threshold), partial(read_decider, folder, position)
+        auc = area_under_roc(scores, held.labels, held.weights)
         yield TrainedModel(
-            lam, folder.path, info.id, status, note, decisions, threshold, load, info.needs_group
+            lam, folder.path, info.id, status, note, decisions, threshold, load, info.needs_group, auc
         )
 
 

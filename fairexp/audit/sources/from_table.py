@@ -3,22 +3,31 @@
 from dataclasses import replace
 from functools import partial
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
 from fairexp.arrays import Floats
 from fairexp.audit.cautions import recorded_warnings
+from fairexp.audit.cells.rows import COUNT, WEIGHT
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources import direction
-from fairexp.audit.sources.attributes import by_column, check_two_groups, intersections
+from fairexp.audit.sources.attributes import by_column, check_two_groups, intersections, shared_sample
 from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer
 from fairexp.audit.sources.context import context_of
-from fairexp.audit.sources.counted import repeated
+from fairexp.audit.sources.counted import (
+    SAMPLE_ROWS,
+    by_decision,
+    check_is_no_count,
+    read_counts,
+    sampled_rows,
+    without_row_labels,
+)
 from fairexp.audit.sources.folds import Fold, ThresholdFold, cross_folds, training_folds, with_given_scores
-from fairexp.audit.sources.hit_rates import hit_rates
 from fairexp.audit.sources.models import fit_reference
 from fairexp.audit.sources.partitions import levels_in, periods_of, span_of, times_in
+from fairexp.audit.sources.population import SCORE, coded, with_every_row
 from fairexp.audit.sources.prepared import prepared_table
 from fairexp.audit.sources.score_column import (
     ScoreColumn,
@@ -28,15 +37,14 @@ from fairexp.audit.sources.score_column import (
     threshold_for,
 )
 from fairexp.errors import FairexpError, listing, setting, warn
-from fairexp.metrics.groups import EVERYONE, Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.cells import without_words
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.inference import parse_table
 from fairexp.tables.labelled import LabelledTable
-from fairexp.tables.names import find_column
+from fairexp.tables.names import as_names, find_column, find_columns
 from fairexp.tables.reading import RawTable
-from fairexp.tables.row_roles import refuse_codes
+from fairexp.tables.row_roles import read_weights, refuse_codes
 from fairexp.tables.schema import Schema
 from fairexp.tables.screening import IS_A_LEAK, IS_THE_GROUP, screen, tell_of
 from fairexp.tables.sources import labelled_rows, read_own_raw, table_fingerprint
@@ -66,17 +74,65 @@ def audit_file(options: AuditOptions) -> AuditedDecisions:
 
 
 def audit_cells(raw: RawTable, options: AuditOptions) -> AuditedDecisions:
-    data, target = options.data | {"score": options.score}, options.data.get("target")
-    if not target and not options.score:
+    data = options.data | {"score": options.score}
+    if not (data.get("target") or options.score or data.get("selected")):
         raise FairexpError(
             f"Name the column of scores or decisions as {setting('score')}, or the true outcome as "
             f"{setting('data.target')}, or both. The columns are: {listing(raw.cells.columns)}."
         )
     with recorded_warnings() as warned:
         frame, schema = parse_table(raw, data)
-        if data.get("count"):
-            frame = repeated(frame, str(data["count"]), schema).reset_index(drop=True)
-            data, schema = data | {"count": None}, schema.setting(copies_are_one_person=False)
+    audited = (_audit_counts if data.get("count") else audit_parsed)(frame, schema, options)
+    audited.cautions.extend(warned)
+    return audited
+
+
+def _audit_counts(frame: pd.DataFrame, schema: Schema, options: AuditOptions) -> AuditedDecisions:
+    data = options.data
+    count = find_column(frame, str(data["count"]))
+    levels = find_columns(frame, as_names(data.get("within")))
+    schema = without_row_labels(frame, schema, levels).setting(copies_are_one_person=False)
+    dividing = [*(name for role in ("group", "label", "time") for name in schema.named(role)), *levels]
+    if data.get("selected"):
+        frame = by_decision(frame, str(data["selected"]), count, schema)
+        direction_is_open = options.favourable is None and options.high_score is None
+        if direction_is_open:
+            direction.without_outcomes(
+                str(data["selected"]), "1", options
+            )  # stops at a name such as "rejected"
+        high_score = "wanted" if direction_is_open else options.high_score
+        options = options.model_copy(update={"score": str(data["selected"]), "high_score": high_score})
+    counts = read_counts(frame, count, schema)
+    if options.score and not data.get("selected"):
+        check_is_no_count(frame[find_column(frame, options.score)], frame[count], frame[dividing])
+    frame, counts = frame[counts > 0].drop(columns=count).reset_index(drop=True), counts[counts > 0]
+
+    kinds = frame[list(dict.fromkeys([*dividing, *find_columns(frame, as_names(options.score))]))]
+    sample = frame.iloc[sampled_rows(counts, kinds, options.seed)].reset_index(drop=True)
+    audited = audit_parsed(sample, schema, options)
+    if not options.score or data.get("membership"):
+        if len(sample) < counts.sum():
+            raise FairexpError(
+                f"Counts of over {SAMPLE_ROWS:,} people need a column of scores or decisions as {setting('score')}, "
+                f"and known groups as {setting('data.sensitive')}."
+            )
+        return audited
+    with recorded_warnings():  # the sample has given the same ones
+        found = coded(frame, audited.schema, options)
+        scores = _given_scores(frame, schema, options).scores
+    columns = found.codes | {SCORE: scores.to_numpy(), COUNT: counts}
+    if data.get("weight"):
+        columns[WEIGHT] = read_weights(frame[find_column(frame, data["weight"])])
+    return with_every_row(
+        audited, nw.from_native(pd.DataFrame(columns)), list(found.codes), {}, found, options
+    )
+
+
+def audit_parsed(frame: pd.DataFrame, schema: Schema, options: AuditOptions) -> AuditedDecisions:
+    """Each row of `frame` is one decision."""
+    data = options.data | {"score": options.score, "count": None, "selected": None}
+    target = data.get("target")
+    with recorded_warnings() as warned:
         table = labelled_rows(frame, schema, data, needs_label=bool(target))
     given = _given_scores(frame, schema, options) if options.score else None
     audited = _divided(_audited(table, given, options, has_labels=bool(target)), frame, options)
@@ -98,16 +154,13 @@ def audit_cells(raw: RawTable, options: AuditOptions) -> AuditedDecisions:
 def _with_unlabelled(
     audited: AuditedDecisions, everyone: AuditedDecisions, options: AuditOptions
 ) -> AuditedDecisions:
-    known_for = direction.only_side_with_outcomes(
-        audited.decisions == audited.wanted, everyone.decisions == everyone.wanted
-    )
+    known_for = direction.only_side_with_outcomes(audited.decisions_made, everyone.decisions_made)
     if known_for is None:
         return replace(audited, with_unlabelled=everyone)
     if known_for == 0 and options.high_score is None:
         reason = "Outcomes are known only for those who seem to be refused"
         raise direction.in_doubt(str(audited.origin.column), reason)
-    everyone.cautions.extend([direction.ONE_SIDED, *hit_rates(audited, known_for, options.min_group_rows)])
-    return replace(everyone, favourable=audited.favourable and everyone.favourable)
+    return replace(everyone, favourable=audited.favourable and everyone.favourable, with_outcomes=audited)
 
 
 def _divided(audited: AuditedDecisions, frame: pd.DataFrame, options: AuditOptions) -> AuditedDecisions:
@@ -142,7 +195,8 @@ def _audited(
         raise FairexpError(f"An audit needs at least {MIN_ROWS} rows with {kind}, and there are {len(rows)}.")
     sample = shared_sample(table)
     attributes = by_column(table.sensitive, sample, table.schema)
-    check_two_groups(attributes, rows)
+    if not options.asks_for_a_verdict:  # a verdict says so itself
+        check_two_groups(attributes, rows)
     features, left_out, cautions = screened(table)
     with recorded_warnings() as warned:
         crossings = intersections(table.sensitive, sample, table.schema)
@@ -153,7 +207,7 @@ def _audited(
         labels = labels if has_labels else replace(named, codes=labels.codes)
         favourable, is_reversed = direction_of(scores, origin, named, table if has_labels else None, options)
         high_is_wanted = (favourable != "negative") != is_reversed
-        threshold = threshold_for(scores[rows], sample.take(rows), options, high_is_wanted)
+        threshold = threshold_for(scores[rows], sample.take(rows).weights, options, high_is_wanted)
         if is_reversed:
             scores, threshold = -scores, direction.reversed_threshold(threshold)
         threshold_folds = partial(with_given_scores, cross_folds(rows, options.seed, table.people), scores)
@@ -170,7 +224,7 @@ def _audited(
             Origin("reference"),
             partial(_nested, features, sample, folds, options.seed, table.schema),
         )
-        threshold = threshold_for(scores, sample, options, favourable != "negative")
+        threshold = threshold_for(scores, sample.weights, options, favourable != "negative")
     return AuditedDecisions(
         data=options.data,
         fingerprint="",
@@ -201,14 +255,6 @@ def _settled(table: LabelledTable, left_out: dict[str, str], has_labels: bool) -
     unused = {name: reason for name, reason in left_out.items() if reason != IS_A_LEAK}
     passed = [name for name in table.features if has_labels and name not in left_out]
     return table.schema.with_roles(unused, passed)
-
-
-def shared_sample(table: LabelledTable) -> Sample:
-    """Each attribute puts its own groups in. All the columns together could be more groups than the limit."""
-    if table.membership is not None:
-        return table.sample
-    everyone = Groups((EVERYONE,), np.zeros_like(table.labels.codes))
-    return Sample(table.labels.codes, everyone, table.weights, table.people)
 
 
 def size_excess(features: pd.DataFrame) -> str:

@@ -13,7 +13,6 @@ from fairexp.audit.sources.audited import Origin
 from fairexp.audit.sources.context import context_of
 from fairexp.errors import FairexpError, listing, setting
 from fairexp.metrics.decisions import cutoff_for_share, decide
-from fairexp.metrics.sample import Sample
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.labels import Labels, encode_labels, label_key
 from fairexp.tables.names import as_names
@@ -77,11 +76,11 @@ def _speaks_as_labels(named: Labels, labels: Labels, origin: Origin, options: Au
     return origin.kind == "decisions" and is_word and label_key(named.positive) in same
 
 
-def threshold_for(scores: Floats, sample: Sample, options: AuditOptions, high_is_wanted: bool) -> float:
+def threshold_for(
+    scores: Floats, weights: Floats | None, options: AuditOptions, high_is_wanted: bool
+) -> float:
     if options.select is not None:
-        return cutoff_for_share(
-            scores, options.select if high_is_wanted else 1 - options.select, sample.weights
-        )
+        return cutoff_for_share(scores, options.select if high_is_wanted else 1 - options.select, weights)
     if options.threshold is not None:
         return options.threshold
     if not 0 <= scores.min() <= scores.max() <= 1:

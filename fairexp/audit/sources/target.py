@@ -1,6 +1,7 @@
-"""What decisions are held to: the target that a model was trained for, or else four-fifths."""
+"""What decisions are held to: the target that the user gives, the one that a model was trained for, or four-fifths."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.groups import conditions_of
@@ -13,37 +14,48 @@ _FOUR_FIFTHS = Constraint(ratio=FOUR_FIFTHS)
 
 @dataclass(frozen=True)
 class Target:
-    """`verdict` is training's, and None for a model with no target of its own. It speaks of the groups `covered`.
+    """It speaks of the `attributes` with these names, but for the groups that were `unjudged` in training.
 
-    `is_void` says that the audited decisions are not those of the model and cut-off that it is about.
-    It holds for the intersections, each column or both, as `constrain` says, and perhaps `is_within` each level.
+    If it `is_within` levels, it speaks of each level and of the standardised rates, and not of the pooled ones.
     """
 
+    attributes: tuple[str, ...]
     constraint: Constraint = _FOUR_FIFTHS
     criterion: str = "dp"
-    verdict: Verdict | None = None
-    covered: tuple[str, ...] = ()
+    source: Literal["user", "run", "default"] = "default"
     unjudged: tuple[str, ...] = ()
-    is_void: bool = False
-    constrain: str = "joint"
     is_within: bool = False
 
     @property
-    def is_own(self) -> bool:
-        return self.verdict is not None
+    def limits(self) -> dict[str, float | None]:
+        return {name: getattr(self.constraint, name) for name in ("ratio", "tolerance", "floor")}
 
     def __str__(self) -> str:
         titles = " and ".join(condition.title for condition in conditions_of(self.criterion))
         return str(self.constraint) if self.criterion == "dp" else f"{self.constraint} in {titles}"
 
 
-def target_of(info: RunInfo, lam: float, is_moved: bool) -> Target:
+@dataclass(frozen=True)
+class Training:
+    """A run's target, and its `verdict` on that if it had one of its own.
+
+    That verdict `is_void` where the audited decisions are not those of the model and cut-off that it is about.
+    """
+
+    target: Target
+    verdict: Verdict | None = None
+    is_void: bool = False
+
+
+def training_of(info: RunInfo, lam: float, is_moved: bool, attributes: list[str]) -> Training:
+    """The first of `attributes` is the one that the run was trained on, and any others are its columns."""
     config, unjudged = info.config, tuple(info.unjudged)
-    covered = tuple(name for name in info.data.groups if name not in unjudged)
-    if info.choice is None or (constraint := Constraint.of(config)) is None:
-        return Target(covered=covered, unjudged=unjudged)
-    is_void, is_within = is_moved or lam != info.choice.lam, bool(config["data"].get("within"))
-    constrain = config.get("constrain", "joint") if len(info.data.sensitive) > 1 else "joint"
-    return Target(
-        constraint, config["criterion"], info.verdict, covered, unjudged, is_void, constrain, is_within
-    )
+    constraint = Constraint.of(config)
+    if info.choice is None or constraint is None:
+        return Training(Target(tuple(attributes[:1]), unjudged=unjudged))
+    held = {"joint": attributes[:1], "each": attributes[1:], "both": attributes}[
+        config.get("constrain", "joint")
+    ]
+    is_within = bool(config["data"].get("within"))
+    target = Target(tuple(held or attributes), constraint, config["criterion"], "run", unjudged, is_within)
+    return Training(target, info.verdict, is_void=is_moved or lam != info.choice.lam)

@@ -1,42 +1,92 @@
-// The four boxes of the cost matrix. A box that cannot be read keeps its last amount, and says which.
+// The only arithmetic on the page: what decisions cost, under the four amounts that the reader types.
+// A setting's `changes` counts people by true label, decision before and decision after.
 
-const costInputs = [...document.querySelectorAll(".matrix input")];
-const costIn = ({ dataset }) => costs[dataset.label][dataset.decision];
+const report = JSON.parse(byId("payload").textContent);
+// By true label and decision. An amount that cannot be read is NaN, and no cost is shown until it is mended.
+const costs = report.costs.map((row) => [...row]);
+const hasCosts = () => !costs.flat().some(Number.isNaN);
 
-const POINT_IN_DOUBT = /^[-+]?[1-9]\d{0,2}\.\d{3}$/;
-const unambiguous = (amount) => plain(amount).replace(POINT_IN_DOUBT, "$&0");
+const BOTH = [0, 1];
+const KINDS = BOTH.flatMap((label) => BOTH.flatMap((before) => BOTH.map((after) => ({ label, before, after }))));
+const Z_95 = 1.959964;
+const NO_COST = "No cost is shown until each of the four amounts can be read.";
 
-/** The amount that was typed, or else what is wrong with it. A comma may be the decimal mark. */
-function readAmount(typed) {
-  const text = typed.trim().replace("−", "-");
-  if (!text) return { fault: "This is empty." };
-  if (/^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/.test(text)) {
-    return { fault: "That comma could mark thousands or decimals. Leave it out, or use a point." };
-  }
-  if (POINT_IN_DOUBT.test(text)) {
-    return { fault: `That point could mark thousands or decimals. Write ${text.replaceAll(".", "")} or ${text}0.` };
-  }
-  if (!/^[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?$/i.test(text)) return { fault: "This is not a number." };
-  const amount = Number(text.replace(",", "."));
-  return Math.abs(amount) <= report.maxCost ? { amount } : { fault: `The limit is ${count(report.maxCost)}.` };
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+
+/** The total of `amount({label, before, after})` over all people, with a normal 95% interval. */
+function totalOver(setting, amount) {
+  const sizes = setting.changes.flat(2);
+  const amounts = KINDS.map(amount);
+  const dot = (values) => sum(values.map((value, place) => value * amounts[place]));
+  const total = dot(sizes);
+  const mean = total / sum(sizes);
+  const variance = setting.covariance
+    ? dot(setting.covariance.map(dot))
+    : sum(sizes.map((people, place) => people * (amounts[place] - mean) ** 2));
+  const margin = Z_95 * Math.sqrt(Math.max(variance, 0));
+  return [total, total - margin, total + margin];
 }
 
-function fillCosts() {
-  for (const input of costInputs) input.value = unambiguous(costIn(input));
+const costOf = (setting) => totalOver(setting, ({ label, after }) => costs[label][after]);
+
+// The same people are decided twice, so the change is known far better than either total.
+// What was measured on some of the people is scaled up to all, so that every cost has the same base.
+const costChange = (setting) =>
+  totalOver(setting, ({ label, before, after }) => (setting.scale ?? 1) * (costs[label][after] - costs[label][before]));
+
+// Ties go to the even digit, as in Python.
+const fixed = (value, digits) =>
+  value
+    .toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits, roundingMode: "halfEven" })
+    .replace(/^-(?=[0.]*$)/, "")
+    .replace("-", "−");
+
+const plain = (value) => value.toLocaleString("en-US", { useGrouping: false, maximumSignificantDigits: 15 });
+
+/** As many decimals as the smallest cost needs, and none when all four are whole. */
+function money(value) {
+  const fractions = costs.flat().filter((cost) => !Number.isInteger(cost));
+  const digits = fractions.map((cost) => Math.max(2, 1 - Math.floor(Math.log10(Math.abs(cost)))));
+  return fixed(value, Math.min(8, Math.max(0, ...digits)));
 }
 
-function readCosts() {
-  for (const input of costInputs) {
-    const { amount, fault } = readAmount(input.value);
-    if (!fault) costs[input.dataset.label][input.dataset.decision] = amount;
-    input.setCustomValidity(fault ?? "");
-    input.placeholder = input.parentElement.querySelector(".written").textContent = plain(costIn(input));
-    input.parentElement.querySelector(".fault").textContent = fault ? `${fault} ${plain(costIn(input))} is in use.` : "";
-  }
+const signedMoney = (value) => (value > 0 ? "+" : "") + money(value);
+
+/** A setting's cost in the shape of the measures that Python gives. */
+function costMeasure(setting) {
+  if (!hasCosts()) return { values: [null, null, null], text: "not shown", range: "an amount cannot be read" };
+  const values = costOf(setting);
+  return { values, text: money(values[0]), range: `95% CI ${money(values[1])} to ${money(values[2])}` };
 }
 
-function repeatCommand() {
-  if (!report.repeat || String(costs) === String(report.costs)) return report.repeat;
-  const given = costInputs.map((input) => `costs.${input.dataset.kind.replace(" ", "_")}=${unambiguous(costIn(input))}`);
-  return [report.repeatWithoutCosts, ...given].join(" ");
+const measureOf = (name, setting) => (name === "cost" ? costMeasure(setting) : setting.measures[name]);
+
+function auditedCostSentence() {
+  const { text, range } = costMeasure(report.audited);
+  return `${report.audited.sentence} ${hasCosts() ? `They cost ${text} in all (${range}).` : NO_COST}`;
 }
+
+function costSentence(setting) {
+  if (!hasCosts()) return NO_COST;
+  const [change, low, high] = costChange(setting);
+  const cost = costOf(report.audited)[0] + change;
+  const course =
+    money(change) === money(0)
+      ? `stays at ${money(cost)}`
+      : `${change > 0 ? "rises" : "falls"} by ${money(Math.abs(change))}, to ${money(cost)}`;
+  const chance = low < 0 && high > 0 ? ", which could be chance" : "";
+  const doubt = low < high ? ` (95% CI of the change: ${signedMoney(low)} to ${signedMoney(high)}${chance})` : "";
+  const pooled = setting.pooled && ` One cut-off for everyone, at the same rate, would cost ${money(costOf(setting.pooled)[0])}.`;
+  return `The cost ${course}${doubt}.${pooled ?? ""}`;
+}
+
+function remedySentence({ setting, unchanged, unrepaired }) {
+  if (unchanged) return hasCosts() ? `Nothing is changed, and the decisions cost ${money(costOf(setting)[0])}.` : "Nothing is changed.";
+  const standIn =
+    unrepaired && hasCosts()
+      ? ` With no repair, the standard model would cost ${money(costOf(unrepaired)[0])}, at a ratio of ${unrepaired.measures.ratio.text}.`
+      : "";
+  return `${setting.sentence} ${costSentence(setting)}${standIn}`;
+}
+
+const alternativeSentence = (model) => `${model.sentence} ${costSentence(model)}`;

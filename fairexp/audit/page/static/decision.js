@@ -1,15 +1,18 @@
-// Record a choice with its reasons. The record is a copy, dated, that no slider or cost changes afterwards.
+// Record a choice with its reasons. The record is a dated copy that no slider or cost changes, and saving fixes it.
 
 const form = document.querySelector("#decision form");
 const recorded = { decision: null, replaced: null };
 
-const chosenSlider = (sliders) => sliders.find((slider) => slider.input.id === form.elements.choice.value);
-const costsText = () => costInputs.map((input) => `${input.dataset.kind}: ${plain(costIn(input))}`).join("; ");
+const STAND_IN = "This was measured on a stand-in, a standard model, as the audited one could not be trained again here.";
+const LEGAL =
+  "This choice needs each person’s group when the decision is made, and treats people differently by it. " +
+  "That can be unlawful. Take legal advice first.";
+const LAPSED = "What training showed or promised is about the audited model at its own cut-off. It does not cover this choice.";
 
-function choiceText({ attribute, kind, setting, unchanged }) {
-  const { choice, value } = REMEDIES[kind];
-  return `${choice(attribute.name)}: ${unchanged ? "move its slider first" : value(setting)}`;
-}
+const chosenSlider = (sliders) => sliders.find((slider) => slider.input.id === form.elements.choice.value);
+const costsText = () =>
+  hasCosts() ? costInputs.map((input) => `${input.dataset.kind}: ${plain(costIn(input))}`).join("; ") : "none, as one could not be read";
+const choiceText = ({ choice, setting, unchanged }) => `${choice}: ${unchanged ? "move its slider first" : setting.label}`;
 
 /** What the form and the controls say now, or null while nothing is picked. */
 function decisionOf(sliders) {
@@ -25,28 +28,36 @@ function decisionOf(sliders) {
   }
   const slider = chosenSlider(sliders);
   if (!slider || slider.unchanged) return null;
+  const { setting } = slider;
   const measures = [...slider.root.querySelectorAll("[data-measure]")].map((figure) => {
-    const [value, range] = measureTexts(figure.dataset.measure, slider);
-    return `${figure.querySelector("figcaption").firstChild.textContent}: ${value} (${range})`;
+    const { text, range } = measureOf(figure.dataset.measure, setting);
+    return `${figure.querySelector("figcaption").firstChild.textContent}: ${text} (${range})`;
   });
-  const standIn = slider.kind === "repair" && report.standIn ? STAND_IN : "";
-  const consequence = [slider.setting.loser, remedySentence(slider), flagOf(slider), standIn].filter(Boolean).join(" ");
+  const said = [setting.loser, remedySentence(slider), setting.quality, setting.flag, slider.unrepaired && STAND_IN];
+  const consequence = said.filter(Boolean).join(" ");
   const needsGroup = slider.kind !== "training" || report.needsGroup;
-  return { kind: slider.kind, title: choiceText(slider), consequence, measures, command: slider.setting.command, needsGroup };
+  return { kind: slider.kind, title: choiceText(slider), consequence, measures, command: setting.command, needsGroup };
 }
 
 function record(sliders) {
-  const [earlier, now] = [recorded.decision, decisionOf(sliders)];
+  const earlier = recorded.decision;
   if (earlier?.isSaved) recorded.replaced = `${earlier.title}, recorded on ${earlier.date}`;
-  const position = chosenSlider(sliders)?.position;
-  recorded.decision = now && { ...now, position, costs: costsText(), date: new Date().toLocaleDateString("en-CA") };
+  const decision = decisionOf(sliders);
+  recorded.decision = decision && {
+    ...decision,
+    position: chosenSlider(sliders)?.position,
+    endsPromise: report.hasPromise && !["keep", "stop"].includes(decision.kind),
+    costs: costsText(),
+    tried: report.alternatives.map((model) => `${model.title}. ${alternativeSentence(model)}`),
+    repeat: repeatCommand(),
+    date: new Date().toLocaleDateString("en-CA"),
+  };
 }
 
-function showDecision(sliders) {
-  const [decision, chosen] = [recorded.decision, chosenSlider(sliders)];
-  const hasMoved = Boolean(decision && chosen && chosen.position !== decision.position);
+function showChoices(sliders, hasMoved) {
+  const { decision } = recorded;
   for (const slider of sliders) {
-    const isRecorded = slider === chosen && decision;
+    const isRecorded = slider === chosenSlider(sliders) && decision;
     const radio = form.querySelector(`[value="${slider.input.id}"]`);
     radio.disabled = slider.unchanged && !isRecorded;
     radio.nextElementSibling.textContent = isRecorded ? decision.title : choiceText(slider);
@@ -54,17 +65,31 @@ function showDecision(sliders) {
     Object.assign(slider.root.querySelector("[data-recorded]"), note);
   }
   if (form.elements.alternative) form.elements.alternative.hidden = form.elements.choice.value !== "alternative";
-  const change = hasMoved ? `Its slider now stands at ${REMEDIES[chosen.kind].value(chosen.setting)}.` : "The costs have been changed.";
+}
+
+function showDecision(sliders) {
+  const { decision } = recorded;
+  const chosen = chosenSlider(sliders);
+  const hasMoved = Boolean(decision && chosen && chosen.position !== decision.position);
+  showChoices(sliders, hasMoved);
+
+  const change = hasMoved ? `Its slider now stands at ${chosen.setting.label}.` : "The costs have been changed.";
   byId("moved").hidden = !hasMoved && !(decision?.consequence && decision.costs !== costsText());
   byId("moved").firstChild.textContent = `${change} The recorded choice has not changed.`;
   byId("moved").querySelector("button").hidden = Boolean(chosen?.unchanged);
   Object.assign(byId("consequence"), { textContent: decision?.consequence ?? "", hidden: !decision?.consequence });
   Object.assign(byId("legal"), { textContent: LEGAL, hidden: !decision?.needsGroup });
+  Object.assign(byId("lapsed"), { textContent: LAPSED, hidden: !decision?.endsPromise });
   const replaces = recorded.replaced ? ` It replaces: ${recorded.replaced}.` : "";
   Object.assign(byId("recorded-on"), { textContent: `Recorded on ${decision?.date}.${replaces}`, hidden: !decision });
   byId("applying").hidden = !decision?.command;
   byId("command").textContent = decision?.command ?? "";
   for (const hint of form.querySelectorAll("[data-hint]")) hint.hidden = !hint.dataset.hint.includes(decision?.kind);
+
+  const isFixed = Boolean(decision?.isSaved);
+  form.elements.reasons.readOnly = form.elements.deciders.readOnly = isFixed;
+  byId("fixed").hidden = !isFixed;
+  byId("record").classList.toggle("saved", isFixed);
   fillRecord(document.querySelector("#record dl"), recordOf(decision));
   byId("save-status").textContent = "";
 }
@@ -80,6 +105,7 @@ function recordOf(decision) {
     "Recorded on": [decision?.date ?? ""],
     ...(recorded.replaced ? { Replaces: [recorded.replaced] } : {}),
     ...(decision?.needsGroup ? { "Legal caution": [LEGAL] } : {}),
+    ...(decision?.endsPromise ? { "The model’s target": [LAPSED] } : {}),
     ...(said.length ? { "What it does": said, "Costs assumed": [decision.costs] } : {}),
     Reasons: [form.elements.reasons.value],
     "Decided by": [form.elements.deciders.value],
@@ -87,45 +113,41 @@ function recordOf(decision) {
 }
 
 function recordText() {
+  const { decision } = recorded;
   const texts = (selector) => [...document.querySelectorAll(selector)].map((each) => each.textContent.trim().replace(/\s+/g, " "));
   const parts = {
     [document.title]: texts("header .eyebrow"),
-    "Main finding": texts(".lead p:not(.eyebrow)"),
-    ...recordOf(recorded.decision),
-    "Other models that were tried": report.alternatives.map((model) => `${model.title}. ${alternativeSentence(model)}`),
+    "Main finding": texts(".lead > p:not(.eyebrow)"),
+    ...recordOf(decision),
+    "Other models that were tried": decision.tried,
     "Keep in mind": texts("#cautions p"),
-    "To apply it": [recorded.decision.command],
-    "To repeat the audit": [repeatCommand()],
+    "To apply it": [decision.command],
+    "To repeat the audit": [decision.repeat],
   };
   const filled = Object.entries(parts).filter(([, lines]) => lines.some(Boolean));
   return filled.map(([title, lines]) => `${title}\n${"-".repeat(title.length)}\n${lines.join("\n")}\n`).join("\n");
 }
 
-const MOST_ON_THE_CARD = 500;
-
-/** The model card with the choice on it. Long reasons are cut short there, as it has two pages. */
 function summaryText() {
-  const card = new DOMParser().parseFromString(JSON.parse(byId("summary").textContent), "text/html");
-  const { "What it does": _, "Costs assumed": __, ...parts } = recordOf(recorded.decision);
-  const [reasons] = parts.Reasons;
-  if (reasons.length > MOST_ON_THE_CARD) parts.Reasons = [`${reasons.slice(0, MOST_ON_THE_CARD)}… (the rest is in the saved decision)`];
-  fillRecord(card.getElementById("record"), parts);
-  return `<!doctype html>\n${card.documentElement.outerHTML}`;
+  const summary = new DOMParser().parseFromString(JSON.parse(byId("summary").textContent), "text/html");
+  const { decision } = recorded;
+  fillRecord(summary.getElementById("record"), recordOf(decision));
+  summary.querySelector("h1").after(element("p", `Decision of ${decision.date}: ${decision.title}.`, { className: "decided" }));
+  if (decision.endsPromise) summary.getElementById("promise").append(" ", element("strong", LAPSED));
+  return `<!doctype html>\n${summary.documentElement.outerHTML}`;
 }
 
-function save(name, type, write) {
-  if (!recorded.decision || !form.elements.reasons.value.trim()) {
+function save(sliders, name, type, write) {
+  const { decision } = recorded;
+  if (!decision || !form.elements.reasons.value.trim()) {
     byId("save-status").textContent = "First pick what you will do, and say why.";
-    return;
-  }
-  if (document.querySelector(".matrix input:invalid")) {
+  } else if (!decision.isSaved && !hasCosts()) {
     byId("save-status").textContent = "First put a number in each of the four costs.";
-    return;
+  } else {
+    markSaved();
+    showDecision(sliders);
+    download(name, type, write());
   }
-  markSaved();
-  const href = URL.createObjectURL(new Blob([write()], { type: `${type};charset=utf-8` }));
-  Object.assign(document.createElement("a"), { href, download: name }).click();
-  byId("save-status").textContent = `Saved as ${name}.`;
 }
 
 function watchDecision(sliders) {
@@ -133,12 +155,14 @@ function watchDecision(sliders) {
     if (["choice", "alternative"].includes(target.name)) record(sliders);
     showDecision(sliders);
   });
-  byId("moved").querySelector("button").addEventListener("click", () => {
-    record(sliders);
-    form.dispatchEvent(new Event("input", { bubbles: true }));
-  });
+  for (const button of form.querySelectorAll("#moved button, #fixed button")) {
+    button.addEventListener("click", () => {
+      record(sliders);
+      form.dispatchEvent(new Event("input", { bubbles: true }));
+    });
+  }
   form.addEventListener("submit", (event) => event.preventDefault());
-  byId("save-record").addEventListener("click", () => save("decision.txt", "text/plain", recordText));
-  byId("save-page").addEventListener("click", () => save("report-with-decision.html", "text/html", pageText));
-  byId("save-summary").addEventListener("click", () => save("summary.html", "text/html", summaryText));
+  byId("save-record").addEventListener("click", () => save(sliders, "decision.txt", "text/plain", recordText));
+  byId("save-page").addEventListener("click", () => save(sliders, "report-with-decision.html", "text/html", pageText));
+  byId("save-summary").addEventListener("click", () => save(sliders, "summary-with-decision.html", "text/html", summaryText));
 }

@@ -19,20 +19,18 @@ class Slider {
   }
 }
 
-const panels = report.attributes.map((attribute, number) => {
-  const root = byId(`panel-${number}`);
+const panels = [...document.querySelectorAll(".panel")].map((root, number) => {
+  const attribute = report.attributes[number];
   const sliders = [...root.querySelectorAll("[data-remedy]")].map((each) => new Slider(attribute, each));
   return { attribute, root, sliders };
 });
 const allSliders = panels.flatMap((panel) => panel.sliders);
 const chartIn = (root, name) => root.querySelector(`[data-chart="${name}"]`);
 
-function showPeople({ attribute, setting, root }) {
-  const rows = [...groupsAt(attribute, setting), ...otherGroupsAt(attribute, setting)].map((group) => {
-    const written = (write) => (key) => element("td", (group[key] ?? null) === null ? "" : write(group[key]));
+function showPeople({ setting, root }) {
+  const rows = setting.people.map(([name, ...cells]) => {
     const row = element("tr", "");
-    row.append(element("th", group.name, { scope: "row" }), ...["gain", "lose"].map(written(count)));
-    row.append(...["before", "after", "ofBad", "ofGood"].map(written(percent)));
+    row.append(element("th", name, { scope: "row" }), ...cells.map((text) => element("td", text)));
     return row;
   });
   root.querySelector("tbody").replaceChildren(...rows);
@@ -41,19 +39,21 @@ function showPeople({ attribute, setting, root }) {
 function showSlider(slider) {
   const { root, setting, attribute, kind } = slider;
   const section = root.closest("section");
-  const value = REMEDIES[kind].value(setting);
-  root.querySelector("output").textContent = value;
-  slider.input.setAttribute("aria-valuetext", value);
+  const flag = slider.unchanged && !setting.isFaulty ? "" : setting.flag;
+  root.querySelector("output").textContent = setting.label;
+  slider.input.setAttribute("aria-valuetext", setting.label);
   root.querySelector(".sentence").textContent = remedySentence(slider);
   root.querySelector("[data-invitation]").hidden = !slider.unchanged;
   root.querySelector("[data-loser]").textContent = slider.unchanged ? "" : setting.loser;
+  root.querySelector("[data-quality]").textContent = slider.unchanged ? "" : setting.quality;
   section.classList.toggle("untouched", slider.unchanged);
-  Object.assign(root.querySelector("[data-flag]"), { textContent: flagOf(slider), hidden: !flagOf(slider) });
+  Object.assign(root.querySelector("[data-flag]"), { textContent: flag, hidden: !flag });
   showPeople(slider);
   for (const figure of root.querySelectorAll("[data-measure]")) {
-    const [text, range] = measureTexts(figure.dataset.measure, slider);
+    const { text, range } = measureOf(figure.dataset.measure, setting);
     figure.querySelector("strong").textContent = text;
-    figure.querySelector("small").textContent = range;
+    // The findings have the audited intervals, and one number has one interval.
+    figure.querySelector("small").textContent = slider.unchanged ? "as audited" : range;
     drawMeasure(chartIn(figure, "measure"), figure.dataset.measure, slider);
   }
   if (kind === "thresholds") section.querySelectorAll("[data-roc]").forEach((figure) => markRoc(figure, setting));
@@ -68,7 +68,8 @@ function showComparison({ root, attribute, sliders }) {
 }
 
 function showAmount(cell, [value, low, high], write) {
-  cell.replaceChildren(write(value), element("small", `${write(low)} to ${write(high)}`));
+  if (hasCosts()) cell.replaceChildren(write(value), element("small", `${write(low)} to ${write(high)}`));
+  else cell.replaceChildren("not shown");
 }
 
 function showPanel(panel) {
@@ -100,7 +101,8 @@ function layOut() {
 }
 
 function keepShare({ input, settings: [audited, ...others] }) {
-  const distances = others.map((each) => Math.abs(each.selected - audited.selected));
+  const shareOf = (setting) => setting.measures.selected.values[0];
+  const distances = others.map((each) => Math.abs(shareOf(each) - shareOf(audited)));
   input.value = 1 + distances.indexOf(Math.min(...distances));
   input.dispatchEvent(new Event("input", { bubbles: true }));
 }

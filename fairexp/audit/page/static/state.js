@@ -7,16 +7,7 @@ const fieldOf = (control) => (control.type === "radio" ? "checked" : "value");
 const storageKey = `fairexp ${document.documentElement.dataset.page} ${byId("saved").textContent}`;
 let savedReasons = "";
 
-const stateText = () => JSON.stringify({ values: controls.map((each) => each[fieldOf(each)]), costs, recorded });
-
-/** A sandboxed frame, or a strict setting, refuses storage. The warning on leaving then stands in for it. */
-function withStorage(use) {
-  try {
-    return use(sessionStorage);
-  } catch {
-    return null;
-  }
-}
+const stateText = () => JSON.stringify({ values: controls.map((each) => each[fieldOf(each)]), recorded });
 
 const keepState = () => withStorage((storage) => storage.setItem(storageKey, stateText()));
 
@@ -26,7 +17,6 @@ function restoreState() {
   savedReasons = inCopy?.values[controls.indexOf(form.elements.reasons)] ?? "";
   if (!state) return;
   controls.forEach((control, place) => (control[fieldOf(control)] = state.values[place]));
-  Object.assign(costs, state.costs);
   Object.assign(recorded, state.recorded);
 }
 
@@ -39,6 +29,8 @@ function markSaved() {
 function pageText() {
   // Unescaped, a closing script tag among the reasons would end the element that holds them.
   pristine.querySelector("#saved").textContent = stateText().replaceAll("<", "\\u003c");
+  // The record is also written into the copy as it stands, for readers whose scripts are off.
+  pristine.querySelector("#record").replaceWith(byId("record").cloneNode(true));
   return `<!doctype html>\n${pristine.outerHTML}`;
 }
 

@@ -1,6 +1,6 @@
 """What a set of decisions does to each group: who gains, who loses, the gaps and the cost."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,29 +9,30 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from fairexp.arrays import Floats
+from fairexp.audit.cells.estimates import CONFIDENCE, RISK, Estimate
+from fairexp.audit.findings.sharing import Disclosure
 from fairexp.audit.sources.attributes import Attribute, answered
 from fairexp.audit.sources.audited import AuditedDecisions
-from fairexp.metrics.counts import GroupCounts, share
-from fairexp.metrics.decisions import decide
+from fairexp.metrics.counts import UNKNOWN_NAME, GroupCounts, share
 from fairexp.metrics.gaps import Comparison, Gap
 from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.intervals import wilson
-from fairexp.metrics.ratios import FOUR_FIFTHS, lowest_over_highest, ratio_limits, ratio_of, wanted_evidence
+from fairexp.metrics.lottery import AgainstLottery, against_lottery, independence_of
+from fairexp.metrics.ranking import area_under_roc
+from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_limits, ratio_of, wanted_evidence
 from fairexp.metrics.sample import Sample
 from fairexp.metrics.status import status_of
 
-CONFIDENCE = 0.95
-RISK = 1 - CONFIDENCE
 RATES = {"selection_rate": "dp", "fpr": "eo_fpr", "tpr": "eo_tpr"}
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A value with its 95% interval. NaN is undefined."""
+class Conventions:
+    """What the remedies take from the findings: each attribute's reference group, and what may be shown."""
 
-    value: float = np.nan
-    low: float = np.nan
-    high: float = np.nan
+    min_group_rows: int
+    references: dict[str, str]
+    disclosure: Disclosure = field(default_factory=Disclosure)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,14 +41,50 @@ class GroupedRows:
 
     `wanted` is the decision that people hope for: 1 for a loan, 0 for a forecast of reoffending.
     `others` are the same rows by the other attributes, on which a remedy has side effects.
+    `auc` is that of the audited scores.
     """
 
     name: str
     sample: Sample
     decisions: NDArray[np.bool_]
     wanted: int
-    min_group_rows: int
+    conventions: Conventions
     others: tuple["GroupedRows", ...] = ()
+    auc: float = np.nan
+
+    @property
+    def min_group_rows(self) -> int:
+        return self.conventions.min_group_rows
+
+    @property
+    def reference_name(self) -> str:
+        return self.conventions.references[self.name]
+
+    @cached_property
+    def is_shown(self) -> NDArray[np.bool_]:
+        """For each group and then the unknown one, whether a page may show its outcomes."""
+        shows = [self.conventions.disclosure.shows(self.name, each) for each in (*self.names, UNKNOWN_NAME)]
+        return np.array(shows) & (self.sample.rows_by_cell.sum(axis=1) > 0)
+
+    @cached_property
+    def is_shown_by_label(self) -> NDArray[np.bool_]:
+        """For each known group, whether a page may show its error rates."""
+        return np.array([self.conventions.disclosure.shows_by_label(self.name, each) for each in self.names])
+
+    @cached_property
+    def independence(self) -> float:
+        return independence_of(self.sample)
+
+    def ratios(self, rates: Floats) -> Floats:
+        """Each rate over the reference's. They are NaN if these rows cannot show the reference."""
+        is_reference = np.array([name == self.reference_name for name in self.names]) & self.is_shown[:-1]
+        return ratio_of(rates, rates[is_reference.argmax()] if is_reference.any() else np.nan)
+
+    def lowest(self, rates: Floats) -> int | None:
+        """Of the judged groups that may be shown, the one with the lowest rate, other than the reference."""
+        is_other = np.array([name != self.reference_name for name in self.names])
+        codes = np.flatnonzero(self.judged & self.is_shown[:-1] & is_other)
+        return int(codes[np.nan_to_num(rates[codes], nan=np.inf).argmin()]) if len(codes) else None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -91,21 +128,6 @@ class GroupedRows:
         rising = judged[np.argsort(values[judged], kind="stable")]
         return int(rising[0]), int(rising[-1])
 
-    def surest_difference(self, rate: str) -> tuple[int, int, Estimate]:
-        """The higher and the lower group of the pair that most surely differ or, if none do, of the two ends.
-
-        The pair is picked after looking, so the risk is shared out over all ordered pairs.
-        """
-        judged, counts = self.comparisons[rate].judged[0], self.sample.counts(self.decisions)
-        codes, rates = np.flatnonzero(judged), counts.rates(rate)
-        upper = np.full((len(judged), len(judged)), np.inf)
-        upper[np.ix_(codes, codes)] = counts.difference_limits(
-            rate, judged, RISK / (len(codes) * (len(codes) - 1))
-        )
-        np.fill_diagonal(upper, np.inf)
-        low, high = divmod(int(upper.argmin()), len(judged)) if upper.min() < 0 else self.ends(rates, rate)
-        return high, low, Estimate(rates[high] - rates[low], -upper[low, high], upper[high, low])
-
     def largest(self, most: int) -> list[int]:
         """The codes of some judged groups, for what cannot be done for all: the two ends, then the largest."""
         by_size = np.argsort(-self.sizes.sum(axis=1), kind="stable")
@@ -129,12 +151,14 @@ class GroupedRows:
         hits, rows = counts.fraction("selection_rate")
         return share(hits if self.wanted else rows - hits, rows)
 
-    def effect(self, after: NDArray[Any]) -> "Effect":
-        """`after` holds decisions, or the chance of a positive one; the counts are then what is expected."""
+    def effect(self, after: NDArray[Any], scores: NDArray[Any] | None = None) -> "Effect":
+        """`after` holds decisions, or the chance of a positive one; the counts are then what is expected.
+
+        `scores` are given where the decisions come from another model than the audited one.
+        """
         before = self.decisions
         counts, from_positive = self.sample.counts(after), self._among(before, after)
         changes = np.stack([counts.table - from_positive, from_positive], axis=2).round(9).clip(min=0)
-        hits, rows = wanted_evidence(counts, self.wanted)
         return Effect(
             self,
             changes,
@@ -142,15 +166,31 @@ class GroupedRows:
             rates={rate: counts.rates(rate) for rate in (*RATES, "ppv", "accuracy")},
             wanted_rates=self.wanted_rates(counts),
             gaps={rate: each.gap(counts, CONFIDENCE) for rate, each in self.comparisons.items()},
-            ratio=Estimate(*lowest_over_highest(hits[self.judged], rows[self.judged], RISK)),
+            ratio=self._lowest_ratio(counts),
+            auc=self.auc
+            if scores is None
+            else area_under_roc(scores, self.sample.labels, self.sample.weights),
             side_effects=[other.side_effect(after) for other in self.others],
         )
 
     def side_effect(self, after: NDArray[Any]) -> "SideEffect":
         made = self.sample.counts(after).table.sum(axis=1)
         rates = share(made[:, self.wanted], made.sum(axis=1))
-        low, high = self.ends(rates)
-        return SideEffect(self.name, float(ratio_of(rates[low], rates[high])), self.names[low], rates)
+        if (lowest := self.lowest(rates)) is None:
+            return SideEffect(self.name, np.nan, "", rates)
+        return SideEffect(self.name, float(self.ratios(rates)[lowest]), self.names[lowest], rates)
+
+    def _lowest_ratio(self, counts: GroupCounts) -> Estimate:
+        """The group is picked after looking, so the risk is shared among those that could have been."""
+        rates = self.wanted_rates(counts)
+        lowest = self.lowest(rates)
+        if lowest is None or np.isnan(ratio := float(self.ratios(rates)[lowest])):
+            return Estimate()
+        low, high = ratio_limits(
+            *wanted_evidence(counts, self.wanted), RISK / 2 / max(self.judged.sum() - 1, 1)
+        )
+        pair = lowest, self.names.index(self.reference_name)
+        return Estimate(ratio, float(low[pair]), float(high[pair]))
 
     @cached_property
     def at_present(self) -> "SideEffect":
@@ -196,8 +236,8 @@ class SideEffect:
 class Effect:
     """`changes` counts people by group (the unknown one last), label, decision before and decision after.
 
-    Weights have a mean of 1, so counts still read as people. `ratio` is the lowest share of the wanted
-    decision over the highest.
+    Weights have a mean of 1, so counts still read as people. `ratio` is the lowest impact ratio of any
+    judged group.
     """
 
     rows: GroupedRows
@@ -207,6 +247,7 @@ class Effect:
     wanted_rates: Floats
     gaps: dict[str, Gap]
     ratio: Estimate
+    auc: float
     side_effects: list[SideEffect]
 
     @cached_property
@@ -216,6 +257,10 @@ class Effect:
     @property
     def selected(self) -> float:
         return float(self.counts.decisions[self.rows.wanted] / self.counts.table.sum())
+
+    @property
+    def lottery(self) -> AgainstLottery:
+        return against_lottery(self.counts.table.sum(axis=0), self.rows.wanted, self.rows.independence)
 
     @property
     def accuracy(self) -> Estimate:
@@ -268,15 +313,18 @@ class Effect:
         return self.cost_change(np.eye(2) / len(self.rows.sample))
 
 
-def grouped_rows(
-    audited: AuditedDecisions, attribute: Attribute, min_group_rows: int, rows: NDArray[Any] | None = None
-) -> GroupedRows:
-    """For the scored rows, or some of them. Side effects are on every other column and intersection."""
-    rows = audited.scored if rows is None else rows
-    decisions = decide(audited.scores[rows], audited.threshold)
+def grouped_rows(audited: AuditedDecisions, attribute: Attribute, conventions: Conventions) -> GroupedRows:
+    """For the scored rows. Side effects are on every other column and intersection."""
+    rows, decisions = audited.scored, audited.decisions
 
     def by(each: Attribute) -> GroupedRows:
-        return GroupedRows(each.name, each.sample.take(rows), decisions, audited.wanted, min_group_rows)
+        return GroupedRows(each.name, each.sample.take(rows), decisions, audited.wanted, conventions)
 
-    others = [by(each) for each in audited.attributes + audited.crossings if each is not attribute]
-    return replace(by(attribute), others=tuple(others))
+    comparable = [each for each in audited.attributes + audited.crossings if len(each.groups.names) > 1]
+    others = [by(each) for each in comparable if each is not attribute]
+    grouped = replace(by(attribute), others=tuple(others))
+    if not audited.has_labels or audited.origin.kind == "decisions":
+        return grouped
+    return replace(
+        grouped, auc=area_under_roc(audited.scores[rows], grouped.sample.labels, grouped.sample.weights)
+    )

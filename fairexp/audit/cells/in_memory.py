@@ -1,0 +1,62 @@
+"""Audited decisions that are in memory, as rows to sum."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from fairexp.arrays import Floats
+from fairexp.audit.cells.rows import (
+    COUNT,
+    LABEL,
+    LEVEL,
+    OUTCOME,
+    PERIOD,
+    PERSON,
+    VALUE,
+    WEIGHT,
+    DecisionRows,
+    group_key,
+)
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.metrics.decisions import decide
+
+
+def rows_of(audited: AuditedDecisions, counts: Floats | None = None) -> DecisionRows:
+    """Every row that has a decision, and those that a column of scores left blank."""
+    everyone = audited.everyone
+    labelled = audited if audited.has_labels else audited.with_outcomes
+    size = len(everyone.scores)
+    is_scored = np.zeros(size, dtype=bool)
+    is_scored[everyone.scored] = True
+    is_selected = decide(everyone.scores, everyone.threshold) == everyone.wanted
+
+    attributes = everyone.attributes + everyone.crossings
+    columns: dict[str, Any] = {group_key(place): each.groups.codes for place, each in enumerate(attributes)}
+    columns[LEVEL] = everyone.levels.codes if everyone.levels else 0
+    columns[PERIOD] = everyone.periods.codes if everyone.periods else 0
+    columns[LABEL] = labels = np.full(size, -1)
+    if labelled is not None:
+        places = everyone.features.index.get_indexer(labelled.features.index[labelled.scored])
+        labels[places] = labelled.labels.codes[labelled.scored]
+    columns[OUTCOME] = np.where(is_scored, is_selected, -1)
+    keys = list(columns)
+
+    if everyone.origin.kind != "decisions":
+        columns[VALUE] = np.where(is_scored, everyone.scores * (1 if everyone.wanted else -1), 0.0)
+    optional = {WEIGHT: everyone.sample.relative_weights, PERSON: everyone.sample.people, COUNT: counts}
+    columns |= {name: values for name, values in optional.items() if values is not None}
+
+    frame = pd.DataFrame(columns, copy=False)
+    if everyone.origin.column is None:  # a run's other rows are no part of its audit
+        frame = frame[is_scored]
+    return DecisionRows(
+        nw.from_native(frame),
+        keys,
+        everyone.attributes,
+        everyone.crossings,
+        everyone.levels,
+        everyone.periods,
+        good_label=(labelled or everyone).wanted,
+    )

@@ -1,0 +1,106 @@
+"""Every audited row, wherever it lies: in pandas, polars, DuckDB or Spark. The rows are only ever summed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.partitions import Partition
+
+# The keys of a cell. Each is a code from 0, or -1 for an unknown label and for a row that got no score.
+LEVEL, PERIOD, LABEL, OUTCOME = "level", "period", "label", "outcome"
+# The optional columns of a row. VALUE is a score, turned so that a higher one is better, or an amount.
+# COUNT is how many people the row stands for.
+VALUE, WEIGHT, COUNT, PERSON = "value", "weight", "count", "person"
+
+
+def group_key(place: int) -> str:
+    """The key that holds the group by the attribute at this place, or -1 for an unknown group."""
+    return f"group_{place}"
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionRows:
+    """`frame` is a narwhals frame whose columns have our own names, so no user's text is ever part of a query.
+
+    Rows are first summed by the columns in `keys`. `codes` then gives the keys of a cell that `frame` lacks, as
+    expressions of those columns. So an engine turns text into codes once for each cell, and not for each row.
+
+    OUTCOME rises with how favourable the decision is, and counts as selected from `boundary` up. `good_label` is
+    the true outcome that deserves to be selected.
+    The `attributes` are the sensitive columns and the `crossings` their intersections. Only their names count here.
+    """
+
+    frame: Any
+    keys: list[str]
+    attributes: list[Attribute]
+    crossings: list[Attribute]
+    levels: Partition | None = None
+    periods: Partition | None = None
+    good_label: int = 1
+    boundary: int = 1
+    codes: Mapping[str, nw.Expr] = field(default_factory=dict)
+
+    @property
+    def all_attributes(self) -> list[Attribute]:
+        return self.attributes + self.crossings
+
+    @property
+    def cell_keys(self) -> list[str]:
+        return [*map(group_key, range(len(self.all_attributes))), LEVEL, PERIOD, LABEL, OUTCOME]
+
+    def key_of(self, attribute: Attribute) -> str:
+        return group_key([each.name for each in self.all_attributes].index(attribute.name))
+
+    def has(self, column: str) -> bool:
+        return column in self._columns
+
+    def code(self, key: str) -> nw.Expr:
+        """One key of a cell, for each row."""
+        return self.codes.get(key, nw.col(key))
+
+    @property
+    def people_in_row(self) -> nw.Expr:
+        return nw.col(COUNT) if self.has(COUNT) else nw.lit(1.0, nw.Float64)
+
+    @property
+    def weight_of_row(self) -> nw.Expr:
+        return self.people_in_row * nw.col(WEIGHT) if self.has(WEIGHT) else self.people_in_row
+
+    def summed(self, sums: Mapping[str, nw.Expr], further_keys: Mapping[str, nw.Expr]) -> Any:
+        """A frame of sums by the keys of a cell, still in the engine. Two rows may have the same keys."""
+        rows = self.frame.with_columns(**further_keys, **sums)
+        summed = rows.group_by(*self.keys, *further_keys).agg(nw.col(*sums).sum())
+        return summed.with_columns(**self.codes) if self.codes else summed
+
+    def totals(self, sums: Mapping[str, nw.Expr], further_keys: Mapping[str, nw.Expr]) -> pd.DataFrame:
+        """The same sums in pandas, in the order of their keys."""
+        keys = [*self.cell_keys, *further_keys]
+        table = in_pandas(self.summed(sums, further_keys).select(*keys, *sums))
+        table = table.astype(dict.fromkeys(keys, np.int64) | dict.fromkeys(sums, float))
+        return table.groupby(keys, as_index=False).sum()
+
+    def without(self, groups: Mapping[str, list[str]]) -> Self:
+        """Without the people of some groups, which are named by attribute."""
+        frame = self.frame
+        for attribute in (each for each in self.attributes if each.name in groups):
+            codes = dict(zip(attribute.group_names, [*range(len(attribute.groups.names)), -1], strict=True))
+            left_out = [codes[name] for name in groups[attribute.name]]
+            frame = frame.filter(~self.code(self.key_of(attribute)).is_in(left_out))
+        return replace(self, frame=frame)
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return self.frame.collect_schema().names()
+
+
+def in_pandas(frame: Any) -> pd.DataFrame:
+    """Run a query whose result is small."""
+    if isinstance(frame, nw.LazyFrame):
+        frame = frame.collect(backend="pyarrow")
+    return frame.to_pandas()

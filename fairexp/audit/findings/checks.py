@@ -1,0 +1,139 @@
+"""A target's inequalities, on the cells of each attribute and level that it speaks of."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairexp.arrays import Floats
+from fairexp.audit.cells.cells import Cells
+from fairexp.audit.cells.estimates import RISK, Estimates, Tally, lowest_excess
+from fairexp.audit.cells.measures import SELECTION_RATE, error_rate_name
+from fairexp.audit.cells.rows import LEVEL, PERIOD
+from fairexp.audit.findings.alarm import History
+from fairexp.audit.findings.comparisons import ALL
+from fairexp.audit.findings.reference import FEWEST_PEOPLE, Mask
+from fairexp.audit.sources.attributes import Attribute, answered
+from fairexp.audit.sources.target import Target
+from fairexp.metrics.counts import share
+from fairexp.metrics.gaps import Comparison
+from fairexp.metrics.groups import CRITERIA, Condition, conditions_of
+from fairexp.metrics.inequalities import Inequalities
+from fairexp.metrics.score_test import margin_of_proof
+
+STANDARDISED = "(standardised)"  # the level of rates in which every group weighs the levels alike
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    """One rate by one attribute in one level. `tally` is by period and group, and the latest period is judged.
+
+    The cells of `limits` are the groups that gave an answer, and then the two known rates.
+    """
+
+    attribute: Attribute
+    measure: str
+    level: str
+    tally: Tally
+    limits: Inequalities
+    min_group_rows: int
+    unjudged: tuple[str, ...]
+
+    @cached_property
+    def groups(self) -> NDArray[np.intp]:
+        """The code of each cell's group, and -1 for the two known rates."""
+        return np.append(np.flatnonzero(answered(self.attribute.groups)), [-1, -1])
+
+    @cached_property
+    def history(self) -> History:
+        codes = self.groups[:-2]
+        people = np.pad(self.tally.people[:, codes], [(0, 0), (0, 2)], constant_values=np.inf)
+        return History(self.tally.estimates[:, codes].with_known_rates(), people, self.limits)
+
+    @property
+    def latest(self) -> Estimates:
+        return self.history.estimates[-1]
+
+    @cached_property
+    def is_tested(self) -> Mask:
+        """For each inequality, whether it could be found to fail."""
+        return self._among((self.history.people[-1] >= FEWEST_PEOPLE) & (self.latest.sizes > 0))
+
+    @cached_property
+    def must_pass(self) -> Mask:
+        """For each inequality, whether it is among groups that are large enough to judge."""
+        codes = self.groups[:-2]
+        names = np.array(self.attribute.groups.names)[codes]
+        is_large = (self.tally.n[-1, codes] >= self.min_group_rows) & ~np.isin(names, self.unjudged)
+        return self._among(np.append(is_large, [True, True]) & (self.latest.sizes > 0))
+
+    @cached_property
+    def slack(self) -> Floats:
+        """Rounded, so that 60% against 75% meets four-fifths."""
+        return self.limits.slack(self.latest.values).round(12)
+
+    @cached_property
+    def passes(self) -> Mask:
+        """For each inequality, whether it passes a one-sided test at 5%."""
+        passes, tested = np.zeros(len(self.limits), dtype=bool), self.is_tested | self.must_pass
+        limits = self.limits.only(tested)
+        high, low = self.latest[limits.high], self.latest[limits.low]
+        if high.variances is None:
+            sides = (high.hits, high.sizes), (low.hits, low.sizes)
+            passes[tested] = margin_of_proof(*sides, limits.scale, limits.allowance, RISK) >= 0
+        else:
+            passes[tested] = (
+                -limits.scale * lowest_excess(low, high, 1 / limits.scale, RISK) <= limits.allowance
+            )
+        return passes
+
+    def _among(self, cells: Mask) -> Mask:
+        return cells[self.limits.high] & cells[self.limits.low]
+
+
+def measure_of(condition: Condition, good_label: int) -> str:
+    """The audit's name for a criterion's rate, which it always takes of the favourable decision."""
+    return SELECTION_RATE if len(condition.labels) == 2 else error_rate_name(condition.labels[0], good_label)
+
+
+def checks_of(cells: Cells, target: Target, attribute: Attribute, min_group_rows: int) -> Iterator[Check]:
+    """Within levels, as in training, the target speaks of the standardised rates and of each level."""
+    good_label, levels = cells.rows.good_label, cells.rows.levels
+    for condition in conditions_of(target.criterion):
+        criterion = next(name for name, conditions in CRITERIA.items() if conditions == (condition,))
+        groups = attribute.groups
+        limits = target.constraint.on(
+            Comparison(criterion, groups.names, answered(groups)[None], wanted=good_label)
+        )
+        measure = measure_of(condition, good_label)
+        pooled = cells.tally(attribute, measure, (PERIOD,))[:, 0]
+        check = Check(attribute, measure, ALL, pooled, limits, min_group_rows, target.unjudged)
+        if not (target.is_within and levels):
+            yield check
+            continue
+        by_level = cells.tally(attribute, measure, (PERIOD, LEVEL))
+        standardised = _standardised(by_level, pooled, np.append(answered(groups), False), min_group_rows)
+        yield replace(check, level=STANDARDISED, tally=standardised)
+        for place, name in enumerate(levels.names):
+            yield replace(check, level=name, tally=by_level[:, place])
+
+
+def _standardised(by_level: Tally, pooled: Tally, is_group: Mask, min_group_rows: int) -> Tally:
+    """Every large group gets the levels' overall sizes, over the levels that hold all of those groups."""
+    is_large = is_group & (pooled.n >= (min_group_rows if is_group.sum() > 2 else 1))
+    is_held = by_level.estimates.sizes > 0
+    holds_all = (is_held | ~is_large[:, None]).all(axis=2, keepdims=True)
+    is_kept = holds_all & is_large[:, None]
+    weights = (by_level.weights * is_kept).sum(axis=2, keepdims=True) * is_kept
+    levels_first = np.indices(is_kept.shape).swapaxes(1, 2)
+    estimates = by_level.estimates[tuple(levels_first)].averaged(weights.swapaxes(0, 1))
+    # The same people in several levels tell less than the levels' sizes add up to.
+    independence = np.fmin(share(pooled.estimates.sizes, by_level.estimates.sizes.sum(axis=1)), 1)
+    variances = None if estimates.variances is None else share(estimates.variances, independence)
+    n, people, total_weights = (
+        (each * is_kept).sum(axis=1) for each in (by_level.n, by_level.people, by_level.weights)
+    )
+    estimates = Estimates(estimates.values, estimates.sizes * independence, variances)
+    return Tally(n, np.minimum(people, pooled.people), np.full(n.shape, np.nan), total_weights, estimates)

@@ -1,0 +1,99 @@
+"""Drift in each period: against a run's held-out rows or, without those, against the first period."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairexp.audit.findings.drift import Binned, Cells, binned_columns, drift_of, judged
+from fairexp.audit.findings.reference import FEWEST_PEOPLE
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.audit.sources.folds import Rows
+from fairexp.metrics.groups import EVERYONE, UNKNOWN
+from fairexp.tables.encoding import TableEncoder
+
+
+@dataclass(frozen=True)
+class Drift:
+    """`table` is by period, attribute, group and column."""
+
+    table: pd.DataFrame
+    latest_period: str
+    is_from_first_period: bool
+
+    @property
+    def latest(self) -> pd.DataFrame:
+        """As pages show it. A small group's share of high scores would be its outcomes."""
+        table = self.table
+        return table[(table["period"] == self.latest_period) & (table["fewest_people"] >= FEWEST_PEOPLE)]
+
+    def columns_by_group(self) -> dict[tuple[str, str, str], str]:
+        """The columns that drifted, by attribute, period and group."""
+        drifted = self.table[self.table["drifted"]].groupby(["attribute", "period", "group"])["column"]
+        return drifted.agg(", ".join).to_dict()
+
+
+def study_drift(audited: AuditedDecisions) -> Drift | None:
+    now, before, periods = audited.everyone, audited.before, audited.everyone.periods
+    names = periods.names if periods else ("",)
+    first = periods.places(now.scored)[0] if periods else np.arange(len(now.scored))
+    from_first = (
+        before is None or before.origin.kind == "saved" or (len(names) > 1 and not before.has_features)
+    )
+    table = _drift(now, None if from_first else before, names, first)
+    return None if table is None else Drift(table, names[-1], from_first)
+
+
+def _drift(
+    now: AuditedDecisions, before: AuditedDecisions | None, names: tuple[str, ...], first: Rows
+) -> pd.DataFrame | None:
+    if before is None and len(names) == 1:
+        return None
+    earlier, rows = (now, now.scored[first]) if before is None else (before, before.scored)
+    if not len(rows):
+        return None
+    tables = [earlier.inputs.iloc[rows], now.inputs.iloc[now.scored]]
+    # Without the run's table there are no earlier rows to compare columns with, but there are scores.
+    encoder = now.encoder
+    if encoder is None and tables[0].shape[1]:
+        encoder = TableEncoder.fit_robustly(tables[0], schema=now.schema, warn_of_wild=False)
+    columns = [each for each in (encoder.columns if encoder else []) if each.name in tables[0]]
+    scores = [
+        each * (-1 if now.is_reversed else 1) for each in (earlier.scores[rows], now.scores[now.scored])
+    ]
+    binned = dict(binned_columns(columns, tables, scores))
+    periods = now.periods.codes[now.scored] if now.periods else 0 * now.scored
+
+    old = {each.name: each for each in earlier.attributes}
+    parts = [_by_group(binned, None, (earlier, rows), now, periods, names)]
+    for attribute in (each for each in now.attributes if each.name in old):
+        parts.append(
+            _by_group(binned, (old[attribute.name], attribute), (earlier, rows), now, periods, names)
+        )
+    table = judged(pd.concat(parts, ignore_index=True))
+    return table[table["period"] != names[0]] if before is None else table
+
+
+def _by_group(
+    binned: dict[str, Binned],
+    attributes: tuple[Attribute, Attribute] | None,
+    earlier: tuple[AuditedDecisions, Rows],
+    now: AuditedDecisions,
+    periods: Rows,
+    names: tuple[str, ...],
+) -> pd.DataFrame:
+    (before, rows), title, groups = earlier, EVERYONE, [EVERYONE]
+    old, new = 0 * rows, 0 * now.scored
+    if attributes is not None:
+        title, groups = attributes[1].name, list(attributes[1].groups.names)
+        recoded = np.append(pd.Index(groups).get_indexer(pd.Index(attributes[0].groups.names)), UNKNOWN)
+        old, new = recoded[attributes[0].likeliest[rows]], attributes[1].likeliest[now.scored]
+    cells = np.where(new == UNKNOWN, UNKNOWN, periods * len(groups) + new)
+    table = drift_of(
+        binned,
+        Cells(before.sample.take(rows), old, (len(groups),)),
+        Cells(now.sample.take(now.scored), cells, (len(names), len(groups))),
+    )
+    table.insert(1, "attribute", title)
+    return table.assign(period=np.array(names)[table["period"]], group=np.array(groups)[table["group"]])

@@ -1,0 +1,122 @@
+"""Which measures are compared, by which attribute, and in which periods and levels."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from fairexp.audit.cells.cells import Cells, Slices
+from fairexp.audit.cells.measures import (
+    REFUSAL_RATE,
+    SCORING_RATE,
+    SELECTION_RATE,
+    UNSCORED_RATE,
+    predictive_value_name,
+)
+from fairexp.audit.cells.rows import LEVEL, OUTCOME, PERIOD
+from fairexp.audit.findings.checks import STANDARDISED, checks_of
+from fairexp.audit.findings.comparisons import ALL, Grid, tail_for
+from fairexp.audit.findings.question import Question
+from fairexp.audit.findings.reference import Reference, reference_of
+from fairexp.audit.sources.attributes import Attribute
+
+
+def references_of(cells: Cells, named: dict[str, str]) -> dict[str, Reference]:
+    """By attribute. Each is chosen on all rows together."""
+    return {each.name: _highest(cells, each, SELECTION_RATE, named) for each in cells.rows.all_attributes}
+
+
+def grids_of(cells: Cells, references: dict[str, Reference], question: Question) -> list[Grid]:
+    grids: dict[object, Grid] = {}
+    for attribute in cells.rows.all_attributes:
+        reference = references[attribute.name]
+        found = [
+            *_of_decisions(cells, attribute, reference),
+            *_of_target(cells, attribute, reference, question),
+        ]
+        if SCORING_RATE in cells.measures:
+            found.append(_with_own_reference(cells, attribute, SCORING_RATE))
+        if attribute in cells.rows.attributes:
+            found += _of_one_column(cells, attribute, reference, question)
+        for grid in found:
+            grids.setdefault((attribute.name, grid.measure.name, grid.periods, grid.levels), grid)
+    return _with_sure_tails(list(grids.values()))
+
+
+def _grid(cells: Cells, attribute: Attribute, measure: str, reference: Reference, by: Slices = ()) -> Grid:
+    periods, levels = cells.rows.periods, cells.rows.levels
+    return Grid(
+        attribute,
+        cells.measures[measure],
+        cells.tally(attribute, measure, by),
+        reference,
+        periods.names if periods and PERIOD in by else (ALL,),
+        levels.names if levels and LEVEL in by else (ALL,),
+    )
+
+
+def _highest(cells: Cells, attribute: Attribute, measure: str, named: dict[str, str]) -> Reference:
+    tally = cells.tally(attribute, measure)[0, 0]
+    return reference_of(attribute, tally.estimates.values, tally.people, named)
+
+
+def _with_own_reference(cells: Cells, attribute: Attribute, measure: str) -> Grid:
+    return _grid(cells, attribute, measure, _highest(cells, attribute, measure, {}))
+
+
+def _of_decisions(cells: Cells, attribute: Attribute, reference: Reference) -> Iterator[Grid]:
+    yield _grid(cells, attribute, SELECTION_RATE, reference)
+    if cells.rows.levels:
+        yield _grid(cells, attribute, SELECTION_RATE, reference, (LEVEL,))
+    if cells.rows.periods:
+        yield _grid(cells, attribute, SELECTION_RATE, reference, (PERIOD,))
+
+
+def _of_target(
+    cells: Cells, attribute: Attribute, reference: Reference, question: Question
+) -> Iterator[Grid]:
+    """The rates that the verdict rests on. Those by level are given for the latest period alone."""
+    target = question.target
+    if target is None or attribute.name not in target.attributes:
+        return
+    if target.criterion != "dp" and not cells.has_outcomes:
+        return
+    for check in checks_of(cells, target, attribute, question.min_group_rows):
+        if check.level not in (ALL, STANDARDISED):
+            continue
+        by_period = _grid(cells, attribute, check.measure, reference, (PERIOD,))
+        yield by_period
+        if check.level == STANDARDISED:
+            latest = by_period.periods[-1:]
+            yield replace(by_period, tally=check.tally[-1:, None], periods=latest, levels=(STANDARDISED,))
+            by_level = _grid(cells, attribute, check.measure, reference, (PERIOD, LEVEL))
+            yield replace(by_level, tally=by_level.tally[-1:], periods=latest)
+
+
+def _of_one_column(
+    cells: Cells, attribute: Attribute, reference: Reference, question: Question
+) -> Iterator[Grid]:
+    if question.is_direction_assumed:
+        yield _with_own_reference(cells, attribute, REFUSAL_RATE)
+    if (cells.table[OUTCOME] < 0).any():
+        yield _grid(cells, attribute, UNSCORED_RATE, reference)
+    if cells.has_outcomes:
+        for measure in cells.measures.values():
+            if measure.needs_outcomes:
+                yield _grid(cells, attribute, measure.name, reference)
+    elif (side := cells.side_with_outcomes()) is not None:
+        label = cells.rows.good_label if side else 1 - cells.rows.good_label
+        yield _grid(cells, attribute, predictive_value_name(label), reference)
+
+
+def _with_sure_tails(grids: list[Grid]) -> list[Grid]:
+    """One risk is shared among every pair, overall and within each level. Each period has a risk of its own."""
+    tested = [each for each in grids if each.measure.is_held_to_the_mark and each.levels != (STANDARDISED,)]
+    pooled = sum(int(each.pairs_by_period.sum()) for each in tested if each.periods == (ALL,))
+    in_a_period = sum(int(np.max(each.pairs_by_period)) for each in tested if each.periods != (ALL,))
+    return [
+        replace(each, sure_tail=tail_for(pooled if each.periods == (ALL,) else in_a_period))
+        if each in tested
+        else each
+        for each in grids
+    ]

@@ -1,0 +1,94 @@
+"""The one reference group of each attribute. Every table, level, period and remedy compares with it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fairexp.arrays import Floats
+from fairexp.audit.options import Reference as AskedReference
+from fairexp.audit.sources.attributes import Attribute, answered
+from fairexp.errors import FairexpError, listing, setting, unknown_choice
+from fairexp.metrics.groups import as_text
+from fairexp.tables.names import name_key
+
+Mask = NDArray[np.bool_]
+
+# New York City's Local Law 144 lets a smaller category be left out of the impact ratios.
+SMALLEST_SHARE = 0.02
+# The outcomes of fewer people are never shown on a page, and are too few to test.
+FEWEST_PEOPLE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """Masks cover the attribute's groups and then the unknown group.
+
+    `candidates` could have been the reference. `is_group` is False for the unknown group and for one that means
+    no answer, unless the user named it.
+    """
+
+    code: int
+    candidates: Mask
+    is_group: Mask
+
+
+def reference_of(attribute: Attribute, merits: Floats, people: Floats, named: dict[str, str]) -> Reference:
+    """The group with the highest of `merits`, among those that agree with what the user `named` by column."""
+    is_offered = np.array(
+        [*(_agree(named, attribute.values_of(name)) for name in attribute.groups.names), False]
+    )
+    is_group = np.append(answered(attribute.groups), False)
+    if is_offered.sum() == 1:
+        is_group |= is_offered
+    is_present = is_group & np.isfinite(merits)
+    is_large = is_present & (people >= max(SMALLEST_SHARE * people.sum(), FEWEST_PEOPLE))
+    can_be_shown = is_present & (people >= FEWEST_PEOPLE)
+    preferences = [is_offered & each for each in (is_large, can_be_shown, is_present)]
+    preferences += [is_large, can_be_shown, is_present]
+    candidates = next((each for each in preferences if each.any()), is_group)
+    code = int(np.where(candidates, np.nan_to_num(merits), -np.inf).argmax())
+    return Reference(code, candidates, is_group)
+
+
+def named_references(asked: AskedReference, attributes: list[Attribute]) -> dict[str, str]:
+    """By column, the value that the user named: alone, in a list, by column, or as part of an intersection."""
+    groups = [(name, each.values_of(name)) for each in attributes for name in each.groups.names]
+    if isinstance(asked, dict):
+        requests: list[tuple[str | None, object]] = list(asked.items())
+    elif isinstance(asked, list):
+        requests = [(None, each) for each in asked]
+    else:
+        requests = [] if asked is None else [(None, asked)]
+    named: dict[str, str] = {}
+    for column, group in requests:
+        values = _values_of(as_text(group), column, groups)
+        if not _agree(named, values):
+            raise FairexpError(f"A column can have only one reference group, and {listing(values)} has two.")
+        named |= values
+    return named
+
+
+def _values_of(group: str, column: str | None, groups: list[tuple[str, dict[str, str]]]) -> dict[str, str]:
+    if column is not None:
+        columns = dict.fromkeys(key for _, values in groups for key in values)
+        groups = [
+            (name, values) for name, values in groups if list(map(name_key, values)) == [name_key(column)]
+        ]
+        if not groups:
+            raise unknown_choice("sensitive column", column, columns)
+    found = [values for name, values in groups if name == group]
+    found = found or [values for name, values in groups if name_key(name) == name_key(group)]
+    if not found:
+        raise unknown_choice("reference group", group, (name for name, _ in groups))
+    if len(found) > 1:
+        holders = [key for values in found for key in values]
+        raise FairexpError(
+            f"The reference {group!r} is a group of each of {listing(holders)}. Say which, "
+            f"as in {setting('reference', {holders[0]: group})}."
+        )
+    return found[0]
+
+
+def _agree(named: dict[str, str], values: dict[str, str]) -> bool:
+    return all(named.get(column, value) == value for column, value in values.items())

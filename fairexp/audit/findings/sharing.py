@@ -1,0 +1,132 @@
+"""The table of findings as pages may show it, without the outcomes of small cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairexp.audit.cells.cells import Cells
+from fairexp.audit.cells.measures import UNSCORED_RATE
+from fairexp.audit.cells.rows import LABEL
+from fairexp.audit.findings.checks import STANDARDISED
+from fairexp.audit.findings.comparisons import ALL, GROUP, MERGED, PAIR, SURELY_UNDER, UNDEFINED, WITHHELD
+from fairexp.audit.findings.gate import FAILS
+from fairexp.audit.findings.reference import FEWEST_PEOPLE
+from fairexp.audit.findings.small_cells import ANY_LABEL, EVERYONE, LINE, withheld_lines
+from fairexp.audit.findings.table import OF_THE_COMPARISON, OF_THE_GROUP, SIZES
+from fairexp.audit.findings.within import ADJUSTED
+
+# How much more a line is worth showing than a line of the same size in one level or period.
+WORTH_OF_A_FINDING, WORTH_OVER_ALL_ROWS, WORTH_OF_ONE_COLUMN, WORTH_OF_A_TOTAL = 30, 4, 50, 10**5
+
+
+@dataclass(frozen=True)
+class Disclosure:
+    """The lines whose outcomes are withheld, each as the values of LINE."""
+
+    withheld: frozenset[tuple[str, str, str, str, int]] = frozenset()
+
+    def shows(
+        self, attribute: str, group: str, period: str = ALL, level: str = ALL, label: int = ANY_LABEL
+    ) -> bool:
+        return (attribute, period, level, group, label) not in self.withheld
+
+    def shows_by_label(self, attribute: str, group: str) -> bool:
+        return all(self.shows(attribute, group, label=label) for label in (ANY_LABEL, 0, 1))
+
+    @property
+    def shows_share(self) -> bool:
+        """Whether the share of everyone that is selected may be shown."""
+        return self.shows(EVERYONE, EVERYONE)
+
+    @property
+    def shows_totals(self) -> bool:
+        """Whether the decisions for everyone together may be shown, by true outcome too."""
+        return self.shows_by_label(EVERYONE, EVERYONE)
+
+    def __or__(self, other: "Disclosure") -> "Disclosure":
+        return Disclosure(self.withheld | other.withheld)
+
+
+def disclosure_of(table: pd.DataFrame, cells: Cells) -> Disclosure:
+    lines = pd.concat([_lines_of_groups(table, cells), _lines_of_totals(cells)], ignore_index=True)
+    withheld = lines.loc[withheld_lines(cells, lines), LINE]
+    return Disclosure(frozenset(withheld.itertuples(index=False, name=None)))
+
+
+def withheld_table(table: pd.DataFrame, cells: Cells, disclosure: Disclosure) -> pd.DataFrame:
+    """A withheld row keeps its size alone. A row whose reference is withheld loses its comparison."""
+    if not disclosure.withheld and table["people"].min() >= FEWEST_PEOPLE:
+        return table
+    with_a_withheld_level = {(line[0], line[1], line[3]) for line in disclosure.withheld if line[2] != ALL}
+
+    def is_shown(place: tuple[str, ...], group: str) -> bool:
+        attribute, name, period, level = place
+        measure = cells.measures[name]
+        if level == STANDARDISED:  # a weighted sum, which could be solved for its one unknown part
+            return (attribute, period, group) not in with_a_withheld_level
+        level = ALL if level == ADJUSTED else level
+        if measure.label is not None:
+            return disclosure.shows(attribute, group, period, level, measure.label)
+        if measure.needs_outcomes and cells.has_outcomes:
+            return disclosure.shows_by_label(attribute, group)
+        return name == UNSCORED_RATE or disclosure.shows(attribute, group, period, level)
+
+    places = list(table[["attribute", "measure", "period", "level"]].itertuples(index=False))
+    hides_group, hides_reference = (
+        ~np.array([is_shown(place, name) for place, name in zip(places, table[side], strict=True)])
+        for side in ("group", "reference")
+    )
+    hides_group |= (table["people"] < FEWEST_PEOPLE).to_numpy()
+    hides_reference |= (table["reference_n"].between(1, FEWEST_PEOPLE - 1)).to_numpy()
+
+    table = table.copy()
+    table.loc[hides_reference | hides_group, [*OF_THE_COMPARISON, "target"]] = np.nan
+    table.loc[hides_reference & table["reference"].notna(), "status"] = UNDEFINED
+    table.loc[hides_group, OF_THE_GROUP] = np.nan
+    table.loc[hides_group, "status"] = WITHHELD
+    # The size of such a row would itself count outcomes.
+    counts_outcomes = table["measure"].map(lambda name: cells.measures[name].needs_outcomes)
+    table.loc[hides_group & counts_outcomes, SIZES] = np.nan
+    return table[~((table["kind"] == PAIR) & (hides_group | hides_reference))].reset_index(drop=True)
+
+
+def with_sizes_of(complete: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """With a withheld row for each of the `complete` rows whose group was left out altogether."""
+    keys = ["attribute", "measure", "period", "level", "group", "kind"]
+    is_absent = ~pd.MultiIndex.from_frame(complete[keys]).isin(pd.MultiIndex.from_frame(table[keys]))
+    sizes = complete.loc[is_absent, [*keys, "reference", *SIZES]].assign(status=WITHHELD)
+    return pd.concat([table, sizes], ignore_index=True)
+
+
+def _lines_of_groups(table: pd.DataFrame, cells: Cells) -> pd.DataFrame:
+    labels = {
+        name: ANY_LABEL if measure.label is None else measure.label
+        for name, measure in cells.measures.items()
+        if measure.label is not None or measure.is_held_to_the_mark
+    }
+    table = table[table["measure"].isin(labels) & ~table["level"].isin([ADJUSTED, STANDARDISED])]
+    table = table.assign(label=table["measure"].map(labels))
+    # Both groups of a finding matter, and so does the reference of any table.
+    found = table[(table["status"] == SURELY_UNDER) | (table["target"] == FAILS)]
+    compared = pd.concat([found, table[table["kind"] == GROUP]])
+    important = pd.concat([found, compared.assign(group=compared["reference"])])[LINE]
+
+    lines = table[table["kind"].isin([GROUP, MERGED])].drop_duplicates(LINE)
+    is_important = pd.MultiIndex.from_frame(lines[LINE]).isin(pd.MultiIndex.from_frame(important))
+    is_pooled = (lines["period"] == ALL) & (lines["level"] == ALL) & (lines["kind"] == GROUP)
+    is_of_a_column = lines["attribute"].isin([each.name for each in cells.rows.attributes])
+    worth = np.log2(1 + lines["people"]) * np.where(is_important, WORTH_OF_A_FINDING, 1)
+    worth *= np.where(is_pooled, WORTH_OVER_ALL_ROWS, 1)
+    worth *= np.where(is_pooled & is_of_a_column & (lines["label"] == ANY_LABEL), WORTH_OF_ONE_COLUMN, 1)
+    return lines[[*LINE, "people"]].assign(worth=worth)
+
+
+def _lines_of_totals(cells: Cells) -> pd.DataFrame:
+    sizes = {ANY_LABEL: cells.people or cells.n}
+    if cells.has_outcomes:
+        sizes |= cells.decided[cells.decided[LABEL] >= 0].groupby(LABEL)["n"].sum().to_dict()
+    place = {"attribute": EVERYONE, "period": ALL, "level": ALL, "group": EVERYONE}
+    return pd.DataFrame(
+        place | {"label": list(sizes), "people": list(sizes.values()), "worth": WORTH_OF_A_TOTAL}
+    )

@@ -1,0 +1,62 @@
+"""The rows that remedies are measured on, and what they take from the findings."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fairexp.audit.cells.in_memory import rows_of
+from fairexp.audit.findings.findings import Findings, examine
+from fairexp.audit.findings.question import Question
+from fairexp.audit.remedies.effects import Conventions, GroupedRows
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.errors import listing
+from fairexp.metrics.groups import conditions_of
+
+
+def as_in_findings(
+    audited: AuditedDecisions, findings: Findings, min_group_rows: int
+) -> tuple[AuditedDecisions, Conventions]:
+    """Without the people whom the shared findings leave out, and with those findings' references."""
+    references = {name: findings.reference_name(name) for name in findings.references}
+    conventions = Conventions(min_group_rows, references, findings.disclosure)
+    audited = _without_left_out(audited, findings)
+    if audited.every_row is None and audited.with_unlabelled is None:
+        return audited, conventions
+    return shareable(audited, conventions)
+
+
+def shareable(audited: AuditedDecisions, conventions: Conventions) -> tuple[AuditedDecisions, Conventions]:
+    """For only some of the audited rows, among which other cells are small."""
+    pooled = replace(audited, with_unlabelled=None, levels=None, periods=None)
+    _, findings = examine(rows_of(pooled), Question(conventions.min_group_rows))
+    disclosure = conventions.disclosure | findings.disclosure
+    return _without_left_out(audited, findings), replace(conventions, disclosure=disclosure)
+
+
+def _without_left_out(audited: AuditedDecisions, findings: Findings) -> AuditedDecisions:
+    is_kept = np.ones(len(audited.scored), dtype=bool)
+    for attribute in audited.attributes:
+        left_out = findings.left_out.get(attribute.name, [])
+        is_left_out = np.array([name in left_out for name in attribute.group_names])
+        is_kept &= ~is_left_out[attribute.groups.codes[audited.scored]]
+    return audited.only(is_kept)
+
+
+def about_gaps(rows: GroupedRows) -> list[str]:
+    """Cautions on the groups that the remedies' gaps leave out, or can judge only roughly."""
+    names, cautions = np.array(rows.names), []
+    for rate, comparison in rows.comparisons.items():
+        condition, judged = conditions_of(comparison.criterion)[0], comparison.judged[0]
+        small = rows.sizes[:, list(condition.labels)].sum(axis=1) < rows.min_group_rows
+        # A group that is too small for the first rate is too small for the others, and is named once.
+        fresh = np.ones_like(small) if rate == "selection_rate" else rows.judged
+        scope = "every gap" if rate == "selection_rate" else f"the gap in {condition.title}"
+        opening = f"By {rows.name}, with under {rows.min_group_rows} {condition.rows}"
+        undefined = rows.unchanged.gaps[rate].undefined
+        if undefined and rows.is_shown[:-1][judged].all():
+            cautions.append(f"By {rows.name}, {undefined}.")
+        elif (small & judged).any():
+            cautions.append(f"{opening}, {listing(names[small & judged], 12)} can be judged only roughly.")
+        if (~judged & fresh & small).any():
+            cautions.append(f"{opening}, left out of {scope}: {listing(names[~judged & fresh & small], 12)}.")
+    return cautions

@@ -1,0 +1,63 @@
+"""An audit in the terminal: its answer in one line, a small table of findings, and then the details."""
+
+import pandas as pd
+from rich import box
+from rich.table import Table
+
+from fairexp.audit.findings.comparisons import ALL, SURELY_UNDER, UNDER
+from fairexp.audit.findings.findings import Findings
+from fairexp.audit.page.findings import could_be_chance, ratio_findings, under_the_mark
+from fairexp.audit.page.targets import verdict_finding
+from fairexp.audit.page.wording import Row, percent, period_words, place_words, ratio, records, sentences
+from fairexp.audit.study import Audit
+from fairexp.terminal import console, print_table
+
+MOST_ROWS = 12
+
+
+def print_findings(audit: Audit) -> None:
+    verdict, by_attribute = verdict_finding(audit), ratio_findings(audit)
+    name, first = next(iter(by_attribute.items()))
+    if verdict is not None:
+        console.print(verdict.lead)
+        console.print("\n".join(filter(None, [verdict.detail, *verdict.more])))
+        console.print()
+    console.print(f"By {name}: {first.lead}")
+    _print_table(audit.findings)
+    console.print("\n".join([first.detail, *first.more]))
+    if left_out := audit.complete.cells.n - audit.findings.cells.n:
+        console.print(
+            f"These figures leave out groups of under five people ({left_out:,} of {audit.complete.cells.n:,} rows). "
+            "The CSV files have everyone."
+        )
+
+
+def _print_table(findings: Findings) -> None:
+    """Each attribute's first finding, and every other group that is under the mark."""
+    rows = pd.concat([findings.headlines, under_the_mark(findings)])
+    rows = rows[~rows.index.duplicated()].sort_values("rank", kind="stable")
+    if rows.empty:
+        return
+    headings = ["by", "group", "against", "selection rates", "impact ratio (95% CI)", "four-fifths mark"]
+    title = period_words(findings, ALL, "In") or None
+    table = Table(*headings, box=box.SIMPLE_HEAD, pad_edge=False, title=title, title_justify="left")
+    for row in records(rows.head(MOST_ROWS)):
+        table.add_row(
+            sentences(row["attribute"], place_words(findings, row["level"])),
+            row["group"],
+            row["reference"],
+            f"{percent(row['estimate'])} against {percent(row['reference_estimate'])}",
+            f"{ratio(row['ratio'])} ({ratio(row['ratio_low'])} to {ratio(row['ratio_high'])})",
+            _standing(row),
+        )
+    print_table(table)
+    if len(rows) > MOST_ROWS:
+        console.print(f"The summary lists {len(rows) - MOST_ROWS} more groups that are under the mark.")
+
+
+def _standing(row: Row) -> str:
+    if row["status"] == SURELY_UNDER:
+        return "surely under"
+    if row["status"] == UNDER:
+        return "under, but could be chance" if could_be_chance(row) else "under, but not surely"
+    return "not under"
