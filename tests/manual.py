@@ -16,7 +16,8 @@ NOT_QUICK = re.compile(
 
 
 def blocks(page):
-    return re.findall(r"^ *```(\w*)\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.S | re.M)
+    """Each block's kind, which may be followed by the title of a file, and its text."""
+    return re.findall(r"^ *```([^\n]*)\n(.*?)^ *```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
 def quick_commands(block):
@@ -40,7 +41,11 @@ def follow(page, fairexp):
         elif kind == "python":
             with redirect_stdout(StringIO()) as output:
                 exec(text, names)
+                for test in re.findall(r"^def (test_\w+)", text, re.M):
+                    names[test]()
             printed = output.getvalue()
+        elif title := re.search(r'title="(.*)"', kind):
+            Path(title[1]).write_text(text, encoding="utf-8")
         elif kind == "text":
             for passage in text.split("\n...\n"):
                 assert words(passage) in words(printed), printed

@@ -27,8 +27,8 @@ def print_findings(audit: Audit) -> None:
     console.print("\n".join([first.detail, *first.more]))
     if left_out := audit.complete.cells.n - audit.findings.cells.n:
         console.print(
-            f"These figures leave out groups of under five people ({left_out:,} of {audit.complete.cells.n:,} rows). "
-            "The CSV files have everyone."
+            f"These figures leave out {left_out:,} of {audit.complete.cells.n:,} rows, as they would reveal the "
+            "outcomes of under five people. The CSV files have everyone."
         )
 
 

@@ -212,3 +212,38 @@ def headline_covers(groups, samples):
             ratios = rows["group"].map(truth) / rows["reference"].map(truth)
             covered += ratios.between(rows["ratio_low"], rows["ratio_high"]).tolist()
     return np.mean(headline), np.mean(in_table)
+
+
+def random_table(seed):
+    """Decisions by race and sex, with small groups and blanks, and the keys for whatever else it has."""
+    random = np.random.default_rng(seed)
+    rows, races = random.integers(150, 900), random.integers(3, 7)
+    race = random.choice(races, rows, p=random.dirichlet(np.geomspace(8, 0.05, races) + 0.02))
+    race[:3] = 0, 1, races - 1
+    sex = random.choice(np.array(["f", "m", None]), rows, p=[0.49, 0.5, 0.01])
+    table = pd.DataFrame({"race": np.array(list("ABCDEF"))[race], "sex": sex})
+    table["hired"] = 1 * (random.random(rows) < random.uniform(0.2, 0.7, races)[race])
+    keys = []
+    if seed % 2 or seed % 3 == 0:
+        table["job"] = random.choice(["clerk", "driver", "nurse"], rows, p=[0.6, 0.35, 0.05])
+        keys.append("data.within=job")
+    if seed % 3 == 1:
+        table["day"] = random.choice(["2026-01-15", "2026-02-15", "2026-03-15"], rows)
+        keys.append("data.time=day")
+    if seed % 3 == 2:
+        table["good"] = np.where(random.random(rows) < 0.7, table["hired"], random.integers(2, size=rows))
+        keys.append("data.target=good")
+    return table, keys
+
+
+def text_of(path):
+    """A page's words, less its scripts, its axes and the parts that are about its columns and not its decisions."""
+    page = path.read_text()
+    page = re.sub(r'(?s)<(script|style|svg)\b.*?</\1>|<div class="scale">.*?</div>', " ", page)
+    page = re.sub(r'(?s)<section id="(map|method|drift)">.*?</section>', " ", page)
+    page = re.sub(
+        r'(?s)<details data-part="(proxies|blanks)".*?</details>|<li><strong>The records of.*?</li>',
+        " ",
+        page,
+    )
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())

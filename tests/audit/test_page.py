@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from marionette_driver.keys import Keys
 from marionette_driver.marionette import Marionette
+from marionette_driver.wait import Wait
 
 from fairexp.cli.audit import run
 from tests.audit.examples import loans, obey, only, payload_in, table_config, write_run
@@ -86,7 +87,8 @@ def test_each_slider_and_an_edited_cost_show_pythons_numbers(folder, visit):
         assert np.delete(cells, 2, axis=1) == pytest.approx(expected, abs=0.0501)
         sentence = explorer.locator(".sentence").inner_text()
         said = re.findall(r"(\d+|none|no one)(?: people| person)?(?: in “.*?”)? (?:gain|lose)", sentence)
-        assert [int(each) if each.isdigit() else 0 for each in said] == expected[:, :2].ravel().tolist()
+        totals_then_groups = [*expected[:, :2].sum(axis=0), *expected[:, :2].ravel()]
+        assert [int(each) if each.isdigit() else 0 for each in said] == totals_then_groups
         start = sheet(folder, "remedies", "training", 0).iloc[0]
         change = whole["cost"] - start["cost"]
         assert (
@@ -107,8 +109,8 @@ def test_each_slider_and_an_edited_cost_show_pythons_numbers(folder, visit):
     assert charted(page.locator("[data-chart=compare]"), -1) == pytest.approx(costs)
 
     page.fill(FALSE_POSITIVE, "")
-    assert "This is empty. 2.5 is in use." in page.inner_text(".matrix")
-    assert shown(page.locator("[data-remedy=training]"), "cost") == pytest.approx(costs[-1])
+    assert "This is empty." in page.inner_text(".matrix")
+    assert not re.search(r"\d", page.inner_text("[data-remedy=training] [data-measure=cost] strong"))
 
 
 def test_names_stay_text_and_the_page_gives_no_verdict(folder, visit):
@@ -166,12 +168,14 @@ def test_a_cost_that_cannot_be_read_is_named_and_the_wheel_changes_none(folder, 
         "1e200": "The limit is",
         "1,000": "thousands or decimals",
         "5.000": "Write 5000 or 5.0000",
+        "12,500": "thousands or decimals",
         "five": "not a number",
     }.items():
         page.fill(FALSE_POSITIVE, typed)
-        assert re.search(rf"{fault}.* 5 is in use", page.inner_text(".matrix"))
-        assert page.inner_text("#audited-cost") == before
+        assert fault in page.inner_text(".matrix")
+        assert not re.search(r"\d", page.inner_text("#audited-cost"))
     page.fill(FALSE_POSITIVE, "5")
+    assert page.inner_text("#audited-cost") == before
     page.hover(FALSE_POSITIVE)
     top = page.evaluate("scrollY")
     page.mouse.wheel(0, 300)
@@ -255,6 +259,7 @@ def test_firefox_in_german_shows_what_chromium_does(folder, visit, tmp_path):
     chromium.fill(FALSE_POSITIVE, "2,5")
     chromium.fill("#repair-0", "1")
     preferences = {"intl.locale.requested": "de", "intl.accept_languages": "de-DE"}
+    preferences |= {"browser.download.folderList": 2, "browser.download.dir": str(tmp_path)}
     # Playwright drives only its own build of Firefox. Port 0 takes any that is free.
     firefox = Marionette(
         bin=FIREFOX, headless=True, port=0, prefs=preferences, workspace=tmp_path, gecko_log="-"
@@ -275,5 +280,13 @@ def test_firefox_in_german_shows_what_chromium_does(folder, visit, tmp_path):
             assert element(FALSE_POSITIVE).get_property("value") == "2,5"
             for selector in ("#audited-cost", "[data-remedy=repair] .sentence"):
                 assert element(selector).text == chromium.inner_text(selector)
+
+        firefox.navigate((folder / "summary.html").as_uri())
+        element(".blank").send_keys("Loans", Keys.ENTER, "and cards")
+        firefox.execute_script("document.querySelector('#save').click()")
+        firefox.navigate(
+            Wait(firefox).until(lambda _: next(tmp_path.glob("summary-filled-in.html"), None)).as_uri()
+        )
+        assert element(".blank").text == "Loans\nand cards"
     finally:
         firefox.cleanup()

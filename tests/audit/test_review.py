@@ -76,7 +76,8 @@ def test_each_alternative_leads_with_its_worst_loser_among_all_groups_and_inters
         worst, cells = own.loc[own["change"].idxmin()], row.locator("td").all_inner_texts()
         if worst["change"] < 0:
             assert cells[0].startswith(f"“{worst['group']}”\n{worst['before']:.1%} → {worst['after']:.1%}")
-        assert float(cells[2].split()[0]) == pytest.approx(own["ratio"].min(), abs=0.00501)
+        lowest = own.query("group != reference")["ratio"].min()
+        assert float(cells[2].split()[0]) == pytest.approx(lowest, abs=0.00501)
     assert "largest loss under any of those falls on “Asian" in page.inner_text("#alternatives .sentence")
     page.click("text=Every group and intersection, before and after")
     page.locator("#alternatives details details summary").first.click()
@@ -177,7 +178,7 @@ def test_a_choice_keeps_its_date_and_its_legal_caution_wherever_it_is_saved(hiri
         assert all(
             part in text for part in ("by race: 30%", "2020-02-03", "can be unlawful", "<b>We met.</b>")
         )
-    assert printed_pages(summary) <= 2
+    assert summary.inner_text("#record").count("<b>We met.</b>") == 200
     copy.check("[value=keep]")
     assert (
         "replaces: Equalise the false-positive rate by race: 30%, recorded on 2020-02-03"
@@ -216,20 +217,41 @@ def test_a_batchs_page_has_its_own_name_and_dates(lending, visit):
 
 def test_the_summary_holds_the_audits_numbers_and_leaves_the_owners_part_empty(hiring, visit):
     page, table = visit(hiring / "summary.html"), hires()
-    assert page.locator(".blank").all_inner_texts() == [""] * 5
+    assert set(page.locator(".blank").all_inner_texts()) == {""}
     own = table[table["race"] == "Black"]
     chosen, is_best = own["model"] > 0.5, own["model"] > table["model"].quantile(2 / 3)
     errors = (own["model"] - own["hired"]).groupby(own["model"] // 0.1).sum().abs().sum() / len(own)
-    rates, calibration = (
-        page.locator(f"[data-table={name}] tr", has_text="Black by race").first.inner_text()
-        for name in ("groups", "calibration")
+    rates, mistakes, calibration = (
+        page.locator(f"[data-table={name}] tbody tr", has_text="Black").first.inner_text()
+        for name in ("groups", "mistakes", "calibration")
     )
-    assert f"{chosen.mean():.1%}" in rates and f"{1 - chosen[own['hired'] == 1].mean():.1%}" in rates
+    assert rates.split()[1:4] == [f"{len(own):,}", f"{chosen.sum():,}", f"{chosen.mean():.1%}"]
+    assert f"{chosen[own['hired'] == 1].mean():.1%}" in mistakes
     expected = own["hired"][is_best].mean(), own["hired"].mean(), own["model"].mean(), errors
     assert calibration.split()[-4:] == [f"{each:.1%}" for each in expected]
 
 
-def test_the_summary_fits_two_pages_however_many_groups_and_cautions(visit, tmp_path):
+def test_a_summary_is_filled_in_saved_reopened_and_printed_whole(hiring, visit, tmp_path):
+    page, purpose = (
+        visit(hiring / "summary.html"),
+        "To <i>screen</i> applicants.\nNot for pay. " + "More. " * 600,
+    )
+    blanks = page.locator(".blank")
+    blanks.first.fill(purpose + "The end.")
+    blanks.last.fill("2027-01-15")
+    page.reload()
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "filled.html")
+    copy = visit(tmp_path / "filled.html")
+    first, *_, last = copy.locator(".blank").all_inner_texts()
+    assert (first, last) == (purpose + "The end.", "2027-01-15")
+    copy.emulate_media(media="print")
+    assert copy.locator(".blank").first.evaluate("each => each.scrollHeight <= each.clientHeight + 1")
+    assert not copy.locator("#save").is_visible()
+
+
+def test_the_summary_has_every_group_and_caution_and_fits_a_phone(visit, tmp_path):
     random, long = np.random.default_rng(0), "with a name as long as a census would give it"
     table = loans(1500).assign(
         day=lambda t: [f"2026-{1 + row % 12:02}-20" for row in t.index], job=lambda t: t.index % 3
@@ -245,4 +267,9 @@ def test_the_summary_fits_two_pages_however_many_groups_and_cautions(visit, tmp_
         table, sensitive, "model", target="repaid", time="day", control_features="job", remedies=False
     )
     (tmp_path / "summary.html").write_text(report.summary_html(), encoding="utf-8")
-    assert len(report.cautions) > 4 and printed_pages(visit(tmp_path / "summary.html")) <= 2
+    page = visit(tmp_path / "summary.html", width=360)
+    listed = page.locator("[data-table=groups] tbody th").all_inner_texts()
+    groups = report.impact.query("group != '(unknown)'")["group"]
+    assert all(any(each.startswith(group) for each in listed) for group in groups)
+    assert page.locator("ul li").count() > len(report.cautions) > 4
+    assert page.evaluate("document.documentElement.scrollWidth") == 360

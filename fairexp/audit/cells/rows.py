@@ -85,13 +85,17 @@ class DecisionRows:
         table = table.astype(dict.fromkeys(keys, np.int64) | dict.fromkeys(sums, float))
         return table.groupby(keys, as_index=False).sum()
 
-    def without(self, groups: Mapping[str, list[str]]) -> Self:
-        """Without the people of some groups, which are named by attribute."""
+    def without(self, people: list[dict[str, str]]) -> Self:
+        """Without some people. Each entry has their group by every attribute."""
+
+        def is_of(attribute: Attribute, group: str) -> nw.Expr:
+            names = attribute.groups.names
+            return self.code(self.key_of(attribute)) == (names.index(group) if group in names else -1)
+
         frame = self.frame
-        for attribute in (each for each in self.attributes if each.name in groups):
-            codes = dict(zip(attribute.group_names, [*range(len(attribute.groups.names)), -1], strict=True))
-            left_out = [codes[name] for name in groups[attribute.name]]
-            frame = frame.filter(~self.code(self.key_of(attribute)).is_in(left_out))
+        for groups in people:
+            matches = (is_of(each, groups[each.name]) for each in self.attributes)
+            frame = frame.filter(~nw.all_horizontal(*matches, ignore_nulls=False))
         return replace(self, frame=frame)
 
     @cached_property

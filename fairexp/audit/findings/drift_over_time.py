@@ -62,7 +62,9 @@ def _drift(
     scores = [
         each * (-1 if now.is_reversed else 1) for each in (earlier.scores[rows], now.scores[now.scored])
     ]
-    binned = dict(binned_columns(columns, tables, scores))
+    binned = dict(binned_columns(columns, tables, None if now.origin.kind == "decisions" else scores))
+    if not binned:
+        return None
     periods = now.periods.codes[now.scored] if now.periods else 0 * now.scored
 
     old = {each.name: each for each in earlier.attributes}

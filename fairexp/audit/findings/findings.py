@@ -17,7 +17,7 @@ from fairexp.audit.findings.grids import grids_of, references_of
 from fairexp.audit.findings.question import Question
 from fairexp.audit.findings.reference import Reference
 from fairexp.audit.findings.sharing import Disclosure, disclosure_of, with_sizes_of, withheld_table
-from fairexp.audit.findings.small_cells import groups_to_leave_out
+from fairexp.audit.findings.small_cells import people_to_leave_out
 from fairexp.audit.findings.table import COLUMNS, OF_THE_COMPARISON, table_of
 
 
@@ -25,7 +25,8 @@ from fairexp.audit.findings.table import COLUMNS, OF_THE_COMPARISON, table_of
 class Findings:
     """`references` are by attribute. The `judgement` is always that of every row.
 
-    Findings that are made to be shared have a `disclosure`, and may have `left_out` some groups, by attribute.
+    Findings that are made to be shared have a `disclosure`. They may have `left_out` a few people, who
+    are given by their group in each sensitive column.
     """
 
     table: pd.DataFrame
@@ -33,7 +34,7 @@ class Findings:
     references: dict[str, Reference]
     judgement: Judgement | None
     disclosure: Disclosure = field(default_factory=Disclosure)
-    left_out: dict[str, list[str]] = field(default_factory=dict)
+    left_out: list[dict[str, str]] = field(default_factory=list)
 
     def rows(self, **conditions: Any) -> pd.DataFrame:
         """By default, each group's selection rate over all rows. A condition is a value, a list, or None for any."""
@@ -105,11 +106,11 @@ def _findings(
 
 
 def _shared(complete: Findings, question: Question) -> Findings:
-    cells, left_out = complete.cells, dict[str, list[str]]()
-    while groups := groups_to_leave_out(cells):
-        cells = cells_for(cells.rows.without(groups))
-        for attribute, names in groups.items():
-            left_out[attribute] = [*left_out.get(attribute, []), *names]
+    cells = complete.cells
+    left_out: list[dict[str, str]] = []
+    while people := people_to_leave_out(cells):
+        cells = cells_for(cells.rows.without(people))
+        left_out += people
     findings = complete
     if left_out:
         findings = _findings(cells, complete.references, complete.judgement, question)

@@ -1,9 +1,8 @@
 """Which measures are compared, by which attribute, and in which periods and levels."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-
-import numpy as np
 
 from fairexp.audit.cells.cells import Cells, Slices
 from fairexp.audit.cells.measures import (
@@ -110,13 +109,13 @@ def _of_one_column(
 
 
 def _with_sure_tails(grids: list[Grid]) -> list[Grid]:
-    """One risk is shared among every pair, overall and within each level. Each period has a risk of its own."""
+    """One risk covers every pair, overall and within each level. Each period has a risk of its own.
+
+    The tables get equal shares of it (weighted Bonferroni), so many small cells do not blunt a test of large groups.
+    """
     tested = [each for each in grids if each.measure.is_held_to_the_mark and each.levels != (STANDARDISED,)]
-    pooled = sum(int(each.pairs_by_period.sum()) for each in tested if each.periods == (ALL,))
-    in_a_period = sum(int(np.max(each.pairs_by_period)) for each in tested if each.periods != (ALL,))
-    return [
-        replace(each, sure_tail=tail_for(pooled if each.periods == (ALL,) else in_a_period))
-        if each in tested
-        else each
-        for each in grids
-    ]
+    tables = Counter(each.periods == (ALL,) for each in tested if each.pairs_by_period.any())
+    tails = {
+        each: tail_for(tables[each.periods == (ALL,)] * int(each.pairs_by_period.max())) for each in tested
+    }
+    return [replace(each, sure_tail=tails.get(each)) for each in grids]

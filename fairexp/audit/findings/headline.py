@@ -64,4 +64,11 @@ def _tail(picked: pd.Series, rows: pd.DataFrame, grids: list[Grid]) -> float:
     if rivals > FEW_RIVALS:
         rivals = sum(int(each.pairs_by_period.sum()) for each in grids)
     tail = min(RISK / 2 / rivals, (1 - picked["confidence"]) / 2)
-    return float(max(tail, grids[0].sure_tail or 0.0))
+    # No interval is wider than the test behind its status.
+    (own,) = (
+        grid
+        for grid in grids
+        if (grid.attribute.name, grid.measure.name) == (picked["attribute"], picked["measure"])
+        and picked["level"] in grid.levels
+    )
+    return float(max(tail, own.sure_tail or 0.0))

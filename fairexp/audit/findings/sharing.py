@@ -11,13 +11,21 @@ from fairexp.audit.cells.rows import LABEL
 from fairexp.audit.findings.checks import STANDARDISED
 from fairexp.audit.findings.comparisons import ALL, GROUP, MERGED, PAIR, SURELY_UNDER, UNDEFINED, WITHHELD
 from fairexp.audit.findings.gate import FAILS
-from fairexp.audit.findings.reference import FEWEST_PEOPLE
-from fairexp.audit.findings.small_cells import ANY_LABEL, EVERYONE, LINE, withheld_lines
+from fairexp.audit.findings.reference import FEWEST_PEOPLE, Mask
+from fairexp.audit.findings.small_cells import (
+    ALWAYS_SHOWN,
+    ANY_LABEL,
+    EVERYONE,
+    LINE,
+    main_lines,
+    withheld_lines,
+)
 from fairexp.audit.findings.table import OF_THE_COMPARISON, OF_THE_GROUP, SIZES
 from fairexp.audit.findings.within import ADJUSTED
 
-# How much more a line is worth showing than a line of the same size in one level or period.
-WORTH_OF_A_FINDING, WORTH_OVER_ALL_ROWS, WORTH_OF_ONE_COLUMN, WORTH_OF_A_TOTAL = 30, 4, 50, 10**5
+# How much more a line is worth showing than another of its size.
+WORTH_OF_A_FINDING, WORTH_OF_A_REFERENCE, WORTH_OF_ONE_COLUMN, WORTH_OF_THE_LATEST = 100, 5, 5, 3
+WORTH_OF_A_TOTAL = 10**5
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Disclosure:
 
 def disclosure_of(table: pd.DataFrame, cells: Cells) -> Disclosure:
     lines = pd.concat([_lines_of_groups(table, cells), _lines_of_totals(cells)], ignore_index=True)
+    main = main_lines(cells)
+    lines.loc[_is_among(lines, main[main["is_main"]]), "worth"] = ALWAYS_SHOWN
     withheld = lines.loc[withheld_lines(cells, lines), LINE]
     return Disclosure(frozenset(withheld.itertuples(index=False, name=None)))
 
@@ -107,19 +117,28 @@ def _lines_of_groups(table: pd.DataFrame, cells: Cells) -> pd.DataFrame:
     }
     table = table[table["measure"].isin(labels) & ~table["level"].isin([ADJUSTED, STANDARDISED])]
     table = table.assign(label=table["measure"].map(labels))
-    # Both groups of a finding matter, and so does the reference of any table.
     found = table[(table["status"] == SURELY_UNDER) | (table["target"] == FAILS)]
-    compared = pd.concat([found, table[table["kind"] == GROUP]])
-    important = pd.concat([found, compared.assign(group=compared["reference"])])[LINE]
-
     lines = table[table["kind"].isin([GROUP, MERGED])].drop_duplicates(LINE)
-    is_important = pd.MultiIndex.from_frame(lines[LINE]).isin(pd.MultiIndex.from_frame(important))
-    is_pooled = (lines["period"] == ALL) & (lines["level"] == ALL) & (lines["kind"] == GROUP)
+    is_a_finding = _is_among(lines, found) | _is_among(lines, found.assign(group=found["reference"]))
     is_of_a_column = lines["attribute"].isin([each.name for each in cells.rows.attributes])
-    worth = np.log2(1 + lines["people"]) * np.where(is_important, WORTH_OF_A_FINDING, 1)
-    worth *= np.where(is_pooled, WORTH_OVER_ALL_ROWS, 1)
-    worth *= np.where(is_pooled & is_of_a_column & (lines["label"] == ANY_LABEL), WORTH_OF_ONE_COLUMN, 1)
+    latest = cells.rows.periods.names[-1] if cells.rows.periods else ALL
+    worth = np.log2(1 + lines["people"]) * np.where(is_a_finding, WORTH_OF_A_FINDING, 1)
+    worth *= np.where(lines["group"] == lines["reference"], WORTH_OF_A_REFERENCE, 1)
+    worth *= np.where(is_of_a_column, WORTH_OF_ONE_COLUMN, 1)
+    worth *= np.where(lines["period"].isin([ALL, latest]) & (lines["level"] == ALL), WORTH_OF_THE_LATEST, 1)
+
+    # In one level or period, intersections with a small cell among them would cost the columns' own tables their
+    # lines. So only their findings are shown.
+    is_pooled = (lines["period"] == ALL) & (lines["level"] == ALL)
+    has_a_small_cell = (
+        lines.groupby(["attribute", "period", "level", "label"])["people"].transform("min") < FEWEST_PEOPLE
+    )
+    worth[has_a_small_cell & ~(is_of_a_column | is_pooled | is_a_finding)] = 0
     return lines[[*LINE, "people"]].assign(worth=worth)
+
+
+def _is_among(lines: pd.DataFrame, others: pd.DataFrame) -> Mask:
+    return pd.MultiIndex.from_frame(lines[LINE]).isin(pd.MultiIndex.from_frame(others[LINE]))
 
 
 def _lines_of_totals(cells: Cells) -> pd.DataFrame:
@@ -128,5 +147,5 @@ def _lines_of_totals(cells: Cells) -> pd.DataFrame:
         sizes |= cells.decided[cells.decided[LABEL] >= 0].groupby(LABEL)["n"].sum().to_dict()
     place = {"attribute": EVERYONE, "period": ALL, "level": ALL, "group": EVERYONE}
     return pd.DataFrame(
-        place | {"label": list(sizes), "people": list(sizes.values()), "worth": WORTH_OF_A_TOTAL}
+        place | {"label": list(sizes), "people": list(sizes.values()), "worth": float(WORTH_OF_A_TOTAL)}
     )

@@ -1,7 +1,9 @@
-"""Which lines of the shared tables to withhold, so that no outcome of under five people can be worked out.
+"""What to keep off the shared pages, so that no outcome of under five people can be worked out.
 
-A line is one group in one table. Withholding a small line is not enough, as a total less the other lines gives it
-back. So further lines are withheld too (complementary suppression, by a linear programme as in Cox 1995).
+A line is one group in one table, and an atom is the people who are in all the same lines. Withholding a small line
+is not enough, as a total less the other lines gives it back. So further lines are withheld too (complementary
+suppression, by a linear programme). The main lines never are: people whom those alone would expose are left out
+of every figure.
 """
 
 from collections.abc import Iterator
@@ -10,6 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from scipy import sparse
 
 from fairexp.arrays import Floats
@@ -17,54 +20,93 @@ from fairexp.audit.cells.cells import Cells
 from fairexp.audit.cells.measures import SELECTION_RATE
 from fairexp.audit.cells.rows import LABEL, LEVEL, OUTCOME, PERIOD
 from fairexp.audit.findings.comparisons import ALL, MERGED_NAME
-from fairexp.audit.findings.reference import FEWEST_PEOPLE, Mask
+from fairexp.audit.findings.reference import FEWEST_PEOPLE, SMALLEST_SHARE, Mask
 from fairexp.audit.sources.attributes import Attribute
 
 ANY_LABEL = -2
 LINE = ["attribute", "period", "level", "group", "label"]
 EVERYONE = "(everyone)"  # the attribute and the group of a total
 
+ALWAYS_SHOWN = np.inf  # as a line's worth
+
 # Closing exposures one at a time withholds fewer lines, and closing them together is quicker.
-MOST_TO_CLOSE_IN_TURN = 12
+MOST_TO_CLOSE_IN_TURN = 40
 MOST_TO_CLOSE = 2000
 
 
-def groups_to_leave_out(cells: Cells) -> dict[str, list[str]]:
-    """One column's small groups, if they are under five people even together. Any total would reveal them."""
-    for attribute in (each for each in cells.rows.attributes if not each.is_probable):
+def main_lines(cells: Cells) -> pd.DataFrame:
+    """The lines over all rows. Those of one column, and the intersections that are not rare, are ALWAYS_SHOWN."""
+    lines = [(EVERYONE, EVERYONE, float(cells.people or cells.n), True)]
+    for attribute in cells.rows.all_attributes:
         people = cells.tally(attribute, SELECTION_RATE).people[0, 0]
+        is_a_column = attribute in cells.rows.attributes
+        is_main = is_a_column | (people >= SMALLEST_SHARE * people.sum())
+        lines += [
+            (attribute.name, *line) for line in zip(attribute.group_names, people, is_main, strict=True)
+        ]
         is_small = (people > 0) & (people < FEWEST_PEOPLE)
-        if 0 < people[is_small].sum() < min(FEWEST_PEOPLE, people.sum()):
-            return {attribute.name: np.array(attribute.group_names)[is_small].tolist()}
-    return {}
+        if is_small.sum() > 1:
+            lines.append((attribute.name, MERGED_NAME, people[is_small].sum(), is_a_column))
+    table = pd.DataFrame(lines, columns=["attribute", "group", "people", "is_main"])
+    return table[table["people"] > 0].assign(period=ALL, level=ALL, label=ANY_LABEL).reset_index(drop=True)
+
+
+def people_to_leave_out(cells: Cells) -> list[dict[str, str]]:
+    """The few people whom the main lines would expose. Each entry has their group by every sensitive column."""
+    lines, atoms = main_lines(cells), _atoms(cells)
+    is_small = (lines["people"] < FEWEST_PEOPLE).to_numpy()
+    if _needs_no_search(cells, atoms, is_small):
+        return []
+    members, small_sets, _ = _sums_of_atoms(cells, atoms, lines)
+    protected = sparse.vstack([members[is_small], *small_sets], format="csr")
+    exposed = protected[_exposed(members[lines["is_main"].to_numpy() & ~is_small], protected)]
+    found = atoms.iloc[np.unique(exposed.indices)]
+    groups = {
+        each.name: np.array(each.group_names)[found[cells.rows.key_of(each)]]
+        for each in cells.rows.attributes
+    }
+    return pd.DataFrame(groups).drop_duplicates().to_dict("records")
 
 
 def withheld_lines(cells: Cells, lines: pd.DataFrame) -> Mask:
-    """`lines` has the columns of LINE, then `people`, and the `worth` of showing the line."""
-    is_withheld = (lines["people"] < FEWEST_PEOPLE).to_numpy(copy=True)
-    keys = [key for key in cells.rows.cell_keys if key != OUTCOME]
-    atoms = cells.decided.groupby(keys, as_index=False)["n"].sum()
-    if cells.rows.attributes[0].is_probable or not (is_withheld.any() or atoms["n"].min() < FEWEST_PEOPLE):
+    """`lines` has the columns of LINE, then `people`, and the `worth` of showing the line. One of 0 is withheld."""
+    atoms, worth = _atoms(cells), lines["worth"].to_numpy()
+    is_small = (lines["people"] < FEWEST_PEOPLE).to_numpy()
+    is_withheld = is_small | (worth == 0)
+    if _needs_no_search(cells, atoms, is_small):
         return is_withheld
     members, small_sets, tables = _sums_of_atoms(cells, atoms, lines)
-    protected = sparse.vstack([members[is_withheld], *small_sets], format="csr")
+    protected = sparse.vstack([members[is_small], *small_sets], format="csr")
     random = np.random.default_rng(0)
-    while True:
-        # A sum of atoms is known exactly if no change to the atoms that keeps every shown line moves it.
-        free_change = _in_null_space(members[~is_withheld], random.normal(size=len(atoms)))
-        exposed = np.flatnonzero(np.abs(protected @ free_change) < 1e-7)
-        if not len(exposed):
-            return is_withheld
-        if len(exposed) > MOST_TO_CLOSE:
-            is_withheld |= tables == np.bincount(tables[~is_withheld]).argmax()
-            continue
-        closed = protected[exposed if len(exposed) > MOST_TO_CLOSE_IN_TURN else exposed[:1]]
-        shown = np.flatnonzero(~is_withheld)
-        shifts = closed @ random.uniform(1, 2, len(atoms))
-        needed = _cheapest_cover(members[shown], lines["worth"].to_numpy()[shown], closed, shifts)
-        if not needed.any():  # those sums were only nearly fixed
-            protected = protected[np.setdiff1d(np.arange(protected.shape[0]), exposed[: closed.shape[0]])]
-        is_withheld[shown[needed]] = True
+    while len(exposed := _exposed(members[~is_withheld], protected)):
+        can_go = ~is_withheld & (worth < ALWAYS_SHOWN)
+        if not can_go.any():
+            break
+        needed = np.zeros(len(lines), dtype=bool)
+        if len(exposed) <= MOST_TO_CLOSE:
+            closed = protected[exposed if len(exposed) > MOST_TO_CLOSE_IN_TURN else exposed[:1]]
+            shifts = closed @ random.uniform(1, 2, len(atoms))
+            shown = np.flatnonzero(~is_withheld)
+            needed[shown] = _cheapest_cover(members[shown], worth[shown], closed, shifts)
+        # With too many exposures to close, the longest table goes whole.
+        is_withheld |= needed if needed.any() else can_go & (tables == np.bincount(tables[can_go]).argmax())
+    return is_withheld
+
+
+def _atoms(cells: Cells) -> pd.DataFrame:
+    keys = [key for key in cells.rows.cell_keys if key != OUTCOME]
+    return cells.decided.groupby(keys, as_index=False)["n"].sum()
+
+
+def _needs_no_search(cells: Cells, atoms: pd.DataFrame, is_small: Mask) -> bool:
+    """Where groups are only probable, no line is a sum of people."""
+    return cells.rows.attributes[0].is_probable or not (is_small.any() or atoms["n"].min() < FEWEST_PEOPLE)
+
+
+def _exposed(shown: Any, protected: Any) -> NDArray[np.intp]:
+    """A sum of atoms is known exactly if it stays put under any change to the atoms that keeps every shown line."""
+    free_change = _in_null_space(shown, np.random.default_rng(0).normal(size=shown.shape[1]))
+    return np.flatnonzero(np.abs(protected @ free_change) < 1e-7)
 
 
 def _sums_of_atoms(cells: Cells, atoms: pd.DataFrame, lines: pd.DataFrame) -> tuple[Any, list[Any], Any]:
@@ -136,12 +178,16 @@ def _cheapest_cover(shown: Any, worth: Floats, exposed: Any, shifts: Floats) -> 
     """The shown lines that must move, at the least total worth, if the exposed sums are to move by `shifts`."""
     from scipy.optimize import linprog
 
-    count, atoms = shown.shape
-    identity = sparse.eye_array(count)
+    atoms, can_move = shown.shape[1], worth < ALWAYS_SHOWN
+    moves = sparse.eye_array(len(worth), format="csc")[:, can_move]
+    # The unknowns are each atom's change, and how far each line that can move goes up and goes down.
     solution = linprog(
-        np.concatenate([np.zeros(atoms), worth, worth]),
-        A_eq=sparse.block_array([[shown, -identity, identity], [exposed, None, None]]),
-        b_eq=np.concatenate([np.zeros(count), shifts]),
-        bounds=[(None, None)] * atoms + [(0, None)] * 2 * count,
+        np.concatenate([np.zeros(atoms), worth[can_move], worth[can_move]]),
+        A_eq=sparse.block_array([[shown, -moves, moves], [exposed, None, None]]),
+        b_eq=np.concatenate([np.zeros(len(worth)), shifts]),
+        bounds=[(None, None)] * atoms + [(0, None)] * (2 * can_move.sum()),
     )
-    return solution.x[atoms:].reshape(2, count).sum(axis=0) > 1e-7
+    is_needed = np.zeros(len(worth), dtype=bool)
+    if solution.success:
+        is_needed[can_move] = solution.x[atoms:].reshape(2, -1).sum(axis=0) > 1e-7
+    return is_needed

@@ -15,7 +15,7 @@ from fairexp.audit.page.wording import (
     thousands,
 )
 from fairexp.audit.remedies.alternatives import Alternatives, Candidate
-from fairexp.audit.remedies.effects import Effect
+from fairexp.audit.remedies.effects import Effect, GroupedRows
 from fairexp.audit.remedies.losers import Move, lowest_ratio, moves_of, overtaken, worst_loser
 from fairexp.metrics.counts import UNKNOWN_NAME
 
@@ -116,6 +116,11 @@ def gains_sentence(effect: Effect, opening: str, words: LabelWords) -> str:
     return f"{opening}, {totals}{by_group}. In all, {then} then get it, {comparison} now."
 
 
+def references_sentence(rows: GroupedRows) -> str:
+    named = [f"{quoted(each.reference_name)} by {each.name}" for each in (rows, *rows.others)]
+    return f"A lowest ratio is over all people, against the reference: {in_a_row(named, len(named))}."
+
+
 def pair_words(found: Alternatives, level_title: str) -> str:
     group, other = map(quoted, found.pair_names)
     if found.aim.level is not None:
@@ -142,7 +147,7 @@ def alternatives_finding(found: Alternatives, words: LabelWords) -> Finding:
     narrower = [each for each in found.candidates if each.is_surely_narrower and each.is_useful]
     tried = f"of the {len(found.candidates)} other models tried"
     lotteries = sum(not each.is_useful for each in found.candidates)
-    not_counted = f"That does not count {lotteries} that did no better than a lottery." if lotteries else ""
+    not_counted = f"Those that did no better than a lottery ({lotteries}) cannot count." if lotteries else ""
     if not narrower:
         return Finding(
             f"None {tried} narrows the gap by more than chance would explain.",

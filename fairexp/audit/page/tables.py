@@ -61,7 +61,7 @@ def group_tables(findings: Findings, period: str = ALL, measure: str = SELECTION
     tables = []
     for attribute in findings.references:
         rows = findings.rows(attribute=attribute, measure=measure, period=period, kind=[GROUP, MERGED])
-        if rows.empty:
+        if rows.empty or (period != ALL and rows["estimate"].isna().all()):
             continue
         is_last = (rows["kind"] == MERGED) + 2 * (rows["group"] == UNKNOWN_NAME)
         rows = rows.iloc[np.lexsort([rows["ratio"], is_last])]
@@ -89,8 +89,9 @@ def median_score(audit: Audit) -> float | None:
 
 
 def level_rows(findings: Findings, attribute: str) -> tuple[list[Row], int]:
-    """The rows of each level, those of the levels with a sure finding first, and how many there is no room for."""
+    """The rows of each level, and how many there is no room for. Levels with a sure finding come first."""
     rows = findings.rows(attribute=attribute, level=findings.level_names, kind=[GROUP, PAIR])
+    rows = rows[rows["level"].isin(rows["level"][rows["estimate"].notna()])]
     has_finding = rows["level"].isin(rows["level"][rows["status"] == SURELY_UNDER])
     places = rows["level"].map({name: place for place, name in enumerate(findings.level_names)})
     rows = rows.iloc[np.lexsort([rows["kind"] == PAIR, places, ~has_finding])]

@@ -1,5 +1,6 @@
 """In words: what a model was trained for, and whether the decisions meet the target."""
 
+import numpy as np
 import pandas as pd
 
 from fairexp.audit.findings.comparisons import ALL, GROUP, HELD_OUT, PAIR
@@ -124,7 +125,7 @@ def _evidence(findings: Findings, judgement: Judgement) -> str:
         failure = f"too far behind {quoted(row['reference'])}"
     return {
         FAILS: f"{group} is surely {failure}: {figures}.",
-        SHORT: f"{group} is {failure} in these rows, but that could be chance: {figures}.",
+        SHORT: f"{group} is {failure} in these rows, but among all the comparisons that could be chance: {figures}.",
         UNPROVED: f"{group} is within the target in these rows, but that could be chance: {figures}.",
         PASSES: f"Every group that is large enough to judge passes, beyond chance. The nearest is {group}: {figures}.",
     }[row["target"]]
@@ -138,8 +139,14 @@ def _worst_shown(findings: Findings, judgement: Judgement) -> tuple[Row, bool] |
         rows[*place, row["reference"]] = row
         if row["kind"] == GROUP:
             rows[*place, None] = row
-    results = judgement.results
-    for each in records(results[results["result"] == results["result"].iloc[0]]):
+    results = judgement.results[judgement.results["result"] == judgement.results["result"].iloc[0]]
+    if (
+        results["result"].iloc[0] == FAILS
+    ):  # any failure decides, and one against a column's reference is plainest
+        is_crossing = results["attribute"].isin([each.name for each in findings.cells.rows.crossings])
+        is_other_pair = results["other"] != results["attribute"].map(findings.reference_name)
+        results = results.iloc[np.lexsort([is_other_pair, is_crossing])]
+    for each in records(results):
         other = None if pd.isna(each["other"]) else each["other"]
         if found := rows.get((each["attribute"], each["measure"], each["level"], each["group"], other)):
             return found, other is None
@@ -189,7 +196,7 @@ def _beside(findings: Findings) -> str:
 
 def _drifted(drift: Drift | None) -> str:
     if drift is None:
-        return "There are no earlier rows to look for drift against."
+        return "There are no earlier rows or columns to look for drift in."
     named = []
     for column, groups in drift.latest.query("drifted").groupby("column", sort=False)["group"]:
         names = ["everyone"] * (EVERYONE in set(groups)) + [

@@ -54,7 +54,7 @@ def timelines_of(findings: Findings) -> list[Timeline]:
     tables = (
         rows[(rows["attribute"] == name) & (rows["measure"] == each)] for name in order for each in measures
     )
-    return [_timeline(findings, table, alarms) for table in tables if len(table)]
+    return [_timeline(findings, table, alarms) for table in tables if table["estimate_high"].notna().any()]
 
 
 def _timeline(findings: Findings, table: pd.DataFrame, alarms: dict[str, Alarm | None]) -> Timeline:

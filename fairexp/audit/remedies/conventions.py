@@ -35,10 +35,12 @@ def shareable(audited: AuditedDecisions, conventions: Conventions) -> tuple[Audi
 
 def _without_left_out(audited: AuditedDecisions, findings: Findings) -> AuditedDecisions:
     is_kept = np.ones(len(audited.scored), dtype=bool)
-    for attribute in audited.attributes:
-        left_out = findings.left_out.get(attribute.name, [])
-        is_left_out = np.array([name in left_out for name in attribute.group_names])
-        is_kept &= ~is_left_out[attribute.groups.codes[audited.scored]]
+    for groups in findings.left_out:
+        matches = [
+            (np.array(each.group_names) == groups[each.name])[each.groups.codes[audited.scored]]
+            for each in audited.attributes
+        ]
+        is_kept &= ~np.all(matches, axis=0)
     return audited.only(is_kept)
 
 

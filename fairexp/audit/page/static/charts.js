@@ -46,7 +46,7 @@ const AXES = {
 
 // Plotly widens a margin to fit its labels only after drawing, which is too late for paper.
 const DIGIT_WIDTH = 7.5;
-const roomFor = (texts) => 12 + DIGIT_WIDTH * Math.max(4, ...texts.map((text) => text.length));
+const roomFor = (texts) => 10 + DIGIT_WIDTH * Math.max(4, ...texts.map((text) => text.length));
 
 /** One measure along one slider, with its interval as a band. */
 function drawMeasure(chart, name, { kind, settings, setting, unrepaired }) {
@@ -75,9 +75,11 @@ function drawMeasure(chart, name, { kind, settings, setting, unrepaired }) {
   const ticktext = tickvals.map((at) => (kind === "training" ? shown[at].label.replace("penalty ", "") : `${100 * at}%`));
   const title = { text: guide ? `dotted: ${guide[1]}` : "", font: { size: 11 }, standoff: 4 };
   const xaxis = axis("", { title, tickvals, ticktext, range: [0, last], showgrid: false, tickangle: 0 });
-  const labels = name === "cost" && hasCosts() ? [...low, ...high].map(money) : ["100.0"];
-  const margin = { l: roomFor(labels), r: 22, t: 12, b: 42 };
-  plot(chart, traces, { shapes, margin, xaxis, yaxis: axis("", { tickformat: ticks, nticks: 5 }) });
+  const amounts = name === "cost" && hasCosts() ? [...low, ...high] : [];
+  // In so small a chart, 7,500,000 is written 7.5M.
+  const isLong = amounts.some((amount) => Math.abs(amount) >= 1e5);
+  const margin = { l: roomFor(isLong ? ["−1.25M"] : amounts.map(money)), r: 22, t: 12, b: 42 };
+  plot(chart, traces, { shapes, margin, xaxis, yaxis: axis("", { tickformat: isLong ? "~s" : ticks, nticks: 5 }) });
 }
 
 function drawPicture(figure, { own, rest }, { position, settings }) {
