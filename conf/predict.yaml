@@ -1,6 +1,6 @@
 run: null  # a run folder, or a saved Predictor
 input: null  # a table of new rows or, for a model of pictures, a folder of them
-output: null  # the CSV to write; by default, output_dir/predictions/<input's name>.csv
+output: null  # the CSV or Parquet file to write; by default, output_dir/predictions/<input's name>.csv
 lam: null  # which model, if the run holds several
 keep: []  # columns of the input to copy into the output, such as an id
 reasons: 0  # for each refused row, name this many columns that held it back most

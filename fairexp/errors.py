@@ -2,6 +2,7 @@
 
 import signal
 import warnings
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -45,6 +46,46 @@ def collected_warnings() -> Iterator[list[str]]:
         yield seen
     finally:
         _collections.reset(before)
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Hold fairexp's warnings back. The list has their texts, once each, when the block ends."""
+    messages: list[str] = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", FairexpWarning)
+        yield messages
+    messages += dict.fromkeys(str(each.message) for each in caught if each.category is FairexpWarning)
+    for each in caught:
+        if each.category is not FairexpWarning:
+            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+
+
+_counts: ContextVar[Counter[tuple[str, str]] | None] = ContextVar("counts", default=None)
+
+
+def warn_of_count(opening: str, count: int, ending: str) -> None:
+    """A warning with a number of rows in it, which `warnings_of_all_parts` can add up."""
+    if (counts := _counts.get()) is None:
+        warn(f"{opening}{count:,}{ending}")
+    else:
+        counts[opening, ending] += count
+
+
+@contextmanager
+def warnings_of_all_parts() -> Iterator[None]:
+    """For work on a table's parts in turn. Each warning is given once at the end, with its counts added up."""
+    counts: Counter[tuple[str, str]] = Counter()
+    before = _counts.set(counts)
+    try:
+        with recorded_warnings() as messages:
+            yield
+    finally:
+        _counts.reset(before)
+    for message in messages:
+        warn(message)
+    for (opening, ending), count in counts.items():
+        warn_of_count(opening, count, ending)
 
 
 _renamed: ContextVar[Mapping[str, str] | None] = ContextVar("renamed", default=None)

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 PARTIAL = ".partial-"
-_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
+FORMULA_START = "-=+@\t\r"
+SIGNED_NUMBER = r"[-+][0-9]+(\.[0-9]+)?"
 
 
 @contextmanager
@@ -102,7 +103,11 @@ def write_csv(path: Path, table: "pd.DataFrame") -> None:
 
 
 def _as_spreadsheet_text(cell: Any) -> Any:
-    is_formula = isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) and not _NUMBER.fullmatch(cell)
+    is_formula = (
+        isinstance(cell, str)
+        and cell.startswith(tuple(FORMULA_START))
+        and not re.fullmatch(SIGNED_NUMBER, cell)
+    )
     return f"'{cell}" if is_formula else cell
 
 

@@ -22,7 +22,7 @@ def print_table(table: Table) -> None:
 
 
 @contextmanager
-def progress(description: str, total: int, shown: bool = True) -> Iterator[Callable[[int], None]]:
+def progress(description: str, total: int | None, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yield a function that advances a bar. In a log file the bar becomes a line every half minute."""
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
     live = error_console.is_terminal
@@ -37,6 +37,8 @@ def progress(description: str, total: int, shown: bool = True) -> Iterator[Calla
             bar.advance(task, steps)
             if shown and not live and monotonic() - last_line > SECONDS_BETWEEN_LOG_LINES:
                 last_line = monotonic()
-                error_console.print(f"{description}: {bar.tasks[0].completed:,.0f} of {total:,}")
+                error_console.print(
+                    f"{description}: {bar.tasks[0].completed:,.0f}" + (f" of {total:,}" if total else "")
+                )
 
         yield advance

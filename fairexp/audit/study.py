@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.cells.in_memory import rows_of
 from fairexp.audit.cells.rows import DecisionRows
 from fairexp.audit.findings.caveats import about_decisions
@@ -33,6 +32,7 @@ from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.context import context_of
 from fairexp.audit.sources.from_table import MIN_ROWS
 from fairexp.audit.sources.target import Target
+from fairexp.errors import recorded_warnings
 from fairexp.terminal import progress
 
 

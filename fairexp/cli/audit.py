@@ -14,6 +14,7 @@ from fairexp.audit.page.wording import LabelWords
 from fairexp.audit.report import write_report
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.from_batch import audit_batch
+from fairexp.audit.sources.from_large_file import audit_large_file
 from fairexp.audit.sources.from_run import audit_run
 from fairexp.audit.sources.from_table import audit_file
 from fairexp.audit.study import find, with_remedies
@@ -28,7 +29,9 @@ TABLES = ("german", "adult", "compas", "toy", "table")
 
 def run(overrides: list[str]) -> None:
     options = audit_options(overrides)
-    audited = audit_run(options.run, options) if options.run else audit_file(options)
+    audited = (
+        audit_run(options.run, options) if options.run else audit_large_file(options) or audit_file(options)
+    )
     if options.is_of_a_batch:
         audited = audit_batch(audited, options)
     folder = AuditFolder.of(audited, options)

@@ -1,22 +1,28 @@
 """`fairexp predict`: a score and a decision for each new row."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Literal
 
 import pandas as pd
+import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from fairexp.cli.config import compose_config, validated
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
+from fairexp.fitting.in_parts import decide_file, decisions_in_arrow, name_in_output
 from fairexp.fitting.predictor import Predictor
 from fairexp.fitting.threshold_predictor import ThresholdPredictor
-from fairexp.storage import write_csv
 from fairexp.tables.cells import as_text_column
+from fairexp.tables.headers import Header
 from fairexp.tables.names import as_names, find_columns
 from fairexp.tables.new_rows import Reading
+from fairexp.tables.parquet import PARQUET_SUFFIXES, files_of
 from fairexp.tables.reading import EXCEL_SUFFIXES
+from fairexp.tables.streams import TableStream
+from fairexp.tables.writing import writing_table
 from fairexp.terminal import console
 
 _READING = {"sheet", "decimal", "header", "max_blank", "allow"}
@@ -56,30 +62,57 @@ def run(arguments: list[str]) -> None:
     output = (request.output or request.output_dir / "predictions" / f"{source.stem}.csv").expanduser()
     _check_output(output, source)
     predictor = _predictor(request)
-    new, decided = predictor.read_and_decide(source, request.reading, request.reasons)
-    cells, kept = new.raw.cells, as_names(request.keep)
-    # A folder has no order that its owner knows, so its files are always named.
-    names = list(cells) if source.is_dir() and not kept else find_columns(cells, kept)
-    copied = {f"input {name}" if name in decided else name: as_text_column(cells[name]) for name in names}
-    write_csv(output, pd.DataFrame(copied, cells.index).join(decided))
+    totals: Counter[str] = Counter()
+    with writing_table(output) as write:
+
+        def receive(cells: pd.DataFrame, decided: pd.DataFrame, types: dict[str, pa.DataType]) -> None:
+            kept = as_names(request.keep)
+            # A folder has no order that its owner knows, so its rows keep all their columns.
+            names = list(types or cells) if source.is_dir() and not kept else find_columns(cells, kept)
+            own_types = types if output.suffix.lower() in PARQUET_SUFFIXES else {}
+            copied = {name_in_output(name, decided): _copy_of(cells, name, own_types) for name in names}
+            write(pa.table(copied | decisions_in_arrow(decided)))
+            totals.update(scored=int(decided["decision"].count()), positive=int(decided["decision"].sum()))
+
+        decide_file(predictor, source, request.reading, request.reasons, receive)
     console.print(
-        f"Scored {new.is_applicant.sum():,} rows into {output}. Decision 1 means {predictor.meaning}: "
-        f"{decided['decision'].sum():,} rows."
+        f"Scored {totals['scored']:,} rows into {output}. Decision 1 means {predictor.meaning}: "
+        f"{totals['positive']:,} rows."
     )
+
+
+def _copy_of(cells: pd.DataFrame, name: str, types: dict[str, pa.DataType]) -> pa.Array:
+    """In its own type if that is given, and else as text."""
+    if name not in cells:  # it is empty and has no name
+        return pa.nulls(len(cells), types.get(name, pa.string()))
+    if name in types and not pa.types.is_dictionary(types[name]):
+        return pa.array(
+            cells[name].astype(object) if cells[name].dtype == "category" else cells[name], types[name]
+        )
+    return pa.array(as_text_column(cells[name]), pa.string())
 
 
 def _check_output(output: Path, source: Path) -> None:
     """Only an earlier prediction is ever replaced."""
     if output.resolve() == source.resolve():
         raise FairexpError(f"output={output} would replace the input. Choose another file.")
-    if output.suffix.lower() in (".parquet", *EXCEL_SUFFIXES):
-        raise FairexpError(f"The output is written as CSV, so name it {output.with_suffix('.csv')}.")
-    if output.is_file() and output.stat().st_size:
-        with output.open("rb") as file:
-            if not _OUR_HEADER.search(file.readline(2**20)):
-                raise FairexpError(
-                    f"output={output} exists, and is no earlier prediction. Choose another file."
-                )
+    if output.is_dir():
+        raise FairexpError(f"output={output} is a folder. Name a file.")
+    if source.is_dir() and output.resolve().is_relative_to(source.resolve()) and files_of(source):
+        raise FairexpError(
+            f"output={output} would become a part of the input. Choose a file outside its folder."
+        )
+    if output.suffix.lower() in EXCEL_SUFFIXES:
+        raise FairexpError(f"The output is CSV or Parquet, so name it {output.with_suffix('.csv')}.")
+    if output.is_file() and output.stat().st_size and not _OUR_HEADER.search(_header_line(output)):
+        raise FairexpError(f"output={output} exists, and is no earlier prediction. Choose another file.")
+
+
+def _header_line(path: Path) -> bytes:
+    if path.suffix.lower() in PARQUET_SUFFIXES:
+        return ",".join(TableStream.open(path, Header()).file.header).encode()
+    with path.open("rb") as file:
+        return file.readline(2**20)
 
 
 def _predictor(request: PredictOptions) -> Predictor | ThresholdPredictor:

@@ -49,7 +49,7 @@ def run(arguments: list[str]) -> None:
 
 def _inferred(data: dict[str, Any]) -> Schema:
     """A role stays open where training would ask about it, or where it takes the label and the groups to tell."""
-    columns, schema = read_own_table(data)
+    columns, schema = read_own_table(data, max_rows=1)  # a large table's schema comes from a sample
     if not (data["sensitive"] or data["membership"]):
         names = [name for name in columns if schema.entry(name).role is None]
         reasons = {name: unusable(columns[name], schema.entry(name), len(names)) for name in names}

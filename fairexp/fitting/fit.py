@@ -1,6 +1,6 @@
 """`fit`: from a data set and a Spec, through a learner, to the one search."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,12 +9,11 @@ import numpy as np
 from fairexp.errors import FairexpError, setting
 from fairexp.fairness.names import BASELINES, REWEIGH
 from fairexp.fitting.baselines import run_baseline
-from fairexp.fitting.decider import Decider
-from fairexp.fitting.deciders import decider_of
 from fairexp.fitting.offset import Offset
 from fairexp.fitting.predictor import Predictor
 from fairexp.fitting.report import report_on
 from fairexp.fitting.spec import Spec
+from fairexp.fitting.trained import Trained
 from fairexp.learners.base import Learner, Part, Task
 from fairexp.learners.column_settings import InputColumns
 from fairexp.learners.cross_fitted import CrossFitted
@@ -23,7 +22,7 @@ from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import HeldOut
 from fairexp.search.held_out import are_too_few, parts_of
-from fairexp.search.request import Found, Request, check_promise, search
+from fairexp.search.request import Request, check_promise, search
 from fairexp.storage import digest
 from fairexp.tables.rows import Rows
 from fairexp.tables.schema import Schema
@@ -31,23 +30,8 @@ from fairexp.tables.schema import Schema
 _ROWS = {"train": "training rows", "val": "validation rows", "test": "test rows"}
 
 
-@dataclass(frozen=True)
-class Fitted:
-    """The models that a search found, still beside their data. `judging` are the rows that its answer speaks of."""
-
-    data: Any
-    spec: Spec
-    found: Found
-    splits: dict[str, Part]
-    judging: Part
-    sample: Sample
-    offset: Offset | None = None
-
-    @cached_property
-    def deciders(self) -> list[Decider]:
-        """Each model with its encoding, cut-off and calibration."""
-        with self.found.problem.learner.threads():
-            return [decider_of(self, model) for model in self.found.models]
+class Fitted(Trained):
+    """The result of `fit`."""
 
     @cached_property
     def predictors(self) -> list[Predictor]:

@@ -7,13 +7,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from scipy.special import expit
 
 from fairexp.arrays import Floats
-from fairexp.errors import FairexpError, warn
+from fairexp.errors import FairexpError, warn_of_count
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.earlier_schemas import earlier_schema
 from fairexp.learners.linear.model import LinearModel
@@ -21,11 +20,11 @@ from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.storage import read_json
 from fairexp.tables.cells import as_measured
-from fairexp.tables.columns import NumberColumn
+from fairexp.tables.columns import LevelColumn, NumberColumn
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.names import find_columns, name_key
 from fairexp.tables.new_groups import new_groups, values_in
-from fairexp.tables.new_rows import NewRows, Reading, read_new_rows
+from fairexp.tables.new_rows import NewRows, Reading, Source, read_new_rows
 from fairexp.tables.robust import RobustColumn
 from fairexp.tables.row_roles import refuse_codes
 from fairexp.tables.schema import Schema
@@ -97,6 +96,15 @@ class SavedThresholds(BaseModel):
             return f"the scores in column {self.score_column!r}: give score=, and no run="
         return "the audit's reference model, which the file holds: give neither run= nor score="
 
+    @cached_property
+    def scored_columns(self) -> list[NumberColumn | LevelColumn]:
+        """The stored model's columns, or else the column of scores."""
+        if self.model is not None:
+            return _decider(self.model).columns
+        if self.score_encoding:
+            return TableEncoder.from_json([self.score_encoding]).columns
+        return [NumberColumn(str(self.score_column), 0.0, 1.0, np.nan, False)]
+
     def check_source(self, path: Path, run_id: str | None, lam: float | None, score: str | None) -> None:
         """The scores come from a run's model at `lam`, from the column `score`, or else from the stored model."""
         if run_id is not None:
@@ -110,7 +118,7 @@ class SavedThresholds(BaseModel):
                 f"The thresholds in {path} are not for these scores, but for {self.fitted_for}."
             )
 
-    def read_and_score(self, source: Path | pd.DataFrame, reading: Reading) -> tuple[NewRows, Floats]:
+    def read_and_score(self, source: Source, reading: Reading) -> tuple[NewRows, Floats]:
         """New rows, and their applicants' scores: from the stored model, or from the audited column."""
         schema, groups = self.table_schema, values_in(self.thresholds)
         if self.model is not None:
@@ -120,12 +128,7 @@ class SavedThresholds(BaseModel):
             )
             return new, expit(decider.logits(new.applicants))
         name = str(self.score_column)
-        columns = (
-            TableEncoder.from_json([self.score_encoding]).columns
-            if self.score_encoding
-            else [NumberColumn(name, 0.0, 1.0, np.nan, False)]
-        )
-        new = read_new_rows(columns, schema, source, reading, groups=groups, fills_blanks=False)
+        new = read_new_rows(self.scored_columns, schema, source, reading, groups=groups, fills_blanks=False)
         scores = as_measured(new.checked(reading.allow).applicants[name])
         refuse_codes(scores, schema.entry(name), "score")
         if absent := int(scores.isna().sum()):
@@ -138,7 +141,9 @@ class SavedThresholds(BaseModel):
         """For the applicants among the new rows."""
         groups = groups_in(new, self.columns, self.cuts, self.table_schema, tuple(self.thresholds))
         if unknown := int((groups.codes == UNKNOWN).sum()):
-            warn(f"{unknown:,} rows are of unknown group, and get the common threshold of {self.common:g}.")
+            warn_of_count(
+                "", unknown, f" rows are of unknown group, and get the common threshold of {self.common:g}."
+            )
         own = [self.common if threshold is None else threshold for threshold in self.thresholds.values()]
         return decide(scores, np.array([*own, self.common])[groups.codes]) != self.high_is_negative
 

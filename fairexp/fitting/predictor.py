@@ -12,6 +12,7 @@ from scipy.special import expit
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, setting, warn
 from fairexp.fitting.decider import Decider
+from fairexp.fitting.spark import decided_on_workers
 from fairexp.fitting.stored import Report, read_decider, read_report, write_run
 from fairexp.learners.reasons import reasons as ranked_reasons
 from fairexp.metrics.decisions import DecisionRule, decide
@@ -21,10 +22,12 @@ from fairexp.runs.folder import RunFolder
 from fairexp.runs.provenance import check_usable
 from fairexp.runs.record import FORMAT_VERSION, RunInfo
 from fairexp.storage import read_json, replacing_files, write_json
+from fairexp.tables.columns import LevelColumn, NumberColumn
 from fairexp.tables.dataset import ENCODING_FILE
+from fairexp.tables.engines import SparkTable, on_an_engine
 from fairexp.tables.frames import in_pandas
 from fairexp.tables.new_groups import values_in
-from fairexp.tables.new_rows import NewRows, Reading, read_new_rows
+from fairexp.tables.new_rows import FRAME, NewRows, Reading, Source, read_new_rows
 from fairexp.tables.reading import RawTable
 from fairexp.tables.schema import Schema
 from fairexp.terminal import progress
@@ -90,16 +93,22 @@ class Predictor:
             return f"the run is from before fairexp calibrated. Train it again with {setting('force', True)}"
         return "it was fitted raw, or had no held-out outcomes to calibrate on. Train it with validation rows"
 
-    def decide(self, rows: Any, reasons: int = 0, **reading: Any) -> pd.DataFrame:
+    def decide(self, rows: Any, reasons: int = 0, **reading: Any) -> Any:
         """A row of `score`, `probability`, `decision`, `label` and `note` for each of `rows`, as `predict` writes.
 
         A row that is no applicant, such as one of units or totals, has a note and nothing else.
 
         Args:
             rows: A DataFrame, or the path of a table or of a folder of pictures. It needs no group.
+                A Spark DataFrame is decided on its workers, and comes back with these columns after its own.
+                Any other input gives a pandas DataFrame.
             reasons: For each refused row, name this many columns that held it back most.
             **reading: `sheet`, `decimal`, `header`, `max_blank` and `allow`, as for `fairexp predict`.
         """
+        if (table := on_an_engine(rows)) is not None:
+            if isinstance(table, SparkTable):
+                return decided_on_workers(self, table, Reading(**reading), reasons)
+            rows = table.cells(table.frame)
         rows = in_pandas(rows)
         _, decided = self.read_and_decide(rows, Reading(**reading), reasons)
         return decided.set_axis(rows.index) if isinstance(rows, pd.DataFrame) else decided
@@ -112,6 +121,11 @@ class Predictor:
         return new, new.spread(self.in_words(new.applicants, logits, reasons))
 
     @property
+    def columns(self) -> list[NumberColumn | LevelColumn]:
+        """Those that it reads from a table. A model of pictures or texts has none."""
+        return self.decider.columns
+
+    @property
     def meaning(self) -> str:
         """What a decision of 1 says."""
         data = self.info.data
@@ -121,11 +135,14 @@ class Predictor:
         self, source: Any, reading: Reading, are_all_applicants: bool = False
     ) -> tuple[NewRows, Floats]:
         """The rows, parsed and checked, and the logits of those that are applicants."""
-        if not isinstance(source, pd.DataFrame | str | Path):
+        if isinstance(source, str | Path):
+            source = Path(source).expanduser()
+        elif not isinstance(source, pd.DataFrame | RawTable):
             raise FairexpError(f"The rows must be a DataFrame or a path, not {type(source).__name__}.")
-        source = source if isinstance(source, pd.DataFrame) else Path(source).expanduser()
         if self.decider.encoder is None:
-            new, logits = self._score_batches(source, reading)
+            new, logits = self._score_batches(
+                source.cells if isinstance(source, RawTable) else source, reading
+            )
         else:
             new, logits = self._score_table(source, reading, are_all_applicants)
         if not np.isfinite(logits).all():
@@ -144,7 +161,9 @@ class Predictor:
                 "score": expit(logits),
                 "probability": self.decider.probabilities(logits),
                 "decision": decisions.astype(int),
-                "label": np.where(decisions, data.positive, data.negative),
+                "label": pd.array([data.negative, data.positive], dtype="str").take(
+                    decisions.astype(np.intp)
+                ),
             }
         )
         if not reasons:
@@ -191,7 +210,7 @@ class Predictor:
         return f"Predictor({self.info.model}: {data.target} is {data.positive!r} above a score of {self.threshold:.4g})"
 
     def _score_table(
-        self, source: Path | pd.DataFrame, reading: Reading, are_all_applicants: bool
+        self, source: Source, reading: Reading, are_all_applicants: bool
     ) -> tuple[NewRows, Floats]:
         decider = self.decider
         new = read_new_rows(
@@ -204,7 +223,7 @@ class Predictor:
             are_all_applicants=are_all_applicants,
         ).checked(reading.allow)
         if decider.takes_frame:
-            is_typed = isinstance(source, pd.DataFrame)
+            is_typed = new.raw.source == FRAME
             new = replace(new, table=new.raw.cells if is_typed else decider.as_its_frame(new.table))
         return new, decider.logits(new.applicants)
 

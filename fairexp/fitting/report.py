@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.names import BASELINES, BATCH, PREDICTIONS, REWEIGH, THRESHOLDS
 from fairexp.fitting.stored import Report
+from fairexp.fitting.trained import Trained
 from fairexp.learners.base import Model, Part
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.learners.linear.model import LinearModel
@@ -41,14 +42,11 @@ from fairexp.runs.record import (
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.wording import changed_decisions
 
-if TYPE_CHECKING:
-    from fairexp.fitting.fit import Fitted
-
 Failure = tuple[str, float] | None
 Attack = Callable[[Any, Part], Floats]  # a model's logits for some rows under attack
 
 
-def report_on(fitted: "Fitted", identity: Mapping[str, Any], attack: Attack | None = None) -> Report:
+def report_on(fitted: Trained, identity: Mapping[str, Any], attack: Attack | None = None) -> Report:
     """`identity` has the run's id, experiment, recipe, config and fingerprint."""
     deciders = fitted.deciders
     critical = _critical_lams(fitted)
@@ -66,7 +64,7 @@ def report_on(fitted: "Fitted", identity: Mapping[str, Any], attack: Attack | No
 
 
 def _evaluate(
-    fitted: "Fitted", info: RunInfo, failure: Failure, attack: Attack | None
+    fitted: Trained, info: RunInfo, failure: Failure, attack: Attack | None
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, HeldOut]]:
     """The rows of results.csv and of group_rates.csv, and the held-out rows with their logits."""
     found, splits, problem, config = fitted.found, fitted.splits, fitted.found.problem, info.config
@@ -179,7 +177,7 @@ def _under_attack(attack: Attack, model: Candidate, evaluator: Evaluator, part: 
 
 
 def by_group(
-    fitted: "Fitted", model: Candidate, part: Part, after: GroupCounts, before: GroupCounts
+    fitted: Trained, model: Candidate, part: Part, after: GroupCounts, before: GroupCounts
 ) -> dict[str, Any]:
     """The columns of group_rates.csv. A correction also counts who gains and who loses the wanted decision."""
     problem = fitted.found.problem
@@ -198,7 +196,7 @@ def _group_rows(
     return [place | dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def _critical_lams(fitted: "Fitted") -> pd.Series | None:
+def _critical_lams(fitted: Trained) -> pd.Series | None:
     """For a model that is linear in its features."""
     problem, train = fitted.found.problem, fitted.splits["train"]
     is_linear = fitted.spec.learner.name == "linear"
@@ -224,7 +222,7 @@ def _critical_lams(fitted: "Fitted") -> pd.Series | None:
     )
 
 
-def refit_keys(fitted: "Fitted") -> dict[str, Any]:
+def refit_keys(fitted: Trained) -> dict[str, Any]:
     """The settings that give these models again, in place of the same ones among those that were asked for."""
     found, spec = fitted.found, fitted.spec
     name = spec.baseline_options["name"] if spec.surrogate == BATCH else spec.surrogate
@@ -237,7 +235,7 @@ def refit_keys(fitted: "Fitted") -> dict[str, Any]:
     return keys
 
 
-def _info(fitted: "Fitted", model: Model, failure: Failure, identity: Mapping[str, Any]) -> RunInfo:
+def _info(fitted: Trained, model: Model, failure: Failure, identity: Mapping[str, Any]) -> RunInfo:
     spec, data, rows, found = fitted.spec, fitted.data, fitted.data.rows, fitted.found
     comparison, answer, refit = found.problem.comparison, found.answer, refit_keys(fitted)
     return RunInfo(

@@ -10,6 +10,7 @@ from scipy.special import expit
 from fairexp.errors import FairexpError
 from fairexp.fitting.group_thresholds import SavedThresholds
 from fairexp.fitting.predictor import Predictor
+from fairexp.tables.columns import LevelColumn, NumberColumn
 from fairexp.tables.new_rows import NewRows, Reading
 
 
@@ -30,6 +31,11 @@ class ThresholdPredictor:
         else:
             saved.check_source(path, scorer.info.id, scorer.info.lams[0], None)
         return cls(saved, scorer)
+
+    @property
+    def columns(self) -> list[NumberColumn | LevelColumn]:
+        """Those that the scores come from."""
+        return self.saved.scored_columns if self.scorer is None else self.scorer.columns
 
     @property
     def meaning(self) -> str:

@@ -15,11 +15,14 @@ from fairexp.audit.page.findings import ratio_findings
 from fairexp.audit.page.render import render_page, render_summary
 from fairexp.audit.page.targets import verdict_finding
 from fairexp.audit.sheets import sheets_of
+from fairexp.audit.sources.from_engine import audit_engine_table
 from fairexp.audit.sources.from_table import audit_cells
 from fairexp.audit.study import Audit, find, with_remedies
 from fairexp.audit.verdict_file import verdict_of
 from fairexp.errors import FairexpError, ToleranceNotMetError, speaking_python, warn
 from fairexp.storage import write_text
+from fairexp.tables.engines import on_an_engine
+from fairexp.tables.frames import in_pandas
 from fairexp.tables.reading import raw_table
 from fairexp.tables.schema import Schema
 
@@ -35,6 +38,7 @@ class AuditReport:
 
     Args:
         frame: One row for each decision. Columns with no other role count as the model's inputs.
+            A polars lazy frame, a DuckDB relation or a Spark DataFrame is summed where it lies.
         sensitive: The columns of groups.
         score: The column of scores or decisions. Without it, the audit trains a standard model on `target`.
         threshold: A score above it is a positive decision. By default 0.5, if the scores lie between 0 and 1.
@@ -70,7 +74,7 @@ class AuditReport:
 
     def __init__(
         self,
-        frame: pd.DataFrame,
+        frame: Any,
         sensitive: Names = None,
         score: str | None = None,
         threshold: float | None = None,
@@ -103,8 +107,12 @@ class AuditReport:
         schema: Any = None,
         **options: Any,
     ) -> None:
-        if not isinstance(frame, pd.DataFrame):
-            raise FairexpError(f"frame must be a pandas DataFrame, not {type(frame).__name__}.")
+        frame, engine_table = in_pandas(frame), on_an_engine(frame)
+        if engine_table is None and not isinstance(frame, pd.DataFrame):
+            raise FairexpError(
+                "frame must be a DataFrame of pandas, polars or Spark, a polars lazy frame or a DuckDB relation, "
+                f"not {type(frame).__name__}."
+            )
         if unusable := sorted({"run", "lam", "input", "repair", "fpr", "attribute"} & set(options)):
             raise FairexpError(f"{unusable[0]} works on files, so only `fairexp audit` takes it.")
         data: dict[str, Any] = {"name": "table", "_target_": "fairexp.data.tabular.Table", "path": None}
@@ -125,8 +133,11 @@ class AuditReport:
         options |= {"reference": reference, "costs": costs or {}, "remedies": remedies, "title": title}
         with speaking_python(_ARGUMENTS):
             settings = _validated(options | {"data": data})
-            raw = replace(raw_table(frame, "frame"), usual_decimal=".")
-            self._found = find(audit_cells(raw, settings), settings)
+            if engine_table is None:
+                audited = audit_cells(replace(raw_table(frame, "frame"), usual_decimal="."), settings)
+            else:
+                audited = audit_engine_table(engine_table, settings)
+            self._found = find(audited, settings)
         for caution in self._found.cautions:
             warn(caution)
         judgement = self._found.judgement

@@ -43,15 +43,22 @@ def cuts_of_groups(sensitive: pd.DataFrame, levels: pd.DataFrame, cut: Cut) -> d
     return cuts_by_column(sensitive, cut)
 
 
+def cuts_of_levels(levels: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
+    """The cuts that name a column of `data.within`."""
+    given = cut.items() if isinstance(cut, Mapping) else ()
+    return {
+        find_column(levels, str(name)): _in_order(cuts) for name, cuts in given if has_column(levels, name)
+    }
+
+
 def in_bands(levels: pd.DataFrame, cut: Cut) -> pd.DataFrame:
     """The columns of `data.within`, with those that `cut` names in bands."""
     banded = levels.copy()
-    for name, cuts in cut.items() if isinstance(cut, Mapping) else ():
-        if has_column(levels, name):
-            column = as_measured(levels[find_column(levels, str(name))])
-            if not is_numeric_dtype(column):
-                raise _holds_no_numbers(column)
-            banded[column.name] = bands(column, _in_order(cuts))
+    for name, cuts in cuts_of_levels(levels, cut).items():
+        column = as_measured(levels[name])
+        if not is_numeric_dtype(column):
+            raise _holds_no_numbers(column)
+        banded[name] = bands(column, cuts)
     return banded
 
 

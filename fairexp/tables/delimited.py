@@ -5,103 +5,158 @@ import csv
 import gzip
 import io
 import lzma
+from collections.abc import Generator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Self
 from zipfile import ZipFile
 
 import charset_normalizer
-import clevercsv
-import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.csv
+from clevercsv.consistency import ConsistencyDetector
+from clevercsv.dialect import SimpleDialect
 
 from fairexp.errors import FairexpError, listing
 from fairexp.tables.headers import SAMPLE_LINES, Header
 
-MAX_FILE_BYTES = 4 * 2**30
 SAMPLE_CHARACTERS = 100_000
+BLOCK_BYTES = 2**22
 _OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def read_delimited(path: Path, wanted: Header) -> tuple[pd.DataFrame, str]:
-    """The cells under the header, and the separator."""
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(_unpacked(path), cp_isolation=encodings, threshold=1).best()
-    if decoded is None:
-        raise FairexpError(
-            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Unpack it, or save it as CSV."
+@dataclass(frozen=True)
+class DelimitedFile:
+    """`header` has the columns' names as they are written. The rows start after `lines_above` lines."""
+
+    path: Path
+    encoding: str
+    separator: str
+    header: list[str]
+    lines_above: int
+
+    @classmethod
+    def open(cls, path: Path, wanted: Header) -> Self:
+        encoding = _encoding_of(path)
+        with _unpacked(path) as file:
+            opening = (
+                file.read(20 * SAMPLE_CHARACTERS).decode(encoding, errors="ignore").removeprefix("\ufeff")
+            )
+        if opening.lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
+            raise FairexpError(f"{path} is a web page, not a table. Download the file itself again.")
+        lines = list(islice(io.StringIO(opening, newline=""), SAMPLE_LINES))
+        separator = _separator_of("".join(lines)[:SAMPLE_CHARACTERS])
+        header, lines_above = _header_in(opening, separator, wanted, path)
+        if not any(map(str.strip, islice(io.StringIO(opening, newline=""), lines_above, None))):
+            raise FairexpError(f"{path} has no rows under its header.")
+        return cls(path, encoding, separator, header, lines_above)
+
+    @property
+    def schema(self) -> pa.Schema:
+        """Columns are named by their places. All are text, since what counts as a number depends on the whole file."""
+        return pa.schema([(str(place), pa.large_string()) for place in range(len(self.header))])
+
+    def batches(self) -> Generator[pa.RecordBatch]:
+        are_quotes_checked = False
+        try:
+            with _unpacked(self.path) as file, self._reader(file) as reader:
+                for batch in reader:
+                    if not are_quotes_checked and any(map(_holds_a_line_break, batch.columns)):
+                        self._check_quotes()
+                        are_quotes_checked = True
+                    yield batch
+        except pa.ArrowInvalid as error:
+            if "straddl" in str(error):  # a row ran on for more than a block
+                self._check_quotes()
+            raise
+
+    def _reader(self, file: IO[bytes]) -> Any:
+        def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
+            return "error" if row.text.strip(self.separator + " \t\x1a") else "skip"
+
+        return pyarrow.csv.open_csv(
+            file,
+            pyarrow.csv.ReadOptions(
+                column_names=self.schema.names,
+                skip_rows=self.lines_above,
+                encoding=self.encoding,
+                block_size=BLOCK_BYTES,
+                use_threads=False,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=len(self.header) > 1,
+                invalid_row_handler=skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(column_types=self.schema),
         )
-    content = decoded.output()
-    del decoded
-    opening = content[: 20 * SAMPLE_CHARACTERS].decode(errors="ignore")
-    if opening.lstrip().lower().startswith(("<!doctype", "<html", "<?xml")):
-        raise FairexpError(f"{path} is a web page, not a table. Download the file itself again.")
-    lines = list(islice(io.StringIO(opening, newline=""), SAMPLE_LINES))
-    dialect = clevercsv.Sniffer().sniff("".join(lines)[:SAMPLE_CHARACTERS], delimiters=list(",;\t|"))
-    separator = (dialect and dialect.delimiter) or ","
+
+    def _check_quotes(self) -> None:
+        """Arrow lets a stray quote swallow the rows after it, without a word. Python's strict reader does not."""
+        csv.field_size_limit(4 * BLOCK_BYTES)
+        with io.TextIOWrapper(_unpacked(self.path), self.encoding, newline="") as text:
+            reader = csv.reader(text, delimiter=self.separator, strict=True)
+            line = 0
+            try:
+                for _ in reader:
+                    line = reader.line_num
+            except csv.Error as error:
+                raise FairexpError(
+                    f"{self.path} has a stray or unclosed quote in the row on line {line + 1}."
+                ) from error
+
+
+def _separator_of(lines: str) -> str:
+    """The one that gives the most regular rows and cells, by CleverCSV's measure. Among equals, the comma."""
+    dialects = [SimpleDialect(separator, '"', "") for separator in ",;\t|"]
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(lines, dialects)
+    return str(max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter)
+
+
+def _header_in(opening: str, separator: str, wanted: Header, path: Path) -> tuple[list[str], int]:
+    """The header's cells, and the number of its last line."""
     reader = csv.reader(io.StringIO(opening, newline=""), delimiter=separator, skipinitialspace=True)
     sample = [(row, reader.line_num) for row in islice(reader, SAMPLE_LINES)]
     rows = [row for row, _ in sample]
     position = wanted.position(rows, path)
-    header, lines_above = sample[position]
-    if (
-        position
-        and not wanted.row
-        and len(header) - 1 == sum(map(bool, rows[position - 1])) == len(rows[position - 1]) > 1
-    ):
-        # One name too few: every row ends in a separator, or starts with R's row name.
-        names, lines_above = sample[position - 1]
-        header = ["", *names] if any(row[-1] for row in rows[position:] if row) else [*names, ""]
-
-    def skip_if_blank(row: pyarrow.csv.InvalidRow) -> str:
-        return "error" if row.text.strip(separator + " \t\x1a") else "skip"
-
-    names = [str(place) for place in range(len(header))]
-    start = sum(len(line.encode()) for line in islice(io.StringIO(opening, newline=""), lines_above))
-    if not content[start : start + SAMPLE_CHARACTERS].strip():
-        raise FairexpError(f"{path} has no rows under its header.")
-    # Every cell is read as text: what counts as a number depends on the whole file.
-    cells = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(content)[start:]),
-        pyarrow.csv.ReadOptions(column_names=names, block_size=2**24),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            ignore_empty_lines=len(names) > 1,
-            invalid_row_handler=skip_if_blank,
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    )
-    if b'"' in content and any(pc.any(pc.match_substring_regex(each, "[\r\n]")).as_py() for each in cells):
-        _check_quotes(content, separator, path)
-    return cells.to_pandas().set_axis(header, axis=1), separator
+    header, last_line = sample[position]
+    if position and not wanted.row:
+        above, last_line_above = sample[position - 1]
+        if all(above) and 1 < len(above) == len(header) - 1:
+            # One name too few: every row ends in a separator, or starts with R's row name.
+            has_row_names = any(row[-1] for row in rows[position:] if row)
+            return (["", *above] if has_row_names else [*above, ""]), last_line_above
+    return header, last_line
 
 
-def _check_quotes(content: bytes, separator: str, path: Path) -> None:
-    """Arrow lets a stray quote swallow the rows after it, without a word. Python's strict reader does not."""
-    csv.field_size_limit(2**31 - 1)
-    reader = csv.reader(
-        io.TextIOWrapper(io.BytesIO(content), "utf-8", newline=""), delimiter=separator, strict=True
-    )
-    line = 0
-    try:
-        for _ in reader:
-            line = reader.line_num
-    except csv.Error as error:
-        raise FairexpError(f"{path} has a stray or unclosed quote in the row on line {line + 1}.") from error
+def _holds_a_line_break(column: pa.Array) -> bool:
+    characters = column.buffers()[2].to_pybytes()
+    return b"\n" in characters or b"\r" in characters
 
 
-def _unpacked(path: Path) -> bytes:
+def _encoding_of(path: Path) -> str:
+    """Only a byte outside ASCII tells the encodings apart, so this goes by the first block that has one."""
+    with _unpacked(path) as file:
+        blocks = iter(lambda: file.read(BLOCK_BYTES), b"")
+        telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+        while (pair := file.read(2)) and not telling[-1:].isascii():  # a block may end inside a character
+            telling += pair
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    decoded = charset_normalizer.from_bytes(telling, cp_isolation=encodings, threshold=1).best()
+    if decoded is None:
+        raise FairexpError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Unpack it, or save it as CSV."
+        )
+    return decoded.encoding
+
+
+def _unpacked(path: Path) -> IO[bytes]:
     suffix = path.suffix.lower()
-    if suffix != ".zip" and suffix not in _OPENERS:
-        return path.read_bytes()
-    with _only_member(path) if suffix == ".zip" else _OPENERS[suffix](path) as file:
-        content = file.read(MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise FairexpError(f"{path} unpacks to over {MAX_FILE_BYTES // 2**30} GiB. Use a sample of its rows.")
-    return content
+    if suffix == ".zip":
+        return _only_member(path)
+    return _OPENERS[suffix](path) if suffix in _OPENERS else path.open("rb")
 
 
 def _only_member(path: Path) -> IO[bytes]:

@@ -33,8 +33,10 @@ BLOCKS = 10
 
 def in_pandas(values: Any) -> Any:
     """A frame or series of polars, Arrow and the like as pandas has it. Anything else is left alone."""
-    wrapped = narwhals.from_native(values, eager_only=True, allow_series=True, pass_through=True)
-    is_foreign = wrapped is not values and not isinstance(values, pd.DataFrame | pd.Series)
+    wrapped = narwhals.from_native(values, allow_series=True, pass_through=True)
+    is_foreign = isinstance(wrapped, narwhals.DataFrame | narwhals.Series) and not isinstance(
+        values, pd.DataFrame | pd.Series
+    )
     if not is_foreign:
         return values
     is_series = isinstance(wrapped, narwhals.Series)

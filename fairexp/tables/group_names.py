@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from fairexp.errors import has_setting, setting, warn
+from fairexp.errors import has_setting, setting, warn, warn_of_count
 from fairexp.metrics.groups import MAX_GROUPS, as_text
 from fairexp.tables.cells import as_text_column, level_key, without_words
 from fairexp.tables.codes import usual_codes_outside
@@ -83,9 +83,10 @@ def named_groups(columns: pd.DataFrame, cuts: Mapping[str, list[float]], schema:
             )
         if (is_code := column.isin(codes)).any():
             held = ", ".join(map(as_text, sorted(column[is_code].unique())))
-            warn(
-                f"In column {column.name!r}, {is_code.sum():,} rows hold {held}, which is taken to mean that the "
-                "value is unknown. They are in no band."
+            warn_of_count(
+                f"In column {column.name!r}, ",
+                int(is_code.sum()),
+                f" rows hold {held}, which is taken to mean that the value is unknown. They are in no band.",
             )
         named[column.name] = bands(column.mask(is_code), own_cuts)
     return named

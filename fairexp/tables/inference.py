@@ -55,7 +55,9 @@ _ROLES_WITHOUT_CODES = ("label", "person", "split", "membership")
 
 def parse_table(raw: RawTable, options: Mapping[str, Any]) -> tuple[pd.DataFrame, Schema]:
     """The people in a table, with every column parsed, and the schema that was used. `options` are `data` keys."""
-    cells, schema = without_other_rows(raw.cells, declared_schema(raw.cells, options), options)
+    cells, schema = without_other_rows(
+        raw.cells, declared_schema(raw.cells, options), options, raw.is_a_sample
+    )
     table, schema = parse_columns(replace(raw, cells=cells), schema, options)
     is_filled = table.notna().any(axis=1)
     if not is_filled.any():

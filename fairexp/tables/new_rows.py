@@ -5,8 +5,9 @@ they put a cell's reading in doubt, and they never change it.
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,11 +21,12 @@ from fairexp.tables.declared import checked_decimal
 from fairexp.tables.headers import Header
 from fairexp.tables.names import find_column, name_key
 from fairexp.tables.new_cells import decimal_mark_of, parse_new_cells
-from fairexp.tables.notes import are_no_applicants, notes_on
+from fairexp.tables.notes import NoteCounts, are_no_applicants, notes_on
 from fairexp.tables.reading import RawTable, read_raw
 from fairexp.tables.schema import Schema
 
 Column = NumberColumn | LevelColumn
+FRAME = "the DataFrame"  # the source of rows that come with their own types
 NO_APPLICANT = "no applicant: this row holds units, totals or a remark"
 
 
@@ -40,10 +42,23 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Part(RawTable):
+    """Some rows of a large input whose checks have been made. `context` has rows from all over that input.
+
+    Both are parsed together, so that a cell is in doubt here just when it would be among all the rows.
+    """
+
+    context: pd.DataFrame = field(kw_only=True)
+
+
+Source: TypeAlias = Path | pd.DataFrame | RawTable
+
+
+@dataclass(frozen=True)
 class NewRows:
     """`raw` is the input as it came. `table` has the same rows, with the model's columns parsed, by their names.
 
-    `notes` says, for each row, which cells could not be taken as they are, and `summary` counts them.
+    `notes` says, for each row, which cells could not be taken as they are, and `counts` counts them.
     `decimal` is the mark that its numbers were read with.
     """
 
@@ -51,7 +66,7 @@ class NewRows:
     table: pd.DataFrame
     is_applicant: NDArray[np.bool_]
     notes: NDArray[np.object_]
-    summary: str = ""
+    counts: NoteCounts = field(default_factory=NoteCounts)
     faults: list[Fault] = field(default_factory=list)
     decimal: str = "."
 
@@ -90,12 +105,15 @@ class NewRows:
         return self
 
     def warn_of_notes(self) -> None:
-        if self.summary:
-            warn(self.summary)
+        """Whoever reads an input in parts warns once, for them all."""
+        if str(self.counts) and not isinstance(self.raw, Part):
+            warn(str(self.counts))
 
 
-def read_source(source: Path | pd.DataFrame, columns: Sequence[str], reading: Reading) -> RawTable:
+def read_source(source: Source, columns: Sequence[str], reading: Reading) -> RawTable:
     """A file without its empty rows, or a DataFrame with every row. `columns` are those that it should have."""
+    if isinstance(source, RawTable):
+        return source
     if isinstance(source, Path):
         return read_raw(source, reading.sheet, Header(reading.header, columns, "header"))
     cells = source.set_axis(list(map(str, source.columns)), axis=1).reset_index(drop=True)
@@ -104,13 +122,13 @@ def read_source(source: Path | pd.DataFrame, columns: Sequence[str], reading: Re
         if needed := [name for name in twice if name_key(name) in map(name_key, columns)]:
             raise FairexpError(f"Two columns are named {needed[0]!r}.")
         cells = cells.loc[:, ~cells.columns.duplicated()]
-    return RawTable(cells, "the DataFrame")
+    return RawTable(cells, FRAME)
 
 
 def read_new_rows(
     columns: Sequence[Column],
     schema: Schema,
-    source: Path | pd.DataFrame | RawTable,
+    source: Source,
     reading: Reading | None = None,
     *,
     groups: Collection[str] = (),
@@ -123,11 +141,7 @@ def read_new_rows(
     Unless our encoder `fills_blanks`, the notes cannot say what a blank is scored as.
     """
     reading = reading or Reading()
-    raw = (
-        source
-        if isinstance(source, RawTable)
-        else read_source(source, [each.name for each in columns], reading)
-    )
+    raw = read_source(source, [each.name for each in columns], reading)
     given, faults = _cells_of(columns, raw.cells)
     to_parse = [each for each in columns if not _is_ready(each, given[each.name], schema)]
     if reading.decimal is None:
@@ -137,12 +151,19 @@ def read_new_rows(
         mark = checked_decimal(reading.decimal, "decimal")
     parsed = dict(given)
     for column in to_parse:
-        parsed[column.name], found = parse_new_cells(column, given[column.name], schema, mark)
+        cells = given[column.name]
+        if isinstance(raw, Part) and isinstance(column, NumberColumn):
+            context = _cells_of([column], raw.context)[0][column.name]
+            cells = pd.concat([cells, context.set_axis(-1 - np.arange(len(context)))])
+        cells, found = parse_new_cells(column, cells, schema, mark)
+        parsed[column.name] = cells.iloc[: len(raw.cells)]
         faults += found
     table = pd.DataFrame(parsed, raw.cells.index, copy=False)
 
     # A row or two with nothing to parse, check or note is the commonest call of a service.
     to_check = columns if len(table) >= MIN_BATCH else to_parse
+    if isinstance(raw, Part):
+        to_check = []
     is_applicant = np.ones(len(table), dtype=bool)
     if to_parse and not are_all_applicants:
         is_applicant = ~are_no_applicants(columns, table, raw.cells, groups)
@@ -151,10 +172,9 @@ def read_new_rows(
     for column in (each for each in to_check if each.name not in faulty):
         faults += faults_in(column, schema.entry(column.name), applicants, reading.max_blank)
     notes = np.full(len(table), NO_APPLICANT, dtype=object)
-    notes[is_applicant], summary = notes_on(to_parse, applicants, schema, fills_blanks)
-    if not is_applicant.all():
-        summary += f" {(~is_applicant).sum():,} rows hold units, totals or a remark, and get no decision."
-    return NewRows(raw, table, is_applicant, notes, summary.strip(), faults, mark)
+    notes[is_applicant], counts = notes_on(to_parse, applicants, schema, fills_blanks)
+    counts = replace(counts, others=len(table) - len(applicants))
+    return NewRows(raw, table, is_applicant, notes, counts, faults, mark)
 
 
 def _cells_of(columns: Sequence[Column], cells: pd.DataFrame) -> tuple[dict[str, pd.Series], list[Fault]]:

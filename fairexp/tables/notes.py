@@ -1,6 +1,8 @@
 """What to say of each new row, judged from that row alone: what training never saw, and whether it is a person."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -17,21 +19,52 @@ Flags = NDArray[np.bool_]
 WORDS_IN_A_REMARK = 3
 
 
+@dataclass(frozen=True)
+class NoteCounts:
+    """How many `applicants` are `noted`, and how many have each note `by_column`. `others` are no applicants."""
+
+    applicants: int = 0
+    noted: int = 0
+    others: int = 0
+    by_column: Counter[tuple[str, str]] = field(default_factory=Counter)
+
+    def __add__(self, more: "NoteCounts") -> "NoteCounts":
+        return NoteCounts(
+            self.applicants + more.applicants,
+            self.noted + more.noted,
+            self.others + more.others,
+            self.by_column + more.by_column,
+        )
+
+    def __str__(self) -> str:
+        sentences = []
+        if self.by_column:
+            counts = "; ".join(
+                f"{rows:,} in {name!r} ({note})" for (name, note), rows in self.by_column.items()
+            )
+            sentences.append(
+                f"{self.noted:,} of {self.applicants:,} rows hold what training never saw: {counts}."
+            )
+        if self.others:
+            sentences.append(f"{self.others:,} rows hold units, totals or a remark, and get no decision.")
+        return " ".join(sentences)
+
+
 def notes_on(
     columns: Sequence[Column], table: pd.DataFrame, schema: Schema, fills_blanks: bool
-) -> tuple[NDArray[np.object_], str]:
-    """A note for each row of a parsed table, and a sentence that counts them."""
-    notes, counts = np.full(len(table), "", dtype=object), []
+) -> tuple[NDArray[np.object_], NoteCounts]:
+    """A note for each row of a parsed table."""
+    notes, is_noted = np.full(len(table), "", dtype=object), np.zeros(len(table), dtype=bool)
+    counts: Counter[tuple[str, str]] = Counter()
     for column in columns:
         for what, scored_as, rows in _oddities(column, schema.entry(column.name), table[column.name]):
             if rows.any():
                 note = f"{what}, scored as {scored_as}" if scored_as and fills_blanks else what
                 notes[rows] += f"; {column.name}: {note}"
-                counts.append(f"{rows.sum():,} in {column.name!r} ({note})")
-    is_noted = notes != ""
+                is_noted |= rows
+                counts[column.name, note] = int(rows.sum())
     notes[is_noted] = [note.removeprefix("; ") for note in notes[is_noted]]
-    summary = f"{is_noted.sum():,} of {len(table):,} rows hold what training never saw: {'; '.join(counts)}."
-    return notes, summary if counts else ""
+    return notes, NoteCounts(len(table), int(is_noted.sum()), by_column=counts)
 
 
 def _oddities(column: Column, entry: Entry, cells: pd.Series) -> Iterator[tuple[str, str, Flags]]:

@@ -155,7 +155,7 @@ def _is_typed(cells: pd.Series) -> NDArray[np.bool_]:
 def _finite(numbers: Floats, name: object) -> Floats:
     if not (infinite := np.isinf(numbers)).any():
         return numbers
-    warn(f"Column {name!r} has {infinite.sum():,} infinite values. They are read as empty.")
+    warn(f"Column {name!r} has infinite values. They are read as empty.")
     return np.where(infinite, np.nan, numbers)
 
 

@@ -22,7 +22,7 @@ MOST_TOTALS = 10_000
 
 
 def without_other_rows(
-    cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any]
+    cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any], is_a_sample: bool = False
 ) -> tuple[pd.DataFrame, Schema]:
     if schema.units_row is None and _is_row_of_units(cells, schema):
         reason = "the first row holds no number, and no value that another row holds"
@@ -30,15 +30,21 @@ def without_other_rows(
     if schema.units_row and not holds_a_number(cells.iloc[0]):
         warn("The row under the header holds units or remarks, and is left out.")
         cells = cells.iloc[1:].infer_objects()
-    schema = _with_total_labels(cells, schema, options)
-    is_total = np.zeros(len(cells), dtype=bool)
-    for name in map(str, cells.columns):
-        if labels := schema.entry(name).total_labels:
-            is_total |= _label_keys(cells[name]).isin(list(map(label_key, labels))).to_numpy()
+    schema = _with_total_labels(cells, schema, options, is_a_sample)
+    is_total = are_totals(cells, schema)
     if is_total.any():
         warn(f"Rows that hold totals are left out: {is_total.sum():,} of {len(cells):,}.")
         cells = cells[~is_total].infer_objects()
     return cells, schema
+
+
+def are_totals(cells: pd.DataFrame, schema: Schema) -> np.ndarray:
+    """The rows that hold one of the schema's `total_labels`."""
+    is_total = np.zeros(len(cells), dtype=bool)
+    for name in map(str, cells.columns):
+        if labels := schema.entry(name).total_labels:
+            is_total |= _label_keys(cells[name]).isin(list(map(label_key, labels))).to_numpy()
+    return is_total
 
 
 def label_key(text: str) -> str:
@@ -79,7 +85,9 @@ def _label_keys(column: pd.Series) -> pd.Series:
     return texts.map({text: label_key(text) for text in texts.dropna().unique()})
 
 
-def _with_total_labels(cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any]) -> Schema:
+def _with_total_labels(
+    cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any], is_a_sample: bool
+) -> Schema:
     """A total needs both its label and its arithmetic. Counts may have totals anywhere, and other tables last."""
     count = next(iter(schema.named("count")), None)
     looked_at = cells if count else cells.tail(1)
@@ -94,21 +102,27 @@ def _with_total_labels(cells: pd.DataFrame, schema: Schema, options: Mapping[str
     labels = {
         name: sorted(set(cells[name][rows].astype("str").str.strip())) for name, rows in labelled.items()
     }
+    name, is_the_only_one = min(labels), is_label.any(axis=1).sum() == 1
+    if count is None and is_a_sample and is_the_only_one:
+        raise FairexpError(
+            f"The last row holds {listing(labels[name])} in column {name!r}, and a sample cannot show whether it sums "
+            f"the others. To leave it out, set {schema_line(name, 'total_labels', labels[name])}. To count it as a "
+            "person, make that list empty."
+        )
     if count is None:
-        are_totals = is_label.any(axis=1).sum() == 1 and _sums_the_rest(cells)
+        hold_sums = is_the_only_one and _sums_the_rest(cells)
     else:
-        are_totals = _counts_add_up(cells, is_label, count, schema, options)
-        if not are_totals:
-            name = min(labels)
+        hold_sums = _counts_add_up(cells, is_label, count, schema, options)
+        if not hold_sums:
             raise FairexpError(
                 f"Column {name!r} holds {listing(labels[name])}, but the counts in those rows are not the sums of "
                 f"the others. To leave the rows out, set {schema_line(name, 'total_labels', labels[name])}. To "
                 "count them as people, make that list empty."
             )
-    reason = "rows with this label hold the sums of other rows" if are_totals else "those rows hold no sums"
+    reason = "rows with this label hold the sums of other rows" if hold_sums else "those rows hold no sums"
     return schema.with_entries(
         {
-            name: schema.entry(name).inferring("total_labels", labels[name] if are_totals else [], reason)
+            name: schema.entry(name).inferring("total_labels", labels[name] if hold_sums else [], reason)
             for name in labels
         }
     )

@@ -1,10 +1,13 @@
 """Read a Parquet file, a partitioned folder of them, or the current version of a Delta table."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import unquote
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 
 from fairexp.errors import FairexpError
@@ -17,7 +20,7 @@ def files_of(path: Path) -> list[Path]:
     """The file, or the parts of a folder, without the notes that Spark and others leave beside them."""
     if not path.is_dir():
         return [path] if path.is_file() else []
-    if (path / DELTA_LOG).is_dir():
+    if is_delta(path):
         names = pa.table(_open_delta(path).get_add_actions())["path"].to_pylist()
         return sorted(path / unquote(name) for name in names)
     found = (each for each in path.rglob("*") if each.is_file())
@@ -27,15 +30,81 @@ def files_of(path: Path) -> list[Path]:
     return parts if all(each.suffix.lower() in PARQUET_SUFFIXES for each in parts) else []
 
 
-def read_parquet(path: Path) -> pd.DataFrame:
-    cells = _read_delta(path) if (path / DELTA_LOG).is_dir() else _read_parts(path)
-    # Whole numbers with a blank among them would become floats, which cannot hold a long id.
-    table = cells.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}.get)
-    table = table.reset_index(drop=not any(table.index.names))
-    # Arrow gives categories of numbers back as plain numbers, and only pandas' own note tells them apart.
-    noted = (cells.schema.pandas_metadata or {}).get("columns", [])
-    categories = [each["name"] for each in noted if each["pandas_type"] == "categorical"]
-    return table.astype({name: "category" for name in categories if name in table})
+def is_parquet(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in PARQUET_SUFFIXES
+
+
+def is_delta(path: Path) -> bool:
+    return (path / DELTA_LOG).is_dir()
+
+
+@dataclass(frozen=True)
+class ParquetTable:
+    """`dataset` is Arrow's, and has read no row yet."""
+
+    dataset: Any
+    separator = ""
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        return cls(_delta_dataset(path) if is_delta(path) else _dataset_of_parts(path))
+
+    @property
+    def header(self) -> list[str]:
+        return self.schema.names
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        """An index that pandas saved comes first if it has a name, and is otherwise no column."""
+        stored = self.dataset.schema
+        index = [each for each in self._pandas_notes.get("index_columns", []) if each in stored.names]
+        named = [stored.field(name) for name in index if not name.startswith("__index_level_")]
+        counter = [pa.field(self._counter["name"], pa.int64())] if self._counter else []
+        return pa.schema([*counter, *named, *(field for field in stored if field.name not in index)])
+
+    @property
+    def categories(self) -> list[str]:
+        """Arrow gives categories of numbers back as plain numbers, and only pandas' own note tells them apart."""
+        columns = self._pandas_notes.get("columns", [])
+        return [each["name"] for each in columns if each["pandas_type"] == "categorical"]
+
+    @cached_property
+    def rows(self) -> int:
+        return self.dataset.count_rows()
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        import pyarrow.dataset
+
+        # Reading ahead, or buffering a file's columns, would take memory that grows with the file.
+        unbuffered = pyarrow.dataset.ParquetFragmentScanOptions(pre_buffer=False, use_buffered_stream=True)
+        options = {"batch_readahead": 0, "fragment_scan_options": unbuffered}
+        start = 0
+        for file in self.dataset.get_fragments():
+            for row_group in file.split_by_row_group():
+                for batch in row_group.to_batches(self.dataset.schema, **options):
+                    if self._counter:
+                        counted = self._counter["start"] + self._counter["step"] * np.arange(
+                            start, start + len(batch)
+                        )
+                        batch = batch.append_column(self._counter["name"], pa.array(counted))
+                    start += len(batch)
+                    yield batch.select(self.header).replace_schema_metadata()
+
+    @cached_property
+    def _pandas_notes(self) -> dict[str, Any]:
+        return self.dataset.schema.pandas_metadata or {}
+
+    @cached_property
+    def _counter(self) -> dict[str, Any] | None:
+        """Of a named index that counts the rows, pandas saves only the `start`, `stop` and `step`."""
+        for index in self._pandas_notes.get("index_columns", []):
+            is_named_range = isinstance(index, dict) and index["name"] not in (
+                None,
+                *self.dataset.schema.names,
+            )
+            if is_named_range and len(range(index["start"], index["stop"], index["step"])) == self.rows:
+                return index | {"name": str(index["name"])}
+        return None
 
 
 def _read_options() -> Any:
@@ -45,7 +114,7 @@ def _read_options() -> Any:
     return pyarrow.dataset.ParquetReadOptions(coerce_int96_timestamp_unit="us")
 
 
-def _read_parts(path: Path) -> pa.Table:
+def _dataset_of_parts(path: Path) -> Any:
     import pyarrow.dataset
 
     files = list(map(str, files_of(path)))
@@ -66,7 +135,7 @@ def _read_parts(path: Path) -> pa.Table:
             partitioning = pyarrow.dataset.partitioning(pa.schema(in_names_only), flavor="hive")
             options |= {"partitioning": partitioning, "partition_base_dir": str(path)}
             schema = pa.schema([*schema, *in_names_only], schema.metadata)
-    return pyarrow.dataset.dataset(files, schema, **options).to_table()
+    return pyarrow.dataset.dataset(files, schema, **options)
 
 
 def _open_delta(path: Path) -> Any:
@@ -79,11 +148,11 @@ def _open_delta(path: Path) -> Any:
         raise FairexpError(f"{path} cannot be read as a Delta table: {error}") from error
 
 
-def _read_delta(path: Path) -> pa.Table:
+def _delta_dataset(path: Path) -> Any:
     from deltalake.exceptions import DeltaError
 
     try:
-        return _open_delta(path).to_pyarrow_dataset(parquet_read_options=_read_options()).to_table()
+        return _open_delta(path).to_pyarrow_dataset(parquet_read_options=_read_options())
     except DeltaError as error:
         raise FairexpError(
             f"{path} cannot be read as a Delta table: {error} Export it as Parquet."

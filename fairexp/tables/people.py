@@ -26,16 +26,7 @@ def with_found_people(table: LabelledTable, columns: pd.DataFrame) -> LabelledTa
         return table
     if schema.copies_are_one_person is not None:
         return replace(table, people=_equal_rows(columns)) if schema.copies_are_one_person else table
-    waiver = f"If the rows are independent, give {setting('data.person', NO_PERSON)}."
-    entries = {name: schema.entry(name) for name in columns if name in schema.columns}
-    candidates = [
-        name for name, entry in entries.items() if entry.role in (None, IGNORED) and entry.type != DATE
-    ]
-    if table.membership is None:
-        groups = [pd.factorize(column)[0] for _, column in table.answered.items()]
-    else:
-        groups = [table.membership.argmax(axis=1)]
-    suspect = repeated_id(columns[candidates], groups)
+    waiver, suspect = _waiver(), _suspect_in(table, columns)
     if suspect is not None and suspect.is_sure:
         warn(
             f"Column {suspect.column!r} is taken to say who a row is about: {suspect.people:,} people in "
@@ -50,13 +41,46 @@ def with_found_people(table: LabelledTable, columns: pd.DataFrame) -> LabelledTa
         reason = "far more rows are equal than chance gives"
         return replace(table, people=people, schema=schema.inferring(COPIES, True, reason))
     if suspect is not None:
-        raise FairexpError(
-            f"The {suspect.people:,} values of column {suspect.column!r} repeat, and each keeps to one group, so the "
-            f"same people may have several rows. If so, name the column that says who a row is about, as in "
-            f"{setting('data.person', suspect.column)}. {waiver}"
-        )
+        raise _question(suspect)
     return replace(
         table, schema=schema.inferring(COPIES, False, "no id repeats, and chance explains the equal rows")
+    )
+
+
+def check_no_one_repeats(table: LabelledTable, columns: pd.DataFrame, share: float) -> None:
+    """For a sample, which holds this `share` of a table on an engine. People are never inferred there."""
+    if table.people is not None or table.schema.copies_are_one_person is False:
+        return
+    if (suspect := _suspect_in(table, columns, share)) is not None:
+        raise _question(suspect)
+    if table.schema.copies_are_one_person or copied_rows(columns) is not None:
+        raise FairexpError(
+            "Many rows are copies of each other, and in a table like this only a column can say who is who. "
+            f"Name it as {setting('data.person')}, or remove the copies. {_waiver()}"
+        )
+
+
+def _suspect_in(table: LabelledTable, columns: pd.DataFrame, share: float = 1.0) -> RepeatedId | None:
+    entries = {name: table.schema.entry(name) for name in columns if name in table.schema.columns}
+    candidates = [
+        name for name, entry in entries.items() if entry.role in (None, IGNORED) and entry.type != DATE
+    ]
+    if table.membership is None:
+        groups = [pd.factorize(column)[0] for _, column in table.answered.items()]
+    else:
+        groups = [table.membership.argmax(axis=1)]
+    return repeated_id(columns[candidates], groups, share)
+
+
+def _waiver() -> str:
+    return f"If the rows are independent, give {setting('data.person', NO_PERSON)}."
+
+
+def _question(suspect: RepeatedId) -> FairexpError:
+    return FairexpError(
+        f"The values of column {suspect.column!r} repeat, and each keeps to one group, so the same people may have "
+        f"several rows. If so, name the column that says who a row is about, as in "
+        f"{setting('data.person', suspect.column)}. {_waiver()}"
     )
 
 

@@ -9,7 +9,7 @@ from fairexp.tables.cuts import Cut
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.labelled import LabelledTable
 from fairexp.tables.rows import DataContext
-from fairexp.tables.sources import load_table, table_file, table_fingerprint
+from fairexp.tables.sources import load_table, own_stream, table_file, table_fingerprint
 
 
 class ToyTable(Dataset):
@@ -57,7 +57,7 @@ class TableFile(Dataset):
         return table_fingerprint(self.options)
 
     def read(self) -> LabelledTable:
-        return load_table(self.options)
+        return load_table(self.options, self.context.max_rows)
 
 
 class AdultTable(TableFile):
@@ -145,6 +145,11 @@ class OwnTable(TableFile):
             dates=dates,
             schema=schema,
         )
+
+    def check(self) -> None:
+        stream = own_stream(self.options)
+        if stream is not None and self.context.max_rows is None:
+            stream.check_fits_in_memory()
 
 
 # What lies beneath each DataModule that a config names, so that a job can have it without importing Lightning.

@@ -27,10 +27,11 @@ class RepeatedId:
     is_sure: bool
 
 
-def repeated_id(columns: pd.DataFrame, groups: list[NDArray[Any]]) -> RepeatedId | None:
+def repeated_id(columns: pd.DataFrame, groups: list[NDArray[Any]], share: float = 1.0) -> RepeatedId | None:
     """The likeliest column to name people who have several rows: one whose many repeated values each keep to a group.
 
-    `groups` has, for each sensitive column, a code by row, or -1 where it is unknown.
+    `groups` has, for each sensitive column, a code by row, or -1 where it is unknown. The rows are this
+    `share` of a table's, so that fewer of its repeats and of its ids show.
     """
     suspects = []
     for name in sorted(map(str, columns.columns)):
@@ -43,12 +44,12 @@ def repeated_id(columns: pd.DataFrame, groups: list[NDArray[Any]]) -> RepeatedId
             continue
         codes, values = pd.factorize(column, sort=is_numeric_dtype(column))
         rows = int((codes >= 0).sum())
-        if len(values) < MIN_PEOPLE or rows - len(values) < MIN_SHARE_OF_REPEATS * len(column):
+        if len(values) < MIN_PEOPLE or rows - len(values) < MIN_SHARE_OF_REPEATS * share * len(column):
             continue
         agreement = max((_agreement(codes, each, is_numeric_dtype(column)) for each in groups), default=0.0)
         if agreement < MOSTLY_SAME_GROUP:
             continue
-        is_an_id = _has_form_of_id(values)
+        is_an_id = _has_form_of_id(values, share)
         is_sure = agreement >= SAME_GROUP and len(values) >= MIN_SURE_PEOPLE
         # An amount that repeats with its owner is no id, but it shows that people repeat.
         if is_an_id or (is_sure and is_numeric_dtype(column)):
@@ -56,12 +57,12 @@ def repeated_id(columns: pd.DataFrame, groups: list[NDArray[Any]]) -> RepeatedId
     return max(suspects, key=lambda suspect: (suspect.is_sure, suspect.people), default=None)
 
 
-def _has_form_of_id(values: pd.Index) -> bool:
+def _has_form_of_id(values: pd.Index, share: float) -> bool:
     if not is_numeric_dtype(values):
         # A first name keeps to one sex, and is one word.
         return bool(as_text_column(pd.Series(values)).str.contains(r"\d|@| ").mean() > 0.9)
     numbers = values.to_numpy(dtype=float)
-    are_consecutive = np.ptp(numbers) < 2 * len(numbers)
+    are_consecutive = np.ptp(numbers) < 2 * len(numbers) / share
     return bool(
         not (numbers % 1).any() and (are_consecutive or are_long_codes(numbers) or numbers.max() >= 1e8)
     )

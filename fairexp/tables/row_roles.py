@@ -28,17 +28,18 @@ def refuse_codes(column: pd.Series, entry: Entry, key: str) -> None:
     numbers = as_measured(column)
     if not is_numeric_dtype(numbers) or not (is_code := numbers.isin(entry.codes or [])).any():
         return
-    name, codes = (
-        str(column.name),
-        [int(code) if code % 1 == 0 else code for code in sorted(numbers[is_code].unique())],
-    )
+    raise codes_error(str(column.name), numbers[is_code].unique().tolist(), int(is_code.sum()), key)
+
+
+def codes_error(name: str, held: list[float], rows: int, key: str) -> FairexpError:
+    codes = [int(code) if code % 1 == 0 else code for code in sorted(held)]
     way_out = (
         f"If it stands for no value, give {setting('data.missing', {name: codes})}"
         if key == "score" and has_setting("data.missing")
         else "If it stands for no value, fill those rows in or remove them"
     )
-    raise FairexpError(
-        f"Column {name!r} ({setting(key)}) holds {', '.join(map(str, codes))} in {is_code.sum():,} rows, far outside "
+    return FairexpError(
+        f"Column {name!r} ({setting(key)}) holds {', '.join(map(str, codes))} in {rows:,} rows, far outside "
         f"its other numbers. {way_out}. If it is a real number, set {schema_line(name, 'codes', [])}."
     )
 

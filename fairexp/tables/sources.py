@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairexp.errors import FairexpError, setting, unknown_choice
+from fairexp.errors import FairexpError, setting, unknown_choice, warn
 from fairexp.tables import bundled
 from fairexp.tables.german import german
 from fairexp.tables.headers import Header
@@ -15,8 +15,10 @@ from fairexp.tables.inference import parse_table
 from fairexp.tables.labelled import LabelledTable, with_roles
 from fairexp.tables.names import as_names, find_column, find_columns, has_column
 from fairexp.tables.people import with_found_people
-from fairexp.tables.reading import RawTable, check_file, read_raw, table_digest
+from fairexp.tables.reading import RawTable, is_workbook, read_raw, table_digest
+from fairexp.tables.sampling import sample_of, sample_size
 from fairexp.tables.schema import IGNORED, TEXT, Schema
+from fairexp.tables.streams import TableStream, check_file
 
 _BUNDLED: dict[str, tuple[Callable[..., LabelledTable], Path]] = {
     "adult": (bundled.adult, bundled.ADULT_FILE),
@@ -38,7 +40,7 @@ def table_fingerprint(options: Mapping[str, Any]) -> str:
     return table_digest(table_file(options))
 
 
-def load_table(options: Mapping[str, Any]) -> LabelledTable:
+def load_table(options: Mapping[str, Any], max_rows: int | None = None) -> LabelledTable:
     path = table_file(options)
     if options["name"] in _BUNDLED:
         prepare, own_file = _BUNDLED[options["name"]]
@@ -53,16 +55,40 @@ def load_table(options: Mapping[str, Any]) -> LabelledTable:
             {name: table.schema.entry(name).setting(role=IGNORED) for name in dropped}
         )
         return replace(table, features=table.features.drop(columns=dropped), schema=schema)
-    return labelled_rows(*read_own_table(options), options)
+    return labelled_rows(*read_own_table(options, max_rows), options)
 
 
-def read_own_raw(options: Mapping[str, Any]) -> RawTable:
+def own_stream(options: Mapping[str, Any]) -> TableStream | None:
+    """None for a workbook, which can only be read whole."""
+    path = table_file(options)
+    return None if is_workbook(path) else TableStream.open(path, _header_of(options))
+
+
+def read_own_raw(options: Mapping[str, Any], max_rows: int | None = None) -> RawTable:
+    """With `max_rows`, a large table is never loaded. The result is then a sample, of that many rows or more."""
+    stream = own_stream(options) if max_rows else None
+    if stream is None or not stream.is_large:
+        return read_raw(table_file(options), options.get("sheet"), _header_of(options))
+    size = max(max_rows or 0, sample_size(len(stream.names)))
+    if size > stream.most_rows_in_memory:
+        raise FairexpError(
+            f"With these columns, {setting('max_rows')} can be {stream.most_rows_in_memory:,} at most."
+        )
+    sample = sample_of(stream, size, seed=0)
+    if sample.raw.is_a_sample:
+        warn(
+            f"Only a random sample of {len(sample.raw.cells):,} of the table's {sample.rows:,} rows is read."
+        )
+    return sample.raw
+
+
+def read_own_table(options: Mapping[str, Any], max_rows: int | None = None) -> tuple[pd.DataFrame, Schema]:
+    return parse_table(read_own_raw(options, max_rows), options)
+
+
+def _header_of(options: Mapping[str, Any]) -> Header:
     named = [name for key in ("target", "sensitive", "membership") for name in as_names(options.get(key))]
-    return read_raw(table_file(options), options.get("sheet"), Header(options.get("header"), named))
-
-
-def read_own_table(options: Mapping[str, Any]) -> tuple[pd.DataFrame, Schema]:
-    return parse_table(read_own_raw(options), options)
+    return Header(options.get("header"), named)
 
 
 def labelled_rows(

@@ -164,6 +164,7 @@ def test_a_choice_is_saved_with_its_reasons_and_its_command(folder, visit, tmp_p
 def test_a_cost_that_cannot_be_read_is_named_and_the_wheel_changes_none(folder, visit):
     page = visit(folder / "report.html")
     before = page.inner_text("#audited-cost")
+    assert re.search(r"cost [\d,]+", before)
     for typed, fault in {
         "1e200": "The limit is",
         "1,000": "thousands or decimals",
@@ -173,7 +174,7 @@ def test_a_cost_that_cannot_be_read_is_named_and_the_wheel_changes_none(folder, 
     }.items():
         page.fill(FALSE_POSITIVE, typed)
         assert fault in page.inner_text(".matrix")
-        assert not re.search(r"\d", page.inner_text("#audited-cost"))
+        assert not re.search(r"cost [\d,]+", page.inner_text("#audited-cost"))
     page.fill(FALSE_POSITIVE, "5")
     assert page.inner_text("#audited-cost") == before
     page.hover(FALSE_POSITIVE)

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fairexp.errors import FairexpError, FairexpWarning
-from fairexp.tables import reading
+from fairexp.tables import reading, streams
 from fairexp.tables.cells import without_words
 from fairexp.tables.headers import Header
 from fairexp.tables.names import find_column
@@ -116,7 +116,7 @@ def test_a_workbook_with_several_sheets_asks_which(tmp_path):
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path, monkeypatch):
-    monkeypatch.setattr(reading, "MAX_FILE_BYTES", 5)
+    monkeypatch.setattr(streams, "MAX_FILE_BYTES", 5)
     with pytest.raises(FairexpError, match="limit"):
         read(tmp_path, "a,b\n1,2\n")
 

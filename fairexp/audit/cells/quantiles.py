@@ -10,7 +10,7 @@ import pandas as pd
 from fairexp.arrays import Floats
 from fairexp.audit.cells.rows import in_pandas
 
-BANDS = 2**16
+BANDS = 2**12
 MOST_ROWS_TO_FETCH = 200_000
 
 

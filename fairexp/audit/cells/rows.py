@@ -11,7 +11,10 @@ import pandas as pd
 
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.partitions import Partition
+from fairexp.errors import FairexpError, setting
+from fairexp.tables.engines import collected
 
+MAX_CELLS = 5_000_000
 # The keys of a cell. Each is a code from 0, or -1 for an unknown label and for a row that got no score.
 LEVEL, PERIOD, LABEL, OUTCOME = "level", "period", "label", "outcome"
 # The optional columns of a row. VALUE is a score, turned so that a higher one is better, or an amount.
@@ -54,6 +57,10 @@ class DecisionRows:
     def cell_keys(self) -> list[str]:
         return [*map(group_key, range(len(self.all_attributes))), LEVEL, PERIOD, LABEL, OUTCOME]
 
+    @property
+    def is_on_an_engine(self) -> bool:
+        return isinstance(self.frame, nw.LazyFrame)
+
     def key_of(self, attribute: Attribute) -> str:
         return group_key([each.name for each in self.all_attributes].index(attribute.name))
 
@@ -81,7 +88,12 @@ class DecisionRows:
     def totals(self, sums: Mapping[str, nw.Expr], further_keys: Mapping[str, nw.Expr]) -> pd.DataFrame:
         """The same sums in pandas, in the order of their keys."""
         keys = [*self.cell_keys, *further_keys]
-        table = in_pandas(self.summed(sums, further_keys).select(*keys, *sums))
+        table = in_pandas(self.summed(sums, further_keys).select(*keys, *sums).head(MAX_CELLS + 1))
+        if len(table) > MAX_CELLS:
+            raise FairexpError(
+                f"The groups, levels and periods divide the rows into over {MAX_CELLS:,} cells, which is the limit. "
+                f"Audit fewer sensitive columns at a time, or give a longer {setting('period')}."
+            )
         table = table.astype(dict.fromkeys(keys, np.int64) | dict.fromkeys(sums, float))
         return table.groupby(keys, as_index=False).sum()
 
@@ -105,6 +117,4 @@ class DecisionRows:
 
 def in_pandas(frame: Any) -> pd.DataFrame:
     """Run a query whose result is small."""
-    if isinstance(frame, nw.LazyFrame):
-        frame = frame.collect(backend="pyarrow")
-    return frame.to_pandas()
+    return (collected(frame) if isinstance(frame, nw.LazyFrame) else frame).to_pandas()

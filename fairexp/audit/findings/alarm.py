@@ -26,21 +26,22 @@ class History:
     people: Floats
     limits: Inequalities
 
-    def sure_excess(self, window: slice, tail: float) -> Floats:
-        """For each inequality, the least by which it is broken in these periods. It is -inf if it seems to hold.
+    def sure_excess(self, window: slice, tail: float, least: float = 0.0) -> Floats:
+        """For each inequality, the least by which it is broken in these periods.
 
+        It is -inf where the rates themselves do not break it by more than `least`.
         Both groups weigh the periods alike (direct standardisation), so a change in who applies makes no gap.
         """
         limits, people = self.limits, self.people[window].sum(axis=0)
         high, low = self.estimates[window, limits.high], self.estimates[window, limits.low]
         weights = np.nan_to_num(share(high.sizes * low.sizes, high.sizes + low.sizes))
         high, low = high.averaged(weights), low.averaged(weights)
-        is_over = limits.scale * high.values - low.values > limits.allowance
+        is_over = limits.scale * high.values - low.values > limits.allowance + least
         is_over &= np.minimum(people[limits.high], people[limits.low]) >= FEWEST_PEOPLE
         excess = np.full(len(limits), -np.inf)
         if is_over.any():
-            least = lowest_excess(high[is_over], low[is_over], limits.scale[is_over], tail)
-            excess[is_over] = np.nan_to_num(least - limits.allowance[is_over], nan=-np.inf)
+            lowest = lowest_excess(high[is_over], low[is_over], limits.scale[is_over], tail)
+            excess[is_over] = np.nan_to_num(lowest - limits.allowance[is_over], nan=-np.inf)
         return excess
 
 
@@ -57,15 +58,16 @@ class Shortfall:
 def alarms(histories: Sequence[History], are_independent: bool = True) -> list[Shortfall | None]:
     """The surest shortfall at each period. Periods that hold the same people are not added up."""
     inequalities = sum(len(each.limits) for each in histories)
-    found = []
+    found: list[Shortfall | None] = []
     for count in range(1, len(histories[0].people) + 1):
         windows = [each for each in WINDOWS if each <= count] if are_independent else [1]
         tail = RISK / count / (count + 1) / max(len(windows) * inequalities, 1)
-        shortfalls = []
+        surest = None
         for place, history in enumerate(histories):
             for periods in windows:
-                excess = history.sure_excess(slice(count - periods, count), tail)
-                if excess.max(initial=0) > 0:
-                    shortfalls.append(Shortfall(float(excess.max()), place, int(excess.argmax()), periods))
-        found.append(max(shortfalls, key=lambda each: each.excess, default=None))
+                to_beat = surest.excess if surest else 0.0
+                excess = history.sure_excess(slice(count - periods, count), tail, to_beat)
+                if excess.max(initial=0) > to_beat:
+                    surest = Shortfall(float(excess.max()), place, int(excess.argmax()), periods)
+        found.append(surest)
     return found

@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.cells.estimates import RISK, Estimate
 from fairexp.audit.findings.gaming import NUDGES, reach_of, turned_round
 from fairexp.audit.options import AuditOptions
@@ -25,7 +24,7 @@ from fairexp.audit.remedies.retraining import Recipe, Retraining
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions, Scorer
 from fairexp.audit.sources.folds import Rows
-from fairexp.errors import FairexpError, warn
+from fairexp.errors import FairexpError, recorded_warnings, warn
 from fairexp.fitting.decider import Decider
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.counts import share

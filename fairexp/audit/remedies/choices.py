@@ -145,7 +145,9 @@ def _rows_to_repair(source: Path | None, audited: AuditedDecisions, attribute: A
     if source is not None:
         return read_new_rows(columns, schema, source, groups=groups, fills_blanks=False).checked()
     if audited.data["name"] == "table":
-        return read_new_rows(columns, schema, read_own_raw(audited.data), groups=groups)
+        return read_new_rows(
+            columns, schema, read_own_raw(audited.data, audited.split_by.get("max_rows")), groups=groups
+        )
     labels = np.array([audited.labels.negative, audited.labels.positive])[audited.labels.codes]
     cells = table.features.join(table.sensitive).assign(**{table.target: labels}).reset_index(drop=True)
     return read_new_rows(columns, schema, RawTable(cells, audited.data["name"]), are_all_applicants=True)

@@ -40,8 +40,8 @@ class BatchRows:
 def read_batch(source: Path, model: Decider, data: dict[str, Any], trained: DataInfo) -> BatchRows:
     """`data` are the run's keys, under the batch's own names for columns."""
     new = read_new_rows(model.columns, model.schema, source, groups=values_in(trained.groups))
-    if new.summary:
-        warn(f"In {source.name}, {new.summary}")
+    if str(new.counts):
+        warn(f"In {source.name}, {new.counts}")
     cells = new.raw.cells[new.is_applicant]
     options = _keys_for(cells, data, trained, model.schema.setting(decimal=new.decimal, separator=None))
     inputs = {name_key(column.name) for column in model.columns}

@@ -11,7 +11,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.cells.in_memory import rows_of
 from fairexp.audit.options import BATCH_KEYS, AuditOptions
 from fairexp.audit.sources.audited import AuditedDecisions, Origin
@@ -20,7 +19,7 @@ from fairexp.audit.sources.counted import sampled_rows
 from fairexp.audit.sources.direction import only_side_with_outcomes
 from fairexp.audit.sources.from_run import attributes_of_run, cut_of
 from fairexp.audit.sources.partitions import MAX_PARTS, Partition, levels_in, periods_of, span_of, times_in
-from fairexp.errors import FairexpError, listing, warn
+from fairexp.errors import FairexpError, listing, recorded_warnings, warn
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.runs.folder import RunFolder
@@ -33,9 +32,10 @@ from fairexp.tables.declared import NO_PERSON
 from fairexp.tables.group_names import answered, plain_columns
 from fairexp.tables.names import as_names, find_column, find_columns, has_column, name_key
 from fairexp.tables.new_groups import new_groups
-from fairexp.tables.reading import check_file, table_digest
+from fairexp.tables.reading import table_digest
 from fairexp.tables.schema import Schema
 from fairexp.tables.sources import labelled_rows
+from fairexp.tables.streams import check_file
 from fairexp.tables.target import known_labels
 
 _FAULTS = {

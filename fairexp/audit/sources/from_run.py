@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources.attributes import Attribute, by_column, check_two_groups, intersections
 from fairexp.audit.sources.audited import AuditedDecisions, Origin, Scorer, TrainedModel
@@ -29,7 +28,7 @@ from fairexp.audit.sources.stored_runs import (
     table_of,
 )
 from fairexp.audit.sources.target import training_of
-from fairexp.errors import FairexpError, listing
+from fairexp.errors import FairexpError, listing, recorded_warnings
 from fairexp.fitting.stored import read_decider, read_schema
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import conditions_of
@@ -134,7 +133,7 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         raise FairexpError("With run=, period= cuts a new batch, so it needs input=.")
     if table is None and options.data.get("within") and not options.is_of_a_batch:
         raise FairexpError("data.within needs the run's table, as it was when the run was trained.")
-    columns = None if table is None else columns_of(table, divided)
+    columns = None if table is None else columns_of(table, divided, info.config.get("max_rows"))
     return AuditedDecisions(
         data=data,
         training=training_of(info, audited.lam, is_moved, trained_by),

@@ -9,7 +9,6 @@ import pandas as pd
 from scipy.special import expit
 
 from fairexp.arrays import Floats
-from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.cells.rows import COUNT, WEIGHT
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources import direction
@@ -36,7 +35,7 @@ from fairexp.audit.sources.score_column import (
     read_scores,
     threshold_for,
 )
-from fairexp.errors import FairexpError, listing, setting, warn
+from fairexp.errors import FairexpError, listing, recorded_warnings, setting, warn
 from fairexp.metrics.sample import Sample
 from fairexp.tables.cells import without_words
 from fairexp.tables.encoding import TableEncoder
@@ -53,7 +52,7 @@ MIN_ROWS = 50
 # Every pair of columns is tested, and every column is repaired at eleven levels.
 MAX_COLUMNS = 200
 MAX_CELLS = 50_000_000
-_NO_LABEL = dict.fromkeys(("target", "positive", "negative"))
+NO_LABEL_KEYS = dict.fromkeys(("target", "positive", "negative"))
 
 
 def audit_file(options: AuditOptions) -> AuditedDecisions:
@@ -143,7 +142,7 @@ def audit_parsed(frame: pd.DataFrame, schema: Schema, options: AuditOptions) -> 
     high_is_wanted = bool(audited.wanted) != audited.is_reversed
     settled = options.model_copy(update={"high_score": "wanted" if high_is_wanted else "unwanted"})
     with recorded_warnings():
-        whole = labelled_rows(frame, schema, data | _NO_LABEL, needs_label=False)
+        whole = labelled_rows(frame, schema, data | NO_LABEL_KEYS, needs_label=False)
         everyone = _divided(_audited(whole, given, settled, has_labels=False), frame, options)
     threshold = (
         direction.reversed_threshold(everyone.threshold) if audited.is_reversed else everyone.threshold

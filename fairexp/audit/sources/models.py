@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.sources.folds import Rows
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, recorded_warnings
 from fairexp.fitting.decider import Decider
 from fairexp.fitting.fit import fit
 from fairexp.fitting.spec import LearnerChoice, Spec

@@ -16,6 +16,7 @@ from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.direction import reversed_threshold
 from fairexp.audit.sources.partitions import Partition, levels_in, periods_of, span_of, times_in
 from fairexp.audit.sources.score_column import threshold_for
+from fairexp.errors import recorded_warnings
 from fairexp.tables.labelled import with_roles
 from fairexp.tables.names import find_column
 from fairexp.tables.schema import Schema
@@ -35,6 +36,7 @@ class Coded:
     levels: Partition | None
     periods: Partition | None
     span: str
+    cautions: list[str]
 
 
 def coded(table: pd.DataFrame, schema: Schema, options: AuditOptions) -> Coded:
@@ -42,7 +44,8 @@ def coded(table: pd.DataFrame, schema: Schema, options: AuditOptions) -> Coded:
     roles = with_roles(table, schema, {key: data.get(key) for key in _KEYS_OF_GROUPS}, needs_label=False)
     sample = shared_sample(roles)
     attributes = by_column(roles.sensitive, sample, roles.schema)
-    crossings = intersections(roles.sensitive, sample, roles.schema)
+    with recorded_warnings() as cautions:
+        crossings = intersections(roles.sensitive, sample, roles.schema)
     times = times_in(table, data, schema)
     levels, periods = levels_in(table, data), periods_of(times, options.period, schema)
 
@@ -54,7 +57,7 @@ def coded(table: pd.DataFrame, schema: Schema, options: AuditOptions) -> Coded:
         column = table[find_column(table, data["target"])]
         labels, is_known = read_labels(column, data.get("positive"), data.get("negative"))
         codes[LABEL][is_known] = labels.codes
-    return Coded(codes, attributes, crossings, levels, periods, span_of(times))
+    return Coded(codes, attributes, crossings, levels, periods, span_of(times), cautions)
 
 
 def with_every_row(
@@ -86,7 +89,14 @@ def with_every_row(
     rows = replace(rows, frame=frame.with_columns(**columns), keys=[*keys, OUTCOME])
 
     def at_threshold(each: AuditedDecisions) -> AuditedDecisions:
-        return replace(each, threshold=reversed_threshold(threshold) if each.is_reversed else threshold)
+        # An intersection may have too many groups among all rows, though not in the sample.
+        compared = {crossing.name for crossing in found.crossings}
+        return replace(
+            each,
+            threshold=reversed_threshold(threshold) if each.is_reversed else threshold,
+            crossings=[crossing for crossing in each.crossings if crossing.name in compared],
+            cautions=list(dict.fromkeys(each.cautions + found.cautions)),
+        )
 
     with_unlabelled = audited.with_unlabelled and replace(at_threshold(everyone), span=found.span)
     return replace(at_threshold(audited), with_unlabelled=with_unlabelled, every_row=rows, span=found.span)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairexp.audit.cautions import recorded_warnings
 from fairexp.audit.sources.from_table import size_excess
 from fairexp.audit.sources.prepared import prepared_table
-from fairexp.errors import FairexpError, listing
+from fairexp.errors import FairexpError, listing, recorded_warnings
 from fairexp.fitting.calibration import Calibration
 from fairexp.fitting.stored import DECIDERS_FILE
 from fairexp.metrics.status import Verdict
@@ -83,7 +82,9 @@ def table_of(
     try:
         with recorded_warnings() as warned:
             config = info.config
-            prepared = prepared_table(data, config["seed"], data_dir=config.get("data_dir", "data"))
+            prepared = prepared_table(
+                data, config["seed"], config.get("max_rows"), config.get("data_dir", "data")
+            )
             table = prepared.table if prepared.fingerprint() == info.data.fingerprint else None
     except (FairexpError, OSError):
         reason = "The run's table can no longer be read."
@@ -97,12 +98,12 @@ def table_of(
     return None, [f"{reason} So this audit has only the parts that need no more than scores."]
 
 
-def columns_of(table: LabelledTable, data: dict[str, Any]) -> pd.DataFrame:
+def columns_of(table: LabelledTable, data: dict[str, Any], max_rows: int | None) -> pd.DataFrame:
     """The table's rows with the columns of `data.within` and `data.time`, which need not be among its features."""
     if data["name"] != "table" or not (data.get("within") or data.get("time")):
         return table.features.join(table.sensitive)
     with recorded_warnings():
-        return read_own_table(data)[0].loc[table.features.index]
+        return read_own_table(data, max_rows)[0].loc[table.features.index]
 
 
 def _agree(table: LabelledTable, held: HeldOut) -> bool:
