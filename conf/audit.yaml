@@ -7,17 +7,20 @@ seed: 0  # deals the folds, and draws what repair leaves to chance
 
 # What is audited. With neither score nor run, the audit trains a model of its own on the table.
 score: null  # a column of someone else's scores or decisions; with it, data.target may be left out
+tiers: null  # with score: its ordered values, lowest first, as in [Low,Medium,High]; or numbers that cut it, as in [4.5,7.5]
+amount: null  # in place of score: a column of pay, prices or limits
 threshold: null  # a score above it is a positive decision; by default 0.5, if the scores lie between 0 and 1
 select: null  # or give the wanted decision to this share of people
-high_score: null  # wanted or unwanted: which way the scores point; asked for where that is in doubt
+high_score: null  # wanted or unwanted: which way the scores point; asked for where that is in doubt, and always for tiers and amounts
 run: null  # a run folder, or a folder of runs that differ only in lam
 lam: null  # which of its models; by default the one that met its tolerance, else the lam nearest 0
 input: null  # with run, a new batch to check, or several in order as [a.csv,b.csv]; with repair, rows to repair in place of the audited ones
 period: null  # day, week, month, quarter or year: how data.time cuts the rows; by default month
+controls: null  # columns, as in [title,tenure]: split each gap into what they account for, and the rest
 
 # A target to check the decisions against. With none, a run is checked against its own, and a batch against four-fifths.
 ratio: null  # the smallest ratio of one group's rate to another's, such as 0.8
-tolerance: null  # the largest gap between two groups' rates, such as 0.05
+tolerance: null  # the largest gap between two groups' rates, such as 0.05; for an amount, in its own unit
 floor: null  # the lowest rate that any group may have; for eo_fpr, the highest
 criterion: null  # the rate that the target is about: dp (the default), eo_tpr, eo_fpr or equalized_odds
 strict: false  # exit with status 1 if the verdict is missed or cannot_check

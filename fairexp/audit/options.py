@@ -1,22 +1,31 @@
 """What the user asks of an audit. conf/audit.yaml describes each key."""
 
+from numbers import Real
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from fairexp.errors import FairexpError, setting
 from fairexp.metrics.constraint import Constraint
-from fairexp.metrics.groups import conditions_of
+from fairexp.metrics.groups import as_text, conditions_of
+from fairexp.tables.cells import level_key
 from fairexp.tables.declared import with_schema
 
 MAX_COST = 1e12
+MAX_TIERS = 30
 # These apply a choice that was made on the page, or set the exit status. They do not make the audit another one.
 CHOICE_KEYS = ("attribute", "repair", "fpr", "input", "strict")
 # The keys of `data` that may go with run=. They say how to divide the rows, or what a batch calls a column.
 BATCH_KEYS = ("within", "cut", "count", "time", "dates", "sensitive", "target", "person", "weight")
+_OF_ONE_DECISION = ("threshold", "select", "floor", "criterion", "data.selected", "data.membership")
+_NOT_TOGETHER = {
+    "amount": (*_OF_ONE_DECISION, "score", "tiers", "run", "repair", "fpr", "favourable", "data.target"),
+    "tiers": _OF_ONE_DECISION,
+    "controls": ("data.membership",),
+}
 
 UserPath = Annotated[Path, AfterValidator(lambda path: path.expanduser())]
 Cost = Annotated[float, Field(ge=-MAX_COST, le=MAX_COST)]
@@ -48,6 +57,9 @@ class AuditOptions(_Strict):
     output_dir: UserPath = Path("outputs")
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     score: str | None = None
+    amount: str | None = None
+    tiers: Annotated[list[float] | list[str], Field(min_length=1, max_length=MAX_TIERS)] | None = None
+    controls: str | list[str] | None = None
     threshold: float | None = None
     select: Annotated[float, Field(gt=0, lt=1)] | None = None
     run: UserPath | None = None
@@ -82,7 +94,29 @@ class AuditOptions(_Strict):
     @property
     def constraint(self) -> Constraint | None:
         """The target that the user gave, if any."""
+        if self.amount and (self.ratio, self.tolerance) != (None, None):
+            return Constraint(self.tolerance, self.ratio, is_of_amounts=True)
         return Constraint.of({"ratio": self.ratio, "tolerance": self.tolerance, "floor": self.floor})
+
+    @property
+    def column(self) -> str | None:
+        """The one that is audited, if the user has one."""
+        return self.amount or self.score
+
+    @property
+    def column_key(self) -> str:
+        """The key that names `column`, which is also its role in the schema."""
+        return "amount" if self.amount else "score"
+
+    @property
+    def table_keys(self) -> dict[str, Any]:
+        """Every key that gives a column its role."""
+        return self.data | {"score": self.score, "amount": self.amount}
+
+    @property
+    def tier_names(self) -> list[str]:
+        """Empty unless the tiers are words."""
+        return [each for each in self.tiers or [] if isinstance(each, str)]
 
     @property
     def asks_for_a_verdict(self) -> bool:
@@ -99,17 +133,37 @@ class AuditOptions(_Strict):
     @model_validator(mode="before")
     @classmethod
     def _with_schema(cls, given: dict[str, Any]) -> dict[str, Any]:
-        data = with_schema(given["data"] | {"score": given.get("score")})
-        return given | {"score": data.pop("score"), "data": data}
+        columns = {key: given.get(key) for key in ("score", "amount")}
+        # A column that is named here takes the place of either one in the schema.
+        named = {key: name for key, name in columns.items() if name} or columns
+        data = with_schema(given["data"] | named)
+        return given | {key: data.pop(key) for key in named} | {"data": data}
+
+    @field_validator("tiers", mode="before")
+    @classmethod
+    def _numbers_or_words(cls, given: Any) -> Any:
+        """One word among numbers, as in [1, 2, X], makes them all words."""
+        if given is None:
+            return None
+        tiers = list(given) if isinstance(given, list | tuple) else [given]
+        if all(isinstance(each, Real) and not isinstance(each, bool) for each in tiers):
+            if sorted(set(tiers)) != tiers:
+                raise FairexpError(f"The numbers in {setting('tiers')} are cuts, and must rise.")
+            return tiers
+        names = list(map(as_text, tiers))
+        if len(set(map(level_key, names))) < max(len(names), 2):
+            raise FairexpError(f"{setting('tiers')} must list two or more different tiers, the lowest first.")
+        return names
 
     @model_validator(mode="after")
     def _check_combinations(self) -> Self:
         conditions_of(self.criterion or "dp")
+        self._check_amounts_and_tiers()
         _ = self.constraint  # each refuses a value that is out of range
         faults = {
             "Give score= or run=, not both.": self.score is not None and self.run is not None,
             f"{setting('high_score')} says which way a column of scores points, so it needs {setting('score')}.": (
-                self.high_score is not None and self.score is None and not self.data.get("selected")
+                self.high_score is not None and self.column is None and not self.data.get("selected")
             ),
             "repair= takes one file as input=.": self.repair is not None and len(self.inputs) > 1,
             "Give several batches, or one to cut by period=, not both.": (
@@ -148,3 +202,24 @@ class AuditOptions(_Strict):
             if found:
                 raise FairexpError(message)
         return self
+
+    def _check_amounts_and_tiers(self) -> None:
+        given = {key for key, value in self.model_dump(exclude={"data"}).items() if value is not None}
+        given |= {f"data.{key}" for key, value in self.data.items() if value}
+        if self.criterion == "dp":
+            given.remove("criterion")
+        for key, others in _NOT_TOGETHER.items():
+            if key in given and (clashes := [each for each in others if each in given]):
+                raise FairexpError(f"{setting(key)} cannot be used with {setting(clashes[0])}.")
+        if self.tiers and not self.score:
+            raise FairexpError(f"{setting('tiers')} are those of a column, so name it as {setting('score')}.")
+        if (self.amount or self.tiers) and self.high_score is None:
+            raise FairexpError(
+                f"Say whether people want a high {self.column!r}, as they do a salary and do not a price or a risk: "
+                f"{setting('high_score', 'wanted')} or {setting('high_score', 'unwanted')}."
+            )
+        if self.amount and self.strict and self.constraint is None:
+            raise FairexpError(
+                f"Amounts have no usual mark, so {setting('strict')} needs {setting('ratio')} or "
+                f"{setting('tolerance')}."
+            )

@@ -14,6 +14,7 @@ from fairexp.audit.remedies.alternatives import Alternatives, Candidate
 from fairexp.audit.remedies.effects import Effect
 from fairexp.audit.remedies.leniency import FPR_LEVELS
 from fairexp.audit.remedies.losers import every_move, lowest_ratio, moves_of, worst_loser
+from fairexp.audit.sheets_of_amounts import sheets_of_amounts, sheets_of_parts, tiers_sheet
 from fairexp.audit.sheets_of_findings import (
     batch_sheet,
     findings_sheet,
@@ -34,11 +35,13 @@ Setting = tuple[dict[str, Any], Effect, dict[str, Any]]
 def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
     """By the name of its file, each table that this audit has."""
     findings, rows = audit.complete, audit.complete.cells.rows
-    sheets = {
-        "findings": findings_sheet(audit),
-        "impact": impact_sheet(findings),
-        "groups": groups_sheet(audit),
-    }
+    sheets = {"findings": findings_sheet(audit)} | sheets_of_parts(findings)
+    proxies = {"proxies": _led_by(audit.proxies, _PROXIES_FIRST), "pairs": audit.pairs}
+    if rows.is_of_amounts:
+        return sheets | sheets_of_amounts(findings) | proxies | (_drift(audit.drift) if audit.drift else {})
+    sheets |= {"impact": impact_sheet(findings), "groups": groups_sheet(audit)}
+    if audit.audited.tiers:
+        sheets["tiers"] = tiers_sheet(findings, audit.audited.tiers.names)
     if rows.levels:
         sheets["within"] = within_sheet(findings)
     if rows.periods:
@@ -59,7 +62,7 @@ def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
     for name, make in by_attribute.items() if audit.studies else []:
         parts = [make(audit, study).assign(attribute=study.attribute.name) for study in audit.studies]
         sheets[name] = _led_by(pd.concat(parts), ["attribute"])
-    sheets |= {"proxies": _led_by(audit.proxies, _PROXIES_FIRST), "pairs": audit.pairs}
+    sheets |= proxies
     if audit.alternatives is not None:
         sheets |= {
             "alternatives": _alternatives(audit, audit.alternatives),

@@ -32,6 +32,7 @@ from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.context import context_of
 from fairexp.audit.sources.from_table import MIN_ROWS
 from fairexp.audit.sources.target import Target
+from fairexp.audit.why.explanation import parts_table, shareable_parts, with_parts
 from fairexp.errors import recorded_warnings
 from fairexp.terminal import progress
 
@@ -117,13 +118,28 @@ def find(audited: AuditedDecisions, options: AuditOptions) -> Audit:
         has_faults=bool(audited.faults),
     )
     complete, findings = examine(rows, question, rows_of(audited.before) if audited.before else None)
+    if options.tiers:
+        audited = audited.at_boundary(complete.cells.boundary)
     studied, conventions = as_in_findings(audited, findings, options.min_group_rows)
-    studies = [
-        _study(studied, each, conventions) for each in studied.attributes if len(each.groups.names) > 1
-    ]
+    with recorded_warnings() as about_controls:
+        parts = parts_table(audited, complete, options)
+    complete = with_parts(complete, parts)
+    if findings.left_out:
+        with recorded_warnings():
+            parts = parts_table(studied, findings, options)
+    findings = with_parts(findings, shareable_parts(parts, findings))
+    compared = (
+        [] if audited.is_of_amounts else [each for each in studied.attributes if len(each.groups.names) > 1]
+    )
+    studies = [_study(studied, each, conventions) for each in compared]
 
     context = context_of(audited.data)
-    cautions = [*context.caveats, *audited.cautions, *about_decisions(studied, findings, options)]
+    cautions = [
+        *context.caveats,
+        *audited.cautions,
+        *about_controls,
+        *about_decisions(studied, findings, options),
+    ]
     if audited.has_labels:
         cautions += [caution for study in studies for caution in about_gaps(study.rows)]
     pairs = pairs_of(audited)
@@ -164,6 +180,8 @@ def _target(audited: AuditedDecisions, rows: DecisionRows, options: AuditOptions
     is_within = rows.levels is not None
     if options.constraint is not None:
         return Target(names, options.constraint, options.criterion or "dp", "user", is_within=is_within)
+    if audited.is_of_amounts:  # four-fifths is a mark for rates
+        return None
     training = audited.training
     if training is not None and training.target.source == "run":
         return training.target

@@ -8,7 +8,17 @@ from fairexp.audit.findings.comparisons import ALL, SURELY_UNDER, UNDER
 from fairexp.audit.findings.findings import Findings
 from fairexp.audit.page.findings import could_be_chance, ratio_findings, under_the_mark
 from fairexp.audit.page.targets import verdict_finding
-from fairexp.audit.page.wording import Row, percent, period_words, place_words, ratio, records, sentences
+from fairexp.audit.page.why import explained
+from fairexp.audit.page.wording import (
+    Row,
+    Unit,
+    percent,
+    period_words,
+    place_words,
+    ratio,
+    records,
+    sentences,
+)
 from fairexp.audit.study import Audit
 from fairexp.terminal import console, print_table
 
@@ -23,8 +33,12 @@ def print_findings(audit: Audit) -> None:
         console.print("\n".join(filter(None, [verdict.detail, *verdict.more])))
         console.print()
     console.print(f"By {name}: {first.lead}")
-    _print_table(audit.findings)
+    (_print_amounts if audit.audited.is_of_amounts else _print_table)(audit.findings)
     console.print("\n".join([first.detail, *first.more]))
+    for chart in explained(audit)[:1]:
+        console.print()
+        console.print("\n".join([chart.finding.lead, chart.finding.detail, *chart.finding.more]))
+        console.print("Explained does not mean justified: a control can itself carry discrimination.")
     if left_out := audit.complete.cells.n - audit.findings.cells.n:
         console.print(
             f"These figures leave out {left_out:,} of {audit.complete.cells.n:,} rows, as they would reveal the "
@@ -53,6 +67,18 @@ def _print_table(findings: Findings) -> None:
     print_table(table)
     if len(rows) > MOST_ROWS:
         console.print(f"The summary lists {len(rows) - MOST_ROWS} more groups that are under the mark.")
+
+
+def _print_amounts(findings: Findings) -> None:
+    """The groups that are furthest from their reference."""
+    unit, rows = Unit.of(findings), findings.table.dropna(subset="rank").sort_values("rank")
+    table = Table("by", "group", "against", "means", "gap (95% CI)", box=box.SIMPLE_HEAD, pad_edge=False)
+    for row in records(rows.head(MOST_ROWS)):
+        gap, low, high = (unit.difference(row[f"gap{end}"]) for end in ("", "_low", "_high"))
+        means = f"{unit.value(row['estimate'])} against {unit.value(row['reference_estimate'])}"
+        table.add_row(row["attribute"], row["group"], row["reference"], means, f"{gap} ({low} to {high})")
+    if len(rows):
+        print_table(table)
 
 
 def _standing(row: Row) -> str:

@@ -36,6 +36,8 @@ def run(overrides: list[str]) -> None:
         audited = audit_batch(audited, options)
     folder = AuditFolder.of(audited, options)
     if options.applies_a_choice:
+        if options.tiers:  # the findings say which boundary is meant
+            audited = find(audited, options).audited
         from fairexp.audit.remedies.choices import save_repaired, save_thresholds  # it imports scikit-learn
 
         if options.repair is not None:

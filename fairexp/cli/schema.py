@@ -22,6 +22,7 @@ from fairexp.terminal import console, print_table
 class SchemaOptions(Section):
     data: dict[str, Any]
     score: str | None
+    amount: str | None
     run: Path | None
     output: Path | None
 
@@ -31,7 +32,7 @@ def run(arguments: list[str]) -> None:
     if options.run is not None:
         schema = read_schema(RunFolder.open(options.run.expanduser()))
     elif options.data["name"] == "table":
-        schema = _inferred(with_schema(options.data | {"score": options.score}))
+        schema = _inferred(with_schema(options.data | {"score": options.score, "amount": options.amount}))
     else:
         raise FairexpError("Give a table as data.path=, or a trained model as run=.")
     if not schema.columns:

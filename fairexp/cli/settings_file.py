@@ -16,7 +16,7 @@ from fairexp.errors import FairexpError, UnknownChoiceError, listing, unknown_ch
 
 _TRAINING = "config"
 # With data.path, any of these says that the file is a table of the user's own.
-_OF_AN_OWN_TABLE = {"data.target", "data.schema", "score"}
+_OF_AN_OWN_TABLE = {"data.target", "data.schema", "score", "amount"}
 
 
 @contextmanager
@@ -50,7 +50,7 @@ def _for_command(values: dict[str, str], command: str, typed: list[str], path: P
     known = {key for file in CONF.glob("*.yaml") for key in _keys_of(file.stem)}
     given = set(map(key_of, typed))
     if "run" in own and "run" in given | set(values):  # a run brings its own data and scores
-        own -= {"data", "score"}
+        own -= {"data", "score", "amount"}
     elif command == "audit":  # lam picks one of a run's models
         own -= {"lam"}
     kept = {}

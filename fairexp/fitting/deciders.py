@@ -1,7 +1,6 @@
 """Make a Decider of each model that a fit found: calibrate it, and note what reasons are measured from."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,6 +10,7 @@ from fairexp.baselines.scores import Scores
 from fairexp.errors import FairexpError
 from fairexp.fitting.calibration import Calibration, calibrate
 from fairexp.fitting.decider import Decider
+from fairexp.fitting.trained import Trained
 from fairexp.learners.base import Model
 from fairexp.learners.cross_fitted import CrossFitted
 from fairexp.learners.linear.model import LinearModel
@@ -18,16 +18,13 @@ from fairexp.metrics.sample import Sample
 from fairexp.search.problem import Candidate
 from fairexp.tables.splits import deal_folds
 
-if TYPE_CHECKING:
-    from fairexp.fitting.fit import Fitted
-
 FOLDS = 3
 ROWS_FOR_ONE_FOLD = 15_000
 MIN_ROWS_TO_CALIBRATE = 100
 ROWS_AT_THE_CUTOFF = 100
 
 
-def decider_of(fitted: "Fitted", candidate: Candidate) -> Decider:
+def decider_of(fitted: Trained, candidate: Candidate) -> Decider:
     data, model = fitted.data, candidate.fit.model
     if isinstance(model, Scores):
         return Decider(model, None, candidate.cutoff, kind=data.kind, schema=data.schema)
@@ -54,7 +51,7 @@ def decider_of(fitted: "Fitted", candidate: Candidate) -> Decider:
     )
 
 
-def _calibration(fitted: "Fitted", candidate: Candidate) -> Calibration | None:
+def _calibration(fitted: Trained, candidate: Candidate) -> Calibration | None:
     """Never from the test rows."""
     problem, learner, held = fitted.found.problem, fitted.spec.learner, fitted.splits.get("val")
     if not fitted.data.rows.has_outcomes:
@@ -75,7 +72,7 @@ def _calibration(fitted: "Fitted", candidate: Candidate) -> Calibration | None:
     return calibrate(*found) if found and np.isfinite(found[0]).all() else None
 
 
-def _cross_fitted(fitted: "Fitted", candidate: Candidate) -> tuple[Floats, Sample] | None:
+def _cross_fitted(fitted: Trained, candidate: Candidate) -> tuple[Floats, Sample] | None:
     """Out-of-fold logits of the training rows, from models that are trained as this one was."""
     learner = fitted.found.problem.learner
     task, train = learner.task, learner.task.train
@@ -94,7 +91,7 @@ def _cross_fitted(fitted: "Fitted", candidate: Candidate) -> tuple[Floats, Sampl
     return logits[scored], train.sample.take(scored)
 
 
-def _at_cutoff(fitted: "Fitted", candidate: Candidate, decider: Decider) -> dict[str, float] | None:
+def _at_cutoff(fitted: Trained, candidate: Candidate, decider: Decider) -> dict[str, float] | None:
     if type(decider.model).contributions is Model.contributions:
         return None
     problem, train = fitted.found.problem, fitted.splits["train"]

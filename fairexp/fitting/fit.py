@@ -9,6 +9,8 @@ import numpy as np
 from fairexp.errors import FairexpError, setting
 from fairexp.fairness.names import BASELINES, REWEIGH
 from fairexp.fitting.baselines import run_baseline
+from fairexp.fitting.decider import Decider
+from fairexp.fitting.deciders import decider_of
 from fairexp.fitting.offset import Offset
 from fairexp.fitting.predictor import Predictor
 from fairexp.fitting.report import report_on
@@ -34,6 +36,12 @@ class Fitted(Trained):
     """The result of `fit`."""
 
     @cached_property
+    def deciders(self) -> list[Decider]:
+        """Each model with its encoding, cut-off and calibration."""
+        with self.found.problem.learner.threads():
+            return [decider_of(self, model) for model in self.found.models]
+
+    @cached_property
     def predictors(self) -> list[Predictor]:
         """Each model as it ships, with its results. The command line stores the same parts as a run."""
         train, rows = self.splits["train"], self.data.rows
@@ -41,7 +49,7 @@ class Fitted(Trained):
         roles = {"name": "frame", "within": rows.strata_columns, "offset": rows.offset_column}
         config = self.spec.as_config() | {"name": "model", "data": roles}
         identity = {"experiment": "model", "recipe": digest(config), "config": config, "fingerprint": ""}
-        report = report_on(self, identity | {"id": digest([config, logits[0, :100].tolist()])})
+        report = report_on(self, self.deciders, identity | {"id": digest([config, logits[0, :100].tolist()])})
         if not report.held_out:  # a later batch is then compared with the training rows
             report = replace(report, held_out={"train": HeldOut.of(train.ids, train.sample, logits)})
         return [Predictor(decider, report.of_one(place)) for place, decider in enumerate(self.deciders)]

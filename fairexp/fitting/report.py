@@ -14,6 +14,7 @@ from fairexp.errors import warn
 from fairexp.fairness.degeneracy import critical_lams, explain, first_to_fail
 from fairexp.fairness.evaluation import Evaluation, Evaluator
 from fairexp.fairness.names import BASELINES, BATCH, PREDICTIONS, REWEIGH, THRESHOLDS
+from fairexp.fitting.decider import Decider
 from fairexp.fitting.stored import Report
 from fairexp.fitting.trained import Trained
 from fairexp.learners.base import Model, Part
@@ -46,9 +47,10 @@ Failure = tuple[str, float] | None
 Attack = Callable[[Any, Part], Floats]  # a model's logits for some rows under attack
 
 
-def report_on(fitted: Trained, identity: Mapping[str, Any], attack: Attack | None = None) -> Report:
+def report_on(
+    fitted: Trained, deciders: list[Decider], identity: Mapping[str, Any], attack: Attack | None = None
+) -> Report:
     """`identity` has the run's id, experiment, recipe, config and fingerprint."""
-    deciders = fitted.deciders
     critical = _critical_lams(fitted)
     failure = first_to_fail(critical)
     info = _info(fitted, deciders[0].model, failure, identity)

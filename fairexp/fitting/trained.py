@@ -1,11 +1,8 @@
 """What a search found, with the data and the settings that it had."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from fairexp.fitting.decider import Decider
-from fairexp.fitting.deciders import decider_of
 from fairexp.fitting.offset import Offset
 from fairexp.fitting.spec import Spec
 from fairexp.learners.base import Part
@@ -24,9 +21,3 @@ class Trained:
     judging: Part
     sample: Sample
     offset: Offset | None = None
-
-    @cached_property
-    def deciders(self) -> list[Decider]:
-        """Each model with its encoding, cut-off and calibration."""
-        with self.found.problem.learner.threads():
-            return [decider_of(self, model) for model in self.found.models]

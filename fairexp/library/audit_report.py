@@ -23,6 +23,7 @@ from fairexp.errors import FairexpError, ToleranceNotMetError, speaking_python, 
 from fairexp.storage import write_text
 from fairexp.tables.engines import on_an_engine
 from fairexp.tables.frames import in_pandas
+from fairexp.tables.names import as_names
 from fairexp.tables.reading import raw_table
 from fairexp.tables.schema import Schema
 
@@ -43,6 +44,9 @@ class AuditReport:
         score: The column of scores or decisions. Without it, the audit trains a standard model on `target`.
         threshold: A score above it is a positive decision. By default 0.5, if the scores lie between 0 and 1.
         target: The column of true outcomes. Without it there are no mistakes, costs or remedies to measure.
+        amount: In place of `score`, a column of pay, prices or limits. It needs `high_score`.
+        tiers: The ordered values of `score`, lowest first, or the numbers that cut it. They need `high_score`.
+        controls: Columns to hold equal. Each gap is split into what they account for, and the rest.
         select: In place of `threshold`, the share of people who get the wanted decision.
         favourable: The decision that people want, `positive` or `negative`.
         high_score: `wanted` or `unwanted`: which way the scores point. It is asked for where that is in doubt.
@@ -62,7 +66,7 @@ class AuditReport:
         categorical: Columns whose numbers are codes.
         costs: What each kind of decision costs, such as `{"false_positive": 5}`.
         ratio: A target: the smallest ratio of one group's rate to another's, such as 0.8.
-        tolerance: A target: the largest gap between two groups' rates, such as 0.05.
+        tolerance: A target: the largest gap between two groups' rates, such as 0.05. For an amount it is in that unit.
         floor: A target: the lowest rate that any group may have. For `eo_fpr` it is the highest.
         criterion: The rate that the target is about: `dp` (the default), `eo_tpr`, `eo_fpr` or `equalized_odds`.
         strict: Raise an error if the verdict is `missed` or `cannot_check`.
@@ -80,6 +84,9 @@ class AuditReport:
         threshold: float | None = None,
         target: str | None = None,
         *,
+        amount: str | None = None,
+        tiers: Sequence[str] | Sequence[float] | None = None,
+        controls: Names = None,
         select: float | None = None,
         favourable: str | None = None,
         high_score: str | None = None,
@@ -129,6 +136,7 @@ class AuditReport:
         data |= {key: options.pop(key, None) for key in ("missing", "dates", "allow")}
         options |= {"score": score, "threshold": threshold, "select": select, "favourable": favourable}
         options |= {"high_score": high_score, "strict": strict}
+        options |= {"amount": amount, "tiers": tiers, "controls": as_names(controls) or None}
         options |= {"ratio": ratio, "tolerance": tolerance, "floor": floor, "criterion": criterion}
         options |= {"reference": reference, "costs": costs or {}, "remedies": remedies, "title": title}
         with speaking_python(_ARGUMENTS):
@@ -178,12 +186,27 @@ class AuditReport:
     @property
     def impact(self) -> pd.DataFrame:
         """One row for each attribute and group, intersections included, as in impact.csv."""
-        return self._found_tables["impact"]
+        return self._table_of_decisions("impact")
 
     @property
     def groups(self) -> pd.DataFrame:
         """Each group's rates with their intervals, as in groups.csv."""
-        return self._found_tables["groups"]
+        return self._table_of_decisions("groups")
+
+    @property
+    def amounts(self) -> pd.DataFrame | None:
+        """With `amount`, each group's mean and median and their gaps, as in amounts.csv."""
+        return self._found_tables.get("amounts")
+
+    @property
+    def tiers(self) -> pd.DataFrame | None:
+        """With `tiers`, each group's share of each tier and the ratio at each boundary, as in tiers.csv."""
+        return self._found_tables.get("tiers")
+
+    @property
+    def explained(self) -> pd.DataFrame | None:
+        """With `controls`, the parts of each gap, as in explained.csv."""
+        return self._found_tables.get("explained")
 
     @property
     def proxies(self) -> pd.DataFrame:
@@ -227,6 +250,11 @@ class AuditReport:
         """In a frame of its own, so that the page and the notebook cannot restyle or script each other."""
         frame = 'sandbox="allow-scripts allow-downloads" style="width: 100%; height: 48rem; border: 0"'
         return f'<iframe title="Audit" {frame} srcdoc="{escape(self.html())}"></iframe>'
+
+    def _table_of_decisions(self, name: str) -> pd.DataFrame:
+        if name not in self._found_tables:
+            raise FairexpError(f"An audit of amounts has no `{name}`. Its table by group is `amounts`.")
+        return self._found_tables[name]
 
     @cached_property
     def _found_tables(self) -> dict[str, pd.DataFrame]:

@@ -24,6 +24,7 @@ class Constraint:
     With `confidence` it is to be promised for new rows; otherwise `margin` standard errors are left for chance.
     `reserves` is what the search holds back for that, from each of its inequalities.
     `lift` is how far past the floor it aims besides, and `share` how much of its first room a tightened one has.
+    One that `is_of_amounts` compares means, and its tolerance is in their unit.
     """
 
     tolerance: float | None = None
@@ -34,6 +35,7 @@ class Constraint:
     reserves: Floats | None = field(default=None, compare=False)
     lift: float = 0.0
     share: float = 1.0
+    is_of_amounts: bool = False
     _latest: list[Inequalities] = field(default_factory=list, init=False, repr=False, compare=False)
 
     @classmethod
@@ -51,7 +53,11 @@ class Constraint:
             raise FairexpError(f"floor must lie between 0 and 1, such as 0.7, not {self.floor}.")
         if not 0 <= self.margin <= 5:
             raise FairexpError(f"margin is in standard errors, from 0 to 5, not {self.margin}.")
-        if self.tolerance is not None and not 0 < self.tolerance <= 1:
+        if self.is_of_amounts and self.tolerance is not None and self.tolerance <= 0:
+            raise FairexpError(
+                f"tolerance is in the amount's own unit, and must be above 0, not {self.tolerance}."
+            )
+        if not self.is_of_amounts and self.tolerance is not None and not 0 < self.tolerance <= 1:
             raise FairexpError(
                 f"tolerance must be above 0 and at most 1, such as 0.02, not {self.tolerance}."
             )
@@ -63,7 +69,7 @@ class Constraint:
             )
 
     def __str__(self) -> str:
-        gap = [] if self.tolerance is None else [f"a gap within {self.tolerance:g}"]
+        gap = [] if self.tolerance is None else [f"a gap within {self.tolerance:,.10g}"]
         ratio = [] if self.ratio is None else [f"a ratio of {self.ratio:g} or more"]
         floor = [] if self.floor is None else [f"every group's rate at {self.floor:g} or better"]
         return " and ".join(gap + ratio + floor)

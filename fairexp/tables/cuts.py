@@ -68,11 +68,15 @@ def _holds_no_numbers(column: pd.Series) -> FairexpError:
     )
 
 
-def bands(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
-    """Each number's band by name. A band holds its lower end."""
+def band_names(cuts: Sequence[float]) -> list[str]:
     ends = [as_text(float(cut)) for cut in cuts]
     between = [f"{low} to under {high}" for low, high in pairwise(ends)]
-    names = pd.array([f"under {ends[0]}", *between, f"{ends[-1]} or over"], dtype="str")
+    return [f"under {ends[0]}", *between, f"{ends[-1]} or over"]
+
+
+def bands(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
+    """Each number's band by name. A band holds its lower end."""
+    names = pd.array(band_names(cuts), dtype="str")
     places = np.searchsorted(cuts, column.to_numpy(dtype=float, na_value=np.nan), side="right")
     return pd.Series(names.take(places), index=column.index).where(column.notna())
 

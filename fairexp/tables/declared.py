@@ -18,7 +18,7 @@ NEARLY = 0.8
 KEY_OF_ROLE = {
     "split": "split", "person": "person", "membership": "membership", "group": "sensitive", "time": "time",
     "weight": "weight", "count": "count", "selected": "selected",
-    "offset": "offset", "score": "score", "label": "target",
+    "offset": "offset", "score": "score", "amount": "amount", "label": "target",
 }  # fmt: skip
 _KEYS_OF_GROUPS = ("sensitive", "membership")
 
@@ -45,6 +45,11 @@ def with_schema(data: Mapping[str, Any]) -> dict[str, Any]:
     return filled
 
 
+def key_for(role: str) -> str:
+    """The key that gives a column this role, as a user types it."""
+    return role if role in ("score", "amount") else f"data.{KEY_OF_ROLE[role]}"
+
+
 def columns_by_role(table: pd.DataFrame, options: Mapping[str, Any]) -> dict[str, list[str]]:
     """The table's own spellings of the columns that the keys name, for the roles that have any."""
     found = {}
@@ -56,7 +61,7 @@ def columns_by_role(table: pd.DataFrame, options: Mapping[str, Any]) -> dict[str
             and not has_column(table, NO_PERSON)
         )
         if names and not is_waiver:
-            found[role] = columns_named(table, key if key == "score" else f"data.{key}", names)
+            found[role] = columns_named(table, key_for(role), names)
     return found
 
 

@@ -14,7 +14,7 @@ from fairexp.errors import FairexpError, listing, setting
 from fairexp.metrics.groups import UNKNOWN, Groups, TooManyGroupsError, encode_groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.cuts import Cut, cuts_of_groups, in_bands
-from fairexp.tables.declared import KEY_OF_ROLE, columns_by_role, declared_schema
+from fairexp.tables.declared import columns_by_role, declared_schema, key_for
 from fairexp.tables.group_names import answered, named_groups, no_answers_in, plain_columns, with_no_answers
 from fairexp.tables.inference import parse_columns
 from fairexp.tables.labels import Labels
@@ -44,6 +44,7 @@ _PURPOSES = {
     "split": "it gives the splits",
     "offset": "it gives the scores to correct",
     "score": "it gives the audited scores",
+    "amount": "it gives the audited amounts",
     "count": "it gives the counts",
     "selected": "it counts the people selected",
     IGNORED: "it was named to be left out",
@@ -273,11 +274,7 @@ def _check_roles(
     label = roles.get("label", [])
     for role, names in roles.items():
         if role != "label" and set(label) & set(names):
-            other = (
-                "the groups"
-                if role == "group"
-                else setting("score" if role == "score" else f"data.{KEY_OF_ROLE[role]}")
-            )
+            other = "the groups" if role == "group" else setting(key_for(role))
             raise FairexpError(f"Column {label[0]!r} cannot be both the label and {other}.")
     if taken := [name for name in strata if name in (*label, *roles.get("group", []))]:
         raise FairexpError(

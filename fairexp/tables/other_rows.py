@@ -144,7 +144,7 @@ def _counts_add_up(
     cells: pd.DataFrame, is_label: pd.DataFrame, count: str, schema: Schema, options: Mapping[str, Any]
 ) -> bool:
     """Whether each labelled row counts the unlabelled rows that agree with it in all else that it says."""
-    dividing = [name for role in ("group", "score", "label", "time") for name in schema.named(role)]
+    dividing = [name for role in ("group", "score", "amount", "label", "time") for name in schema.named(role)]
     dividing += columns_named(cells, "data.within", as_names(options.get("within")))
     texts = (
         cells.drop(columns=count)

@@ -35,7 +35,7 @@ def codes_error(name: str, held: list[float], rows: int, key: str) -> FairexpErr
     codes = [int(code) if code % 1 == 0 else code for code in sorted(held)]
     way_out = (
         f"If it stands for no value, give {setting('data.missing', {name: codes})}"
-        if key == "score" and has_setting("data.missing")
+        if key in ("score", "amount") and has_setting("data.missing")
         else "If it stands for no value, fill those rows in or remove them"
     )
     return FairexpError(

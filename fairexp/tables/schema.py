@@ -36,7 +36,7 @@ FEATURE: Final = "feature"
 IGNORED: Final = "ignored"
 Role = Literal[
     "feature", "ignored", "label", "group", "membership", "person", "weight", "time", "split", "offset", "score",
-    "count", "selected",
+    "count", "selected", "amount",
 ]  # fmt: skip
 
 

@@ -185,7 +185,7 @@ def _fit(job: Job) -> tuple[list[Decider], Report]:
         "recipe": settings.recipe,
     }
     identity |= {"config": settings.as_config(), "fingerprint": job.fingerprint}
-    return fitted.deciders, report_on(fitted, identity, attack)
+    return fitted.deciders, report_on(fitted, fitted.deciders, identity, attack)
 
 
 def _introduce(job: Job) -> None:

@@ -1,9 +1,9 @@
 """The cells of an audit, and each group's rates from them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 
 from fairexp.arrays import Floats
 from fairexp.audit.cells.estimates import Estimates, Tally
-from fairexp.audit.cells.measures import ABOVE_MEDIAN, Measure, measures_of
+from fairexp.audit.cells.measures import ABOVE_MEDIAN, MEAN, SELECTION_RATE, Measure, measures_of
 from fairexp.audit.cells.quantiles import distribution, quantile
 from fairexp.audit.cells.rows import (
     LABEL,
@@ -94,7 +94,22 @@ class Cells:
     @cached_property
     def measures(self) -> dict[str, Measure]:
         has_labels = bool((self.decided[LABEL] >= 0).any())
-        return measures_of(self.rows.good_label, self.boundary, self.rows.has(VALUE), has_labels)
+        return measures_of(self.rows, self.rows.has(VALUE), has_labels)
+
+    @property
+    def main_measure(self) -> str:
+        return MEAN if self.rows.is_of_amounts else SELECTION_RATE
+
+    @property
+    def marked_measures(self) -> list[str]:
+        """The main one, and the share at each other boundary of tiers."""
+        return [name for name, measure in self.measures.items() if measure.is_held_to_the_mark]
+
+    def at_boundary(self, boundary: int) -> Self:
+        moved = type(self)(replace(self.rows, boundary=boundary))
+        # The sums do not depend on the boundary, and on an engine they cost a pass over the rows.
+        vars(moved).update({name: vars(self)[name] for name in ("table", "median") if name in vars(self)})
+        return moved
 
     @property
     def boundary(self) -> int:
@@ -134,7 +149,7 @@ class Cells:
 
     @property
     def _further_keys(self) -> dict[str, nw.Expr]:
-        if not self.rows.has(VALUE):
+        if not self.rows.has(VALUE) or self.rows.is_of_amounts:
             return {}
         return {ABOVE_MEDIAN: (nw.col(VALUE) > self.median).cast(nw.Int8)}
 

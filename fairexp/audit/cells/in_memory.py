@@ -40,11 +40,15 @@ def rows_of(audited: AuditedDecisions, counts: Floats | None = None) -> Decision
     if labelled is not None:
         places = everyone.features.index.get_indexer(labelled.features.index[labelled.scored])
         labels[places] = labelled.labels.codes[labelled.scored]
-    columns[OUTCOME] = np.where(is_scored, is_selected, -1)
+    stated_scores = -everyone.scores if everyone.is_reversed else everyone.scores
+    outcomes = is_selected if everyone.tiers is None else everyone.tiers.outcomes(stated_scores)
+    columns[OUTCOME] = np.where(is_scored, outcomes, -1)
     keys = list(columns)
 
     if everyone.origin.kind != "decisions":
-        columns[VALUE] = np.where(is_scored, everyone.scores * (1 if everyone.wanted else -1), 0.0)
+        columns[VALUE] = np.where(
+            is_scored, everyone.scores * (1 if everyone.wanted or everyone.is_of_amounts else -1), 0.0
+        )
     optional = {WEIGHT: everyone.sample.relative_weights, PERSON: everyone.sample.people, COUNT: counts}
     columns |= {name: values for name, values in optional.items() if values is not None}
 
@@ -59,4 +63,14 @@ def rows_of(audited: AuditedDecisions, counts: Floats | None = None) -> Decision
         everyone.levels,
         everyone.periods,
         good_label=(labelled or everyone).wanted,
+        **kind_of_outcome(everyone),
     )
+
+
+def kind_of_outcome(audited: AuditedDecisions) -> dict[str, Any]:
+    """The fields of DecisionRows that tell tiers and amounts from decisions."""
+    return {
+        "tiers": audited.tiers.by_outcome if audited.tiers else (),
+        "is_of_amounts": audited.is_of_amounts,
+        "is_better_low": audited.is_of_amounts and not audited.wanted,
+    }

@@ -12,6 +12,7 @@ import pandas as pd
 from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.partitions import Partition
 from fairexp.errors import FairexpError, setting
+from fairexp.metrics.counts import UNKNOWN_NAME
 from fairexp.tables.engines import collected
 
 MAX_CELLS = 5_000_000
@@ -37,6 +38,9 @@ class DecisionRows:
     OUTCOME rises with how favourable the decision is, and counts as selected from `boundary` up. `good_label` is
     the true outcome that deserves to be selected.
     The `attributes` are the sensitive columns and the `crossings` their intersections. Only their names count here.
+
+    `tiers` names each OUTCOME, if there are more than a yes and a no. For amounts those are the quartiles. Amounts that
+    are not in memory, a row for each person, have a `sample` that is.
     """
 
     frame: Any
@@ -48,6 +52,10 @@ class DecisionRows:
     good_label: int = 1
     boundary: int = 1
     codes: Mapping[str, nw.Expr] = field(default_factory=dict)
+    tiers: tuple[str, ...] = ()
+    is_of_amounts: bool = False
+    is_better_low: bool = False
+    sample: "DecisionRows | None" = None
 
     @property
     def all_attributes(self) -> list[Attribute]:
@@ -101,14 +109,14 @@ class DecisionRows:
         """Without some people. Each entry has their group by every attribute."""
 
         def is_of(attribute: Attribute, group: str) -> nw.Expr:
-            names = attribute.groups.names
-            return self.code(self.key_of(attribute)) == (names.index(group) if group in names else -1)
+            codes = {name: code for code, name in enumerate(attribute.groups.names)} | {UNKNOWN_NAME: -1}
+            return self.code(self.key_of(attribute)) == codes.get(group, -2)  # a sample may lack the group
 
         frame = self.frame
         for groups in people:
             matches = (is_of(each, groups[each.name]) for each in self.attributes)
             frame = frame.filter(~nw.all_horizontal(*matches, ignore_nulls=False))
-        return replace(self, frame=frame)
+        return replace(self, frame=frame, sample=self.sample and self.sample.without(people))
 
     @cached_property
     def _columns(self) -> list[str]:

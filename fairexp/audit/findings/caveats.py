@@ -18,6 +18,8 @@ FAR_FROM_ASKED = 0.02
 
 
 def about_decisions(audited: AuditedDecisions, findings: Findings, options: AuditOptions) -> list[str]:
+    if audited.is_of_amounts:
+        return list(filter(None, [_about_unscored(findings)]))
     cautions = [
         _about_direction(audited, findings, options),
         _about_unscored(findings),
@@ -63,6 +65,8 @@ def _about_unscored(findings: Findings) -> str:
     )
     ends = [f"{row.estimate:.1%} of {row.group!r}" for row in rows.iloc[[0, -1][: len(rows)]].itertuples()]
     spread = f": from {ends[0]} to {ends[-1]}" if len(ends) == 2 else ""
+    if findings.cells.rows.is_of_amounts:
+        return f"{unscored:,.0f} rows have no amount, and are in no figure{spread}."
     return (
         f"{unscored:,.0f} rows have no score, and are in no rate{spread}. If they were turned away before any "
         "score, the ratios leave that out."

@@ -40,6 +40,7 @@ class Check:
     limits: Inequalities
     min_group_rows: int
     unjudged: tuple[str, ...]
+    is_better_low: bool = False
 
     @cached_property
     def groups(self) -> NDArray[np.intp]:
@@ -108,22 +109,37 @@ def checks_of(cells: Cells, target: Target, attribute: Attribute, min_group_rows
             Comparison(criterion, groups.names, answered(groups)[None], wanted=good_label)
         )
         measure = measure_of(condition, good_label)
-        pooled = cells.tally(attribute, measure, (PERIOD,))[:, 0]
-        check = Check(attribute, measure, ALL, pooled, limits, min_group_rows, target.unjudged)
-        if not (target.is_within and levels):
-            yield check
-            continue
-        by_level = cells.tally(attribute, measure, (PERIOD, LEVEL))
-        standardised = _standardised(by_level, pooled, np.append(answered(groups), False), min_group_rows)
-        yield replace(check, level=STANDARDISED, tally=standardised)
-        for place, name in enumerate(levels.names):
-            yield replace(check, level=name, tally=by_level[:, place])
+        # A target on the selection rate speaks of every boundary of tiers, and of the mean of amounts.
+        for name in cells.marked_measures if measure == SELECTION_RATE else [measure]:
+            pooled = cells.tally(attribute, name, (PERIOD,))[:, 0]
+            check = Check(
+                attribute,
+                name,
+                ALL,
+                pooled,
+                limits,
+                min_group_rows,
+                target.unjudged,
+                cells.rows.is_better_low,
+            )
+            if not (target.is_within and levels):
+                yield check
+                continue
+            by_level = cells.tally(attribute, name, (PERIOD, LEVEL))
+            yield replace(
+                check, level=STANDARDISED, tally=standardised(by_level, pooled, attribute, min_group_rows)
+            )
+            for place, level in enumerate(levels.names):
+                yield replace(check, level=level, tally=by_level[:, place])
 
 
-def _standardised(by_level: Tally, pooled: Tally, is_group: Mask, min_group_rows: int) -> Tally:
+def standardised(by_level: Tally, pooled: Tally, attribute: Attribute, min_group_rows: int) -> Tally:
     """Every large group gets the levels' overall sizes, over the levels that hold all of those groups."""
+    is_group = np.append(answered(attribute.groups), False)
     is_large = is_group & (pooled.n >= (min_group_rows if is_group.sum() > 2 else 1))
     is_held = by_level.estimates.sizes > 0
+    if by_level.estimates.variances is not None:  # one person's amount has no variance
+        is_held &= np.isfinite(by_level.estimates.variances)
     holds_all = (is_held | ~is_large[:, None]).all(axis=2, keepdims=True)
     is_kept = holds_all & is_large[:, None]
     weights = (by_level.weights * is_kept).sum(axis=2, keepdims=True) * is_kept

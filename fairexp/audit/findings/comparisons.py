@@ -23,9 +23,10 @@ MERGED_NAME = f"(groups of under {FEWEST_PEOPLE} people)"
 
 # The kinds of row. A GROUP row compares with the reference, and a PAIR row with another group.
 # A MERGED row adds up the smallest groups. A CHANGE row compares a group with itself in a run's held-out rows.
-GROUP, PAIR, MERGED, CHANGE = "group", "pair", "merged", "change"
+# A PART row has one term of a gap.
+GROUP, PAIR, MERGED, CHANGE, PART = "group", "pair", "merged", "change", "part"
 
-# A row's status, against the four-fifths mark. The first allows for every pair that was tried.
+# A row's status, against its measure's mark. The first allows for every pair that was tried.
 SURELY_UNDER, UNDER, NOT_UNDER = "surely_under", "under", "not_under"
 REFERENCE, NO_GROUP, UNDEFINED, WITHHELD = "reference", "no_group", "undefined", "withheld"
 
@@ -36,7 +37,7 @@ Places = tuple[NDArray[np.intp], ...]  # indexes of the period, the level and th
 class Grid:
     """One measure by one attribute, in each of some periods and levels.
 
-    A measure that is held against four-fifths has a `sure_tail`: the risk that each of its pairs is tested at.
+    A measure that is held against a mark has a `sure_tail`: the risk that each of its pairs is tested at.
     """
 
     attribute: Attribute
@@ -78,13 +79,23 @@ class Grid:
         return rows.assign(kind=PAIR, p_adjusted=(rows["p"] * RISK / tail).clip(upper=1))
 
     def pairs_surely_under(self) -> tuple[Places, NDArray[np.intp]]:
-        """Each group that is surely under four-fifths of a group other than the reference, and that group."""
+        """Each group that is surely under the mark against a group other than the reference, and that group."""
         estimates = self.tally.estimates
-        excess = lowest_excess(estimates[..., None, :], estimates[..., :, None], FOUR_FIFTHS, self.sure_tail)
+        excess = self.sure_shortfall(
+            estimates[..., :, None], estimates[..., None, :], self.measure.mark, self.sure_tail
+        )
         is_under = (excess > 0) & self.is_testable[..., None, :] & self.is_testable[..., :, None]
+        if not self.measure.is_rate:  # any two large groups differ, so a group's surest shortfall is enough
+            surest = np.where(is_under, excess, 0).argmax(axis=-1)[..., None]
+            is_under &= (np.arange(len(self.names)) == surest) & ~is_under[..., [self.reference.code]]
         is_under[..., self.reference.code] = False
         *places, others = np.nonzero(is_under)
         return tuple(places), others
+
+    def sure_shortfall(self, own: Estimates, other: Estimates, mark: float, tail: Any) -> Floats:
+        """The least by which a group is worse off than `mark` times another."""
+        high, low = (own, other) if self.measure.is_better_low else (other, own)
+        return lowest_excess(high, low, mark, tail)
 
     def _rival_references(self) -> NDArray[np.intp]:
         """For each group, how many groups could have been its reference.
@@ -94,7 +105,7 @@ class Grid:
         if self.tally.n.shape[:2] != (1, 1):  # other rows chose the reference
             return np.ones(len(self.names), dtype=np.intp)
         estimates = self.tally.estimates[0, 0]
-        could_be_higher = lowest_excess(estimates[self.reference.code], estimates, 1.0, RISK / 2) <= 0
+        could_be_higher = self.sure_shortfall(estimates, estimates[self.reference.code], 1.0, RISK / 2) <= 0
         is_rival = self.reference.candidates & could_be_higher
         is_rival[self.reference.code] = False
         return 1 + is_rival.sum() - is_rival
@@ -130,12 +141,15 @@ class Grid:
             rows["reference_std_error"] = np.sqrt(other.estimates.variances)
         if sure_tail is not None:  # so that no interval is wider than the test behind its status
             tails = np.maximum(tails, sure_tail)
-        rows = with_tests(with_intervals(rows, tails, self.measure.is_rate), self.measure.is_rate)
+        rows = with_tests(with_intervals(rows, tails, self.measure), self.measure.is_rate)
         status = np.where(rows["ratio"].isna(), UNDEFINED, "")
         if sure_tail is not None:
-            is_sure = lowest_excess(other.estimates, own.estimates, FOUR_FIFTHS, sure_tail) > 0
+            is_sure = self.sure_shortfall(own.estimates, other.estimates, self.measure.mark, sure_tail) > 0
             is_sure &= self.is_testable[places] & self.is_testable[period, level, others]
             choices = [rows["ratio"].isna(), is_sure, rows["ratio"] < FOUR_FIFTHS]
+            if not self.measure.is_rate:  # a mean of 0 or less has no ratio, but it has a gap
+                is_worse = (rows["gap"] > 0) if self.measure.is_better_low else (rows["gap"] < 0)
+                choices = [rows["gap"].isna(), is_sure, is_worse]
             status = np.select(choices, [UNDEFINED, SURELY_UNDER, UNDER], NOT_UNDER)
         status = np.where(group == others, REFERENCE, status)
         return rows.assign(status=np.where(self.reference.is_group[group], status, NO_GROUP))
@@ -146,8 +160,12 @@ def tail_for(pairs: int) -> float:
     return RISK / max(pairs, 2)
 
 
-def with_intervals(rows: pd.DataFrame, tails: Floats, is_rate: bool) -> pd.DataFrame:
-    """The ratio and the gap of each row's two estimates. `tails` is the risk on each side of their intervals."""
+def with_intervals(rows: pd.DataFrame, tails: Floats, measure: Measure) -> pd.DataFrame:
+    """The ratio and the gap of each row's two estimates. `tails` is the risk on each side of their intervals.
+
+    Where less is better the ratio is turned over, so that a group that is worse off is always under 1.
+    """
+    is_rate = measure.is_rate
     own, other = _sides(rows, is_rate)
     (own_low, own_high), (other_low, other_high) = own.limits(tails), other.limits(tails)
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -162,7 +180,10 @@ def with_intervals(rows: pd.DataFrame, tails: Floats, is_rate: bool) -> pd.DataF
         gap_low, gap_high = gaps - reach, gaps + reach
     ratios = ratio_of(own.values, other.values)
     if not is_rate:
-        ratios = np.where(own.values > 0, ratios, np.nan)
+        ratios = np.where((own.values > 0) & (other.values > 0), ratios, np.nan)
+    if measure.is_better_low:
+        with np.errstate(divide="ignore"):
+            ratios, ratio_low, ratio_high = 1 / ratios, 1 / ratio_high, 1 / ratio_low
     is_compared = (rows["group"] != rows["reference"]).to_numpy()
     has_ratio = is_compared & ~np.isnan(ratios)
     return rows.assign(

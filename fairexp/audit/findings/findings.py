@@ -8,12 +8,14 @@ import pandas as pd
 
 from fairexp.audit.cells.cells import Cells
 from fairexp.audit.cells.estimates import RISK
-from fairexp.audit.cells.measures import SELECTION_RATE
+from fairexp.audit.cells.measures import SELECTION_RATE, boundary_name
 from fairexp.audit.cells.probable import cells_for
 from fairexp.audit.cells.rows import DecisionRows
 from fairexp.audit.findings.comparisons import ALL, CHANGE, GROUP, HELD_OUT, with_intervals, with_tests
 from fairexp.audit.findings.gate import Judgement, judge
 from fairexp.audit.findings.grids import grids_of, references_of
+from fairexp.audit.findings.headline import worst_measure
+from fairexp.audit.findings.medians import median_rows
 from fairexp.audit.findings.question import Question
 from fairexp.audit.findings.reference import Reference
 from fairexp.audit.findings.sharing import Disclosure, disclosure_of, with_sizes_of, withheld_table
@@ -37,8 +39,8 @@ class Findings:
     left_out: list[dict[str, str]] = field(default_factory=list)
 
     def rows(self, **conditions: Any) -> pd.DataFrame:
-        """By default, each group's selection rate over all rows. A condition is a value, a list, or None for any."""
-        usual = {"measure": SELECTION_RATE, "period": ALL, "level": ALL, "kind": GROUP}
+        """By default, each group's main measure over all rows. A condition is a value, a list, or None for any."""
+        usual = {"measure": self.cells.main_measure, "period": ALL, "level": ALL, "kind": GROUP}
         table = self.table
         for column, value in (usual | conditions).items():
             if value is not None:
@@ -79,6 +81,8 @@ def examine(
     """The complete findings, and those that may be shared. `before` has the held-out rows that a batch follows."""
     cells = cells_for(rows)
     references = references_of(cells, question.named_references)
+    if len(cells.marked_measures) > 1:
+        cells = _at_worst_boundary(cells, references, question)
     earlier = None
     if before is not None:
         named = {
@@ -102,7 +106,21 @@ def _findings(
     cells: Cells, references: dict[str, Reference], judgement: Judgement | None, question: Question
 ) -> Findings:
     table = table_of(cells, grids_of(cells, references, question), judgement, question.min_group_rows)
-    return Findings(table, cells, references, judgement)
+    findings = Findings(table, cells, references, judgement)
+    if not cells.rows.is_of_amounts:
+        return findings
+    medians = median_rows(cells.rows, {name: findings.reference_name(name) for name in references})
+    return replace(findings, table=pd.concat([table, medians], ignore_index=True))
+
+
+def _at_worst_boundary(cells: Cells, references: dict[str, Reference], question: Question) -> Cells:
+    """Of tiers. That boundary then stands for the decision, wherever the audit needs a yes or a no."""
+    grids = grids_of(cells, references, replace(question, target=None))
+    worst = worst_measure(
+        table_of(cells, grids, None, question.min_group_rows), grids, question.min_group_rows
+    )
+    boundaries = {boundary_name(cells.rows, each): each for each in range(1, len(cells.rows.tiers))}
+    return cells.at_boundary(boundaries.get(str(worst), cells.boundary))
 
 
 def _shared(complete: Findings, question: Question) -> Findings:
@@ -128,5 +146,8 @@ def _beside(findings: Findings, earlier: Findings) -> Findings:
     now = findings.rows(period=findings.latest).drop(columns=[*OF_THE_COMPARISON, "target"])
     changes = now.merge(then[["attribute", "group", *sides]].rename(columns=sides), on=["attribute", "group"])
     changes = changes.assign(kind=CHANGE, reference=HELD_OUT, status="")
-    changes = with_tests(with_intervals(changes, np.full(len(changes), RISK / 2), True), True)
+    changes = with_tests(
+        with_intervals(changes, np.full(len(changes), RISK / 2), findings.cells.measures[SELECTION_RATE]),
+        True,
+    )
     return replace(findings, table=pd.concat([findings.table, then, changes], ignore_index=True)[COLUMNS])

@@ -92,10 +92,16 @@ def judge(
         return replace(judgement, verdict=Verdict.CANNOT_CHECK, reason=reason)
 
     faulty = "A column is not as it was in training, so the rates may mislead."
-    if cells.decided[OUTCOME][cells.decided[PERIOD] == latest].nunique() < 2:
+    if _is_constant(cells, latest):
         return cannot_check(
             faulty if has_faults else "Everyone gets the same decision, so equal rates say nothing."
         )
+    if (
+        cells.rows.is_of_amounts
+        and target.constraint.ratio
+        and any((each.latest.values[:-2] <= 0).any() for each in checks)
+    ):
+        return cannot_check("A group’s mean is 0 or less, so a ratio of means says nothing.")
     # An intersection has lost people only where one of its columns has.
     crossings = {each.name for each in cells.rows.crossings}
     losses = {each.name: losses_of(cells, each, before) for each in attributes}
@@ -116,6 +122,14 @@ def judge(
         return replace(judgement, reason=reason)
     is_proved = all(each.passes[each.must_pass].all() for each in checks)
     return replace(judgement, verdict=Verdict.HOLDS) if is_proved else judgement
+
+
+def _is_constant(cells: Cells, period: int) -> bool:
+    decided = cells.decided[cells.decided[PERIOD] == period]
+    if not cells.rows.is_of_amounts:
+        return decided[OUTCOME].nunique() < 2
+    weight, total, squares = decided[["w", "wv", "wvv"]].sum()
+    return bool(np.isclose(weight * squares, total**2, rtol=1e-12, atol=0))
 
 
 def _has_outcomes(cells: Cells, period: int) -> bool:
@@ -167,7 +181,7 @@ def _watched(check: Check) -> History:
 def _sides(check: Check, high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For some inequalities, the group that each protects and the one that it is compared with, or None."""
     names = np.array([*check.attribute.groups.names, None], dtype=object)[check.groups]
-    is_ceiling = low < 0
+    is_ceiling = (low < 0) | check.is_better_low
     return names[np.where(is_ceiling, high, low)], names[np.where(is_ceiling, low, high)]
 
 

@@ -4,16 +4,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from fairexp.arrays import Floats
 from fairexp.audit.cells.cells import Cells, Slices
 from fairexp.audit.cells.measures import (
+    MEAN,
     REFUSAL_RATE,
     SCORING_RATE,
-    SELECTION_RATE,
     UNSCORED_RATE,
     predictive_value_name,
+    share_name,
 )
 from fairexp.audit.cells.rows import LEVEL, OUTCOME, PERIOD
-from fairexp.audit.findings.checks import STANDARDISED, checks_of
+from fairexp.audit.findings.checks import STANDARDISED, checks_of, standardised
 from fairexp.audit.findings.comparisons import ALL, Grid, tail_for
 from fairexp.audit.findings.question import Question
 from fairexp.audit.findings.reference import Reference, reference_of
@@ -22,7 +26,23 @@ from fairexp.audit.sources.attributes import Attribute
 
 def references_of(cells: Cells, named: dict[str, str]) -> dict[str, Reference]:
     """By attribute. Each is chosen on all rows together."""
-    return {each.name: _highest(cells, each, SELECTION_RATE, named) for each in cells.rows.all_attributes}
+    return {
+        each.name: reference_of(
+            each, _merits(cells, each), cells.tally(each, cells.main_measure).people[0, 0], named
+        )
+        for each in cells.rows.all_attributes
+    }
+
+
+def _merits(cells: Cells, attribute: Attribute) -> Floats:
+    """How well off each group is: its selection rate, its mean amount, or its mean tier."""
+
+    def values(measure: str) -> Floats:
+        return cells.tally(attribute, measure).estimates.values[0, 0]
+
+    # The shares above each boundary add up to the mean tier.
+    merits = np.sum([values(measure) for measure in cells.marked_measures], axis=0)
+    return -merits if cells.rows.is_better_low else merits
 
 
 def grids_of(cells: Cells, references: dict[str, Reference], question: Question) -> list[Grid]:
@@ -33,6 +53,8 @@ def grids_of(cells: Cells, references: dict[str, Reference], question: Question)
             *_of_decisions(cells, attribute, reference),
             *_of_target(cells, attribute, reference, question),
         ]
+        if cells.rows.is_of_amounts and cells.rows.levels:
+            found.append(_average_within_levels(cells, attribute, reference, question))
         if SCORING_RATE in cells.measures:
             found.append(_with_own_reference(cells, attribute, SCORING_RATE))
         if attribute in cells.rows.attributes:
@@ -54,21 +76,28 @@ def _grid(cells: Cells, attribute: Attribute, measure: str, reference: Reference
     )
 
 
-def _highest(cells: Cells, attribute: Attribute, measure: str, named: dict[str, str]) -> Reference:
-    tally = cells.tally(attribute, measure)[0, 0]
-    return reference_of(attribute, tally.estimates.values, tally.people, named)
-
-
 def _with_own_reference(cells: Cells, attribute: Attribute, measure: str) -> Grid:
-    return _grid(cells, attribute, measure, _highest(cells, attribute, measure, {}))
+    tally = cells.tally(attribute, measure)[0, 0]
+    return _grid(cells, attribute, measure, reference_of(attribute, tally.estimates.values, tally.people, {}))
 
 
 def _of_decisions(cells: Cells, attribute: Attribute, reference: Reference) -> Iterator[Grid]:
-    yield _grid(cells, attribute, SELECTION_RATE, reference)
-    if cells.rows.levels:
-        yield _grid(cells, attribute, SELECTION_RATE, reference, (LEVEL,))
-    if cells.rows.periods:
-        yield _grid(cells, attribute, SELECTION_RATE, reference, (PERIOD,))
+    rows = cells.rows
+    slices: list[Slices] = [(), *([(LEVEL,)] if rows.levels else []), *([(PERIOD,)] if rows.periods else [])]
+    for by in slices:
+        shares = [] if by and not rows.is_of_amounts else map(share_name, range(len(rows.tiers)))
+        for measure in (*cells.marked_measures, *shares):
+            yield _grid(cells, attribute, measure, reference, by)
+
+
+def _average_within_levels(
+    cells: Cells, attribute: Attribute, reference: Reference, question: Question
+) -> Grid:
+    """For amounts. Rates have the Mantel-Haenszel ratio."""
+    pooled = _grid(cells, attribute, MEAN, reference)
+    by_level = cells.tally(attribute, MEAN, (LEVEL,))
+    tally = standardised(by_level, pooled.tally[:, 0], attribute, question.min_group_rows)
+    return replace(pooled, tally=tally[:, None], levels=(STANDARDISED,))
 
 
 def _of_target(

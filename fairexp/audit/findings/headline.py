@@ -19,12 +19,48 @@ from fairexp.audit.findings.within import ADJUSTED
 FEW_RIVALS = 3
 
 
-def with_headlines(table: pd.DataFrame, grids: list[Grid], min_group_rows: int) -> pd.DataFrame:
-    """Number the rows that could lead as `rank`, from 1. Each attribute's first has its interval widened."""
+def with_headlines(table: pd.DataFrame, grids: list[Grid], measure: str, min_group_rows: int) -> pd.DataFrame:
+    """Number one measure's rows that could lead as `rank`, from 1. Each attribute's first has its interval widened."""
     tested = [grid for grid in grids if grid.sure_tail is not None and grid.periods == (ALL,)]
+    rows = _tested_rows(table, tested)
+    ranked = _ranked(rows[rows["measure"] == measure], tested, min_group_rows)
+    table.loc[ranked.index, "rank"] = np.arange(1.0, len(ranked) + 1)
+    if not tested[0].measure.is_rate:  # a pay gap is reported whatever its size, so it was not picked
+        return table
+
+    for place, (index, row) in enumerate(ranked.drop_duplicates("attribute").iterrows()):
+        # The first was picked from every attribute's pairs, and each of the others from its own.
+        names = set(rows["attribute"]) if place == 0 else {row["attribute"]}
+        among = [each for each in tested if each.attribute.name in names]
+        rivals = rows[rows["attribute"].isin(names)]
+        if row["level"] == ALL:
+            among, rivals = [each for each in among if each.levels == (ALL,)], rivals[rivals["level"] == ALL]
+        widened = with_intervals(table.loc[[index]], np.array([_tail(row, rivals, among)]), tested[0].measure)
+        limits = ["ratio_low", "ratio_high", "gap_low", "gap_high", "confidence"]
+        table.loc[[index], limits] = widened[limits]
+    return table
+
+
+def worst_measure(table: pd.DataFrame, grids: list[Grid], min_group_rows: int) -> str | None:
+    """Of the measures that are held to the mark, the one with the surest serious finding."""
+    tested = [grid for grid in grids if grid.sure_tail is not None and grid.periods == (ALL,)]
+    return next(iter(_ranked(_tested_rows(table, tested), tested, min_group_rows)["measure"]), None)
+
+
+def _tested_rows(table: pd.DataFrame, tested: list[Grid]) -> pd.DataFrame:
     rows = table[table["measure"].isin([grid.measure.name for grid in tested]) & (table["period"] == ALL)]
     rows = rows[(rows["level"] != ADJUSTED) & (rows["people"] >= FEWEST_PEOPLE)]
-    rows = rows[rows["status"].isin([SURELY_UNDER, UNDER, NOT_UNDER])]
+    return rows[rows["status"].isin([SURELY_UNDER, UNDER, NOT_UNDER])]
+
+
+def _ranked(rows: pd.DataFrame, tested: list[Grid], min_group_rows: int) -> pd.DataFrame:
+    if not (measure := tested[0].measure).is_rate:
+        # Amounts lead with everyone's gap. Their pages list the levels' gaps next.
+        pooled = rows[rows["level"] == ALL]
+        least_shortfall = pooled["gap_low"] if measure.is_better_low else -pooled["gap_high"]
+        return pooled.iloc[
+            np.lexsort([-least_shortfall, pooled["kind"] == PAIR, pooled["n"] < min_group_rows])
+        ]
     # Among many levels some ratio is always low, so a level leads only where that is surely no accident.
     candidates = rows[(rows["level"] == ALL) | (rows["status"] == SURELY_UNDER)]
     is_under = candidates["status"] == UNDER
@@ -40,20 +76,7 @@ def with_headlines(table: pd.DataFrame, grids: list[Grid], min_group_rows: int) 
     )
     # Of two findings that are equally pressing, the one against the reference leads.
     order = np.lexsort([candidates["ratio_high"], candidates["kind"] == PAIR, standing])
-    ranked = candidates.iloc[order]
-    table.loc[ranked.index, "rank"] = np.arange(1.0, len(ranked) + 1)
-
-    for place, (index, row) in enumerate(ranked.drop_duplicates("attribute").iterrows()):
-        # The first was picked from every attribute's pairs, and each of the others from its own.
-        names = set(rows["attribute"]) if place == 0 else {row["attribute"]}
-        among = [each for each in tested if each.attribute.name in names]
-        rivals = rows[rows["attribute"].isin(names)]
-        if row["level"] == ALL:
-            among, rivals = [each for each in among if each.levels == (ALL,)], rivals[rivals["level"] == ALL]
-        widened = with_intervals(table.loc[[index]], np.array([_tail(row, rivals, among)]), is_rate=True)
-        limits = ["ratio_low", "ratio_high", "gap_low", "gap_high", "confidence"]
-        table.loc[[index], limits] = widened[limits]
-    return table
+    return candidates.iloc[order]
 
 
 def _tail(picked: pd.Series, rows: pd.DataFrame, grids: list[Grid]) -> float:

@@ -47,6 +47,8 @@ def losses_of(cells: Cells, attribute: Attribute, before: Cells | None) -> Losse
 
 def slack_range(cells: Cells, check: Check, excess: float) -> tuple[Floats, Floats]:
     """Each inequality's least and most slack, whichever groups the excess of nameless people are of (Manski)."""
+    if cells.rows.is_of_amounts:  # an amount has no bounds
+        return np.full(len(check.limits), -np.inf), np.full(len(check.limits), np.inf)
     pooled = cells.tally(check.attribute, check.measure, (PERIOD,))[-1, 0]
     is_nameless = np.append(~answered(check.attribute.groups), True)
     nameless = pooled.weights[is_nameless].sum()

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 
 from fairexp.audit.cells.cells import Cells
-from fairexp.audit.cells.measures import UNSCORED_RATE
+from fairexp.audit.cells.measures import UNSCORED_RATE, Measure
 from fairexp.audit.cells.rows import LABEL
 from fairexp.audit.findings.checks import STANDARDISED
 from fairexp.audit.findings.comparisons import ALL, GROUP, MERGED, PAIR, SURELY_UNDER, UNDEFINED, WITHHELD
 from fairexp.audit.findings.gate import FAILS
+from fairexp.audit.findings.medians import FEWEST_FOR_PERCENTILES, MEDIAN
 from fairexp.audit.findings.reference import FEWEST_PEOPLE, Mask
 from fairexp.audit.findings.small_cells import (
     ALWAYS_SHOWN,
@@ -66,13 +67,18 @@ def disclosure_of(table: pd.DataFrame, cells: Cells) -> Disclosure:
 
 def withheld_table(table: pd.DataFrame, cells: Cells, disclosure: Disclosure) -> pd.DataFrame:
     """A withheld row keeps its size alone. A row whose reference is withheld loses its comparison."""
+    table = _without_extremes(table)
     if not disclosure.withheld and table["people"].min() >= FEWEST_PEOPLE:
         return table
     with_a_withheld_level = {(line[0], line[1], line[3]) for line in disclosure.withheld if line[2] != ALL}
 
+    def measure_of(name: str) -> Measure:
+        """Medians and percentiles are of the same people as the mean."""
+        return cells.measures.get(name) or cells.measures[cells.main_measure]
+
     def is_shown(place: tuple[str, ...], group: str) -> bool:
         attribute, name, period, level = place
-        measure = cells.measures[name]
+        measure = measure_of(name)
         if level == STANDARDISED:  # a weighted sum, which could be solved for its one unknown part
             return (attribute, period, group) not in with_a_withheld_level
         level = ALL if level == ADJUSTED else level
@@ -96,9 +102,17 @@ def withheld_table(table: pd.DataFrame, cells: Cells, disclosure: Disclosure) ->
     table.loc[hides_group, OF_THE_GROUP] = np.nan
     table.loc[hides_group, "status"] = WITHHELD
     # The size of such a row would itself count outcomes.
-    counts_outcomes = table["measure"].map(lambda name: cells.measures[name].needs_outcomes)
+    counts_outcomes = table["measure"].map(lambda name: measure_of(name).needs_outcomes)
     table.loc[hides_group & counts_outcomes, SIZES] = np.nan
     return table[~((table["kind"] == PAIR) & (hides_group | hides_reference))].reset_index(drop=True)
+
+
+def _without_extremes(table: pd.DataFrame) -> pd.DataFrame:
+    """The interval of a small group's median runs from about its lowest amount to about its highest."""
+    is_median = table["measure"] == MEDIAN
+    is_small = is_median & (table[["people", "reference_n"]].min(axis=1) < FEWEST_FOR_PERCENTILES)
+    limits = ["estimate_low", "estimate_high", "gap_low", "gap_high"]
+    return table.assign(**{name: table[name].mask(is_small) for name in limits})
 
 
 def with_sizes_of(complete: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:

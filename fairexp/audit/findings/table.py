@@ -20,7 +20,7 @@ from fairexp.audit.findings.within import adjusted_rows
 from fairexp.metrics.counts import share
 from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_of
 
-IDENTITY = ["attribute", "measure", "period", "level", "group", "reference", "kind"]
+IDENTITY = ["attribute", "measure", "period", "level", "group", "reference", "kind", "term"]
 SIZES = ["n", "people"]
 OF_THE_GROUP = [
     "selected", "estimate", "estimate_low", "estimate_high", "effective_n", "std_error", "estimate_weighted",
@@ -29,7 +29,7 @@ OF_THE_COMPARISON = [
     "reference_n", "reference_estimate", "reference_effective_n", "reference_std_error",
     "ratio", "ratio_low", "ratio_high", "gap", "gap_low", "gap_high", "confidence", "z", "p", "p_adjusted",
     "smd", "shortfall", "labels_to_overturn", "ratio_least", "ratio_most", "ratio_weighted",
-    "p_levels_agree", "share_compared", "harder_levels", "rank",
+    "p_levels_agree", "share_compared", "harder_levels", "tells_of_group", "rank",
 ]  # fmt: skip
 COLUMNS = [*IDENTITY, *SIZES, *OF_THE_GROUP, *OF_THE_COMPARISON, "status", "target"]
 
@@ -46,15 +46,17 @@ def table_of(
         )
         if is_pooled and grid.measure.name == SELECTION_RATE:
             rows = _with_impact(rows, grid, cells)
+        if grid.measure.name == MEAN:
+            rows["smd"] = rows["gap"] / (_standard_deviation(cells) or np.nan)
         parts.append(rows)
-        if is_pooled and grid.measure.name in (SELECTION_RATE, SCORING_RATE):
+        if is_pooled and grid.measure.name in (cells.main_measure, SCORING_RATE):
             parts += _merged(grid)
     table = pd.concat(parts, ignore_index=True)
     table = pd.concat([table, *_adjusted(table, grids, cells)], ignore_index=True).reindex(columns=COLUMNS)
     table = table.astype(dict.fromkeys([*IDENTITY, "status", "target"], object))
     if judgement is not None:
         table["target"] = _results_by_row(table, judgement, latest)
-    return with_headlines(table, grids, min_group_rows)
+    return with_headlines(table, grids, cells.main_measure, min_group_rows)
 
 
 def _pairs(grid: Grid, latest: str, judgement: Judgement | None, min_group_rows: int) -> list[pd.DataFrame]:
@@ -64,7 +66,11 @@ def _pairs(grid: Grid, latest: str, judgement: Judgement | None, min_group_rows:
         (periods, levels, groups), others = grid.pairs_surely_under()
         is_latest = periods == len(grid.periods) - 1
         places |= set(map(tuple, np.transpose([periods, levels, groups, others])[is_latest].tolist()))
-    if grid.sure_tail is not None and (grid.periods, grid.levels) == ((ALL,), (ALL,)):
+    if (
+        grid.sure_tail is not None
+        and grid.measure.is_rate
+        and (grid.periods, grid.levels) == ((ALL,), (ALL,))
+    ):
         # A reference that the user named may itself be under the mark.
         tally, reference = grid.tally[0, 0], grid.reference.code
         rates = np.where(
@@ -118,7 +124,7 @@ def _with_impact(rows: pd.DataFrame, grid: Grid, cells: Cells) -> pd.DataFrame:
     is_known = rows["reference"].notna()
     found = {"shortfall": -rows["gap"] * rows["n"]}
     if cells.rows.has(VALUE):
-        means, spread = _mean_values(grid, cells)
+        means, spread = cells.tally(grid.attribute, MEAN).estimates.values[0, 0], _standard_deviation(cells)
         found["smd"] = share(means[group] - means[other], np.full(len(rows), spread))
     if isinstance(cells, ProbableCells):
         weighted = cells.weighted_rates(grid.attribute, SELECTION_RATE)
@@ -138,11 +144,11 @@ def _with_impact(rows: pd.DataFrame, grid: Grid, cells: Cells) -> pd.DataFrame:
     return rows.join(pd.DataFrame(found, rows.index).where(is_known, axis=0))
 
 
-def _mean_values(grid: Grid, cells: Cells) -> tuple[Floats, float]:
-    """Each group's mean score, and the standard deviation of all rows."""
+def _standard_deviation(cells: Cells) -> float:
+    """Of the scores or amounts of all rows."""
     weight, squared_weight, total, squares = cells.decided[["w", "ww", "wv", "wvv"]].sum()
     variance = share(np.array(squares - total**2 / weight), np.array(weight - squared_weight / weight))
-    return cells.tally(grid.attribute, MEAN).estimates.values[0, 0], float(np.sqrt(variance.clip(min=0)))
+    return float(np.sqrt(variance.clip(min=0)))
 
 
 def _records(grid: Grid, cells: Cells) -> list[Records]:

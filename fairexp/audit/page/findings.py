@@ -7,6 +7,7 @@ from fairexp.audit.cells.estimates import RISK
 from fairexp.audit.findings.comparisons import ALL, GROUP, NO_GROUP, PAIR, SURELY_UNDER, UNDER, WITHHELD
 from fairexp.audit.findings.findings import Findings
 from fairexp.audit.findings.within import ADJUSTED
+from fairexp.audit.page.amounts import amount_findings
 from fairexp.audit.page.wording import (
     Finding,
     LabelWords,
@@ -35,6 +36,8 @@ MOST_NAMED = 4
 
 def ratio_findings(audit: Audit) -> dict[str, Finding]:
     """By attribute, the surest serious finding first."""
+    if audit.audited.is_of_amounts:
+        return amount_findings(audit)
     findings, words = audit.findings, LabelWords.of(audit)
     found = {row["attribute"]: _finding(row, findings, words) for row in records(findings.headlines)}
     no_ratio = Finding(
@@ -99,7 +102,7 @@ def _finding(row: Row, findings: Findings, words: LabelWords) -> Finding:
     )
     detail = sentences(rates, mark, _certainty(row), _other_reference(row, findings), _weighted(row))
     more = [_within(row, adjusted, findings) if adjusted else _pooled(row, findings)]
-    more += [_also(row, findings), _nameless(row, findings)]
+    more += [_also(row, findings), _at_other_boundaries(row, findings), _nameless(row, findings)]
     return Finding(
         capitalised(f"{where}, {lead}." if where else f"{lead}."), detail, tuple(filter(None, more))
     )
@@ -154,6 +157,27 @@ def _also(row: Row, findings: Findings) -> str:
             sentences(pair, place_words(findings, other["level"]), f"({ratio(other['ratio'])}{doubt})")
         )
     return f"Also under the mark: {in_a_row(named, MOST_NAMED)}." if named else ""
+
+
+def _at_other_boundaries(row: Row, findings: Findings) -> str:
+    """Of tiers."""
+    others = [name for name in findings.cells.marked_measures if name != row["measure"]]
+    rows = findings.rows(
+        attribute=row["attribute"], measure=others, level=None, kind=[GROUP, PAIR], status=SURELY_UNDER
+    )
+    named = [
+        sentences(
+            f"the {findings.cells.measures[each['measure']].title} for {quoted(each['group'])}",
+            place_words(findings, each["level"]),
+            f"({ratio(each['ratio'])} against {quoted(each['reference'])})",
+        )
+        for each in records(rows.sort_values("ratio_high").drop_duplicates(["measure", "group"]))
+    ]
+    return (
+        f"At other boundaries, these are surely under the mark too: {in_a_row(named, MOST_NAMED)}."
+        if named
+        else ""
+    )
 
 
 def _nameless(row: Row, findings: Findings) -> str:

@@ -10,12 +10,13 @@ import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from fairexp.audit.cautions import for_readers
+from fairexp.audit.cells.measures import tier_words
 from fairexp.audit.findings.comparisons import ALL
 from fairexp.audit.findings.drift import LARGE_DRIFT
 from fairexp.audit.findings.proxies import SIGNIFICANCE
 from fairexp.audit.findings.reference import FEWEST_PEOPLE
 from fairexp.audit.findings.within import ADJUSTED
-from fairexp.audit.page import changes, tables, targets, timelines, wording
+from fairexp.audit.page import amounts, changes, tables, targets, timelines, why, wording
 from fairexp.audit.page import findings as sentences
 from fairexp.audit.page.commands import NEW_ROWS, Commands
 from fairexp.audit.page.other_findings import other_findings, stand_ins
@@ -59,6 +60,10 @@ MOST = {
 
 
 def render_page(audit: Audit, commands: Commands | None) -> str:
+    style = _static("report.css") + _static("charts.css")
+    if audit.audited.is_of_amounts:
+        template = _environment().get_template("amounts_report.html.j2")
+        return template.render(**_shared(audit), style=style, repeat=commands and commands.repeat)
     payload = payload_of(audit, commands)
     plotly = files("plotly") / "package_data" / "plotly.min.js"
     has_sliders = any(attribute["remedies"] for attribute in payload["attributes"])
@@ -83,7 +88,7 @@ def render_page(audit: Audit, commands: Commands | None) -> str:
             new_rows=NEW_ROWS,
             most=MOST,
             min_rows_to_fit=leniency.MIN_ROWS_TO_FIT,
-            style=_static("report.css"),
+            style=style,
             plotly=plotly.read_text(encoding="utf-8") if has_sliders else "",
             script="\n".join(map(_static, SCRIPTS)),
         )
@@ -94,11 +99,11 @@ def render_summary(audit: Audit) -> str:
     """A record to fill in and sign. Its script only keeps and saves what is typed."""
     return (
         _environment()
-        .get_template("summary.html.j2")
+        .get_template("amounts_summary.html.j2" if audit.audited.is_of_amounts else "summary.html.j2")
         .render(
             **_shared(audit),
             calibration=tables.calibration_rows(audit),
-            style=_static("summary.css"),
+            style=_static("summary.css") + _static("charts.css"),
             script="\n".join(map(_static, SUMMARY_SCRIPTS)),
         )
     )
@@ -128,6 +133,9 @@ def _shared(audit: Audit) -> dict[str, Any]:
         "latest_period": wording.period_words(findings, findings.latest),
         "cautions": list(map(for_readers, audit.cautions)),
         "ratio_findings": sentences.ratio_findings(audit),
+        "unit": wording.Unit.of(findings),
+        "explained": why.explained(audit),
+        "contributions": why.contributions(audit),
         "stand_ins": stand_ins(audit),
         "promise": targets.promise_finding(audited),
         "verdict": targets.verdict_finding(audit),
@@ -159,6 +167,8 @@ def _environment() -> Environment:
     environment.globals |= {"tables": tables, "sentences": sentences, "targets": targets, "changes": changes}
     environment.globals |= {
         "wording": wording,
+        "amounts": amounts,
+        "tier_words": tier_words,
         "significance": SIGNIFICANCE,
         "ADJUSTED": ADJUSTED,
         "ALL": ALL,

@@ -11,6 +11,7 @@ from fairexp.audit.cells.measures import (
     LABELLED_RATE,
     SCORING_RATE,
     SELECTION_RATE,
+    boundary_name,
     error_rate_name,
     predictive_value_name,
 )
@@ -78,6 +79,17 @@ def group_tables(findings: Findings, period: str = ALL, measure: str = SELECTION
 
 def scoring_tables(findings: Findings) -> list[GroupTable]:
     return group_tables(findings, measure=SCORING_RATE) if SCORING_RATE in findings.cells.measures else []
+
+
+def boundary_rows(findings: Findings, attribute: str, group: str) -> list[Row]:
+    """A group's row at each boundary of tiers, from the least favourable up."""
+    rows = findings.cells.rows
+    measures = [boundary_name(rows, boundary) for boundary in range(1, len(rows.tiers))]
+    return [
+        row
+        for each in measures
+        for row in records(findings.rows(attribute=attribute, group=group, measure=each))
+    ]
 
 
 def median_score(audit: Audit) -> float | None:

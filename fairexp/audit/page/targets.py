@@ -1,5 +1,7 @@
 """In words: what a model was trained for, and whether the decisions meet the target."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
@@ -10,6 +12,8 @@ from fairexp.audit.findings.gate import FAILS, PASSES, RESULTS, SHORT, UNPROVED,
 from fairexp.audit.page.wording import (
     Finding,
     Row,
+    Unit,
+    decimal,
     in_a_row,
     interval,
     percent,
@@ -52,7 +56,8 @@ RESULT_WORDS = {
 
 def target_words(target: Target, level_title: str) -> str:
     within = f", within each {level_title}" if target.is_within else ""
-    return f"{target}, by {in_a_row(list(target.attributes), len(target.attributes))}{within}"
+    of_what = " between means" if target.constraint.is_of_amounts else ""
+    return f"{target}{of_what}, by {in_a_row(list(target.attributes), len(target.attributes))}{within}"
 
 
 def promise_finding(audited: AuditedDecisions) -> Finding | None:
@@ -114,18 +119,23 @@ def _evidence(findings: Findings, judgement: Judgement) -> str:
     (row, is_of_the_floor), target = worst, judgement.target
     title = findings.cells.measures[row["measure"]].title
     group = sentences(quoted(row["group"]), place_words(findings, row["level"]))
+    unit = Unit.of(findings)
     if is_of_the_floor:
         figures = f"its {title} is {percent(row['estimate'])} {interval(row, 'estimate', percent)}"
         failure = "on the wrong side of the floor"
     else:
-        figures = (
-            f"its {title} is {percent(row['estimate'])}, against {percent(row['reference_estimate'])} for "
-        )
-        figures += f"{quoted(row['reference'])}, {_differences(row, target)}"
-        failure = f"too far behind {quoted(row['reference'])}"
+        figures = f"its {title} is {unit.value(row['estimate'])}, against {unit.value(row['reference_estimate'])} for "
+        figures += f"{quoted(row['reference'])}, {_differences(row, target, unit)}"
+        failure = f"too far {'behind' if unit.digits is None else 'from'} {quoted(row['reference'])}"
+    # A gap in pay can be beyond chance while its excess over the target is not.
+    doubt = (
+        "among all the comparisons that could be chance"
+        if unit.digits is None
+        else "its true gap could still be within the target"
+    )
     return {
         FAILS: f"{group} is surely {failure}: {figures}.",
-        SHORT: f"{group} is {failure} in these rows, but among all the comparisons that could be chance: {figures}.",
+        SHORT: f"{group} is {failure} in these rows, but {doubt}: {figures}.",
         UNPROVED: f"{group} is within the target in these rows, but that could be chance: {figures}.",
         PASSES: f"Every group that is large enough to judge passes, beyond chance. The nearest is {group}: {figures}.",
     }[row["target"]]
@@ -153,9 +163,13 @@ def _worst_shown(findings: Findings, judgement: Judgement) -> tuple[Row, bool] |
     return None
 
 
-def _differences(row: Row, target: Target) -> str:
-    as_ratio = f"a ratio of {ratio(row['ratio'])} {interval(row, 'ratio', ratio)}"
-    as_gap = f"a gap of {points(row['gap'])} points {interval(row, 'gap', points)}"
+def _differences(row: Row, target: Target, unit: Unit) -> str:
+    # Targets for amounts lie close to 1, where two digits would not do.
+    write_ratio, write_gap = (
+        (ratio, points) if unit.digits is None else (partial(decimal, digits=3), unit.value)
+    )
+    as_ratio = f"a ratio of {write_ratio(row['ratio'])} {interval(row, 'ratio', write_ratio)}"
+    as_gap = f"a gap of {unit.size(row['gap'])} {interval(row, 'gap', write_gap)}"
     limits = target.limits
     return " and ".join([as_ratio] * bool(limits["ratio"]) + [as_gap] * bool(limits["tolerance"]))
 

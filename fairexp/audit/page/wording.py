@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fairexp.audit.cells.measures import tier_words
 from fairexp.audit.findings.checks import STANDARDISED
 from fairexp.audit.findings.comparisons import ALL
 from fairexp.audit.findings.findings import Findings
@@ -60,7 +61,40 @@ class LabelWords:
             # An approval is better called by its own name than as the lack of a default.
             high, low = (quoted(f"{audited.origin.column}: {each}") for each in audited.origin.words[::-1])
             decisions = (low, high) if audited.wanted else (high, low)
+        if options.tiers:
+            tiers, boundary = audit.findings.cells.rows.tiers, audit.findings.cells.boundary
+            decisions = tier_words(tiers, boundary), tier_words(tiers[::-1], len(tiers) - boundary, "worse")
         return cls(both[0], both[1], *decisions, *outcomes)
+
+
+@dataclass(frozen=True)
+class Unit:
+    """How an audit's main measure is written. An amount has `digits` after the point, and a rate has None."""
+
+    digits: int | None = None
+
+    @classmethod
+    def of(cls, findings: Findings) -> "Unit":
+        if not findings.cells.rows.is_of_amounts:
+            return cls()
+        weight, squares = findings.cells.decided[["w", "wvv"]].sum()
+        typical_size = math.sqrt(squares / weight) or 1.0
+        return cls(max(0, 3 - math.floor(math.log10(typical_size))))
+
+    @property
+    def in_words(self) -> str:
+        """To end a caption with."""
+        return ", in percentage points" if self.digits is None else ""
+
+    def value(self, number: float) -> str:
+        return percent(number) if self.digits is None else decimal(number, self.digits)
+
+    def difference(self, number: float) -> str:
+        """With its sign."""
+        return points(number, "+") if self.digits is None else decimal(number, self.digits, "+")
+
+    def size(self, difference: float) -> str:
+        return f"{points(difference)} points" if self.digits is None else self.value(difference)
 
 
 def quoted(name: str) -> str:

@@ -20,6 +20,8 @@ def as_in_findings(
     references = {name: findings.reference_name(name) for name in findings.references}
     conventions = Conventions(min_group_rows, references, findings.disclosure)
     audited = _without_left_out(audited, findings)
+    if audited.with_unlabelled is not None:
+        audited = replace(audited, with_unlabelled=_without_left_out(audited.with_unlabelled, findings))
     if audited.every_row is None and audited.with_unlabelled is None:
         return audited, conventions
     return shareable(audited, conventions)

@@ -16,6 +16,7 @@ from fairexp.audit.sources.direction import reversed_threshold
 from fairexp.audit.sources.folds import Fold, Rows, ThresholdFold
 from fairexp.audit.sources.partitions import Partition
 from fairexp.audit.sources.target import Training
+from fairexp.audit.sources.tiers import Tiers
 from fairexp.fitting.decider import Decider
 from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import SELECTION
@@ -69,7 +70,7 @@ class Origin:
     `files` are the names of batches, and `words` a column's own for its low and its high decision.
     """
 
-    kind: Literal["reference", "scores", "decisions", "run", "saved", "batch"]
+    kind: Literal["reference", "scores", "decisions", "amounts", "run", "saved", "batch"]
     column: str | None = None
     model: TrainedModel | None = None
     files: tuple[str, ...] = ()
@@ -93,6 +94,8 @@ class AuditedDecisions:
     `training` has a run's target. `levels` are jobs or places, and `span` the months of the rows.
     A batch has its `rows` as read, the `encoder` that reads them, the `faults` in its columns, and the run's
     held-out rows as `before`. `schema` says how the columns were parsed.
+    With `tiers`, the threshold is at one of their boundaries. Amounts are held as `scores`, with their quartiles as
+    tiers. A table that is audited with controls keeps `all_columns`.
     """
 
     data: dict[str, Any]
@@ -130,6 +133,8 @@ class AuditedDecisions:
     faults: tuple[str, ...] = ()
     before: "AuditedDecisions | None" = None
     schema: Schema = field(default_factory=Schema)
+    tiers: Tiers | None = None
+    all_columns: pd.DataFrame | None = None
 
     @cached_property
     def threshold_folds(self) -> list[ThresholdFold]:
@@ -184,6 +189,21 @@ class AuditedDecisions:
     @property
     def has_features(self) -> bool:
         return self.features.shape[1] > 0
+
+    @property
+    def is_of_amounts(self) -> bool:
+        return self.origin.kind == "amounts"
+
+    def at_boundary(self, boundary: int) -> "AuditedDecisions":
+        """To be selected is then to be in the tier `tiers.by_outcome[boundary]`, or in a more favourable one."""
+        assert self.tiers is not None
+        threshold = self.tiers.threshold_at(boundary)
+        return replace(
+            self,
+            threshold=reversed_threshold(threshold) if self.is_reversed else threshold,
+            with_unlabelled=self.with_unlabelled and self.with_unlabelled.at_boundary(boundary),
+            with_outcomes=self.with_outcomes and self.with_outcomes.at_boundary(boundary),
+        )
 
     def only(self, is_kept: NDArray[np.bool_]) -> "AuditedDecisions":
         """With only some of the scored rows."""

@@ -50,7 +50,7 @@ def check_numbers(table: EngineTable, roles: Roles, are_decisions: bool) -> None
     if roles.weight:
         weight = number_in(table, roles.weight, roles)
         flags |= {"no_weight": weight.is_null(), "negative_weight": weight < 0}
-    coded = {"score": roles.score, "data.weight": roles.weight}
+    coded = {str(roles.schema.entry(roles.score).role): roles.score, "data.weight": roles.weight}
     coded_columns = {
         key: str(name)
         for key, name in coded.items()

@@ -1,7 +1,7 @@
 """Which columns of a table on an engine the findings need, and how its sample says that they are parsed."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
@@ -20,7 +20,7 @@ from fairexp.tables.schema import NUMBER, Schema
 
 @dataclass(frozen=True)
 class Roles:
-    """`cuts` are by column, for the groups and the levels that are numbers in bands."""
+    """`cuts` are by column, for the groups and the levels that are numbers in bands. `score` may hold amounts."""
 
     schema: Schema
     groups: list[str]
@@ -31,10 +31,11 @@ class Roles:
     time: str | None
     weight: str | None
     person: str | None
+    has_tier_names: bool = False
 
     @classmethod
     def of(cls, sample: TableSample, options: AuditOptions) -> Self:
-        data: dict[str, Any] = options.data | {"score": options.score}
+        data = options.table_keys
         with recorded_warnings(), sample.named_in_errors():  # the audit of the sample will give the same ones
             table, schema = parse_table(sample.raw, data)
             named = columns_by_role(table, data)
@@ -46,14 +47,23 @@ class Roles:
             role: next(iter(named.get(role, [])), None) for role in ("label", "time", "weight", "person")
         }
         cuts |= cuts_of_levels(table[levels], data.get("cut"))
-        roles = cls(schema, groups, levels, cuts, named["score"][0], **single)
+        roles = cls(
+            schema,
+            groups,
+            levels,
+            cuts,
+            named[options.column_key][0],
+            **single,
+            has_tier_names=bool(options.tier_names),
+        )
         roles._check_units(sample.raw.cells)
         return roles
 
     @property
     def numbers(self) -> list[str]:
         """The columns that are used as numbers. Every other one is used by its different values."""
-        score = [self.score] if self.schema.entry(self.score).type == NUMBER else []
+        is_a_number = self.schema.entry(self.score).type == NUMBER and not self.has_tier_names
+        score = [self.score] if is_a_number else []
         return list(dict.fromkeys([*score, *filter(None, [self.weight]), *self.cuts]))
 
     @property
@@ -79,5 +89,5 @@ def can_be_summed(options: AuditOptions) -> bool:
     """Whether the audit can leave the rows where they lie. In every other case, it needs them all in memory."""
     data = options.data
     return (
-        bool(options.score) and not (data.get("count") or data.get("membership")) and options.repair is None
+        bool(options.column) and not (data.get("count") or data.get("membership")) and options.repair is None
     )

@@ -64,7 +64,7 @@ def audit_on_engine(
             [rows for each in surveys.values() for rows in columns.rows_with_rare_values(each)]
         )
     times = columns.times() if roles.time else None
-    check_numbers(table, roles, _holds_0_and_1(sample, roles))
+    check_numbers(table, roles, not (options.amount or options.tiers) and _holds_0_and_1(sample, roles))
     values = _parsed_values(columns, surveys, times, sample, options)
     audited = _audit_of_sample(sample, options)
     with recorded_warnings():  # the sample has given the same ones
@@ -105,7 +105,7 @@ def _holds_0_and_1(sample: TableSample, roles: Roles) -> bool:
 
 
 def _audit_of_sample(sample: TableSample, options: AuditOptions) -> AuditedDecisions:
-    data = options.data | {"score": options.score}
+    data = options.table_keys
     with recorded_warnings() as warned, sample.named_in_errors():
         frame, schema = parse_table(sample.raw, data)
         with recorded_warnings():
@@ -126,7 +126,7 @@ def _parsed_values(
     """One table that starts with each survey's rows, in its own columns. A shorter survey's rows repeat."""
     roles, parsed = columns.roles, {}
     with recorded_warnings():
-        schema = parse_table(sample.raw, options.data | {"score": options.score})[1]
+        schema = parse_table(sample.raw, options.table_keys)[1]
 
         def parse(cells: pd.Series) -> pd.Series:
             return parse_columns(replace(sample.raw, cells=cells.to_frame()), schema, {})[0].iloc[:, 0]
@@ -157,10 +157,11 @@ def _scores(
         return number_in(columns.table, name, columns.roles)
     key, found = surveys[SCORE].keys[name], surveys[SCORE].found
     decisions = read_scores(values[name], options).scores.head(len(found))
-    refusals, selections = (
-        nw.col(key).cast(nw.String).is_in(found[key][decisions == each].tolist()) for each in (0, 1)
-    )
-    return nw.when(selections).then(1.0).otherwise(nw.when(refusals).then(0.0)).cast(nw.Float64)
+    score: nw.Expr = nw.lit(None, nw.Float64)
+    for each in decisions.dropna().unique().tolist():
+        has_it = nw.col(key).cast(nw.String).is_in(found[key][decisions == each].tolist())
+        score = nw.when(has_it).then(nw.lit(each, nw.Float64)).otherwise(score)
+    return score
 
 
 def _codes(surveys: dict[str, Survey], found: Coded) -> dict[str, nw.Expr]:

@@ -69,10 +69,10 @@ def audit_large_file(options: AuditOptions) -> AuditedDecisions | None:
 def _keys_and_measures(stream: TableStream, options: AuditOptions) -> tuple[list[str], list[str]]:
     """The columns that divide the rows, and those that hold a number or a time."""
     header = pd.DataFrame(columns=stream.names)
-    named = columns_by_role(header, options.data | {"score": options.score})
+    named = columns_by_role(header, options.table_keys)
     levels = columns_named(header, "data.within", options.data.get("within"))
     keys = [*named.get("group", []), *levels, *named.get("label", [])]
-    return keys, [name for role in ("score", "weight", "time") for name in named.get(role, [])]
+    return keys, [name for role in (options.column_key, "weight", "time") for name in named.get(role, [])]
 
 
 def _connection(scratch: Path) -> Any:

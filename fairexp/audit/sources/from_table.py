@@ -34,6 +34,7 @@ from fairexp.audit.sources.score_column import (
     direction_of,
     read_scores,
     threshold_for,
+    tiers_in,
 )
 from fairexp.errors import FairexpError, listing, recorded_warnings, setting, warn
 from fairexp.metrics.sample import Sample
@@ -64,20 +65,22 @@ def audit_file(options: AuditOptions) -> AuditedDecisions:
         audited.cautions.extend(warned)
     else:
         table = prepared_table(data, options.seed).table
-        columns, given = table.features.join(table.sensitive), None
-        if options.score:
+        labels = pd.Series(table.labels.codes, table.features.index, float, table.target)
+        columns, given = table.features.join(table.sensitive).join(labels), None
+        if options.column:
             given = _given_scores(table.features, table.schema, options)
             table = replace(table, features=table.features.drop(columns=given.origin.column))
-        audited = _divided(_audited(table, given, options, has_labels=True), columns, options)
+        audited = _divided(_audited(table, given, options, has_labels=not options.amount), columns, options)
     return replace(audited, fingerprint="" if data["name"] == "toy" else table_fingerprint(data))
 
 
 def audit_cells(raw: RawTable, options: AuditOptions) -> AuditedDecisions:
-    data = options.data | {"score": options.score}
-    if not (data.get("target") or options.score or data.get("selected")):
+    data = options.table_keys
+    if not (data.get("target") or options.column or data.get("selected")):
         raise FairexpError(
             f"Name the column of scores or decisions as {setting('score')}, or the true outcome as "
-            f"{setting('data.target')}, or both. The columns are: {listing(raw.cells.columns)}."
+            f"{setting('data.target')}, or both. For pay or prices, give {setting('amount')}. "
+            f"The columns are: {listing(raw.cells.columns)}."
         )
     with recorded_warnings() as warned:
         frame, schema = parse_table(raw, data)
@@ -102,14 +105,14 @@ def _audit_counts(frame: pd.DataFrame, schema: Schema, options: AuditOptions) ->
         high_score = "wanted" if direction_is_open else options.high_score
         options = options.model_copy(update={"score": str(data["selected"]), "high_score": high_score})
     counts = read_counts(frame, count, schema)
-    if options.score and not data.get("selected"):
+    if options.score and not (data.get("selected") or options.tiers):
         check_is_no_count(frame[find_column(frame, options.score)], frame[count], frame[dividing])
     frame, counts = frame[counts > 0].drop(columns=count).reset_index(drop=True), counts[counts > 0]
 
-    kinds = frame[list(dict.fromkeys([*dividing, *find_columns(frame, as_names(options.score))]))]
+    kinds = frame[list(dict.fromkeys([*dividing, *find_columns(frame, as_names(options.column))]))]
     sample = frame.iloc[sampled_rows(counts, kinds, options.seed)].reset_index(drop=True)
     audited = audit_parsed(sample, schema, options)
-    if not options.score or data.get("membership"):
+    if not options.column or data.get("membership"):
         if len(sample) < counts.sum():
             raise FairexpError(
                 f"Counts of over {SAMPLE_ROWS:,} people need a column of scores or decisions as {setting('score')}, "
@@ -129,11 +132,11 @@ def _audit_counts(frame: pd.DataFrame, schema: Schema, options: AuditOptions) ->
 
 def audit_parsed(frame: pd.DataFrame, schema: Schema, options: AuditOptions) -> AuditedDecisions:
     """Each row of `frame` is one decision."""
-    data = options.data | {"score": options.score, "count": None, "selected": None}
+    data = options.table_keys | {"count": None, "selected": None}
     target = data.get("target")
     with recorded_warnings() as warned:
         table = labelled_rows(frame, schema, data, needs_label=bool(target))
-    given = _given_scores(frame, schema, options) if options.score else None
+    given = _given_scores(frame, schema, options) if options.column else None
     audited = _divided(_audited(table, given, options, has_labels=bool(target)), frame, options)
     audited.cautions.extend(warned)
     if not (options.score and table.unlabelled_rows + table.other_label_rows):
@@ -170,13 +173,16 @@ def _divided(audited: AuditedDecisions, frame: pd.DataFrame, options: AuditOptio
         levels=levels_in(rows, options.data),
         periods=periods_of(times, options.period, audited.schema),
         span=span_of(times),
+        all_columns=rows if options.controls else None,
     )
 
 
 def _given_scores(frame: pd.DataFrame, schema: Schema, options: AuditOptions) -> ScoreColumn:
     """From every row, as those with an outcome may all have got one decision."""
-    name = find_column(frame, str(options.score))
-    refuse_codes(frame[name], schema.entry(name), "score")
+    name = find_column(frame, str(options.column))
+    if options.tier_names:
+        return read_scores(frame[name], options)
+    refuse_codes(frame[name], schema.entry(name), options.column_key)
     return read_scores(without_words(frame[name]), options)
 
 
@@ -201,12 +207,15 @@ def _audited(
         crossings = intersections(table.sensitive, sample, table.schema)
     folds, labels, scorers = training_folds(rows, options.seed, table.people), table.labels, list[Scorer]()
     favourable, is_reversed = options.favourable or context_of(options.data).favourable, False
+    tiers = None
     if given is not None:
         origin, named = given.origin, given.decisions
         labels = labels if has_labels else replace(named, codes=labels.codes)
         favourable, is_reversed = direction_of(scores, origin, named, table if has_labels else None, options)
         high_is_wanted = (favourable != "negative") != is_reversed
-        threshold = threshold_for(scores[rows], sample.take(rows).weights, options, high_is_wanted)
+        weights = sample.take(rows).weights
+        threshold = threshold_for(scores[rows], weights, options, high_is_wanted)
+        tiers = tiers_in(scores[rows], weights, options)
         if is_reversed:
             scores, threshold = -scores, direction.reversed_threshold(threshold)
         threshold_folds = partial(with_given_scores, cross_folds(rows, options.seed, table.people), scores)
@@ -245,6 +254,7 @@ def _audited(
         table=table,
         left_out=left_out,
         cautions=cautions + warned,
+        tiers=tiers,
         schema=_settled(table, left_out, has_labels),
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairexp.arrays import Ids
+from fairexp.audit.cells.in_memory import kind_of_outcome, rows_of
 from fairexp.audit.cells.quantiles import distribution
 from fairexp.audit.cells.rows import LABEL, LEVEL, OUTCOME, PERIOD, VALUE, DecisionRows, group_key
 from fairexp.audit.options import AuditOptions
@@ -15,7 +16,8 @@ from fairexp.audit.sources.attributes import Attribute, by_column, intersections
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.sources.direction import reversed_threshold
 from fairexp.audit.sources.partitions import Partition, levels_in, periods_of, span_of, times_in
-from fairexp.audit.sources.score_column import threshold_for
+from fairexp.audit.sources.score_column import threshold_for, tiers_in
+from fairexp.audit.sources.tiers import QUARTILE_SHARES
 from fairexp.errors import recorded_warnings
 from fairexp.tables.labelled import with_roles
 from fairexp.tables.names import find_column
@@ -78,15 +80,22 @@ def with_every_row(
     )
     score = nw.col(SCORE)
     shares = [] if options.select is None else [options.select, 1 - options.select]
+    shares += QUARTILE_SHARES if options.amount else []
     scored = frame.filter(~score.is_null()).with_columns(value=score, weight=rows.weight_of_row)
     values, weights = distribution(scored.select("value", "weight"), shares)
     threshold = threshold_for(values, weights, options, high_is_wanted)
 
     is_selected = (score > threshold) if high_is_wanted else (score <= threshold)
-    columns = {OUTCOME: nw.when(score.is_null()).then(-1).otherwise(is_selected.cast(nw.Int32))}
+    tiers = tiers_in(values, weights, options)
+    outcome = is_selected.cast(nw.Int32) if tiers is None else tiers.outcome_of(score)
+    columns = {OUTCOME: nw.when(score.is_null()).then(-1).otherwise(outcome)}
     if everyone.origin.kind != "decisions":
-        columns[VALUE] = (score if high_is_wanted else score * -1).fill_null(0.0)
-    rows = replace(rows, frame=frame.with_columns(**columns), keys=[*keys, OUTCOME])
+        columns[VALUE] = (score if high_is_wanted or options.amount else score * -1).fill_null(0.0)
+    rows = replace(
+        rows, frame=frame.with_columns(**columns), keys=[*keys, OUTCOME], **kind_of_outcome(everyone)
+    )
+    if options.amount:
+        rows = replace(rows, sample=rows_of(audited))
 
     def at_threshold(each: AuditedDecisions) -> AuditedDecisions:
         # An intersection may have too many groups among all rows, though not in the sample.

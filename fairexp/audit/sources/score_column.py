@@ -11,6 +11,7 @@ from fairexp.audit.options import AuditOptions
 from fairexp.audit.sources import direction
 from fairexp.audit.sources.audited import Origin
 from fairexp.audit.sources.context import context_of
+from fairexp.audit.sources.tiers import Tiers, scores_of_tiers
 from fairexp.errors import FairexpError, listing, setting
 from fairexp.metrics.decisions import cutoff_for_share, decide
 from fairexp.tables.labelled import LabelledTable
@@ -30,10 +31,26 @@ class ScoreColumn:
 def read_scores(cells: pd.Series, options: AuditOptions) -> ScoreColumn:
     """Two words, or 0 and 1, are decisions."""
     name, values = str(cells.name), cells.dropna().unique()
+    if options.tier_names:
+        words = f"low {name}", f"high {name}"
+        origin = Origin("decisions", name, words=words)
+        return ScoreColumn(
+            scores_of_tiers(cells, options.tier_names), origin, Labels(*words, np.empty(0, np.int64))
+        )
+    if (options.amount or options.tiers) and not is_numeric_dtype(cells):
+        strays = [value for value in values if np.isnan(pd.to_numeric(value, errors="coerce"))] or list(
+            values
+        )
+        raise FairexpError(
+            f"Column {name!r} should hold numbers, but holds {listing(strays, 3)}. "
+            f"If a word means no value, name it in {setting('data.missing')}."
+        )
     if is_numeric_dtype(cells):
-        are_decisions = set(values) <= {0, 1}
+        are_decisions = set(values) <= {0, 1} and not (options.amount or options.tiers)
         words = ("0", "1") if are_decisions else (f"low {name}", f"high {name}")
-        origin = Origin("decisions" if are_decisions else "scores", name, words=words)
+        origin = Origin(
+            "amounts" if options.amount else "decisions" if are_decisions else "scores", name, words=words
+        )
         return ScoreColumn(cells.astype(float), origin, Labels(*words, np.empty(0, dtype=np.int64)))
     keys = set(map(label_key, values))
     if len(keys) != 2:
@@ -76,9 +93,19 @@ def _speaks_as_labels(named: Labels, labels: Labels, origin: Origin, options: Au
     return origin.kind == "decisions" and is_word and label_key(named.positive) in same
 
 
+def tiers_in(scores: Floats, weights: Floats | None, options: AuditOptions) -> Tiers | None:
+    """The user's tiers, or the quartiles of amounts."""
+    if options.amount:
+        order = np.argsort(scores)
+        return Tiers.quartiles(scores[order], np.ones(len(scores)) if weights is None else weights[order])
+    return Tiers.of(options.tiers, options.high_score == "wanted") if options.tiers else None
+
+
 def threshold_for(
     scores: Floats, weights: Floats | None, options: AuditOptions, high_is_wanted: bool
 ) -> float:
+    if (tiers := tiers_in(scores, weights, options)) is not None:
+        return tiers.threshold_at(1)  # until the findings show which boundary is the worst
     if options.select is not None:
         return cutoff_for_share(scores, options.select if high_is_wanted else 1 - options.select, weights)
     if options.threshold is not None:

@@ -1,0 +1,119 @@
+"""Each group's median amount, and its gap to the reference's. These need rows, so on an engine they use the sample."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from fairexp.arrays import Floats
+from fairexp.audit.cells.estimates import CONFIDENCE, RISK
+from fairexp.audit.cells.quantiles import quantile
+from fairexp.audit.cells.rows import LEVEL, OUTCOME, PERIOD, PERSON, VALUE, WEIGHT, DecisionRows
+from fairexp.audit.findings.comparisons import ALL, GROUP, NO_GROUP, REFERENCE
+from fairexp.audit.sources.attributes import Attribute
+from fairexp.metrics.counts import UNKNOWN_NAME
+
+MEDIAN = "median"
+PERCENTILES = {f"percentile_{share}": share / 100 for share in (10, 25, 75, 90)}
+# In a smaller group, a percentile or the end of an interval would be its highest or lowest amount, or nearly.
+FEWEST_FOR_PERCENTILES = 30
+_DRAWS = (np.arange(120) + 0.5) / 120
+
+
+@dataclass(frozen=True)
+class Amounts:
+    """Some rows in rising order of their `values`."""
+
+    values: Floats
+    weights: Floats
+    people: Any = None
+
+    def quantile(self, share: float) -> float:
+        return quantile(self.values, self.weights, share)
+
+    @cached_property
+    def median(self) -> float:
+        return self.quantile(0.5)
+
+    @cached_property
+    def person(self) -> np.ndarray:
+        """Each row's person, numbered from 0."""
+        return np.arange(len(self.values)) if self.people is None else pd.factorize(self.people)[0]
+
+    @cached_property
+    def resampled_medians(self) -> Floats:
+        """Evenly spaced quantiles of the median's bootstrap distribution, which needs no resampling (Woodruff 1952).
+
+        A resample's median lies where the share below is one half, give or take that share's standard error.
+        """
+        weights = self.weights / self.weights.sum()
+        below = weights.cumsum()
+        effective_people = 1 / np.square(np.bincount(self.person, weights)).sum()
+        if effective_people < 2:
+            return np.full(len(_DRAWS), np.nan)
+        is_below = below - weights / 2 < 0.5
+        std_error = np.sqrt(np.square(np.bincount(self.person, weights * (is_below - 0.5))).sum())
+        shares = 0.5 + std_error * stdtrit(effective_people - 1, _DRAWS)
+        return self.values[np.searchsorted(below, shares).clip(0, len(below) - 1)]
+
+
+def median_rows(rows: DecisionRows, references: dict[str, str]) -> pd.DataFrame:
+    """Rows of the table of findings. `references` has each attribute's, by name."""
+    rows = rows.sample or rows
+    table = rows.frame.to_pandas()
+    table = table.assign(**{WEIGHT: table.get(WEIGHT, 1.0)})
+    table = table[(table[OUTCOME] >= 0) & (table[WEIGHT] > 0)].sort_values(VALUE, kind="stable")
+    slices: list[tuple[dict[str, str], pd.DataFrame]] = [({}, table)]
+    for key, partition in ((LEVEL, rows.levels), (PERIOD, rows.periods)):
+        if partition:
+            slices += [({key: partition.names[code]}, part) for code, part in table.groupby(key)]
+    return pd.DataFrame(
+        {"attribute": attribute.name, PERIOD: ALL, LEVEL: ALL, "kind": GROUP} | place | row
+        for attribute in rows.all_attributes
+        if attribute.name in references
+        for place, part in slices
+        for row in _of_each_group(part, rows, attribute, references[attribute.name], is_pooled=not place)
+    )
+
+
+def _of_each_group(
+    table: pd.DataFrame, rows: DecisionRows, attribute: Attribute, reference: str, is_pooled: bool
+) -> Iterator[dict[str, Any]]:
+    codes, groups = table[rows.key_of(attribute)].to_numpy(), {}
+    columns = [table[name].to_numpy() for name in (VALUE, WEIGHT, PERSON) if name in table]
+    for code in np.unique(codes):
+        groups[attribute.group_names[code]] = Amounts(*(column[codes == code] for column in columns))
+    for name, own in groups.items():
+        sizes = {"group": name, "n": len(own.values), "people": own.person.max() + 1}
+        row = sizes | {"measure": MEDIAN, "estimate": own.median, "status": NO_GROUP}
+        if name != UNKNOWN_NAME:
+            row |= _limits("estimate", own.resampled_medians)
+            row |= {"reference": reference, "status": REFERENCE if name == reference else ""}
+        if name != UNKNOWN_NAME and (other := groups.get(reference)) is not None:
+            row |= _against(own, other, rows.is_better_low)
+        yield row
+        if is_pooled and sizes["people"] >= FEWEST_FOR_PERCENTILES:
+            for measure, share in PERCENTILES.items():
+                yield sizes | {"measure": measure, "estimate": own.quantile(share), "status": ""}
+
+
+def _against(own: Amounts, other: Amounts, is_better_low: bool) -> dict[str, float]:
+    row = {
+        "reference_n": len(other.values),
+        "reference_estimate": other.median,
+        "gap": own.median - other.median,
+    }
+    if own.median > 0 and other.median > 0:
+        row["ratio"] = other.median / own.median if is_better_low else own.median / other.median
+    if own is not other:
+        row |= _limits("gap", np.subtract.outer(own.resampled_medians, other.resampled_medians))
+    return row | {"confidence": CONFIDENCE}
+
+
+def _limits(name: str, draws: Floats) -> dict[str, float]:
+    low, high = np.quantile(draws, [RISK / 2, 1 - RISK / 2])
+    return {f"{name}_low": low, f"{name}_high": high}

@@ -1,0 +1,75 @@
+"""Ordered outcomes, such as risk bands. Each boundary between two tiers is a yes-or-no decision."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+
+from fairexp.arrays import Floats, Ids
+from fairexp.audit.cells.quantiles import quantile
+from fairexp.errors import FairexpError, listing, setting
+from fairexp.tables.cells import as_text_column, level_key
+from fairexp.tables.cuts import band_names
+
+QUARTILE_SHARES = (0.25, 0.5, 0.75)
+QUARTILES = ("lowest quartile", "second quartile", "third quartile", "highest quartile")
+
+
+@dataclass(frozen=True)
+class Tiers:
+    """`names` run from the lowest score up. A tier holds its lower end, which is one of the `cuts`."""
+
+    names: tuple[str, ...]
+    cuts: tuple[float, ...]
+    high_is_wanted: bool = True
+
+    @classmethod
+    def of(cls, given: Sequence[str] | Sequence[float], high_is_wanted: bool) -> Self:
+        """Words stand for the scores 1, 2, 3 and so on, which `scores_of_tiers` gives. Numbers are the cuts."""
+        if isinstance(given[0], str):
+            return cls(tuple(map(str, given)), tuple(map(float, range(2, len(given) + 1))), high_is_wanted)
+        cuts = tuple(map(float, given))
+        return cls(tuple(band_names(cuts)), cuts, high_is_wanted)
+
+    @classmethod
+    def quartiles(cls, values: Floats, weights: Floats) -> Self:
+        """Of amounts in rising order. People with one amount share a quartile, so its size can be off a quarter."""
+        tops = (quantile(values, weights, share) for share in QUARTILE_SHARES)
+        return cls(QUARTILES, tuple(float(np.nextafter(top, np.inf)) for top in tops))
+
+    @property
+    def by_outcome(self) -> tuple[str, ...]:
+        """The names from the least favourable up."""
+        return self.names if self.high_is_wanted else self.names[::-1]
+
+    def outcomes(self, scores: Floats) -> Ids:
+        """Each score's place in `by_outcome`."""
+        places = np.searchsorted(self.cuts, scores, side="right")
+        return places if self.high_is_wanted else len(self.cuts) - places
+
+    def outcome_of(self, score: nw.Expr) -> nw.Expr:
+        """The same on an engine."""
+        passed = [(score >= cut) if self.high_is_wanted else (score < cut) for cut in self.cuts]
+        return nw.sum_horizontal(*(each.cast(nw.Int32) for each in passed))
+
+    def threshold_at(self, boundary: int) -> float:
+        """The scores above this are on the high side of the boundary below `by_outcome[boundary]`."""
+        cut = self.cuts[boundary - 1] if self.high_is_wanted else self.cuts[-boundary]
+        return float(np.nextafter(cut, -np.inf))
+
+
+def scores_of_tiers(cells: pd.Series, names: Sequence[str]) -> pd.Series:
+    """1 for the first tier, and NaN for a blank. Letter case and spacing do not matter."""
+    score_of = {level_key(name): float(place) for place, name in enumerate(names, start=1)}
+    texts = as_text_column(cells)
+    values = texts.dropna().unique()
+    if strays := sorted(value for value in values if level_key(value) not in score_of):
+        raise FairexpError(
+            f"Column {cells.name!r} holds {listing(strays, 5)}, which {setting('tiers')} does not list. It lists "
+            f"{listing(names)}. Add the value in its place or, if it means no tier, name it in "
+            f"{setting('data.missing')}."
+        )
+    return texts.map({value: score_of[level_key(value)] for value in values}).astype(float)

@@ -1,0 +1,94 @@
+"""The columns that a gap is set against, as blocks of a regression's design matrix."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fairexp.arrays import Floats, Ids
+from fairexp.audit.options import AuditOptions
+from fairexp.audit.sources.audited import AuditedDecisions
+from fairexp.errors import FairexpError, setting, warn
+from fairexp.tables.cells import as_measured, as_text_column, holds_numbers
+from fairexp.tables.names import columns_named
+
+MAX_TERMS = 2000
+
+
+@dataclass(frozen=True, eq=False)
+class Control:
+    """A category has a code for each row. A number has `values`, and its `codes` are 1 for a blank and else 0."""
+
+    name: str
+    codes: Ids
+    values: Floats | None = None
+
+    def take(self, rows: np.ndarray) -> "Control":
+        return Control(self.name, self.codes[rows], None if self.values is None else self.values[rows])
+
+    @property
+    def columns(self) -> sparse.csr_array:
+        """An indicator for each level but the first, after the standardised number if there is one."""
+        codes = pd.factorize(self.codes, sort=True)[0]
+        indicators = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))[:, 1:]
+        if self.values is None:
+            return indicators
+        standardised = (self.values - self.values.mean()) / (self.values.std() or 1.0)
+        return sparse.hstack([sparse.csr_array(standardised[:, None]), indicators], format="csr")
+
+    def tells_of(self, is_in_group: np.ndarray) -> float:
+        """The share of the variance of being in a group that this alone explains, as an adjusted R²."""
+        if self.values is not None:
+            is_varied = np.ptp(self.values) > 0
+            return float(np.corrcoef(self.values, is_in_group)[0, 1] ** 2) if is_varied else 0.0
+        codes = pd.factorize(self.codes)[0]
+        shares = np.bincount(codes, is_in_group) / np.bincount(codes)
+        within_levels = np.square(is_in_group - shares[codes]).sum() / max(len(codes) - len(shares), 1)
+        return float(max(1 - within_levels / is_in_group.var(ddof=1), 0))
+
+
+def controls_of(audited: AuditedDecisions, options: AuditOptions) -> list[Control]:
+    """For every row. A blank is kept: it is a level of its own or, among numbers, the mean with an indicator."""
+    table = _offered_columns(audited)
+    controls = []
+    for name in columns_named(table, "controls", options.controls):
+        if name == audited.origin.column:
+            raise FairexpError(
+                f"{setting('controls')} cannot name {name!r}, which is the column that is audited."
+            )
+        cells = table[name]
+        if holds_numbers(cells):
+            numbers = as_measured(cells).astype(float)
+            cells = numbers.mask(numbers.isin(audited.schema.entry(name).codes or []))
+            values = cells.fillna(cells.mean()).fillna(0.0).to_numpy()
+            controls.append(Control(name, cells.isna().to_numpy().astype(np.int64), values))
+        else:
+            controls.append(Control(name, pd.factorize(as_text_column(cells), sort=True)[0]))
+        if blanks := int(cells.iloc[audited.scored].isna().sum()):
+            warn(
+                f"The control {name!r} has no value in {blanks:,} rows. They are kept, as a level of their own."
+            )
+    sizes = {each.name: len(np.unique(each.codes)) for each in controls}
+    if sum(sizes.values()) > MAX_TERMS:
+        widest = max(sizes, key=sizes.__getitem__)
+        raise FairexpError(
+            f"The controls have {sum(sizes.values()):,} levels in all, and the limit is {MAX_TERMS:,}. Column "
+            f"{widest!r} has {sizes[widest]:,}. Merge its levels or, if it holds dates, name it in "
+            f"{setting('data.dates')}."
+        )
+    return controls
+
+
+def _offered_columns(audited: AuditedDecisions) -> pd.DataFrame:
+    """Every column of a table. Of a run, only its inputs, its groups and its label are at hand."""
+    if audited.all_columns is not None:
+        return audited.all_columns
+    table = audited.inputs.reset_index(drop=True).reindex(range(len(audited.scores)))
+    groups = {
+        each.name: pd.array([*each.groups.names, None], dtype="str").take(each.groups.codes)
+        for each in audited.attributes
+        if each.name not in table
+    }
+    label = {audited.target: audited.labels.codes.astype(float)} if audited.target else {}
+    return table.assign(**groups, **label)
