@@ -28,6 +28,6 @@ plugins:
 nav:
   - index.md
   - Learn: [tutorial-loans.md, tutorial-pay.md, tutorial-surrogate.md, criteria.md, from-fairlearn.md, glossary.md]
-  - Your own model: [own-data.md, files.md, schema.md, decisions.md, promise.md, audit.md, gate.md, amounts.md, large-tables.md, library.md, serving.md]
+  - Your own model: [own-data.md, files.md, schema.md, decisions.md, promise.md, scorecards.md, audit.md, gate.md, amounts.md, large-tables.md, library.md, serving.md]
   - Research: [paper.md, comparing.md, extending.md, images-and-text.md, data.md, cluster.md, wandb.md]
   - Look up: [reference.md, configuration.md, method.md, runs.md, audit-files.md, benchmarks.md, architecture.md, changelog.md]

@@ -42,6 +42,7 @@ costs: {false_positive: null, false_negative: null, true_positive: null, true_ne
 max_rows: null
 min_group_rows: 100
 l2: null
+monotone: null
 init: ${scale.init}
 
 train:

@@ -3,7 +3,7 @@ input: null  # a table of new rows or, for a model of pictures, a folder of them
 output: null  # the CSV or Parquet file to write; by default, output_dir/predictions/<input's name>.csv
 lam: null  # which model, if the run holds several
 keep: []  # columns of the input to copy into the output, such as an id
-reasons: 0  # for each refused row, name this many columns that held it back most
+reasons: 0  # for each refused row, give up to this many reasons: the columns that held it back most
 thresholds: null  # thresholds by group, saved from an audit; alone, they use the model saved with them
 score: null  # with thresholds and no run: the input's column of scores from another model
 sheet: null  # which sheet of a workbook

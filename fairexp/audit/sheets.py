@@ -40,6 +40,8 @@ def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
     if rows.is_of_amounts:
         return sheets | sheets_of_amounts(findings) | proxies | (_drift(audit.drift) if audit.drift else {})
     sheets |= {"impact": impact_sheet(findings), "groups": groups_sheet(audit)}
+    if audit.points is not None:
+        sheets["scorecard"] = audit.points
     if audit.audited.tiers:
         sheets["tiers"] = tiers_sheet(findings, audit.audited.tiers.names)
     if rows.levels:

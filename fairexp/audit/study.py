@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from scipy.special import expit, logit
 
 from fairexp.audit.cells.in_memory import rows_of
 from fairexp.audit.cells.rows import DecisionRows
@@ -34,6 +36,8 @@ from fairexp.audit.sources.from_table import MIN_ROWS
 from fairexp.audit.sources.target import Target
 from fairexp.audit.why.explanation import parts_table, shareable_parts, with_parts
 from fairexp.errors import recorded_warnings
+from fairexp.fitting.points_table import points_table
+from fairexp.learners.scorecard.model import Scorecard
 from fairexp.terminal import progress
 
 
@@ -84,6 +88,17 @@ class Audit:
         """How many rows the parts that need rows are measured on, if those are only a sample."""
         size = len(self.audited.everyone.scored)
         return size if self.audited.every_row is not None and size < self.complete.cells.n else None
+
+    @cached_property
+    def points(self) -> pd.DataFrame | None:
+        """If a scorecard is audited, its table at the audited cut-off."""
+        audited, model = self.audited, self.audited.origin.model
+        if model is None or model.kind != Scorecard.kind:
+            return None
+        decider = model.load()
+        if not np.isclose(expit(decider.cutoff), audited.threshold, rtol=1e-6, atol=0):
+            decider = replace(decider, cutoff=float(logit(audited.threshold)))
+        return points_table(decider, audited.labels.positive)
 
     @property
     def has_outcomes(self) -> bool:

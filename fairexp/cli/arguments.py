@@ -17,7 +17,7 @@ _NAME = re.compile(
     r"|weight|person|time|split|within|count)|score|keep|attribute|reference|sheet|decimal"
     r"|changeable|alternatives_for|(posi|nega)tive_name"
 )
-BY_COLUMN = re.compile(r"data\.(missing|dates|cut)|reference")
+BY_COLUMN = re.compile(r"monotone|data\.(missing|dates|cut)|reference")
 _QUOTED = r"""'(?:\\'|[^'])*'|"(?:\\"|[^"])*\""""
 _ENTRY = rf"\s*({_QUOTED}|[^:,]+?)\s*:\s*(\[(?:{_QUOTED}|[^\]])*\]|{_QUOTED}|[^,]*?)\s*(?:,|$)"
 PATH_KEY = re.compile(r"(.*[._])?(path|dir)|data\.schema|run|input|output|thresholds")

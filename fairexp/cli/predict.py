@@ -26,7 +26,9 @@ from fairexp.tables.writing import writing_table
 from fairexp.terminal import console
 
 _READING = {"sheet", "decimal", "header", "max_blank", "allow"}
-_OUR_HEADER = re.compile(rb"(^|,)score,(probability,)?decision(,label)?(,note)?(,reason_\w+)*(,note)?\r?$")
+_OUR_HEADER = re.compile(
+    rb"(^|,)score,(probability,)?decision(,label)?(,note)?(,refused_by)?(,reason_\w+)*(,note)?\r?$"
+)
 
 
 class PredictOptions(Section):

@@ -28,7 +28,7 @@ class Decider:
     """The decision is positive where the logit is above `cutoff`.
 
     Pictures and texts have no `encoder`: the folder `inputs` holds their framing or tokenizer. A model that
-    `takes_frame` encodes for itself. `at_cutoff` has what each column adds, on average, for rows at the cut-off.
+    `takes_frame` encodes for itself. `at_cutoff` has what each column adds, on average, for rows that just pass.
     With an `offset`, the model is a correction that is added to that column's logit. `schema` says how new
     rows are parsed.
     """
@@ -78,11 +78,15 @@ class Decider:
         return parts
 
     def effects(self, rows: Any) -> pd.DataFrame:
-        """The same against rows at the cut-off. Each row sums to its logit less the cut-off."""
-        parts = self.contributions(rows)
-        usual = pd.Series(self.at_cutoff, parts.columns.drop(AVERAGE), dtype=float).fillna(0.0)
-        rest = (self.cutoff - parts.pop(AVERAGE) - usual.sum()) / len(usual)
-        return (parts - usual).sub(rest, axis=0)
+        """What each column adds to the logit, less what it adds for the rows that just passed the cut-off."""
+        parts = self.contributions(rows).drop(columns=AVERAGE)
+        return parts - pd.Series(self.at_cutoff, parts.columns, dtype=float).fillna(0.0)
+
+    @property
+    def cutoff_of_old_score(self) -> float:
+        """The logit at which the offset would decide alone. Runs of format 3 did not keep it."""
+        assert self.offset is not None
+        return self.cutoff if self.offset.cutoff is None else self.offset.cutoff
 
     @property
     def sources(self) -> list[str]:

@@ -10,10 +10,12 @@ from fairexp.baselines.scores import Scores
 from fairexp.errors import FairexpError
 from fairexp.fitting.calibration import Calibration, calibrate
 from fairexp.fitting.decider import Decider
+from fairexp.fitting.offset import Offset
 from fairexp.fitting.trained import Trained
 from fairexp.learners.base import Model
 from fairexp.learners.cross_fitted import CrossFitted
 from fairexp.learners.linear.model import LinearModel
+from fairexp.metrics.decisions import decide
 from fairexp.metrics.sample import Sample
 from fairexp.search.problem import Candidate
 from fairexp.tables.splits import deal_folds
@@ -41,13 +43,22 @@ def decider_of(fitted: Trained, candidate: Candidate) -> Decider:
         candidate.cutoff,
         kind=data.kind,
         takes_frame=takes_frame,
-        offset=fitted.offset,
+        offset=_with_own_cutoff(fitted),
         schema=data.schema,
     )
     if not fitted.spec.calibrates:
         return decider
     return replace(
         decider, calibration=_calibration(fitted, candidate), at_cutoff=_at_cutoff(fitted, candidate, decider)
+    )
+
+
+def _with_own_cutoff(fitted: Trained) -> Offset | None:
+    sample = fitted.splits["train"].sample
+    if fitted.offset is None or sample.offsets is None:
+        return None
+    return replace(
+        fitted.offset, cutoff=float(fitted.found.problem.rule.cutoff(sample.offsets, sample.weights))
     )
 
 
@@ -92,11 +103,17 @@ def _cross_fitted(fitted: Trained, candidate: Candidate) -> tuple[Floats, Sample
 
 
 def _at_cutoff(fitted: Trained, candidate: Candidate, decider: Decider) -> dict[str, float] | None:
-    if type(decider.model).contributions is Model.contributions:
+    if type(decider.model).contributions is Model.contributions or decider.takes_frame:
         return None
     problem, train = fitted.found.problem, fitted.splits["train"]
-    distances = np.abs(problem.logits(candidate, train) - candidate.cutoff)
-    nearest = np.argpartition(distances, count := min(ROWS_AT_THE_CUTOFF, len(distances) - 1))[: count + 1]
+    logits = problem.logits(candidate, train)
+    # As in the United States' Regulation B, these rows pass. So every refused row is worse on some column.
+    has_passed = decide(logits, candidate.cutoff) == problem.rule.wanted
+    distances = np.where(has_passed | ~has_passed.any(), np.abs(logits - candidate.cutoff), np.inf)
+    count = min(ROWS_AT_THE_CUTOFF, int(np.isfinite(distances).sum()))
+    if not count:
+        return None
+    nearest = np.argpartition(distances, count - 1)[:count]
     if problem.learner.reads != decider.model.reads:
         inputs = fitted.data.encoded(train.ids[nearest])
     elif len(fitted.found.models) == 1:

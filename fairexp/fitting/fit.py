@@ -99,8 +99,8 @@ def _corrected(rows: Rows, spec: Spec, schema: Schema) -> tuple[Sample, Offset]:
     assert rows.offsets is not None and rows.offset_column is not None
     if not spec.learner.takes_offsets or spec.surrogate in (REWEIGH, *BASELINES):
         raise FairexpError(
-            f"{setting('data.offset')} adds a small correction to a logit, which only the linear model and trees "
-            "learn, under a surrogate. The old model itself may be of any kind."
+            f"{setting('data.offset')} adds a small correction to a logit, which only the linear model, "
+            "scorecards and trees learn, under a surrogate. The old model itself may be of any kind."
         )
     train, scores = rows.splits["train"], rows.offsets
     outcomes = rows.sample_of("train") if rows.has_outcomes else None
@@ -125,7 +125,10 @@ def _with_inputs(task: Task, data: Any, spec: Spec) -> Task:
     if spec.learner.reads == "native":
         task = replace(task, categories=data.encoder.native_categories)
     inputs = data.encoder.native_inputs if spec.learner.reads == "native" else data.encoder.encoded_inputs
-    columns = InputColumns(data.offered_columns, *zip(*inputs, strict=True))
+    sources, are_amounts = zip(*inputs, strict=True)
+    columns = InputColumns(data.offered_columns, sources, are_amounts, data.encoder.native_marks)
+    if spec.monotone:
+        task = replace(task, directions=columns.directions(spec.monotone))
     return replace(
         task, inputs=getattr(data, spec.learner.reads), label_values=data.label_values, columns=columns
     )

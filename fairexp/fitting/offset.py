@@ -30,6 +30,7 @@ class Offset:
     """The logit of a probability, or else an increasing straight line in the score.
 
     `codes` stand for no score. `trained` is the column's encoding, which new batches are checked against.
+    `cutoff` is the logit at which the old score decides with no correction.
     """
 
     column: str
@@ -38,6 +39,7 @@ class Offset:
     intercept: float = 0.0
     codes: list[float] = field(default_factory=list)
     trained: dict[str, Any] | None = None
+    cutoff: float | None = None
 
     @classmethod
     def of(cls, column: str, scores: Floats, sample: Sample | None, entry: Entry) -> Self:

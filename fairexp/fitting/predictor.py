@@ -12,9 +12,10 @@ from scipy.special import expit
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError, setting, warn
 from fairexp.fitting.decider import Decider
+from fairexp.fitting.points_table import points_table
+from fairexp.fitting.reasons import reasons_for
 from fairexp.fitting.spark import decided_on_workers
 from fairexp.fitting.stored import Report, read_decider, read_report, write_run
-from fairexp.learners.reasons import reasons as ranked_reasons
 from fairexp.metrics.decisions import DecisionRule, decide
 from fairexp.metrics.status import OK
 from fairexp.runs.damage import unchanged_files
@@ -85,6 +86,15 @@ class Predictor:
         return float(expit(self.decider.cutoff))
 
     @property
+    def points(self) -> pd.DataFrame:
+        """A scorecard's table of points, as `export` writes it."""
+        return points_table(self.decider, self._positive_decision)
+
+    @property
+    def _positive_decision(self) -> str:
+        return f"{self.info.data.target}: {self.info.data.positive}"
+
+    @property
     def why_uncalibrated(self) -> str:
         """Why `probability` is empty, if it is."""
         if self.decider.calibration is not None:
@@ -102,7 +112,7 @@ class Predictor:
             rows: A DataFrame, or the path of a table or of a folder of pictures. It needs no group.
                 A Spark DataFrame is decided on its workers, and comes back with these columns after its own.
                 Any other input gives a pandas DataFrame.
-            reasons: For each refused row, name this many columns that held it back most.
+            reasons: For each refused row, give up to this many reasons: the columns that held it back most.
             **reading: `sheet`, `decimal`, `header`, `max_blank` and `allow`, as for `fairexp predict`.
         """
         if (table := on_an_engine(rows)) is not None:
@@ -169,8 +179,7 @@ class Predictor:
         if not reasons:
             return decided
         refused = np.flatnonzero(decisions != wanted)
-        effects = self.decider.effects(table.iloc[refused])
-        return decided.join(pd.DataFrame(ranked_reasons(effects, wanted, reasons), refused))
+        return decided.join(reasons_for(self.decider, table.iloc[refused], wanted, reasons).set_axis(refused))
 
     def save(self, path: str | Path) -> Path:
         """Write a folder that `load`, `fairexp predict` and `fairexp audit` open. It holds no one's row.
@@ -195,14 +204,17 @@ class Predictor:
             write_run(RunFolder(scratch), [self.decider], report, self._save_reader)
         return path
 
-    def export(self, path: str | Path, notes: bool = False) -> Path:
+    def export(self, path: str | Path, notes: bool = False, reasons: int = 0) -> Path:
         """Write the whole decision as one ONNX file or, to a name in .txt, trees as one LightGBM file.
 
+        To a name in .csv, it writes a scorecard's table of points.
+        With `reasons`, the ONNX file of a linear model or a scorecard gives that many, as `decide` does.
         With `notes`, the ONNX file's further output `note` is 1 for a row with a text that it did not recognise.
         """
-        from fairexp.fitting.export import export  # the converters take seconds to import
+        from fairexp.fitting.export import Extras, export  # the converters take seconds to import
 
-        export(self.decider, path := Path(path).expanduser(), notes)
+        extras = Extras(notes, reasons, DecisionRule(self.info.favourable).wanted)
+        export(self.decider, path := Path(path).expanduser(), extras, self._positive_decision)
         return path
 
     def __repr__(self) -> str:

@@ -20,6 +20,7 @@ from fairexp.fitting.trained import Trained
 from fairexp.learners.base import Model, Part
 from fairexp.learners.linear.learner import LinearLearner
 from fairexp.learners.linear.model import LinearModel
+from fairexp.learners.scorecard.learner import ScorecardLearner
 from fairexp.learners.stored import stored_kind
 from fairexp.metrics.counts import GroupCounts
 from fairexp.metrics.decisions import MISTAKES
@@ -203,6 +204,8 @@ def _critical_lams(fitted: Trained) -> pd.Series | None:
     problem, train = fitted.found.problem, fitted.splits["train"]
     is_linear = fitted.spec.learner.name == "linear"
     if fitted.spec.surrogate in BASELINES or not problem.comparison.has_groups or fitted.offset:
+        return None
+    if isinstance(problem.learner, ScorecardLearner):  # its features are steps, which have no names
         return None
     if isinstance(problem.learner, LinearLearner):
         features = problem.learner.design.matrix

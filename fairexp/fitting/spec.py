@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any, Self
 
 from fairexp.configuration.targets import build, target_of
-from fairexp.errors import FairexpError
-from fairexp.fairness.names import AUTO, THRESHOLDS
+from fairexp.errors import FairexpError, setting
+from fairexp.fairness.names import AUTO, BASELINES, THRESHOLDS
 from fairexp.fairness.registry import SurrogateChoice
 from fairexp.learners.base import Blending, Learner, Reads, Task
 from fairexp.learners.linear.learner import LinearLearner
+from fairexp.learners.scorecard.learner import ScorecardLearner
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule, cost_table
 from fairexp.metrics.groups import MIN_GROUP_ROWS
@@ -19,7 +20,7 @@ from fairexp.search.curve import GRID_POINTS
 from fairexp.search.held_out import SELECTING_PART, share_held_out, share_to_certify
 from fairexp.tables.rows import DataContext
 
-_KEYS_THAT_ARE_FIELDS = ("criterion", "surrogate", "lams", "constrain", "min_group_rows", "seed")
+_KEYS_THAT_ARE_FIELDS = ("criterion", "surrogate", "lams", "constrain", "min_group_rows", "seed", "monotone")
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class LearnerChoice:
     blends: bool = False
     takes_offsets: bool = False
     is_costly: bool = False
+    takes_directions: bool = False
 
     @classmethod
     def of(cls, name: str, kind: type[Learner], **options: Any) -> Self:
@@ -41,6 +43,10 @@ class LearnerChoice:
     @classmethod
     def linear(cls, l2: float | None = None, tunes: bool = True) -> Self:
         return cls.of("linear", LinearLearner, l2=l2, tunes=tunes)
+
+    @classmethod
+    def scorecard(cls, l2: float | None = None) -> Self:
+        return cls.of("scorecard", ScorecardLearner, l2=l2)
 
     @classmethod
     def trees(cls, **options: Any) -> Self:
@@ -59,7 +65,16 @@ class LearnerChoice:
     @classmethod
     def _making(cls, name: str, kind: type[Learner], make: Callable[..., Learner]) -> Self:
         blends = issubclass(kind, Blending)
-        return cls(name, make, kind.reads, kind.memorises, blends, kind.takes_offsets, kind.is_costly)
+        return cls(
+            name,
+            make,
+            kind.reads,
+            kind.memorises,
+            blends,
+            kind.takes_offsets,
+            kind.is_costly,
+            kind.takes_directions,
+        )
 
 
 @dataclass(frozen=True)
@@ -84,6 +99,7 @@ class Spec:
     selecting_part: float = SELECTING_PART
     calibrates: bool = True
     progress_title: str = ""
+    monotone: Mapping[str, str] | None = None
 
     @classmethod
     def of(cls, learner: LearnerChoice, keys: Mapping[str, Any], **fields: Any) -> Self:
@@ -99,6 +115,13 @@ class Spec:
     def __post_init__(self) -> None:
         if self.constraint and self.constraint.floor is not None and self.criterion == "equalized_odds":
             raise FairexpError("floor is of one rate, and equalized_odds has two. Choose eo_tpr or eo_fpr.")
+        if self.monotone is not None and not isinstance(self.monotone, Mapping):
+            raise FairexpError(f"Give directions by column, as in {setting('monotone', {'income': 'up'})}.")
+        if self.monotone and (not self.learner.takes_directions or self.surrogate in BASELINES):
+            raise FairexpError(
+                f"{setting('monotone')} is for scorecards, trees and estimators that have monotone constraints, "
+                "under a surrogate."
+            )
 
     @property
     def promises(self) -> bool:
@@ -135,7 +158,7 @@ class Spec:
             **{key: getattr(self.rule, key) for key in ("favourable", "threshold", "select")},
             **{
                 key: getattr(self, key)
-                for key in ("criterion", "constrain", "lams", "min_group_rows", "seed")
+                for key in ("criterion", "constrain", "lams", "min_group_rows", "seed", "monotone")
             },
         }
 

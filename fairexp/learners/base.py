@@ -43,6 +43,7 @@ class Task:
     `inputs` gives the rows with some ids in the form that the learner reads. `categories` are the columns of
     the native form that hold codes. `label_values` are the negative and the positive label as the user has them.
     `columns` says which of the user's columns each input comes from, unless the estimator gets those as they are.
+    `directions` is empty, or has for each input 1 if the logit may only rise with it, -1 if only fall, and else 0.
     """
 
     inputs: Callable[[Ids], Any]
@@ -54,6 +55,7 @@ class Task:
     categories: Sequence[int] = ()
     label_values: tuple[Any, Any] = (0, 1)
     columns: InputColumns | None = None
+    directions: Sequence[int] = ()
 
 
 class Model(ABC):
@@ -82,7 +84,8 @@ class Model(ABC):
     def contributions(self, inputs: Any) -> tuple[Any, float]:
         """By row and input column, parts that add up to the logit with the constant that comes second."""
         raise FairexpError(
-            f"A {self.kind} model cannot give reasons: its score is no sum over columns. Linear models and trees can."
+            f"A {self.kind} model cannot give reasons: its score is no sum over columns. "
+            "Linear models, scorecards and trees can."
         )
 
 
@@ -105,6 +108,7 @@ class Learner(ABC):
     One that `is_costly` takes long even to score a blend of two models, so the search tries few.
     One that cannot diverge may give probabilities of 0 and 1.
     One that `takes_offsets` adds a sample's offsets to its logits, and its model gives the correction alone.
+    One that `takes_directions` obeys the task's exactly.
     """
 
     reads: ClassVar[Reads] = "encoded"
@@ -113,6 +117,7 @@ class Learner(ABC):
     can_diverge: ClassVar[bool] = True
     takes_any_surrogate: ClassVar[bool] = True
     takes_offsets: ClassVar[bool] = False
+    takes_directions: ClassVar[bool] = False
 
     def __init__(self, task: Task) -> None:
         self.task = task

@@ -121,6 +121,7 @@ class BoostedTrees(Learner):
 
     reads = "native"
     takes_offsets = True
+    takes_directions = True
 
     def __init__(
         self,
@@ -134,7 +135,7 @@ class BoostedTrees(Learner):
         is_correction, params = task.train.sample.offsets is not None, params or {}
         usual = CORRECTION_SIZE if is_correction else USUAL_SIZE
         size = usual[0] if rounds is None else rounds, usual[1] if leaves is None else leaves
-        self.parameters = lightgbm_parameters(*size, lr, task.seed, params, task.columns)
+        self.parameters = lightgbm_parameters(*size, lr, task.seed, params, task.columns, task.directions)
         self._scores: dict[tuple[Trees, Part], Floats] = {}
         self._opening: Trees | None = None
         self._plain_ending: Trees | None = None
@@ -144,7 +145,9 @@ class BoostedTrees(Learner):
                 *size, is_random = chosen_size(task, inputs, self.parameters)  # type: ignore[assignment]
                 params = main_names(params) | {"extra_trees": is_random}
                 self.settled = {"rounds": size[0], "leaves": size[1], "params": params}
-                self.parameters = lightgbm_parameters(*size, lr, task.seed, params, task.columns)
+                self.parameters = lightgbm_parameters(
+                    *size, lr, task.seed, params, task.columns, task.directions
+                )
             self.rounds = size[0]
             self.shared_rounds = 0 if is_correction else max(1, round(SHARED_ROUNDS * self.rounds))
             self._bin(inputs)

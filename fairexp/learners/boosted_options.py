@@ -1,12 +1,12 @@
 """Check the user's parameters for LightGBM, which would pass over a misspelt one in silence."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
-from fairexp.errors import FairexpError, unknown_choice
+from fairexp.errors import FairexpError, setting, unknown_choice
 from fairexp.learners.column_settings import InputColumns
 from fairexp.learners.lightgbm_runtime import lightgbm, thread_limit
 
@@ -43,6 +43,7 @@ def lightgbm_parameters(
     seed: int,
     params: Mapping[str, Any],
     columns: InputColumns | None = None,
+    directions: Sequence[int] = (),
 ) -> dict[str, Any]:
     if rounds < 2 or leaves < 2 or not 0 < lr <= 1:
         raise FairexpError(
@@ -58,6 +59,10 @@ def lightgbm_parameters(
             )
     if columns is not None:
         given = {name: columns.setting(name, value) for name, value in given.items()}
+    if any(directions):
+        if clashes := [name for name in ("monotone_constraints", "linear_tree") if given.get(name)]:
+            raise FairexpError(f"{setting('monotone')} cannot be used with LightGBM's {clashes[0]}.")
+        given["monotone_constraints"] = list(directions)
     if isinstance(given.get("seed"), np.random.RandomState | np.random.Generator):
         given["seed"] = int(deepcopy(given["seed"]).random() * 2**31)
     # Left to itself, LightGBM times two layouts and takes the faster, which can differ from run to run.

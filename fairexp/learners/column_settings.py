@@ -2,14 +2,17 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from fairexp.errors import FairexpError, listing, unknown_choice
+from fairexp.errors import FairexpError, listing, setting, unknown_choice
+from fairexp.tables.names import columns_named
 
+_SIGNS = {"up": 1, "down": -1}
 DIRECTIONS = ("monotone_constraints", "monotonic_cst")
 INTERACTIONS = ("interaction_constraints", "interaction_cst")
 ONE_FOR_EACH = (
@@ -25,11 +28,25 @@ class InputColumns:
     """`offered` are the user's columns in their order, with those that were left out.
 
     `sources` has the column behind each input, and `are_amounts` whether the input rises with that column.
+    `marks` has, by native input, the values that stand for a code, a word or the rare levels.
     """
 
     offered: Sequence[str]
     sources: Sequence[str]
     are_amounts: Sequence[bool]
+    marks: Mapping[int, list[float]] = field(default_factory=dict)
+
+    def directions(self, monotone: Mapping[str, str]) -> list[int]:
+        """For each input, from `up` or `down` by column."""
+        offered, signs = pd.DataFrame(columns=list(dict.fromkeys(self.offered))), {}
+        for name, direction in monotone.items():
+            if direction not in _SIGNS:
+                raise FairexpError(
+                    f"{setting('monotone')} takes up or down for each column, not {direction!r}."
+                )
+            (column,) = columns_named(offered, "monotone", [name])
+            signs[column] = _SIGNS[direction]
+        return self._directions(setting("monotone"), signs)
 
     def setting(self, name: str, given: Any) -> Any:
         """The value of a parameter for the inputs. One that does not speak of columns stays as it is."""

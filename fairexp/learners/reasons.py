@@ -1,11 +1,10 @@
-"""Which of the user's columns held a row back."""
+"""What each of the user's columns adds to a row's logit."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 
 from fairexp.learners.base import Model
@@ -27,16 +26,3 @@ def contributions_by_column(model: Model, inputs: Any, sources: Sequence[str]) -
             blocks.append((parts.toarray() if sparse.issparse(parts) else parts) @ gather)
             advance(len(blocks[-1]))
     return pd.DataFrame(np.vstack(blocks), columns=names).assign(**{AVERAGE: average})
-
-
-def reasons(effects: pd.DataFrame, wanted: int, most: int) -> dict[str, NDArray[Any]]:
-    """For each row, the columns that pull hardest away from the wanted decision, and by how much logit."""
-    names, values = effects.columns.to_numpy(dtype=object), effects.to_numpy()
-    ranked = np.argsort((2 * wanted - 1) * values, axis=1, kind="stable")
-    columns: dict[str, Any] = {}
-    for rank, places in enumerate(ranked.T[:most], start=1):
-        effect = values[np.arange(len(values)), places]
-        holds_back = (2 * wanted - 1) * effect < 0
-        columns[f"reason_{rank}"] = np.where(holds_back, names[places], None)
-        columns[f"reason_{rank}_logit"] = np.where(holds_back, effect, np.nan)
-    return columns

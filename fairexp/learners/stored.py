@@ -13,6 +13,7 @@ from fairexp.tables.encoding import TableEncoder
 
 KINDS = {
     "linear": "fairexp.learners.linear.model.LinearModel",
+    "scorecard": "fairexp.learners.scorecard.model.Scorecard",
     "trees": "fairexp.learners.boosted.BoostedModel",
     "sklearn": "fairexp.learners.weighted.WeightedModel",
     "scores": "fairexp.baselines.scores.Scores",

@@ -13,10 +13,11 @@ from sklearn.utils import get_tags
 
 from fairexp.arrays import Floats, Ids
 from fairexp.configuration.trust import file_within
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, setting
 from fairexp.fairness.multipliers import Penalty
 from fairexp.learners.base import Fit, Learner, Model, Part, Task
 from fairexp.learners.column_settings import DIRECTIONS, InputColumns
+from fairexp.learners.ensemble_contributions import contributions_to_chance, secant
 from fairexp.learners.estimator_files import estimator_from, load_estimator, save_estimator
 from fairexp.learners.sample_weights import check_takes_weights, fit_weighted, holds_a_pipeline
 from fairexp.storage import read_json, write_json
@@ -52,6 +53,26 @@ class WeightedModel(Model):
         mean = np.array([weight for _, weight in self.terms]) @ chances
         return self.sign * (logit(mean.clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)) - TIE_BREAK)
 
+    def contributions(self, inputs: Any) -> tuple[Any, float]:
+        """Each estimator's parts of its probability are averaged, and then rescaled to add up on the logit."""
+        parts, chances = np.zeros(inputs.shape), []
+        for estimator, weight in self.terms:
+            if holds_a_pipeline(estimator):
+                raise FairexpError(
+                    "A pipeline cannot give reasons, as its last step sees other columns than yours."
+                )
+            chances.append(_chances(estimator, inputs, self.label))
+            is_second = estimator.classes_[-1] == self.label
+            own = contributions_to_chance(estimator, inputs, chances[-1] if is_second else 1 - chances[-1])
+            parts += weight * (own if is_second else -own)
+        mean = np.array([weight for _, weight in self.terms]) @ chances
+        usual = float(np.median(mean - parts.sum(axis=1))) if len(mean) else 0.5
+
+        def logits_at(chance: Any) -> Floats:
+            return self.sign * (logit(np.clip(chance, SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)) - TIE_BREAK)
+
+        return parts * secant(logits_at, usual, mean)[:, None], float(logits_at(usual))
+
     @classmethod
     def save(cls, models: Sequence[Self], folder: "RunFolder") -> None:
         distinct = {id(estimator): estimator for model in models for estimator, _ in model.terms}
@@ -75,6 +96,7 @@ class WeightedClassifier(Learner):
 
     can_diverge = False
     takes_any_surrogate = False
+    takes_directions = True
 
     def __init__(self, task: Task, estimator: Any = None) -> None:
         super().__init__(task)
@@ -116,13 +138,29 @@ class WeightedClassifier(Learner):
         )
         if not np.ptp(codes):
             return DummyClassifier().fit(inputs, labels)
+        estimator = clone(self.estimator).set_params(**self._direction_setting())
         try:
-            return fit_weighted(clone(self.estimator), inputs, labels, weights)
+            return fit_weighted(estimator, inputs, labels, weights)
         except ValueError as error:
             if is_first and self._labels != CODES and not any(self._parameters("class_weight").values()):
                 self._labels = CODES  # XGBoost, for one, takes no others
                 return self._fitted(codes, weights, is_first)
             raise FairexpError(f"{type(self.estimator).__name__} refused to fit: {error}") from error
+
+    def _direction_setting(self) -> dict[str, tuple[int, ...]]:
+        """An estimator's directions are those of its second class, which need not be the positive label."""
+        if not any(self.task.directions):
+            return {}
+        own, name = self.estimator.get_params(deep=False), type(self.estimator).__name__
+        key = next((each for each in DIRECTIONS if each in own), None)
+        if key is None or own.get("booster") == "gblinear":
+            raise FairexpError(
+                f"A {name} has no monotone constraints, so it cannot take {setting('monotone')}."
+            )
+        if own[key] is not None:
+            raise FairexpError(f"Give {setting('monotone')} or the {name}'s own {key}, not both.")
+        sign = 1 if self._labels[1] > self._labels[0] else -1
+        return {key: tuple(sign * each for each in self.task.directions)}
 
     def _parameters(self, name: str) -> dict[str, Any]:
         """Those of this name, of the estimator or of any within it."""

@@ -21,6 +21,8 @@ from fairexp.metrics.constraint import DEFAULT_MARGIN
 from fairexp.metrics.groups import MIN_GROUP_ROWS
 from fairexp.tables.new_rows import Reading
 
+NAMED_LEARNERS = ("linear", "scorecard", "trees")
+
 
 class FairClassifier(FairEstimator):
     """The best model that the search finds within a tolerance or a ratio, at the cut-off where you decide.
@@ -28,8 +30,8 @@ class FairClassifier(FairEstimator):
     It needs the groups to fit, and not to predict. X may be a DataFrame with text columns and blanks.
 
     Args:
-        estimator: `"linear"`, `"trees"`, a LightGBM classifier, or any scikit-learn classifier that takes
-            `sample_weight`. A pipeline gets X as it is given.
+        estimator: `"linear"`, `"scorecard"`, `"trees"`, a LightGBM classifier, or any scikit-learn classifier
+            that takes `sample_weight`. A pipeline gets X as it is given.
         criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
         tolerance: The largest gap to allow. With no tolerance, ratio, floor or lam, it is 0.02.
         ratio: The smallest ratio of lowest rate to highest to allow: 0.8 is the four-fifths rule.
@@ -42,7 +44,9 @@ class FairClassifier(FairEstimator):
         lam: A fixed weight for the penalty, in place of a target.
         surrogate: The penalty's surrogate: a name, or a function of your own. `auto` is `logsig_diff`
             or, with a threshold or a share, `sigmoid`.
-        l2: The linear model's ridge. By default it is chosen by cross-validation.
+        monotone: By column, `up` or `down`: the only way in which the chance of the positive label may move as
+            that column rises. It is for scorecards, trees and estimators that have monotone constraints.
+        l2: The ridge of the linear model or the scorecard. By default it is chosen by cross-validation.
         floor: Every judged group's rate is at least this good. With no cut-off given, that moves as far as needed.
         margin: Standard errors of room for chance. 0 aims at the bare limit.
         constrain: With several sensitive columns: `joint` for their intersections, `each` apart, or `both`.
@@ -91,7 +95,9 @@ class FairClassifier(FairEstimator):
         random_state: Any = 0,
         allow: str | list[str] | None = None,
         schema: Any = None,
+        monotone: Mapping[str, str] | None = None,
     ) -> None:
+        self.monotone = monotone
         self.allow = allow
         self.schema = schema
         self.estimator = estimator
@@ -117,7 +123,7 @@ class FairClassifier(FairEstimator):
     def contributions(self, X: Any, offset: Any = None) -> pd.DataFrame:
         """What each column adds to each row's logit of the positive label. With `(average)`, a row sums to its logit.
 
-        They are exact for the linear model, and LightGBM's own for trees. Other estimators have none.
+        They are exact for the linear model and a scorecard. Tree ensembles have them too, and other estimators none.
         """
         rows = self._rows(X, offset)
         if isinstance(rows, pd.DataFrame):
@@ -143,13 +149,15 @@ class FairClassifier(FairEstimator):
 
     def _learner(self) -> LearnerChoice:
         estimator, lightgbm = self.estimator, sys.modules.get("lightgbm")
-        if isinstance(estimator, str) and estimator not in ("linear", "trees"):
-            raise unknown_choice("estimator", estimator, ("linear", "trees"))
+        if isinstance(estimator, str) and estimator not in NAMED_LEARNERS:
+            raise unknown_choice("estimator", estimator, NAMED_LEARNERS)
         if estimator == "linear":
             return LearnerChoice.linear(self.l2)
+        if estimator == "scorecard":
+            return LearnerChoice.scorecard(self.l2)
         if self.l2 is not None:
             raise FairexpError(
-                "l2 is the ridge of estimator='linear'. Other estimators have parameters of their own."
+                "l2 is the ridge of estimator='linear' or 'scorecard'. Other estimators have parameters of their own."
             )
         if estimator == "trees" or (lightgbm and isinstance(estimator, lightgbm.LGBMClassifier)):
             from fairexp.learners.boosted_options import options_of
@@ -180,4 +188,4 @@ class FairClassifier(FairEstimator):
         """A DataFrame is treated as a file is. A matrix is taken to be encoded, though a ridge needs it scaled."""
         if isinstance(self.estimator, Pipeline) or sparse.issparse(X):
             return True
-        return not isinstance(X, pd.DataFrame) and self.estimator != "linear"
+        return not isinstance(X, pd.DataFrame) and self.estimator not in ("linear", "scorecard")

@@ -121,6 +121,17 @@ class TableEncoder:
         return [place for place, column in enumerate(self.columns) if isinstance(column, LevelColumn)]
 
     @property
+    def native_marks(self) -> dict[int, list[float]]:
+        """By position in `native`, the values that stand for a code, a word or the rare levels."""
+        marks = {}
+        for place, column in enumerate(self.columns):
+            if isinstance(column, RobustColumn):
+                marks[place] = list(column.native_marks.values())
+            elif isinstance(column, LevelColumn) and column.other_place >= 0:
+                marks[place] = [float(column.other_place)]
+        return marks
+
+    @property
     def feature_sources(self) -> list[str]:
         """The table's column behind each column of `transform`."""
         return [column.name for column in self.columns for _ in column.feature_names]

@@ -229,13 +229,13 @@ class GivenFeatures(LoadedTable):
             name: "the schema leaves it out" for name in self.names if schema.entry(name).role == IGNORED
         }
         twins = [name for name, reason in reasons.items() if reason.startswith(IS_THE_GROUP)]
-        if twins and self.learner not in ("linear", "trees"):
+        if twins and self.learner not in ("linear", "scorecard", "trees"):
             raise FairexpError(
                 f"Column {listing(twins)} is the group under another name, and this estimator gets X as it is. "
                 f"Leave the column out or, to pass it on, give "
                 f"{setting('data.allow', [*schema.named(FEATURE), *twins])}."
             )
-        if unwanted and self.learner not in ("linear", "trees"):
+        if unwanted and self.learner not in ("linear", "scorecard", "trees"):
             raise FairexpError(
                 f"The schema leaves out column {listing(unwanted)}, and this estimator gets X as it is. Take the "
                 "column out of X."

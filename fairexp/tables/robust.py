@@ -95,6 +95,12 @@ class RobustColumn(NumberColumn):
         numbers = numbers if self.has_empty else np.where(np.isnan(numbers), self.median, numbers)
         return np.where(marks >= len(self.codes), below, numbers)
 
+    @property
+    def native_marks(self) -> dict[str, float]:
+        """By each code and word, the value that `native` gives it."""
+        cells = pd.Series([*self.codes, *self.words], dtype=object)
+        return dict(zip(self._marks, self.native(cells).tolist(), strict=True))
+
     def is_blank(self, column: pd.Series) -> NDArray[np.bool_]:
         """Whether each cell is empty, or holds a word or a code for "unknown" that training never saw."""
         numbers, marks = self._read(column)

@@ -75,7 +75,10 @@ def _is_open(value: Any) -> bool:
 
 
 class Entry(_Part):
-    """One column. `missing` and `no_answer` take the place of the schema's own lists."""
+    """One column. `missing` and `no_answer` take the place of the schema's own lists.
+
+    `reason` is the sentence that a refused applicant gets in place of the column's name.
+    """
 
     type: Literal["number", "category", "date", "text"] | None = None
     role: Role | None = None
@@ -88,6 +91,7 @@ class Entry(_Part):
     first_year: Annotated[int, Field(ge=1, le=9900)] | None = None
     total_labels: Texts | None = None
     may_move: bool | None = None
+    reason: str | None = None
 
 
 _OPEN_ENTRY = Entry()

@@ -17,7 +17,7 @@ from fairexp.search.held_out import SELECTING_PART
 from fairexp.tables.dataset import Dataset
 from fairexp.tables.prepared import BENEATH
 from fairexp.tables.rows import DataContext
-from fairexp.training.settings import Settings
+from fairexp.training.settings import SCORECARD, Settings
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ def build_spec(settings: Settings, data: Any, make_network: Callable[..., Learne
         return replace(spec, learner=replace(spec.learner, make=make_network))
     if settings.solver.name == "newton":  # the paper's tables keep their own ridge
         return replace(spec, learner=LearnerChoice.linear(settings.l2, tunes=data.screens_columns))
+    if settings.backbone.get("_target_") == SCORECARD and settings.l2 is not None:
+        return replace(spec, learner=LearnerChoice.scorecard(settings.l2))
     return spec
 
 

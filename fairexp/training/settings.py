@@ -27,7 +27,12 @@ from fairexp.training.naming import named_backbone, named_data, named_settings, 
 MAX_LAMS = 2000
 ESTIMATE_FILE = "estimate.json"
 Lam = Annotated[float, Field(ge=0)]
-LEARNERS = ("fairexp.learners.boosted.BoostedTrees", "fairexp.learners.weighted.WeightedClassifier")
+SCORECARD = "fairexp.learners.scorecard.learner.ScorecardLearner"
+LEARNERS = (
+    SCORECARD,
+    "fairexp.learners.boosted.BoostedTrees",
+    "fairexp.learners.weighted.WeightedClassifier",
+)
 KERNEL = "fairexp.learners.network.backbones.kernel.Kernel"
 
 
@@ -68,6 +73,7 @@ class Settings(Section):
     floor: float | None = None
     margin: NonNegativeFloat = 0.0
     constrain: Literal["joint", "each", "both"] = "joint"
+    monotone: dict[str, Literal["up", "down"]] | None = None
     favourable: Literal["positive", "negative"] | None = None
     threshold: float | None = None
     select: float | None = None

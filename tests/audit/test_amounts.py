@@ -108,7 +108,7 @@ def test_every_boundary_of_tiers_has_its_ratio_and_the_worst_leads():
     of_b = report.tiers.query("group == 'b'")
     assert of_b["tier"].tolist() == RISK["tiers"] and of_b["n"].tolist() == [480, 60, 460]
     np.testing.assert_allclose(of_b[["share", "ratio"]].T, [[0.48, 0.06, 0.46], [0.96, 0.675, 1]])
-    assert report.findings["g"].startswith("People in “b” get “Medium” or better 68% as often")
+    assert report.findings["g"].startswith("People in “b” get “Medium or better” 68% as often")
     assert report.verdict == "missed"
 
 

@@ -18,7 +18,7 @@ from tests.outputs import only_run
 pytestmark = pytest.mark.filterwarnings("ignore::fairexp.errors.FairexpWarning")
 
 OPTIONS = {
-    "learner": ["linear", "trees", "forest"],
+    "learner": ["linear", "scorecard", "trees", "forest"],
     "criterion": ["dp", "eo_tpr", "eo_fpr", "equalized_odds"],
     "target": ["tolerance", "ratio", "floor"],
     "cut": ["default", "select", "threshold"],
@@ -34,6 +34,7 @@ UNSUPPORTED = [
 LABELS = {"dp": [(0, 1)], "eo_tpr": [(1,)], "eo_fpr": [(0,)], "equalized_odds": [(0,), (1,)]}
 LEARNERS = {
     "linear": ("linear", []),
+    "scorecard": ("scorecard", ["backbone=scorecard"]),
     "trees": (
         LGBMClassifier(n_estimators=24, num_leaves=6),
         ["backbone=trees", "backbone.rounds=24", "backbone.leaves=6"],
@@ -190,7 +191,7 @@ def test_every_face_agrees_with_plain_pandas(case, fairexp):
     decided = predictor.decide(table)
     decisions, wanted = decided["decision"], decided["decision"] == (case["favourable"] == "positive")
 
-    choosing = table[table["part"] == ("train" if case["learner"] == "linear" else "val")]
+    choosing = table[table["part"] == ("train" if case["learner"] in ("linear", "scorecard") else "val")]
     assert meets(case, choosing, decisions) == (library is not None) == (run.info.verdict == "met")
     if case["cut"] == "select":
         weights = choosing["weight"] if case["weight"] else None

@@ -64,7 +64,7 @@ def boundary_name(rows: DecisionRows, boundary: int) -> str:
 
 def tier_words(tiers: tuple[str, ...], boundary: int, onwards: str = "better") -> str:
     """A tier and all that follow it."""
-    return f"“{tiers[boundary]}”" + (f" or {onwards}" if boundary < len(tiers) - 1 else "")
+    return f"“{tiers[boundary]} or {onwards}”" if boundary < len(tiers) - 1 else f"“{tiers[boundary]}”"
 
 
 def error_rate_name(label: int, good_label: int) -> str:

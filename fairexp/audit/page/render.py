@@ -83,6 +83,7 @@ def render_page(audit: Audit, commands: Commands | None) -> str:
             panels=[_panel(audit, study) for study in audit.studies],
             column_map=_map(audit) if audit.audited.has_features else None,
             payload=payload,
+            scorecard=tables.scorecard_rows(audit),
             page_id=digest([payload, wording.records(audit.findings.rows()[["group", "n"]])]),
             rate_titles={rate: conditions_of(criterion)[0].title for rate, criterion in RATES.items()},
             new_rows=NEW_ROWS,

@@ -146,6 +146,16 @@ def gaming_rows(gaming: Gaming, attribute: str, shown_groups: list[str]) -> pd.D
     return rows[rows["refused"] >= FEWEST_PEOPLE]
 
 
+def scorecard_rows(audit: Audit) -> list[Row]:
+    """A line `has_moved` if its change is at least half of the largest in any column."""
+    if audit.points is None:
+        return []
+    table = audit.points.astype({"points": float, "unconstrained_points": float})
+    table["change"] = table["points"] - table["unconstrained_points"]
+    sizes = table["change"].abs().where(table["kind"] != "base")
+    return records(table.assign(has_moved=(sizes > 0) & (sizes >= sizes.max() / 2)))
+
+
 def calibration_rows(audit: Audit) -> list[Row]:
     parts = [
         calibration_of(audit.studied, study.attribute).assign(attribute=study.attribute.name)[

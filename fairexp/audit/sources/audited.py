@@ -43,6 +43,7 @@ class TrainedModel:
     load: Callable[[], Decider]
     needs_group: bool = False
     auc: float = np.nan
+    kind: str = ""
 
     def status_given(self, seen: str) -> str:
         """What training found wrong with the model or, if nothing, what the scored rows show."""

@@ -297,7 +297,17 @@ def _models(
         decisions, load = decide(scores[in_order], threshold), partial(read_decider, folder, position)
         auc = area_under_roc(scores, held.labels, held.weights)
         yield TrainedModel(
-            lam, folder.path, info.id, status, note, decisions, threshold, load, info.needs_group, auc
+            lam,
+            folder.path,
+            info.id,
+            status,
+            note,
+            decisions,
+            threshold,
+            load,
+            info.needs_group,
+            auc,
+            info.model,
         )
 
 

@@ -13,6 +13,7 @@ from fairexp.audit.why.regression import Design
 from fairexp.errors import FairexpError
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.reasons import AVERAGE
+from fairexp.learners.scorecard.model import Scorecard
 
 CONTRIBUTION = "contribution"
 BETWEEN_FOLDS = "(between folds)"
@@ -23,7 +24,7 @@ def contributions_of(audited: AuditedDecisions, seed: int) -> pd.DataFrame | Non
     """By row number, what each column adds to the logit of the wanted decision. None if the model cannot say."""
     if not audited.scorers or audited.attributes[0].is_probable:
         return None
-    is_linear = isinstance(audited.scorers[0].model.model, LinearModel)
+    is_linear = isinstance(audited.scorers[0].model.model, LinearModel | Scorecard)
     rows = at_most(audited.scored, MOST_ROWS_OF_A_LINEAR_MODEL if is_linear else MOST_ROWS, seed)
     parts = []
     for scorer in audited.scorers:

@@ -52,12 +52,15 @@ class Encoding:
             "Gather", graph.side_by_side(parts), [order.index(each.name) for each in self.inputs], axis=1
         )
 
-    def weighted_sum(self, weights: Floats) -> str:
-        """What `TableEncoder.transform` gives, times a vector, without the indicators that are 0."""
+    def weighted_terms(self, weights: Floats) -> tuple[str, list[str]]:
+        """What `TableEncoder.transform` gives, times weights, without the indicators that are 0; and their columns."""
         graph = self.graph
         terms = [graph.op("Gather", np.append(weights, 0.0)[self._indicators], self._states)]
         terms += [graph.op("Mul", amounts, weights[places]) for amounts, places in self._amounts]
-        return graph.op("ReduceSum", graph.side_by_side(terms), [1])
+        of_feature = [each.column.name for each in self.inputs for _ in each.column.feature_names]
+        sources = [each.column.name for each in (*self.numeric, *self._textual)]
+        sources += [of_feature[place] for _, places in self._amounts for place in places]
+        return graph.side_by_side(terms), sources
 
     def dense(self) -> str:
         """What `TableEncoder.transform` gives."""

@@ -61,6 +61,12 @@ class Graph:
         self._graph.node[-1].output.append(self._name("counts"))
         return words
 
+    def places_of_largest(self, tensor: str, count: int) -> str:
+        """In each row, from the largest down. Among equals the first comes first."""
+        self.op("TopK", tensor, [count])
+        self._graph.node[-1].output.append(places := self._name("places"))
+        return places
+
     def look_up(self, tensor: str, table: Mapping[Any, int], default: int) -> str:
         keys = list(table)
         given = {"keys_strings": keys} if isinstance(keys[0], str) else {"keys_tensor": np.array(keys)}

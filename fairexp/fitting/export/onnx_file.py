@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 from google.protobuf.message import EncodeError
 from scipy.special import expit
 
@@ -18,9 +19,12 @@ from fairexp.fitting.export.encoding import Encoding
 from fairexp.fitting.export.graph import PRODUCER, Graph
 from fairexp.fitting.export.offsets import offset_logits, probe_scores
 from fairexp.fitting.export.probes import TOLERANCE, as_read, check_same, probe_rows
-from fairexp.fitting.export.table_inputs import NOTE, OUTPUTS, Input
+from fairexp.fitting.export.sums import Sum, add_reasons, linear_sum, scorecard_sum
+from fairexp.fitting.export.table_inputs import NOTE, OUTPUTS, Extras, Input
 from fairexp.fitting.export.trees import lightgbm_sum
+from fairexp.fitting.reasons import reasons_for
 from fairexp.learners.linear.model import LinearModel
+from fairexp.learners.scorecard.model import Scorecard
 from fairexp.metrics.decisions import decide
 from fairexp.storage import atomic
 
@@ -35,26 +39,28 @@ def is_ours(path: Path) -> bool:
         return PRODUCER.encode() in file.read(16)
 
 
-def write(decider: Decider, inputs: list[Input], path: Path, notes: bool = False) -> None:
+def write(decider: Decider, inputs: list[Input], path: Path, extras: Extras) -> None:
     if decider.kind != "table":
         content = _of_pictures_or_text(decider, path)
     else:
         try:
-            content = _of_table(decider, inputs, np.float64, notes)
+            content = _of_table(decider, inputs, np.float64, extras)
         except FairexpError:
             if decider.model.kind != "sklearn":
                 raise
-            content = _of_table(decider, inputs, np.float32, notes)
+            content = _of_table(decider, inputs, np.float32, extras)
     with atomic(path) as scratch:
         scratch.write_bytes(content)
 
 
-def _of_table(decider: Decider, inputs: list[Input], precision: Any, notes: bool) -> bytes:
+def _of_table(decider: Decider, inputs: list[Input], precision: Any, extras: Extras) -> bytes:
     """The last of the inputs is the old score, if the model is a correction to one."""
     encoding = Encoding(graph := Graph(), inputs[:-1] if decider.offset else inputs)
-    logits = _table_logits(decider, encoding, precision)
-    if decider.offset:
-        logits = graph.op("Add", logits, offset_logits(graph, decider.offset, inputs[-1]))
+    parts = _sum_of(decider, encoding)
+    logits = parts.logits if parts else _table_logits(decider, encoding, precision)
+    old_logits = offset_logits(graph, decider.offset, inputs[-1]) if decider.offset else None
+    if old_logits:
+        logits = graph.op("Add", logits, old_logits)
     if decider.takes_frame or any(np.isnan(getattr(each.column, "median", 0.0)) for each in inputs):
         # Nothing fills the blanks of these inputs.
         logits = graph.refusing_nan(
@@ -65,19 +71,47 @@ def _of_table(decider: Decider, inputs: list[Input], precision: Any, notes: bool
     else:
         splits = encoding.numbers_at(graph.splits)
     _add_outputs(decider, graph, logits)
-    if notes:
+    if extras.notes:
         graph.output(
             NOTE, encoding.unrecognised(), np.int64, "1 for a row with a text that training never saw."
         )
-    return _checked(decider, graph, [_trial(decider, inputs, splits)], TOLERANCE)
+    if extras.reasons and parts is None:
+        raise FairexpError(
+            "Only a linear model or a scorecard gives reasons from its ONNX file. Use Predictor."
+        )
+    if extras.reasons and parts is not None:
+        add_reasons(graph, decider, parts, logits, old_logits, extras.wanted, extras.reasons)
+    rows, trial = _trial(decider, inputs, splits)
+    content = _checked(decider, graph, [trial], TOLERANCE)
+    if extras.reasons:
+        _check_reasons(decider, content, rows, trial, extras)
+    return content
+
+
+def _sum_of(decider: Decider, encoding: Encoding) -> Sum | None:
+    if isinstance(decider.model, LinearModel):
+        return linear_sum(encoding, decider.model, decider.sources)
+    return scorecard_sum(encoding, decider.model) if isinstance(decider.model, Scorecard) else None
+
+
+def _check_reasons(
+    decider: Decider, content: bytes, rows: pd.DataFrame, trial: Trial, extras: Extras
+) -> None:
+    feeds, logits = trial
+    is_refused = decide(logits, decider.cutoff) != extras.wanted
+    expected = reasons_for(decider, rows[is_refused], extras.wanted, extras.reasons)
+    session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
+    for name, found in zip(expected, session.run(list(expected), feeds), strict=True):
+        if name.endswith("_logit"):
+            check_same(name, found[is_refused], expected[name].to_numpy(dtype=float))
+        else:
+            check_same(name, found[is_refused] == expected[name].fillna("").to_numpy(), True, 0)
 
 
 def _table_logits(decider: Decider, encoding: Encoding, precision: Any) -> str:
     """Each kind's library is imported only for a model of that kind."""
     graph = encoding.graph
     model: Any = decider.model
-    if isinstance(model, LinearModel):
-        return graph.op("Add", encoding.weighted_sum(model.theta[:-1]), model.theta[-1])
     if _is(model, "boosted", "BoostedModel"):
         return lightgbm_sum(graph, encoding.native(), model.weighted_roots(), len(encoding.inputs))
     if _is(model, "weighted", "WeightedModel"):
@@ -99,18 +133,22 @@ def _is(model: Any, module: str, name: str) -> bool:
     return isinstance(model, getattr(sys.modules.get(f"fairexp.learners.{module}"), name, ()))
 
 
-def _trial(decider: Decider, inputs: list[Input], splits: dict[str, Floats]) -> Trial:
-    def trial(is_plain: bool) -> Trial:
+def _trial(decider: Decider, inputs: list[Input], splits: dict[str, Floats]) -> tuple[pd.DataFrame, Trial]:
+    """With its rows, as the predictor reads them."""
+
+    def trial(is_plain: bool) -> tuple[pd.DataFrame, Trial]:
         rows = probe_rows(inputs, splits, is_plain)
         if decider.offset:
             rows[decider.offset.column] = probe_scores(decider.offset, len(rows))
         feeds = {name: cells for each in inputs for name, cells in each.feeds(rows[each.column.name]).items()}
-        return feeds, decider.logits(as_read(inputs, rows))
+        read = as_read(inputs, rows)
+        return read, (feeds, decider.logits(read))
 
     # A model that is given its features as they are may refuse blanks and new categories, or give them no score.
     with suppress(ValueError):
-        if not np.isnan((full := trial(is_plain=False))[1]).any():
-            return full
+        rows, (feeds, logits) = trial(is_plain=False)
+        if not np.isnan(logits).any():
+            return rows, (feeds, logits)
     return trial(is_plain=True)
 
 

@@ -18,6 +18,15 @@ NEW_TEXT = "(a text that training never saw)"
 
 
 @dataclass(frozen=True)
+class Extras:
+    """The further outputs that an ONNX file is to have. Reasons are for the rows that do not get `wanted`."""
+
+    notes: bool = False
+    reasons: int = 0
+    wanted: int = 1
+
+
+@dataclass(frozen=True)
 class Input:
     """A column under its `name` in the file. One with words among its numbers takes those in `words_name`.
 

@@ -21,6 +21,7 @@ from fairexp.learners.linear.design import DesignMatrix
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.linear.objective import Objective, with_offsets
 from fairexp.learners.linear.ridge import cross_validated_ridge
+from fairexp.learners.linear.signs import round_coordinates
 from fairexp.metrics.status import MAX_NLL
 
 MIN_ENTRIES_FOR_THREADS = 2_000_000
@@ -40,17 +41,29 @@ class LinearFit(Fit):
 
 
 class LinearLearner(Learner):
-    """`l2=None` is 1 / rows, as in scikit-learn, or is chosen by cross-validation if the learner `tunes` it."""
+    """`l2=None` is 1 / rows, as in scikit-learn, or is chosen by cross-validation if the learner `tunes` it.
+
+    A subclass may give its own `features` of the training rows, and the `signs` that their weights must keep.
+    """
 
     memorises = False
     takes_offsets = True
 
-    def __init__(self, task: Task, l2: float | None = None, tunes: bool = False) -> None:
+    def __init__(
+        self,
+        task: Task,
+        l2: float | None = None,
+        tunes: bool = False,
+        *,
+        features: Any = None,
+        signs: Floats | None = None,
+    ) -> None:
         super().__init__(task)
         if l2 is not None and not (isfinite(l2) and l2 >= 0):
             raise FairexpError(f"l2 must be a finite number, 0 or above, not {l2}.")
         sample = task.train.sample
-        self.design = DesignMatrix(task.inputs(task.train.ids))
+        self.design = DesignMatrix(task.inputs(task.train.ids) if features is None else features)
+        self.signs = signs if signs is not None and signs.any() else None
         self._none = Penalty(np.zeros(task.comparison.judged.shape))
         plain = RowLoss.of(self._none, sample, task.comparison)
         start = np.zeros(self.design.width)
@@ -58,7 +71,7 @@ class LinearLearner(Learner):
             if l2 is None and sample.offsets is not None:
                 l2 = CORRECTION_RIDGE
             elif l2 is None and tunes:
-                l2, start = cross_validated_ridge(self.design, plain)
+                l2, start = cross_validated_ridge(self.design, plain, self.signs)
             # A whole-number weight stands for that many rows.
             self.l2 = (
                 1 / (len(sample) if sample.weights is None else sample.weights.sum()) if l2 is None else l2
@@ -69,7 +82,10 @@ class LinearLearner(Learner):
 
     def objective(self, penalty: Penalty) -> Objective:
         return Objective(
-            self.design, self.l2, RowLoss.of(penalty, self.task.train.sample, self.task.comparison)
+            self.design,
+            self.l2,
+            RowLoss.of(penalty, self.task.train.sample, self.task.comparison),
+            self.signs,
         )
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
@@ -124,10 +140,19 @@ class LinearLearner(Learner):
 
     def minimise(self, term: Callable[[Floats], tuple[float, Floats]], start: Fit, steps: int) -> Fit:
         """L-BFGS, in coordinates that make the unconstrained objective round."""
-        from scipy.optimize import minimize  # a tenth of a second, which most jobs can spare
+        from scipy.optimize import Bounds, minimize  # a tenth of a second, which most jobs can spare
 
         assert isinstance(start, LinearFit)
-        plain, whiten = self.objective(self._none), self._unconstrained.curvature.whiten
+        plain, whiten, bounds = self.objective(self._none), self._unconstrained.curvature.whiten, None
+        if self.signs is not None:
+            matrix = round_coordinates(self.signs, self._unconstrained.curvature)
+            at_zero = -start.theta / matrix.diagonal()
+            bounds = Bounds(
+                np.where(self.signs > 0, at_zero, -np.inf), np.where(self.signs < 0, at_zero, np.inf)
+            )
+
+            def whiten(vector: Floats, transposed: bool = False) -> Floats:
+                return (matrix if transposed else matrix.T) @ vector
 
         def value_and_gradient(step: Floats) -> tuple[float, Floats]:
             point = plain.at(start.theta + whiten(step, transposed=True))
@@ -136,7 +161,9 @@ class LinearLearner(Learner):
             return point.value + value, whiten(gradient + self.l2 * point.theta)
 
         options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-8, "gtol": 1e-6, "maxcor": 20}
-        found = minimize(value_and_gradient, 0 * start.theta, jac=True, method="L-BFGS-B", options=options)
+        found = minimize(
+            value_and_gradient, 0 * start.theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
+        )
         point = plain.at(start.theta + whiten(found.x, transposed=True))
         return LinearFit(
             self.model_of(point.theta),

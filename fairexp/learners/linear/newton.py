@@ -12,6 +12,7 @@ import numpy as np
 from fairexp.arrays import Floats
 from fairexp.learners.linear.curvature import Cholesky, Curvature, curvature_at
 from fairexp.learners.linear.objective import Objective, Point
+from fairexp.learners.linear.signs import step_within
 from fairexp.metrics.status import MAX_NLL
 
 TOLERANCE = 1e-11
@@ -68,14 +69,14 @@ def _minimise_kinked(objective: Objective, start: Floats, near: Solution | None)
 
 
 def _minimise(objective: Objective, start: Floats, near: Solution | None, tolerance: float) -> Solution:
-    point = objective.at(start)
+    point = objective.at(objective.allowed(start))
     curvature = near.curvature if near else None
     last_gain, degenerate_steps = np.inf, 0
     for steps in range(MAX_STEPS):
         gradient = objective.gradient(point)
         gain = np.inf
         if curvature is not None and _still_serves(curvature, objective, point):
-            step = -curvature.solve(gradient)
+            step = _step(objective, point, gradient, curvature)
             gain = -float(gradient @ step) / 2
         if steps == 0 and near is not None and not gain < 1e-5:
             fallback = objective.at(near.point.theta, near.point.logits)
@@ -85,9 +86,11 @@ def _minimise(objective: Objective, start: Floats, near: Solution | None, tolera
         is_fresh = not gain < max(enough, MIN_CONTRACTION * last_gain)
         if is_fresh or curvature is None:
             curvature = curvature_at(objective, point)
-            step = -curvature.solve(gradient)
+            step = _step(objective, point, gradient, curvature)
             gain = -float(gradient @ step) / 2
-        if 0 <= gain < enough:
+        if (
+            -enough * (objective.signs is not None) <= gain < enough
+        ):  # a held step may gain a rounding error less than 0
             return Solution(point, curvature.is_accurate, steps, point.theta + step, curvature)
         moved = _line_search(objective, point, step, -2 * gain)
         degenerate_steps += moved.loss.nll > MAX_NLL
@@ -96,6 +99,11 @@ def _minimise(objective: Objective, start: Floats, near: Solution | None, tolera
         point, last_gain = moved, gain
     assert curvature is not None
     return Solution(point, False, steps, point.theta, curvature)
+
+
+def _step(objective: Objective, point: Point, gradient: Floats, curvature: Curvature) -> Floats:
+    step = -curvature.solve(gradient)
+    return step if objective.signs is None else step_within(objective.signs, point.theta, step, curvature)
 
 
 def _still_serves(curvature: Curvature, objective: Objective, point: Point) -> bool:
@@ -110,6 +118,7 @@ def _line_search(objective: Objective, point: Point, step: Floats, slope: float)
     best, low, high, low_slope, high_slope = point, 0.0, np.inf, slope, np.nan
     # Along a flat direction Newton's step can be absurdly long, and would leap to another basin.
     length = min(1.0, max(MAX_LOGIT_STEP, np.abs(point.logits).max()) / max(np.abs(shift).max(), 1e-300))
+    longest = np.inf if objective.signs is None else 1.0  # a longer step could cross a sign
     for _ in range(30):
         trial = objective.at(point.theta + length * step, point.logits + length * shift)
         trial_slope = float(trial.loss.slopes @ shift / len(shift) + objective.l2 * trial.theta @ step)
@@ -121,8 +130,10 @@ def _line_search(objective: Objective, point: Point, step: Floats, slope: float)
             low, low_slope = length, trial_slope
         else:
             high, high_slope = length, trial_slope
+        if high == np.inf and length >= longest:
+            break
         if high == np.inf:
-            length *= 3
+            length = min(3 * length, longest)
         else:
             secant = low_slope / (low_slope - high_slope) if high_slope > 0 else 0.3
             length = low + (high - low) * np.clip(secant, 0.1, 0.9)

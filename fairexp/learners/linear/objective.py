@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fairexp.arrays import Floats
 from fairexp.fairness.row_loss import LossAt, RowLoss
 from fairexp.learners.linear.design import DesignMatrix
@@ -22,15 +24,20 @@ class Point:
 
 @dataclass(frozen=True)
 class Objective:
-    """mean(weight * NLL + R) + l2 / 2 * |theta|^2."""
+    """mean(weight * NLL + R) + l2 / 2 * |theta|^2. A weight whose entry in `signs` is 1 or -1 must keep that sign."""
 
     design: DesignMatrix
     l2: float
     loss: RowLoss
+    signs: Floats | None = None
 
     @property
     def is_kinked(self) -> bool:
         return self.loss.surrogate is not None and self.loss.surrogate.kinked
+
+    def allowed(self, theta: Floats) -> Floats:
+        """The nearest weights that keep their signs."""
+        return theta if self.signs is None else np.where(self.signs * theta < 0, 0.0, theta)
 
     def at(self, theta: Floats, logits: Floats | None = None) -> Point:
         logits = with_offsets(self.design.logits(theta), self.loss.sample) if logits is None else logits

@@ -17,7 +17,9 @@ TOLERANCE = 1e-6
 SMALLEST_GAIN = 2e-5
 
 
-def cross_validated_ridge(design: DesignMatrix, loss: RowLoss) -> tuple[float, Floats]:
+def cross_validated_ridge(
+    design: DesignMatrix, loss: RowLoss, signs: Floats | None = None
+) -> tuple[float, Floats]:
     """The ridge, weakened step by step until that stops paying, and weights to start from."""
     folds = _folds(design, loss)
     weights = np.ones(design.rows) if loss.weights is None else loss.weights
@@ -33,7 +35,7 @@ def cross_validated_ridge(design: DesignMatrix, loss: RowLoss) -> tuple[float, F
         for fold, (rows, own) in enumerate(zip(held, losses, strict=True)):
             before = solutions[fold] or solutions[0]
             solution = newton.solve(
-                Objective(design, l2, own), before.anchor if before else start, None, TOLERANCE
+                Objective(design, l2, own, signs), before.anchor if before else start, None, TOLERANCE
             )
             solutions[fold] = solution
             total += weights[rows] @ np.logaddexp(0, (loss.sample.flip * solution.point.logits)[rows])

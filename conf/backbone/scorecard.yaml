@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - override /solver: native
+
+backbone:
+  name: scorecard
+  _target_: fairexp.learners.scorecard.learner.ScorecardLearner

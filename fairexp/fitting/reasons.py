@@ -1,0 +1,42 @@
+"""The reasons for a refusal: the columns on which an applicant did worse than those who just passed."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairexp.fitting.decider import Decider
+from fairexp.metrics.decisions import decide
+
+REFUSED_BY = "refused_by"
+OLD_SCORE, CORRECTION = "old score", "correction"
+# Effects are rounded, so that a sum in another order gives the same ranking, and an equal cell is no reason.
+DIGITS = 9
+
+
+def reason_of_column(decider: Decider) -> dict[str, str]:
+    """Each column's sentence in the schema, or else its name."""
+    return {name: decider.schema.entry(name).reason or name for name in dict.fromkeys(decider.sources)}
+
+
+def reasons_for(decider: Decider, refused: pd.DataFrame, wanted: int, most: int) -> pd.DataFrame:
+    """For parsed rows: the reasons that pull hardest away from the `wanted` decision, and by how much logit.
+
+    Columns that share a sentence add up to one reason. A correction's reasons are those of its own columns.
+    """
+    sentences = reason_of_column(decider)
+    by_column = decider.effects(refused)[list(sentences)]
+    effects = by_column.T.groupby(sentences, sort=False).sum().T.round(DIGITS)
+    names, values = effects.columns.to_numpy(dtype=object), effects.to_numpy(dtype=float)
+    towards_wanted = 2 * wanted - 1
+    ranked = np.argsort(towards_wanted * values, axis=1, kind="stable")
+    columns: dict[str, Any] = {}
+    if decider.offset is not None:
+        would_pass = decide(decider.offset.of_rows(refused), decider.cutoff_of_old_score) == wanted
+        columns[REFUSED_BY] = np.where(would_pass, CORRECTION, OLD_SCORE)
+    for rank, places in enumerate(ranked.T[:most], start=1):
+        effect = values[np.arange(len(values)), places]
+        holds_back = towards_wanted * effect < 0
+        columns[f"reason_{rank}"] = pd.Series(names[places], dtype="str").where(holds_back)
+        columns[f"reason_{rank}_logit"] = np.where(holds_back, effect, np.nan)
+    return pd.DataFrame(columns)

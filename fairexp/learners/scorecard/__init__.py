@@ -1,0 +1,1 @@
+"""A scorecard: a logistic regression on binned columns, rounded to whole points."""

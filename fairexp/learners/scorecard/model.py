@@ -1,0 +1,88 @@
+"""The table of points, which is the whole model."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from fairexp.arrays import Floats, Ids
+from fairexp.learners.base import Model
+from fairexp.learners.scorecard.bins import Bins
+from fairexp.storage import read_json, write_json
+from fairexp.tables.encoding import dense
+
+if TYPE_CHECKING:
+    from fairexp.runs.folder import RunFolder
+
+FILE = "scorecard.json"
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """What all the scorecards of one fit share. `shares` has the share of the training rows in each slot.
+
+    The slots of all `columns` are numbered in one run.
+    """
+
+    columns: list[Bins]
+    points_per_logit: int
+    shares: Floats
+
+    @property
+    def starts(self) -> Ids:
+        """The number of each column's first slot, and then the number of slots."""
+        return np.cumsum([0, *(len(each.of_slot) for each in self.columns)])
+
+    def slots(self, inputs: Any) -> Ids:
+        """By row and column."""
+        cells = np.asarray(dense(inputs), dtype=float)
+        own = [each.slots(cells[:, place]) for place, each in enumerate(self.columns)]
+        return (np.column_stack(own) + self.starts[:-1]).astype(np.int32)
+
+
+@dataclass(frozen=True, eq=False)
+class Scorecard(Model):
+    """`points` has a whole number for each slot, and ends with the base points. `unconstrained` has those of lam 0."""
+
+    kind = "scorecard"
+    reads = "native"
+
+    layout: Layout
+    points: Ids
+    unconstrained: Ids
+
+    def logits(self, inputs: Any) -> Floats:
+        return self.logits_of_slots(self.layout.slots(inputs))
+
+    def logits_of_slots(self, slots: Ids) -> Floats:
+        return (self.points[slots].sum(axis=1) + self.points[-1]) / self.layout.points_per_logit
+
+    @property
+    def mean_points(self) -> Floats:
+        """Of each column, over the training rows."""
+        return np.add.reduceat(self.layout.shares * self.points[:-1], self.layout.starts[:-1])
+
+    def contributions(self, inputs: Any) -> tuple[Any, float]:
+        scale = self.layout.points_per_logit
+        parts = (self.points[self.layout.slots(inputs)] - self.mean_points) / scale
+        return parts, float(self.mean_points.sum() + self.points[-1]) / scale
+
+    @classmethod
+    def save(cls, models: Sequence[Self], folder: "RunFolder") -> None:
+        layout = models[0].layout
+        stored = {
+            "columns": list(map(asdict, layout.columns)),
+            "points_per_logit": layout.points_per_logit,
+            "shares": layout.shares.tolist(),
+            "unconstrained": models[0].unconstrained.tolist(),
+            "models": [model.points.tolist() for model in models],
+        }
+        write_json(folder.path / FILE, stored)
+
+    @classmethod
+    def load(cls, folder: "RunFolder", position: int) -> Self:
+        stored = read_json(folder.path / FILE)
+        columns = [Bins(**each) for each in stored["columns"]]
+        layout = Layout(columns, stored["points_per_logit"], np.array(stored["shares"]))
+        return cls(layout, np.array(stored["models"][position]), np.array(stored["unconstrained"]))
