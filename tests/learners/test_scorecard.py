@@ -165,15 +165,17 @@ MONOTONE = {
 
 
 @pytest.mark.parametrize("name", MONOTONE)
-@pytest.mark.parametrize(
-    "arguments", [{"tolerance": 0.2}, {"ratio": 0.7, "select": 0.4, "pos_label": "risk"}]
-)
+@pytest.mark.parametrize("arguments", [{}, {"select": 0.4, "pos_label": "risk"}])
 def test_a_direction_holds_exactly_in_the_model_that_ships(tmp_path, monkeypatch, name, arguments):
     monkeypatch.setenv("FAIREXP_TRUST", "xgboost.core.Booster,xgboost.sklearn.XGBClassifier")
     rising, falling = ("down", "up") if "pos_label" in arguments else ("up", "down")
-    model = fitted(
-        MONOTONE[name], ["income", "debt", "work"], monotone={"Income": rising, "debt": falling}, **arguments
-    )
+    arguments = arguments | {
+        "columns": ["income", "debt", "work"],
+        "monotone": {"Income": rising, "debt": falling},
+    }
+    # Every model that meets this has moved from the unconstrained one.
+    gap = abs(fitted(MONOTONE[name], tolerance=1, **arguments).gap_.value)
+    model = fitted(MONOTONE[name], tolerance=0.9 * gap, **arguments)
     predictor, people = Predictor.load(model.predictor_.save(tmp_path / "saved")), applicants(40, seed=1)
     assert model.lam_ > 0
     for column, direction, values in (
