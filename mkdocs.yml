@@ -27,7 +27,9 @@ plugins:
             filters: ["!^_"]
 nav:
   - index.md
-  - Learn: [tutorial-loans.md, tutorial-pay.md, tutorial-surrogate.md, criteria.md, from-fairlearn.md, glossary.md]
-  - Your own model: [own-data.md, files.md, schema.md, decisions.md, promise.md, scorecards.md, audit.md, gate.md, amounts.md, large-tables.md, library.md, serving.md]
-  - Research: [paper.md, comparing.md, extending.md, images-and-text.md, data.md, cluster.md, wandb.md]
-  - Look up: [reference.md, configuration.md, method.md, runs.md, audit-files.md, benchmarks.md, architecture.md, changelog.md]
+  - Reproduce the paper: [paper.md, data.md, images-and-text.md, cluster.md]
+  - Compare methods: [tutorial-surrogate.md, comparing.md, extending.md, wandb.md]
+  - Audit a model: [audit.md, criteria.md, tutorial-pay.md, amounts.md, large-tables.md]
+  - Train a fair model: [tutorial-loans.md, own-data.md, decisions.md, promise.md, scorecards.md, library.md, from-fairlearn.md]
+  - Ship and monitor it: [serving.md, gate.md]
+  - Reference: [glossary.md, configuration.md, files.md, schema.md, runs.md, audit-files.md, reference.md, method.md, benchmarks.md, architecture.md, changelog.md]
