@@ -1,4 +1,7 @@
-"""The numbers that exports write for "no value", such as -999. Only those on a fixed list are ever inferred."""
+"""Sentinel values: the numbers, such as -999, that exports write for a missing value.
+
+Only the numbers in USUAL_CODES are ever inferred to be sentinels.
+"""
 
 import numpy as np
 
@@ -21,30 +24,31 @@ USUAL_CODES = np.array(
             -9,
             -98,
             -998,
-            *(-each for each in _NINES[:6]),
+            *(-nines for nines in _NINES[:6]),
         ]
     )
 )
-RANGES_AWAY = 3
+RANGES_AWAY = 3  # a sentinel lies outside the other numbers by more than this many times their range
 LARGEST_BESIDE_99 = 10
 FEWEST_AMOUNTS = 10
 
 
 def usual_codes_beside(numbers: Floats) -> list[float]:
-    """The usual codes that cannot be amounts in a column of these numbers, whether the column holds them or not."""
+    """Return the usual sentinels that cannot be real values among `numbers`, whether or not they occur there."""
     amounts = numbers[~np.isnan(numbers)]
     amounts = amounts[~np.isin(amounts, USUAL_CODES)]
     if not len(amounts):
         return []
     least, most = float(amounts.min()), float(amounts.max())
-    # A first look at a few rows spares sorting a long column.
-    is_varied = least >= 0 and any(
+    # Looking at the first few rows usually avoids sorting a long column.
+    is_never_negative = least >= 0 and any(
         len(np.unique(part)) >= FEWEST_AMOUNTS for part in (amounts[:200], amounts)
     )
-    return usual_codes_outside(least, most, is_never_negative=is_varied)
+    return usual_codes_outside(least, most, is_never_negative=is_never_negative)
 
 
 def usual_codes_outside(least: float, most: float, is_never_negative: bool) -> list[float]:
+    """Return the usual sentinels that lie far outside the range from `least` to `most`."""
     if least == most:
         return []
     reach = RANGES_AWAY * (most - least)

@@ -1,4 +1,4 @@
-"""How one column of a table becomes features: as a scaled number, or as levels."""
+"""Encode one column of a table as features: a scaled number, or one indicator for each level."""
 
 import re
 from collections.abc import Iterator
@@ -19,13 +19,17 @@ from fairexp.tables.numerals import face_values
 EMPTY_LEVEL = "(empty)"
 RARE_LEVEL = "(rare)"
 
-# An entry that each row has: its place among the column's features, its value, and how many cells are new.
+# One stored entry of each row of the encoded matrix, as (position among the column's features, value, count of
+# cells that training never saw). The position and the value are scalars or have the shape (n_rows,).
 Slot = tuple[Any, Any, int]
 
 
 @dataclass(frozen=True)
 class NumberColumn:
-    """An empty cell gets the median, and an indicator of its own if the training rows had any."""
+    """A numeric column, encoded as (x - low) / span.
+
+    An empty cell is imputed with the median. If training had empty cells, there is also a missing-value indicator.
+    """
 
     name: str
     low: float
@@ -53,21 +57,25 @@ class NumberColumn:
         if is_numeric_dtype(column):
             return column.to_numpy(dtype=float, na_value=np.nan)
         numbers = face_values(as_text_column(column), ".")
-        if (strays := column.notna() & numbers.isna()).any():
+        is_word = column.notna() & numbers.isna()
+        if is_word.any():
             raise FairexpError(
-                f"Column {self.name!r} should hold numbers, not {listing(column[strays].unique(), 5)}."
+                f"Column {self.name!r} should hold numbers, not {listing(column[is_word].unique(), 5)}."
             )
         return numbers.to_numpy()
 
     def measures(self, column: pd.Series) -> Floats:
-        """The numbers that are amounts, and NaN for the others."""
+        """Return the real amounts in a column, with NaN for blanks, sentinels and words."""
         return self.numbers(column)
 
     def is_blank(self, column: pd.Series) -> NDArray[np.bool_]:
         return column.isna().to_numpy()
 
     def native(self, column: pd.Series) -> Floats:
-        """A blank stays one only if training had some: trees that never saw one would take it for 0."""
+        """Return the unscaled numbers, for trees.
+
+        A blank stays NaN only if training had blanks, because trees that never saw NaN would treat it as 0.
+        """
         numbers = self.numbers(column)
         return numbers if self.has_empty else np.where(np.isnan(numbers), self.median, numbers)
 
@@ -82,9 +90,10 @@ class NumberColumn:
 
 @dataclass(frozen=True)
 class LevelColumn:
-    """An empty cell is a level of its own or, if training had none, the `usual` level.
+    """A categorical column, one-hot encoded.
 
-    A level that training never saw joins the rare ones. Where there were none, it sets no indicator.
+    An empty cell is a separate level if training had empty cells, and otherwise counts as `usual`, the most
+    frequent level. An unseen level counts as RARE_LEVEL. If there is no such level, all its indicators are 0.
     """
 
     name: str
@@ -101,22 +110,24 @@ class LevelColumn:
 
     @classmethod
     def fit_robustly(cls, column: pd.Series, weights: Floats, people: NDArray[Any] | None) -> "LevelColumn":
-        """Given each row's person, levels that few people share are pooled, so that no one's own is stored."""
+        """Fit with row weights. If `people` gives each row's person, rare levels are pooled to protect privacy."""
         codes, texts = codes_and_texts(column)
         if people is not None:
             texts = [
                 RARE_LEVEL if is_rare else text
                 for text, is_rare in zip(texts, are_rare(codes, len(texts), people), strict=True)
             ]
-        shares: dict[str, float] = {}
+        level_weights: dict[str, float] = {}
         for text, weight in zip([EMPTY_LEVEL, *texts], np.bincount(codes + 1, weights), strict=False):
             if weight:
-                shares[text] = shares.get(text, 0.0) + float(weight)
-        total, levels = sum(shares.values()), sorted(shares, key=_in_order)
-        usual = (
-            None if EMPTY_LEVEL in shares else max(levels, key=lambda level: round(shares[level] / total, 9))
-        )
-        return cls(str(column.name), levels, round(shares.get(EMPTY_LEVEL, 0.0) / total, 9), usual)
+                level_weights[text] = level_weights.get(text, 0.0) + float(weight)
+        total = sum(level_weights.values())
+        levels = sorted(level_weights, key=_in_order)
+        usual = None
+        if EMPTY_LEVEL not in level_weights:
+            usual = max(levels, key=lambda level: round(level_weights[level] / total, 9))
+        empty_share = round(level_weights.get(EMPTY_LEVEL, 0.0) / total, 9)
+        return cls(str(column.name), levels, empty_share, usual)
 
     @property
     def feature_names(self) -> list[str]:
@@ -138,7 +149,7 @@ class LevelColumn:
         return self._places.get(RARE_LEVEL, -1)
 
     def positions(self, column: pd.Series) -> NDArray[np.intp]:
-        """Each cell's place among the levels, or -1."""
+        """Return each cell's index in `levels`, or -1 if the cell sets no indicator."""
         return self._filled(self._matches(column), column)
 
     def is_new(self, column: pd.Series) -> NDArray[np.bool_]:
@@ -150,7 +161,7 @@ class LevelColumn:
         return np.where(matches >= 0, matches, np.where(column.isna(), self.blank_place, self.other_place))
 
     def _matches(self, column: pd.Series) -> NDArray[np.intp]:
-        """Each cell's level: the one spelt the same or, failing that, the same but for case and spacing."""
+        """Return each cell's index in `levels`, or -1. An exact match comes first, then one by `loose_key`."""
         codes, texts = codes_and_texts(column)
         places = [
             self._places[text] if text in self._places else self._loose_places.get(loose_key(text), -1)
@@ -175,9 +186,13 @@ class LevelColumn:
         yield np.maximum(positions, 0), positions >= 0, int((positions < 0).sum())
 
 
+Column = NumberColumn | LevelColumn
+
+
 def are_rare(codes: NDArray[np.intp], values: int, people: NDArray[Any]) -> NDArray[np.bool_]:
-    """Whether each value is shared by so few people that it is their own."""
+    """Return, for each of the `values` codes, whether fewer than MIN_PEOPLE_TO_NAME people have it."""
     if not (np.diff(people) > 0).all():
+        # Some people have several rows, so keep one code for each distinct (person, code) pair.
         codes = pd.unique(people * (values + 1) + codes + 1) % (values + 1) - 1
     return rows_by_value(codes, values) < MIN_PEOPLE_TO_NAME
 
@@ -187,5 +202,5 @@ def _in_order(level: str) -> tuple[str, str]:
 
 
 def loose_key(text: str) -> str:
-    """A program that holds codes as numbers saves 120 as 120.0 once one of them is blank."""
+    """Do as `level_key` does, and drop a final '.0'. Many programs save 120 as 120.0 once a column has a blank."""
     return re.sub(r"^(-?\d+)\.0$", r"\1", level_key(text))

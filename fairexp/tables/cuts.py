@@ -1,4 +1,4 @@
-"""Divide sensitive numbers, such as ages, into bands."""
+"""Bin a numeric sensitive column, such as age, into bands."""
 
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -18,7 +18,10 @@ Cut = float | list[float] | dict[str, float | list[float]] | None
 
 
 def cuts_by_column(columns: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
-    """Each column's cuts in rising order. Cuts that name no column are for the one whose range holds them."""
+    """Return each column's cut points in rising order.
+
+    Cut points that are given without a column's name apply to the one column whose range contains them.
+    """
     if cut is None or cut == []:
         return {}
     if isinstance(cut, Mapping):
@@ -27,7 +30,7 @@ def cuts_by_column(columns: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
     # A column of codes such as 0 and 1 already names its groups.
     divided = [name for name, column in columns.items() if _divide(cuts, column) and column.nunique() != 2]
     if len(divided) != 1:
-        given = [int(each) if each.is_integer() else each for each in cuts]
+        given = [int(point) if point.is_integer() else point for point in cuts]
         named = setting("data.cut", {(divided or ["COLUMN"])[-1]: given if len(given) > 1 else given[0]})
         raise FairexpError(
             f"The cut {_spelt(cuts)} must fall within the range of exactly one sensitive column of numbers, but "
@@ -37,7 +40,7 @@ def cuts_by_column(columns: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
 
 
 def cuts_of_groups(sensitive: pd.DataFrame, levels: pd.DataFrame, cut: Cut) -> dict[str, list[float]]:
-    """The same, without the cuts that are for `levels`, the columns of `data.within`."""
+    """Do as `cuts_by_column` does, but skip the cuts that are meant for `levels`, the columns of `data.within`."""
     if isinstance(cut, Mapping):
         cut = {name: cuts for name, cuts in cut.items() if not has_column(levels, name)}
     return cuts_by_column(sensitive, cut)
@@ -75,7 +78,7 @@ def band_names(cuts: Sequence[float]) -> list[str]:
 
 
 def bands(column: pd.Series, cuts: Sequence[float]) -> pd.Series:
-    """Each number's band by name. A band holds its lower end."""
+    """Return the name of each number's band. A band includes its lower end."""
     names = pd.array(band_names(cuts), dtype="str")
     places = np.searchsorted(cuts, column.to_numpy(dtype=float, na_value=np.nan), side="right")
     return pd.Series(names.take(places), index=column.index).where(column.notna())
@@ -100,6 +103,7 @@ def _named_cuts(columns: pd.DataFrame, name: str, cuts: list[float]) -> tuple[st
 
 
 def _divide(cuts: list[float], column: pd.Series) -> bool:
+    """Return whether the column is numeric and has values below the first cut and at or above the last."""
     return bool(is_numeric_dtype(column) and column.min() < cuts[0] and cuts[-1] <= column.max())
 
 

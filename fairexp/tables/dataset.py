@@ -1,4 +1,4 @@
-"""A table as a fit sees it: split, screened and encoded. A file and a DataFrame both become one."""
+"""The base class of tabular data sets, which splits, screens and encodes a table from a file or a DataFrame."""
 
 from abc import ABC, abstractmethod
 from functools import cached_property
@@ -21,22 +21,27 @@ SHARE_SET_ASIDE = 0.3
 
 
 class Dataset(ABC):
-    """A subclass supplies `check`, `fingerprint` and `read`. The encoding sees the training rows alone."""
+    """A table that is ready for a fit. A subclass supplies `check`, `fingerprint` and `read`.
+
+    The encoder is fitted on the training rows only.
+    """
 
     kind: ClassVar[str] = "table"
     scales_numbers: ClassVar[bool] = True
     screens_columns: bool = False
 
     def __init__(self, context: DataContext, val: float = 0.0, test: float = 0.0) -> None:
-        self.context, self.val, self.test = context, val, test
+        self.context = context
+        self.val = val
+        self.test = test
 
     @abstractmethod
     def check(self) -> None:
-        """Say at once, without reading them, if the files are missing."""
+        """Raise an error if the files are missing, without reading them."""
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A digest of the data's content. It does not depend on where the files lie, nor on the seed."""
+        """Return a digest of the data's content. It does not depend on the files' location or on the seed."""
 
     @abstractmethod
     def read(self) -> LabelledTable: ...
@@ -50,9 +55,10 @@ class Dataset(ABC):
 
     @cached_property
     def rows(self) -> Rows:
-        table, context = self.table, self.context
-        spare = SHARE_SET_ASIDE * (1 if table.splitter.has_own(TEST) else 1 - self.test)
-        splits = context.splits(table.splitter, table.sample, self.val, self.test, spare)
+        table = self.table
+        context = self.context
+        fallback_val = SHARE_SET_ASIDE * (1 if table.splitter.has_own(TEST) else 1 - self.test)
+        splits = context.splits(table.splitter, table.sample, self.val, self.test, fallback_val)
         return Rows(
             table.target,
             table.labels,
@@ -76,17 +82,19 @@ class Dataset(ABC):
         """The features that screening leaves out, each with its reason."""
         if not self.screens_columns:
             return {}
-        tell_of(left_out := screen(self.table, self.rows.splits["train"]), self.table.schema)
+        left_out = screen(self.table, self.rows.splits["train"])
+        tell_of(left_out, self.table.schema)
         return left_out
 
     @cached_property
     def schema(self) -> Schema:
-        """With nothing left open, so that a table which is read by it needs no inference."""
+        """The schema with every role settled, so that a table that is read by it needs no inference."""
         return self.table.schema.with_roles(self.left_out, self.table.features.columns)
 
     @cached_property
     def encoder(self) -> TableEncoder:
-        table, train = self.table, self.rows.splits["train"]
+        table = self.table
+        train = self.rows.splits["train"]
         features = table.features.drop(columns=list(self.left_out))
         if not self.screens_columns:
             return TableEncoder.fit(features, train, self.scales_numbers)
@@ -100,38 +108,38 @@ class Dataset(ABC):
             warn_of_wild=False,
         )
         encoder.warn_of_wild_cells(features)
-        encoder.warn_of_new_cells(features, np.concatenate(list(self.rows.splits.values()))[len(train) :])
+        held_out = np.concatenate(list(self.rows.splits.values()))[len(train) :]
+        encoder.warn_of_new_cells(features, held_out)
         return encoder
 
     @property
     def offered_columns(self) -> list[str]:
-        """Those that the user gave no other role, in order, whether or not the model may use them."""
+        """The columns to which the user gave no other role, in order, including those that screening left out."""
         entries = self.table.schema.columns
         features = self.table.features.columns
-        return [
-            name for name, entry in entries.items() if name in features or "role" in entry.reasons
-        ] or list(features)
+        offered = [name for name, entry in entries.items() if name in features or "role" in entry.reasons]
+        return offered or list(features)
 
     @property
     def width(self) -> int:
         return len(self.encoder.feature_names)
 
     def encoded(self, ids: NDArray[np.int64]) -> Matrix:
-        """These rows as numbers and indicators, sparse if most entries are zero."""
+        """Return the encoded rows, of shape (len(ids), n_features). The matrix is sparse if it is mostly zeros."""
         return self.encoder.transform(self.table.features, ids, warn_of_new=False)
 
     def native(self, ids: NDArray[np.int64]) -> NDArray[np.float64]:
-        """These rows as trees take them."""
+        """Return the rows in the encoding for trees, of shape (len(ids), n_columns)."""
         return self.encoder.native(self.table.features, ids)
 
     @property
     def label_values(self) -> tuple[Any, Any]:
         """The negative and the positive label, as a user's estimator should see them."""
         names = self.table.labels.negative, self.table.labels.positive
-        return (int(names[0]), int(names[1])) if all(each.lstrip("-").isdigit() for each in names) else names
+        return (int(names[0]), int(names[1])) if all(name.lstrip("-").isdigit() for name in names) else names
 
     def describe(self) -> list[str]:
-        """What was understood, for the user to check."""
+        """Return lines that say how the table was understood, for the user to check."""
         if not self.screens_columns:
             return self.rows.describe()
         left_out = self.table.left_out | self.left_out

@@ -1,4 +1,4 @@
-"""Read dates as elapsed time: days since the start of 1970. Day and month are never told apart by a guess."""
+"""Parse dates as days since 1 January 1970. If day and month cannot be told apart, that is an error."""
 
 import re
 import warnings
@@ -15,7 +15,8 @@ from fairexp.tables.cells import as_text_column
 
 ISO = "ISO8601"
 AS_NUMBERS = "number"
-SERIAL, SERIAL_OF_1970 = "serial", 25_569  # a spreadsheet's count of days
+SERIAL = "serial"  # the format of a spreadsheet's count of days
+SERIAL_OF_1970 = 25_569
 # Years of two digits are put in the latest century that leaves their middle before this.
 LATEST_MIDDLE_YEAR = 2040
 MIN_YEARS_UNUSED = 5
@@ -35,7 +36,7 @@ _SHORT_FORMATS = [
     *(mark.join(order) for mark in "/.-" for order in (("%d", "%m", "%y"), ("%m", "%d", "%y"))),
     *("%y/%m/%d", "%y-%m-%d", "%d-%b-%y", "%d %b %y", "%b-%Y", "%b %Y", "%B %Y", "%m/%Y", "%m-%Y", "%m.%Y"),
 ]
-# Digits alone, by their number. A program that took them for a number has dropped a leading 0.
+# Formats without separators, by their count of digits. A program that read one as a number has dropped a leading 0.
 _PACKED_FORMATS = {6: ["%d%m%y", "%m%d%y", "%y%m%d"], 8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"]}
 _TYPED_DATE = r"\d{4}-\d\d-\d\d(?: \d\d:\d\d:\d\d.*)?"
 _TIME_AND_ZONE = r"(\d:\d\d(?:\.\d+)?) ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)$"
@@ -53,7 +54,7 @@ def looks_like_dates(text: pd.Series) -> bool:
 
 
 def holds_dates(column: pd.Series) -> bool:
-    """Whether the column's type, and not its text, says that it holds dates."""
+    """Return whether the column's dtype or Python objects, and not its text, are dates."""
     return infer_dtype(column, skipna=True) in ("datetime64", "datetime", "date", "period")
 
 
@@ -62,7 +63,7 @@ def holds_durations(column: pd.Series) -> bool:
 
 
 def days_of_times(column: pd.Series) -> Floats:
-    """For a column that holds dates or durations by its type."""
+    """Convert a column of datetimes or timedeltas to days, with NaN for an empty cell."""
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
     if holds_durations(column):
@@ -75,10 +76,10 @@ def days_of_times(column: pd.Series) -> Floats:
 def read_dates(
     column: pd.Series, written_as: str, first_year: int | None = None, is_local: bool = False
 ) -> Floats:
-    """Each cell's days, or NaN where it is empty or not written that way. No cell depends on another.
+    """Return each cell as days since 1970, or NaN if it is empty or is not in the format `written_as`.
 
-    A year of two digits falls in the hundred years from `first_year`. A time with a zone is taken in UTC or, if it
-    `is_local`, as the clock showed it there.
+    No cell's value depends on another cell. A two-digit year falls in the hundred years from `first_year`. A time
+    with a zone is converted to UTC, unless `is_local` is set, which keeps the local clock time.
     """
     if is_local and isinstance(column.dtype, pd.DatetimeTZDtype):
         column = column.dt.tz_localize(None)
@@ -99,18 +100,20 @@ def read_dates(
 
 
 def date_format_of(column: pd.Series) -> str:
-    """The one format that reads most of the cells. If two read as many, and differently, it is an error."""
+    """Return the format that parses the most cells. Two that parse as many, but differently, are an error."""
     if holds_dates(column):
         return ISO
     text = pd.Series(as_text_column(column).dropna().str.strip().unique(), name=column.name).sort_values()
     text = text[text.str.contains(r"\d") & ~text.str.fullmatch(_TYPED_DATE)].reset_index(drop=True)
     if text.empty:
         return ISO
-    readings = {each: _days(text, each) for each in _likely_formats(text)}
+    readings = {date_format: _days(text, date_format) for date_format in _likely_formats(text)}
     most = max(np.isfinite(days).sum() for days in readings.values())
-    (chosen, days), *others = (pair for pair in readings.items() if np.isfinite(pair[1]).sum() == most)
-    for other, other_days in others:
-        if (differ := np.isfinite(days + other_days) & (days != other_days)).any():
+    best = [(date_format, days) for date_format, days in readings.items() if np.isfinite(days).sum() == most]
+    chosen, days = best[0]
+    for other, other_days in best[1:]:
+        differ = np.isfinite(days + other_days) & (days != other_days)
+        if differ.any():
             raise AmbiguousDatesError(
                 f"In column {text.name!r}, {text[differ].iloc[0]!r} could be {chosen} or {other}.",
                 [chosen, other],
@@ -119,10 +122,10 @@ def date_format_of(column: pd.Series) -> str:
 
 
 def first_year_for(days: Floats, has_two_digits: bool) -> int | None:
-    """The start of the hundred years that are centred on some dates, or None if they fill a century.
+    """Return the first of the hundred years that are centred on the dates, or None if the dates fill a century.
 
-    Two-digit years are placed in the century that keeps them closest together: 45 to 99 and 00 to 05 become 1945
-    to 2005.
+    Two-digit years are placed in the century that keeps them closest together: 45 to 99 and 00 to 05 become 1945 to
+    2005.
     """
     years = np.unique(_years(days[np.isfinite(days)]))
     if not len(years):
@@ -131,7 +134,8 @@ def first_year_for(days: Floats, has_two_digits: bool) -> int | None:
     if has_two_digits:
         used = np.unique(years % 100)
         gaps = np.diff(used, prepend=used[-1] - 100)
-        if gaps.max() <= max(MIN_YEARS_UNUSED, 2 * np.sort(np.r_[0, gaps])[-2]):
+        second_widest_gap = np.sort(np.r_[0, gaps])[-2]
+        if gaps.max() <= max(MIN_YEARS_UNUSED, 2 * second_widest_gap):
             return None
         first = 2000 + int(used[gaps.argmax()])
         last = first + 101 - int(gaps.max())
@@ -143,13 +147,12 @@ def first_year_for(days: Floats, has_two_digits: bool) -> int | None:
 
 
 def packed_format(numbers: pd.Series) -> str:
-    """The format of a column of times that are dates written as digits, such as 122020. Else AS_NUMBERS."""
+    """Return the date format of a time column that holds digits, such as 122020, or AS_NUMBERS if it has none."""
     values = pd.Series(numbers.unique(), name=numbers.name)
     if (values % 1).any():
         text = values.map("{:.4f}".format).astype("str")
-        is_monthly = (values.round(4) == values).all() and text.str.fullmatch(
-            rf"(?:[1-9]|1[0-2])\.{_YEAR}"
-        ).all()
+        month_and_year = rf"(?:[1-9]|1[0-2])\.{_YEAR}"
+        is_monthly = (values.round(4) == values).all() and text.str.fullmatch(month_and_year).all()
         return "%m.%Y" if is_monthly else AS_NUMBERS
     text = as_text_column(values)
     if text.str.fullmatch(_YEAR_AND_MONTH).all():
@@ -162,15 +165,15 @@ def packed_format(numbers: pd.Series) -> str:
                 f"{AS_NUMBERS}.",
                 ["%m%y", AS_NUMBERS],
             )
-    # A few plain numbers pass for days and months by chance. With a year of four digits they do not.
-    formats = [each for each in _packed_formats(text) if "%Y" in each or len(text) >= 20]
-    if not any(np.isfinite(_days(text, each)).all() for each in formats):
+    # A few plain numbers can look like dates by chance, so a two-digit year needs at least 20 distinct values.
+    formats = [date_format for date_format in _packed_formats(text) if "%Y" in date_format or len(text) >= 20]
+    if not any(np.isfinite(_days(text, date_format)).all() for date_format in formats):
         return AS_NUMBERS
     return date_format_of(text)
 
 
 def could_be_serial(numbers: pd.Series) -> bool:
-    """Whether numbers could be a spreadsheet's days. Smaller ones could be days since 1970 as well."""
+    """Return whether the numbers could be spreadsheet serial dates. Smaller ones could also be days since 1970."""
     return bool(numbers.between(SERIAL_OF_1970, 3 * SERIAL_OF_1970).all())
 
 
@@ -198,7 +201,8 @@ def _likely_formats(text: pd.Series) -> list[str]:
     if text.str.lower().str.fullmatch(_QUARTER).all():
         return ["quarters"]
     serial = [SERIAL] if could_be_serial(pd.to_numeric(text, errors="coerce")) else []
-    if in_digits := [*_packed_formats(text), *serial]:
+    in_digits = [*_packed_formats(text), *serial]
+    if in_digits:
         return in_digits
     if text.str.match(r"\d{4}(?:-\d\d|\d{4}$|/\d\d?/)").mean() > 0.5:
         return [ISO]
@@ -209,7 +213,7 @@ def _likely_formats(text: pd.Series) -> list[str]:
             for dayfirst in (True, False)
         ]
     # Nobody writes the year, then the day, then the month.
-    usual = [each for each in guesses if each and not (each.startswith("%Y") and each[3:5] == "%d")]
+    usual = [guess for guess in guesses if guess and not (guess.startswith("%Y") and guess[3:5] == "%d")]
     if not usual and text.str.contains(":").any():
         return [f"{day} {time}" for day in _SHORT_FORMATS for time in ("%H:%M", "%H:%M:%S", "%I:%M %p")]
     return list(dict.fromkeys(usual)) or _SHORT_FORMATS
@@ -228,7 +232,8 @@ def _days(text: pd.Series, written_as: str) -> Floats:
     is_packed = re.fullmatch(r"(?:%[dmyY])+", written_as)
     if written_as == "quarters":
         parts = text.str.extract(r"^(\d{4})[- ]?[qQ]([1-4])$").astype(float)
-        text, written_as = as_text_column(parts[0] * 100 + parts[1] * 3 - 2), "%Y%m"
+        text = as_text_column(parts[0] * 100 + parts[1] * 3 - 2)
+        written_as = "%Y%m"
     elif is_packed:
         text = text.str.removesuffix(".0").str.zfill(len(written_as.replace("%Y", "YYYY")))
     elif written_as == "%m.%Y":  # as a number, 1.2020 has lost its last 0

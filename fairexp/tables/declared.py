@@ -1,4 +1,9 @@
-"""What the user has said about a table, in a schema and in the `data` keys. A key overrules the schema."""
+"""Collect what the user declared about a table, before anything is inferred.
+
+The user can describe a column in two places: a schema (`data.schema`), and the other `data.*` settings, such as
+`data.target` or `data.drop`. Where the two disagree, the `data.*` setting wins. `with_schema` copies the schema's
+roles into the settings that are empty, and `declared_schema` later merges both into one `Schema`.
+"""
 
 from collections.abc import Mapping
 from difflib import get_close_matches
@@ -12,9 +17,9 @@ from fairexp.tables.dates import AS_NUMBERS
 from fairexp.tables.names import as_names, columns_named, find_column, has_column, name_key
 from fairexp.tables.schema import CATEGORY, DATE, FEATURE, IGNORED, NUMBER, Entry, Schema
 
-NO_PERSON = "none"
-NEARLY = 0.8
-# Where a column has several roles, the last here is the one that its entry shows.
+NO_PERSON = "none"  # `data.person=none` declares that the rows are independent
+MISSPELLING_SIMILARITY = 0.8  # difflib's ratio, from which one name is taken for a misspelling of another
+# The `data.*` setting that gives each role. If a column has several roles, its entry records the last one here.
 KEY_OF_ROLE = {
     "split": "split", "person": "person", "membership": "membership", "group": "sensitive", "time": "time",
     "weight": "weight", "count": "count", "selected": "selected",
@@ -24,9 +29,10 @@ _KEYS_OF_GROUPS = ("sensitive", "membership")
 
 
 def with_schema(data: Mapping[str, Any]) -> dict[str, Any]:
-    """The `data` keys with the schema's content in place of its path, and its roles for the keys that are empty.
+    """Return the `data` settings with the schema's content in place of its path.
 
-    So a run is named by what the schema says, and a queued job does not depend on the file.
+    Settings that are empty, such as `target`, are filled from the schema's roles. A run is therefore identified by
+    what the schema says, and a queued job does not depend on the file.
     """
     if data.get("schema") is None:
         return dict(data)
@@ -34,7 +40,9 @@ def with_schema(data: Mapping[str, Any]) -> dict[str, Any]:
     filled = {**data, "schema": schema.to_dict(reasons=False)}
     for role, key in KEY_OF_ROLE.items():
         names = schema.named(role)
-        is_given = any(data.get(each) for each in (_KEYS_OF_GROUPS if key in _KEYS_OF_GROUPS else [key]))
+        # `sensitive` and `membership` are alternatives, so giving either overrules the schema for both.
+        alternatives = _KEYS_OF_GROUPS if key in _KEYS_OF_GROUPS else [key]
+        is_given = any(data.get(alternative) for alternative in alternatives)
         if not names or is_given or key not in data:
             continue
         if len(names) > 1 and key not in _KEYS_OF_GROUPS:
@@ -46,27 +54,30 @@ def with_schema(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def key_for(role: str) -> str:
-    """The key that gives a column this role, as a user types it."""
+    """Return the name of the setting that gives a column this role, as a user types it."""
     return role if role in ("score", "amount") else f"data.{KEY_OF_ROLE[role]}"
 
 
 def columns_by_role(table: pd.DataFrame, options: Mapping[str, Any]) -> dict[str, list[str]]:
-    """The table's own spellings of the columns that the keys name, for the roles that have any."""
-    found = {}
+    """Map each role that the settings give to its columns, spelt as they are in the table."""
+    columns = {}
     for role, key in KEY_OF_ROLE.items():
         names = as_names(options.get(key))
-        is_waiver = (
+        declares_no_person = (
             role == "person"
             and list(map(name_key, names)) == [NO_PERSON]
             and not has_column(table, NO_PERSON)
         )
-        if names and not is_waiver:
-            found[role] = columns_named(table, key_for(role), names)
-    return found
+        if names and not declares_no_person:
+            columns[role] = columns_named(table, key_for(role), names)
+    return columns
 
 
 def declared_schema(table: pd.DataFrame, options: Mapping[str, Any]) -> Schema:
-    """An entry for each column of the table, which holds only what the user has said."""
+    """Return a schema with an entry for each column of the table, holding only what the user declared.
+
+    The entries start as those of `options["schema"]`, and the other settings are then applied over them.
+    """
     schema = Schema.of(options.get("schema"))
     roles = columns_by_role(table, options)
     entries = dict.fromkeys(map(str, table.columns), Entry()) | _given_entries(table, schema, roles)
@@ -77,6 +88,7 @@ def declared_schema(table: pd.DataFrame, options: Mapping[str, Any]) -> Schema:
     def named(key: str) -> list[str]:
         return columns_named(table, f"data.{key}", options.get(key))
 
+    # Types.
     declare(named("categorical") + roles.get("person", []), type=CATEGORY)
     formats = options["dates"] if isinstance(options.get("dates"), Mapping) else {}
     for given, name in zip(as_names(options.get("dates")), named("dates"), strict=False):
@@ -84,12 +96,15 @@ def declared_schema(table: pd.DataFrame, options: Mapping[str, Any]) -> Schema:
         is_number = written_as == AS_NUMBERS
         declare([name], type=NUMBER if is_number else DATE, format=None if is_number else written_as)
         if entries[name].role == IGNORED:
-            declare([name], role=None)
+            declare([name], role=None)  # to name a column in `data.dates` is to ask for it
+
+    # Roles. A later declaration replaces an earlier one.
     declare(named("allow"), role=FEATURE)
     declare(named("drop"), role=IGNORED)
     for role, names in roles.items():
         declare(names, role=role)
 
+    # The settings of the whole file.
     if options.get("decimal") is not None:
         schema = schema.setting(decimal=checked_decimal(options["decimal"], "data.decimal"), separator=None)
     if options.get("missing") is not None and not isinstance(options["missing"], Mapping):
@@ -106,27 +121,39 @@ def checked_decimal(mark: object, key: str) -> str:
 
 
 def _given_entries(table: pd.DataFrame, schema: Schema, roles: Mapping[str, list[str]]) -> dict[str, Entry]:
-    """The schema's entries under the table's own spellings, less the roles that the keys have taken from them."""
-    entries, listed = {}, set(map(name_key, schema.columns))
-    is_for_other_roles = any(
-        schema.named(role)
-        and set(map(name_key, roles.get(role, []))) - set(map(name_key, schema.named(role)))
-        for role in ("label", "group")
-    )
+    """Return the entries of the user's schema, under the table's spellings of the column names.
+
+    `roles` are those that the `data.*` settings give. They overrule the roles in the schema.
+    """
+    listed = set(map(name_key, schema.columns))
+    has_new_label_or_groups = any(_has_other_columns(role, schema, roles) for role in ("label", "group"))
+    entries = {}
     for name, entry in schema.columns.items():
         if entry.role not in (None, FEATURE) and not has_column(table, name):
-            # One schema serves tables with and without their ids, labels and weights. But a column that the
-            # schema lacks, under nearly this name, shows a slip.
-            unlisted = [each for each in map(str, table.columns) if name_key(each) not in listed]
-            if entry.role != IGNORED or not get_close_matches(name, unlisted, cutoff=NEARLY):
+            # One schema serves tables with and without their ids, labels and weights, so such a column may be
+            # absent. But if an ignored column's name is misspelt, the real column would be used: that is an error.
+            unlisted = [other for other in map(str, table.columns) if name_key(other) not in listed]
+            is_misspelt = entry.role == IGNORED and get_close_matches(
+                name, unlisted, cutoff=MISSPELLING_SIMILARITY
+            )
+            if not is_misspelt:
                 continue
         try:
             column = find_column(table, name)
         except FairexpError as error:
             raise FairexpError(f"Check {setting('data.schema')}. {error}") from error
         if entry.role in KEY_OF_ROLE and column not in roles.get(str(entry.role), []):
-            entry = entry.setting(role=IGNORED)
-        elif entry.role == FEATURE and is_for_other_roles:
-            entry = entry.setting(role=None)  # it was never screened against this label or these groups
+            entry = entry.setting(role=IGNORED)  # a former label, group or weight must not become a feature
+        elif entry.role == FEATURE and has_new_label_or_groups:
+            entry = entry.setting(
+                role=None
+            )  # the column was never screened against this label or these groups
         entries[column] = entry
     return entries
+
+
+def _has_other_columns(role: str, schema: Schema, roles: Mapping[str, list[str]]) -> bool:
+    """Return whether the schema has columns with this role, and the settings give the role to a different one."""
+    in_schema = set(map(name_key, schema.named(role)))
+    in_settings = set(map(name_key, roles.get(role, [])))
+    return bool(in_schema and in_settings - in_schema)

@@ -94,7 +94,9 @@ class DelimitedFile:
         )
 
     def _check_quotes(self) -> None:
-        """Arrow lets a stray quote swallow the rows after it, without a word. Python's strict reader does not."""
+        """Raise an error for a stray quote. Arrow would silently swallow the rows after it; Python's reader does
+        not.
+        """
         csv.field_size_limit(4 * BLOCK_BYTES)
         with io.TextIOWrapper(_unpacked(self.path), self.encoding, newline="") as text:
             reader = csv.reader(text, delimiter=self.separator, strict=True)
@@ -109,14 +111,14 @@ class DelimitedFile:
 
 
 def _separator_of(lines: str) -> str:
-    """The one that gives the most regular rows and cells, by CleverCSV's measure. Among equals, the comma."""
+    """Return the delimiter with the best consistency score, as CleverCSV defines it. The comma wins a tie."""
     dialects = [SimpleDialect(separator, '"', "") for separator in ",;\t|"]
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(lines, dialects)
     return str(max(dialects, key=lambda dialect: scores[dialect].Q or 0).delimiter)
 
 
 def _header_in(opening: str, separator: str, wanted: Header, path: Path) -> tuple[list[str], int]:
-    """The header's cells, and the number of its last line."""
+    """Return the header's cells, and the number of the line on which the header ends."""
     reader = csv.reader(io.StringIO(opening, newline=""), delimiter=separator, skipinitialspace=True)
     sample = [(row, reader.line_num) for row in islice(reader, SAMPLE_LINES)]
     rows = [row for row, _ in sample]
@@ -137,14 +139,14 @@ def _holds_a_line_break(column: pa.Array) -> bool:
 
 
 def _encoding_of(path: Path) -> str:
-    """Only a byte outside ASCII tells the encodings apart, so this goes by the first block that has one."""
+    """Detect the character encoding from the first block with a non-ASCII byte, as only those tell encodings apart."""
     with _unpacked(path) as file:
         blocks = iter(lambda: file.read(BLOCK_BYTES), b"")
-        telling = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
-        while (pair := file.read(2)) and not telling[-1:].isascii():  # a block may end inside a character
-            telling += pair
+        evidence = next((block for block in blocks if not block.isascii() or b"\0" in block), b"")
+        while (pair := file.read(2)) and not evidence[-1:].isascii():  # a block may end inside a character
+            evidence += pair
     encodings = ["utf_8", "utf_16", "cp1252"]
-    decoded = charset_normalizer.from_bytes(telling, cp_isolation=encodings, threshold=1).best()
+    decoded = charset_normalizer.from_bytes(evidence, cp_isolation=encodings, threshold=1).best()
     if decoded is None:
         raise FairexpError(
             f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Unpack it, or save it as CSV."
@@ -162,7 +164,7 @@ def _unpacked(path: Path) -> IO[bytes]:
 def _only_member(path: Path) -> IO[bytes]:
     with ZipFile(path) as archive:
         # macOS adds hidden files of its own to an archive.
-        names = [each.filename for each in archive.infolist() if not each.is_dir()]
+        names = [member.filename for member in archive.infolist() if not member.is_dir()]
         names = [name for name in names if not Path(name).name.startswith(".")]
         if len(names) != 1:
             raise FairexpError(f"{path} should hold one table, but holds {listing(names, 8)}. Unpack it.")

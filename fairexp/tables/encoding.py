@@ -1,4 +1,4 @@
-"""Turn a table into a matrix: one indicator per level, and numbers on one scale."""
+"""Encode a table as a matrix, with one-hot categories and scaled numbers."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -14,7 +14,7 @@ from scipy import sparse
 from fairexp.errors import FairexpError, has_setting, setting, warn
 from fairexp.tables.cells import as_measured
 from fairexp.tables.codes import usual_codes_outside
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column, LevelColumn, NumberColumn
 from fairexp.tables.names import find_column
 from fairexp.tables.robust import RobustColumn, fit_robust_column
 from fairexp.tables.schema import Schema
@@ -27,11 +27,11 @@ Matrix = Any  # a float64 array, or a SciPy CSR array when most entries are zero
 
 @dataclass(frozen=True)
 class TableEncoder:
-    columns: list[NumberColumn | LevelColumn]
+    columns: list[Column]
 
     @classmethod
     def fit(cls, table: pd.DataFrame, rows: NDArray[Any] | None = None, scale: bool = True) -> "TableEncoder":
-        """The paper's encoding, with numbers scaled to [0, 1], from the rows at positions `rows` or from all."""
+        """Fit the paper's encoding, with min-max scaling, on the rows at the positions `rows`, or on all rows."""
         return cls._checked([_fit_column(cells, scale) for cells in _columns(table, table, rows)])
 
     @classmethod
@@ -45,13 +45,16 @@ class TableEncoder:
         people: NDArray[Any] | None = None,
         warn_of_wild: bool = True,
     ) -> "TableEncoder":
-        """The encoding for a user's parsed table, which RobustColumn explains. `weights` has one for each row.
+        """Fit the encoding for a user's parsed table, which RobustColumn explains.
 
-        With `people`, each row's person, the encoding holds no one's own value, and is fit to be shared.
+        `weights` and `people` have the shape (len(table),). With `people`, which gives each row's person, the
+        encoding stores no value that could identify someone, and is safe to share.
         """
         positions = np.arange(len(table)) if rows is None else np.arange(len(table))[rows]
         weights = np.ones(len(positions)) if weights is None else np.asarray(weights, dtype=float)[positions]
-        positions, weights = positions[weights > 0], weights[weights > 0]
+        has_weight = weights > 0
+        positions = positions[has_weight]
+        weights = weights[has_weight]
         people = None if people is None else people[positions]
         encoder = cls._checked(
             [
@@ -64,7 +67,7 @@ class TableEncoder:
         return encoder
 
     @classmethod
-    def _checked(cls, columns: list[NumberColumn | LevelColumn]) -> "TableEncoder":
+    def _checked(cls, columns: list[Column]) -> "TableEncoder":
         encoder = cls(columns)
         if not encoder.columns:
             raise FairexpError("No column is left for the model to learn from.")
@@ -86,24 +89,29 @@ class TableEncoder:
     def transform(
         self, table: pd.DataFrame, positions: NDArray[Any] | None = None, warn_of_new: bool = True
     ) -> Matrix:
-        """Encode all rows, or those at `positions`. Columns are found by name, and others are ignored."""
-        rows, width = len(table if positions is None else positions), len(self.feature_names)
+        """Encode all rows, or those at `positions`, as a matrix of shape (n_rows, n_features).
+
+        Columns are found by name, and other columns are ignored.
+        """
+        rows = len(table if positions is None else positions)
+        width = len(self.feature_names)
         slots = sum(column.slot_count for column in self.columns)
-        dense = slots >= MIN_DENSE_SHARE * width
+        is_dense = slots >= MIN_DENSE_SHARE * width
         # Every row has the same number of slots, so the sparse form needs no sorting or counting.
-        values = np.zeros((rows, width if dense else slots))
-        places = np.zeros((0 if dense else rows, slots), dtype=np.int32)
-        new = {}
+        values = np.zeros((rows, width if is_dense else slots))
+        places = np.zeros((0 if is_dense else rows, slots), dtype=np.int32)
+        unseen_counts = {}
         for slot, (name, place, value, unseen) in enumerate(self._slots(table, positions)):
-            if dense:
+            if is_dense:
                 values[np.arange(rows) if np.ndim(place) else slice(None), place] = value
             else:
-                values[:, slot], places[:, slot] = value, place
+                values[:, slot] = value
+                places[:, slot] = place
             if unseen:
-                new[name] = unseen
-        if new and warn_of_new:
-            _warn_of_new(new)
-        if dense:
+                unseen_counts[name] = unseen
+        if unseen_counts and warn_of_new:
+            _warn_of_new(unseen_counts)
+        if is_dense:
             return values
         starts = np.arange(0, rows * slots + 1, slots, dtype=np.int32 if rows * slots < 2**31 else np.int64)
         matrix = sparse.csr_array((values.ravel(), places.ravel(), starts), shape=(rows, width))
@@ -117,12 +125,12 @@ class TableEncoder:
 
     @property
     def native_categories(self) -> list[int]:
-        """The positions in `native` that hold codes of levels."""
+        """The positions of the categorical columns in `native`."""
         return [place for place, column in enumerate(self.columns) if isinstance(column, LevelColumn)]
 
     @property
     def native_marks(self) -> dict[int, list[float]]:
-        """By position in `native`, the values that stand for a code, a word or the rare levels."""
+        """For each position in `native`, the values that stand for a sentinel, a word or the rare levels."""
         marks = {}
         for place, column in enumerate(self.columns):
             if isinstance(column, RobustColumn):
@@ -143,7 +151,7 @@ class TableEncoder:
 
     @property
     def encoded_inputs(self) -> list[tuple[str, bool]]:
-        """The same for `transform`, in which a number and its logarithm come before its indicators."""
+        """As `native_inputs`, but for `transform`, where a number and its logarithm come before its indicators."""
         return [
             (column.name, isinstance(column, NumberColumn) and place <= bool(getattr(column, "log", None)))
             for column in self.columns
@@ -151,7 +159,10 @@ class TableEncoder:
         ]
 
     def native(self, table: pd.DataFrame, positions: NDArray[Any] | None = None) -> NDArray[np.float64]:
-        """For trees: numbers as they are, a level as its code, and NaN for a blank number or a new level."""
+        """Return the encoding for trees, of shape (n_rows, n_columns).
+
+        Numbers are not scaled, a level becomes its integer code, and a blank number or a new level is NaN.
+        """
         values = np.empty((len(table if positions is None else positions), len(self.columns)), order="F")
         for place, cells in enumerate(_columns(table, self.native_names, positions)):
             values[:, place] = self.columns[place].native(cells)
@@ -166,28 +177,31 @@ class TableEncoder:
             start += len(column.feature_names)
 
     def warn_of_new_cells(self, table: pd.DataFrame, positions: NDArray[Any] | None = None) -> None:
-        """The warning of `transform`, without the matrix."""
-        if new := {name: unseen for name, _, _, unseen in self._slots(table, positions) if unseen}:
-            _warn_of_new(new)
+        """Give the warning that `transform` gives, without building the matrix."""
+        unseen_counts = {name: unseen for name, _, _, unseen in self._slots(table, positions) if unseen}
+        if unseen_counts:
+            _warn_of_new(unseen_counts)
 
     def warn_of_wild_cells(self, table: pd.DataFrame) -> None:
-        """Count the numbers that lie far from all others. Each is someone's own, so none is named."""
+        """Warn of sentinels and outliers. The warning counts them but quotes none, as one could identify a person."""
         for column in self.columns:
             if not isinstance(column, RobustColumn):
                 continue
             cells = table[find_column(table, column.name)]
-            if coded := int(as_measured(cells).isin(column.blank_codes).sum()):
+            sentinels = int(as_measured(cells).isin(column.blank_codes).sum())
+            if sentinels:
                 warn(
-                    f"In column {column.name!r}, {coded:,} of {len(table):,} numbers are a code such as -999 or "
+                    f"In column {column.name!r}, {sentinels:,} of {len(table):,} numbers are a code such as -999 or "
                     "9999, far from all others. They count as blank."
                 )
-            if wild := int(column.is_wild(column.measures(cells)).sum()):
-                mend = (
+            outliers = int(column.is_wild(column.measures(cells)).sum())
+            if outliers:
+                hint = (
                     f"name it in {setting('data.missing')}" if has_setting("data.missing") else "make it NaN"
                 )
                 warn(
-                    f"In column {column.name!r}, {wild:,} of {len(table):,} numbers lie far outside the usual "
-                    f"{column.least:.6g} to {column.most:.6g}. If one stands for no value, {mend}."
+                    f"In column {column.name!r}, {outliers:,} of {len(table):,} numbers lie far outside the usual "
+                    f"{column.least:.6g} to {column.most:.6g}. If one stands for no value, {hint}."
                 )
 
     def to_json(self) -> list[dict[str, Any]]:
@@ -198,7 +212,7 @@ class TableEncoder:
 
     @classmethod
     def from_json(cls, columns: list[dict[str, Any]]) -> "TableEncoder":
-        def column_of(stored: dict[str, Any]) -> NumberColumn | LevelColumn:
+        def column_of(stored: dict[str, Any]) -> Column:
             if "levels" in stored:
                 return LevelColumn(**stored)
             if "floor" not in stored:
@@ -210,24 +224,24 @@ class TableEncoder:
             usual = usual_codes_outside(column.least, column.most, column.least >= 0 and column.most > 1)
             return replace(column, blank_codes=sorted(set(usual) - set(column.codes)))
 
-        return cls([column_of(each) for each in columns])
+        return cls([column_of(stored) for stored in columns])
 
 
 def _columns(table: pd.DataFrame, names: Iterable[str], rows: NDArray[Any] | None) -> Iterator[pd.Series]:
     for name in names:
         column = table[find_column(table, name)]
-        yield (
-            column
-            if rows is None
-            else pd.Series(column.array[rows], name=column.name, dtype=column.dtype, copy=False)
-        )
+        if rows is None:
+            yield column
+        else:
+            yield pd.Series(column.array[rows], name=column.name, dtype=column.dtype, copy=False)
 
 
-def _fit_column(column: pd.Series, scale: bool) -> NumberColumn | LevelColumn:
+def _fit_column(column: pd.Series, scale: bool) -> Column:
     if not is_numeric_dtype(column) or column.isna().all():
         return LevelColumn.fit(column)
     low, high = (float(column.min()), float(column.max())) if scale else (0.0, 1.0)
-    median, has_empty = float(column.median()), bool(column.isna().any())
+    median = float(column.median())
+    has_empty = bool(column.isna().any())
     return NumberColumn(str(column.name), low, high - low or 1.0, median, has_empty)
 
 

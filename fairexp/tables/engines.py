@@ -1,4 +1,7 @@
-"""A table that lies in DuckDB, polars or Spark. Its columns are renamed by place, so no query holds a user's name."""
+"""Tables that stay in DuckDB, polars or Spark.
+
+The columns are renamed by position, so that no query contains a name that the user chose.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -22,7 +25,7 @@ _DRAWS = 2**40
 
 @dataclass(frozen=True)
 class EngineTable(ABC):
-    """`native` is the engine's own frame, with the columns c0, c1 and so on. `names` are what the user calls them."""
+    """`native` is the engine's frame, with the columns c0, c1 and so on. `names` are the user's names for them."""
 
     native: Any
     names: list[str]
@@ -57,21 +60,20 @@ class EngineTable(ABC):
         return TableSample(raw, self.rows, np.zeros(len(cells), dtype=bool))
 
     def without_empty_rows(self, seldom_empty: str) -> Self:
-        """Most tables have none, which one column shows without reading the others."""
+        """Drop the wholly empty rows. Most tables have none, which the column `seldom_empty` shows cheaply."""
         is_empty = nw.all_horizontal(nw.all().is_null(), ignore_nulls=False)
-        if not len(
-            collected(self.frame.filter(nw.col(self.key(seldom_empty)).is_null()).filter(is_empty).head(1))
-        ):
+        candidates = self.frame.filter(nw.col(self.key(seldom_empty)).is_null())
+        if not len(collected(candidates.filter(is_empty).head(1))):
             return self
         return replace(self, native=self.frame.filter(~is_empty).to_native())
 
     @abstractmethod
     def with_seconds(self, name: str) -> Any:
-        """The frame with a column of dates or times as SECONDS since 1970. A time with a zone counts in UTC."""
+        """Return the frame with an added column SECONDS: the dates in `name` as seconds since 1970, in UTC."""
 
     @abstractmethod
     def _drawn(self, share: float, seed: int) -> Any:
-        """Each row with this chance (Bernoulli sampling)."""
+        """Return a Bernoulli sample, which keeps each row with the probability `share`."""
 
     @cached_property
     def _types(self) -> Any:
@@ -82,7 +84,7 @@ class EngineTable(ABC):
 class DuckDBTable(EngineTable):
     @classmethod
     def of(cls, relation: Any, places: list[int], names: list[str]) -> Self:
-        """With the relation's columns at these `places`, counted from 0."""
+        """Wrap the relation's columns at the positions `places`, counted from 0."""
         return cls(
             relation.project(", ".join(f"#{place + 1} AS c{new}" for new, place in enumerate(places))), names
         )
@@ -91,7 +93,7 @@ class DuckDBTable(EngineTable):
         return nw.from_native(self.native.project(f"*, epoch({self.key(name)}) AS {SECONDS}"))
 
     def _drawn(self, share: float, seed: int) -> Any:
-        # DuckDB's own sampling repeats only on one thread.
+        # DuckDB's built-in sampling is reproducible only on one thread.
         drawn = self.native.project(f"*, hash(hash(row_number() OVER (), {seed:d})) % {_DRAWS} AS draw")
         return drawn.filter(f"draw < {round(share * _DRAWS)}").project("* EXCLUDE (draw)")
 
@@ -113,8 +115,9 @@ class PolarsTable(EngineTable):
 
 class SparkTable(EngineTable):
     def cells(self, frame: Any) -> pd.DataFrame:
-        """Spark keeps no zone with a column. Its times are local in the session's."""
-        cells, zone = super().cells(frame), self.native.sparkSession.conf.get("spark.sql.session.timeZone")
+        """Fetch rows with their times in the session's time zone, because Spark stores no zone with a column."""
+        cells = super().cells(frame)
+        zone = self.native.sparkSession.conf.get("spark.sql.session.timeZone")
         with_a_zone = cells.select_dtypes("datetimetz")
         return cells.assign(**{str(name): column.dt.tz_convert(zone) for name, column in with_a_zone.items()})
 
@@ -132,8 +135,9 @@ class SparkTable(EngineTable):
 
 
 def on_an_engine(frame: Any) -> EngineTable | None:
-    """None for anything but a DuckDB relation, a polars lazy frame or a Spark DataFrame."""
-    package, kind = type(frame).__module__.partition(".")[0].lstrip("_"), type(frame).__name__
+    """Wrap a DuckDB relation, a polars lazy frame or a Spark DataFrame. Return None for anything else."""
+    package = type(frame).__module__.partition(".")[0].lstrip("_")
+    kind = type(frame).__name__
     if (package, kind) not in (
         ("duckdb", "DuckDBPyRelation"),
         ("polars", "LazyFrame"),
@@ -142,7 +146,8 @@ def on_an_engine(frame: Any) -> EngineTable | None:
         return None
     header = frame.collect_schema().names() if package == "polars" else frame.columns
     check_width(len(header), "The table")
-    names, keys = distinct_names(header), [f"c{place}" for place in range(len(header))]
+    names = distinct_names(header)
+    keys = [f"c{place}" for place in range(len(header))]
     if package == "duckdb":
         return DuckDBTable.of(frame, list(range(len(names))), names)
     if package == "polars":

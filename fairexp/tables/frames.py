@@ -1,4 +1,4 @@
-"""A caller's DataFrame or matrix as a Dataset, and as new rows."""
+"""Turn a caller's DataFrame or matrix into a Dataset."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,7 +32,7 @@ BLOCKS = 10
 
 
 def in_pandas(values: Any) -> Any:
-    """A frame or series of polars, Arrow and the like as pandas has it. Anything else is left alone."""
+    """Convert a frame or series of polars, Arrow or the like to pandas. Return anything else unchanged."""
     wrapped = narwhals.from_native(values, allow_series=True, pass_through=True)
     is_foreign = isinstance(wrapped, narwhals.DataFrame | narwhals.Series) and not isinstance(
         values, pd.DataFrame | pd.Series
@@ -56,7 +56,7 @@ def column_names(X: Any) -> list[str]:
 def parse_frame(
     cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any] | None = None
 ) -> tuple[pd.DataFrame, Schema]:
-    """As a file's cells are parsed, except that datetimes are used and digits that are kept as text are codes."""
+    """Parse a DataFrame as a file is parsed, except that datetimes are used, and digit strings are categories."""
     entries = {}
     for name, column in cells.items():
         entry = schema.entry(str(name))
@@ -81,31 +81,34 @@ def with_features(
     allow: Any,
     given: Schema | None = None,
 ) -> LabelledTable:
-    """The table with X as its features, unless that is taken `as_given`, and with the people that X shows.
+    """Add X to a table as its features, and look for people who have several rows.
 
-    `table.schema` has the entries of the label, the groups and the other arguments. `given` is the user's schema.
+    If `as_given` is set, X goes to the learner unchanged, and is parsed only to be checked. `is_waived` says that
+    the user declared the rows independent. `table.schema` has the entries of the label, the groups and the other
+    arguments, and `given` is the user's schema.
     """
     given = (given or Schema()).setting(**({"copies_are_one_person": False} if is_waived else {}))
-    others = table.schema.columns
+    argument_entries = table.schema.columns
     allowed = columns_named(
         pd.DataFrame(columns=names), "data.allow", None if allow is None else np.ravel(allow).tolist()
     )
     is_a_frame = isinstance(X, pd.DataFrame)
     if as_given and not is_a_frame and not given.columns:
         # Thousands of columns of a matrix share one entry.
-        entries = dict.fromkeys(names, Entry(type=NUMBER)) | dict.fromkeys(
-            allowed, Entry(type=NUMBER, role=FEATURE)
-        )
+        entries = dict.fromkeys(names, Entry(type=NUMBER))
+        entries |= dict.fromkeys(allowed, Entry(type=NUMBER, role=FEATURE))
         schema = given.with_entries(entries)
     else:
-        own = {name: entry for name, entry in given.columns.items() if name not in others or name in names}
-        person = (
-            []
-            if is_waived or table.people is not None
-            else [each for each in given.named("person") if each in names]
-        )
+        feature_entries = {
+            name: entry
+            for name, entry in given.columns.items()
+            if name not in argument_entries or name in names
+        }
+        person = []
+        if not is_waived and table.people is None:
+            person = [name for name in given.named("person") if name in names]
         options = {
-            "schema": given.model_copy(update={"columns": own}),
+            "schema": given.model_copy(update={"columns": feature_entries}),
             "allow": allowed,
             "person": person[:1] or None,
         }
@@ -115,27 +118,27 @@ def with_features(
     else:
         cells = X.set_axis(names, axis=1) if is_a_frame else pd.DataFrame(dense(X), columns=names)
         columns, schema = _parse_leniently(cells, schema) if as_given else parse_frame(cells, schema)
-        if person := schema.named("person"):
+        person = schema.named("person")
+        if person:
             table = replace(table, people=read_people(columns[person[0]]))
         used = [name for name in names if as_given or schema.entry(name).role in (None, FEATURE)]
         table = replace(table, features=columns[used])
-    table = replace(
-        table, schema=schema.with_entries({name: _joined(schema, name, own) for name, own in others.items()})
-    )
+    joined = {name: _joined(schema, name, entry) for name, entry in argument_entries.items()}
+    table = replace(table, schema=schema.with_entries(joined))
     roles = [table.labels.codes, table.groups.codes, table.weights, table.offsets]
-    beside = {f"(role {place})": values for place, values in enumerate(roles) if values is not None}
-    return with_found_people(table, columns.assign(**beside))
+    role_columns = {f"(role {place})": values for place, values in enumerate(roles) if values is not None}
+    return with_found_people(table, columns.assign(**role_columns))
 
 
 def _joined(schema: Schema, name: str, argument: Entry) -> Entry:
-    """X may hold an argument's column too. The entry stays X's while the model may still use that column."""
+    """Choose the entry of a column that is an argument and may be in X too. X's entry wins while it is usable."""
     if name not in schema.columns or schema.entry(name).role not in (None, FEATURE):
         return argument
     return schema.entry(name).model_copy(update={"no_answer": argument.no_answer})
 
 
 def _parse_leniently(cells: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, Schema]:
-    """For an estimator that reads the frame itself. A column that we cannot parse is only checked as categories."""
+    """Parse a frame for an estimator that reads it itself. A column that cannot be parsed counts as categorical."""
     try:
         return parse_frame(cells, schema)
     except FairexpError:
@@ -152,19 +155,22 @@ def _parse_leniently(cells: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame,
 
 
 def _in_blocks(matrix: Any) -> pd.DataFrame:
-    """A few columns that are equal where the matrix's rows are: a random sum of each block of its own."""
+    """Return a random projection of the matrix to at most BLOCKS columns, in which to look for duplicate rows.
+
+    Each result column is a randomly weighted sum of one block of columns, so equal rows stay equal.
+    """
     width = matrix.shape[1]
     places = (np.arange(width), np.arange(width) * min(width, BLOCKS) // width)
     blocks = sparse.csr_array((1 + np.random.default_rng(0).random(width), places))
-    return pd.DataFrame(
-        dense((matrix if sparse.issparse(matrix) else np.nan_to_num(matrix, nan=np.pi)) @ blocks)
-    )
+    filled = matrix if sparse.issparse(matrix) else np.nan_to_num(matrix, nan=np.pi)
+    return pd.DataFrame(dense(filled @ blocks))
 
 
 class LoadedTable(Dataset):
-    """A table that is in memory already. `label_values` are its labels as their owner typed them.
+    """A table that is already in memory.
 
-    `names` are all the columns of the caller's X.
+    `label_values` are the negative and the positive label in the caller's types. `names` are all the columns of the
+    caller's X.
     """
 
     screens_columns = True
@@ -180,7 +186,8 @@ class LoadedTable(Dataset):
     ) -> None:
         super().__init__(context, val, test)
         self.names = names or list(table.features)
-        self._table, self._label_values = table, label_values
+        self._table = table
+        self._label_values = label_values
 
     def check(self) -> None:
         """There is no file to miss."""
@@ -201,9 +208,10 @@ class LoadedTable(Dataset):
 
 
 class GivenFeatures(LoadedTable):
-    """Features that their owner has encoded, or whose estimator will: `X` reaches the learner as it is.
+    """Features that the caller has encoded, or that the caller's estimator will: `X` reaches the learner unchanged.
 
-    A column that must not be used is held at 0 in training, where the `learner` is sure to ignore it then.
+    A column that must not be used is set to 0 in training, if the `learner` is sure to ignore a constant column.
+    Otherwise it is an error.
     """
 
     screens_columns = False
@@ -219,8 +227,9 @@ class GivenFeatures(LoadedTable):
         if isinstance(self.X, pd.DataFrame):
             columns = self.table.features.iloc[evidence.rows]
         else:
-            places = evidence.suspects_in(matrix := self.X[evidence.rows])
-            columns = pd.DataFrame(dense(matrix[:, places]), columns=[self.names[each] for each in places])
+            matrix = self.X[evidence.rows]
+            places = evidence.suspects_in(matrix)
+            columns = pd.DataFrame(dense(matrix[:, places]), columns=[self.names[place] for place in places])
         schema = self.table.schema
         reasons = {
             name: evidence.against(columns[name]) for name in columns if schema.entry(name).role is None
@@ -228,19 +237,20 @@ class GivenFeatures(LoadedTable):
         unwanted = {
             name: "the schema leaves it out" for name in self.names if schema.entry(name).role == IGNORED
         }
-        twins = [name for name, reason in reasons.items() if reason.startswith(IS_THE_GROUP)]
-        if twins and self.learner not in ("linear", "scorecard", "trees"):
+        duplicates = [name for name, reason in reasons.items() if reason.startswith(IS_THE_GROUP)]
+        if duplicates and self.learner not in ("linear", "scorecard", "trees"):
             raise FairexpError(
-                f"Column {listing(twins)} is the group under another name, and this estimator gets X as it is. "
+                f"Column {listing(duplicates)} is the group under another name, and this estimator gets X as it is. "
                 f"Leave the column out or, to pass it on, give "
-                f"{setting('data.allow', [*schema.named(FEATURE), *twins])}."
+                f"{setting('data.allow', [*schema.named(FEATURE), *duplicates])}."
             )
         if unwanted and self.learner not in ("linear", "scorecard", "trees"):
             raise FairexpError(
                 f"The schema leaves out column {listing(unwanted)}, and this estimator gets X as it is. Take the "
                 "column out of X."
             )
-        tell_of(left_out := {name: reason for name, reason in reasons.items() if reason}, schema)
+        left_out = {name: reason for name, reason in reasons.items() if reason}
+        tell_of(left_out, schema)
         return left_out | unwanted
 
     @cached_property
@@ -249,7 +259,7 @@ class GivenFeatures(LoadedTable):
 
     @cached_property
     def encoder(self) -> TableEncoder:
-        """It changes no number. A pipeline's frame is never encoded, and this only says what it should hold."""
+        """An encoder that changes no number. For a pipeline's DataFrame it only describes the expected columns."""
         if not isinstance(self.X, pd.DataFrame):
             # A median is NaN where training had blanks, which then stay blank. The linear model takes none.
             medians = np.full(len(self.names), np.nan)
@@ -257,7 +267,8 @@ class GivenFeatures(LoadedTable):
                 medians = np.median(self.X[self.rows.splits["train"]], axis=0)
             named = zip(self.names, medians.tolist(), strict=True)
             return TableEncoder([NumberColumn(name, 0.0, 1.0, median, False) for name, median in named])
-        table, train = self.table.features, self.rows.splits["train"]
+        table = self.table.features
+        train = self.rows.splits["train"]
         people = np.arange(len(table)) if self.table.people is None else self.table.people
         return TableEncoder.fit_robustly(
             table, train, schema=self.table.schema, people=people, warn_of_wild=False

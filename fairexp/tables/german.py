@@ -77,6 +77,7 @@ def read_german(path: Path = GERMAN_FILE) -> pd.DataFrame:
 
 
 def _in_words(codes: pd.Series, words: dict[str, str]) -> pd.Series:
-    if strays := set(codes) - set(words):
-        raise ValueError(f"{codes.name} holds {listing(sorted(map(str, strays)), 3)}")
+    unknown_codes = set(codes) - set(words)
+    if unknown_codes:
+        raise ValueError(f"{codes.name} holds {listing(sorted(map(str, unknown_codes)), 3)}")
     return codes.map(words).astype("str")

@@ -1,4 +1,4 @@
-"""Whether one column alone tells the label, or the group."""
+"""Test whether one column alone predicts the label (target leakage) or duplicates a sensitive column."""
 
 import numpy as np
 import pandas as pd
@@ -8,15 +8,15 @@ from pandas.api.types import is_numeric_dtype
 MIN_ROWS_A_SIDE = 10
 MIN_ROWS_OF_A_LEVEL = 3
 MAX_LEVELS_OF_NUMBERS = 20
-# Errors are set against the smaller side's size, or any column would look perfect when one side is rare.
+# The error limits are shares of the smaller class, or any column would look perfect when one class is rare.
 LEAK_ERROR = 0.02
 GROUP_ERROR = 0.06
-# A column may instead be sure of this share of each side, as a title is where some are doctors.
+# A column is also a duplicate if it settles the group of this share of each side, as a title does except for Dr.
 GROUP_COVER = 0.8
 
 
 class Clue:
-    """A column as the simplest rule sees it: numbers in their order, or levels. Level 0 is the blank."""
+    """A column prepared for a decision stump: ranks for numbers, or codes for levels. Code 0 is the blank."""
 
     def __init__(self, column: pd.Series) -> None:
         is_numeric = is_numeric_dtype(column)
@@ -24,36 +24,38 @@ class Clue:
         self.is_ordered = is_numeric and self.codes.max() > min(MAX_LEVELS_OF_NUMBERS, len(column) // 5)
 
     def tells_label(self, labels: NDArray[np.int64]) -> bool:
-        """Whether one threshold, one rule by level, or being empty, makes next to no errors."""
+        """Return whether one threshold, or one rule by level, predicts the label with almost no errors."""
         counts = self._counts(labels, 2)
         return self._errs_little(counts[:, 1], counts[:, 0], LEAK_ERROR)
 
     def tells_group(self, groups: NDArray[np.int64]) -> bool:
-        """Whether it picks out some group from all others, or is itself a way of merging the groups."""
+        """Return whether the column separates some group from all the others, or is a coarser grouping of them."""
         counts = self._counts(groups, int(groups.max(initial=0)) + 1)
-        rows, is_filled = counts.sum(axis=1), np.arange(len(counts)) > 0
+        rows = counts.sum(axis=1)
+        is_filled = np.arange(len(counts)) > 0
         is_mostly_filled = 0 < 2 * rows[0] <= rows.sum()
         for inside in counts.T:
             outside = rows - inside
-            if (
-                self._errs_little(inside, outside, GROUP_ERROR)
-                or (
-                    is_mostly_filled
-                    and self._errs_little(inside * is_filled, outside * is_filled, GROUP_ERROR)
-                )
-                or (not self.is_ordered and _is_mostly_sure(inside, outside))
-            ):
+            if self._errs_little(inside, outside, GROUP_ERROR):
                 return True
+            if is_mostly_filled and self._errs_little(inside * is_filled, outside * is_filled, GROUP_ERROR):
+                return True
+            if not self.is_ordered and _is_mostly_sure(inside, outside):
+                return True
+        # The column is a coarser grouping if the group predicts the column's level.
         varying = rows.sum() - rows.max()
-        return bool(
-            varying >= 2 * MIN_ROWS_A_SIDE and rows.sum() - counts.max(axis=0).sum() <= GROUP_ERROR * varying
-        )
+        errors = rows.sum() - counts.max(axis=0).sum()
+        return bool(varying >= 2 * MIN_ROWS_A_SIDE and errors <= GROUP_ERROR * varying)
 
-    def _counts(self, classes: NDArray[np.int64], number: int) -> NDArray[np.intp]:
-        """Rows by level and class. Rows of class -1 are left out, and rare levels, which any rule fits, are merged."""
-        known, levels = classes >= 0, self.codes.max() + 1
-        counts = np.bincount((self.codes * number + classes)[known], minlength=levels * number).reshape(
-            -1, number
+    def _counts(self, classes: NDArray[np.int64], n_classes: int) -> NDArray[np.intp]:
+        """Return the contingency table, of shape (n_levels, n_classes), without the rows of class -1.
+
+        Rare levels are merged, because a rule by level would fit them by chance.
+        """
+        known = classes >= 0
+        levels = self.codes.max() + 1
+        counts = np.bincount((self.codes * n_classes + classes)[known], minlength=levels * n_classes).reshape(
+            -1, n_classes
         )
         if self.is_ordered:
             return counts
@@ -61,7 +63,9 @@ class Clue:
         return np.vstack([counts[~is_rare], counts[is_rare].sum(axis=0)])
 
     def _errs_little(self, inside: NDArray[np.intp], outside: NDArray[np.intp], share: float) -> bool:
-        if (smaller := min(inside.sum(), outside.sum())) < MIN_ROWS_A_SIDE:
+        """Return whether the best stump errs on at most `share` of the smaller class. The counts are by level."""
+        smaller = min(inside.sum(), outside.sum())
+        if smaller < MIN_ROWS_A_SIDE:
             return False
         if not self.is_ordered:
             return bool(np.minimum(inside, outside).sum() <= share * smaller)
@@ -71,10 +75,18 @@ class Clue:
 
 
 def _is_mostly_sure(inside: NDArray[np.intp], outside: NDArray[np.intp]) -> bool:
+    """Return whether levels that almost only one side has cover GROUP_COVER of each side."""
     if min(inside.sum(), outside.sum()) < 5 * MIN_ROWS_A_SIDE:
         return False
-    one, other = inside / inside.sum(), outside / outside.sum()
-    is_sure = (np.minimum(one, other) <= 0.01 * np.maximum(one, other)) & (
-        inside + outside >= MIN_ROWS_A_SIDE
+    inside_shares = inside / inside.sum()
+    outside_shares = outside / outside.sum()
+    is_sure = (
+        np.minimum(inside_shares, outside_shares) <= 0.01 * np.maximum(inside_shares, outside_shares)
+    ) & (inside + outside >= MIN_ROWS_A_SIDE)
+    return bool(
+        min(
+            inside_shares[is_sure & (inside_shares > outside_shares)].sum(),
+            outside_shares[is_sure & (outside_shares > inside_shares)].sum(),
+        )
+        >= GROUP_COVER
     )
-    return bool(min(one[is_sure & (one > other)].sum(), other[is_sure & (other > one)].sum()) >= GROUP_COVER)

@@ -1,4 +1,7 @@
-"""Which cells of a sensitive column name a group, and which say that none is known. In doubt, a value is a group."""
+"""Decide which values of a sensitive column name a group, and which mean that the group is unknown.
+
+In doubt, a value is a group.
+"""
 
 from collections.abc import Collection, Mapping
 
@@ -14,7 +17,7 @@ from fairexp.tables.names import find_column
 from fairexp.tables.numerals import face_values
 from fairexp.tables.schema import MISSING, Schema, schema_line
 
-# A blank to R, and North America, Native American or Namibia to others.
+# NA is a missing value to R, but can also mean North America, Native American or Namibia.
 NAME_OR_BLANK = "na"
 UNKNOWN_GROUP = "unknown"
 _SEXES = {"f", "m", "w", "female", "male", "woman", "man", "women", "men", "true", "false", "yes", "no"}
@@ -23,18 +26,25 @@ _SEXES = {"f", "m", "w", "female", "male", "woman", "man", "women", "men", "true
 def with_group_markers(
     cells: pd.DataFrame, schema: Schema, levels: Collection[str], added: Mapping[str, list[str]]
 ) -> Schema:
-    """Settle the words for a blank in the columns of groups and of `levels`. `added` are the user's own, by column."""
-    groups, entries = schema.named("group"), {}
-    for name in (each for each in dict.fromkeys([*groups, *levels]) if each in cells):
-        entry, markers = schema.entry(name), schema.missing_in(name)
+    """Infer the missing-value markers of the sensitive columns, and of `levels`, the columns of `data.within`.
+
+    `added` has the markers that the user gave for each column.
+    """
+    groups = schema.named("group")
+    entries = {}
+    for name in dict.fromkeys([*groups, *levels]):
+        if name not in cells:
+            continue
+        entry = schema.entry(name)
+        markers = schema.missing_in(name)
         if entry.missing is not None:
             continue
         reason = "the usual words for a blank"
         if name in groups:
-            markers, reason = [*markers, UNKNOWN_GROUP], f"{reason}, and {UNKNOWN_GROUP!r}"
-        is_settled = schema.missing not in (None, list(MISSING)) or NAME_OR_BLANK in map(
-            str.lower, added.get(name, [])
-        )
+            markers = [*markers, UNKNOWN_GROUP]
+            reason = f"{reason}, and {UNKNOWN_GROUP!r}"
+        has_custom_markers = schema.missing not in (None, list(MISSING))
+        is_settled = has_custom_markers or NAME_OR_BLANK in map(str.lower, added.get(name, []))
         if not is_settled and _na_is_a_name(cells, name, markers, [*groups, *levels]):
             markers = [marker for marker in markers if marker.lower() != NAME_OR_BLANK]
             reason += "; NA stands among other names, so it is one"
@@ -43,6 +53,7 @@ def with_group_markers(
 
 
 def _na_is_a_name(cells: pd.DataFrame, name: str, markers: list[str], groups: list[str]) -> bool:
+    """Return whether 'NA' in this column is a group's name and not a blank. Warn where that is a judgement."""
     if is_numeric_dtype(cells[name]):
         return False
     column = as_text_column(cells[name])
@@ -56,44 +67,45 @@ def _na_is_a_name(cells: pd.DataFrame, name: str, markers: list[str], groups: li
         for other in cells
         if other not in groups and not is_numeric_dtype(cells[other])
     )
-    found = f"In column {name!r}, {spellings.min()!r} ({column.str.strip().isin(spellings).sum():,} rows)"
+    subject = f"In column {name!r}, {spellings.min()!r} ({column.str.strip().isin(spellings).sum():,} rows)"
     if is_blank_elsewhere and others.str.fullmatch(r"[A-Z]{2,5}").mean() < 0.5:
         warn(
-            f"{found} is taken for an unknown group, as it stands for a blank in other columns. If it is a "
+            f"{subject} is taken for an unknown group, as it stands for a blank in other columns. If it is a "
             f"name, set {schema_line(name, 'missing', [])}."
         )
         return False
     given = setting("data.missing", {name: [spellings.min()]})
-    mend = f"give {given}" if has_setting("data.missing") else "make it NaN"
-    warn(f"{found} is taken for a group's name. If it means that the group is unknown, {mend}.")
+    hint = f"give {given}" if has_setting("data.missing") else "make it NaN"
+    warn(f"{subject} is taken for a group's name. If it means that the group is unknown, {hint}.")
     return True
 
 
 def named_groups(columns: pd.DataFrame, cuts: Mapping[str, list[float]], schema: Schema) -> pd.DataFrame:
-    """Parsed sensitive columns as the names of groups, with numbers in the bands of `cuts`."""
+    """Turn parsed sensitive columns into group names. Numbers are binned at the points in `cuts`."""
     named = plain_columns(columns)
-    for cut_name, own_cuts in cuts.items():
+    for cut_name, cut_points in cuts.items():
         column = named[find_column(named, cut_name)]
         if not is_numeric_dtype(column):
             continue
         codes = schema.entry(cut_name).codes
         if codes is None:  # stored before there were schemas, with no record of the column's range
             codes = usual_codes_outside(
-                min(0, own_cuts[0]), 2 * own_cuts[-1], is_never_negative=own_cuts[0] > 0
+                min(0, cut_points[0]), 2 * cut_points[-1], is_never_negative=cut_points[0] > 0
             )
-        if (is_code := column.isin(codes)).any():
-            held = ", ".join(map(as_text, sorted(column[is_code].unique())))
+        is_code = column.isin(codes)
+        if is_code.any():
+            sentinels = ", ".join(map(as_text, sorted(column[is_code].unique())))
             warn_of_count(
                 f"In column {column.name!r}, ",
                 int(is_code.sum()),
-                f" rows hold {held}, which is taken to mean that the value is unknown. They are in no band.",
+                f" rows hold {sentinels}, which is taken to mean that the value is unknown. They are in no band.",
             )
-        named[column.name] = bands(column.mask(is_code), own_cuts)
+        named[column.name] = bands(column.mask(is_code), cut_points)
     return named
 
 
 def plain_columns(columns: pd.DataFrame) -> pd.DataFrame:
-    """Each parsed column as numbers or as text."""
+    """Return each parsed column as plain numbers or plain text."""
     plain = {
         name: as_text_column(column) if column.dtype == "category" else without_words(column)
         for name, column in columns.items()
@@ -102,12 +114,13 @@ def plain_columns(columns: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_no_answers(sensitive: pd.DataFrame, schema: Schema) -> Schema:
-    """Where the usual phrases would leave a column nothing to compare, they are meant as its groups."""
+    """Keep the no-answer phrases as groups in any column that would otherwise have fewer than two groups."""
     entries = {}
     for name in map(str, sensitive.columns):
-        entry, values = schema.entry(name), sensitive[name].dropna().unique()
-        found = no_answers_in(sensitive[name], schema)
-        if entry.no_answer is None and found and len(values) - len(found) < 2:
+        entry = schema.entry(name)
+        values = sensitive[name].dropna().unique()
+        no_answers = no_answers_in(sensitive[name], schema)
+        if entry.no_answer is None and no_answers and len(values) - len(no_answers) < 2:
             entries[name] = entry.inferring(
                 "no_answer", [], "without these values, it would have no two groups"
             )
@@ -115,16 +128,17 @@ def with_no_answers(sensitive: pd.DataFrame, schema: Schema) -> Schema:
 
 
 def no_answers_in(column: pd.Series, schema: Schema) -> list[str]:
-    """The column's values that the schema lists as no answer. Only a whole phrase matches."""
+    """Return the column's values that the schema lists as no answer. Only a whole phrase matches."""
     phrases = set(map(level_key, schema.no_answer_in(str(column.name))))
     values = map(as_text, column.dropna().unique()[: 2 * MAX_GROUPS])
     return sorted(value for value in values if level_key(value) in phrases)
 
 
 def answered(sensitive: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """With a blank for 'Not stated' and the like."""
+    """Return the sensitive columns with 'Not stated' and the like replaced by NaN."""
     known = sensitive.copy()
     for name, column in sensitive.items():
-        if found := no_answers_in(column, schema):
-            known[name] = column.mask(as_text_column(column).isin(found))
+        no_answers = no_answers_in(column, schema)
+        if no_answers:
+            known[name] = column.mask(as_text_column(column).isin(no_answers))
     return known

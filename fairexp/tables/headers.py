@@ -16,18 +16,22 @@ SAMPLE_LINES = 60
 
 @dataclass(frozen=True)
 class Header:
-    """`row` counts from 1, and is set by `key`. `expected` are some names that the header should hold."""
+    """Where to find a file's header.
+
+    `row` is the header's row, counted from 1, or None to detect it. `key` is the name of the setting that gives
+    `row`, and `expected` are some names that the header should contain.
+    """
 
     row: int | None = None
     expected: Sequence[str] = ()
     key: str = "data.header"
 
     def key_for(self, name: str) -> str:
-        """Training and `predict` spell the keys of a file alike, but for `data.`."""
+        """Return the name of a sibling setting: `data.sheet` in training, and `sheet` in `predict`."""
         return self.key.replace("header", name)
 
     def check_names(self, table: pd.DataFrame, path: Path) -> None:
-        """Of two different columns with an expected name, nothing says which is meant."""
+        """Raise an error if two different columns have the same expected name, as either could be meant."""
         keys = pd.Index(list(map(name_key, table.columns)))
         for key in set(keys[keys.duplicated()]) & set(map(name_key, self.expected)):
             first, *others = (table.iloc[:, place] for place in np.flatnonzero(keys == key))
@@ -41,9 +45,9 @@ class Header:
             )
         position = _first_full_row(rows, path) if self.row is None else self.row - 1
         expected = set(map(name_key, self.expected))
-        found = [len(expected & set(map(name_key, row))) for row in rows]
-        if max(found) > found[position] and max(found) >= min(2, len(expected)):
-            better = found.index(max(found)) + 1
+        matches = [len(expected & set(map(name_key, row))) for row in rows]
+        if max(matches) > matches[position] and max(matches) >= min(2, len(expected)):
+            better = matches.index(max(matches)) + 1
             raise FairexpError(
                 f"In {path}, the columns are named in row {better}, not in row {position + 1}. "
                 f"Give {setting(self.key, better)}."
@@ -52,14 +56,14 @@ class Header:
 
 
 def _first_full_row(rows: list[list[str]], path: Path) -> int:
-    """The first row that is about as full as the table is wide. Titles and notes above it are not."""
+    """Return the index of the first row that is about as full as the table is wide. Titles and notes are not."""
     filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
     if not any(filled):
         raise FairexpError(f"{path} is empty.")
     widths = Counter(
         len(row) for row, count in zip(rows, filled, strict=True) if count >= min(2, max(filled))
     )
-    width = max(widths, key=lambda each: (widths[each], each))
+    width = max(widths, key=lambda length: (widths[length], length))
     # One name may be absent, as over an index column.
     enough = max(min(2, max(filled)), min(max(filled) - 1, 0.8 * max(filled)))
     position = next((at for at, row in enumerate(rows) if len(row) >= width and filled[at] >= enough), None)

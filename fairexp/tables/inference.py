@@ -1,6 +1,13 @@
-"""Fill in what a schema leaves open about how cells are parsed, from the values alone, and parse the table.
+"""Infer the parsing settings that a schema leaves open, and parse the table.
 
-Which columns a model may use is settled later, in `repeats` and `screening`. docs/schema.md lists every inference.
+Inference looks at the values only, never at a column's name. `parse_table` works in this order:
+
+1. Collect what the user declared (`declared.py`), and drop rows of units and totals (`other_rows.py`).
+2. Settle the missing-value markers, and then the decimal mark of the whole file.
+3. For each column, infer its type. Then infer the unit and sentinels of a number, or the format of a date.
+
+Where the values allow two readings, an error names the setting that decides between them. Which columns a model may
+use is settled later, in `people.py` and `screening.py`. docs/schema.md lists every inference.
 """
 
 from collections.abc import Mapping
@@ -48,16 +55,18 @@ from fairexp.tables.schema import (
 
 MIN_SHARE_OF_NUMBERS = 0.9
 SAMPLE_ROWS = 5000
-# V57 and E888.1, or 0001F. 50K is an amount.
+# Codes such as V57, E888.1 or 0001F. A final K or M is excluded, because 50K is an amount.
 _LETTERED_CODE = r"[A-Za-z]{1,3}-?[0-9][0-9A-Za-z.]*|[0-9]+[A-JLN-Z][0-9A-Z]*"
 _ROLES_WITHOUT_CODES = ("label", "person", "split", "membership")
 
 
 def parse_table(raw: RawTable, options: Mapping[str, Any]) -> tuple[pd.DataFrame, Schema]:
-    """The people in a table, with every column parsed, and the schema that was used. `options` are `data` keys."""
-    cells, schema = without_other_rows(
-        raw.cells, declared_schema(raw.cells, options), options, raw.is_a_sample
-    )
+    """Return the parsed table, without its empty rows and totals, and the schema that it was parsed by.
+
+    `options` are the `data.*` settings, without the prefix.
+    """
+    schema = declared_schema(raw.cells, options)
+    cells, schema = without_other_rows(raw.cells, schema, options, raw.is_a_sample)
     table, schema = parse_columns(replace(raw, cells=cells), schema, options)
     is_filled = table.notna().any(axis=1)
     if not is_filled.any():
@@ -66,11 +75,12 @@ def parse_table(raw: RawTable, options: Mapping[str, Any]) -> tuple[pd.DataFrame
 
 
 def parse_columns(raw: RawTable, schema: Schema, options: Mapping[str, Any]) -> tuple[pd.DataFrame, Schema]:
-    """Every row is kept."""
+    """Parse every column, and return the table and the schema with its inferences. No row is dropped."""
     cells = raw.cells
     schema = _with_markers(cells, schema, options)
     schema = _with_decimal_mark(raw, schema)
-    columns, entries = {}, {}
+    columns = {}
+    entries = {}
     for name in map(str, cells.columns):
         entry = schema.entry(name)
         try:
@@ -80,21 +90,23 @@ def parse_columns(raw: RawTable, schema: Schema, options: Mapping[str, Any]) -> 
         except FairexpError:
             if entry.role != IGNORED:
                 raise
-            columns[name], entries[name] = cells[name].astype("str"), entry
+            # A column that is not used need not be parsable.
+            columns[name] = cells[name].astype("str")
+            entries[name] = entry
     return pd.DataFrame(columns, cells.index, copy=False), schema.with_entries(entries)
 
 
 def _with_markers(cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any]) -> Schema:
-    """Lists by column in `data.missing` add to a column's words for a blank."""
+    """Settle the missing-value markers. If `data.missing` has lists by column, each adds to that column's markers."""
     given = options["missing"] if isinstance(options.get("missing"), Mapping) else {}
     added = dict(
         zip(columns_named(cells, "data.missing", given), map(as_names, given.values()), strict=False)
     )
-    levels = columns_named(cells, "data.within", options.get("within"))
-    schema = with_group_markers(cells, schema, levels, added)
-    lists = {name: list(dict.fromkeys([*schema.missing_in(name), *words])) for name, words in added.items()}
+    within_columns = columns_named(cells, "data.within", options.get("within"))
+    schema = with_group_markers(cells, schema, within_columns, added)
+    markers = {name: list(dict.fromkeys([*schema.missing_in(name), *words])) for name, words in added.items()}
     schema = schema.with_entries(
-        {name: schema.entry(name).setting(missing=words) for name, words in lists.items()}
+        {name: schema.entry(name).setting(missing=words) for name, words in markers.items()}
     )
     # The default lists are written out, so that a user can edit them and a later release cannot change them.
     defaults = {"missing": list(MISSING), "no_answer": list(NO_ANSWER)}
@@ -102,44 +114,67 @@ def _with_markers(cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any
 
 
 def _with_decimal_mark(raw: RawTable, schema: Schema) -> Schema:
-    """From the numbers that can be read only one way. An ignored column may settle it, but cannot put it in doubt."""
-    evidence: dict[bool, dict[str, str]] = {True: {}, False: {}}  # by whether the column is used
-    cells, separator, doubt = raw.cells, raw.separator, ""
-    is_new_dialect = None not in (schema.separator, schema.decimal) and separator not in (
-        "",
-        schema.separator,
-    )
+    """Infer the file's decimal mark from the numbers that can be read only one way, such as 0,5 or 1,234.5.
+
+    The mark stays open if no number needs it. An error is raised if the evidence conflicts, or if a cell such as
+    1,234 could be read either way.
+    """
+    separator = raw.separator
+    # A stored mark applies only to files with the delimiter that it was stored with.
+    has_stored_dialect = schema.separator is not None and schema.decimal is not None
+    is_new_dialect = has_stored_dialect and separator not in ("", schema.separator)
     if schema.decimal is not None and not is_new_dialect:
         return schema.setting(separator=schema.separator or separator or None)
     schema = schema.setting(separator=separator or None, decimal=None)
-    for name in sorted(map(str, cells.columns)):
-        entry, column = schema.entry(name), cells[name].iloc[:: 1 + len(cells) // SAMPLE_ROWS]
-        if entry.type not in (None, NUMBER) or column.dtype not in ("str", object) or _holds_lists(column):
-            continue
-        seen = marks_seen(column, schema.missing_in(name))
-        # One word, such as Exempt, among a few numbers does not silence them.
-        if seen.words > min(max(1, (1 - MIN_SHARE_OF_NUMBERS) * seen.cells), seen.cells / 2):
-            continue
-        evidence[entry.role != IGNORED] |= seen.only_under
-        # Between commas, 1.234 is a decimal: a file with decimal commas is seldom saved that way.
-        unclear = seen.two_readings[seen.two_readings.str.contains("," if separator in (",", "") else "[.,]")]
-        if len(unclear) and entry.role != IGNORED:
-            doubt = doubt or f"{unclear.min()!r} in column {name!r} could be thousands or decimals"
-    marks = evidence[True] or evidence[False]
-    if len(evidence[True]) == 2 and not raw.usual_decimal:
+
+    in_used_columns, in_ignored_columns, doubt = _decimal_evidence(raw, schema)
+    # An ignored column may settle the mark, but cannot put it in doubt.
+    marks = in_used_columns or in_ignored_columns
+    may_be_lists = doubt and "," in marks and separator == ","  # "1,2" may be a list of codes
+    if len(in_used_columns) == 2 and not raw.usual_decimal:
         doubt = f"{marks['.']} has a decimal point and {marks[',']} a decimal comma"
-    elif len(marks) == 1 and not (
-        doubt and "," in marks and separator == ","
-    ):  # "1,2" may be a list of codes
+    elif len(marks) == 1 and not may_be_lists:
         return schema.inferring("decimal", next(iter(marks)), "some numbers can be read only with this mark")
     elif raw.usual_decimal or (separator in ("", ",") and not doubt):
         return schema.inferring("decimal", raw.usual_decimal or ".", "no number shows another mark")
     elif not doubt:
         return schema
-    mend = f"Give the decimal mark, '.' or ',', as {setting('data.decimal')}"
+    hint = f"Give the decimal mark, '.' or ',', as {setting('data.decimal')}"
     raise FairexpError(
-        f"The numbers are ambiguous: {doubt}. {mend if has_setting('data.decimal') else 'Parse them first'}."
+        f"The numbers are ambiguous: {doubt}. {hint if has_setting('data.decimal') else 'Parse them first'}."
     )
+
+
+def _decimal_evidence(raw: RawTable, schema: Schema) -> tuple[dict[str, str], dict[str, str], str]:
+    """Look for decimal marks in a sample of each text column that is mostly numbers.
+
+    Return the marks in the used columns, the marks in the ignored columns, and a description of the first cell that
+    has two readings, or ''. Each mark is mapped to an example that can be read only with that mark.
+    """
+    cells = raw.cells
+    in_used_columns: dict[str, str] = {}
+    in_ignored_columns: dict[str, str] = {}
+    doubt = ""
+    # In a comma-separated file 1.234 is a decimal, because a file with decimal commas is seldom saved that way.
+    doubtful_mark = "," if raw.separator in (",", "") else "[.,]"
+    for name in sorted(map(str, cells.columns)):
+        entry = schema.entry(name)
+        column = cells[name].iloc[:: 1 + len(cells) // SAMPLE_ROWS]
+        if entry.type not in (None, NUMBER) or column.dtype not in ("str", object) or _holds_lists(column):
+            continue
+        seen = marks_seen(column, schema.missing_in(name))
+        # One word, such as Exempt, is allowed even among a few numbers.
+        max_words = min(max(1, (1 - MIN_SHARE_OF_NUMBERS) * seen.cells), seen.cells / 2)
+        if seen.words > max_words:
+            continue
+        if entry.role == IGNORED:
+            in_ignored_columns |= seen.only_under
+            continue
+        in_used_columns |= seen.only_under
+        unclear = seen.two_readings[seen.two_readings.str.contains(doubtful_mark)]
+        if len(unclear) and not doubt:
+            doubt = f"{unclear.min()!r} in column {name!r} could be thousands or decimals"
+    return in_used_columns, in_ignored_columns, doubt
 
 
 def _holds_lists(column: pd.Series) -> bool:
@@ -147,6 +182,7 @@ def _holds_lists(column: pd.Series) -> bool:
 
 
 def _parse(cells: pd.Series, entry: Entry, missing: list[str], mark: str) -> tuple[pd.Series, Entry]:
+    """Parse one column, and return it with its entry filled in. `mark` is the decimal mark."""
     if entry.type == TEXT:
         return as_text_column(cells).mask(cells == ""), entry
     if entry.type is None and cells.dtype == "category" and entry.role != "time":
@@ -158,28 +194,32 @@ def _parse(cells: pd.Series, entry: Entry, missing: list[str], mark: str) -> tup
         entry = entry if entry.type else _with_type(cells, numerals, entry)
         if entry.type == NUMBER:
             return _parse_numbers(cells, numerals, entry)
-    # Dates that no one has asked for are left out, so their format need not be clear.
-    is_asked_for = entry.role in (FEATURE, "time") or (entry.role is None and "type" not in entry.reasons)
+    # A date column is parsed only if the user asked for it. Any other is left out, so its format need not be clear.
+    is_type_declared = "type" not in entry.reasons
+    is_asked_for = entry.role in (FEATURE, "time") or (entry.role is None and is_type_declared)
     if entry.type == DATE and is_asked_for:
-        return _parse_dates(cells if holds_dates(cells) else parse_category(cells, missing, False), entry)
+        dates = cells if holds_dates(cells) else parse_category(cells, missing, one_spelling=False)
+        return _parse_dates(dates, entry)
     return parse_category(cells, missing), entry
 
 
 def _with_type(cells: pd.Series, numerals: Numerals, entry: Entry) -> Entry:
-    faces, words = numerals.faces[~np.isnan(numerals.faces)], numerals.words
-    if entry.role == "time" and (words is not None or not len(faces)):
+    """Infer whether a column holds dates, numbers or categories. The first rule that applies decides."""
+    numbers = numerals.faces[~np.isnan(numerals.faces)]
+    words = numerals.words
+    if entry.role == "time" and (words is not None or not len(numbers)):
         return entry.inferring("type", DATE, "it gives the time, and its cells are not all numbers")
     if entry.role == "time":
         try:
-            written_as = packed_format(pd.Series(faces, name=cells.name))
+            written_as = packed_format(pd.Series(numbers, name=cells.name))
         except AmbiguousDatesError as error:
             raise _ask_for_format(error, str(cells.name)) from error
         if written_as != AS_NUMBERS:
             reason = "it gives the time, and every number is a date in digits"
             return entry.inferring("type", DATE, reason).inferring("format", written_as, reason)
-    elif entry.role in (None, FEATURE, IGNORED) and _are_dates(faces, words):
+    elif entry.role in (None, FEATURE, IGNORED) and _are_dates(numbers, words):
         return entry.inferring("type", DATE, "nine cells in ten are written as dates are")
-    if words is None and _are_too_long_for_floats(cells, faces):
+    if words is None and _are_too_long_for_floats(cells, numbers):
         return entry.inferring("type", CATEGORY, "its whole numbers are too long to be amounts")
     if numerals.has_unit_words and _are_phrases(numerals):
         return entry.inferring(
@@ -187,64 +227,75 @@ def _with_type(cells: pd.Series, numerals: Numerals, entry: Entry) -> Entry:
         )
     if words is None:
         return entry.inferring("type", NUMBER, "every cell is a number or empty")
-    if _are_stray_words(words.dropna(), faces):
+    if _are_stray_words(words.dropna(), numbers):
         return entry.inferring(
             "type", NUMBER, f"over {FEW_VALUES} different numbers, with a few words among them"
         )
     return entry.inferring("type", CATEGORY, "it holds words or lettered codes")
 
 
-def _are_dates(faces: Floats, words: pd.Series | None) -> bool:
-    """Judged on an even sample of the distinct values, in order, so that the order of the rows does not matter."""
-    if words is not None and words.count() > len(faces):
+def _are_dates(numbers: Floats, words: pd.Series | None) -> bool:
+    """Return whether a column's words, or else its numbers, look like dates.
+
+    The test uses an even sample of the sorted distinct values, so that the order of the rows does not matter.
+    """
+    if words is not None and words.count() > len(numbers):
         values = np.sort(words.dropna().unique())
-    elif (
-        len(faces) and faces.max() >= 190_000 and not (faces % 1).any()
-    ):  # as a number, a date has six digits
-        values = np.unique(faces)
+    elif len(numbers) and numbers.max() >= 190_000 and not (numbers % 1).any():
+        values = np.unique(numbers)  # as a number, a date has at least six digits, such as 190001
     else:
         return False
     return looks_like_dates(as_text_column(pd.Series(values[:: 1 + len(values) // 200])))
 
 
-def _are_too_long_for_floats(cells: pd.Series, faces: Floats) -> bool:
-    """Whether floats would merge some of the column's values, as they do for ids of 17 digits."""
-    if not len(faces) or np.abs(faces).max() < 2**53:
+def _are_too_long_for_floats(cells: pd.Series, numbers: Floats) -> bool:
+    """Return whether float64 would merge some of the column's values, as it does for ids of 17 digits."""
+    if not len(numbers) or np.abs(numbers).max() < 2**53:
         return False
     written = cells if is_numeric_dtype(cells) else as_text_column(cells).str.extract(r"(\d+)")[0]
-    return bool(written.nunique() > len(np.unique(faces)))
+    return bool(written.nunique() > len(np.unique(numbers)))
 
 
 def _are_phrases(numerals: Numerals) -> bool:
-    """A few values such as 36 months and 60 months serve as well as levels, and so do 5 months and 3 years."""
+    """Return whether numbers with unit words are better treated as categories.
+
+    They are if there are few values ("36 months", "60 months"), or if the units are mixed ("5 months", "3 years").
+    """
     is_number = ~np.isnan(numerals.faces)
     is_mostly_worded = 2 * numerals.has_unit("").sum() < is_number.sum()
     has_several_units = len(numerals.units_used) > 1 and numerals.units_used != {"k", "m"}
     return len(np.unique(numerals.faces[is_number])) <= FEW_VALUES or (has_several_units and is_mostly_worded)
 
 
-def _are_stray_words(words: pd.Series, faces: Floats) -> bool:
-    """Words among many different numbers are slips or remarks. Among a few (1, 2, X) they are levels.
+def _are_stray_words(words: pd.Series, numbers: Floats) -> bool:
+    """Return whether a column of numbers and words is still numeric.
 
-    Beside lettered codes (250.83, V57) the numbers are codes too.
+    Words among many distinct numbers are typos or remarks. Among a few numbers (1, 2, X) they are levels. And
+    beside lettered codes (250.83, V57), the numbers are codes too.
     """
-    different_numbers = len(np.unique(faces))
+    different_numbers = len(np.unique(numbers))
     if different_numbers <= FEW_VALUES:
         return False
-    rows, cells = words.value_counts(), len(words) + len(faces)
-    lettered = rows[rows.index.str.fullmatch(_LETTERED_CODE)]
-    if lettered.sum() >= 0.01 * cells or len(lettered) > max(2, 0.01 * (len(rows) + different_numbers)):
+    word_counts = words.value_counts()
+    n_filled = len(words) + len(numbers)
+    lettered = word_counts[word_counts.index.str.fullmatch(_LETTERED_CODE)]
+    if lettered.sum() >= 0.01 * n_filled or len(lettered) > max(
+        2, 0.01 * (len(word_counts) + different_numbers)
+    ):
         return False
-    return bool(level_keys(words).nunique() <= MAX_WORDS or len(faces) >= MIN_SHARE_OF_NUMBERS * cells)
+    return bool(level_keys(words).nunique() <= MAX_WORDS or len(numbers) >= MIN_SHARE_OF_NUMBERS * n_filled)
 
 
 def _parse_numbers(cells: pd.Series, numerals: Numerals, entry: Entry) -> tuple[pd.Series, Entry]:
-    name, used = str(cells.name), numerals.units_used
-    if entry.unit is None and (len(used) == 1 or used == {"k", "m"}):
-        entry = entry.inferring("unit", min(used), "its cells are written with this unit")
+    """Infer a numeric column's unit and sentinels, and parse the column."""
+    name = str(cells.name)
+    units = numerals.units_used
+    if entry.unit is None and (len(units) == 1 or units == {"k", "m"}):
+        entry = entry.inferring("unit", min(units), "its cells are written with this unit")
     if other_units(numerals, entry):
+        all_units = sorted({*units, entry.unit or min(units)})
         raise FairexpError(
-            f"Column {name!r} holds numbers in several units: {listing(sorted({*used, entry.unit or min(used)}), 4)}. "
+            f"Column {name!r} holds numbers in several units: {listing(all_units, 4)}. "
             "Write them in one, or leave the column out."
         )
     if entry.implied_unit is None and entry.unit in DIVISORS and entry.unit != "m":
@@ -256,7 +307,11 @@ def _parse_numbers(cells: pd.Series, numerals: Numerals, entry: Entry) -> tuple[
 
 
 def _with_implied_unit(name: str, numerals: Numerals, entry: Entry) -> Entry:
-    """Among 45% and 38%, 41 is 41%, and so is 0.41. The typical sizes of the two kinds of cell say which it is."""
+    """Infer whether the numbers without a unit sign are in the column's unit too.
+
+    Among 45% and 38%, both 41 and 0.41 mean 41%. The medians of the cells with and without the sign show which way
+    the bare numbers are written.
+    """
     bare = np.abs(numerals.faces[bare_amounts(numerals)])
     marked = np.abs(numerals.faces[numerals.has_unit(str(entry.unit)) & (numerals.faces != 0)])
     if not (len(bare) and len(marked)):
@@ -273,22 +328,26 @@ def _with_implied_unit(name: str, numerals: Numerals, entry: Entry) -> Entry:
 
 
 def _with_codes(numbers: Floats, entry: Entry) -> Entry:
+    """Infer the sentinels of a numeric column. They are recorded even if absent, because new rows may hold them."""
     codes = usual_codes_beside(numbers)
-    held = np.intersect1d(codes, numbers[np.isin(numbers, codes)])
-    which = f"; it holds {', '.join(f'{code:.0f}' for code in held)}" if len(held) else ""
-    return entry.inferring(
-        "codes", codes, f"the usual codes for no value that lie far outside its range{which}"
-    )
+    present = np.intersect1d(codes, numbers[np.isin(numbers, codes)])
+    reason = "the usual codes for no value that lie far outside its range"
+    if len(present):
+        reason += f"; it holds {', '.join(f'{code:.0f}' for code in present)}"
+    return entry.inferring("codes", codes, reason)
 
 
 def _parse_dates(cells: pd.Series, entry: Entry) -> tuple[pd.Series, Entry]:
+    """Infer a date column's format and century, and parse the column as days since 1970."""
     name = str(cells.name)
     try:
         if entry.format is None:
             entry = entry.inferring("format", date_format_of(cells), "the only format that reads every cell")
-        written_as, is_local = str(entry.format), entry.role == "time"
+        written_as = str(entry.format)
+        is_local = entry.role == "time"
         days = read_dates(cells, written_as, entry.first_year, is_local)
-        if (unread := cells.notna() & np.isnan(days)).any():
+        unread = cells.notna() & np.isnan(days)
+        if unread.any():
             raise FairexpError(
                 f"Column {name!r} should hold dates, all written as {written_as}, not "
                 f"{listing(cells[unread].unique(), 3)}."
@@ -300,11 +359,13 @@ def _parse_dates(cells: pd.Series, entry: Entry) -> tuple[pd.Series, Entry]:
             f"{error} {setting('data.dates')} takes a format by column, and {setting('data.missing')} the words "
             "for no date."
         ) from error
-    is_short = "%y" in written_as
-    if entry.first_year is None and (first_year := first_year_for(days, is_short)) is not None:
+    has_two_digit_years = "%y" in written_as
+    first_year = first_year_for(days, has_two_digit_years) if entry.first_year is None else None
+    if first_year is not None:
         entry = entry.inferring("first_year", first_year, "the hundred years that are centred on its dates")
-        days = read_dates(cells, written_as, first_year, is_local) if is_short else days
-    if entry.first_year is None and is_short:
+        if has_two_digit_years:
+            days = read_dates(cells, written_as, first_year, is_local)
+    if entry.first_year is None and has_two_digit_years:
         raise FairexpError(
             f"Column {name!r} has years of two digits, and nothing says which century each is in. Write them with "
             f"four, or give the earliest year that they can mean, as in {schema_line(name, 'first_year', 1930)}."

@@ -53,14 +53,17 @@ _PURPOSES = {
 
 @dataclass(frozen=True)
 class LabelledTable:
-    """Rows that have a label. `features` and `sensitive` keep the row numbers of the file as their index.
+    """The rows of a table that have a label, with the columns sorted by role.
 
-    `sensitive` holds names of groups, with numbers in the bands of `cuts`. With `membership` it has no columns.
-    `features` holds parsed columns. `schema` has an entry for every column, and leaves open the role of each
-    feature that has yet to be screened.
-    `within` has the columns inside whose levels groups are compared, and `offsets` another model's scores.
-    Unless the table `has_outcomes`, its labels only hold a place.
-    Sample explains `weights`, `people` and `membership`; Splitter `times` and `partition`; and Rows `doubts`.
+    - `features`: the parsed columns that a model may see. The index keeps the row numbers of the file.
+    - `sensitive`: group names, with numbers binned at `cuts`. It has no columns if `membership` is given.
+    - `schema`: an entry for every column. The role of a feature that has yet to be screened is open.
+    - `within`: the stratifying columns, inside whose levels the groups are compared.
+    - `offsets`: another model's scores, of shape (n_rows,).
+    - `has_outcomes`: False if the table has no real labels, and `labels` are placeholders.
+
+    Sample explains `weights`, `people` and `membership`. Splitter explains `times` and `partition`, and Rows
+    explains `doubts`.
     """
 
     features: pd.DataFrame
@@ -91,7 +94,7 @@ class LabelledTable:
 
     @property
     def left_out(self) -> dict[str, str]:
-        """Why each column that is not among the features is none."""
+        """For each column that is not a feature, the reason."""
         return {
             name: entry.reasons.get("role") or _PURPOSES[entry.role]
             for name, entry in self.schema.columns.items()
@@ -100,7 +103,7 @@ class LabelledTable:
 
     @cached_property
     def groups(self) -> Groups:
-        """The intersections of the sensitive columns or, with `membership`, its names and no known row."""
+        """The intersections of the sensitive columns. With `membership`, every row's group is unknown."""
         if self.membership is not None:
             return Groups(self.probable_groups, np.full(len(self.features), UNKNOWN))
         try:
@@ -110,7 +113,7 @@ class LabelledTable:
 
     @cached_property
     def attributes(self) -> dict[str, Groups]:
-        """Each sensitive column's own groups."""
+        """The groups of each sensitive column, taken separately."""
         if self.sensitive.shape[1] < 2:
             return {" & ".join(self.group_columns): self.groups}
         return {str(name): encode_groups(column) for name, column in self.answered.items()}
@@ -139,7 +142,7 @@ class LabelledTable:
         return Splitter(len(self.features), self.people, self.times, self.partition)
 
     def describe(self) -> list[str]:
-        """What was understood of the rows, the label and the groups, for the user to check."""
+        """Return lines that say how the rows, the label and the groups were understood, for the user to check."""
         skipped = {"no label": self.unlabelled_rows, "another label": self.other_label_rows}
         notes = "".join(
             f" ({rows:,} more have {what} and are left out)" for what, rows in skipped.items() if rows
@@ -161,9 +164,11 @@ class LabelledTable:
 
 def describe_groups(groups: Groups, membership: NDArray[np.float64] | None = None) -> str:
     if membership is None:
-        sizes, about = np.bincount(groups.codes[groups.codes != UNKNOWN], minlength=len(groups.names)), ""
+        sizes = np.bincount(groups.codes[groups.codes != UNKNOWN], minlength=len(groups.names))
+        about = ""
     else:
-        sizes, about = membership.sum(axis=0), "about "
+        sizes = membership.sum(axis=0)
+        about = "about "
     known = ", ".join(f"{name} ({about}{size:,.0f})" for name, size in zip(groups.names, sizes, strict=True))
     return f"{known}; unknown ({round(len(groups) - sizes.sum()):,})"
 
@@ -178,9 +183,9 @@ def assign_roles(
     cut: Cut = None,
     **keys: Any,
 ) -> LabelledTable:
-    """Split a prepared table into label, groups and features. Arguments are keys of `data`, as in docs/files.md.
+    """Split a prepared table into label, groups and features. The arguments are `data.*` settings (docs/files.md).
 
-    Its features are taken as they are: a column of numbers as numbers, and any other as categories.
+    The features are not parsed: a numeric column stays numeric, and any other column is categorical.
     """
     options = {
         "target": target,
@@ -191,16 +196,19 @@ def assign_roles(
         **keys,
     }
     schema = declared_schema(table, options)
-    said = [
+    declared = [
         name
         for name, entry in schema.columns.items()
         if entry.type or entry.role not in (None, FEATURE, IGNORED)
     ]
     parsed, schema = parse_columns(
-        RawTable(table[said], "the table", usual_decimal="."), schema, options | {"within": None}
+        RawTable(table[declared], "the table", usual_decimal="."), schema, options | {"within": None}
     )
-    columns, entries = dict(parsed.items()), {}
-    for name in (each for each in schema.columns if each not in said):
+    columns = dict(parsed.items())
+    entries = {}
+    for name in schema.columns:
+        if name in declared:
+            continue
         columns[name] = table[name].astype("str") if table[name].dtype == object else table[name]
         entries[name] = schema.entry(name).setting(type=NUMBER if is_numeric_dtype(table[name]) else CATEGORY)
     return with_roles(
@@ -211,21 +219,22 @@ def assign_roles(
 def with_roles(
     table: pd.DataFrame, schema: Schema, options: Mapping[str, Any], needs_label: bool = True
 ) -> LabelledTable:
-    """Split a parsed table into label, groups and features, by the `data` keys in `options`.
+    """Split a parsed table into label, groups and features, by the `data.*` settings in `options`.
 
-    Unless it `needs_label`, the table may have no target, and its labels are then all 0. Nor does one with an
-    offset need any.
+    If `needs_label` is False, the table may lack a target, and its labels are then all 0. A table with an offset
+    may also lack a target, and then gets placeholder labels.
     """
     roles = columns_by_role(table, options)
     strata = columns_named(table, "data.within", options.get("within"))
     _check_roles(table, roles, strata, options, needs_label)
     target = next(iter(roles.get("label", [])), "")
-    labels, used = Labels("0", "1", np.zeros(len(table), dtype=np.int64)), np.ones(len(table), dtype=bool)
+    labels = Labels("0", "1", np.zeros(len(table), dtype=np.int64))
+    is_used = np.ones(len(table), dtype=bool)
     unlabelled = 0
     if target:
-        labels, used = read_labels(table[target], options.get("positive"), options.get("negative"))
+        labels, is_used = read_labels(table[target], options.get("positive"), options.get("negative"))
         unlabelled = int(table[target].isna().sum())
-    rows = table if used.all() else table[used]
+    rows = table if is_used.all() else table[is_used]
     sensitive = plain_columns(rows[roles.get("group", [])])
     cuts = cuts_of_groups(sensitive, rows[strata], options.get("cut"))
     sensitive = named_groups(sensitive, cuts, schema)
@@ -236,7 +245,7 @@ def with_roles(
         labels=labels,
         schema=with_no_answers(sensitive, schema),
         unlabelled_rows=unlabelled,
-        other_label_rows=int((~used).sum()) - unlabelled,
+        other_label_rows=int((~is_used).sum()) - unlabelled,
         cuts=cuts,
         within=in_bands(rows[strata], options.get("cut")) if strata else None,
         has_outcomes=bool(target),
@@ -248,7 +257,7 @@ def with_roles(
 
 
 def placeholder_labels(offsets: NDArray[np.float64]) -> Labels:
-    """For scores that come without outcomes."""
+    """Return stand-in labels for scores that come without outcomes: 1 above the median score."""
     return Labels("0", "1", (offsets > np.median(offsets)).astype(np.int64))
 
 
@@ -276,17 +285,19 @@ def _check_roles(
         if role != "label" and set(label) & set(names):
             other = "the groups" if role == "group" else setting(key_for(role))
             raise FairexpError(f"Column {label[0]!r} cannot be both the label and {other}.")
-    if taken := [name for name in strata if name in (*label, *roles.get("group", []))]:
+    taken = [name for name in strata if name in (*label, *roles.get("group", []))]
+    if taken:
         raise FairexpError(
             f"{setting('data.within')} cannot name the label or the groups, as {taken[0]!r} is."
         )
 
 
 def _of_rows(rows: pd.DataFrame, roles: dict[str, list[str]], schema: Schema) -> dict[str, Any]:
-    """The fields of a LabelledTable that say something of each row."""
+    """Return the fields of a LabelledTable that describe each row, such as its weight, person or time."""
     column = {role: rows[names[0]] for role, names in roles.items()}
-    for role in (each for each in ("weight", "time", "offset") if each in roles):
-        refuse_codes(column[role], schema.entry(roles[role][0]), f"data.{role}")
+    for role in ("weight", "time", "offset"):
+        if role in roles:
+            refuse_codes(column[role], schema.entry(roles[role][0]), f"data.{role}")
     fields: dict[str, Any] = {}
     if "weight" in roles:
         fields.update(weights=read_weights(column["weight"]))

@@ -22,9 +22,9 @@ class Labels:
 
 
 def encode_labels(values: Any, positive: object = None, option: str = "pos_label") -> Labels:
-    """Labels as 0 and 1. Letter case and a closing full stop do not make a new class.
+    """Encode labels as 0 and 1. Letter case and a final full stop are ignored.
 
-    `option` is the caller's own name for `positive`, for the messages.
+    `option` is the name under which the caller takes `positive`, for use in error messages.
     """
     column = np.asarray(values, dtype=object) if isinstance(values, list | tuple) else np.asarray(values)
     if column.ndim == 2 and column.shape[1] == 1:
@@ -54,5 +54,5 @@ def encode_labels(values: Any, positive: object = None, option: str = "pos_label
 
 
 def label_key(value: object) -> str:
-    """What two spellings of one label have in common."""
+    """Normalise a label's letter case and final full stop, so that its spellings compare equal."""
     return as_text(value).removesuffix(".").casefold()

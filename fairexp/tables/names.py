@@ -12,7 +12,7 @@ def name_key(name: object) -> str:
 
 
 def as_names(given: object) -> list[str]:
-    """A key's one name, or its several, as a list."""
+    """Return the value of a setting that takes one name or several as a list of names."""
     if given is None:
         return []
     return [str(name) for name in given] if isinstance(given, list | tuple | Mapping) else [str(given)]
@@ -23,7 +23,7 @@ def has_column(table: pd.DataFrame, name: object) -> bool:
 
 
 def find_column(table: pd.DataFrame, name: str) -> str:
-    """The table's own spelling of a column's name."""
+    """Return a column's name as the table spells it."""
     if name in table.columns:
         return name
     matches = [column for column in table.columns if name_key(column) == name_key(name)]
@@ -38,7 +38,7 @@ def find_columns(table: pd.DataFrame, names: str | Sequence[str]) -> list[str]:
 
 
 def columns_named(table: pd.DataFrame, key: str, given: object) -> list[str]:
-    """The same for the columns that a key names, with an error that names the key."""
+    """Do as `find_columns` does for the value `given` of the setting `key`, and name that setting in any error."""
     try:
         return find_columns(table, as_names(given))
     except FairexpError as error:

@@ -13,18 +13,22 @@ from fairexp.tables.schema import NUMBER, Schema
 
 
 def values_in(names: Iterable[str]) -> list[str]:
-    """Each group's name, and the values that the name of an intersection is made of."""
+    """Return the group names and, for an intersection such as 'f & old', the values that it is made of."""
     return list(dict.fromkeys(value for name in names for value in (name, *name.split(" & "))))
 
 
 def new_groups(
     cells: pd.DataFrame, cuts: Mapping[str, list[float]], schema: Schema, decimal: str, known: Iterable[str]
 ) -> pd.DataFrame:
-    """`cells` has the sensitive columns under the schema's names, and `known` the names of the earlier groups."""
+    """Return the group names of new rows.
+
+    `cells` has the sensitive columns under the schema's names, and `known` has the group names from the fit.
+    """
     spellings = {loose_key(value): value for value in values_in(known)}
     columns = {}
     for name in map(str, cells.columns):
-        entry, missing = schema.entry(name), schema.missing_in(name)
+        entry = schema.entry(name)
+        missing = schema.missing_in(name)
         if name in cuts or entry.type == NUMBER:
             numerals = read_numerals(cells[name], missing, decimal)
             columns[name] = with_words(in_unit(numerals, entry), numerals.words, cells[name])

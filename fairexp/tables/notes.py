@@ -1,4 +1,4 @@
-"""What to say of each new row, judged from that row alone: what training never saw, and whether it is a person."""
+"""Notes on each new row, judged from that row alone: what training never saw, and whether the row is a person."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -9,19 +9,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fairexp.tables.cells import as_measured, level_key
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column, LevelColumn
 from fairexp.tables.other_rows import TOTAL_LABELS, holds_a_number, label_key, row_texts
 from fairexp.tables.robust import RobustColumn
 from fairexp.tables.schema import MISSING, Entry, Schema
 
-Column = NumberColumn | LevelColumn
 Flags = NDArray[np.bool_]
 WORDS_IN_A_REMARK = 3
 
 
 @dataclass(frozen=True)
 class NoteCounts:
-    """How many `applicants` are `noted`, and how many have each note `by_column`. `others` are no applicants."""
+    """A summary of the notes.
+
+    `noted` of the `applicants` have a note, and `others` counts the rows that are not applicants. `by_column`
+    counts the rows for each (column, note).
+    """
 
     applicants: int = 0
     noted: int = 0
@@ -53,13 +56,14 @@ class NoteCounts:
 def notes_on(
     columns: Sequence[Column], table: pd.DataFrame, schema: Schema, fills_blanks: bool
 ) -> tuple[NDArray[np.object_], NoteCounts]:
-    """A note for each row of a parsed table."""
-    notes, is_noted = np.full(len(table), "", dtype=object), np.zeros(len(table), dtype=bool)
+    """Return the note of each row of a parsed table, which is '' for most rows, and the counts of the notes."""
+    notes = np.full(len(table), "", dtype=object)
+    is_noted = np.zeros(len(table), dtype=bool)
     counts: Counter[tuple[str, str]] = Counter()
     for column in columns:
-        for what, scored_as, rows in _oddities(column, schema.entry(column.name), table[column.name]):
+        for oddity, scored_as, rows in _oddities(column, schema.entry(column.name), table[column.name]):
             if rows.any():
-                note = f"{what}, scored as {scored_as}" if scored_as and fills_blanks else what
+                note = f"{oddity}, scored as {scored_as}" if scored_as and fills_blanks else oddity
                 notes[rows] += f"; {column.name}: {note}"
                 is_noted |= rows
                 counts[column.name, note] = int(rows.sum())
@@ -68,7 +72,7 @@ def notes_on(
 
 
 def _oddities(column: Column, entry: Entry, cells: pd.Series) -> Iterator[tuple[str, str, Flags]]:
-    """Each thing that a cell may be, what it is then scored as, and the rows in which it is."""
+    """Yield (description, what such a cell is scored as, row mask) for each kind of cell that training never saw."""
     is_empty = cells.isna().to_numpy()
     if isinstance(column, LevelColumn):
         if not column.has_empty:
@@ -91,11 +95,14 @@ def _oddities(column: Column, entry: Entry, cells: pd.Series) -> Iterator[tuple[
 def are_no_applicants(
     columns: Sequence[Column], table: pd.DataFrame, cells: pd.DataFrame, groups: Collection[str]
 ) -> Flags:
-    """The rows of units, remarks or totals. `table` has the model's columns parsed, and `cells` all as they came.
+    """Return a mask of the rows that hold units, remarks or totals, of shape (n_rows,).
 
-    Such a row names no category and no group that training saw. A row of units has no number, and a word in
-    place of one. A remark is one cell of several words. A row of totals has no word but its label, and is blank or
-    beyond the training range somewhere.
+    `table` has the model's columns parsed, and `cells` has all the columns as they came. Such a row names no
+    category and no group that training saw, and is one of these:
+
+    - A row of units has no number, and has a word where a number belongs.
+    - A remark is one cell of several words.
+    - A row of totals has no word but its label, and has a cell that is blank or outside the training range.
     """
     has_a_category, has_a_number, has_a_word = np.zeros((3, len(table)), dtype=bool)
     is_within_range = np.ones(len(table), dtype=bool)
@@ -105,7 +112,8 @@ def are_no_applicants(
             has_a_category |= parsed.notna().to_numpy() & ~column.is_new(parsed)
             is_within_range &= parsed.notna().to_numpy()
         else:
-            (low, high), numbers = column.usual_range, column.measures(parsed)
+            low, high = column.usual_range
+            numbers = column.measures(parsed)
             has_a_number |= ~column.is_blank(parsed)
             has_a_word |= (parsed.notna() & as_measured(parsed).isna()).to_numpy()
             is_within_range &= (numbers >= low) & (numbers <= high)

@@ -1,4 +1,4 @@
-"""Numbers as people write them: decimal marks, grouped digits, and signs or words for their unit."""
+"""Parse numbers as people write them, with decimal marks, thousands separators, and signs or words for units."""
 
 import re
 from collections.abc import Collection
@@ -34,10 +34,12 @@ _SYNONYMS |= {"yr": "year", "hr": "hour"}
 
 @dataclass(frozen=True)
 class Numerals:
-    """A column read as numbers, each cell by itself. Every array has one entry for each row.
+    """A column read as numbers, cell by cell. Every array has the shape (n_rows,).
 
-    `faces` are the numbers as written, so 45 for 45%, and NaN for a blank or a word. `units` has '' for a bare
-    number, and is None if every number is bare. `words` are the cells that are no number, or None if there are none.
+    - `faces`: the face values, which are the numbers as written: 45 for 45%. A blank or a word is NaN.
+    - `units`: each number's unit, or '' for a bare number. It is None if every number is bare.
+    - `words`: the cells that are not numbers, or None if there are none.
+    - `has_unit_words`: whether some unit is a word, such as kg, and not a sign.
     """
 
     faces: Floats
@@ -50,20 +52,23 @@ class Numerals:
         return set() if self.units is None else set(pd.unique(self.units)) - {""}
 
     def has_unit(self, unit: str) -> NDArray[np.bool_]:
-        """Whether each cell is a number written with this unit, or for '' with none."""
+        """Return a mask of the numbers that are written with `unit`. The unit '' selects the bare numbers."""
         return ~np.isnan(self.faces) & (unit == "" if self.units is None else self.units == unit)
 
 
 def read_numerals(cells: pd.Series, missing: Collection[str], mark: str) -> Numerals:
-    """`mark` is the decimal mark for a cell such as 1,234. A cell that has only one reading gets that one."""
+    """Read a column as numbers.
+
+    `mark` is the decimal mark to assume for an ambiguous cell, such as 1,234. A cell that has only one reading gets
+    that reading, whatever the mark.
+    """
     if holds_durations(cells):
         return Numerals(days_of_times(cells))
     if is_numeric_dtype(cells) and not is_bool_dtype(cells):
         numerals = Numerals(_finite(cells.to_numpy(dtype=float, na_value=np.nan), cells.name))
-    elif (plain := _plain_numbers(cells, mark)) is not None:
-        numerals = Numerals(_finite(plain, cells.name))
     else:
-        numerals = _read_text(cells, missing, mark)
+        plain = _plain_numbers(cells, mark)
+        numerals = _read_text(cells, missing, mark) if plain is None else Numerals(_finite(plain, cells.name))
     # A marker such as -999 may have been saved as a number, or spelt -999.0.
     markers = [marker for marker in missing if re.fullmatch(_NUMBER["."], marker)]
     if not markers:
@@ -74,7 +79,7 @@ def read_numerals(cells: pd.Series, missing: Collection[str], mark: str) -> Nume
 
 
 def face_values(text: pd.Series, mark: str) -> pd.Series:
-    """Floats, with NaN for a cell that is no number under this decimal mark. A unit's sign is ignored."""
+    """Return the cells as floats, with NaN for one that is not a number under this mark. Unit signs are ignored."""
     if not text.str.fullmatch(r"[^A-DF-Za-df-z]+").any():  # most columns of text, and much the quicker test
         return pd.Series(np.nan, text.index, name=text.name)
     bare = _bare(text)
@@ -85,7 +90,7 @@ def face_values(text: pd.Series, mark: str) -> pd.Series:
 
 
 def either_reading(text: pd.Series, mark: str = ".") -> pd.Series:
-    """Face values under `mark` or, for a cell that is no number under it, under the other mark."""
+    """Return the face values under `mark` or, for a cell that is not a number under it, under the other mark."""
     faces = face_values(text, mark)
     unread = faces.isna() & text.str.contains("[0-9]")
     return faces.fillna(face_values(text[unread], OTHER_MARK[mark])) if unread.any() else faces
@@ -93,7 +98,12 @@ def either_reading(text: pd.Series, mark: str = ".") -> pd.Series:
 
 @dataclass(frozen=True)
 class MarksSeen:
-    """What a column of text shows of its decimal mark. Each value is an example, quoted for a message."""
+    """The evidence that a column of text gives about its decimal mark.
+
+    `only_under` maps a mark to an example, quoted for a message, that is a number only under that mark.
+    `two_readings` are the values that differ by the mark. `cells` counts the distinct values, and `words` counts
+    those that are not numbers.
+    """
 
     only_under: dict[str, str]
     two_readings: pd.Series
@@ -105,9 +115,13 @@ def marks_seen(cells: pd.Series, missing: Collection[str]) -> MarksSeen:
     texts = distinct_texts(cells.mask(_is_typed(cells)), missing)[1]
     bare = _bare(_without_unit_words(pd.Series([text for text in texts if text is not None], dtype="str")))
     point, comma = (bare.str.fullmatch(_NUMBER[mark]) for mark in ".,")
-    telling = {".": bare[point & ~comma], ",": bare[comma & ~point]}
+    unambiguous = {".": bare[point & ~comma], ",": bare[comma & ~point]}
     return MarksSeen(
-        {mark: f"{texts.min()!r} in column {cells.name!r}" for mark, texts in telling.items() if len(texts)},
+        {
+            mark: f"{texts.min()!r} in column {cells.name!r}"
+            for mark, texts in unambiguous.items()
+            if len(texts)
+        },
         bare[point & comma & bare.str.contains("[.,]")],
         len(bare),
         int((~point & ~comma).sum()),
@@ -115,7 +129,7 @@ def marks_seen(cells: pd.Series, missing: Collection[str]) -> MarksSeen:
 
 
 def _plain_numbers(cells: pd.Series, mark: str) -> Floats | None:
-    """Most columns of a large file are plain numbers, which Arrow reads far faster than a pattern does."""
+    """The fast path: let Arrow convert a column of plain numbers. Return None if any cell is not one."""
     if cells.dtype != "str" or mark != ".":
         return None
     try:
@@ -144,7 +158,7 @@ def _read_text(cells: pd.Series, missing: Collection[str], mark: str) -> Numeral
 
 
 def _is_typed(cells: pd.Series) -> NDArray[np.bool_]:
-    """The cells of a mixed column that their file holds as numbers. No decimal mark applies to those."""
+    """Return a mask of the cells of a mixed column that are stored as numbers. No decimal mark applies to them."""
     if cells.dtype != object and cells.dtype != "category":
         return np.zeros(len(cells), dtype=bool)
     return np.array(
@@ -153,20 +167,21 @@ def _is_typed(cells: pd.Series) -> NDArray[np.bool_]:
 
 
 def _finite(numbers: Floats, name: object) -> Floats:
-    if not (infinite := np.isinf(numbers)).any():
+    infinite = np.isinf(numbers)
+    if not infinite.any():
         return numbers
     warn(f"Column {name!r} has infinite values. They are read as empty.")
     return np.where(infinite, np.nan, numbers)
 
 
 def _without_unit_words(text: pd.Series) -> pd.Series:
-    """'45 kg' as '45', and other cells as they are."""
+    """Turn '45 kg' into '45', and leave other cells as they are."""
     worded = text.str.lower().str.fullmatch(_WITH_A_WORD)
     return text.mask(worded, text.str.replace("[A-Za-z]+", "", regex=True)) if worded.any() else text
 
 
 def _units_written(numerals: pd.Series) -> NDArray[np.object_]:
-    """Each number's unit in one spelling, or '' for none. In $50K it is k, which matters more."""
+    """Return each number's unit in a standard spelling, or ''. For $50K it is k, because k changes the value."""
     marks = numerals.str.normalize("NFKC").str.lower().str.replace(r"e[-+]?[0-9]+", "", regex=True)
     codes, written = pd.factorize(marks.str.replace(f"[^a-z{_SIGNS}]", "", regex=True))
     return np.array([*map(unit_named, written), ""], dtype=object)[codes]
@@ -178,6 +193,7 @@ def unit_named(written: str) -> str:
 
 
 def _bare(text: pd.Series) -> pd.Series:
+    """Strip unit signs and spaces between digits, and turn the accountant's (12) into -12."""
     plain = text.str.normalize("NFKC").str.replace(f"[{_SIGNS}'’]", "", regex=True).str.strip()
     plain = plain.str.replace("−", "-").str.replace(r"^\((.*)\)$", r"-\1", regex=True)
     is_spaced = plain.str.fullmatch(r"[-+]?\d{1,3}(?: \d{3})+(?:[.,]\d*)?")

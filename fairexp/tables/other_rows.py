@@ -1,4 +1,4 @@
-"""The rows of a table that are no people: a row of units under the header, and totals. In doubt, a row stays."""
+"""Find and drop the rows that are not people: a row of units under the header, and totals. In doubt, a row stays."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -39,10 +39,11 @@ def without_other_rows(
 
 
 def are_totals(cells: pd.DataFrame, schema: Schema) -> np.ndarray:
-    """The rows that hold one of the schema's `total_labels`."""
+    """Return a mask of the rows that hold one of the schema's `total_labels`."""
     is_total = np.zeros(len(cells), dtype=bool)
     for name in map(str, cells.columns):
-        if labels := schema.entry(name).total_labels:
+        labels = schema.entry(name).total_labels
+        if labels:
             is_total |= _label_keys(cells[name]).isin(list(map(label_key, labels))).to_numpy()
     return is_total
 
@@ -63,7 +64,7 @@ def row_texts(row: pd.Series) -> pd.Series:
 
 
 def _is_row_of_units(cells: pd.DataFrame, schema: Schema) -> bool:
-    """A person shares a group, a label or a word such as "Exempt" with someone else. A row of units does not."""
+    """Return whether the first row holds units. Unlike a person, such a row shares no value with another row."""
     if len(cells) < 4 or holds_a_number(cells.iloc[0]):
         return False
     below = cells.iloc[1:ROWS_TO_COMPARE].astype("str")
@@ -88,7 +89,10 @@ def _label_keys(column: pd.Series) -> pd.Series:
 def _with_total_labels(
     cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any], is_a_sample: bool
 ) -> Schema:
-    """A total needs both its label and its arithmetic. Counts may have totals anywhere, and other tables last."""
+    """Infer `total_labels`. A row is a total only if it has a label such as "Total" and its numbers are the sums.
+
+    A table of counts may have totals in any row. In any other table only the last row is considered.
+    """
     count = next(iter(schema.named("count")), None)
     looked_at = cells if count else cells.tail(1)
     labelled = {}
@@ -102,7 +106,8 @@ def _with_total_labels(
     labels = {
         name: sorted(set(cells[name][rows].astype("str").str.strip())) for name, rows in labelled.items()
     }
-    name, is_the_only_one = min(labels), is_label.any(axis=1).sum() == 1
+    name = min(labels)
+    is_the_only_one = is_label.any(axis=1).sum() == 1
     if count is None and is_a_sample and is_the_only_one:
         raise FairexpError(
             f"The last row holds {listing(labels[name])} in column {name!r}, and a sample cannot show whether it sums "
@@ -143,7 +148,7 @@ def _sums_the_rest(cells: pd.DataFrame) -> bool:
 def _counts_add_up(
     cells: pd.DataFrame, is_label: pd.DataFrame, count: str, schema: Schema, options: Mapping[str, Any]
 ) -> bool:
-    """Whether each labelled row counts the unlabelled rows that agree with it in all else that it says."""
+    """Return whether each labelled row's count is the sum of the unlabelled rows that match its other cells."""
     dividing = [name for role in ("group", "score", "amount", "label", "time") for name in schema.named(role)]
     dividing += columns_named(cells, "data.within", as_names(options.get("within")))
     texts = (
@@ -152,17 +157,15 @@ def _counts_add_up(
         .apply(lambda column: column.str.strip().str.lower())
         .fillna("")
     )
-    # A further column of numbers, such as a row number or a percentage, divides no one.
+    # Any other numeric column, such as a row number or a percentage, does not define a cell of the table.
     texts = texts[[name for name in texts if name in dividing or either_reading(texts[name]).isna().all()]]
     is_total = is_label.any(axis=1)
     people = pd.Series(read_numerals(cells[count], [], ".").faces, cells.index)
-    others, says = (
-        texts[~is_total],
-        (texts != "") & ~is_label.reindex(columns=texts.columns, fill_value=False),
-    )
+    others = texts[~is_total]
+    is_specified = (texts != "") & ~is_label.reindex(columns=texts.columns, fill_value=False)
     for row in cells.index[is_total][:MOST_TOTALS]:
-        said = texts.columns[says.loc[row]]
-        agrees = (others[said] == texts.loc[row, said]).all(axis=1)
+        specified = texts.columns[is_specified.loc[row]]
+        agrees = (others[specified] == texts.loc[row, specified]).all(axis=1)
         if people[~is_total][agrees].sum() != people[row]:
             return False
     return True

@@ -17,17 +17,17 @@ DELTA_LOG = "_delta_log"
 
 
 def files_of(path: Path) -> list[Path]:
-    """The file, or the parts of a folder, without the notes that Spark and others leave beside them."""
+    """Return the file itself, or a folder's Parquet files, without the marker files that Spark and others leave."""
     if not path.is_dir():
         return [path] if path.is_file() else []
     if is_delta(path):
         names = pa.table(_open_delta(path).get_add_actions())["path"].to_pylist()
         return sorted(path / unquote(name) for name in names)
-    found = (each for each in path.rglob("*") if each.is_file())
+    files = (file for file in path.rglob("*") if file.is_file())
     parts = sorted(
-        each for each in found if not any(name[0] in "._" for name in each.relative_to(path).parts)
+        file for file in files if not any(name[0] in "._" for name in file.relative_to(path).parts)
     )
-    return parts if all(each.suffix.lower() in PARQUET_SUFFIXES for each in parts) else []
+    return parts if all(part.suffix.lower() in PARQUET_SUFFIXES for part in parts) else []
 
 
 def is_parquet(path: Path) -> bool:
@@ -40,7 +40,7 @@ def is_delta(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class ParquetTable:
-    """`dataset` is Arrow's, and has read no row yet."""
+    """A Parquet table. `dataset` is a lazy `pyarrow.dataset.Dataset`."""
 
     dataset: Any
     separator = ""
@@ -55,18 +55,18 @@ class ParquetTable:
 
     @cached_property
     def schema(self) -> pa.Schema:
-        """An index that pandas saved comes first if it has a name, and is otherwise no column."""
+        """The Arrow schema. An index that pandas saved comes first if it has a name, and is otherwise dropped."""
         stored = self.dataset.schema
-        index = [each for each in self._pandas_notes.get("index_columns", []) if each in stored.names]
+        index = [name for name in self._pandas_notes.get("index_columns", []) if name in stored.names]
         named = [stored.field(name) for name in index if not name.startswith("__index_level_")]
         counter = [pa.field(self._counter["name"], pa.int64())] if self._counter else []
         return pa.schema([*counter, *named, *(field for field in stored if field.name not in index)])
 
     @property
     def categories(self) -> list[str]:
-        """Arrow gives categories of numbers back as plain numbers, and only pandas' own note tells them apart."""
+        """The categorical columns. Arrow returns numeric categories as plain numbers, so pandas' metadata is used."""
         columns = self._pandas_notes.get("columns", [])
-        return [each["name"] for each in columns if each["pandas_type"] == "categorical"]
+        return [column["name"] for column in columns if column["pandas_type"] == "categorical"]
 
     @cached_property
     def rows(self) -> int:
@@ -83,9 +83,8 @@ class ParquetTable:
             for row_group in file.split_by_row_group():
                 for batch in row_group.to_batches(self.dataset.schema, **options):
                     if self._counter:
-                        counted = self._counter["start"] + self._counter["step"] * np.arange(
-                            start, start + len(batch)
-                        )
+                        positions = np.arange(start, start + len(batch))
+                        counted = self._counter["start"] + self._counter["step"] * positions
                         batch = batch.append_column(self._counter["name"], pa.array(counted))
                     start += len(batch)
                     yield batch.select(self.header).replace_schema_metadata()
@@ -96,7 +95,7 @@ class ParquetTable:
 
     @cached_property
     def _counter(self) -> dict[str, Any] | None:
-        """Of a named index that counts the rows, pandas saves only the `start`, `stop` and `step`."""
+        """The description of a named RangeIndex, of which pandas saves only the `start`, `stop` and `step`."""
         for index in self._pandas_notes.get("index_columns", []):
             is_named_range = isinstance(index, dict) and index["name"] not in (
                 None,

@@ -1,4 +1,4 @@
-"""Parse a column as its entry in the schema says. Nothing here infers anything."""
+"""Parse a column as its entry in the schema says. This module infers nothing."""
 
 from collections.abc import Collection
 
@@ -18,7 +18,10 @@ SHARES = ("%", "‰")
 
 
 def parse_category(cells: pd.Series, missing: Collection[str], one_spelling: bool = True) -> pd.Series:
-    """Trimmed text. With `one_spelling`, values that differ only in case or spacing take their commonest form."""
+    """Return the cells as trimmed text.
+
+    With `one_spelling`, values that differ only in case or spacing all take their most frequent spelling.
+    """
     codes, texts = distinct_texts(cells, missing)
     if one_spelling:
         texts = _commonest_spellings(texts, rows_by_value(codes, len(texts)))
@@ -27,7 +30,7 @@ def parse_category(cells: pd.Series, missing: Collection[str], one_spelling: boo
 
 
 def unit_of(entry: Entry) -> str:
-    """The column's unit in the spelling that cells' units have, or ''."""
+    """Return the column's unit in its standard spelling, or '' if it has none."""
     return "" if entry.unit in (None, NO_UNIT) else unit_named(str(entry.unit))
 
 
@@ -36,8 +39,9 @@ def divisor_of(unit: str, entry: Entry) -> float:
 
 
 def in_unit(numerals: Numerals, entry: Entry) -> Floats:
-    """The numbers that the cells stand for."""
-    numbers, unit = numerals.faces, unit_of(entry)
+    """Return the numbers that the cells stand for: 0.45 for 45%, and 50000 for 50K."""
+    numbers = numerals.faces
+    unit = unit_of(entry)
     if entry.unit == NO_UNIT:
         return numbers
     for written in numerals.units_used:
@@ -48,18 +52,19 @@ def in_unit(numerals: Numerals, entry: Entry) -> Floats:
 
 
 def is_unit_implied(entry: Entry) -> bool:
-    """Whether a number without the column's sign is in its unit: 41 beside 45% is, and 48000 beside 50K is not."""
+    """Return whether a bare number is in the column's unit. By default 41 beside 45% is; 48000 beside 50K is not."""
     return unit_of(entry) in SHARES if entry.implied_unit is None else entry.implied_unit
 
 
 def bare_amounts(numerals: Numerals) -> NDArray[np.bool_]:
-    """The numbers that have no unit, other than 0 and codes such as -999, to which no unit applies. 99 can be 99%."""
+    """Return a mask of the numbers without a unit, except 0 and sentinels such as -999. 99 counts: it can be 99%."""
     return numerals.has_unit("") & ~np.isin(numerals.faces, [0, *USUAL_CODES[USUAL_CODES != 99]])
 
 
 def other_units(numerals: Numerals, entry: Entry) -> list[str]:
-    """The units among the cells that cannot be turned into the column's, such as another currency."""
-    unit, used = unit_of(entry), numerals.units_used
+    """Return the units in the cells that cannot be converted to the column's unit, such as another currency."""
+    unit = unit_of(entry)
+    used = numerals.units_used
     if entry.unit == NO_UNIT:
         return []
     if unit not in (*SHARES, "m"):
@@ -68,12 +73,13 @@ def other_units(numerals: Numerals, entry: Entry) -> list[str]:
 
 
 def with_words(numbers: Floats, words: pd.Series | None, like: pd.Series) -> pd.Series:
+    """Combine numbers and words into one parsed column, with the index and name of `like`."""
     column = pd.Series(numbers, like.index, name=like.name)
     return column if words is None else column.astype(object).mask(words.notna(), words.astype(object))
 
 
 def _commonest_spellings(values: list[str | None], rows: NDArray[np.intp]) -> list[str | None]:
-    """Among equals the first in order wins, so that the order of the rows does not matter."""
+    """Replace each value by its most frequent spelling. Ties go alphabetically, so row order does not matter."""
     keys = [value if value is None else level_key(value) for value in values]
     best: dict[str | None, tuple[int, str]] = {}
     for key, count, value in zip(keys, rows.tolist(), values, strict=True):

@@ -17,26 +17,29 @@ COPIES = "copies_are_one_person"
 
 
 def with_found_people(table: LabelledTable, columns: pd.DataFrame) -> LabelledTable:
-    """`columns` are all that came with the rows. Nothing is looked for once the schema says what copies are.
+    """Return the table with `people` set, if a repeated id or duplicate rows show that people have several rows.
 
-    An ignored column is looked at too, since leaving an id out does not make its rows independent.
+    `columns` are all the columns that came with the rows. Ignored columns are searched too, because dropping an id
+    does not make the rows independent. Nothing is searched if the schema sets `copies_are_one_person`.
     """
     schema = table.schema
     if table.people is not None:
         return table
     if schema.copies_are_one_person is not None:
         return replace(table, people=_equal_rows(columns)) if schema.copies_are_one_person else table
-    waiver, suspect = _waiver(), _suspect_in(table, columns)
+    hint = _waiver()
+    suspect = _suspect_in(table, columns)
     if suspect is not None and suspect.is_sure:
         warn(
             f"Column {suspect.column!r} is taken to say who a row is about: {suspect.people:,} people in "
-            f"{suspect.rows:,} rows. Splits and intervals count people. {waiver}"
+            f"{suspect.rows:,} rows. Splits and intervals count people. {hint}"
         )
         return _with_person(table, columns[suspect.column], suspect)
-    if (people := copied_rows(columns)) is not None:
+    people = copied_rows(columns)
+    if people is not None:
         warn(
             f"The {len(people):,} rows are copies of {people.max() + 1:,}, far beyond what chance gives. Equal rows "
-            f"count as one person in splits and intervals. {waiver}"
+            f"count as one person in splits and intervals. {hint}"
         )
         reason = "far more rows are equal than chance gives"
         return replace(table, people=people, schema=schema.inferring(COPIES, True, reason))
@@ -48,10 +51,14 @@ def with_found_people(table: LabelledTable, columns: pd.DataFrame) -> LabelledTa
 
 
 def check_no_one_repeats(table: LabelledTable, columns: pd.DataFrame, share: float) -> None:
-    """For a sample, which holds this `share` of a table on an engine. People are never inferred there."""
+    """Raise an error if people seem to repeat in a sample that holds this `share` of a table on an engine.
+
+    People are never inferred for such a table, so the user has to name the column.
+    """
     if table.people is not None or table.schema.copies_are_one_person is False:
         return
-    if (suspect := _suspect_in(table, columns, share)) is not None:
+    suspect = _suspect_in(table, columns, share)
+    if suspect is not None:
         raise _question(suspect)
     if table.schema.copies_are_one_person or copied_rows(columns) is not None:
         raise FairexpError(

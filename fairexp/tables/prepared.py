@@ -1,4 +1,4 @@
-"""The Dataset that a `data` section names. Its DataModule wraps it, and only networks need that."""
+"""The Datasets that a config's `data` section can name. Only networks need the DataModules that wrap them."""
 
 from typing import Any, ClassVar
 
@@ -152,7 +152,7 @@ class OwnTable(TableFile):
             stream.check_fits_in_memory()
 
 
-# What lies beneath each DataModule that a config names, so that a job can have it without importing Lightning.
+# The Dataset inside each DataModule that a config names, so that a job can build it without importing Lightning.
 BENEATH: dict[str, type[Dataset]] = {
     "fairexp.data.tabular.Adult": AdultTable,
     "fairexp.data.tabular.Compas": CompasTable,

@@ -21,9 +21,10 @@ EXCEL_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 
 @dataclass(frozen=True)
 class RawTable:
-    """A table's cells as its file holds them, which for CSV is as text. `separator` is '' for any other format.
+    """A table's cells as its file stores them, which for CSV is as text.
 
-    `usual_decimal` is the decimal mark to assume where the cells show none. In Python that is the point.
+    `separator` is the CSV delimiter, or '' for any other format. `usual_decimal` is the decimal mark to assume if
+    the cells show none; for a DataFrame that is the point.
     """
 
     cells: pd.DataFrame
@@ -34,14 +35,16 @@ class RawTable:
 
 
 def read_raw(path: Path, sheet: str | None = None, header: Header | None = None) -> RawTable:
-    """The rows under the header, but for those that are wholly empty."""
+    """Read the rows under the header, except those that are wholly empty."""
     header = header or Header()
     if is_workbook(path):
         with unreadable_as_error(path):
-            cells, separator = _read_workbook(check_file(path), sheet, header), ""
+            cells = _read_workbook(check_file(path), sheet, header)
+            separator = ""
     else:
         stream = TableStream.open(path, header)
-        cells, separator = stream.whole(), stream.separator
+        cells = stream.whole()
+        separator = stream.separator
     header.check_names(cells, path)
     return raw_table(cells, str(path), separator)
 
@@ -51,7 +54,7 @@ def is_workbook(path: Path) -> bool:
 
 
 def raw_table(cells: pd.DataFrame, source: str, separator: str = "") -> RawTable:
-    """With distinct names, and without empty rows and the empty columns that have no name."""
+    """Make the column names distinct, and drop the empty rows and the empty columns that have no name."""
     check_width(cells.shape[1], source)
     cells = cells.set_axis(distinct_names(cells.columns), axis=1).reset_index(drop=True)
     nameless = cells.columns[cells.columns.str.fullmatch(r"column \d+")]
@@ -81,10 +84,10 @@ def _are_empty(column: pd.Series) -> NDArray[np.bool_]:
 
 
 def table_digest(path: Path) -> str:
-    """Of the content. A folder's own names count too, as they hold the columns that it is partitioned by."""
+    """Return a digest of the content. The names of subfolders count too, as they hold the partition columns."""
     if not path.is_dir():
         return file_digest(path)
-    return digest([[each.parent.relative_to(path).as_posix(), file_digest(each)] for each in files_of(path)])
+    return digest([[file.parent.relative_to(path).as_posix(), file_digest(file)] for file in files_of(path)])
 
 
 def _read_workbook(path: Path, sheet: str | None, header: Header) -> pd.DataFrame:
@@ -98,7 +101,7 @@ def _read_workbook(path: Path, sheet: str | None, header: Header) -> pd.DataFram
 
 
 def _only_table(workbook: CalamineWorkbook, header: Header, path: Path) -> str:
-    """The one sheet with data or, beside sheets of notes, the one that has the columns."""
+    """Return the name of the only sheet with data or, if there are several, the only one with the expected columns."""
     sheets = {name: workbook.get_sheet_by_name(name) for name in workbook.sheet_names}
     filled = [name for name, sheet in sheets.items() if sheet.height]
     expected = set(map(name_key, header.expected))

@@ -1,4 +1,4 @@
-"""Notice that a table's rows are repeats of the same people. No label and no column's name is looked at."""
+"""Detect an id column that shows that people have several rows. Labels and column names are not used."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,12 +14,13 @@ MIN_PEOPLE = 20
 MIN_SURE_PEOPLE = 100
 MIN_SHARE_OF_REPEATS = 0.02
 # Cohen's kappa for the groups of two rows that share a value.
-SAME_GROUP, MOSTLY_SAME_GROUP = 0.97, 0.8
+SAME_GROUP = 0.97
+MOSTLY_SAME_GROUP = 0.8
 
 
 @dataclass(frozen=True)
 class RepeatedId:
-    """Unless it `is_sure`, the values could also be amounts, branches or the like."""
+    """A column that may identify people. Unless `is_sure` is set, it could also hold amounts, branches or the like."""
 
     column: str
     people: int
@@ -28,10 +29,11 @@ class RepeatedId:
 
 
 def repeated_id(columns: pd.DataFrame, groups: list[NDArray[Any]], share: float = 1.0) -> RepeatedId | None:
-    """The likeliest column to name people who have several rows: one whose many repeated values each keep to a group.
+    """Return the column that most likely identifies people with several rows, or None.
 
-    `groups` has, for each sensitive column, a code by row, or -1 where it is unknown. The rows are this
-    `share` of a table's, so that fewer of its repeats and of its ids show.
+    Such a column has many repeated values, and the rows that share a value share a group. `groups` has an array of
+    shape (n_rows,) for each sensitive column, with -1 for an unknown group. The rows may be a sample that holds
+    this `share` of a table, in which fewer repeats and fewer ids show.
     """
     suspects = []
     for name in sorted(map(str, columns.columns)):
@@ -46,12 +48,14 @@ def repeated_id(columns: pd.DataFrame, groups: list[NDArray[Any]], share: float 
         rows = int((codes >= 0).sum())
         if len(values) < MIN_PEOPLE or rows - len(values) < MIN_SHARE_OF_REPEATS * share * len(column):
             continue
-        agreement = max((_agreement(codes, each, is_numeric_dtype(column)) for each in groups), default=0.0)
+        agreement = max(
+            (_agreement(codes, group_codes, is_numeric_dtype(column)) for group_codes in groups), default=0.0
+        )
         if agreement < MOSTLY_SAME_GROUP:
             continue
         is_an_id = _has_form_of_id(values, share)
         is_sure = agreement >= SAME_GROUP and len(values) >= MIN_SURE_PEOPLE
-        # An amount that repeats with its owner is no id, but it shows that people repeat.
+        # An amount, such as a salary, that repeats with its owner is not an id, but it shows that people repeat.
         if is_an_id or (is_sure and is_numeric_dtype(column)):
             suspects.append(RepeatedId(name, len(values), rows, is_sure and is_an_id))
     return max(suspects, key=lambda suspect: (suspect.is_sure, suspect.people), default=None)
@@ -59,7 +63,7 @@ def repeated_id(columns: pd.DataFrame, groups: list[NDArray[Any]], share: float 
 
 def _has_form_of_id(values: pd.Index, share: float) -> bool:
     if not is_numeric_dtype(values):
-        # A first name keeps to one sex, and is one word.
+        # A first name also keeps to one sex, so text must have a digit, an @ or a space to count as an id.
         return bool(as_text_column(pd.Series(values)).str.contains(r"\d|@| ").mean() > 0.9)
     numbers = values.to_numpy(dtype=float)
     are_consecutive = np.ptp(numbers) < 2 * len(numbers) / share
@@ -69,21 +73,22 @@ def _has_form_of_id(values: pd.Index, share: float) -> bool:
 
 
 def are_long_codes(numbers: NDArray[Any]) -> bool:
-    """Whether whole numbers all have about the same length, of seven digits or more, and are not round."""
+    """Return whether whole numbers all have about the same length, of seven digits or more, and are not round."""
     return bool(1e6 <= numbers.min() > numbers.max() / 10 and (numbers % 10 == 0).mean() < 0.5)
 
 
 def _agreement(codes: NDArray[Any], groups: NDArray[Any], is_ordered: bool) -> float:
-    """How far rows that share a value share a group, beyond chance. `codes` of ordered values are their ranks."""
+    """Return Cohen's kappa for the groups of rows that share a value. The `codes` of ordered values are ranks."""
     known = np.flatnonzero((codes >= 0) & (groups >= 0))
     by_chance = np.square(np.bincount(groups[known]) / max(len(known), 1)).sum()
     order = known[np.argsort(codes[known], kind="stable")]
-    shares_value, shares_group = np.diff(codes[order]) == 0, np.diff(groups[order]) == 0
+    shares_value = np.diff(codes[order]) == 0
+    shares_group = np.diff(groups[order]) == 0
     if shares_value.sum() < MIN_PEOPLE or by_chance >= 1:
         return 0.0
 
     def kappa(pairs: NDArray[np.bool_]) -> float:
         return float((shares_group[pairs].mean() - by_chance) / (1 - by_chance)) if pairs.any() else 1.0
 
-    # Where the next value has the same group too, as an age has its band, the column is ordered and names no one.
+    # If neighbouring values share a group too, as ages share an age band, the column is a measure and not an id.
     return 0.0 if is_ordered and kappa(~shares_value) >= MOSTLY_SAME_GROUP else kappa(shares_value)

@@ -1,7 +1,7 @@
-"""Encode a user's numbers so that no wild cell, code for "unknown" or long tail flattens the others.
+"""Robust scaling of a user's numbers, so that no outlier, sentinel or long tail flattens the other values.
 
-Everything is worked out from the distinct values and their shares of the weight. So a whole-number weight
-acts as that many rows, and the weights' unit does not matter.
+Every statistic is computed from the distinct values and their shares of the total weight. A whole-number weight
+therefore acts as that many rows, and the scale of the weights does not matter.
 """
 
 from collections.abc import Iterator
@@ -21,26 +21,28 @@ from fairexp.tables.dates import DAYS_IN_A_YEAR
 from fairexp.tables.parsing import unit_of
 from fairexp.tables.schema import Entry
 
-FAR = 2.0  # a gap this many times as wide as all the values before it sets the later ones apart
+FAR = 2.0  # a gap this many times as wide as the range before it makes the later values outliers
 FAR_AMONG_FEW = 10.0
-MIN_SHARE_OF_A_CODE = 0.005
-MAX_SHARE_OF_WILD_CELLS = 0.05
-TAIL = 0.05
-SKEW = 3.0
+MIN_SHARE_OF_A_CODE = 0.005  # a rarer sentinel gets no indicator
+MAX_SHARE_OF_WILD_CELLS = 0.05  # if the far values are more common than this, they are not outliers
+TAIL = 0.05  # the quantile from which the clipping bounds are derived
+SKEW = 3.0  # a column has a long tail if its upper half is this many times as wide as its lower half
 HUGE = 1e150  # its square is still finite
 
 
 @dataclass(frozen=True, kw_only=True)
 class RobustColumn(NumberColumn):
-    """A number held between `floor` and `ceiling`, less its mean `low`, over its standard deviation `span`.
+    """A numeric column that is winsorised and standardised: (clip(x, floor, ceiling) - low) / span.
 
-    The usual values run from `least` to `most`. A long tail gets a second feature, asinh((x - origin) / unit),
-    standardised: `log` holds the origin, unit, mean and deviation. Each of `codes` and `words` gets an
-    indicator, and counts as the median. The schema's other codes are `blank_codes`, which count as blanks.
-    With a `date_format`, the numbers are days. `unit` is what they were written with.
-
-    A batch is checked against `sizes`, the quartiles of the numbers that are not 0, and `share_within_0_and_1`.
-    Encodings of earlier releases lack these.
+    - `low`, `span`: the mean and the standard deviation after clipping.
+    - `least`, `most`: the range of the training values, without outliers.
+    - `log`: for a long tail, the origin, unit, mean and standard deviation of a second feature, which is asinh((x -
+      origin) / unit), standardised. Otherwise it is empty.
+    - `codes`, `words`: the sentinels and words that each get an indicator. The number itself is then the median.
+    - `blank_codes`: the schema's other sentinels, which count as blanks.
+    - `date_format`: set if the numbers are days. `unit` is the sign or word that the numbers were written with.
+    - `sizes`, `share_within_0_and_1`: the quartiles of the nonzero absolute values, and the share of values in [0,
+      1]. The batch checks use them, and the encodings of earlier releases lack them.
     """
 
     floor: float
@@ -89,7 +91,7 @@ class RobustColumn(NumberColumn):
         return np.where(marks >= 0, np.nan, numbers)
 
     def native(self, column: pd.Series) -> Floats:
-        """Each word is a value below the others, so that a tree can tell it from a blank."""
+        """Return the unscaled numbers, for trees. Each word gets a value below all others, to tell it from a blank."""
         numbers, marks = self._read(column)
         below = min([self.floor, self.least, *self.codes]) - self.span * (1 + marks)
         numbers = numbers if self.has_empty else np.where(np.isnan(numbers), self.median, numbers)
@@ -97,12 +99,12 @@ class RobustColumn(NumberColumn):
 
     @property
     def native_marks(self) -> dict[str, float]:
-        """By each code and word, the value that `native` gives it."""
+        """The value that `native` gives to each sentinel and word."""
         cells = pd.Series([*self.codes, *self.words], dtype=object)
         return dict(zip(self._marks, self.native(cells).tolist(), strict=True))
 
     def is_blank(self, column: pd.Series) -> NDArray[np.bool_]:
-        """Whether each cell is empty, or holds a word or a code for "unknown" that training never saw."""
+        """Return a mask of the cells that are empty, or hold a word or a sentinel that has no indicator."""
         numbers, marks = self._read(column)
         return np.isnan(numbers) & (marks < 0)
 
@@ -114,13 +116,14 @@ class RobustColumn(NumberColumn):
         yield 0, scaled, 0 if self.has_empty else int(empty.sum())
         if self.log:
             origin, unit, mean, deviation = self.log
-            yield 1, (np.arcsinh((filled.clip(self.least, self.most) - origin) / unit) - mean) / deviation, 0
+            compressed = np.arcsinh((filled.clip(self.least, self.most) - origin) / unit)
+            yield 1, (compressed - mean) / deviation, 0
         if self._marks or self.has_empty:
             marks = np.where(empty & self.has_empty, len(self._marks), marks)
             yield 1 + bool(self.log) + np.maximum(marks, 0), marks >= 0, 0
 
     def is_wild(self, numbers: Floats) -> NDArray[np.bool_]:
-        """Whether each number lies far from all the usual ones."""
+        """Return a mask of the outliers: the numbers far outside the training range."""
         reach = FAR * (self.most - self.least) or np.inf
         return (numbers < self.least - reach) | (numbers > self.most + reach)
 
@@ -129,7 +132,7 @@ class RobustColumn(NumberColumn):
         return [*map(as_text, self.codes), *self.words]
 
     def _read(self, column: pd.Series) -> tuple[Floats, NDArray[np.intp]]:
-        """The numbers, and each cell's place among the codes and words, or -1."""
+        """Return the numbers, and each cell's index among the sentinels and words, or -1. Both are (n_rows,)."""
         numbers, words = _numbers(column)
         if self.blank_codes:
             numbers = np.where(np.isin(numbers, self.blank_codes), np.nan, numbers)
@@ -146,7 +149,10 @@ class RobustColumn(NumberColumn):
 def fit_robust_column(
     column: pd.Series, weights: Floats, entry: Entry, people: NDArray[Any] | None = None
 ) -> RobustColumn | LevelColumn:
-    """For a parsed column. Every weight is above 0. Given each row's person, no one's own value is kept."""
+    """Fit the encoding of a parsed column. `weights` has the shape (n_rows,), and is positive.
+
+    If `people` gives each row's person, no value is stored that could identify someone.
+    """
     numbers, words = _numbers(column) if holds_numbers(column) else (np.array([]), None)
     is_code = np.isin(numbers, entry.codes or [])
     is_amount = ~np.isnan(numbers) & ~is_code
@@ -164,7 +170,8 @@ def fit_robust_column(
     places, values = pd.factorize(numbers[is_amount], sort=True)
     mass = np.bincount(places, weights[is_amount]).astype(np.float64)
     is_usual = ~_are_wild(values, mass / mass.sum())
-    values, mass = values[is_usual], mass[is_usual]
+    values = values[is_usual]
+    mass = mass[is_usual]
     # A rare code counts as a blank, but it is too rare to give the column an indicator for blanks.
     is_empty = ~(is_filled | is_code)
     return RobustColumn(
@@ -183,7 +190,7 @@ def fit_robust_column(
 
 
 def _commonest(words: pd.Series, weights: Floats) -> tuple[list[str], NDArray[np.bool_]]:
-    """The words that get an indicator, and the cells that hold one."""
+    """Return the most frequent words, which get an indicator, and a mask of the cells that hold one."""
     keys = level_keys(words).array
     kept = pd.Series(weights).groupby(keys).sum().nlargest(MAX_WORDS).index
     return sorted(words.groupby(keys).min()[kept]), pd.Series(keys).isin(kept).to_numpy()
@@ -197,7 +204,7 @@ def _numbers(column: pd.Series) -> tuple[Floats, pd.Series | None]:
 
 
 def _are_wild(values: Floats, shares: Floats) -> NDArray[np.bool_]:
-    """Which of the distinct values are rare and far from the others, so that they should not set the scale."""
+    """Return a mask of the outliers among sorted distinct values. Outliers are rare, and far from the others."""
     is_wild = np.zeros(len(values), dtype=bool)
     half = max(1, (len(values) - 1) // 2)
     if len(values) < 3:
@@ -213,12 +220,14 @@ def _are_wild(values: Floats, shares: Floats) -> NDArray[np.bool_]:
 
 
 def _past_a_gap(values: Floats, first: int, last: int) -> NDArray[np.bool_]:
+    """Return a mask of the sorted values that lie past the first wide gap above the stretch from `first` to `last`."""
     far = FAR if len(values) > FEW_VALUES else FAR_AMONG_FEW
     wide = np.diff(values[last:]) > far * (values[last:-1] - values[first])
     return np.concatenate([np.zeros(last + 1, dtype=bool), np.logical_or.accumulate(wide)])
 
 
 def _scaling(values: Floats, mass: Floats) -> dict[str, Any]:
+    """Return the scaling fields of a RobustColumn, from sorted distinct values and their weights."""
     median = _quantile(values, mass, 0.5)
     # Where most rows hold one value, such as 0, the tails are those of the others.
     others = mass <= mass.sum() / 2
@@ -227,9 +236,9 @@ def _scaling(values: Floats, mass: Floats) -> dict[str, Any]:
     low, high = min(low, median), max(high, median)
     floor, ceiling = low - (high - low), high + (high - low)
     mean, deviation = _moments(values.clip(floor, ceiling), mass)
-    is_cut = mass[(values < floor) | (values > ceiling)].sum() > MIN_SHARE_OF_A_CODE * mass.sum()
+    is_often_clipped = mass[(values < floor) | (values > ceiling)].sum() > MIN_SHARE_OF_A_CODE * mass.sum()
     log = []
-    if len(values) > FEW_VALUES and (is_cut or high - median > SKEW * (median - low)):
+    if len(values) > FEW_VALUES and (is_often_clipped or high - median > SKEW * (median - low)):
         origin = max(float(values[0]), 0.0)
         distances = abs(values - origin)
         order = np.argsort(distances, kind="stable")[int((distances == 0).any()) :]
@@ -240,22 +249,21 @@ def _scaling(values: Floats, mass: Floats) -> dict[str, Any]:
 
 
 def _ends(values: Floats) -> dict[str, float]:
-    """Rounded outwards to two digits of their distance, as the very highest income is someone's own."""
+    """Return the range, rounded outwards to two digits of its width, as an exact extreme could identify a person."""
     least, most = float(values[0]), float(values[-1])
     if len(values) > FEW_VALUES:
         digits = 1 - int(np.floor(np.log10(most - least)))
         step = 10.0 ** -min(digits, 300)
-        least, most = (
-            min(least, round(least // step * step, digits)),
-            max(most, round(-(-most // step) * step, digits)),
-        )
+        least = min(least, round(least // step * step, digits))
+        most = max(most, round(-(-most // step) * step, digits))
     return {"least": least, "most": most}
 
 
 def _sizes(values: Floats, mass: Floats) -> list[float]:
+    """Return the quartiles of the nonzero absolute values, to four significant digits."""
     order = np.argsort(abs(values), kind="stable")[int((values == 0).any()) :]
     quartiles = (_quantile(abs(values[order]), mass[order], share) for share in (0.25, 0.5, 0.75))
-    return [float(f"{each:.4g}") for each in quartiles] if len(order) else []
+    return [float(f"{quartile:.4g}") for quartile in quartiles] if len(order) else []
 
 
 def _quantile(values: Floats, mass: Floats, share: float) -> float:
@@ -263,6 +271,7 @@ def _quantile(values: Floats, mass: Floats, share: float) -> float:
 
 
 def _moments(values: Floats, mass: Floats) -> tuple[float, float]:
+    """Return the weighted mean and standard deviation. A deviation of 0 is replaced by 1."""
     if not np.ptp(values):
         return float(values[0]), 1.0
     shares = mass / mass.sum()

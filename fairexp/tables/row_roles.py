@@ -1,4 +1,4 @@
-"""The columns that say something of a row and are never features: its weight, person, time, split and so on."""
+"""Read the columns that describe a row and are never features: its weight, person, time, split and so on."""
 
 import numpy as np
 import pandas as pd
@@ -24,23 +24,28 @@ LAST_REAL_DAY = 365.25 * (2200 - 1970)
 
 
 def refuse_codes(column: pd.Series, entry: Entry, key: str) -> None:
-    """A column that every row needs has no place for a code such as 9999. It would count as a very large number."""
+    """Raise an error if a column that every row needs holds a sentinel, such as 9999, which would count as a
+    number.
+    """
     numbers = as_measured(column)
-    if not is_numeric_dtype(numbers) or not (is_code := numbers.isin(entry.codes or [])).any():
+    if not is_numeric_dtype(numbers):
+        return
+    is_code = numbers.isin(entry.codes or [])
+    if not is_code.any():
         return
     raise codes_error(str(column.name), numbers[is_code].unique().tolist(), int(is_code.sum()), key)
 
 
 def codes_error(name: str, held: list[float], rows: int, key: str) -> FairexpError:
     codes = [int(code) if code % 1 == 0 else code for code in sorted(held)]
-    way_out = (
+    hint = (
         f"If it stands for no value, give {setting('data.missing', {name: codes})}"
         if key in ("score", "amount") and has_setting("data.missing")
         else "If it stands for no value, fill those rows in or remove them"
     )
     return FairexpError(
         f"Column {name!r} ({setting(key)}) holds {', '.join(map(str, codes))} in {rows:,} rows, far outside "
-        f"its other numbers. {way_out}. If it is a real number, set {schema_line(name, 'codes', [])}."
+        f"its other numbers. {hint}. If it is a real number, set {schema_line(name, 'codes', [])}."
     )
 
 
@@ -60,20 +65,21 @@ def read_offsets(column: pd.Series) -> NDArray[np.float64]:
 
 
 def read_people(column: pd.Series) -> NDArray[np.int64]:
-    """People numbered from 0, in the order of their first rows."""
+    """Number the people from 0, in the order of their first rows. The shape is (n_rows,)."""
     people, known = pd.factorize(column)
     if len(known) < 2:
         raise FairexpError(
             f"Column {column.name!r} names fewer than two people. Check {setting('data.person')}."
         )
-    if nameless := int((people < 0).sum()):
+    nameless = int((people < 0).sum())
+    if nameless:
         warn(f"{nameless:,} rows have no {column.name!r}. Each counts as a person of its own.")
         people[people < 0] = len(known) + np.arange(nameless)
     return pd.factorize(people)[0].astype(np.int64)
 
 
 def read_times(column: pd.Series, entry: Entry) -> NDArray[np.float64]:
-    """From a parsed column: dates as days, and other numbers as they are."""
+    """Return the times in a parsed column: dates as days, and other numbers as they are."""
     times = _numbers(column, "data.time")
     _refuse(column, np.isnan(times), "data.time", "no time", "Fill them in, or remove them.")
     if entry.format:
@@ -95,7 +101,7 @@ def read_partition(column: pd.Series) -> NDArray[np.int64]:
 
 
 def read_membership(columns: pd.DataFrame) -> tuple[tuple[str, ...], NDArray[np.float64]]:
-    """The groups' names, and each row's probabilities. A blank row is of unknown group, and all zeros."""
+    """Return the group names, and the probabilities, of shape (n_rows, n_groups). A blank row is all zeros."""
     names = tuple(map(str, columns))
     if len(names) > MAX_GROUPS:
         raise FairexpError(
@@ -107,13 +113,16 @@ def read_membership(columns: pd.DataFrame) -> tuple[tuple[str, ...], NDArray[np.
             columns[name], outside, "data.membership", "a number outside 0 to 1", "Divide percentages by 100."
         )
     if len(names) == 1:
-        names, shares = (names[0], f"not {names[0]}"), np.hstack([shares, 1 - shares])
+        names = (names[0], f"not {names[0]}")
+        shares = np.hstack([shares, 1 - shares])
     shares = np.nan_to_num(shares).clip(0, 1)
     sums = shares.sum(axis=1)
-    if (off := (sums > 0) & (abs(sums - 1) > ROUNDING * len(names) + 1e-9)).any():
+    has_wrong_sum = (sums > 0) & (abs(sums - 1) > ROUNDING * len(names) + 1e-9)
+    if has_wrong_sum.any():
         raise FairexpError(
-            f"The columns of {setting('data.membership')} must sum to 1, but in {off.sum():,} rows they do not: "
-            f"row {columns.index[off][0] + 1:,} sums to {sums[off][0]:.4g}. Name a column for every group."
+            f"The columns of {setting('data.membership')} must sum to 1, but in {has_wrong_sum.sum():,} rows "
+            f"they do not: row {columns.index[has_wrong_sum][0] + 1:,} sums to {sums[has_wrong_sum][0]:.4g}. "
+            "Name a column for every group."
         )
     shares /= np.where(sums > 0, sums, 1)[:, None]
     # Each group's rate is estimated by regression on these columns.
@@ -127,9 +136,10 @@ def read_membership(columns: pd.DataFrame) -> tuple[tuple[str, ...], NDArray[np.
 
 def _numbers(column: pd.Series, key: str) -> NDArray[np.float64]:
     numbers = column if is_numeric_dtype(column) else face_values(as_text_column(column), ".")
-    if (words := column.notna() & numbers.isna()).any():
+    is_word = column.notna() & numbers.isna()
+    if is_word.any():
         raise FairexpError(
-            f"Column {column.name!r} ({setting(key)}) must hold numbers, not {listing(column[words].unique(), 3)}."
+            f"Column {column.name!r} ({setting(key)}) must hold numbers, not {listing(column[is_word].unique(), 3)}."
         )
     return numbers.to_numpy(dtype=float, na_value=np.nan, copy=True)
 

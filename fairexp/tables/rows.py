@@ -1,4 +1,4 @@
-"""What every data set, of tables, pictures or texts, is asked for and says of its rows."""
+"""What every data set, whether of tables, pictures or texts, is given by a job and reports about its rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -22,11 +22,11 @@ MAX_VALIDATION_SHARE = 0.6
 class DataContext:
     """What a data set needs from the rest of the job.
 
-    `tokenizer` is the backbone's, for text. `needs_validation` asks a data set that has no validation rows
-    to set some of its training rows aside. Past `max_rows`, every split is thinned in proportion.
-
-    `validation_share`, if given, says what share of the rows outside the test split should be validation
-    rows at least. It is shown only rows that train whatever it answers, and how many rows there are to share.
+    - `tokenizer`: the name of the backbone's tokenizer, for text.
+    - `needs_validation`: asks a data set that has no validation rows to set some training rows aside.
+    - `max_rows`: beyond this many rows, every split is subsampled in proportion.
+    - `validation_share`: a function that returns the least share of the non-test rows to validate on. Its arguments
+      are the rows that stay training rows whatever it returns, and the number of non-test rows.
     """
 
     data_dir: Path = Path("data")
@@ -38,21 +38,30 @@ class DataContext:
     validation_share: Callable[[Sample, int], float] | None = None
 
     def splits(self, splitter: Splitter, sample: Sample, val: float, test: float, spare: float) -> Splits:
-        """The job's splits, not yet thinned. `spare` stands in for `val` if validation rows are needed."""
-        usual = splitter.split(spare if self.needs_validation and not val else val, test, self.seed)
-        splits, total = usual, sum(map(len, usual.values()))
+        """Return the job's splits. `spare` takes the place of a `val` of 0 if validation rows are needed."""
+        default_splits = splitter.split(spare if self.needs_validation and not val else val, test, self.seed)
+        splits = default_splits
+        total = sum(map(len, default_splits.values()))
         if self.validation_share is not None and not splitter.has_own(VAL):
             outside_test = 1 - (0 if splitter.has_own(TEST) else test)
-            certain = splitter.split(max(val, MAX_VALIDATION_SHARE * outside_test), test, self.seed)["train"]
-            few = thinned(usual, self.max_rows)
-            to_share = sum(len(ids) for name, ids in few.items() if name != "test")
-            share = self.validation_share(sample.take(certain), to_share) if len(certain) else 0
+            surely_training = splitter.split(max(val, MAX_VALIDATION_SHARE * outside_test), test, self.seed)[
+                "train"
+            ]
+            thinned_defaults = thinned(default_splits, self.max_rows)
+            non_test_rows = sum(len(ids) for name, ids in thinned_defaults.items() if name != "test")
+            share = (
+                self.validation_share(sample.take(surely_training), non_test_rows)
+                if len(surely_training)
+                else 0
+            )
             splits = splitter.split(
                 max(val, min(share, MAX_VALIDATION_SHARE) * outside_test), test, self.seed
             )
             total = sum(map(len, splits.values()))
             # Thinning draws from the splits in turn, so another share would give it other test rows.
-            splits = thinned(splits, self.max_rows) | {name: few[name] for name in few if name == "test"}
+            splits = thinned(splits, self.max_rows) | {
+                name: thinned_defaults[name] for name in thinned_defaults if name == "test"
+            }
         _check_splits(splits, splitter, sample)
         if total < splitter.rows:
             warn(
@@ -76,10 +85,10 @@ def _check_splits(splits: Splits, splitter: Splitter, sample: Sample) -> None:
 
 @dataclass(frozen=True)
 class Rows:
-    """Every row's label and group by row id, and the row ids of each split. Sample explains the optional parts.
+    """Every row's label and group, by row id, and the row ids of each split.
 
-    `doubts` are reasons, each a sentence, why the validation rows cannot back a promise about new rows.
-    LabelledTable explains the fields after them.
+    `doubts` are sentences that say why the validation rows cannot back a guarantee about new rows. LabelledTable
+    explains the fields after `doubts`, and Sample explains `weights`, `people` and `membership`.
     """
 
     target: str
@@ -100,12 +109,14 @@ class Rows:
 
     @cached_property
     def sample(self) -> Sample:
-        known = self.weights, self.people, self.membership
+        attributes = self.attributes if len(self.attributes) > 1 else {}
         return Sample(
             self.labels.codes,
             self.groups,
-            *known,
-            self.attributes if len(self.attributes) > 1 else {},
+            self.weights,
+            self.people,
+            self.membership,
+            attributes,
             self.strata,
         )
 

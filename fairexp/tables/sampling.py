@@ -1,4 +1,4 @@
-"""A seeded sample that spans a whole large table, with the rare cells that a sample would miss."""
+"""A seeded sample from the whole of a large table, together with the rare cells that a sample would miss."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -16,14 +16,18 @@ from fairexp.tables.reading import RawTable, raw_table, without_empty_rows
 from fairexp.tables.streams import TableStream
 from fairexp.terminal import progress
 
-SAMPLE_ROWS, SAMPLE_CELLS = 100_000, 20_000_000
+SAMPLE_ROWS = 100_000
+SAMPLE_CELLS = 20_000_000
 MOST_KINDS = 1000
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 @dataclass(frozen=True)
 class TableSample:
-    """Some of a table's `rows`, in their order. `is_unusual` marks those that were kept for what they hold."""
+    """A sample of a table that has `rows` rows in all, in the table's order.
+
+    `is_unusual` marks the rows that were kept for their content and not drawn at random.
+    """
 
     raw: RawTable
     rows: int
@@ -34,12 +38,12 @@ class TableSample:
         return min(len(self.raw.cells) / self.rows, 1.0)
 
     def few(self, size: int) -> pd.DataFrame:
-        """About this many rows from all over the table, and the unusual ones."""
+        """Return about `size` evenly spaced rows, and the unusual rows."""
         is_spread = np.arange(len(self.raw.cells)) % (1 + len(self.raw.cells) // size) == 0
         return self.raw.cells[is_spread | self.is_unusual]
 
     def with_rows(self, unusual: list[pd.DataFrame]) -> "TableSample":
-        """They go before the last row, which may be a total."""
+        """Return the sample with more unusual rows. They go before the last row, which may be a total."""
         if not unusual:
             return self
         cells = self.raw.cells
@@ -50,7 +54,7 @@ class TableSample:
         return replace(self, raw=replace(self.raw, cells=joined), is_unusual=is_unusual)
 
     def said_of_it(self, message: str) -> str:
-        """A message that counts rows or cells must say that it counted only these."""
+        """If a message counts rows or cells, add that only the sample was counted."""
         if not self.raw.is_a_sample or not re.search(r"\d (?:of its )?(?:rows|cells|numbers)\b", message):
             return message
         return f"{message} (Counted in a sample of {len(self.raw.cells):,} of the {self.rows:,} rows.)"
@@ -71,12 +75,14 @@ def sample_size(columns: int) -> int:
 def sample_of(
     stream: TableStream, size: int, seed: int, by_value: Collection[str] = (), by_form: Collection[str] = ()
 ) -> TableSample:
-    """One pass, in which each row draws a random number and the lowest `size` are kept (reservoir sampling).
+    """Draw a reservoir sample in one pass: each row gets a random number, and the lowest `size` are kept.
 
-    The first and the last row are kept too. So is the first row with each value in a column `by_value`, and the first
-    with each form, such as 0,000 or 00%, in a column of text `by_form`.
+    Some rows are kept as well: the first and the last, the first with each value of a column in `by_value`, and the
+    first with each digit pattern, such as 0,000 or 00%, of a text column in `by_form`.
     """
-    random, rows, highest_draw = np.random.default_rng(seed), 0, 1.0
+    random = np.random.default_rng(seed)
+    rows = 0
+    highest_draw = 1.0
     watches = [_Watch(stream.names.index(name), False) for name in by_value]
     watches += [_Watch(stream.names.index(name), True) for name in by_form if is_text(stream.types[name])]
     kept: list[_Kept] = []
@@ -88,7 +94,7 @@ def sample_of(
             rows += len(part)
             unusual = [0, rows - 1, *(place for watch in watches for place in watch.places)]
             kept.append(drawn.up_to(highest_draw, unusual))
-            if sum(len(each.places) for each in kept) > 2 * size:
+            if sum(len(chunk.places) for chunk in kept) > 2 * size:
                 kept = [_Kept.joined(kept).lowest(size, unusual)]
                 highest_draw = kept[0].draw_at(size)
             advance(len(part))
@@ -110,7 +116,7 @@ def is_text(kind: pa.DataType) -> bool:
 
 @dataclass(frozen=True)
 class _Kept:
-    """Rows, with their `places` in the table and their `draws`."""
+    """Rows of the reservoir, with their positions in the table (`places`) and their random numbers (`draws`)."""
 
     rows: pa.Table
     places: Ids
@@ -119,9 +125,9 @@ class _Kept:
     @staticmethod
     def joined(parts: list["_Kept"]) -> "_Kept":
         return _Kept(
-            pa.concat_tables([each.rows for each in parts]).combine_chunks(),
-            np.concatenate([each.places for each in parts]),
-            np.concatenate([each.draws for each in parts]),
+            pa.concat_tables([part.rows for part in parts]).combine_chunks(),
+            np.concatenate([part.places for part in parts]),
+            np.concatenate([part.draws for part in parts]),
         )
 
     def draw_at(self, rank: int) -> float:
@@ -131,7 +137,7 @@ class _Kept:
         return self.up_to(self.draw_at(size), unusual)
 
     def up_to(self, highest_draw: float, unusual: list[int]) -> "_Kept":
-        """The rows whose draws are no higher, and those among these rows whose places are `unusual`."""
+        """Keep the rows whose draws are at most `highest_draw`, and those whose positions are in `unusual`."""
         is_kept = self.draws <= highest_draw
         is_kept[np.searchsorted(self.places, [place for place in unusual if place >= self.places[0]])] = True
         chosen = np.flatnonzero(is_kept)
@@ -141,7 +147,7 @@ class _Kept:
 
 @dataclass
 class _Watch:
-    """The first row with each kind of cell in one column. It gives up on a column with too many kinds."""
+    """Tracks the first row with each value, or digit pattern, of one column. It gives up beyond MOST_KINDS of them."""
 
     column: int
     is_by_form: bool
@@ -160,7 +166,7 @@ class _Watch:
             blanks, offsets, characters = kinds.buffers()
             buffers = [blanks, offsets, pa.py_buffer(characters.to_pybytes().translate(_DIGITS_TO_ZERO))]
             kinds = pa.Array.from_buffers(kinds.type, len(kinds), buffers, offset=kinds.offset)
-        new = [each for each in pc.unique(kinds).to_pylist() if each not in self.first_rows]
+        new = [kind for kind in pc.unique(kinds).to_pylist() if kind not in self.first_rows]
         self.has_given_up = len(self.first_rows) + len(new) > MOST_KINDS
         if new and not self.has_given_up:
             places = pc.index_in(pa.array(new, kinds.type), kinds).to_numpy() + np.int64(start)

@@ -1,6 +1,16 @@
-"""The schema: what each column of a table is, and how its cells are parsed. docs/schema.md describes each key.
+"""The schema of a table: what each column is for, and how its cells are parsed.
 
-A key that is None is open, and is inferred from the values. `reasons` says why, for each key that was.
+A `Schema` holds the settings of the whole file, such as the decimal mark, and one `Entry` for each column. A
+setting that is None is called open: nobody has decided it yet. A schema is filled in by these steps, and inference
+never changes a setting that the user gave:
+
+1. `declared.py` collects what the user said, in a schema file and in the `data.*` settings.
+2. `inference.py` infers the open settings that parsing needs (type, unit, date format and so on) from the values.
+3. `people.py` looks for an id column or for duplicate rows, which show that one person has several rows.
+4. `screening.py` decides which of the columns that still have no role may be used as features.
+
+Each inferred setting is recorded in `reasons`, with a sentence that explains it. The finished schema is saved with
+the model, and `new_rows.py` parses new rows by it. docs/schema.md describes each key for users.
 """
 
 from collections.abc import Iterable, Mapping
@@ -17,7 +27,9 @@ from fairexp.storage import write_text
 SCHEMA_FILE = "schema.yaml"
 HEADING = "# A fairexp schema. Edit a line to overrule it. Delete a line to have it inferred again.\n"
 
+# The default missing-value markers: cells that are read as empty.
 MISSING = ("?", "-", "NA", "N/A", "#N/A", "NaN", "null", "<NA>")
+# The default values of a sensitive column that mean that the person gave no answer.
 NO_ANSWER = (
     "declined", "declined to answer", "declined to state", "decline to state", "refused", "missing", "no answer",
     "not applicable", "not available", "not disclosed", "not known", "not provided", "not recorded", "not reported",
@@ -26,12 +38,14 @@ NO_ANSWER = (
     "information not provided by applicant in mail, internet, or telephone application",
     "-9", "-99", "-999", "999", "9999",
 )  # fmt: skip
-NO_UNIT = "none"
+NO_UNIT = "none"  # as an entry's `unit`: take numbers at face value, so that 45% is 45
 
+# The types of a column.
 NUMBER: Final = "number"
 CATEGORY: Final = "category"
 DATE: Final = "date"
 TEXT: Final = "text"
+# The roles of a column. Those after the first two are given by the settings in `declared.KEY_OF_ROLE`.
 FEATURE: Final = "feature"
 IGNORED: Final = "ignored"
 Role = Literal[
@@ -44,11 +58,17 @@ def _as_list(value: Any) -> Any:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+# In a schema file, a single value may be written in place of a list.
 Texts = Annotated[list[str], BeforeValidator(lambda value: list(map(as_text, _as_list(value))))]
 Numbers = Annotated[list[Annotated[float, Field(allow_inf_nan=False)]], BeforeValidator(_as_list)]
 
 
 class _Part(BaseModel):
+    """The base of `Schema` and `Entry`: immutable settings that remember which of them were inferred.
+
+    `reasons` maps the name of each inferred setting to the explanation. A setting that the user gave has no reason.
+    """
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     reasons: dict[str, str] = {}
@@ -56,17 +76,22 @@ class _Part(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _without_open_keys(cls, given: Any) -> Any:
-        """The file is read as text, so that a group called `No` stays a word. An open key then arrives as text too."""
+        """Drop the keys that have no value, so that they default to None.
+
+        The YAML file is loaded with every value as a string, so that a group called `No` does not become False. A
+        YAML null therefore arrives as the string "", "~" or "null".
+        """
         if not isinstance(given, Mapping):
             return {} if given in (None, "") else given
         return {key: value for key, value in given.items() if not _is_open(value)}
 
     def setting(self, **values: Any) -> Self:
-        """With values that the user gave. They replace whatever was inferred."""
+        """Return a copy with values that the user gave. They replace any inferred values and their reasons."""
         reasons = {key: reason for key, reason in self.reasons.items() if key not in values}
         return self.model_copy(update={**values, "reasons": reasons})
 
     def inferring(self, key: str, value: Any, reason: str) -> Self:
+        """Return a copy in which `key` has an inferred value, and record the reason."""
         return self.model_copy(update={key: value, "reasons": {**self.reasons, key: reason}})
 
 
@@ -75,9 +100,20 @@ def _is_open(value: Any) -> bool:
 
 
 class Entry(_Part):
-    """One column. `missing` and `no_answer` take the place of the schema's own lists.
+    """The settings of one column. A setting that is None is open.
 
-    `reason` is the sentence that a refused applicant gets in place of the column's name.
+    - `type`: how the cells are parsed. A "text" column is kept exactly as written.
+    - `role`: what the column is for, such as a feature, the label or a sensitive column ("group").
+    - `missing`, `no_answer`: lists that replace, for this column, the schema's lists of the same names.
+    - `codes`: sentinel values, such as -999, that stand for a missing number.
+    - `unit`: the sign or word that the numbers are written with, such as "%" or "$".
+    - `implied_unit`: whether a number without the sign is in that unit too, as 41 is among 45% and 38%.
+    - `format`: the format of a date, such as "%d/%m/%Y".
+    - `first_year`: the first of the hundred years in which a two-digit year is placed.
+    - `total_labels`: the values, such as "Total", that mark a row as a total and not a person.
+    - `may_move`: whether the values are expected to drift, which turns off the checks for a new unit or coding.
+    - `reason`: the sentence that a refused applicant gets in place of the column's name. The user writes it, and it
+      is unrelated to `reasons`.
     """
 
     type: Literal["number", "category", "date", "text"] | None = None
@@ -100,20 +136,20 @@ _OPEN_ENTRY = Entry()
 class Schema(_Part):
     """What each column of a table is, and how its cells are parsed, with the reason for each inference.
 
-    Get one as `predictor.schema` or `report.schema`. It holds no one's own value, so it can be shared.
+    Get one as `predictor.schema` or `report.schema`. A schema holds no individual's data, so it can be shared.
     """
 
-    separator: str | None = None
+    separator: str | None = None  # the CSV delimiter of the file that `decimal` applies to
     decimal: Literal[".", ","] | None = None
-    units_row: bool | None = None
-    copies_are_one_person: bool | None = None
-    missing: Texts | None = None
-    no_answer: Texts | None = None
+    units_row: bool | None = None  # whether the row under the header holds units and not a person
+    copies_are_one_person: bool | None = None  # whether duplicate rows count as one person
+    missing: Texts | None = None  # None stands for MISSING
+    no_answer: Texts | None = None  # None stands for NO_ANSWER
     columns: dict[str, Entry] = {}
 
     @classmethod
     def of(cls, given: Any) -> "Schema":
-        """From a path, a mapping, a Schema, or None for one in which everything is open."""
+        """Make a schema from a YAML file's path, a mapping or a Schema. None gives a schema with everything open."""
         if given is None or isinstance(given, Schema):
             return given or cls()
         if isinstance(given, Mapping):
@@ -131,57 +167,64 @@ class Schema(_Part):
 
     @classmethod
     def _checked(cls, content: Any, source: str) -> "Schema":
+        """Validate `content`, and turn pydantic's first error into a message that names the column and the key."""
         try:
             return cls.model_validate(content)
         except ValidationError as error:
-            fault = error.errors()[0]
-            place = [str(part) for part in fault["loc"]]
-            is_in_a_column = place[:1] == ["columns"] and len(place) > 1
-            where = f"In {source}, column {place[1]!r}" if is_in_a_column else f"In {source}"
-            if fault["type"] == "extra_forbidden":
+            first_error = error.errors()[0]
+            location = [str(part) for part in first_error["loc"]]
+            is_in_a_column = location[:1] == ["columns"] and len(location) > 1
+            where = f"In {source}, column {location[1]!r}" if is_in_a_column else f"In {source}"
+            if first_error["type"] == "extra_forbidden":
                 keys = (Entry if is_in_a_column else cls).model_fields
-                raise FairexpError(f"{where}: {unknown_choice('key', place[-1], keys)}") from None
-            key = "".join(place[2:3] if is_in_a_column else place[:1])
+                raise FairexpError(f"{where}: {unknown_choice('key', location[-1], keys)}") from None
+            key = "".join(location[2:3] if is_in_a_column else location[:1])
             rule = (
                 "should hold keys and values"
-                if "dict" in fault["msg"]
-                else fault["msg"].removeprefix("Input ")
+                if "dict" in first_error["msg"]
+                else first_error["msg"].removeprefix("Input ")
             )
-            raise FairexpError(f"{where}: {key or 'it'} {rule}, but it is {fault['input']!r}.") from None
+            raise FairexpError(
+                f"{where}: {key or 'it'} {rule}, but it is {first_error['input']!r}."
+            ) from None
 
     def entry(self, name: str) -> Entry:
+        """Return a column's entry. A column that is not listed gets an entry with everything open."""
         return self.columns.get(name, _OPEN_ENTRY)
 
     def with_entries(self, entries: Mapping[str, Entry]) -> "Schema":
+        """Return a copy with these entries added or replaced."""
         return self.model_copy(update={"columns": {**self.columns, **entries}})
 
     def named(self, role: str) -> list[str]:
-        """The columns that have this role."""
+        """Return the names of the columns that have this role."""
         return [name for name, entry in self.columns.items() if entry.role == role]
 
     def missing_in(self, name: str) -> list[str]:
-        """What stands for an empty cell in a column."""
-        lists = self.entry(name).missing, self.missing, list(MISSING)
-        return next(each for each in lists if each is not None)
+        """Return a column's missing-value markers: the entry's list, or else the schema's, or else the default."""
+        by_priority = self.entry(name).missing, self.missing, list(MISSING)
+        return next(markers for markers in by_priority if markers is not None)
 
     def no_answer_in(self, name: str) -> list[str]:
-        """The values of a sensitive column that say only that no group was given."""
-        lists = self.entry(name).no_answer, self.no_answer, list(NO_ANSWER)
-        return next(each for each in lists if each is not None)
+        """Return the values of a sensitive column that mean that the person gave no answer."""
+        by_priority = self.entry(name).no_answer, self.no_answer, list(NO_ANSWER)
+        return next(phrases for phrases in by_priority if phrases is not None)
 
     def with_roles(self, left_out: Mapping[str, str], features: Iterable[str] = ()) -> "Schema":
-        """After screening: the columns that were `left_out`, by their reasons, and the `features` that passed."""
+        """Record the result of screening, for the columns whose role is still open.
+
+        The columns in `left_out`, which maps a name to the reason, become ignored. The other `features` become
+        features.
+        """
         passed = "nothing in its values speaks against using it"
-        roles = dict.fromkeys(features, (FEATURE, passed)) | {
-            name: (IGNORED, why) for name, why in left_out.items()
+        roles = dict.fromkeys(features, (FEATURE, passed))
+        roles |= {name: (IGNORED, reason) for name, reason in left_out.items()}
+        entries = {
+            name: self.entry(name).inferring("role", role, reason)
+            for name, (role, reason) in roles.items()
+            if self.entry(name).role is None
         }
-        return self.with_entries(
-            {
-                name: self.entry(name).inferring("role", *role_and_reason)
-                for name, role_and_reason in roles.items()
-                if self.entry(name).role is None
-            }
-        )
+        return self.with_entries(entries)
 
     @property
     def left_out(self) -> dict[str, str]:
@@ -190,13 +233,14 @@ class Schema(_Part):
         return {name: reason for name, reason in ignored if reason}
 
     def to_dict(self, reasons: bool = True) -> dict[str, Any]:
-        """Plain values, which `schema=` takes. Columns are in order of name, whatever their order in the table."""
+        """Return the schema as plain values, which `schema=` accepts. The columns are sorted by name."""
         columns = {name: _plain(self.columns[name], reasons) for name in sorted(self.columns, key=_by_name)}
         return _plain(self, reasons) | {"columns": columns}
 
     def save(self, path: str | Path) -> Path:
-        """Write it as YAML, to edit and to give as `schema=` or `data.schema=`."""
-        write_text(path := Path(path).expanduser(), str(self))
+        """Write the schema as YAML, to edit and to give as `schema=` or `data.schema=`."""
+        path = Path(path).expanduser()
+        write_text(path, str(self))
         return path
 
     def __str__(self) -> str:
@@ -208,7 +252,7 @@ class Schema(_Part):
 
 
 def schema_line(column: str, key: str, value: object) -> str:
-    """For a message: the line of a schema that settles a matter."""
+    """Return the YAML line that sets `key` for a column, worded for use in an error or a warning."""
     written = yaml.dump({key: value}, None, _Dumper, allow_unicode=True, width=2**30).strip()
     return f"`{written}` for {column!r} in the schema ({setting('data.schema')})"
 
@@ -218,6 +262,7 @@ def _by_name(name: str) -> tuple[str, str]:
 
 
 def _plain(part: _Part, reasons: bool) -> dict[str, Any]:
+    """Return the settings that are not open as a dictionary, without the columns."""
     values = {key: value for key, value in part if value is not None and key not in ("columns", "reasons")}
     if values.get("codes"):
         values["codes"] = [int(code) if float(code).is_integer() else code for code in values["codes"]]
@@ -226,7 +271,7 @@ def _plain(part: _Part, reasons: bool) -> dict[str, Any]:
 
 
 class _Dumper(getattr(yaml, "CSafeDumper", yaml.SafeDumper)):  # type: ignore[misc]
-    """Writes a list on one line, so that any inference is one line to edit."""
+    """A YAML dumper that writes each list on one line, so that any inference is one line to edit."""
 
 
 _Dumper.add_representer(

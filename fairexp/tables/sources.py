@@ -1,4 +1,4 @@
-"""A table from the `data` section of a config, for training and for the audit alike."""
+"""Load the table that the `data` section of a config names, for training or for an audit."""
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -28,7 +28,7 @@ _BUNDLED: dict[str, tuple[Callable[..., LabelledTable], Path]] = {
 
 
 def table_file(options: Mapping[str, Any]) -> Path:
-    """The file that the options name, checked but not read."""
+    """Return the path of the file that the options name. The file must exist, but is not read."""
     if options["name"] not in (*_BUNDLED, "table"):
         raise unknown_choice("table", options["name"], (*_BUNDLED, "table"))
     if options.get("path") is None and options["name"] == "table":
@@ -43,14 +43,13 @@ def table_fingerprint(options: Mapping[str, Any]) -> str:
 def load_table(options: Mapping[str, Any], max_rows: int | None = None) -> LabelledTable:
     path = table_file(options)
     if options["name"] in _BUNDLED:
-        prepare, own_file = _BUNDLED[options["name"]]
+        prepare, bundled_file = _BUNDLED[options["name"]]
         given = {
             key: options[key] for key in ("cut", "weight", "within") if options.get(key) not in (None, [])
         }
-        table = prepare(sensitive=options["sensitive"], path=None if path == own_file else path, **given)
-        dropped = find_columns(
-            table.features, [each for each in as_names(options.get("drop")) if each not in table.left_out]
-        )
+        table = prepare(sensitive=options["sensitive"], path=None if path == bundled_file else path, **given)
+        to_drop = [name for name in as_names(options.get("drop")) if name not in table.left_out]
+        dropped = find_columns(table.features, to_drop)
         schema = table.schema.with_entries(
             {name: table.schema.entry(name).setting(role=IGNORED) for name in dropped}
         )
@@ -59,13 +58,13 @@ def load_table(options: Mapping[str, Any], max_rows: int | None = None) -> Label
 
 
 def own_stream(options: Mapping[str, Any]) -> TableStream | None:
-    """None for a workbook, which can only be read whole."""
+    """Open the user's file as a stream. Return None for a workbook, which can only be read whole."""
     path = table_file(options)
     return None if is_workbook(path) else TableStream.open(path, _header_of(options))
 
 
 def read_own_raw(options: Mapping[str, Any], max_rows: int | None = None) -> RawTable:
-    """With `max_rows`, a large table is never loaded. The result is then a sample, of that many rows or more."""
+    """Read the user's file. With `max_rows`, a large table is not loaded: a sample of at least that size is read."""
     stream = own_stream(options) if max_rows else None
     if stream is None or not stream.is_large:
         return read_raw(table_file(options), options.get("sheet"), _header_of(options))
@@ -94,7 +93,7 @@ def _header_of(options: Mapping[str, Any]) -> Header:
 def labelled_rows(
     table: pd.DataFrame, schema: Schema, options: Mapping[str, Any], needs_label: bool = True
 ) -> LabelledTable:
-    """A user's parsed table with its roles, and with the people that its rows show."""
+    """Assign the roles of a user's parsed table, and look for people who have several rows."""
     labelled = with_roles(table, schema, options, needs_label)
     return with_found_people(labelled, table.loc[labelled.features.index])
 
@@ -102,13 +101,13 @@ def labelled_rows(
 def read_table(
     path: Path, as_written: Collection[str] = (), sheet: str | None = None, **options: Any
 ) -> pd.DataFrame:
-    """A file's table, parsed by inference. The columns in `as_written`, such as paths and prose, stay as they are."""
+    """Read and parse a file. The columns in `as_written`, such as paths and prose, are kept exactly as they are."""
     raw = read_raw(path, sheet)
     return parse_table(raw, with_texts(raw.cells, options, as_written))[0]
 
 
 def with_texts(cells: pd.DataFrame, options: Mapping[str, Any], names: Collection[str]) -> dict[str, Any]:
-    """The `data` keys with a schema in which those of these columns that the table has are text."""
+    """Return the `data` settings with a schema that types the columns `names` as text, where the table has them."""
     schema = Schema.of(options.get("schema"))
     present = [find_column(cells, name) for name in names if has_column(cells, name)]
     return {

@@ -1,4 +1,4 @@
-"""Seeded splits into training, validation and test rows. None looks at a label, or divides a person."""
+"""Seeded splits into training, validation and test rows. No split looks at labels or separates a person's rows."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,9 +17,10 @@ _PARTS = {"train": TRAIN, "val": VAL, "test": TEST}
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
-    """What a split must respect. `partition` is the data's own TRAIN, VAL or TEST for each row.
+    """Splits rows at random, by person or by time. Each array has the shape (rows,).
 
-    The test rows are the same whatever `val` is, and a larger `val` only takes rows from training.
+    `partition` holds TRAIN, VAL or TEST for each row, if the data comes with its splits. The test rows are the same
+    whatever `val` is, and a larger `val` only takes rows from training.
     """
 
     rows: int
@@ -31,11 +32,10 @@ class Splitter:
         return self.partition is not None and bool((self.partition == part).any())
 
     def split(self, val: float, test: float, seed: int) -> Splits:
-        """Keep the splits that the data comes with, and take the others as shares of its training rows.
-
-        No label is looked at, and the test rows are the same whatever `val` is.
-        """
-        _check_shares(val := 0 if self.has_own(VAL) else val, test := 0 if self.has_own(TEST) else test)
+        """Keep the splits that the data comes with, and take the others as shares of its training rows."""
+        val = 0 if self.has_own(VAL) else val
+        test = 0 if self.has_own(TEST) else test
+        _check_shares(val, test)
         self._check_partition()
         parts = np.full(self.rows, TRAIN) if self.partition is None else self.partition.copy()
         pool = np.flatnonzero(parts == TRAIN)
@@ -52,7 +52,8 @@ class Splitter:
         if self.people is None or self.partition is None:
             return
         splits_of_person = np.bincount(np.unique(self.people * 3 + self.partition) // 3)
-        if crossing := int((splits_of_person > 1).sum()):
+        crossing = int((splits_of_person > 1).sum())
+        if crossing:
             raise FairexpError(
                 f"{crossing:,} people have rows in more than one split, so held-out rows would not be new people. "
                 f"Put each person in one, or leave {setting('data.split')} out. If the rows are independent, give "
@@ -63,7 +64,7 @@ class Splitter:
 def deal_folds(
     rows: int, folds: int, seed: int, people: NDArray[np.int64] | None = None
 ) -> NDArray[np.int64]:
-    """Each row's fold, from 0. Folds are about as large as each other, and a person's rows share one."""
+    """Return each row's fold, counted from 0. The folds are of similar size, and a person's rows share one fold."""
     if people is not None:
         distinct, people = np.unique(people, return_inverse=True)
         if len(distinct) < folds:
@@ -75,7 +76,7 @@ def deal_folds(
 
 
 def thinned(splits: Splits, most: int | None) -> Splits:
-    """At most `most` rows in all, drawn evenly from every split."""
+    """Subsample the splits in proportion, to at most `most` rows in all."""
     total = sum(map(len, splits.values()))
     if most is None or total <= most:
         return splits
@@ -92,7 +93,7 @@ def _check_shares(val: float, test: float) -> None:
 
 
 def _shuffled(rows: int, seed: int, people: NDArray[Any] | None) -> NDArray[np.int64]:
-    """Each row's turn in a random order of the rows or, with `people`, of the people."""
+    """Return each row's turn: its rank in a random order of the rows or, with `people`, its person's rank."""
     order = np.random.default_rng(seed).permutation(rows if people is None else people.max() + 1)
     turns = np.empty_like(order)
     turns[order] = np.arange(len(order))
@@ -100,31 +101,35 @@ def _shuffled(rows: int, seed: int, people: NDArray[Any] | None) -> NDArray[np.i
 
 
 def _middles(turns: NDArray[Any]) -> NDArray[np.float64]:
-    """How many rows come before the middle of each turn."""
+    """Return how many rows come before the middle of each turn. The shape is (n_turns,)."""
     sizes = np.bincount(turns)
     return sizes.cumsum() - sizes / 2
 
 
 def _in_turn(turns: NDArray[Any], val: float, test: float) -> NDArray[np.int64]:
-    """Test rows first, then validation rows. Rows of one turn stay together, on the side where most of them fall."""
-    middles, test_rows, held_rows = (
-        _middles(turns),
-        round(test * len(turns)),
-        round((test + val) * len(turns)),
-    )
-    # A split that is owed rows gets a turn, however large.
+    """Assign the first turns to the test split, the next to validation, and the rest to training.
+
+    The rows of one turn stay together, in the split where most of them fall.
+    """
+    middles = _middles(turns)
+    test_rows = round(test * len(turns))
+    held_out_rows = round((test + val) * len(turns))
+    # A split that should have rows gets at least one turn, however large that turn is.
     test_turns = max(int(np.searchsorted(middles, test_rows)), test_rows > 0)
-    held_turns = max(int(np.searchsorted(middles, held_rows)), test_turns + (held_rows > test_rows))
-    return np.select([turns < test_turns, turns < held_turns], [TEST, VAL], TRAIN)
+    held_out_turns = max(
+        int(np.searchsorted(middles, held_out_rows)), test_turns + (held_out_rows > test_rows)
+    )
+    return np.select([turns < test_turns, turns < held_out_turns], [TEST, VAL], TRAIN)
 
 
 def _one_period_each(periods: NDArray[Any], people: NDArray[Any], seed: int) -> NDArray[np.int64]:
-    """Someone with rows in several periods keeps those of one, drawn in proportion to their rows in it.
+    """For a person with rows in several periods, keep the rows of one period, drawn in proportion to those rows.
 
-    Always keeping the latest would leave no training rows where everyone is seen in every period.
+    Always keeping the latest period would leave no training rows if everyone is seen in every period.
     """
     rows = np.bincount(people)
-    tested, held = (np.bincount(people, chosen) for chosen in (periods == TEST, periods != TRAIN))
+    test_rows = np.bincount(people, periods == TEST)
+    held_out_rows = np.bincount(people, periods != TRAIN)
     draw = np.random.default_rng(seed).random(len(rows)) * rows
-    kept = np.select([draw < tested, draw < held], [TEST, VAL], TRAIN)
+    kept = np.select([draw < test_rows, draw < held_out_rows], [TEST, VAL], TRAIN)
     return np.where(periods == kept[people], periods, UNUSED)

@@ -24,9 +24,12 @@ from fairexp.tables.parquet import ParquetTable, files_of, is_parquet
 
 MAX_COLUMNS = 20_000
 # The limits of a table that is read into memory whole.
-MAX_FILE_BYTES, MAX_ROWS, MAX_CELLS = 4 * 2**30, 50_000_000, 500_000_000
+MAX_FILE_BYTES = 4 * 2**30
+MAX_ROWS = 50_000_000
+MAX_CELLS = 500_000_000
 # Past either of these a table is large. It is then sampled or summed where it lies, if the job allows that.
-LARGE_ROWS, LARGE_CELLS = 1_000_000, 50_000_000
+LARGE_ROWS = 1_000_000
+LARGE_CELLS = 50_000_000
 CELLS_IN_A_PART = 2_000_000
 
 _UNREADABLE = (pa.ArrowException, CalamineError, csv.Error, clevercsv.Error, UnicodeError)
@@ -37,7 +40,7 @@ _LONG_INTEGERS = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype()}
 
 @dataclass(frozen=True)
 class TableStream:
-    """Opening one reads no row. Each pass over it reads the file again."""
+    """A table that is read in parts. Opening it reads no row, and each pass reads the file again."""
 
     path: Path
     file: DelimitedFile | ParquetTable
@@ -77,10 +80,14 @@ class TableStream:
                 return self.file.rows > most
             rows = 0
             with closing(self.file.batches()) as batches:
-                return any((rows := rows + len(batch)) > most for batch in batches)
+                for batch in batches:
+                    rows += len(batch)
+                    if rows > most:
+                        return True
+            return False
 
     def parts(self) -> Iterator[pa.Table]:
-        """In order. Each but the last has at least `rows_in_a_part` rows, and under twice as many."""
+        """Yield the rows in order. Each part but the last has between one and two times `rows_in_a_part` rows."""
         waiting: list[pa.RecordBatch] = []
         with unreadable_as_error(self.path):
             for batch in self.file.batches():
@@ -99,7 +106,9 @@ class TableStream:
 
     def whole(self) -> pd.DataFrame:
         self.check_fits_in_memory()
-        parts, rows, characters = [self.file.schema.empty_table()], 0, 0
+        parts = [self.file.schema.empty_table()]
+        rows = 0
+        characters = 0
         for part in self.parts():
             parts.append(part)
             rows += len(part)
@@ -109,8 +118,8 @@ class TableStream:
         return self.cells(pa.concat_tables(parts))
 
     def check_fits_in_memory(self) -> None:
-        """As far as that shows without reading a row."""
-        self._refuse_if(sum(each.stat().st_size for each in files_of(self.path)) > MAX_FILE_BYTES)
+        """Raise an error if the file's size or metadata show that the table is too large. No row is read."""
+        self._refuse_if(sum(file.stat().st_size for file in files_of(self.path)) > MAX_FILE_BYTES)
         self._refuse_if(
             isinstance(self.file, ParquetTable) and self.has_more_rows_than(self.most_rows_in_memory)
         )

@@ -13,36 +13,42 @@ NO_LABEL = -1
 
 
 def read_labels(column: pd.Series, positive: object, negative: object) -> tuple[Labels, NDArray[np.bool_]]:
-    """The labels, and which rows have one. Each side is one value or several, and `negative` may be the word rest."""
+    """Return the labels of the rows that have one, and a mask of those rows.
+
+    `positive` and `negative` are each one value or several, and `negative` may be the word "rest".
+    """
     spellings = {
         label_key(level): as_text(level).removesuffix(".") for level in column.dropna().unique()[::-1]
     }
-    positives, negatives = _values(positive), [] if negative == REST else _values(negative)
+    positives = _values(positive)
+    negatives = [] if negative == REST else _values(negative)
     if len(positives) <= 1 and not negatives and len(spellings) <= 2:
         known = column.notna().to_numpy()
         return encode_labels(column[known], next(iter(positives), None), setting("data.positive")), known
     for given in (*negatives, *positives):
         if label_key(given) not in spellings:
             raise unknown_choice("label", given, sorted(spellings.values()))
-    wanted, against = set(map(label_key, positives)), set(map(label_key, negatives))
-    others = set(spellings) - wanted - against
+    positive_keys = set(map(label_key, positives))
+    negative_keys = set(map(label_key, negatives))
+    others = set(spellings) - positive_keys - negative_keys
     if not negatives and negative != REST and len(others) > 1:
         raise _too_many(str(column.name), sorted(spellings.values()))
-    if not wanted and len(others) != 1:
+    if not positive_keys and len(others) != 1:
         raise FairexpError(
             f"Say which label is positive with {setting('data.positive')}: {listing(sorted(spellings.values()))}."
         )
-    if both := wanted & against:
+    both = positive_keys & negative_keys
+    if both:
         raise FairexpError(
             f"{spellings[min(both)]!r} cannot be both {setting('data.positive')} and {setting('data.negative')}."
         )
-    wanted, against = wanted or others, against or others
-    if not against:
+    positive_keys = positive_keys or others
+    negative_keys = negative_keys or others
+    if not negative_keys:
         raise FairexpError(f"{setting('data.positive')} names every label, so no row is negative.")
-    negative_name, positive_name = (
-        " or ".join(sorted(map(spellings.__getitem__, side))) for side in (against, wanted)
-    )
-    codes = _codes(column, wanted, against, NO_LABEL)
+    negative_name = " or ".join(sorted(spellings[key] for key in negative_keys))
+    positive_name = " or ".join(sorted(spellings[key] for key in positive_keys))
+    codes = _codes(column, positive_keys, negative_keys, NO_LABEL)
     labels = Labels(
         f"not {positive_name}" if negative == REST else negative_name, positive_name, codes[codes >= 0]
     )
@@ -52,33 +58,36 @@ def read_labels(column: pd.Series, positive: object, negative: object) -> tuple[
 def known_labels(
     column: pd.Series, positive: object, negative: object, strict: bool = False
 ) -> NDArray[np.int64]:
-    """1, 0 or NO_LABEL for rows whose labels were settled before. They may well hold only one of the two.
+    """Return 1, 0 or NO_LABEL for each row, where the two classes are known already. Only one class may occur.
 
-    If `strict`, a value of neither side is an error.
+    With `strict`, a value of neither class is an error.
     """
-    positives, negatives = _values(positive), _values(negative)
-    wanted, against = set(map(label_key, positives)), set(map(label_key, negatives))
-    codes = _codes(column, wanted, against, 0 if negative == REST else NO_LABEL)
-    if strict and (strays := column.notna() & (codes == NO_LABEL)).any():
+    positives = _values(positive)
+    negatives = _values(negative)
+    positive_keys = set(map(label_key, positives))
+    negative_keys = set(map(label_key, negatives))
+    codes = _codes(column, positive_keys, negative_keys, 0 if negative == REST else NO_LABEL)
+    if not strict:
+        return codes
+    is_unknown = column.notna() & (codes == NO_LABEL)
+    if is_unknown.any():
         raise FairexpError(
             f"Column {column.name!r} should hold {listing([*positives, *negatives])} or nothing, not "
-            f"{listing(column[strays].unique(), 5)}."
+            f"{listing(column[is_unknown].unique(), 5)}."
         )
     return codes
 
 
 def _values(given: object) -> list[str]:
-    return [
-        as_text(each) for each in (given if isinstance(given, list | tuple) else [given]) if each is not None
-    ]
+    values = given if isinstance(given, list | tuple) else [given]
+    return [as_text(value) for value in values if value is not None]
 
 
 def _codes(column: pd.Series, positive: set[str], negative: set[str], other: int) -> NDArray[np.int64]:
     places, levels = pd.factorize(column)
     meanings = dict.fromkeys(negative, 0) | dict.fromkeys(positive, 1)
-    return np.array([*(meanings.get(label_key(level), other) for level in levels), NO_LABEL], dtype=np.int64)[
-        places
-    ]
+    code_of_level = [meanings.get(label_key(level), other) for level in levels]
+    return np.array([*code_of_level, NO_LABEL], dtype=np.int64)[places]
 
 
 def _too_many(name: str, values: list[str]) -> FairexpError:

@@ -38,7 +38,9 @@ def _writer(file: IO[bytes], path: Path, schema: pa.Schema, files: ExitStack) ->
 
 
 class _CsvWriter:
-    """Arrow's own writer would put quotes round every text, which tools such as cut and awk do not expect."""
+    """Writes CSV with minimal quoting. Arrow's writer quotes all text, which tools such as cut and awk do not
+    expect.
+    """
 
     def __init__(self, file: IO[bytes], names: list[str]) -> None:
         self.file = file
