@@ -1,4 +1,4 @@
-"""Rows by cell, which is a group and a label, with their weights and people."""
+"""Labelled rows with their weights and people. A cell is one combination of a group and a label."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,10 +15,14 @@ from fairexp.metrics.groups import Groups
 
 @dataclass(frozen=True, eq=False)
 class LabelledRows:
-    """`people` numbers who each row is about. `membership`, of shape (rows, groups), holds the probability of
-    each group where groups are not known: every row of `groups` is then unknown, and only its names count.
-    `attributes` has each sensitive column's own groups, where there are several, and `strata` the levels to compare
-    within. `offsets` are the logits of a model that is being corrected.
+    """The labels and groups of some rows. Every array has the shape (n_rows,), except `membership`.
+
+    - `people`: the number of the person that each row is about.
+    - `membership`: the probability of each group, of shape (n_rows, n_groups), if the groups are not observed.
+      Every row of `groups` is then unknown, and only its names are used.
+    - `attributes`: the groups of each sensitive column, if there are several columns.
+    - `strata`: the levels within which groups are compared.
+    - `offsets`: the logits of a model that is being corrected.
     """
 
     labels: NDArray[np.int64]
@@ -34,13 +38,19 @@ class LabelledRows:
         return len(self.labels)
 
     def take(self, rows: NDArray[Any]) -> Self:
-        optional = (self.weights, self.people, self.membership)
-        taken: list[Any] = [None if each is None else each[rows] for each in optional]
-        attributes = {name: groups.take(rows) for name, groups in self.attributes.items()}
-        strata = None if self.strata is None else self.strata.take(rows)
-        offsets = None if self.offsets is None else self.offsets[rows]
-        apart: list[Any] = [attributes, strata, offsets]
-        return type(self)(self.labels[rows], self.groups.take(rows), *taken, *apart)
+        def at_rows(values: NDArray[Any] | None) -> NDArray[Any] | None:
+            return None if values is None else values[rows]
+
+        return type(self)(
+            labels=self.labels[rows],
+            groups=self.groups.take(rows),
+            weights=at_rows(self.weights),
+            people=at_rows(self.people),
+            membership=at_rows(self.membership),
+            attributes={name: groups.take(rows) for name, groups in self.attributes.items()},
+            strata=None if self.strata is None else self.strata.take(rows),
+            offsets=at_rows(self.offsets),
+        )
 
     @cached_property
     def cells(self) -> NDArray[np.int64]:
@@ -63,11 +73,14 @@ class LabelledRows:
 
     @cached_property
     def rows_by_cell(self) -> Floats:
-        """The same for rows, each of which counts once unless it has no weight."""
+        """The number of rows with a nonzero weight, by group and label, of shape (groups + 1, 2)."""
         return self.by_cell(None if self.weights is None else self.weights > 0)
 
     def by_cell(self, values: NDArray[Any] | None) -> Floats:
-        """Sum a value, by default 1, by group and label. A row of probable group is shared out."""
+        """Sum `values`, or count the rows, by group and label. The result has the shape (groups + 1, 2).
+
+        With `membership`, a row is shared among the groups by its probabilities.
+        """
         if self.membership is None:
             sums: NDArray[Any] = np.bincount(self.cells, values, 2 * len(self.groups.names) + 2)
             return sums.reshape(-1, 2)

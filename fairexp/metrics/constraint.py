@@ -1,4 +1,4 @@
-"""What the user asks of a model, and whether given counts meet it."""
+"""The fairness target that the user sets, and whether given counts meet it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -13,18 +13,23 @@ from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.groups import Condition
 from fairexp.metrics.inequalities import ALWAYS, NEVER, Inequalities
 
-NOMINAL_ROOM = 0.05  # stands in where a floor has no room of its own to take a share of
-DEFAULT_MARGIN = 1.3  # a normal error is smaller nine times in ten
+NOMINAL_ROOM = 0.05  # the allowed gap to assume for a floor, which allows no gap that could be scaled
+DEFAULT_MARGIN = 1.3  # in standard errors: a normal error stays below this nine times in ten
 
 
 @dataclass(frozen=True)
 class Constraint:
-    """A largest gap, a smallest ratio of lowest rate to highest, a floor for every group's rate, or several.
+    """A fairness target, made of one or more of `tolerance`, `ratio` and `floor`.
 
-    With `confidence` it is to be promised for new rows; otherwise `margin` standard errors are left for chance.
-    `reserves` is what the search holds back for that, from each of its inequalities.
-    `lift` is how far past the floor it aims besides, and `share` how much of its first room a tightened one has.
-    One that `is_of_amounts` compares means, and its tolerance is in their unit.
+    - `tolerance`: the largest gap between two groups' rates.
+    - `ratio`: the smallest ratio of the lowest rate to the highest.
+    - `floor`: the worst rate that any group may have.
+    - `confidence`: if given, the target is to be guaranteed for new rows at this level.
+    - `margin`: otherwise, the safety margin, in standard errors.
+    - `reserves`: the safety margin that the search subtracts from each inequality, of shape (n_inequalities,).
+    - `lift`: how far beyond the floor the search aims in addition.
+    - `share`: the fraction of the original allowance that is left after `tightened`.
+    - `is_of_amounts`: whether means of amounts are compared. `tolerance` is then in the amounts' unit.
     """
 
     tolerance: float | None = None
@@ -40,7 +45,7 @@ class Constraint:
 
     @classmethod
     def of(cls, config: Mapping[str, Any]) -> "Constraint | None":
-        """The one that these keys ask for, if any."""
+        """Return the constraint that these settings ask for, or None if they set no target."""
         tolerance, ratio, confidence, floor = map(config.get, ("tolerance", "ratio", "confidence", "floor"))
         if tolerance is None and ratio is None and floor is None:
             return None
@@ -76,12 +81,12 @@ class Constraint:
 
     @property
     def rules(self) -> list[tuple[float, float]]:
-        """Pairs of (scale, allowance)."""
+        """The tolerance and the ratio as pairs (scale, allowance), each meaning scale * high - low <= allowance."""
         gap = [] if self.tolerance is None else [(1.0, self.tolerance)]
         return gap + ([] if self.ratio is None else [(self.ratio, 0.0)])
 
     def tightened(self, share: float) -> "Constraint":
-        """With this share of the room."""
+        """Return a stricter constraint, which allows only this share of the gap."""
         return replace(
             self,
             tolerance=self.tolerance and self.tolerance * share,
@@ -91,20 +96,21 @@ class Constraint:
         )
 
     def room(self, highest: float) -> float:
-        """The widest gap that is allowed below this rate."""
+        """Return the widest gap that is allowed if the highest rate is `highest`."""
         return min((allowed + (1 - scale) * highest for scale, allowed in self.rules), default=NOMINAL_ROOM)
 
     def bounds(self, condition: Condition, wanted: int) -> tuple[float, float]:
-        """The least and the most that the floor allows a rate of the wanted decision to be."""
+        """Return the lower and the upper bound that the floor sets on a rate of the favourable outcome."""
         if self.floor is None:
             return -np.inf, np.inf
-        # A false-positive rate is better low, and the others high. dp's floor is on the wanted decision.
+        # A false-positive rate is better low, and the others high. For dp, the floor is on the favourable outcome.
         is_as_asked = bool(wanted) or len(condition.labels) == 2
         bound = self.floor if is_as_asked else 1 - self.floor
-        return (bound, np.inf) if (condition.labels != (0,)) == is_as_asked else (-np.inf, bound)
+        is_better_high = condition.labels != (0,)
+        return (bound, np.inf) if is_better_high == is_as_asked else (-np.inf, bound)
 
     def on(self, comparison: Comparison) -> Inequalities:
-        """Each rule for every ordered pair of groups in a condition, and the floor for each group."""
+        """Return the inequalities: each rule for every ordered pair of groups, and the floor for each group."""
         if not self._latest or self._latest[0].comparison is not comparison:
             self._latest[:] = [self._inequalities(comparison)]
         return self._latest[0]
@@ -120,18 +126,19 @@ class Constraint:
                 (ALWAYS, cells, 1.0, 1 - least) if np.isfinite(least) else (cells, NEVER, 1.0, most)
             )
         high, low, scale, allowance = map(
-            np.concatenate, zip(*(np.broadcast_arrays(*each) for each in blocks), strict=True)
+            np.concatenate, zip(*(np.broadcast_arrays(*block) for block in blocks), strict=True)
         )
-        bare, reserves = Inequalities(comparison, high, low, scale, allowance), self.reserves
+        bare = Inequalities(comparison, high, low, scale, allowance)
+        reserves = self.reserves
         reserves = np.zeros(len(bare)) if reserves is None else reserves
-        of_floors = np.maximum(allowance - reserves - self.lift, 0.0)
-        of_rules = allowance - np.where(reserves > 0, self.share * reserves, reserves)
-        return replace(bare, allowance=np.where(bare.is_floor, of_floors, of_rules))
+        floor_allowance = np.maximum(allowance - reserves - self.lift, 0.0)
+        rule_allowance = allowance - np.where(reserves > 0, self.share * reserves, reserves)
+        return replace(bare, allowance=np.where(bare.is_floor, floor_allowance, rule_allowance))
 
     def excess(self, comparison: Comparison, counts: GroupCounts) -> float:
-        """How far these rows are from meeting the constraint. Zero or less meets it."""
+        """Return how far the counts are from meeting the constraint. Zero or less means that they meet it."""
         return self.on(comparison).excess(counts)
 
     def is_surely_broken(self, comparison: Comparison, counts: GroupCounts, risk: float = 0.05) -> bool:
-        """Whether some limit is passed by more than chance explains, with `risk` shared over all that are tested."""
+        """Return whether some limit is exceeded significantly, at the Bonferroni-corrected level `risk`."""
         return bool(self.on(comparison).are_surely_broken(counts, risk).any())

@@ -1,4 +1,4 @@
-"""The one table of counts from which every rate and gap is derived."""
+"""The confusion matrix of each group, from which every rate and gap is derived."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ UNKNOWN_NAME = "(unknown)"
 
 Fraction = tuple[NDArray[Any], NDArray[Any]]
 
-# Each rate's numerator and denominator, as masks by label and decision.
+# Each rate's numerator and denominator, as masks of shape (2, labels, decisions).
 RATES = {
     SELECTION.rate: np.array([[[0, 1], [0, 1]], [[1, 1], [1, 1]]]),
     TRUE_POSITIVE.rate: np.array([[[0, 0], [0, 1]], [[0, 0], [1, 1]]]),
@@ -26,12 +26,12 @@ RATES = {
 
 
 def cells_of(labels: NDArray[Any], groups: Groups) -> NDArray[np.int64]:
-    """Each row's place in a flattened table by group and label, whose last group is the unknown one."""
+    """Return each row's index in a flattened table by group and label. The unknown group comes last."""
     return (groups.codes % (len(groups.names) + 1)) * 2 + labels
 
 
 def share(part: NDArray[Any], whole: NDArray[Any]) -> NDArray[np.float64]:
-    """part / whole, and NaN where there is no whole: an undefined rate is never 0."""
+    """Return part / whole, with NaN where `whole` is 0: an undefined rate is never reported as 0."""
     return np.divide(part, whole, out=np.full(np.shape(part), np.nan), where=whole > 0)
 
 
@@ -41,9 +41,10 @@ def masks_of(rate: Condition | str) -> NDArray[np.int64]:
 
 @dataclass(frozen=True)
 class GroupCounts:
-    """Rows by group, label and decision, of shape (groups + 1, 2, 2). The unknown group is last.
+    """Confusion matrices: `table` counts rows by group, label and decision, in the shape (groups + 1, 2, 2).
 
-    A `rate` is a Condition or a key of RATES. Rates come from `fraction`, and intervals from `evidence`.
+    The unknown group is last. A `rate` is a Condition or a key of RATES. Rates are computed from `fraction`, and
+    confidence intervals from `evidence`.
     """
 
     names: tuple[str, ...]
@@ -61,7 +62,7 @@ class GroupCounts:
         return GroupCounts(self.names, self.table + other.table)
 
     def under(self, condition: Condition) -> "GroupCounts":
-        """By the groups that a condition compares."""
+        """Return the counts by the groups that a condition compares, which differ from these if it has a view."""
         return self if condition.view is None or self.in_view is None else self.in_view(condition.view)
 
     @property
@@ -87,12 +88,12 @@ class GroupCounts:
         return self.table.sum(axis=(0, 2))
 
     def fraction(self, rate: Condition | str) -> Fraction:
-        """For each known group, the rate's numerator and denominator."""
+        """Return the rate's numerator and denominator for the known groups, each of shape (n_groups,)."""
         part, whole = masks_of(rate).reshape(2, 4) @ self.table[:-1].reshape(-1, 4).T
         return part, whole
 
     def evidence(self, rate: Condition | str) -> Fraction:
-        """The same rates, over as many independent rows of equal weight as would be as telling."""
+        """Return the same fraction, rescaled so that each denominator is the group's effective sample size."""
         return self.fraction(rate)
 
     def rates(self, rate: Condition | str) -> NDArray[np.float64]:
@@ -104,7 +105,10 @@ class GroupCounts:
     def difference_limits(
         self, rate: Condition | str, among: NDArray[np.bool_], tail: float
     ) -> NDArray[np.float64]:
-        """Among some groups, entry (i, j) is an upper limit on rate_i - rate_j. The diagonal is -inf."""
+        """Return a matrix over the groups `among`, whose entry (i, j) is an upper limit on rate_i - rate_j.
+
+        The diagonal is -inf.
+        """
         hits, rows = self.evidence(rate)
         return difference_upper_limits(hits[among], rows[among], tail)
 

@@ -1,4 +1,4 @@
-"""From scores to decisions. No other code compares a score with a number."""
+"""Turn scores into decisions. No other code compares a score with a threshold."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,16 +17,20 @@ MISTAKES: Costs = ((0.0, 1.0), (1.0, 0.0))
 
 
 def cost_table(named: Mapping[str, float | None]) -> Costs:
-    """A mistake that is not named costs 1, and a right decision 0."""
+    """Return the cost matrix. A mistake that is not named costs 1, and a correct decision costs 0."""
     costs = {"true_negative": 0.0, "false_positive": 1.0, "false_negative": 1.0, "true_positive": 0.0}
     for name, cost in named.items():
         if name not in costs:
             raise unknown_choice("cost", name, costs)
         costs[name] = costs[name] if cost is None else float(cost)
-    right_no, wrong_yes, wrong_no, right_yes = costs.values()
-    if not (np.isfinite(list(costs.values())).all() and wrong_yes >= right_no and wrong_no >= right_yes):
+    true_negative, false_positive, false_negative, true_positive = costs.values()
+    if not (
+        np.isfinite(list(costs.values())).all()
+        and false_positive >= true_negative
+        and false_negative >= true_positive
+    ):
         raise FairexpError("Costs must be finite, and a mistake cannot cost less than the right decision.")
-    return (right_no, wrong_yes), (wrong_no, right_yes)
+    return (true_negative, false_positive), (false_negative, true_positive)
 
 
 def decide(scores: NDArray[Any], cutoff: Any) -> NDArray[np.bool_]:
@@ -35,29 +39,31 @@ def decide(scores: NDArray[Any], cutoff: Any) -> NDArray[np.bool_]:
 
 
 def cutoff_for_share(scores: NDArray[Any], positive: float, weights: NDArray[Any] | None = None) -> float:
-    """The cutoff, halfway between two scores, whose share of positive decisions is nearest to `positive`."""
+    """Return the cutoff, halfway between two scores, whose share of positive decisions is nearest to `positive`."""
     if weights is None:
         ordered = np.sort(scores)
         below = np.arange(1.0, len(scores) + 1)
     else:
         order = np.flatnonzero(weights)[np.argsort(scores[weights > 0])]
-        ordered, below = scores[order], weights[order].cumsum()
+        ordered = scores[order]
+        below = weights[order].cumsum()
     steps = np.flatnonzero(np.diff(ordered) > 0)
     if not len(steps):
         return float(ordered[0] - (positive > 0.5))
-    # Of two equally near, the one that gives the rarer decision to fewer, whichever label is called positive.
+    # In a tie, fewer rows get the rarer decision, so that the result is the same whichever label is positive.
     aim = (1 - positive) * below[-1] * (1 + 1e-12 * np.sign(0.5 - positive))
     nearest = steps[np.abs(below[steps] - aim).argmin()]
     low, high = float(ordered[nearest]), float(ordered[nearest + 1])
-    return middle if (middle := low + (high - low) / 2) < high else low
+    middle = low + (high - low) / 2
+    return middle if middle < high else low  # between adjacent floats, the middle may round up
 
 
 @dataclass(frozen=True)
 class DecisionRule:
-    """Which decision people want, where decisions are made, and what they cost.
+    """Which outcome is favourable, where the threshold lies, and what each kind of decision costs.
 
-    `threshold` is a score: the sigmoid of the logit. `select` is the share that gets the wanted decision.
-    With neither, the threshold is 0.5. With no `favourable`, the positive decision is taken to be wanted.
+    `threshold` is a score: the sigmoid of the logit. `select` is the share of rows that get the favourable outcome.
+    With neither, the threshold is 0.5. With no `favourable`, the positive decision is taken to be favourable.
     """
 
     favourable: str | None = None
@@ -83,17 +89,17 @@ class DecisionRule:
         return self.select is None and self.threshold in (None, 0.5)
 
     def cutoff(self, logits: NDArray[Any], weights: NDArray[Any] | None = None) -> float:
-        """The logit above which a decision is positive. Only `select` looks at the rows."""
+        """Return the logit above which a decision is positive. Only `select` makes it depend on the rows."""
         if self.select is None:
             return float(logit(self.threshold or 0.5))
         return cutoff_for_share(logits, self.select if self.wanted else 1 - self.select, weights)
 
     def cost(self, counts: GroupCounts) -> float:
-        """For each row, on average. Without costs it is the share of mistakes."""
+        """Return the mean cost for each row. With the default costs, that is the error rate."""
         return float((counts.table.sum(axis=0) * self.costs).sum() / counts.table.sum())
 
     def beats_guessing(self, counts: GroupCounts) -> bool:
-        """Whether these decisions cost less than any that are made by this rule without looking at the rows."""
+        """Return whether these decisions cost less than the best that this rule could make without any features."""
         costs = np.array(self.costs)
         if self.costs == MISTAKES and self.threshold is not None:
             costs *= [[self.threshold], [1 - self.threshold]]  # the costs that such a threshold is right for

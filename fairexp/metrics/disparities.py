@@ -1,6 +1,7 @@
-"""How groups fare beyond the criterion's gap: in accuracy, ranking, calibration and their scores as a whole.
+"""Disparities other than the criterion's gap: in accuracy, ranking, calibration and score distributions.
 
-`judged` marks the groups that count. A value is NaN if one of them cannot give it, never that of the others alone.
+`judged` marks the groups that count. If a metric is undefined for one of those groups, the result is NaN, and is
+never computed from the remaining groups.
 """
 
 from itertools import combinations
@@ -19,7 +20,7 @@ OF_SCORES = ("auc_gap", "worst_group_ece", "score_distance")
 DISPARITIES = ("worst_group_accuracy", *OF_SCORES)
 CALIBRATION_BINS = 10
 
-# Probabilities in rising order, and the distribution function before the first and after each.
+# An empirical CDF: n sorted probabilities, and its n + 1 values, before the first and after each of them.
 Distribution = tuple[Floats, Floats]
 
 
@@ -30,18 +31,23 @@ def worst_group_accuracy(counts: GroupCounts | None, judged: ArrayLike) -> float
 
 
 def score_disparities(logits: NDArray[Any], sample: Sample, judged: ArrayLike) -> dict[str, float]:
-    """The highest AUC less the lowest; the largest calibration error; the largest distance between two groups."""
+    """Return the range of the groups' AUCs, their worst ECE, and the largest Wasserstein distance between two."""
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     members = [np.flatnonzero(sample.groups.codes == group) for group in np.flatnonzero(judged)]
     if len(members) < 2 or not all(weights[rows].any() for rows in members) or np.isnan(logits).any():
         return dict.fromkeys(OF_SCORES, np.nan)
-    areas, errors, distributions = [], [], []
+    areas = []
+    errors = []
+    distributions = []
     for unordered in members:
         rows = unordered[np.argsort(logits[unordered])]
-        scores, labels, own = logits[rows].astype(np.float64), sample.labels[rows], weights[rows]
-        areas.append(area_under_roc(scores, labels, own))
-        errors.append(calibration_error(chances := expit(scores), labels, own))
-        distributions.append((chances, np.append(0, own.cumsum() / own.sum())))
+        scores = logits[rows].astype(np.float64)
+        labels = sample.labels[rows]
+        group_weights = weights[rows]
+        areas.append(area_under_roc(scores, labels, group_weights))
+        chances = expit(scores)
+        errors.append(calibration_error(chances, labels, group_weights))
+        distributions.append((chances, np.append(0, group_weights.cumsum() / group_weights.sum())))
     values = float(np.ptp(areas)), max(errors), _widest_distance(distributions)
     return dict(zip(OF_SCORES, values, strict=True))
 
@@ -61,13 +67,15 @@ def _distance(first: Distribution, second: Distribution) -> float:
 
 
 def _widest_distance(distributions: list[Distribution]) -> float:
-    """The triangle inequality, by way of a group in the middle, rules out most pairs of many groups."""
-    by_mean = sorted(distributions, key=lambda each: each[0] @ np.diff(each[1]))
+    """Return the largest pairwise distance. The triangle inequality, via a middle group, rules out most pairs."""
+    by_mean = sorted(distributions, key=lambda cdf: cdf[0] @ np.diff(cdf[1]))
     middle = by_mean.pop(len(by_mean) // 2)
-    reach = [_distance(middle, each) for each in by_mean]
-    widest = max(reach)
-    for a, b in sorted(combinations(range(len(reach)), 2), key=lambda pair: -reach[pair[0]] - reach[pair[1]]):
-        if reach[a] + reach[b] <= widest:
+    to_middle = [_distance(middle, cdf) for cdf in by_mean]
+    widest = max(to_middle)
+    for a, b in sorted(
+        combinations(range(len(to_middle)), 2), key=lambda pair: -to_middle[pair[0]] - to_middle[pair[1]]
+    ):
+        if to_middle[a] + to_middle[b] <= widest:
             break
         widest = max(widest, _distance(by_mean[a], by_mean[b]))
     return widest

@@ -18,7 +18,7 @@ from fairexp.metrics.views import views_of
 
 @dataclass(frozen=True)
 class Gap:
-    """A gap with its interval, and the lowest rate over the highest. If NaN, `undefined` says why."""
+    """A gap with its confidence interval, and the lowest rate over the highest. If NaN, `undefined` says why."""
 
     value: float = np.nan
     low: float = np.nan
@@ -29,12 +29,14 @@ class Gap:
 
 @dataclass(frozen=True)
 class Comparison:
-    """The rates that are compared. It is settled on the training rows and then holds for every split.
+    """Which groups' rates are compared. This is settled on the training rows, and then holds for every split.
 
-    `judged[k, g]` says whether group g takes part in the criterion's condition k. With two groups and
-    one condition the gap has a sign: the rate of group `favoured` less the other's. Otherwise it is the
-    highest rate less the lowest, in the condition where that is largest. Gaps are in the rates of the
-    positive decision, and ratios in those of the `wanted` one. With `views`, the conditions come once for each.
+    `judged` has the shape (n_conditions, n_groups), and says whether a group takes part in a condition of the
+    criterion. With `views`, the conditions are repeated for each view.
+
+    With two groups and one condition, the gap has a sign: the rate of group `favoured` minus the other group's.
+    Otherwise it is the highest rate minus the lowest, in the condition where that is largest. Gaps are between
+    rates of the positive decision, and ratios are between rates of `wanted`, the favourable outcome.
     """
 
     criterion: str
@@ -53,8 +55,9 @@ class Comparison:
         wanted: int = 1,
         constrain: str = "joint",
     ) -> "Comparison":
-        """Judge the groups that have enough rows, and name the others. Two groups are always both judged."""
-        names, conditions = sample.groups.names, conditions_of(criterion)
+        """Compare the groups that have enough rows, and warn of the others. Of only two groups, both are compared."""
+        names = sample.groups.names
+        conditions = conditions_of(criterion)
         if names == (EVERYONE,):
             return cls("dp", names, np.ones((1, 1), dtype=bool), wanted=wanted)
         views = views_of(sample, constrain, conditions, min_group_rows)
@@ -65,9 +68,9 @@ class Comparison:
     def conditions(self) -> tuple[Condition, ...]:
         plain = conditions_of(self.criterion)
         viewed = (
-            replace(each, view=view, title=f"{each.title} by {view.title}")
+            replace(condition, view=view, title=f"{condition.title} by {view.title}")
             for view in self.views
-            for each in plain
+            for condition in plain
         )
         return tuple(viewed) or plain
 
@@ -75,18 +78,18 @@ class Comparison:
         return self.names if condition.view is None else condition.view.names
 
     def with_every_group(self) -> "Comparison":
-        """Also those that are too small to judge, but in a single level."""
-        is_whole = [each.view is None or each.view.level is None for each in self.conditions]
+        """Return a comparison that includes the small groups too, except within a single stratum."""
+        is_whole = [condition.view is None or condition.view.level is None for condition in self.conditions]
         return replace(self, judged=self.judged | np.array(is_whole)[:, None], favoured=None)
 
     def within(self, view: View) -> "Comparison":
-        """The part that one view compares."""
-        own = [each.view == view for each in self.conditions]
-        return replace(self, judged=self.judged[own], favoured=None, views=(view,))
+        """Return the part of the comparison that belongs to one view."""
+        is_in_view = [condition.view == view for condition in self.conditions]
+        return replace(self, judged=self.judged[is_in_view], favoured=None, views=(view,))
 
     @property
     def by_label(self) -> bool:
-        """Whether the criterion looks at each label apart."""
+        """Whether the criterion conditions on the true label."""
         return len(self.conditions[0].labels) == 1
 
     @property
@@ -96,41 +99,43 @@ class Comparison:
     @property
     def unjudged(self) -> list[str]:
         left_out = (
-            self.names_in(each)[group]
-            for each, judged in zip(self.conditions, self.judged, strict=True)
+            self.names_in(condition)[group]
+            for condition, judged in zip(self.conditions, self.judged, strict=True)
             for group in np.flatnonzero(~judged)
-            if each.view is None or each.view.level is None
+            if condition.view is None or condition.view.level is None
         )
         return sorted(set(left_out) - {""})
 
     @property
     def has_groups(self) -> bool:
-        """A plain model is fitted with everyone in one."""
+        """False for an unconstrained fit, which puts everyone in one group."""
         return self.judged.shape[1] > 1
 
     @property
     def is_one_pair(self) -> bool:
-        """Whether a single multiplier is all there is to choose."""
+        """Whether just two rates are compared, so that there is only one multiplier to choose."""
         return int(self.judged.sum()) == 2
 
     def oriented_by(self, direction: NDArray[np.float64]) -> "Comparison":
-        """Give the gap its sign, where it has one: the favoured group is the one that is pushed down."""
+        """Give the gap its sign, if it can have one: the favoured group is the one whose rate is pushed down."""
         return replace(self, favoured=int(direction.argmax())) if self.judged.shape == (1, 2) else self
 
     def rates(self, counts: GroupCounts) -> NDArray[np.float64]:
-        """Rates by condition and group; NaN for a group that is not judged."""
-        return np.where(self.judged, [counts.under(each).rates(each) for each in self.conditions], np.nan)
+        """Return the rates, of shape (n_conditions, n_groups), with NaN for a group that is not judged."""
+        return np.where(
+            self.judged, [counts.under(condition).rates(condition) for condition in self.conditions], np.nan
+        )
 
     def wanted_rates(self, counts: GroupCounts) -> NDArray[np.float64]:
-        """The same for the decision that people want."""
+        """Do as `rates` does, for the favourable outcome in place of the positive decision."""
         rates = np.full(self.judged.shape, np.nan)
-        for own, condition in zip(rates, self.conditions, strict=True):
+        for group_rates, condition in zip(rates, self.conditions, strict=True):
             hits, rows = counts.under(condition).fraction(condition)
-            own[:] = share(hits if self.wanted else rows - hits, rows)
+            group_rates[:] = share(hits if self.wanted else rows - hits, rows)
         return np.where(self.judged, rates, np.nan)
 
     def warn_of_hidden_groups(self, counts: GroupCounts) -> None:
-        """A group is left out for its size, but never in silence when even its few rows settle the matter."""
+        """Warn if a group that is too small to judge is nevertheless significantly below the four-fifths rule."""
         for condition, judged in zip(self.conditions, self.judged, strict=True):
             if judged.all() or (condition.view and condition.view.level is not None):
                 continue
@@ -148,15 +153,14 @@ class Comparison:
         if not self.has_groups:
             return "no groups were given"
         for condition, judged in zip(self.conditions, self.judged, strict=True):
-            empty = np.array(self.names_in(condition))[
-                judged & (counts.under(condition).fraction(condition)[1] == 0)
-            ]
+            denominators = counts.under(condition).fraction(condition)[1]
+            empty = np.array(self.names_in(condition))[judged & (denominators == 0)]
             if len(empty):
                 return f"the {condition.title} is undefined: no {condition.rows} of {listing(empty)}"
         return ""
 
     def columns_by_group(self, counts: GroupCounts, before: GroupCounts) -> dict[str, NDArray[Any]]:
-        """Every compared group's rates. With views, `attribute` says by which."""
+        """Return every compared group's rates. With views, the column `attribute` names each row's view."""
         if not self.views:
             return counts.columns_by_group(before=before)
         tables = []
@@ -168,22 +172,29 @@ class Comparison:
         return {str(name): column.to_numpy() for name, column in pd.concat(tables).items()}
 
     def gap(self, counts: GroupCounts, confidence: float = 0.95) -> Gap:
-        if undefined := self.why_undefined(counts):
+        undefined = self.why_undefined(counts)
+        if undefined:
             return Gap(undefined=undefined)
-        rates = [own[judged] for own, judged in zip(self.rates(counts), self.judged, strict=True)]
+        rates = [
+            group_rates[judged] for group_rates, judged in zip(self.rates(counts), self.judged, strict=True)
+        ]
         wanted = self.wanted_rates(counts)
         # Rounded, so that 0.6 / 0.75 is four-fifths and not a hair under it.
         ratio = round(float(share(np.nanmin(wanted, axis=1), np.nanmax(wanted, axis=1)).min()), 12)
-        # The widest pair is picked after looking, so the risk is shared out over all ordered pairs.
-        tail = (1 - confidence) / sum(len(each) * (len(each) - 1) for each in rates)
+        # The widest pair is chosen after seeing the data, hence a Bonferroni correction over all ordered pairs.
+        tail = (1 - confidence) / sum(len(group_rates) * (len(group_rates) - 1) for group_rates in rates)
         uppers = [
-            counts.under(each).difference_limits(each, judged, tail)
-            for each, judged in zip(self.conditions, self.judged, strict=True)
+            counts.under(condition).difference_limits(condition, judged, tail)
+            for condition, judged in zip(self.conditions, self.judged, strict=True)
         ]
         if self.favoured is not None:
-            a, b = self.favoured, 1 - self.favoured
+            favoured = self.favoured
+            other = 1 - self.favoured
             return Gap(
-                float(rates[0][a] - rates[0][b]), float(-uppers[0][b, a]), float(uppers[0][a, b]), ratio
+                float(rates[0][favoured] - rates[0][other]),
+                float(-uppers[0][other, favoured]),
+                float(uppers[0][favoured, other]),
+                ratio,
             )
         low = max(0.0, *(-upper[np.isfinite(upper)].min() for upper in uppers))
         high = max(upper.max() for upper in uppers)
@@ -193,9 +204,11 @@ class Comparison:
 def _judged(
     sample: Sample, conditions: tuple[Condition, ...], min_rows: int, view: View | None
 ) -> NDArray[np.bool_]:
-    seen = sample.seen_by(view)[0]
-    names, sizes = seen.groups.names, np.ceil(seen.rows_by_cell[:-1]).astype(np.int64)
-    by_condition = np.array([sizes[:, list(each.labels)].sum(axis=1) for each in conditions])
+    """Return which groups have enough rows to be compared, in the shape (n_conditions, n_groups)."""
+    regrouped = sample.seen_by(view)[0]
+    names = regrouped.groups.names
+    sizes = np.ceil(regrouped.rows_by_cell[:-1]).astype(np.int64)
+    by_condition = np.array([sizes[:, list(condition.labels)].sum(axis=1) for condition in conditions])
     if view is not None and view.level is not None:
         return by_condition >= max(min_rows, 1)
     present = [name for name, size in zip(names, sizes, strict=True) if size.any()]
@@ -204,15 +217,16 @@ def _judged(
     is_real = np.array(list(map(bool, names)))
     is_a_pair = is_real.sum() == 2 or (view is not None and bool(view.standardised))
     judged = by_condition >= (1 if is_a_pair else max(min_rows, 1))
-    for condition, rows, own in zip(conditions, by_condition, judged, strict=True):
-        if own.sum() < 2:
+    for condition, rows, is_judged in zip(conditions, by_condition, judged, strict=True):
+        if is_judged.sum() < 2:
             advice = "" if is_a_pair else " Merge groups, cut a number into bands, or lower min_group_rows."
             raise FairexpError(
                 f"The {condition.title} needs two groups with enough {condition.rows} to train on, but "
                 f"there are: {_sizes(names, rows, is_real)}.{advice}"
             )
-        if (small := is_real & (rows < max(min_rows, 1))).any():
-            effect = "so the gap is uncertain" if own[is_real].all() else "and left out of the gap"
+        small = is_real & (rows < max(min_rows, 1))
+        if small.any():
+            effect = "so the gap is uncertain" if is_judged[is_real].all() else "and left out of the gap"
             warn(
                 f"Too small to judge, with under {min_rows} {condition.rows} to train on, "
                 f"{effect}: {_sizes(names, rows, small)}."

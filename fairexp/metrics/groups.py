@@ -20,10 +20,11 @@ MIN_GROUP_ROWS = 100
 
 @dataclass(frozen=True)
 class View:
-    """Another division of the rows than by their own groups. `names` are padded to one length for all views.
+    """Another way to divide the rows into groups than by the intersections of all sensitive columns.
 
-    It is by one `attribute`, or by all together. It looks at one `level` of the strata, or at all of them
-    `standardised` among some groups, or at every row.
+    The groups are those of one `attribute`, or the intersections if that is None. With strata, a view covers either
+    one `level`, or all levels with direct standardisation among the groups in `standardised`. Without strata it
+    covers every row. `names` are padded with '' to the same length in all views.
     """
 
     title: str
@@ -65,10 +66,10 @@ def conditions_of(criterion: str) -> tuple[Condition, ...]:
 
 @dataclass(frozen=True)
 class Groups:
-    """Each row's group as an index into `names`, or UNKNOWN.
+    """Each row's group, as an index into `names` or as UNKNOWN. `codes` has the shape (n_rows,).
 
-    A name is for display, and is never parsed: `parts` has each group's value in each column, where the groups
-    were made from columns. Those that are `unanswered`, such as "Not stated", are only shown in an audit.
+    A name is for display, and is never parsed: for groups that were made from columns, `parts` maps each name to
+    its value in each column. The `unanswered` groups, such as "Not stated", are shown in an audit but not compared.
     """
 
     names: tuple[str, ...]
@@ -93,7 +94,7 @@ class Groups:
 
 
 def as_text(value: object) -> str:
-    """One spelling for a value, so that 1, 1.0 and ' 1' name the same thing."""
+    """Return one spelling for a value, so that 1, 1.0 and ' 1' name the same thing."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value).strip()
@@ -104,7 +105,7 @@ class TooManyGroupsError(FairexpError):
 
 
 def group_name(parts: tuple[str, ...]) -> str:
-    """The name of an intersection. A value that could pass for two is quoted, so that no two groups share one."""
+    """Return the name of an intersection. A value with an ampersand is quoted, so that names stay distinct."""
     if len(parts) == 1:
         return parts[0]
     return " & ".join(
@@ -131,8 +132,8 @@ def encode_groups(values: Any, names: tuple[str, ...] | None = None) -> Groups:
         texts = ["" if text == "nan" else text for text in (*map(as_text, levels), "")]
         row_codes, pairs = pd.factorize(row_codes * len(texts) + codes % len(texts))
         combinations = [(*combinations[pair // len(texts)], texts[pair % len(texts)]) for pair in pairs]
-    found = [_name_among(parts, names) if all(parts) else None for parts in combinations]
-    present = sorted({name for name in found if name is not None})
+    combination_names = [_name_among(parts, names) if all(parts) else None for parts in combinations]
+    present = sorted({name for name in combination_names if name is not None})
     if len(present) > MAX_GROUPS:
         raise TooManyGroupsError(
             f"There are {len(present):,} groups, and the limit is {MAX_GROUPS}: {listing(present, 5)}. "
@@ -142,14 +143,19 @@ def encode_groups(values: Any, names: tuple[str, ...] | None = None) -> Groups:
     for name in present:
         if name not in names:
             raise unknown_choice("group", name, names)
-    lookup = np.array([UNKNOWN if name is None else names.index(name) for name in found], dtype=np.int64)
-    parts = {name: each for name, each in zip(found, combinations, strict=True) if name is not None}
+    lookup = np.array(
+        [UNKNOWN if name is None else names.index(name) for name in combination_names], dtype=np.int64
+    )
+    parts = {
+        name: values for name, values in zip(combination_names, combinations, strict=True) if name is not None
+    }
     return Groups(names, lookup[row_codes], parts)
 
 
 def _name_among(parts: tuple[str, ...], names: tuple[str, ...] | None) -> str:
-    """Names that were stored without quotes still find their groups."""
-    name, unquoted = group_name(parts), " & ".join(parts)
+    """Return an intersection's name. If `names` were stored without quotes, use that spelling."""
+    name = group_name(parts)
+    unquoted = " & ".join(parts)
     return unquoted if names is not None and name not in names and unquoted in names else name
 
 

@@ -1,6 +1,7 @@
-"""A target as linear inequalities on the groups' rates of the wanted decision: A @ rates <= b.
+"""A target as linear inequalities on the groups' rates of the favourable outcome: A @ rates <= b.
 
-The search, the room for chance, the verdict and the promise all read these rows. A new kind of target adds rows.
+The search, the safety margin, the verdict and the guarantee all use these inequalities. A new kind of target only
+has to add rows to A and b.
 """
 
 from dataclasses import dataclass, replace
@@ -19,15 +20,20 @@ from fairexp.metrics.score_test import margin_of_proof
 
 Places = NDArray[np.intp]
 
-AS_GOOD_AS_KNOWN = 1e9  # rows
-# After the comparison's judged cells come two whose rates are known. A floor compares a cell with one of them.
+AS_GOOD_AS_KNOWN = 1e9  # a sample size so large that a rate has no sampling error
+# Two constant cells, with the rates 0 and 1, follow the judged cells. A floor compares a cell with one of them.
 KNOWN_RATES = np.array([0.0, 1.0])
-NEVER, ALWAYS = -2, -1
+NEVER = -2
+ALWAYS = -1
 
 
 @dataclass(frozen=True, eq=False)
 class Inequalities:
-    """Row k says that scale[k] * rate[high[k]] - rate[low[k]] <= allowance[k]. A cell is one group in one condition."""
+    """Inequality k is scale[k] * rate[high[k]] - rate[low[k]] <= allowance[k].
+
+    Every array has the shape (n_inequalities,). `high` and `low` index cells, and a cell is one group in one
+    condition.
+    """
 
     comparison: Comparison
     high: Places
@@ -44,7 +50,7 @@ class Inequalities:
 
     @cached_property
     def conditions(self) -> Places:
-        """The place of each row's condition."""
+        """The index of each inequality's condition."""
         return np.nonzero(self.comparison.judged)[0][np.maximum(self.high, self.low)]
 
     def only(self, rows: NDArray[np.bool_] | Places) -> Self:
@@ -52,46 +58,44 @@ class Inequalities:
         return replace(self, **parts)
 
     def matrix(self) -> Floats:
-        """A, over the judged cells."""
-        matrix, rows = (
-            np.zeros((len(self), self.comparison.judged.sum() + len(KNOWN_RATES))),
-            np.arange(len(self)),
-        )
-        matrix[rows, self.high], matrix[rows, self.low] = self.scale, -1.0
+        """Return A, of shape (n_inequalities, n_judged_cells)."""
+        matrix = np.zeros((len(self), self.comparison.judged.sum() + len(KNOWN_RATES)))
+        rows = np.arange(len(self))
+        matrix[rows, self.high] = self.scale
+        matrix[rows, self.low] = -1.0
         return matrix[:, : -len(KNOWN_RATES)]
 
     def cells(self, rates: Floats) -> Floats:
-        """From rates by condition and group."""
+        """Flatten rates of shape (n_conditions, n_groups) to the judged cells, followed by the two constant cells."""
         return np.append(rates[self.comparison.judged], KNOWN_RATES)
 
     def slack(self, cells: Floats) -> Floats:
-        """b - A @ rates. A row holds where this is 0 or more."""
+        """Return b - A @ rates. An inequality holds where this is 0 or more."""
         return self.allowance - self.scale * cells[..., self.high] + cells[..., self.low]
 
     def errors(self, variances: Floats) -> Floats:
-        """Each row's standard error, from its cells' variances. The groups of one condition share no rows."""
+        """Return each inequality's standard error. Its two cells share no rows, so their variances add."""
         return np.sqrt(self.scale**2 * variances[..., self.high] + variances[..., self.low])
 
     def excess(self, counts: GroupCounts) -> float:
-        """How far some rows are from meeting every inequality. Zero or less meets them."""
+        """Return the largest violation of any inequality. Zero or less means that they all hold."""
         cells = self.cells(self.comparison.wanted_rates(counts))
         # Rounded, so that 60% against 75% meets four-fifths.
         return np.inf if np.isnan(cells).any() else round(float(-self.slack(cells).min(initial=np.inf)), 12)
 
     def evidence(self, counts: GroupCounts) -> tuple[Floats, Floats]:
-        """Each cell's wanted decisions and effective rows."""
+        """Return each cell's count of favourable outcomes, and its effective sample size."""
         comparison = self.comparison
-        found = [
-            wanted_evidence(counts.under(each), comparison.wanted, each.rate)
-            for each in comparison.conditions
+        by_condition = [
+            wanted_evidence(counts.under(condition), comparison.wanted, condition.rate)
+            for condition in comparison.conditions
         ]
-        hits, rows = np.array(found, dtype=float).transpose(1, 0, 2)[:, comparison.judged]
-        return np.append(hits, AS_GOOD_AS_KNOWN * KNOWN_RATES), np.append(
-            rows, [AS_GOOD_AS_KNOWN] * len(KNOWN_RATES)
-        )
+        hits, rows = np.array(by_condition, dtype=float).transpose(1, 0, 2)[:, comparison.judged]
+        known_rows = [AS_GOOD_AS_KNOWN] * len(KNOWN_RATES)
+        return np.append(hits, AS_GOOD_AS_KNOWN * KNOWN_RATES), np.append(rows, known_rows)
 
     def margins(self, counts: GroupCounts, risk: float) -> Floats:
-        """Each inequality is proved where its margin is 0 or more."""
+        """Return the score test's margin for each inequality, which is proved where that is 0 or more."""
         hits, rows = self.evidence(counts)
         if not (rows > 0).all():
             return np.full(len(self), -np.inf)
@@ -99,7 +103,10 @@ class Inequalities:
         return margin_of_proof(sides[0], sides[1], self.scale, self.allowance, risk)
 
     def are_surely_broken(self, counts: GroupCounts, risk: float) -> NDArray[np.bool_]:
-        """By Newcombe's interval, with the risk shared among the rows. A cell with no rows breaks nothing."""
+        """Return which inequalities are violated significantly, by Newcombe's interval and Bonferroni's correction.
+
+        A cell with no rows violates nothing.
+        """
         hits, rows = self.evidence(counts)
         rates = hits / np.where(rows > 0, rows, np.nan)
         least, most = wilson(hits, rows, risk / len(self))

@@ -1,4 +1,4 @@
-"""Closed-form limits for rates and for differences of rates. `tail` is the risk on each side."""
+"""Closed-form confidence limits for rates and for their differences. `tail` is the error rate on each side."""
 
 from typing import Any
 
@@ -14,8 +14,8 @@ def wilson(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
     z = -ndtri(tail)
     rows = np.where(rows > 0, rows, np.nan)
     centre = (hits + z**2 / 2) / (rows + z**2)
-    reach = z * np.sqrt(hits * (rows - hits) / rows + z**2 / 4) / (rows + z**2)
-    return np.clip(centre - reach, 0, 1), np.clip(centre + reach, 0, 1)
+    half_width = z * np.sqrt(hits * (rows - hits) / rows + z**2 / 4) / (rows + z**2)
+    return np.clip(centre - half_width, 0, 1), np.clip(centre + half_width, 0, 1)
 
 
 def clopper_pearson(hits: NDArray[Any], rows: NDArray[Any], tail: float | NDArray[Any]) -> Limits:

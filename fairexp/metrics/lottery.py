@@ -15,7 +15,7 @@ CLEARLY_BETTER = 1.1
 
 @dataclass(frozen=True)
 class AgainstLottery:
-    """The share of bad true outcomes among those selected, and among everyone, which is what a lottery selects."""
+    """The share of bad true outcomes among those selected, and among everyone, which a lottery would match."""
 
     bad_among_selected: float
     bad_in_lottery: float
@@ -30,9 +30,9 @@ def independence_of(rows: LabelledRows) -> float:
 
 
 def against_lottery(table: Floats, wanted: int, independence: float) -> AgainstLottery:
-    """`table` counts rows by label and decision. The test is of the odds ratio, by Woolf's 95% interval."""
+    """Test the odds ratio by Woolf's 95% interval. `table` counts rows by label and decision, in the shape (2, 2)."""
     bad = 1 - wanted
-    cells = table * independence + 0.5
+    cells = table * independence + 0.5  # the Haldane-Anscombe correction for empty cells
     log_odds_ratio = np.log(cells[0, 0] * cells[1, 1] / (cells[0, 1] * cells[1, 0]))
     lowest = log_odds_ratio - ndtri(0.975) * np.sqrt((1 / cells).sum())
     return AgainstLottery(

@@ -27,7 +27,10 @@ CONDITIONS = (
 
 
 def loadings(sample: LabelledRows, rows: LabelledRows, labels: tuple[int, ...]) -> Floats:
-    """By row and group, what a decision adds to the linear estimate of a rate, as 1 / share does for known groups."""
+    """Return what each row's decision adds to the linear estimate of each group's rate: (n_rows, n_groups).
+
+    For observed groups, this would be 1 / the group's share.
+    """
     assert sample.membership is not None and rows.membership is not None
     inverse = _inverse_moments(sample.membership, sample.weighted(np.isin(sample.labels, labels) * 1.0))
     return len(sample) * (rows.membership * np.isin(rows.labels, labels)[:, None]) @ inverse
@@ -39,11 +42,11 @@ def _inverse_moments(membership: Floats, weights: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class ProbableCounts(WeightedCounts):
-    """Its rates are the linear estimates, which may stray outside 0 to 1."""
+    """Counts for probabilistic groups. The rates are the linear estimates, which may fall outside 0 to 1."""
 
     @property
     def weighted_estimate(self) -> GroupCounts:
-        """For its rates alone."""
+        """The probability-weighted counts. Only their rates are meaningful, and not their intervals."""
         return GroupCounts(self.names, self.table)
 
     def fraction(self, rate: Condition | str) -> Fraction:
@@ -51,17 +54,20 @@ class ProbableCounts(WeightedCounts):
         return self._regression(rate)[0] * whole, whole
 
     def evidence(self, rate: Condition | str) -> Fraction:
-        """Rough, as the estimates are not independent. Gaps take their limits from the covariance itself."""
-        rates, covariance = self._regression(rate)[0].clip(0.001, 0.999), self._covariance(rate)
+        """Approximate the effective sample sizes. The estimates are correlated, so gaps use the covariance instead."""
+        rates = self._regression(rate)[0].clip(0.001, 0.999)
+        covariance = self._covariance(rate)
         size = np.nan_to_num(share(rates * (1 - rates), 2 * covariance.diagonal()))
         return rates * size, size
 
     def limits(self, rate: Condition | str, tail: float) -> Limits:
-        rates, reach = self.rates(rate), -ndtri(tail) * np.sqrt(self._covariance(rate).diagonal())
-        return rates - reach, rates + reach
+        rates = self.rates(rate)
+        half_width = -ndtri(tail) * np.sqrt(self._covariance(rate).diagonal())
+        return rates - half_width, rates + half_width
 
     def difference_limits(self, rate: Condition | str, among: NDArray[np.bool_], tail: float) -> Floats:
-        rates, covariance = self.rates(rate)[among], self._covariance(rate)[np.ix_(among, among)]
+        rates = self.rates(rate)[among]
+        covariance = self._covariance(rate)[np.ix_(among, among)]
         variance = covariance.diagonal()[:, None] + covariance.diagonal() - 2 * covariance
         upper = rates[:, None] - rates - ndtri(tail) * np.sqrt(variance.clip(min=0))
         np.fill_diagonal(upper, -np.inf)
@@ -75,14 +81,17 @@ class ProbableCounts(WeightedCounts):
         return columns | {f"{rate}_weighted": np.resize(weighted[rate], len(columns["n"])) for rate in RATES}
 
     def _regression(self, rate: Condition | str) -> tuple[Floats, Floats]:
-        membership, (part, whole) = self.sample.membership, self.by_row(rate)
+        membership = self.sample.membership
+        part, whole = self.by_row(rate)
         assert membership is not None
         inverse = _inverse_moments(membership, whole)
         return inverse @ (membership.T @ part), inverse
 
     def _covariance(self, rate: Condition | str) -> Floats:
-        """The sandwich estimate, summed by person."""
-        membership, people, (part, whole) = self.sample.membership, self.sample.people, self.by_row(rate)
+        """Return the sandwich estimate of the rates' covariance, clustered by person: (n_groups, n_groups)."""
+        membership = self.sample.membership
+        people = self.sample.people
+        part, whole = self.by_row(rate)
         assert membership is not None
         rates, inverse = self._regression(rate)
         scores = membership * (part - whole * (membership @ rates))[:, None]

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 def area_under_roc(scores: NDArray[Any], labels: NDArray[Any], weights: NDArray[Any] | None = None) -> float:
-    """Ties count half. It is NaN with one label only, or with scores that are not numbers."""
+    """Return the weighted AUC, in which ties count half. It is NaN with only one class, or with a NaN score."""
     if np.isnan(scores).any():
         return np.nan
     order = np.argsort(scores)

@@ -1,6 +1,7 @@
-"""One group's rate over another's: its limits, and the tests of their difference.
+"""The ratio of two groups' rates: its confidence limits, and the tests of a difference.
 
-Every function takes hits and rows as `GroupCounts.evidence` gives them, so weights and people are allowed for.
+Every function takes hits and rows as `GroupCounts.evidence` gives them, which allows for weights and for people
+with several rows.
 """
 
 from typing import Any
@@ -21,13 +22,14 @@ def wanted_evidence(counts: GroupCounts, wanted: int, rate: str = "selection_rat
 
 
 def ratio_of(rate: Any, reference: Any) -> Floats:
-    """Rounded, so that 0.6 / 0.75 is four-fifths and not a hair under it."""
+    """Return rate / reference, rounded so that 0.6 / 0.75 is exactly four-fifths."""
     return share(*np.broadcast_arrays(rate, reference)).round(12)
 
 
 def ratio_limits(hits: NDArray[Any], rows: NDArray[Any], tail: float) -> Limits:
-    """Entry (i, j) bounds rate_i / rate_j. It is NaN where either group has no rows."""
-    rates, (low, high) = share(hits, rows), wilson(hits, rows, tail)
+    """Return matrices of lower and upper limits on rate_i / rate_j, with NaN where either group has no rows."""
+    rates = share(hits, rows)
+    low, high = wilson(hits, rows, tail)
     lower = lower_ratio_limit(rates[:, None], low[:, None], rates, high)
     # An upper limit of a / b is one over the lower limit of b / a.
     with np.errstate(divide="ignore"):
@@ -60,7 +62,9 @@ def fisher_p(hits: float, rows: float, other_hits: float, other_rows: float) -> 
     """
     hits, misses = round(hits), round(rows - hits)
     other_hits, other_misses = round(other_hits), round(other_rows - other_hits)
-    rows, other_rows, all_hits = hits + misses, other_hits + other_misses, hits + other_hits
+    rows = hits + misses
+    other_rows = other_hits + other_misses
+    all_hits = hits + other_hits
     if not rows or not other_rows:
         return np.nan
     # Further than 40 standard deviations from the mean, a table's probability is below the smallest float.
@@ -80,7 +84,7 @@ def fisher_p(hits: float, rows: float, other_hits: float, other_rows: float) -> 
 
 
 def holm(p: Floats) -> Floats:
-    """Adjusted so that the chance of any false finding among these is at most the level. NaN is no test."""
+    """Return Holm-adjusted p-values, which control the family-wise error rate. A NaN does not count as a test."""
     order = np.argsort(p)[: np.isfinite(p).sum()]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)

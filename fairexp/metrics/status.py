@@ -34,25 +34,27 @@ def status_of(
     can_diverge: bool = True,
     is_at_even_odds: bool = False,
 ) -> tuple[str, str]:
-    """The status, and what was seen if anything is amiss. A known `cause` of failure is added to that.
+    """Return a model's status, and a description of any problem, to which a known `cause` is appended.
 
-    A model that gives probabilities of 0 and 1 has a large NLL by nature: it cannot be said to diverge.
+    `can_diverge` is False for a model that outputs probabilities of 0 and 1, whose NLL is large by nature.
     """
     because = f"; {cause}" if cause else ""
     if counts is None:
         return DEGENERATE, f"training diverged, and the scores are not finite{because}"
     if can_diverge and not nll <= MAX_NLL:
         return DEGENERATE, f"the training NLL is {nll:.3g}, where a coin scores 0.69{because}"
-    for kind, made, usual in zip(
+    for kind, made, unconstrained_made in zip(
         ("negative", "positive"), counts.decisions, unconstrained.decisions, strict=True
     ):
-        if made == 0 or made < MIN_SHARE_OF_DECISIONS * usual:
+        if made == 0 or made < MIN_SHARE_OF_DECISIONS * unconstrained_made:
             return (
                 CONSTANT,
-                f"it makes {made:,.0f} {kind} decisions, and the unconstrained model {usual:,.0f}{because}",
+                f"it makes {made:,.0f} {kind} decisions, "
+                f"and the unconstrained model {unconstrained_made:,.0f}{because}",
             )
     rare = MIN_SHARE_OF_DECISIONS * counts.labels
-    if is_at_even_odds and (is_rare := (unconstrained.decisions < rare) & (counts.decisions < rare)).any():
+    is_rare = (unconstrained.decisions < rare) & (counts.decisions < rare)
+    if is_at_even_odds and is_rare.any():
         side = int(is_rare.argmax())
         return CONSTANT, (
             f"it makes {counts.decisions[side]:,.0f} {('negative', 'positive')[side]} decisions where "

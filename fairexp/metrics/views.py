@@ -1,4 +1,4 @@
-"""Compare groups by each sensitive column apart, and within strata. Each is more rates of the same rows."""
+"""Views: compare groups by each sensitive column separately, or within strata. Each adds rates to compare."""
 
 from collections.abc import Iterator
 
@@ -15,7 +15,7 @@ CONSTRAIN = ("joint", "each", "both")
 def views_of(
     rows: LabelledRows, constrain: str, conditions: tuple[Condition, ...], min_rows: int
 ) -> tuple[View, ...]:
-    """None, where the rows' own groups are all that is compared."""
+    """Return the views that `constrain` and the strata call for, or () if only the intersections are compared."""
     if constrain not in CONSTRAIN:
         raise unknown_choice("way to constrain", constrain, CONSTRAIN)
     divisions: dict[str | None, Groups] = {None: rows.groups}
@@ -37,32 +37,36 @@ def views_of(
 def _within(
     rows: LabelledRows, whole: View, groups: Groups, conditions: tuple[Condition, ...], min_rows: int
 ) -> Iterator[View]:
-    """The standardised rates, and each level that is large enough to judge."""
+    """Yield the view with standardised rates, and a view for each level that is large enough to judge."""
     assert rows.strata is not None
     sizes = np.zeros((len(rows.strata.names) + 1, len(groups.names) + 1, 2))
     np.add.at(sizes, (rows.strata.codes, groups.codes, rows.labels), 1)
-    looked_at = np.array([sizes[:-1, :-1, list(each.labels)].sum(axis=2) for each in conditions])
-    is_judged = (looked_at.sum(axis=1) >= (min_rows if len(groups.names) > 2 else 1)).all(axis=0)
-    among, by_label = tuple(np.flatnonzero(is_judged).tolist()), len(conditions[0].labels) == 1
-    if len(among) < 2 or not (looked_at[..., is_judged] > 0).all(axis=(0, 2)).any():
+    rows_by_condition = np.array(
+        [sizes[:-1, :-1, list(condition.labels)].sum(axis=2) for condition in conditions]
+    )
+    is_judged = (rows_by_condition.sum(axis=1) >= (min_rows if len(groups.names) > 2 else 1)).all(axis=0)
+    among = tuple(np.flatnonzero(is_judged).tolist())
+    by_label = len(conditions[0].labels) == 1
+    if len(among) < 2 or not (rows_by_condition[..., is_judged] > 0).all(axis=(0, 2)).any():
         raise FairexpError(
             f"No level of {setting('data.within')} holds rows of every group of {whole.title} that is large enough "
             "to judge, so they cannot be compared within it. Merge some levels."
         )
     yield View(f"{whole.title}, standardised", whole.names, whole.attribute, None, among, by_label)
-    for level in np.flatnonzero(((looked_at >= min_rows).sum(axis=2) >= 2).all(axis=0)).tolist():
+    for level in np.flatnonzero(((rows_by_condition >= min_rows).sum(axis=2) >= 2).all(axis=0)).tolist():
         yield View(f"{whole.title} in {rows.strata.names[level]}", whole.names, whole.attribute, level)
 
 
 def regrouped(rows: LabelledRows, view: View) -> tuple[Groups, Floats | None]:
-    """Each row's group in a view and, if that is standardised, what multiplies its weight."""
+    """Return each row's group in a view and, if the view is standardised, the factor for each row's weight."""
     codes = (rows.groups if view.attribute is None else rows.attributes[view.attribute]).codes
     if rows.strata is None:
         return Groups(view.names, codes), None
     if view.level is not None:
         return Groups(view.names, np.where(rows.strata.codes == view.level, codes, UNKNOWN)), None
     # Direct standardisation: every group gets the levels' overall sizes, over the levels that hold them all.
-    among, cells = list(view.standardised), (rows.strata.codes, codes, rows.labels * view.by_label)
+    among = list(view.standardised)
+    cells = (rows.strata.codes, codes, rows.labels * view.by_label)
     sizes = np.zeros((len(rows.strata.names) + 1, len(view.names) + 1, 2))
     np.add.at(sizes, cells, rows.weighted(np.ones(len(rows))))
     is_kept = np.zeros(sizes.shape, dtype=bool)

@@ -1,4 +1,4 @@
-"""Counts of rows that differ in weight or repeat a person. A rate's variance then comes from sums by person."""
+"""Counts of rows that are weighted or clustered by person. A rate's variance then comes from sums by person."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,7 @@ PRIOR_PEOPLE = 2.0
 
 @dataclass(frozen=True)
 class WeightedCounts(GroupCounts):
-    """`table` holds weights with a mean of 1."""
+    """Counts whose `table` holds sums of weights, scaled to a mean of 1. `decided` has each row's decision."""
 
     sample: LabelledRows
     decided: NDArray[Any]
@@ -36,7 +36,8 @@ class WeightedCounts(GroupCounts):
 
     def evidence(self, rate: Condition | str) -> Fraction:
         rates = np.nan_to_num(self.rates(rate))
-        codes, groups = self.sample.groups.codes % (len(self.names) + 1), len(self.names)
+        codes = self.sample.groups.codes % (len(self.names) + 1)
+        groups = len(self.names)
         part, whole = self.by_row(rate)
         people = np.arange(len(codes)) if self.sample.people is None else self.sample.people
 
@@ -54,7 +55,7 @@ class WeightedCounts(GroupCounts):
         return rates * size, size
 
     def by_row(self, rate: Condition | str) -> Fraction:
-        """What each row adds to the rate's numerator and denominator."""
+        """Return what each row adds to the rate's numerator and denominator, each of shape (n_rows,)."""
         masks = masks_of(rate)[:, self.sample.labels]
         part, whole = masks[..., 0] * (1.0 - self.decided) + masks[..., 1] * self.decided
         return self.sample.weighted(part), self.sample.weighted(whole)
@@ -65,7 +66,7 @@ def effective_size(rates: Floats, variances: Floats, as_rows: Floats, as_people:
 
     `as_rows` and `as_people` are Kish's effective numbers of rows and of people.
     """
-    # With few hits the variance is itself unsure, so it leans on the worst case: a person's rows all agree.
+    # With few hits the variance estimate is noisy, so it is shrunk towards the worst case: a person's rows all agree.
     prior = PRIOR_PEOPLE / as_people
     size = np.minimum((rates * (1 - rates) + prior) / (variances + prior / as_people), as_rows)
     size *= (ndtri(0.975) / stdtrit(np.maximum(as_people - 1, 1), 0.975)) ** 2
@@ -73,6 +74,9 @@ def effective_size(rates: Floats, variances: Floats, as_rows: Floats, as_people:
 
 
 def _strongest_opposition(covariance: NDArray[np.float64]) -> float:
-    """People with rows in two groups can make those rates move apart, which widens their difference."""
+    """Return the strongest negative correlation between two groups' rates, as a number from 0 to 1.
+
+    People with rows in two groups can cause one, and it widens the interval of the difference.
+    """
     spread = np.sqrt(covariance.diagonal())
     return max(0.0, -float(np.nan_to_num(share(covariance, np.outer(spread, spread))).min()))
