@@ -1,1 +1,1 @@
-"""One path from a data set to a Predictor: the command line, the library and the audit all take it."""
+"""The one path from a data set to a Predictor, which the command line, the library and the audit all use."""

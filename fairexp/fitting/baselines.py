@@ -1,4 +1,4 @@
-"""A fit whose `surrogate` is a baseline: other people's method, on the same rows and with the same learner."""
+"""Fit a baseline, which is a published method that `surrogate` names, on the same rows and with the same learner."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -18,8 +18,10 @@ from fairexp.tables.rows import Rows
 
 
 def run_baseline(spec: Spec, rows: Rows, task: Task, with_inputs: Callable[[], Task]) -> Found:
-    """`task` is for the one baseline that has no learner, and so needs no encoding."""
-    name, options, lams = spec.surrogate, spec.baseline_options, spec.lams or []
+    """Run the baseline. Stored predictions need no encoding and use `task`; the others call `with_inputs`."""
+    name = spec.surrogate
+    options = spec.baseline_options
+    lams = spec.lams or []
     if name == PREDICTIONS:
         return read_predictions(Path(options["path"]), options["content"], rows, task)
     if rows.weights is not None or rows.membership is not None or not spec.rule.is_at_even_odds:
@@ -27,7 +29,8 @@ def run_baseline(spec: Spec, rows: Rows, task: Task, with_inputs: Callable[[], T
         raise FairexpError(f"{method} takes no weights, probable groups, threshold, costs or select.")
     learner = spec.learner.make(with_inputs())
     if name == BATCH:
-        return Found(problem := Problem(learner, None), at_lams(strategy_for(problem), lams))
+        problem = Problem(learner, None)
+        return Found(problem, at_lams(strategy_for(problem), lams))
     from fairexp.baselines import with_fairlearn  # it imports scikit-learn
 
     ids = np.concatenate(list(rows.splits.values()))

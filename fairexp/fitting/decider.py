@@ -1,4 +1,4 @@
-"""The arithmetic of one decision: encoding, model, calibration and cut-off. It reads no file and checks no batch."""
+"""The arithmetic of a decision: encoding, model, calibration and cut-off. Files and batch checks are elsewhere."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,7 +16,7 @@ from fairexp.learners.base import Model
 from fairexp.learners.reasons import AVERAGE, contributions_by_column
 from fairexp.learners.stored import table_inputs
 from fairexp.tables.cells import as_text_column
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column
 from fairexp.tables.dates import as_datetimes
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.names import find_columns
@@ -25,12 +25,13 @@ from fairexp.tables.schema import Schema
 
 @dataclass(frozen=True)
 class Decider:
-    """The decision is positive where the logit is above `cutoff`.
+    """Everything that turns parsed rows into decisions. A decision is positive if the logit is above `cutoff`.
 
-    Pictures and texts have no `encoder`: the folder `inputs` holds their framing or tokenizer. A model that
-    `takes_frame` encodes for itself. `at_cutoff` has what each column adds, on average, for rows that just pass.
-    With an `offset`, the model is a correction that is added to that column's logit. `schema` says how new
-    rows are parsed.
+    - `encoder`: None for pictures and texts, whose preprocessing or tokenizer is in the folder `inputs`.
+    - `takes_frame`: whether the model is a pipeline that encodes a DataFrame itself.
+    - `at_cutoff`: each column's mean contribution among the rows that just pass. Reasons are measured from it.
+    - `offset`: if given, the model is a correction that is added to the logit of that column.
+    - `schema`: how new rows are parsed.
     """
 
     model: Model
@@ -45,15 +46,15 @@ class Decider:
     schema: Schema = field(default_factory=Schema)
 
     @property
-    def columns(self) -> list[NumberColumn | LevelColumn]:
-        """All that a table of new rows must have."""
+    def columns(self) -> list[Column]:
+        """The columns that a table of new rows must have."""
         return [
             *(self.encoder.columns if self.encoder else ()),
             *([self.offset.as_column] if self.offset else ()),
         ]
 
     def as_its_frame(self, parsed: pd.DataFrame) -> pd.DataFrame:
-        """A parsed file with the types that a model which `takes_frame` was fitted on."""
+        """Convert a parsed table to the dtypes that a model which `takes_frame` was fitted on."""
         typed = {}
         for name, column in parsed.items():
             if column.dtype == object:
@@ -63,7 +64,7 @@ class Decider:
         return parsed.assign(**typed)
 
     def logits(self, rows: Any) -> Floats:
-        """`rows` are a parsed table or, as the model reads them, a matrix or batches."""
+        """Return the logits, of shape (n_rows,). `rows` is a parsed table, or the model's input matrix or batches."""
         logits = np.asarray(self.model.logits(self._inputs(rows)))
         return logits if self.offset is None else logits + self.offset.of_rows(rows)
 
@@ -71,20 +72,22 @@ class Decider:
         return expit(self.calibration.logits(logits)) if self.calibration else np.full(len(logits), np.nan)
 
     def contributions(self, rows: Any) -> pd.DataFrame:
-        """What each of the user's columns adds to the logit. With AVERAGE, each row sums to its logit."""
+        """Return what each of the user's columns adds to the logit. With the column AVERAGE, a row sums to its
+        logit.
+        """
         parts = contributions_by_column(self.model, self._inputs(rows), self.sources)
         if self.offset is not None:
             parts.insert(0, self.offset.column, self.offset.of_rows(rows))
         return parts
 
     def effects(self, rows: Any) -> pd.DataFrame:
-        """What each column adds to the logit, less what it adds for the rows that just passed the cut-off."""
+        """Return each column's contribution, minus its mean contribution among the rows that just pass."""
         parts = self.contributions(rows).drop(columns=AVERAGE)
         return parts - pd.Series(self.at_cutoff, parts.columns, dtype=float).fillna(0.0)
 
     @property
     def cutoff_of_old_score(self) -> float:
-        """The logit at which the offset would decide alone. Runs of format 3 did not keep it."""
+        """The logit at which the offset alone would decide. Runs of format 3 did not store it."""
         assert self.offset is not None
         return self.cutoff if self.offset.cutoff is None else self.offset.cutoff
 
@@ -99,7 +102,6 @@ class Decider:
         if self.encoder is None or not isinstance(rows, pd.DataFrame):
             return rows
         if self.takes_frame:
-            return rows[find_columns(rows, self.encoder.native_names)].set_axis(
-                self.encoder.native_names, axis=1
-            )
+            names = self.encoder.native_names
+            return rows[find_columns(rows, names)].set_axis(names, axis=1)
         return table_inputs(self.model, self.encoder, rows)

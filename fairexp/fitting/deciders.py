@@ -1,4 +1,4 @@
-"""Make a Decider of each model that a fit found: calibrate it, and note what reasons are measured from."""
+"""Build a Decider for each fitted model: calibrate it, and record the reference point for its reasons."""
 
 from dataclasses import replace
 
@@ -27,7 +27,8 @@ ROWS_AT_THE_CUTOFF = 100
 
 
 def decider_of(fitted: Trained, candidate: Candidate) -> Decider:
-    data, model = fitted.data, candidate.fit.model
+    data = fitted.data
+    model = candidate.fit.model
     if isinstance(model, Scores):
         return Decider(model, None, candidate.cutoff, kind=data.kind, schema=data.schema)
     encoder = data.encoder if data.kind == "table" else None
@@ -43,7 +44,7 @@ def decider_of(fitted: Trained, candidate: Candidate) -> Decider:
         candidate.cutoff,
         kind=data.kind,
         takes_frame=takes_frame,
-        offset=_with_own_cutoff(fitted),
+        offset=_offset_with_cutoff(fitted),
         schema=data.schema,
     )
     if not fitted.spec.calibrates:
@@ -53,7 +54,7 @@ def decider_of(fitted: Trained, candidate: Candidate) -> Decider:
     )
 
 
-def _with_own_cutoff(fitted: Trained) -> Offset | None:
+def _offset_with_cutoff(fitted: Trained) -> Offset | None:
     sample = fitted.splits["train"].sample
     if fitted.offset is None or sample.offsets is None:
         return None
@@ -63,30 +64,35 @@ def _with_own_cutoff(fitted: Trained) -> Offset | None:
 
 
 def _calibration(fitted: Trained, candidate: Candidate) -> Calibration | None:
-    """Never from the test rows."""
-    problem, learner, held = fitted.found.problem, fitted.spec.learner, fitted.splits.get("val")
+    """Calibrate on rows that the model has not memorised, and never on the test rows."""
+    problem = fitted.found.problem
+    learner = fitted.spec.learner
     if not fitted.data.rows.has_outcomes:
         return None
-    is_sound_on_training_rows = not learner.memorises or isinstance(problem.learner, CrossFitted)
-    parts = [part for part in (fitted.splits["train"] if is_sound_on_training_rows else None, held) if part]
-    found = None
-    if sum(len(part.ids) for part in parts) < MIN_ROWS_TO_CALIBRATE and not is_sound_on_training_rows:
+    can_use_training_rows = not learner.memorises or isinstance(problem.learner, CrossFitted)
+    training = fitted.splits["train"] if can_use_training_rows else None
+    parts = [part for part in (training, fitted.splits.get("val")) if part]
+    scored = None
+    if sum(len(part.ids) for part in parts) < MIN_ROWS_TO_CALIBRATE and not can_use_training_rows:
         can_cross_fit = not learner.is_costly and len(fitted.found.models) == 1
-        found = _cross_fitted(fitted, candidate) if can_cross_fit else None
-    if found is None and parts:
-        sample = (
-            parts[0].sample
-            if len(parts) == 1
-            else fitted.sample.take(np.concatenate([each.ids for each in parts]))
-        )
-        found = np.concatenate([problem.logits(candidate, part) for part in parts]), sample
-    return calibrate(*found) if found and np.isfinite(found[0]).all() else None
+        scored = _cross_fitted(fitted, candidate) if can_cross_fit else None
+    if scored is None and parts:
+        if len(parts) == 1:
+            sample = parts[0].sample
+        else:
+            sample = fitted.sample.take(np.concatenate([part.ids for part in parts]))
+        scored = np.concatenate([problem.logits(candidate, part) for part in parts]), sample
+    if scored is None:
+        return None
+    logits, sample = scored
+    return calibrate(logits, sample) if np.isfinite(logits).all() else None
 
 
 def _cross_fitted(fitted: Trained, candidate: Candidate) -> tuple[Floats, Sample] | None:
-    """Out-of-fold logits of the training rows, from models that are trained as this one was."""
+    """Return out-of-fold logits of the training rows, from models that are trained as the candidate was."""
     learner = fitted.found.problem.learner
-    task, train = learner.task, learner.task.train
+    task = learner.task
+    train = learner.task.train
     logits = np.full(len(train.ids), np.nan)
     try:
         folds = deal_folds(len(train.ids), FOLDS, task.seed, train.sample.people)
@@ -103,11 +109,13 @@ def _cross_fitted(fitted: Trained, candidate: Candidate) -> tuple[Floats, Sample
 
 
 def _at_cutoff(fitted: Trained, candidate: Candidate, decider: Decider) -> dict[str, float] | None:
+    """Return each column's mean contribution among the training rows that pass by the least margin."""
     if type(decider.model).contributions is Model.contributions or decider.takes_frame:
         return None
-    problem, train = fitted.found.problem, fitted.splits["train"]
+    problem = fitted.found.problem
+    train = fitted.splits["train"]
     logits = problem.logits(candidate, train)
-    # As in the United States' Regulation B, these rows pass. So every refused row is worse on some column.
+    # As in the United States' Regulation B, the reference rows pass. So every refused row is worse on some column.
     has_passed = decide(logits, candidate.cutoff) == problem.rule.wanted
     distances = np.where(has_passed | ~has_passed.any(), np.abs(logits - candidate.cutoff), np.inf)
     count = min(ROWS_AT_THE_CUTOFF, int(np.isfinite(distances).sum()))
@@ -124,9 +132,9 @@ def _at_cutoff(fitted: Trained, candidate: Candidate, decider: Decider) -> dict[
         parts = decider.model.contributions(inputs)[0]
     except FairexpError:  # a linear model from elsewhere may not know its average row
         return None
-    usual = dict.fromkeys(decider.sources, 0.0)
+    mean_contributions = dict.fromkeys(decider.sources, 0.0)
     for source, mean in zip(decider.sources, np.ravel(parts.mean(axis=0)).tolist(), strict=True):
-        usual[source] += mean
+        mean_contributions[source] += mean
     if decider.offset and train.sample.offsets is not None:
-        usual[decider.offset.column] = float(train.sample.offsets[nearest].mean())
-    return usual if np.isfinite(list(usual.values())).all() else None
+        mean_contributions[decider.offset.column] = float(train.sample.offsets[nearest].mean())
+    return mean_contributions if np.isfinite(list(mean_contributions.values())).all() else None

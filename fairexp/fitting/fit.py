@@ -1,4 +1,4 @@
-"""`fit`: from a data set and a Spec, through a learner, to the one search."""
+"""`fit`: build a learner from a data set and a Spec, and run the search."""
 
 from dataclasses import replace
 from functools import cached_property
@@ -43,8 +43,9 @@ class Fitted(Trained):
 
     @cached_property
     def predictors(self) -> list[Predictor]:
-        """Each model as it ships, with its results. The command line stores the same parts as a run."""
-        train, rows = self.splits["train"], self.data.rows
+        """A Predictor for each model, with its results. The command line stores the same parts as a run."""
+        train = self.splits["train"]
+        rows = self.data.rows
         logits = np.array([self.found.problem.logits(model, train) for model in self.found.models])
         roles = {"name": "frame", "within": rows.strata_columns, "offset": rows.offset_column}
         config = self.spec.as_config() | {"name": "model", "data": roles}
@@ -56,13 +57,18 @@ class Fitted(Trained):
 
 
 def fit(data: Any, spec: Spec) -> Fitted:
-    """`data` is a Dataset or, for pictures and text, a FairDataModule. Its context comes from `spec.holding_out`."""
+    """Fit the models that `spec` asks for.
+
+    `data` is a Dataset or, for pictures and text, a FairDataModule. Its context must come from `spec.holding_out`.
+    """
     rows = data.rows
-    sample, offset = (
-        (rows.sample, None) if rows.offsets is None else _corrected(rows, spec, data.table.schema)
-    )
+    if rows.offsets is None:
+        sample = rows.sample
+        offset = None
+    else:
+        sample, offset = _corrected(rows, spec, data.table.schema)
     splits = {split: Part(_ROWS[split], ids, sample.take(ids)) for split, ids in rows.splits.items()}
-    # Settled first, so that a fault in the groups or in a promise's assumptions costs no training.
+    # This comes first, so that a problem with the groups or a guarantee's assumptions is found before any training.
     comparison = Comparison.of(
         spec.criterion, splits["train"].sample, spec.min_group_rows, spec.rule.wanted, spec.constrain
     )
@@ -86,26 +92,35 @@ def fit(data: Any, spec: Spec) -> Fitted:
 
 
 def _learner(task: Task, spec: Spec, sample: Sample) -> Learner:
-    held, train = task.selection, task.train
-    if spec.learner.blends and held is not train and spec.constraint and are_too_few(task, spec.constraint):
-        ids = np.concatenate([train.ids, held.ids])
+    """Make the learner. If there are too few validation rows, add out-of-fold predictions by cross-fitting."""
+    validation = task.selection
+    train = task.train
+    if (
+        spec.learner.blends
+        and validation is not train
+        and spec.constraint
+        and are_too_few(task, spec.constraint)
+    ):
+        ids = np.concatenate([train.ids, validation.ids])
         pooled = Part("validation rows and, out of fold, the training rows", ids, sample.take(ids))
-        return CrossFitted(replace(task, selection=pooled), held, spec.learner.make)
+        return CrossFitted(replace(task, selection=pooled), validation, spec.learner.make)
     return spec.learner.make(task)
 
 
 def _corrected(rows: Rows, spec: Spec, schema: Schema) -> tuple[Sample, Offset]:
-    """The rows with the old model's logits. With no outcomes, its own decisions stand in for the labels."""
+    """Return the rows with the old model's logits. Without outcomes, the old model's decisions serve as labels."""
     assert rows.offsets is not None and rows.offset_column is not None
     if not spec.learner.takes_offsets or spec.surrogate in (REWEIGH, *BASELINES):
         raise FairexpError(
             f"{setting('data.offset')} adds a small correction to a logit, which only the linear model, "
             "scorecards and trees learn, under a surrogate. The old model itself may be of any kind."
         )
-    train, scores = rows.splits["train"], rows.offsets
+    train = rows.splits["train"]
+    scores = rows.offsets
     outcomes = rows.sample_of("train") if rows.has_outcomes else None
     offset = Offset.of(rows.offset_column, scores[train], outcomes, schema.entry(rows.offset_column))
-    sample = replace(rows.sample, offsets=(logits := offset.logits(scores)))
+    logits = offset.logits(scores)
+    sample = replace(rows.sample, offsets=logits)
     if rows.has_outcomes:
         return sample, offset
     if spec.criterion != "dp":

@@ -20,7 +20,7 @@ from fairexp.metrics.decisions import decide
 from fairexp.metrics.groups import UNKNOWN, Groups, encode_groups
 from fairexp.storage import read_json
 from fairexp.tables.cells import as_measured
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column, NumberColumn
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.names import find_columns, name_key
 from fairexp.tables.new_groups import new_groups, values_in
@@ -33,13 +33,15 @@ FORMAT_1_LIMIT = 2.5
 
 
 class SavedThresholds(BaseModel):
-    """A decision is positive above its group's threshold.
+    """A threshold for each group. A decision is positive above the threshold of the row's group.
 
-    Rows of unknown group, and groups whose threshold is null for want of rows, get `common`: the threshold
-    that was audited. The scores are those of a run's model, of a column, or of the stored `model`.
-    `score_encoding` is what a new column of scores is checked against. `cuts` divide numbers into groups.
-    Formats 1 and 2 have no schema, but the audited table's words for an empty cell as `missing`.
-    With `high_is_negative`, it is the negative decision that a score above the threshold gets.
+    - `common`: the threshold that was audited. It applies to rows of unknown group, and to groups that had too few
+      rows and so have a null threshold.
+    - `run_id`, `score_column`, `model`: the source of the scores, which is a run, a column, or the stored model.
+    - `score_encoding`: what a new column of scores is checked against.
+    - `cuts`: the points at which numbers are binned into groups.
+    - `missing`: in formats 1 and 2, which have no schema, the audited table's missing-value markers.
+    - `high_is_negative`: whether a score above the threshold gives the negative decision instead.
     """
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
@@ -77,7 +79,8 @@ class SavedThresholds(BaseModel):
             parts = {
                 group.split(" & ")[position] if len(self.columns) > 1 else group for group in self.thresholds
             }
-            if cut := re.fullmatch(r"(-?\d[\d.e+-]*) or over\nunder \1", "\n".join(sorted(parts))):
+            cut = re.fullmatch(r"(-?\d[\d.e+-]*) or over\nunder \1", "\n".join(sorted(parts)))
+            if cut:
                 cuts[column] = [float(cut[1])]
         return cuts
 
@@ -97,7 +100,7 @@ class SavedThresholds(BaseModel):
         return "the audit's reference model, which the file holds: give neither run= nor score="
 
     @cached_property
-    def scored_columns(self) -> list[NumberColumn | LevelColumn]:
+    def scored_columns(self) -> list[Column]:
         """The stored model's columns, or else the column of scores."""
         if self.model is not None:
             return _decider(self.model).columns
@@ -106,7 +109,7 @@ class SavedThresholds(BaseModel):
         return [NumberColumn(str(self.score_column), 0.0, 1.0, np.nan, False)]
 
     def check_source(self, path: Path, run_id: str | None, lam: float | None, score: str | None) -> None:
-        """The scores come from a run's model at `lam`, from the column `score`, or else from the stored model."""
+        """Raise an error unless the thresholds were fitted for this run, this `score` column, or the stored model."""
         if run_id is not None:
             is_right = self.run_id == run_id and bool(np.isclose(lam or 0, self.lam or 0, rtol=1e-5, atol=0))
         elif score is not None:
@@ -119,8 +122,11 @@ class SavedThresholds(BaseModel):
             )
 
     def read_and_score(self, source: Source, reading: Reading) -> tuple[NewRows, Floats]:
-        """New rows, and their applicants' scores: from the stored model, or from the audited column."""
-        schema, groups = self.table_schema, values_in(self.thresholds)
+        """Read new rows, and return them with their applicants' scores, from the stored model or the audited
+        column.
+        """
+        schema = self.table_schema
+        groups = values_in(self.thresholds)
         if self.model is not None:
             decider = _decider(self.model)
             new = read_new_rows(decider.columns, schema, source, reading, groups=groups).checked(
@@ -131,51 +137,57 @@ class SavedThresholds(BaseModel):
         new = read_new_rows(self.scored_columns, schema, source, reading, groups=groups, fills_blanks=False)
         scores = as_measured(new.checked(reading.allow).applicants[name])
         refuse_codes(scores, schema.entry(name), "score")
-        if absent := int(scores.isna().sum()):
+        absent = int(scores.isna().sum())
+        if absent:
             raise FairexpError(
                 f"{absent:,} rows have no score in {name!r}, so they can have no decision. Leave them out."
             )
         return new, scores.to_numpy(dtype=float)
 
     def decide(self, new: NewRows, scores: Floats) -> NDArray[np.bool_]:
-        """For the applicants among the new rows."""
+        """Return the decision for each applicant among the new rows."""
         groups = groups_in(new, self.columns, self.cuts, self.table_schema, tuple(self.thresholds))
-        if unknown := int((groups.codes == UNKNOWN).sum()):
+        unknown = int((groups.codes == UNKNOWN).sum())
+        if unknown:
             warn_of_count(
                 "", unknown, f" rows are of unknown group, and get the common threshold of {self.common:g}."
             )
-        own = [self.common if threshold is None else threshold for threshold in self.thresholds.values()]
-        return decide(scores, np.array([*own, self.common])[groups.codes]) != self.high_is_negative
+        thresholds = [
+            self.common if threshold is None else threshold for threshold in self.thresholds.values()
+        ]
+        return decide(scores, np.array([*thresholds, self.common])[groups.codes]) != self.high_is_negative
 
 
 def groups_in(
     new: NewRows, columns: list[str], cuts: dict[str, list[float]], schema: Schema, names: tuple[str, ...]
 ) -> Groups:
-    """The audit's groups for the applicants, with numbers cut where the audit cut them. A new group is an error."""
+    """Return the applicants' groups, with numbers binned as in the audit. A new group is an error."""
     cells = new.raw.cells[new.is_applicant]
     cells = cells[find_columns(cells, columns)].set_axis(columns, axis=1)
     return encode_groups(new_groups(cells, cuts, schema, new.decimal, names), names)
 
 
 def model_as_json(decider: Decider) -> dict[str, Any]:
-    """A linear model, under the names that a run gives its encoding and its weights."""
+    """Return a linear model as JSON, under the names that a run gives to its encoding and its weights."""
     assert isinstance(decider.model, LinearModel) and decider.encoder is not None
-    return {"encoding": decider.encoder.to_json()} | {
-        key: own.tolist() for key, own in decider.model.head.items()
-    }
+    head = {key: weights.tolist() for key, weights in decider.model.head.items()}
+    return {"encoding": decider.encoder.to_json()} | head
 
 
 def _decider(stored: dict[str, Any]) -> Decider:
     if "encoding" in stored:
-        encoder, model = TableEncoder.from_json(stored["encoding"]), LinearModel.of_head(stored)
+        encoder = TableEncoder.from_json(stored["encoding"])
+        model = LinearModel.of_head(stored)
     else:
         columns = TableEncoder.from_json(stored["columns"]).columns
-        encoder = TableEncoder([_held(each) if isinstance(each, NumberColumn) else each for each in columns])
+        encoder = TableEncoder(
+            [_clipped(column) if isinstance(column, NumberColumn) else column for column in columns]
+        )
         model = LinearModel(np.append(stored["weights"], stored["intercept"]))
     return Decider(model, encoder)
 
 
-def _held(column: NumberColumn) -> RobustColumn:
-    """Format 1 held each scaled number within a fixed limit."""
+def _clipped(column: NumberColumn) -> RobustColumn:
+    """Return the column as format 1 used it, with each scaled number clipped to a fixed limit."""
     floor, ceiling = (column.low + side * FORMAT_1_LIMIT * column.span for side in (-1, 1))
     return RobustColumn(**asdict(column), floor=floor, ceiling=ceiling, least=floor, most=ceiling)

@@ -1,4 +1,4 @@
-"""Decide an input of any size in constant memory: check a sample of all of it, and then score it a part at a time."""
+"""Decide an input of any size in constant memory: check a sample of the whole input, then score it in chunks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from fairexp.errors import FairexpError, recorded_warnings, warn, warnings_of_all_parts
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column, NumberColumn
 from fairexp.tables.headers import Header
 from fairexp.tables.names import find_column, has_column
 from fairexp.tables.new_rows import NewRows, Part, Reading
@@ -20,13 +20,13 @@ from fairexp.tables.streams import TableStream
 from fairexp.terminal import progress
 
 CONTEXT_ROWS = 1000
-# It takes the input's cells, their decisions, and the file's own type of each column.
+# A callback that gets the input's cells, their decisions, and each column's type in the file.
 Receiver = Callable[[pd.DataFrame, pd.DataFrame, dict[str, pa.DataType]], None]
 
 
 class DecidesRows(Protocol):
     @property
-    def columns(self) -> list[NumberColumn | LevelColumn]: ...
+    def columns(self) -> list[Column]: ...
 
     def read_and_decide(
         self, source: Any, reading: Reading, reasons: int = 0
@@ -35,7 +35,7 @@ class DecidesRows(Protocol):
 
 @dataclass(frozen=True)
 class CheckedInput:
-    """What deciding a part needs, once the input as a whole has passed. `example` has some rows' decisions."""
+    """What is needed to decide a chunk, once the whole input has passed its checks. `example` has a few decisions."""
 
     predictor: DecidesRows
     reading: Reading
@@ -61,8 +61,8 @@ class CheckedInput:
 def decide_file(
     predictor: DecidesRows, path: Path, reading: Reading, reasons: int, receive: Receiver
 ) -> None:
-    """Workbooks, pictures and texts are read whole, and so is a table that fits in one part."""
-    header = Header(reading.header, [each.name for each in predictor.columns], "header")
+    """Decide a file, and pass each chunk to `receive`. Workbooks, pictures, texts and small tables are read whole."""
+    header = Header(reading.header, [column.name for column in predictor.columns], "header")
     stream = TableStream.open(path, header) if predictor.columns and not is_workbook(path) else None
     if stream is None or not stream.has_more_rows_than(stream.rows_in_a_part):
         new, decided = predictor.read_and_decide(path, reading, reasons)
@@ -70,10 +70,12 @@ def decide_file(
         return
 
     named = pd.DataFrame(columns=stream.names)
-    numbers = [each.name for each in predictor.columns if isinstance(each, NumberColumn)]
+    numbers = [column.name for column in predictor.columns if isinstance(column, NumberColumn)]
     by_form = [find_column(named, name) for name in numbers if has_column(named, name)]
     sample = sample_of(stream, sample_size(len(stream.names)), seed=0, by_form=by_form)
-    checked, counts, start = CheckedInput.of(predictor, sample, reading, reasons), NoteCounts(), 0
+    checked = CheckedInput.of(predictor, sample, reading, reasons)
+    counts = NoteCounts()
+    start = 0
     with warnings_of_all_parts(), progress("Deciding", sample.rows) as advance:
         for part in stream.parts():
             cells = without_empty_rows(stream.cells(part).set_axis(stream.names, axis=1))
@@ -93,7 +95,7 @@ def decide_file(
 
 
 def decisions_in_arrow(decided: pd.DataFrame) -> dict[str, pa.Array]:
-    """A column has one type in every part, even in a part where it is empty."""
+    """Convert decisions to Arrow arrays. A column has the same type in every chunk, even where it is empty."""
     types = {"score": pa.float64(), "probability": pa.float64(), "decision": pa.int64()}
     columns = {}
     for name in map(str, decided.columns):
@@ -104,5 +106,5 @@ def decisions_in_arrow(decided: pd.DataFrame) -> dict[str, pa.Array]:
 
 
 def name_in_output(name: str, decided: pd.DataFrame) -> str:
-    """For a column of the input that is copied beside the decisions."""
+    """Return the output name of an input column, which must not clash with a column of the decisions."""
     return f"input {name}" if name.lower() in decided else name

@@ -1,4 +1,4 @@
-"""Another model's scores as logits, for a correction to be added to."""
+"""Convert another model's scores to logits, to which a correction is added."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -14,7 +14,7 @@ from fairexp.fitting.calibration import calibrate
 from fairexp.metrics.sample import Sample
 from fairexp.tables.cells import as_measured
 from fairexp.tables.codes import usual_codes_outside
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column, NumberColumn
 from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.names import find_column
 from fairexp.tables.robust import fit_robust_column
@@ -27,10 +27,10 @@ WIDEST_LOGIT = 10.0
 
 @dataclass(frozen=True)
 class Offset:
-    """The logit of a probability, or else an increasing straight line in the score.
+    """The map from an old score to a logit: logit(score) for a probability, or else slope * score + intercept.
 
-    `codes` stand for no score. `trained` is the column's encoding, which new batches are checked against.
-    `cutoff` is the logit at which the old score decides with no correction.
+    `codes` are the sentinels that stand for no score. `trained` is the column's encoding, against which new batches
+    are checked. `cutoff` is the logit at which the old score decides without a correction.
     """
 
     column: str
@@ -43,7 +43,7 @@ class Offset:
 
     @classmethod
     def of(cls, column: str, scores: Floats, sample: Sample | None, entry: Entry) -> Self:
-        """From the training rows. With their outcomes in `sample`, the line is Platt's."""
+        """Fit the map on the training rows. If `sample` has their outcomes, the line comes from Platt scaling."""
         offset = cls._scaled(column, scores, sample)
         encoder = TableEncoder(
             [fit_robust_column(pd.Series(scores, name=column), np.ones(len(scores)), entry)]
@@ -81,7 +81,8 @@ class Offset:
 
     def of_rows(self, rows: pd.DataFrame) -> Floats:
         scores = as_measured(rows[find_column(rows, self.column)]).to_numpy(dtype=float, na_value=np.nan)
-        if (is_code := np.isin(scores, self.codes)).any():
+        is_code = np.isin(scores, self.codes)
+        if is_code.any():
             raise FairexpError(
                 f"The old score, {self.column!r}, holds {scores[is_code].min():g} in {is_code.sum():,} rows. That is a "
                 "code for no value, far outside the scores of training. Give those rows a score, or leave them out."
@@ -89,8 +90,8 @@ class Offset:
         return self.logits(scores)
 
     @cached_property
-    def as_column(self) -> NumberColumn | LevelColumn:
-        """For whatever reads new rows."""
+    def as_column(self) -> Column:
+        """The old score as a column, so that new rows are parsed and checked as for a feature."""
         if self.trained is None:
             return NumberColumn(self.column, 0.0, 1.0, np.nan, has_empty=False)
         return TableEncoder.from_json([self.trained]).columns[0]
@@ -102,7 +103,8 @@ class Offset:
             )
         if not self.is_probability:
             return self.slope * scores + self.intercept
-        if (outside := (scores < 0) | (scores > 1)).any():
+        outside = (scores < 0) | (scores > 1)
+        if outside.any():
             raise FairexpError(
                 f"The old score, {self.column!r}, was a probability in training, and now holds {scores[outside][0]:g}."
             )

@@ -16,14 +16,16 @@ from fairexp.tables.columns import EMPTY_LEVEL, RARE_LEVEL, LevelColumn, NumberC
 from fairexp.tables.dates import as_datetimes
 
 COLUMNS = ["column", "bin", "points", "kind", "from", "below", "unconstrained_points"]
-BASE, CUT_OFF = "(base points)", "(cut-off)"
-BLANK, OTHER = "(blank)", "(other)"
+BASE = "(base points)"
+CUT_OFF = "(cut-off)"
+BLANK = "(blank)"
+OTHER = "(other)"
 
-Line = tuple[dict[str, Any], int]  # a line's words, and its slot in its column
+Line = tuple[dict[str, Any], int]  # a table row's fields, and its slot within its column
 
 
 def points_table(decider: Decider, positive: str) -> pd.DataFrame:
-    """`positive` names the decision that a high total gets."""
+    """Return the table of points. `positive` names the decision that a high total gets."""
     card = decider.model
     if not isinstance(card, Scorecard) or decider.encoder is None:
         raise FairexpError("Only a scorecard is a table of points. Train one with backbone=scorecard.")
@@ -39,7 +41,8 @@ def points_table(decider: Decider, positive: str) -> pd.DataFrame:
         if max(bins.of_slot):  # a column with one bin gives everyone 0
             rows += [{"column": column.name} | words | points_at(start + slot) for words, slot in lines]
     scale = card.layout.points_per_logit
-    if (offset := decider.offset) is not None:
+    offset = decider.offset
+    if offset is not None:
         line = f"{scale * offset.slope!r} * score + {scale * offset.intercept!r}"
         formula = f"{scale} * log(score / (1 - score))" if offset.is_probability else line
         rows.append({"column": offset.column, "bin": formula, "kind": "old score"})
@@ -51,7 +54,7 @@ def points_table(decider: Decider, positive: str) -> pd.DataFrame:
 
 
 def _highest_refused_total(cutoff: float, scale: int) -> int:
-    """By the model's own division, which a product could miss in its last digit."""
+    """Return the highest total that is refused. It divides as the model does, since a product may round otherwise."""
     near = round(cutoff * scale)
     return near if near / scale <= cutoff else near - 1
 
@@ -65,7 +68,12 @@ def _of_number(column: NumberColumn, bins: Bins) -> Iterator[Line]:
         )
 
     for slot, (low, high) in enumerate(pairwise([None, *map(written, bins.edges), None])):
-        words = f"{low} to under {high}" if low and high else f"{low} or over" if low else f"under {high}"
+        if low and high:
+            words = f"{low} to under {high}"
+        elif low:
+            words = f"{low} or over"
+        else:
+            words = f"under {high}"
         yield (
             {"bin": words if bins.edges else "any number", "kind": "range", "from": low, "below": high},
             slot,

@@ -1,4 +1,4 @@
-"""`Predictor`: a fitted model as a team ships it. Only it turns new rows into decisions."""
+"""`Predictor`: a fitted model as a team ships it. All decisions on new rows are made through it."""
 
 import shutil
 from dataclasses import dataclass, replace
@@ -23,7 +23,7 @@ from fairexp.runs.folder import RunFolder
 from fairexp.runs.provenance import check_usable
 from fairexp.runs.record import FORMAT_VERSION, RunInfo
 from fairexp.storage import read_json, replacing_files, write_json
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column
 from fairexp.tables.dataset import ENCODING_FILE
 from fairexp.tables.engines import SparkTable, on_an_engine
 from fairexp.tables.frames import in_pandas
@@ -36,9 +36,10 @@ from fairexp.terminal import progress
 
 @dataclass(frozen=True, repr=False)
 class Predictor:
-    """The columns that a model needs, their encoding, the model, its cut-off and calibration, and how it did.
+    """A fitted model with everything that is needed to decide on new rows, and its results.
 
-    Get one from `Predictor.load`, or as a fitted estimator's `predictor_`.
+    It holds the columns that the model needs, their encoding, the cut-off and the calibration. Get one from
+    `Predictor.load`, or as a fitted estimator's `predictor_`.
     """
 
     decider: Decider
@@ -62,7 +63,8 @@ class Predictor:
         if device != "auto":
             decider = replace(decider, model=decider.model.on(device))
         predictor = cls(decider, read_report(folder).of_one(position))
-        if (trained := predictor.results.iloc[0])["status"] != OK:
+        trained = predictor.results.iloc[0]
+        if trained["status"] != OK:
             warn(f"This model is {trained['status']}: {trained['note']}.")
         return predictor
 
@@ -72,7 +74,7 @@ class Predictor:
 
     @property
     def results(self) -> pd.DataFrame:
-        """How it did on each split, as in a run's results.csv."""
+        """The model's results on each split, as in a run's results.csv."""
         return self.report.record.results
 
     @property
@@ -104,18 +106,19 @@ class Predictor:
         return "it was fitted raw, or had no held-out outcomes to calibrate on. Train it with validation rows"
 
     def decide(self, rows: Any, reasons: int = 0, **reading: Any) -> Any:
-        """A row of `score`, `probability`, `decision`, `label` and `note` for each of `rows`, as `predict` writes.
+        """Return `score`, `probability`, `decision`, `label` and `note` for each row, as `fairexp predict` does.
 
-        A row that is no applicant, such as one of units or totals, has a note and nothing else.
+        A row that is not an applicant, such as a row of units or totals, gets a note and nothing else.
 
         Args:
             rows: A DataFrame, or the path of a table or of a folder of pictures. It needs no group.
-                A Spark DataFrame is decided on its workers, and comes back with these columns after its own.
+                A Spark DataFrame is decided on its workers, and is returned with these columns appended.
                 Any other input gives a pandas DataFrame.
-            reasons: For each refused row, give up to this many reasons: the columns that held it back most.
+            reasons: For each refused row, give up to this many reasons: the columns that lowered its chances most.
             **reading: `sheet`, `decimal`, `header`, `max_blank` and `allow`, as for `fairexp predict`.
         """
-        if (table := on_an_engine(rows)) is not None:
+        table = on_an_engine(rows)
+        if table is not None:
             if isinstance(table, SparkTable):
                 return decided_on_workers(self, table, Reading(**reading), reasons)
             rows = table.cells(table.frame)
@@ -126,25 +129,25 @@ class Predictor:
     def read_and_decide(
         self, source: Any, reading: Reading, reasons: int = 0
     ) -> tuple[NewRows, pd.DataFrame]:
-        """The rows as they were read, and the columns of `decide`."""
+        """Return the rows as they were read, and the columns that `decide` returns."""
         new, logits = self.read_and_score(source, reading)
         return new, new.spread(self.in_words(new.applicants, logits, reasons))
 
     @property
-    def columns(self) -> list[NumberColumn | LevelColumn]:
-        """Those that it reads from a table. A model of pictures or texts has none."""
+    def columns(self) -> list[Column]:
+        """The columns that the model reads from a table. A model of pictures or texts has none."""
         return self.decider.columns
 
     @property
     def meaning(self) -> str:
-        """What a decision of 1 says."""
+        """What a decision of 1 means, in words."""
         data = self.info.data
         return f"{data.target} is {data.positive!r}, for a score above {self.threshold:.4g}"
 
     def read_and_score(
         self, source: Any, reading: Reading, are_all_applicants: bool = False
     ) -> tuple[NewRows, Floats]:
-        """The rows, parsed and checked, and the logits of those that are applicants."""
+        """Return the rows, parsed and checked, and the logits of the applicants among them."""
         if isinstance(source, str | Path):
             source = Path(source).expanduser()
         elif not isinstance(source, pd.DataFrame | RawTable):
@@ -163,17 +166,17 @@ class Predictor:
     def in_words(
         self, table: pd.DataFrame, logits: Floats, reasons: int = 0, decisions: Any = None
     ) -> pd.DataFrame:
-        """The columns of `decide`. `decisions` take the place of those at the cut-off."""
-        data, wanted = self.info.data, DecisionRule(self.info.favourable).wanted
+        """Return the columns of `decide` for some logits. If given, `decisions` replace those made at the cut-off."""
+        data = self.info.data
+        wanted = DecisionRule(self.info.favourable).wanted
         decisions = decide(logits, self.decider.cutoff) if decisions is None else decisions
+        labels = pd.array([data.negative, data.positive], dtype="str")
         decided = pd.DataFrame(
             {
                 "score": expit(logits),
                 "probability": self.decider.probabilities(logits),
                 "decision": decisions.astype(int),
-                "label": pd.array([data.negative, data.positive], dtype="str").take(
-                    decisions.astype(np.intp)
-                ),
+                "label": labels.take(decisions.astype(np.intp)),
             }
         )
         if not reasons:
@@ -182,7 +185,7 @@ class Predictor:
         return decided.join(reasons_for(self.decider, table.iloc[refused], wanted, reasons).set_axis(refused))
 
     def save(self, path: str | Path) -> Path:
-        """Write a folder that `load`, `fairexp predict` and `fairexp audit` open. It holds no one's row.
+        """Write a folder that `load`, `fairexp predict` and `fairexp audit` open. It holds no individual's data.
 
         Saving again replaces only the files that `save` wrote.
         """
@@ -193,9 +196,8 @@ class Predictor:
         ):
             raise FairexpError(f"{path} exists, and is no model that `save` wrote. Choose another folder.")
         data = {key: value for key, value in self.info.config["data"].items() if key != "path"}
-        config = {key: value for key, value in self.info.config.items() if not key.endswith("_dir")} | {
-            "data": data
-        }
+        config = {key: value for key, value in self.info.config.items() if not key.endswith("_dir")}
+        config["data"] = data
         info = self.info.model_copy(
             update={"format_version": FORMAT_VERSION, "is_saved_model": True, "config": config}
         )
@@ -214,7 +216,8 @@ class Predictor:
         from fairexp.fitting.export import Extras, export  # the converters take seconds to import
 
         extras = Extras(notes, reasons, DecisionRule(self.info.favourable).wanted)
-        export(self.decider, path := Path(path).expanduser(), extras, self._positive_decision)
+        path = Path(path).expanduser()
+        export(self.decider, path, extras, self._positive_decision)
         return path
 
     def __repr__(self) -> str:

@@ -9,25 +9,28 @@ from fairexp.fitting.decider import Decider
 from fairexp.metrics.decisions import decide
 
 REFUSED_BY = "refused_by"
-OLD_SCORE, CORRECTION = "old score", "correction"
+OLD_SCORE = "old score"
+CORRECTION = "correction"
 # Effects are rounded, so that a sum in another order gives the same ranking, and an equal cell is no reason.
 DIGITS = 9
 
 
 def reason_of_column(decider: Decider) -> dict[str, str]:
-    """Each column's sentence in the schema, or else its name."""
+    """Return the reason to give for each column: its `reason` in the schema, or else its name."""
     return {name: decider.schema.entry(name).reason or name for name in dict.fromkeys(decider.sources)}
 
 
 def reasons_for(decider: Decider, refused: pd.DataFrame, wanted: int, most: int) -> pd.DataFrame:
-    """For parsed rows: the reasons that pull hardest away from the `wanted` decision, and by how much logit.
+    """Return, for each parsed row, the `most` reasons that count most against the favourable outcome `wanted`.
 
-    Columns that share a sentence add up to one reason. A correction's reasons are those of its own columns.
+    Each reason comes with its effect on the logit. The effects of columns that share a sentence are added up. For a
+    correction, the reasons cover only the correction's columns, and not the old score.
     """
     sentences = reason_of_column(decider)
     by_column = decider.effects(refused)[list(sentences)]
     effects = by_column.T.groupby(sentences, sort=False).sum().T.round(DIGITS)
-    names, values = effects.columns.to_numpy(dtype=object), effects.to_numpy(dtype=float)
+    names = effects.columns.to_numpy(dtype=object)
+    values = effects.to_numpy(dtype=float)
     towards_wanted = 2 * wanted - 1
     ranked = np.argsort(towards_wanted * values, axis=1, kind="stable")
     columns: dict[str, Any] = {}

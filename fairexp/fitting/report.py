@@ -1,4 +1,4 @@
-"""Score a fit's models with the one evaluator, and say what was found."""
+"""Evaluate the models of a fit on every split, and build the tables and the record of a run."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -51,14 +51,15 @@ Attack = Callable[[Any, Part], Floats]  # a model's logits for some rows under a
 def report_on(
     fitted: Trained, deciders: list[Decider], identity: Mapping[str, Any], attack: Attack | None = None
 ) -> Report:
-    """`identity` has the run's id, experiment, recipe, config and fingerprint."""
+    """Return the report on a fit. `identity` has the run's id, experiment, recipe, config and fingerprint."""
     critical = _critical_lams(fitted)
     failure = first_to_fail(critical)
     info = _info(fitted, deciders[0].model, failure, identity)
     with fitted.found.problem.learner.threads():
         results, rates, held_out = _evaluate(fitted, info, failure, attack)
     tables = {} if critical is None else {"critical_lam.csv": critical.reset_index()}
-    if linear := [each.model for each in deciders if isinstance(each.model, LinearModel)]:
+    linear = [decider.model for decider in deciders if isinstance(decider.model, LinearModel)]
+    if linear:
         thetas = {f"lam={lam!r}": model.theta for lam, model in zip(info.lams, linear, strict=True)}
         features = pd.Index([*fitted.data.encoder.feature_names, "(intercept)"], name="feature")
         tables["coefficients.csv"] = pd.DataFrame(thetas, features).reset_index()
@@ -69,42 +70,49 @@ def report_on(
 def _evaluate(
     fitted: Trained, info: RunInfo, failure: Failure, attack: Attack | None
 ) -> tuple[pd.DataFrame, pd.DataFrame, dict[str, HeldOut]]:
-    """The rows of results.csv and of group_rates.csv, and the held-out rows with their logits."""
-    found, splits, problem, config = fitted.found, fitted.splits, fitted.found.problem, info.config
+    """Return the tables of results.csv and group_rates.csv, and the held-out rows with their logits."""
+    found = fitted.found
+    splits = fitted.splits
+    problem = fitted.found.problem
+    config = info.config
     evaluators = {
         split: Evaluator(part.sample, problem.comparison, problem.surrogate) for split, part in splits.items()
     }
     before = {split: problem.counts(problem.baseline, part) for split, part in splits.items()}
     independence = {split: independence_of(part.sample) for split, part in splits.items()}
-    plain = {split: _unconstrained(problem, part, before[split]) for split, part in splits.items()}
-    same = {"experiment": info.experiment, "run": info.id}
-    same |= {key: config[key] for key in ("criterion", "surrogate", "seed")}
-    same |= {key: config[key]["name"] for key in ("solver", "data", "backbone")}
+    unconstrained = {split: _unconstrained(problem, part, before[split]) for split, part in splits.items()}
+    run_columns = {"experiment": info.experiment, "run": info.id}
+    run_columns |= {key: config[key] for key in ("criterion", "surrogate", "seed")}
+    run_columns |= {key: config[key]["name"] for key in ("solver", "data", "backbone")}
     judged = np.asarray(problem.comparison.judged.all(axis=0))
-    if problem.comparison.views:  # the other metrics are always by the rows' own groups
+    if problem.comparison.views:  # the other metrics are always by the intersections, whatever the views
         judged = splits["train"].sample.rows_by_cell[:-1].sum(axis=1) >= fitted.spec.min_group_rows
-    results, rates, last = [], [], list(splits)[-1]
-    kept: dict[str, list[Floats]] = {split: [] for split in splits if split != "train"}
+    results = []
+    rates = []
+    last_split = list(splits)[-1]
+    held_out_logits: dict[str, list[Floats]] = {split: [] for split in splits if split != "train"}
     for model in found.models:
         logits = {split: problem.logits(model, part) for split, part in splits.items()}
-        seen = {
+        evaluations = {
             split: evaluators[split](
                 logits[split], found.direction_of(model), model.cutoff, chances_of(model, part)
             )
             for split, part in splits.items()
         }
         status, note = status_of(
-            seen["train"].nll,
-            seen["train"].counts,
+            evaluations["train"].nll,
+            evaluations["train"].counts,
             before["train"],
             model.fit.converged,
             explain(model.lam, failure),
             problem.learner.can_diverge,
             problem.rule.is_at_even_odds,
         )
-        attacked = _under_attack(attack, model, evaluators[last], splits[last]) if attack else None
+        attacked = (
+            _under_attack(attack, model, evaluators[last_split], splits[last_split]) if attack else None
+        )
         unmet = "the target is not met" if found.answer and found.answer.verdict == Verdict.NOT_MET else ""
-        for split, evaluation in seen.items():
+        for split, evaluation in evaluations.items():
             sample = splits[split].sample
             place = {"lam": np.nan if config["surrogate"] == REWEIGH else model.lam, "split": split}
             verdict = {"status": status, "note": "; ".join(filter(None, [note, unmet, evaluation.undefined]))}
@@ -118,28 +126,36 @@ def _evaluate(
                 ranking |= score_disparities(logits[split], sample, judged)
             ranking["worst_group_accuracy"] = worst_group_accuracy(evaluation.counts, judged)
             if evaluation.counts is not None and fitted.data.rows.has_outcomes:
-                ranking |= plain[split] | _against_lottery(problem, evaluation.counts, independence[split])
+                ranking |= unconstrained[split] | _against_lottery(
+                    problem, evaluation.counts, independence[split]
+                )
             results.append(
-                same | place | evaluation.columns() | verdict | ranking | _when_asked(problem, evaluation)
+                run_columns
+                | place
+                | evaluation.columns()
+                | verdict
+                | ranking
+                | _when_asked(problem, evaluation)
             )
-            kept.get(split, []).append(logits[split])
+            held_out_logits.get(split, []).append(logits[split])
             if evaluation.counts is not None:
                 columns = by_group(fitted, model, splits[split], evaluation.counts, before[split])
-                rates += _group_rows(place, columns, attacked if split == last else None)
+                rates += _group_rows(place, columns, attacked if split == last_split else None)
         if attacked is not None:
             gap = problem.comparison.gap(attacked)
             results[-1] |= dict(
                 zip(ATTACK_COLUMNS, (attacked.accuracy, gap.value, gap.low, gap.high), strict=True)
             )
     for split, counts in before.items():
-        if problem.comparison.has_groups and (undefined := problem.comparison.why_undefined(counts)):
+        undefined = problem.comparison.why_undefined(counts) if problem.comparison.has_groups else ""
+        if undefined:
             warn(f"The {split} rows have no gap, as {undefined}.")
     held_out = {
         split: replace(
-            HeldOut.of(splits[split].ids, splits[split].sample, np.array(each)),
+            HeldOut.of(splits[split].ids, splits[split].sample, np.array(model_logits)),
             chances=stacked_chances(found.models, splits[split]),
         )
-        for split, each in kept.items()
+        for split, model_logits in held_out_logits.items()
     }
     return (
         pd.DataFrame(results, columns=RESULT_COLUMNS + ATTACK_COLUMNS * bool(attack)),
@@ -149,7 +165,7 @@ def _evaluate(
 
 
 def _unconstrained(problem: Problem, part: Part, counts: GroupCounts) -> dict[str, float]:
-    """What a fair model's cost is measured from."""
+    """Return the unconstrained model's metrics, from which the cost of fairness is measured."""
     logits = problem.logits(problem.baseline, part)
     lottery = against_lottery(counts.table.sum(axis=0), problem.rule.wanted, 1.0)
     auc = area_under_roc(logits, part.sample.labels, part.sample.weights)
@@ -166,7 +182,9 @@ def _against_lottery(problem: Problem, counts: GroupCounts, independence: float)
 
 
 def _when_asked(problem: Problem, evaluation: Evaluation) -> dict[str, float]:
-    counts, rule = evaluation.counts, problem.rule
+    """Return the metrics that apply only with custom costs, or with probabilistic groups."""
+    counts = evaluation.counts
+    rule = problem.rule
     is_probable = isinstance(counts, ProbableCounts)
     return {
         "cost": rule.cost(counts) if counts and rule.costs != MISTAKES else np.nan,
@@ -182,7 +200,7 @@ def _under_attack(attack: Attack, model: Candidate, evaluator: Evaluator, part: 
 def by_group(
     fitted: Trained, model: Candidate, part: Part, after: GroupCounts, before: GroupCounts
 ) -> dict[str, Any]:
-    """The columns of group_rates.csv. A correction also counts who gains and who loses the wanted decision."""
+    """Return the columns of group_rates.csv. For a correction, they count who gains and loses a favourable outcome."""
     problem = fitted.found.problem
     columns = problem.comparison.columns_by_group(after, before)
     if fitted.offset and not problem.comparison.views:
@@ -200,8 +218,9 @@ def _group_rows(
 
 
 def _critical_lams(fitted: Trained) -> pd.Series | None:
-    """For a model that is linear in its features."""
-    problem, train = fitted.found.problem, fitted.splits["train"]
+    """Return each feature's critical lam, or None unless the model is linear in its features."""
+    problem = fitted.found.problem
+    train = fitted.splits["train"]
     is_linear = fitted.spec.learner.name == "linear"
     if fitted.spec.surrogate in BASELINES or not problem.comparison.has_groups or fitted.offset:
         return None
@@ -217,7 +236,7 @@ def _critical_lams(fitted: Trained) -> pd.Series | None:
     names = (
         fitted.data.encoder.feature_names
         if is_linear
-        else [f"feature {each} of the last layer" for each in places]
+        else [f"feature {place} of the last layer" for place in places]
     )
     return critical_lams(
         features,
@@ -228,12 +247,14 @@ def _critical_lams(fitted: Trained) -> pd.Series | None:
 
 
 def refit_keys(fitted: Trained) -> dict[str, Any]:
-    """The settings that give these models again, in place of the same ones among those that were asked for."""
-    found, spec = fitted.found, fitted.spec
+    """Return the settings that reproduce these models, when they replace the settings that were asked for."""
+    found = fitted.found
+    spec = fitted.spec
     name = spec.baseline_options["name"] if spec.surrogate == BATCH else spec.surrogate
     keys: dict[str, Any] = {"surrogate": found.problem.surrogate.name if found.problem.surrogate else name}
-    # At a given lam, other learners and a promise would hold out no rows, and a floor would not move the cut-off.
-    model, is_on_all_rows = found.models[0], not (spec.selects_apart or spec.promises)
+    # A fit at a fixed lam holds out no rows and does not move the cut-off, so it cannot reproduce a fit that did.
+    model = found.models[0]
+    is_on_all_rows = not (spec.selects_apart or spec.promises)
     is_on_all_rows &= not (spec.constraint and spec.constraint.floor)
     if found.answer and is_on_all_rows and (model.is_trained_at_lam or model is found.problem.baseline):
         keys |= {"lam": model.lam, "tolerance": None, "ratio": None}
@@ -241,8 +262,13 @@ def refit_keys(fitted: Trained) -> dict[str, Any]:
 
 
 def _info(fitted: Trained, model: Model, failure: Failure, identity: Mapping[str, Any]) -> RunInfo:
-    spec, data, rows, found = fitted.spec, fitted.data, fitted.data.rows, fitted.found
-    comparison, answer, refit = found.problem.comparison, found.answer, refit_keys(fitted)
+    spec = fitted.spec
+    data = fitted.data
+    rows = fitted.data.rows
+    found = fitted.found
+    comparison = found.problem.comparison
+    answer = found.answer
+    refit = refit_keys(fitted)
     return RunInfo(
         **{key: identity[key] for key in ("id", "experiment", "recipe")},
         config=identity["config"] | {"surrogate": refit["surrogate"]},
@@ -259,8 +285,8 @@ def _info(fitted: Trained, model: Model, failure: Failure, identity: Mapping[str
             groups=list(rows.groups.names),
         ),
         model=stored_kind(model),
-        lams=[each.lam for each in found.models],
-        cutoffs=[each.cutoff for each in found.models],
+        lams=[candidate.lam for candidate in found.models],
+        cutoffs=[candidate.cutoff for candidate in found.models],
         favourable=spec.rule.favourable,
         needs_group=spec.surrogate == THRESHOLDS
         or (spec.surrogate == PREDICTIONS and spec.baseline_options["needs_group"]),

@@ -14,7 +14,7 @@ from fairexp.tables.streams import arrow_in_pandas
 
 
 def decided_on_workers(predictor: DecidesRows, table: SparkTable, reading: Reading, reasons: int) -> Any:
-    """The result is lazy, as Spark's own are. Each worker needs fairexp installed."""
+    """Return a lazy Spark DataFrame with the decisions appended. Each worker needs fairexp installed."""
     from pyspark.sql.pandas.types import from_arrow_schema
     from pyspark.sql.types import StructType
 

@@ -25,7 +25,10 @@ _KEYS_THAT_ARE_FIELDS = ("criterion", "surrogate", "lams", "constrain", "min_gro
 
 @dataclass(frozen=True)
 class LearnerChoice:
-    """How to make a learner from a Task and its `settled` arguments, and what must be known before any is made."""
+    """A factory for a learner, with the traits that must be known before a learner is made.
+
+    `make` takes a Task and the learner's `settled` arguments. Learner explains the traits.
+    """
 
     name: str
     make: Callable[..., Learner]
@@ -79,9 +82,15 @@ class LearnerChoice:
 
 @dataclass(frozen=True)
 class Spec:
-    """One model for a `constraint`, those at `lams`, SearchFair's if it `halves`, or else a curve of `points`.
+    """What to fit. The search returns one of these:
 
-    `selecting_part` is the share of the validation rows that selects, where the others back a promise.
+    - with a `constraint`, the one best model that meets it;
+    - with `lams`, a model for each lam;
+    - with `halves`, the model that SearchFair's bisection finds;
+    - otherwise, a trade-off curve of `points` models.
+
+    With a guarantee, `selecting_part` is the share of the validation rows that selects the model. The other
+    validation rows certify it.
     """
 
     learner: LearnerChoice
@@ -103,9 +112,9 @@ class Spec:
 
     @classmethod
     def of(cls, learner: LearnerChoice, keys: Mapping[str, Any], **fields: Any) -> Self:
-        """The command line's keys and an estimator's arguments have the same names. An absent key has its default.
+        """Build a Spec from the command line's keys or an estimator's arguments, which have the same names.
 
-        `fields` are those that no key sets.
+        An absent key has its default. `fields` are the fields that no key sets.
         """
         costs = cost_table(dict(keys.get("costs") or {}))
         rule = DecisionRule(keys.get("favourable"), keys.get("threshold"), keys.get("select"), costs)
@@ -129,14 +138,16 @@ class Spec:
 
     @property
     def selects_apart(self) -> bool:
-        """Whether the model fits its training rows too well for them to say where its gap or its cutoff lies."""
+        """Whether the model must be selected on held-out rows, as it overfits the gap and cutoff of its training
+        rows.
+        """
         finds_its_grid = self.lams is None and not self.learner.is_costly
         return self.learner.memorises and bool(
             self.constraint or self.rule.select or finds_its_grid or self.surrogate == THRESHOLDS
         )
 
     def holding_out(self, context: DataContext, val: float | None) -> DataContext:
-        """The context under which a data set, asked for a share `val`, holds out the rows that this fit needs."""
+        """Return the context under which a data set with the validation share `val` holds out what this fit needs."""
         needs_validation = context.needs_validation or (val == 0 and (self.promises or self.selects_apart))
         chooses = self.promises or (needs_validation and not self.learner.is_costly)
         return replace(
@@ -144,17 +155,17 @@ class Spec:
         )
 
     def as_config(self) -> dict[str, Any]:
-        """Under the command line's keys."""
+        """Return the Spec under the command line's keys."""
         target = {
             key: getattr(self.constraint, key, None)
             for key in ("tolerance", "ratio", "confidence", "floor", "margin")
         }
-        (right_no, wrong_yes), (wrong_no, right_yes) = self.rule.costs
-        mistakes = {"false_positive": wrong_yes, "false_negative": wrong_no}
+        (true_negative, false_positive), (false_negative, true_positive) = self.rule.costs
+        mistakes = {"false_positive": false_positive, "false_negative": false_negative}
         return target | {
             "backbone": {"name": self.learner.name},
             "solver": {"name": "newton" if self.learner.name == "linear" else "native"},
-            "costs": mistakes | {"true_positive": right_yes, "true_negative": right_no},
+            "costs": mistakes | {"true_positive": true_positive, "true_negative": true_negative},
             **{key: getattr(self.rule, key) for key in ("favourable", "threshold", "select")},
             **{
                 key: getattr(self, key)

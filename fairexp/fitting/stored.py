@@ -1,4 +1,4 @@
-"""Deciders and what was shown about them, to and from a run folder. A saved Predictor is a run with one model."""
+"""Write Deciders and their results to a run folder, and read them back. A saved Predictor is a one-model run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -20,12 +20,13 @@ from fairexp.tables.encoding import TableEncoder
 from fairexp.tables.schema import SCHEMA_FILE, Schema
 
 DECIDERS_FILE = "deciders.json"
-SCORE_BANDS, MIN_ROWS_IN_A_BAND = 100, 10
+SCORE_BANDS = 100
+MIN_ROWS_IN_A_BAND = 10
 
 
 @dataclass(frozen=True)
 class Report:
-    """`tables` are further CSV files, by name."""
+    """The results of a fit. `tables` are further CSV files, by name."""
 
     record: RunRecord
     group_rates: pd.DataFrame
@@ -33,14 +34,20 @@ class Report:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def of_one(self, position: int) -> "Report":
-        """About one model, with the held-out rows reduced to counts: fit to be handed on."""
-        info, results, rates = self.record.info, self.record.results, self.group_rates
-        lam, cutoff, splits = info.lams[position], info.cutoffs[position], len(info.data.rows)
-        own = info.model_copy(update={"lams": [lam], "cutoffs": [cutoff], "boundaries": None, "warnings": []})
+        """Return the report on one model, with the held-out rows anonymised so that it can be shared."""
+        info = self.record.info
+        results = self.record.results
+        rates = self.group_rates
+        lam = info.lams[position]
+        cutoff = info.cutoffs[position]
+        n_splits = len(info.data.rows)
+        single_info = info.model_copy(
+            update={"lams": [lam], "cutoffs": [cutoff], "boundaries": None, "warnings": []}
+        )
         return Report(
-            RunRecord(own, results.iloc[position * splits :][:splits].reset_index(drop=True)),
+            RunRecord(single_info, results.iloc[position * n_splits :][:n_splits].reset_index(drop=True)),
             rates if len(info.lams) == 1 else rates[np.isclose(rates["lam"], lam, rtol=1e-9, atol=0)],
-            {split: _as_counts(held, position, cutoff) for split, held in self.held_out.items()},
+            {split: _as_counts(rows, position, cutoff) for split, rows in self.held_out.items()},
         )
 
 
@@ -51,19 +58,19 @@ def write_run(
         write_csv(folder.path / name, table)
     with atomic(folder.inputs) as scratch:
         save_reader(scratch)
-    type(deciders[0].model).save([each.model for each in deciders], folder)
+    type(deciders[0].model).save([decider.model for decider in deciders], folder)
     if deciders[0].model.kind == "sklearn":
         from fairexp.fitting.trial_rows import write_trial  # it imports scikit-learn
 
         write_trial(folder, deciders)
     stored = [
-        {"calibration": each.calibration and asdict(each.calibration)}
-        | {
-            "takes_frame": each.takes_frame,
-            "at_cutoff": each.at_cutoff,
-            "offset": each.offset and asdict(each.offset),
+        {
+            "calibration": decider.calibration and asdict(decider.calibration),
+            "takes_frame": decider.takes_frame,
+            "at_cutoff": decider.at_cutoff,
+            "offset": decider.offset and asdict(decider.offset),
         }
-        for each in deciders
+        for decider in deciders
     ]
     write_json(folder.path / DECIDERS_FILE, stored)
     if deciders[0].schema.columns:
@@ -75,7 +82,8 @@ def write_run(
 def read_decider(folder: RunFolder, position: int) -> Decider:
     info = folder.info
     stored = read_json(folder.path / DECIDERS_FILE)[position] if info.format_version > 2 else {}
-    calibration, offset = stored.pop("calibration", None), stored.pop("offset", None)
+    calibration = stored.pop("calibration", None)
+    offset = stored.pop("offset", None)
     decider = Decider(
         load_model(folder, position),
         read_encoder(folder),
@@ -100,10 +108,14 @@ def read_encoder(folder: RunFolder) -> TableEncoder | None:
 
 
 def read_schema(folder: RunFolder) -> Schema:
-    """It is empty for the pictures and texts of a data set that is no table of the user's."""
-    if (file := folder.path / SCHEMA_FILE).is_file():
+    """Return a run's schema. It is empty for pictures and texts that did not come from a user's table."""
+    file = folder.path / SCHEMA_FILE
+    if file.is_file():
         return Schema.of(file)
-    if folder.info.format_version > 3 or (encoder := read_encoder(folder)) is None:
+    if folder.info.format_version > 3:
+        return Schema()
+    encoder = read_encoder(folder)
+    if encoder is None:
         return Schema()
     info = folder.info
     return earlier_schema(encoder.columns, info.config["data"], info.data.sensitive, info.data.groups)
@@ -114,9 +126,13 @@ def read_report(folder: RunFolder) -> Report:
     return Report(folder.record(), rates, folder.held_out())
 
 
-def _as_counts(held: HeldOut, position: int, cutoff: float) -> HeldOut:
-    """Each score becomes the mean of its band, on its own side of the cut-off, and rows lose their ids and order."""
-    logits = held.logits[position].astype(float)
+def _as_counts(held_out: HeldOut, position: int, cutoff: float) -> HeldOut:
+    """Anonymise held-out rows, so that they give little more than counts.
+
+    Each logit becomes the mean of its quantile bin, on the same side of the cut-off, and the rows lose their ids
+    and their order.
+    """
+    logits = held_out.logits[position].astype(float)
     count = int(np.clip(len(logits) // MIN_ROWS_IN_A_BAND, 1, SCORE_BANDS))
     edges = np.unique(np.append(np.quantile(logits, np.arange(1, count) / count), cutoff))
     bands = np.unique(np.searchsorted(edges, logits), return_inverse=True)[1]
@@ -124,6 +140,7 @@ def _as_counts(held: HeldOut, position: int, cutoff: float) -> HeldOut:
     means = np.where(
         logits > cutoff, np.maximum(means, np.nextafter(cutoff, np.inf)), np.minimum(means, cutoff)
     )
-    sample = held.sample.take(order := np.lexsort((held.labels, held.groups.codes, bands)))
+    order = np.lexsort((held_out.labels, held_out.groups.codes, bands))
+    sample = held_out.sample.take(order)
     sample = replace(sample, people=None if sample.people is None else pd.factorize(sample.people)[0])
     return HeldOut.of(np.arange(len(order)), sample, means[None, order])

@@ -10,13 +10,13 @@ from scipy.special import expit
 from fairexp.errors import FairexpError
 from fairexp.fitting.group_thresholds import SavedThresholds
 from fairexp.fitting.predictor import Predictor
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column
 from fairexp.tables.new_rows import NewRows, Reading
 
 
 @dataclass(frozen=True)
 class ThresholdPredictor:
-    """It needs each row's group. The scores come from `scorer`, or else from where the thresholds' file says."""
+    """Decides by each row's group. The scores come from `scorer`, or else from the source that the file names."""
 
     saved: SavedThresholds
     scorer: Predictor | None = None
@@ -33,13 +33,13 @@ class ThresholdPredictor:
         return cls(saved, scorer)
 
     @property
-    def columns(self) -> list[NumberColumn | LevelColumn]:
-        """Those that the scores come from."""
+    def columns(self) -> list[Column]:
+        """The columns that the scores come from."""
         return self.saved.scored_columns if self.scorer is None else self.scorer.columns
 
     @property
     def meaning(self) -> str:
-        """What a decision of 1 says."""
+        """What a decision of 1 means, in words."""
         if self.scorer is None:
             return "positive"
         return f"{self.scorer.info.data.target} is {self.scorer.info.data.positive!r}"

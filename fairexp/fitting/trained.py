@@ -12,7 +12,7 @@ from fairexp.search.request import Found
 
 @dataclass(frozen=True)
 class Trained:
-    """The models that a search found, still beside their data. `judging` are the rows that its answer speaks of."""
+    """The models that a search found, with their data. `judging` are the rows that the verdict is about."""
 
     data: Any
     spec: Spec

@@ -1,4 +1,4 @@
-"""Made-up rows and their scores, stored with an estimator whose own library may change under it."""
+"""Synthetic rows and their scores, stored with an estimator to detect a change in its library's behaviour."""
 
 import json
 from collections.abc import Sequence
@@ -16,11 +16,12 @@ from fairexp.learners.estimator_files import TRIAL_FILE
 from fairexp.runs.folder import RunFolder
 from fairexp.storage import read_json, write_text
 
-MOST_ROWS, MOST_CELLS = 40, 20_000
+MOST_ROWS = 40
+MOST_CELLS = 20_000
 
 
 def write_trial(folder: RunFolder, deciders: Sequence[Decider]) -> None:
-    """A pipeline that takes only its owner's own kind of cells gets none."""
+    """Store synthetic rows and their scores. Nothing is stored if the user's pipeline rejects those rows."""
     inputs = inputs_of(deciders[0].columns, None)
     count = int(np.clip(MOST_CELLS // len(inputs), 2, MOST_ROWS))
     rows = probe_rows(inputs, {}, is_plain=True).head(count).to_dict("list")

@@ -1,4 +1,4 @@
-"""A decision as one file that needs no fairexp. docs/serving.md describes the files."""
+"""Export a model as one file that decides without fairexp. docs/serving.md describes the files."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,9 +13,9 @@ NO_EXTRAS = Extras()
 
 
 def export(decider: Decider, path: Path, extras: Extras = NO_EXTRAS, positive: str = "1") -> None:
-    """ONNX, LightGBM's text or a table of points, by the name's ending. `positive` names the positive decision.
+    """Write an ONNX file, a LightGBM text file or a table of points, according to the suffix of `path`.
 
-    A file that would decide otherwise is not written.
+    `positive` names the positive decision. A file that would decide differently from the model is not written.
     """
     if (extras.notes or extras.reasons) and (decider.kind != "table" or path.suffix.lower() != ".onnx"):
         raise FairexpError("Only the ONNX file of a model on a table can have notes or reasons.")

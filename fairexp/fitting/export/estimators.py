@@ -1,4 +1,4 @@
-"""scikit-learn's classifiers as ONNX nodes, by skl2onnx but for the common ensembles of trees."""
+"""Express scikit-learn's classifiers as ONNX nodes. skl2onnx converts all but the common tree ensembles."""
 
 import sys
 import warnings
@@ -26,16 +26,16 @@ from fairexp.fitting.export.graph import ML, OPSET, Graph
 from fairexp.fitting.export.trees import lightgbm_sum, of_histogram_boosting, of_scikit_learn, tree_sum
 from fairexp.learners.weighted import SMALLEST_CHANCE, TIE_BREAK, WeightedModel
 
-# By the name that an estimator knows it under: a tensor, its width, and whether it is text.
+# Maps the name that an estimator knows an input by to (tensor, width, whether it is text).
 Operands = Mapping[str, tuple[str, int, bool]]
 
 
 def estimator_logits(graph: Graph, model: WeightedModel, operands: Operands, precision: Any) -> str:
-    """`precision` is the type that converted parts compute in. Not every converter has float64."""
+    """Return the model's logits. Converted parts compute in `precision`, since not every converter has float64."""
     op = graph.op
     terms = [
-        op("Mul", _chances(graph, each, model.label, operands, precision), weight)
-        for each, weight in model.terms
+        op("Mul", _chances(graph, estimator, model.label, operands, precision), weight)
+        for estimator, weight in model.terms
     ]
     logits = graph.logit(op("Sum", *terms), SMALLEST_CHANCE)
     return op("Mul", op("Sub", logits, TIE_BREAK), float(model.sign))
@@ -47,18 +47,20 @@ def _chances(graph: Graph, estimator: Any, label: Any, operands: Operands, preci
             (features,) = _converted(graph, estimator[:-1], operands, precision)
             operands = {"X": (graph.cast(features, np.float64), estimator[-1].n_features_in_, False)}
         return _chances(graph, estimator[-1], label, operands, precision)
-    op, is_label = graph.op, (estimator.classes_ == label).astype(np.float64)
+    op = graph.op
+    is_label = (estimator.classes_ == label).astype(np.float64)
     features = graph.side_by_side(tensor for tensor, _, _ in operands.values())
     if isinstance(estimator, DummyClassifier):
         return tree_sum(graph, features, [(0, lambda _: float(estimator.class_prior_ @ is_label))])
     if type(estimator) in (DecisionTreeClassifier, ExtraTreesClassifier, RandomForestClassifier):
-        trees = [each.tree_ for each in getattr(estimator, "estimators_", [estimator])]
+        trees = [member.tree_ for member in getattr(estimator, "estimators_", [estimator])]
         rounded = graph.cast(graph.cast(features, np.float32), np.float64)
         total = tree_sum(
             graph, rounded, (of_scikit_learn(tree, tree.value[:, 0] @ is_label) for tree in trees)
         )
         return op("Div", total, float(len(trees)))
-    if (logits := _boosted_logits(graph, estimator, features)) is not None:
+    logits = _boosted_logits(graph, estimator, features)
+    if logits is not None:
         return op("Sigmoid", op("Mul", logits, is_label[1] - is_label[0]))
     if hasattr(estimator, "predict_proba"):
         _, chances = _converted(graph, estimator, operands, precision)
@@ -75,11 +77,14 @@ def _chances(graph: Graph, estimator: Any, label: Any, operands: Operands, preci
 
 
 def _boosted_logits(graph: Graph, estimator: Any, features: str) -> str | None:
-    """Of the second class, for boosters that split in float64."""
+    """Return the second class's logits for a booster that splits in float64, or None for any other estimator."""
     if type(estimator) is HistGradientBoostingClassifier and estimator.is_categorical_ is None:
-        total = tree_sum(graph, features, (of_histogram_boosting(each) for (each,) in estimator._predictors))
+        total = tree_sum(
+            graph, features, (of_histogram_boosting(predictor) for (predictor,) in estimator._predictors)
+        )
         return graph.op("Add", total, estimator._baseline_prediction)
-    if (lightgbm := sys.modules.get("lightgbm")) and isinstance(estimator, lightgbm.LGBMClassifier):
+    lightgbm = sys.modules.get("lightgbm")
+    if lightgbm and isinstance(estimator, lightgbm.LGBMClassifier):
         roots = [(tree["tree_structure"], 1.0) for tree in estimator.booster_.dump_model()["tree_info"]]
         return lightgbm_sum(graph, features, roots, estimator.n_features_in_)
     return None
@@ -94,9 +99,8 @@ def _converted(
         for name, (_, width, is_text) in operands.items()
     ]
     _register_xgboost()
-    if isinstance(
-        estimator, VotingClassifier
-    ):  # its converter refuses the default, which no prediction reads
+    if isinstance(estimator, VotingClassifier):
+        # The converter refuses the default of this parameter, which has no effect on predictions.
         estimator = copy(estimator).set_params(flatten_transform=False)
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -110,9 +114,8 @@ def _converted(
         cause = str(error).strip().partition("\n")[0][:300]
         raise FairexpError(f"skl2onnx cannot convert this {type(estimator).__name__}: {cause}") from error
     for node in model.graph.node:
-        if (
-            node.op_type == "ZipMap"
-        ):  # it makes a dictionary of each row, and only some converters can leave it out
+        # ZipMap turns each row into a dictionary, and only some converters have an option to leave it out.
+        if node.op_type == "ZipMap":
             node.CopyFrom(make_node("Identity", node.input, node.output))
     return graph.include(
         model,
@@ -124,13 +127,14 @@ def _converted(
 
 
 def _with_nan(graph: Graph, texts: str) -> str:
-    """skl2onnx knows a blank among an encoder's categories as the text "nan"."""
+    """Replace blanks by "nan", which is how skl2onnx spells a blank among an encoder's categories."""
     blank, nan = (np.array(text, dtype=object) for text in ("", "nan"))
     return graph.op("Where", graph.op("Equal", texts, blank), nan, texts)
 
 
 def _register_xgboost() -> None:
-    if xgboost := sys.modules.get("xgboost"):
+    xgboost = sys.modules.get("xgboost")
+    if xgboost:
         from onnxmltools.convert.xgboost.operator_converters.XGBoost import convert_xgboost
 
         update_registered_converter(

@@ -1,4 +1,4 @@
-"""An ONNX graph, put together node by node. A tensor is known by its name."""
+"""Build an ONNX graph node by node. A tensor is referred to by its name."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
@@ -10,7 +10,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 PRODUCER = "fairexp"
-OPSET, IR_VERSION = 20, 10
+OPSET = 20
+IR_VERSION = 10
 ML = "ai.onnx.ml"
 
 
@@ -19,7 +20,7 @@ class Graph:
         self._graph = onnx.GraphProto(name="decision")
         self._functions: list[onnx.FunctionProto] = []
         self._numbers = count()
-        # By input of the model, the values at which a tree splits it. The check puts rows there.
+        # For each input of the model, the values at which a tree splits it. The export is tested on rows there.
         self.splits: dict[int, set[float]] = {}
 
     def input(self, name: str, kind: Any, shape: Sequence[int | str], meaning: str = "") -> str:
@@ -27,12 +28,12 @@ class Graph:
         return name
 
     def op(self, operator: str, *operands: Any, domain: str = "", **attributes: Any) -> str:
-        """Add a node, and return its result. An operand that is no name becomes a constant."""
-        names = [each if isinstance(each, str) else self._constant(each) for each in operands]
+        """Add a node, and return the name of its result. An operand that is not a name becomes a constant."""
+        names = [operand if isinstance(operand, str) else self._constant(operand) for operand in operands]
         tensors = {
-            key: numpy_helper.from_array(each)
-            for key, each in attributes.items()
-            if isinstance(each, np.ndarray)
+            key: numpy_helper.from_array(value)
+            for key, value in attributes.items()
+            if isinstance(value, np.ndarray)
         }
         result = self._name(operator)
         self._graph.node.append(
@@ -47,24 +48,28 @@ class Graph:
         return self.op("Concat", *tensors, axis=1)
 
     def as_column(self, tensor: str) -> str:
-        """Of float64, in the shape (rows, 1)."""
+        """Cast a tensor to float64, in the shape (n_rows, 1)."""
         return self.op("Reshape", self.cast(tensor, np.float64), [-1, 1])
 
     def clip(self, tensor: str, low: Any, high: Any) -> str:
-        """ONNX's own Clip takes one pair of bounds for all columns."""
+        """Clip each column to its bounds. ONNX's Clip operator takes only one pair of bounds for all columns."""
         return self.op("Min", self.op("Max", tensor, low), high)
 
     def words_of(self, texts: str, width: int) -> str:
-        """Along a third axis, padded with "". A first row, to discard, keeps that axis from being empty."""
+        """Split texts into words, in the shape (n_rows + 1, width, n_words), padded with "".
+
+        The first row is a dummy for the caller to discard. It keeps the last axis from being empty.
+        """
         padded = self.op("Concat", np.full((1, width), "-", dtype=object), texts, axis=0)
         words = self.op("StringSplit", padded)
         self._graph.node[-1].output.append(self._name("counts"))
         return words
 
     def places_of_largest(self, tensor: str, count: int) -> str:
-        """In each row, from the largest down. Among equals the first comes first."""
+        """Return the indices of each row's `count` largest values, largest first. In a tie the lower index wins."""
         self.op("TopK", tensor, [count])
-        self._graph.node[-1].output.append(places := self._name("places"))
+        places = self._name("places")
+        self._graph.node[-1].output.append(places)
         return places
 
     def look_up(self, tensor: str, table: Mapping[Any, int], default: int) -> str:
@@ -80,9 +85,10 @@ class Graph:
         return self.op("Log", self.op("Div", chances, self.op("Sub", 1.0, chances)))
 
     def refusing_nan(self, tensor: str, reason: str) -> str:
-        """The same values, but a NaN fails the call. Lacking an assertion, it asks for a shape that cannot be.
+        """Return the same values, but make the call fail if any is NaN.
 
-        Every provider checks a shape, and not all check an index.
+        ONNX has no assertion, so a NaN asks for an impossible shape. Every execution provider checks shapes,
+        whereas not all of them check indices.
         """
         faults = self.op("ReduceSum", self.cast(self.op("IsNaN", tensor), np.int64))
         zero = self.op("Reshape", [0.0], self.op("Add", self.op("Reshape", faults, [1]), 1))
@@ -90,21 +96,21 @@ class Graph:
         return self.op("Add", tensor, zero)
 
     def include(self, model: onnx.ModelProto, operands: Sequence[str]) -> list[str]:
-        """Add what a converter made, fed with these tensors, and return its results."""
+        """Add a converted model as a subgraph that is fed with `operands`, and return the names of its outputs."""
         inner = onnx.compose.add_prefix_graph(model.graph, f"{self._name('part')}/", inplace=True)
         for operand, taken in zip(operands, inner.input, strict=True):
             self._graph.node.append(helper.make_node("Identity", [operand], [taken.name]))
         for node in inner.node:
-            given = {each.name: each for each in node.attribute}
-            if "nodes_values" in given:
+            attributes = {attribute.name: attribute for attribute in node.attribute}
+            if "nodes_values" in attributes:
                 for feature, value in zip(
-                    given["nodes_featureids"].ints, given["nodes_values"].floats, strict=True
+                    attributes["nodes_featureids"].ints, attributes["nodes_values"].floats, strict=True
                 ):
                     self.splits.setdefault(feature, set()).add(value)
         self._graph.node.extend(inner.node)
         self._graph.initializer.extend(inner.initializer)
         self._functions += model.functions
-        return [each.name for each in inner.output]
+        return [output.name for output in inner.output]
 
     def output(self, name: str, column: str, kind: Any, meaning: str) -> None:
         self._graph.node.append(helper.make_node("Reshape", [column, self._constant([-1])], [name]))
@@ -129,9 +135,8 @@ class Graph:
         return model
 
     def _constant(self, value: Any) -> str:
-        self._graph.initializer.append(
-            numpy_helper.from_array(np.asarray(value), name := self._name("constant"))
-        )
+        name = self._name("constant")
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value), name))
         return name
 
     def _name(self, what: str) -> str:

@@ -1,4 +1,4 @@
-"""A blend of trees as one LightGBM model in its text format. Scaling their leaves makes them one ensemble."""
+"""Export a blend of boosters as one LightGBM text model. Scaling their leaves makes them a single ensemble."""
 
 import json
 import re
@@ -21,7 +21,9 @@ from fairexp.storage import write_text
 NOTES = "fairexp:"  # begins the line of JSON that LightGBM passes over
 _IN_LOGITS = ("leaf_value", "internal_value", "leaf_const", "leaf_coeff")
 # The bits of a split's decision_type.
-_IS_CATEGORICAL, _BLANK_GOES_LEFT, _NAN_IS_BLANK = 1, 2, 8
+_IS_CATEGORICAL = 1
+_BLANK_GOES_LEFT = 2
+_NAN_IS_BLANK = 8
 
 Tree = dict[str, str]
 
@@ -32,7 +34,8 @@ def is_ours(path: Path) -> bool:
 
 
 def write(decider: Decider, inputs: list[Input], path: Path) -> None:
-    model, encoder = decider.model, decider.encoder
+    model = decider.model
+    encoder = decider.encoder
     if not isinstance(model, BoostedModel) or encoder is None:
         raise FairexpError(
             f"Only boosted trees on a table make a LightGBM file. Use {path.with_suffix('.onnx')}."
@@ -55,7 +58,8 @@ def write(decider: Decider, inputs: list[Input], path: Path) -> None:
     # LightGBM would give a DataFrame's blanks and new categories one code. With no categories listed, it refuses one.
     lines += ["pandas_categorical:[]", ""]
     rows = as_read(inputs, probe_rows(inputs, splits))
-    booster, expected = lightgbm.Booster(model_str="\n".join(lines)), decider.logits(rows)
+    booster = lightgbm.Booster(model_str="\n".join(lines))
+    expected = decider.logits(rows)
     scores = booster.predict(encoder.native(rows), **thread_limit())
     check_same("score", scores, expit(expected))
     check_same(
@@ -78,8 +82,11 @@ def _scaled(tree: Tree, weight: float) -> Tree:
 
 
 def _route_blanks(trees: list[Tree], inputs: list[Input]) -> dict[str, Any]:
-    """Send a NaN where the encoding sends a blank, and not where 0 goes. Return each column's thresholds."""
-    stand_ins = [each.column.native(each.series([np.nan]))[0] for each in inputs]
+    """Edit the trees so that NaN goes where the encoding sends a blank, and not where 0 goes.
+
+    Return each column's split thresholds.
+    """
+    stand_ins = [input_.column.native(input_.series([np.nan]))[0] for input_ in inputs]
     thresholds: dict[str, list[float]] = {}
     for tree in trees:
         kinds = list(map(int, tree["decision_type"].split()))
@@ -95,27 +102,27 @@ def _route_blanks(trees: list[Tree], inputs: list[Input]) -> dict[str, Any]:
                         _BLANK_GOES_LEFT if stand_ins[feature] <= threshold else 0
                     )
         tree["decision_type"] = " ".join(map(str, kinds))
-    return {name: np.unique(each) for name, each in thresholds.items()}
+    return {name: np.unique(values) for name, values in thresholds.items()}
 
 
 def _feature_names(inputs: list[Input]) -> list[str]:
-    """LightGBM takes no spaces or JSON's punctuation in them."""
-    names = [re.sub(r'[\s",:=\[\]{}]', "_", each.column.name) or "_" for each in inputs]
+    """Return distinct feature names without spaces or JSON punctuation, which LightGBM does not accept."""
+    names = [re.sub(r'[\s",:=\[\]{}]', "_", input_.column.name) or "_" for input_ in inputs]
     return [f"{name}_{place}" if names.count(name) > 1 else name for place, name in enumerate(names)]
 
 
 def _notes(decider: Decider, inputs: list[Input]) -> dict[str, Any]:
-    """What the trees do not hold: the threshold, the calibration, and the number to give for each special cell."""
+    """Return what the trees lack: the threshold, the calibration, and the number to feed for each special cell."""
     columns = {}
-    for each in inputs:
-        numbers = each.column.native(each.series(each.special_cells)).tolist()
+    for input_ in inputs:
+        numbers = input_.column.native(input_.series(input_.special_cells)).tolist()
         blank, *others = (None if np.isnan(number) else number for number in numbers)
-        columns[each.column.name] = {
+        columns[input_.column.name] = {
             "blank": blank,
-            "other_text": others.pop() if each.is_text else blank,
+            "other_text": others.pop() if input_.is_text else blank,
             "cells": [
-                *zip([*each.codes, *each.texts], others, strict=True),
-                *((cell, blank) for cell in each.blanks if cell not in (-np.inf, np.inf)),
+                *zip([*input_.codes, *input_.texts], others, strict=True),
+                *((cell, blank) for cell in input_.blanks if cell not in (-np.inf, np.inf)),
             ],
         }
     calibration = decider.calibration and asdict(decider.calibration)

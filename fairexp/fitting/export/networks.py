@@ -27,21 +27,27 @@ def table_logits(graph: Graph, model: NetworkModel, features: str, width: int) -
 
 
 def picture_logits(graph: Graph, model: NetworkModel, reader: Path) -> tuple[str, list[Batch]]:
-    """The logits, and batches to check them on: noise, from coarse to fine."""
+    """Return the logits, and batches to check them on, which hold noise from coarse to fine."""
     framing = read_json(reader / PICTURES_FILE)["framing"]
-    size, crop, random = framing["size"], framing["crop"], torch.Generator().manual_seed(0)
+    size = framing["size"]
+    crop = framing["crop"]
+    random = torch.Generator().manual_seed(0)
     sides = "both sides" if framing.get("stretches") else "its shorter side"
     framed = f"{sides} resized to {round(size / crop)} and its centre cut out" if crop else "stretched"
     pixels = graph.input("pixels", np.uint8, [3, size, size], f"An RGB picture, {framed}.")
     noise = [torch.rand(rows, 3, side, side, generator=random) for rows, side in ((3, 4), (1, 2), (2, size))]
-    batches = [(255 * torch.nn.functional.interpolate(each, size, mode="bilinear")).byte() for each in noise]
+    batches = [
+        (255 * torch.nn.functional.interpolate(pictures, size, mode="bilinear")).byte() for pictures in noise
+    ]
     return _logits(graph, model, [pixels], batches[0], {0: torch.export.Dim.DYNAMIC}), batches
 
 
 def text_logits(graph: Graph, model: NetworkModel, reader: Path) -> tuple[str, list[Batch]]:
-    """The logits, and batches to check them on: random tokens, padded and not, up to the longest text."""
-    encoder, random = _text_encoder(reader), np.random.default_rng(0)
-    most, vocabulary = encoder.max_length, encoder.tokenizer.vocab_size
+    """Return the logits, and batches to check them on, which hold random tokens of various lengths."""
+    encoder = _text_encoder(reader)
+    random = np.random.default_rng(0)
+    most = encoder.max_length
+    vocabulary = encoder.tokenizer.vocab_size
     batches = [
         pad([random.integers(vocabulary, size=min(length, most)) for length in lengths], encoder.pad_id)
         for lengths in ((7, 5, 2), (3,), (most, 1), (4, 4, 4, 4))
@@ -56,21 +62,24 @@ def text_logits(graph: Graph, model: NetworkModel, reader: Path) -> tuple[str, l
 
 def feeds(batch: Batch) -> dict[str, Any]:
     return {
-        name: each.numpy() for name, each in (batch if isinstance(batch, dict) else {"pixels": batch}).items()
+        name: tensor.numpy()
+        for name, tensor in (batch if isinstance(batch, dict) else {"pixels": batch}).items()
     }
 
 
 def write_tokenizer(reader: Path, folder: Path) -> None:
-    """Its tokenizer.json cuts and pads as the model was trained, so the `tokenizers` package needs no more."""
+    """Save the tokenizer with the truncation and padding of training, so that `tokenizers` needs no settings."""
     if folder.exists() and not (folder / TEXTS_FILE).is_file():
         raise FairexpError(f"{folder} exists, and is no earlier export's tokenizer. Choose another name.")
     encoder = _text_encoder(reader)
-    if (tokenizer := encoder.tokenizer).is_fast:
+    tokenizer = encoder.tokenizer
+    if tokenizer.is_fast:
         tokenizer.backend_tokenizer.enable_truncation(encoder.max_length, direction=tokenizer.truncation_side)
         tokenizer.backend_tokenizer.enable_padding(
             pad_id=encoder.pad_id, pad_token=tokenizer.pad_token or "[PAD]"
         )
-    tokenizer.model_max_length, tokenizer.padding_side = encoder.max_length, "right"
+    tokenizer.model_max_length = encoder.max_length
+    tokenizer.padding_side = "right"
     encoder.save(folder)  # over the files of an earlier export, and beside any others
     (folder / TEXTS_FILE).write_bytes((reader / TEXTS_FILE).read_bytes())
 

@@ -10,8 +10,9 @@ from fairexp.fitting.offset import SMALLEST_CHANCE, USUAL_SPREAD, Offset
 
 
 def offset_logits(graph: Graph, offset: Offset, given: Input) -> str:
-    """NaN for a score that the predictor refuses."""
-    op, kind = graph.op, "probability" if offset.is_probability else "score"
+    """Add the old score as an input, and return its logit. That is NaN for a score that the predictor refuses."""
+    op = graph.op
+    kind = "probability" if offset.is_probability else "score"
     scores = graph.input(given.name, np.float64, [1], f"The old model's {kind}. It may not be blank.")
     for code in (*given.blanks, *offset.codes):
         scores = op("Where", op("Equal", scores, code), np.nan, scores)

@@ -54,20 +54,23 @@ def write(decider: Decider, inputs: list[Input], path: Path, extras: Extras) -> 
 
 
 def _of_table(decider: Decider, inputs: list[Input], precision: Any, extras: Extras) -> bytes:
-    """The last of the inputs is the old score, if the model is a correction to one."""
-    encoding = Encoding(graph := Graph(), inputs[:-1] if decider.offset else inputs)
+    """Return the checked ONNX file of a table's model. For a correction, the last input is the old score."""
+    graph = Graph()
+    encoding = Encoding(graph, inputs[:-1] if decider.offset else inputs)
     parts = _sum_of(decider, encoding)
     logits = parts.logits if parts else _table_logits(decider, encoding, precision)
     old_logits = offset_logits(graph, decider.offset, inputs[-1]) if decider.offset else None
     if old_logits:
         logits = graph.op("Add", logits, old_logits)
-    if decider.takes_frame or any(np.isnan(getattr(each.column, "median", 0.0)) for each in inputs):
+    if decider.takes_frame or any(np.isnan(getattr(input_.column, "median", 0.0)) for input_ in inputs):
         # Nothing fills the blanks of these inputs.
         logits = graph.refusing_nan(
             logits, "a row has no score: a number that it needs is blank or out of range"
         )
     if decider.model.reads == "native":
-        splits = {inputs[place].column.name: np.fromiter(each, float) for place, each in graph.splits.items()}
+        splits = {
+            inputs[place].column.name: np.fromiter(values, float) for place, values in graph.splits.items()
+        }
     else:
         splits = encoding.numbers_at(graph.splits)
     _add_outputs(decider, graph, logits)
@@ -101,15 +104,15 @@ def _check_reasons(
     is_refused = decide(logits, decider.cutoff) != extras.wanted
     expected = reasons_for(decider, rows[is_refused], extras.wanted, extras.reasons)
     session = onnxruntime.InferenceSession(content, providers=["CPUExecutionProvider"])
-    for name, found in zip(expected, session.run(list(expected), feeds), strict=True):
+    for name, actual in zip(expected, session.run(list(expected), feeds), strict=True):
         if name.endswith("_logit"):
-            check_same(name, found[is_refused], expected[name].to_numpy(dtype=float))
+            check_same(name, actual[is_refused], expected[name].to_numpy(dtype=float))
         else:
-            check_same(name, found[is_refused] == expected[name].fillna("").to_numpy(), True, 0)
+            check_same(name, actual[is_refused] == expected[name].fillna("").to_numpy(), True, 0)
 
 
 def _table_logits(decider: Decider, encoding: Encoding, precision: Any) -> str:
-    """Each kind's library is imported only for a model of that kind."""
+    """Return the logits of a model that is not a plain sum. Each library is imported only if it is needed."""
     graph = encoding.graph
     model: Any = decider.model
     if _is(model, "boosted", "BoostedModel"):
@@ -118,7 +121,7 @@ def _table_logits(decider: Decider, encoding: Encoding, precision: Any) -> str:
         from fairexp.fitting.export.estimators import estimator_logits
 
         if decider.takes_frame:
-            operands = {each.column.name: (each.name, 1, each.is_text) for each in encoding.inputs}
+            operands = {input_.column.name: (input_.name, 1, input_.is_text) for input_ in encoding.inputs}
         else:
             operands = {"X": (encoding.dense(), encoding.width, False)}
         return estimator_logits(graph, model, operands, precision)
@@ -134,13 +137,15 @@ def _is(model: Any, module: str, name: str) -> bool:
 
 
 def _trial(decider: Decider, inputs: list[Input], splits: dict[str, Floats]) -> tuple[pd.DataFrame, Trial]:
-    """With its rows, as the predictor reads them."""
+    """Return synthetic rows as the predictor reads them, and the trial that is made of them."""
 
     def trial(is_plain: bool) -> tuple[pd.DataFrame, Trial]:
         rows = probe_rows(inputs, splits, is_plain)
         if decider.offset:
             rows[decider.offset.column] = probe_scores(decider.offset, len(rows))
-        feeds = {name: cells for each in inputs for name, cells in each.feeds(rows[each.column.name]).items()}
+        feeds = {
+            name: cells for input_ in inputs for name, cells in input_.feeds(rows[input_.column.name]).items()
+        }
         read = as_read(inputs, rows)
         return read, (feeds, decider.logits(read))
 
@@ -158,7 +163,8 @@ def _of_pictures_or_text(decider: Decider, path: Path) -> bytes:
     assert decider.inputs is not None
     model: Any = decider.model
     build = networks.picture_logits if decider.kind == "image" else networks.text_logits
-    logits, batches = build(graph := Graph(), model, decider.inputs)
+    graph = Graph()
+    logits, batches = build(graph, model, decider.inputs)
     trials = [(networks.feeds(batch), decider.logits([batch])) for batch in batches]
     _add_outputs(decider, graph, logits)
     content = _checked(decider, graph, trials, DEEP_TOLERANCE)
@@ -191,7 +197,8 @@ def _checked(decider: Decider, graph: Graph, trials: Iterable[Trial], tolerance:
 
 def _add_outputs(decider: Decider, graph: Graph, logits: str) -> None:
     op = graph.op
-    if (calibration := decider.calibration) is None:
+    calibration = decider.calibration
+    if calibration is None:
         probability = op("Mul", logits, np.nan)
     else:
         pieces = graph.clip(logits, [-np.inf, *calibration.knots], [*calibration.knots, np.inf])

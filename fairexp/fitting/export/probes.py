@@ -1,4 +1,4 @@
-"""Made-up rows that an exported file must decide as the predictor does. A saved model holds no one's own."""
+"""Synthetic rows, which an exported file must decide as the predictor does. A saved model stores no real rows."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -11,34 +11,39 @@ from fairexp.errors import FairexpError
 from fairexp.fitting.export.table_inputs import NEW_TEXT, Input
 from fairexp.tables.columns import EMPTY_LEVEL, RARE_LEVEL, LevelColumn
 
-ROWS, MAX_CELLS = 4096, 2**24
+ROWS = 4096
+MAX_CELLS = 2**24
 TOLERANCE = 1e-5
 
 
 def probe_rows(inputs: Sequence[Input], splits: Mapping[str, Floats], is_plain: bool = False) -> pd.DataFrame:
-    """Ordinary cells, mixed with numbers on and next to each split and, unless `is_plain`, every special cell."""
+    """Return rows of ordinary cells, mixed with numbers on and next to each split.
+
+    Unless `is_plain` is set, every special cell is mixed in too.
+    """
     random = np.random.default_rng(0)
-    width = sum(len(each.column.feature_names) for each in inputs)
-    rows, table = int(np.clip(MAX_CELLS // width, 256, ROWS)), {}
-    for each in inputs:
-        cells = _ordinary(each, rows, random)
-        edges = np.sort(splits.get(each.column.name, np.array([])))
+    width = sum(len(input_.column.feature_names) for input_ in inputs)
+    rows = int(np.clip(MAX_CELLS // width, 256, ROWS))
+    table = {}
+    for input_ in inputs:
+        cells = _ordinary(input_, rows, random)
+        edges = np.sort(splits.get(input_.column.name, np.array([])))
         edges = edges[np.abs(edges) < 1e30]
         # Blanks and the like stay few, so that most rows reach the splits far down a tree.
         for pool, share in (
             ([*edges, *np.nextafter(edges, np.inf)], 0.4),
-            ([] if is_plain else _odd(each), 0.15),
+            ([] if is_plain else _odd(input_), 0.15),
         ):
             if pool:
                 places = random.permutation(rows)[: int(share * rows)]
                 cells[places] = np.resize(random.permutation(np.array(pool, dtype=object)), len(places))
-        table[each.column.name] = each.series(cells)
+        table[input_.column.name] = input_.series(cells)
     return pd.DataFrame(table)
 
 
 def as_read(inputs: Sequence[Input], rows: pd.DataFrame) -> pd.DataFrame:
-    """As the predictor hands them to its model."""
-    return rows.mask(rows.isin({each.column.name: each.blanks for each in inputs}))
+    """Return the rows as the predictor passes them to its model, with the missing-value markers as NaN."""
+    return rows.mask(rows.isin({input_.column.name: input_.blanks for input_ in inputs}))
 
 
 def check_same(name: str, found: Any, expected: Any, tolerance: float = TOLERANCE) -> None:
@@ -51,21 +56,27 @@ def check_same(name: str, found: Any, expected: Any, tolerance: float = TOLERANC
         )
 
 
-def _ordinary(each: Input, rows: int, random: np.random.Generator) -> Any:
-    column = each.column
+def _ordinary(input_: Input, rows: int, random: np.random.Generator) -> Any:
+    column = input_.column
     if isinstance(column, LevelColumn):
         levels = [level for level in column.levels if level not in (EMPTY_LEVEL, RARE_LEVEL)] or column.levels
         return random.permutation(np.resize(np.array(levels, dtype=object), rows))
-    # From the median, most a short way and some to the very end of what training saw. Numbers that
-    # reached an estimator as they were have no recorded median.
+    # Most numbers lie near the median, and some reach the ends of the training range. Numbers that were passed
+    # to an estimator unchanged have no recorded median.
     median, ends = (0.0, (-10, 10)) if np.isnan(column.median) else (column.median, column.usual_range)
     numbers = median + (random.choice(ends, rows) - median) * random.random(rows) ** 3
     return np.where(random.random(rows) < 0.3, numbers.round(), numbers).astype(object)
 
 
-def _odd(each: Input) -> list[Any]:
-    if isinstance(column := each.column, LevelColumn):
-        return [np.nan, NEW_TEXT, f" {column.levels[-1]}  ", *each.blanks[:: max(1, len(each.blanks) // 3)]]
+def _odd(input_: Input) -> list[Any]:
+    column = input_.column
+    if isinstance(column, LevelColumn):
+        return [
+            np.nan,
+            NEW_TEXT,
+            f" {column.levels[-1]}  ",
+            *input_.blanks[:: max(1, len(input_.blanks) // 3)],
+        ]
     low, high = column.usual_range
     beyond = [low - 3 * (high - low), high + 3 * (high - low), 0.0, -0.0]
-    return [*each.special_cells, *each.blanks, np.nan, *beyond, *([NEW_TEXT] if each.texts else [])]
+    return [*input_.special_cells, *input_.blanks, np.nan, *beyond, *([NEW_TEXT] if input_.texts else [])]

@@ -1,4 +1,4 @@
-"""Models that add up a part for each column, as ONNX nodes: their logits, and the reasons for a refusal."""
+"""Express additive models as ONNX nodes: their logits, and the reasons for a refusal."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,10 @@ from fairexp.learners.scorecard.model import Scorecard
 
 @dataclass(frozen=True)
 class Sum:
-    """`terms` has the shape (rows, terms), and `sources` each term's column. `means` has each column's mean part."""
+    """An additive model's tensors. `terms` has the shape (n_rows, n_terms).
+
+    `sources` names the column behind each term, and `means` has each column's mean contribution.
+    """
 
     logits: str
     terms: str
@@ -25,7 +28,8 @@ class Sum:
 
 
 def linear_sum(encoding: Encoding, model: LinearModel, feature_sources: list[str]) -> Sum:
-    graph, means = encoding.graph, dict.fromkeys(feature_sources, 0.0)
+    graph = encoding.graph
+    means = dict.fromkeys(feature_sources, 0.0)
     terms, sources = encoding.weighted_terms(model.theta[:-1])
     if model.means is not None:
         for source, part in zip(feature_sources, (model.means * model.theta[:-1]).tolist(), strict=True):
@@ -34,18 +38,18 @@ def linear_sum(encoding: Encoding, model: LinearModel, feature_sources: list[str
 
 
 def scorecard_sum(encoding: Encoding, card: Scorecard) -> Sum:
-    graph, layout, native = encoding.graph, card.layout, encoding.native()
+    graph = encoding.graph
+    layout = card.layout
+    native = encoding.native()
     slots = []
     for place, (bins, start) in enumerate(zip(layout.columns, layout.starts, strict=False)):
         slots.append(graph.op("Add", _slots(graph, graph.op("Gather", native, [place], axis=1), bins), start))
         if not bins.is_category:
             graph.splits[place] = {float(np.nextafter(edge, -np.inf)) for edge in bins.edges}
-    points, scale = (
-        graph.op("Gather", card.points.astype(float), graph.side_by_side(slots)),
-        float(layout.points_per_logit),
-    )
+    points = graph.op("Gather", card.points.astype(float), graph.side_by_side(slots))
+    scale = float(layout.points_per_logit)
     total = graph.op("Add", graph.op("ReduceSum", points, [1]), float(card.points[-1]))
-    names = [each.column.name for each in encoding.inputs]
+    names = [input_.column.name for input_ in encoding.inputs]
     means = dict(zip(names, (card.mean_points / scale).tolist(), strict=True))
     return Sum(graph.op("Div", total, scale), graph.op("Div", points, scale), names, means)
 
@@ -61,10 +65,11 @@ def _slots(graph: Graph, cells: str, bins: Bins) -> str:
 def add_reasons(
     graph: Graph, decider: Decider, parts: Sum, logits: str, old_logits: str | None, wanted: int, most: int
 ) -> None:
-    """What `fitting.reasons.reasons_for` gives, with "" and NaN for no reason."""
-    op, sentences = graph.op, reason_of_column(decider)
+    """Add outputs that equal those of `fitting.reasons.reasons_for`, with "" and NaN where there is no reason."""
+    op = graph.op
+    sentences = reason_of_column(decider)
     reasons = list(dict.fromkeys(sentences.values()))
-    usual = {name: parts.means[name] + (decider.at_cutoff or {}).get(name, 0.0) for name in sentences}
+    reference = {name: parts.means[name] + (decider.at_cutoff or {}).get(name, 0.0) for name in sentences}
 
     def gathering(columns: list[str]) -> Floats:
         return np.array([[float(sentences[name] == reason) for reason in reasons] for name in columns])
@@ -73,7 +78,7 @@ def add_reasons(
         return op("Greater" if wanted else "LessOrEqual", scores, float(cutoff))
 
     effects = op("MatMul", parts.terms, gathering(parts.sources))
-    effects = op("Sub", effects, np.array(list(usual.values())) @ gathering(list(usual)))
+    effects = op("Sub", effects, np.array(list(reference.values())) @ gathering(list(reference)))
     effects = op("Div", op("Round", op("Mul", effects, 10.0**DIGITS)), 10.0**DIGITS)
     is_refused = op("Not", gets_wanted(logits, decider.cutoff))
     if old_logits is not None:

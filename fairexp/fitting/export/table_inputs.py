@@ -1,4 +1,4 @@
-"""The inputs of a table's ONNX file, and the cells of each column that are no ordinary number."""
+"""The inputs of a table's ONNX file, and each column's special cells: those that are not ordinary numbers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairexp.tables.columns import LevelColumn, NumberColumn
+from fairexp.tables.columns import Column, LevelColumn
 from fairexp.tables.numerals import face_values
 from fairexp.tables.schema import Schema
 
@@ -19,7 +19,7 @@ NEW_TEXT = "(a text that training never saw)"
 
 @dataclass(frozen=True)
 class Extras:
-    """The further outputs that an ONNX file is to have. Reasons are for the rows that do not get `wanted`."""
+    """The optional outputs of an ONNX file. Reasons are given for the rows that do not get the decision `wanted`."""
 
     notes: bool = False
     reasons: int = 0
@@ -28,12 +28,12 @@ class Extras:
 
 @dataclass(frozen=True)
 class Input:
-    """A column under its `name` in the file. One with words among its numbers takes those in `words_name`.
+    """A column as an input called `name`. A numeric column that has words takes them in the input `words_name`.
 
     `blanks` are the texts or numbers, such as "n/a" or -999, that the predictor reads as an empty cell.
     """
 
-    column: NumberColumn | LevelColumn
+    column: Column
     name: str
     words_name: str | None
     blanks: list[Any]
@@ -44,7 +44,7 @@ class Input:
 
     @cached_property
     def codes(self) -> list[float]:
-        """The numbers that stand for something else than an amount."""
+        """The column's sentinel values."""
         return list(
             map(float, [*getattr(self.column, "codes", ()), *getattr(self.column, "blank_codes", ())])
         )
@@ -56,11 +56,11 @@ class Input:
 
     @property
     def special_cells(self) -> list[Any]:
-        """A blank, the codes, the texts and, last in a column of text, one that is new."""
+        """A blank, the sentinels, the known texts and, for a text column, finally an unseen text."""
         return [np.nan, *self.codes, *self.texts, *([NEW_TEXT] if self.is_text else [])]
 
     def series(self, cells: Any) -> pd.Series:
-        """As a checked table holds them."""
+        """Return the cells with the dtype that this column has in a parsed table."""
         kind = "str" if self.is_text else object if self.texts else np.float64
         return pd.Series(cells, dtype=kind, name=self.column.name)
 
@@ -82,10 +82,8 @@ class Input:
         return numbers | ({self.words_name: texts} if self.words_name else {})
 
 
-def inputs_of(
-    columns: Sequence[NumberColumn | LevelColumn], schema: Schema | None, notes: bool = False
-) -> list[Input]:
-    """Each is named as its column, unless ONNX cannot have that name: it is empty, or an output's."""
+def inputs_of(columns: Sequence[Column], schema: Schema | None, notes: bool = False) -> list[Input]:
+    """Return an Input for each column. It has the column's name, unless that is empty or the name of an output."""
     reserved = {"", *OUTPUTS, *([NOTE] if notes else [])}
     taken = {*reserved, *(column.name for column in columns)}
 
@@ -106,7 +104,7 @@ def inputs_of(
     ]
 
 
-def _blanks(column: NumberColumn | LevelColumn, markers: list[str]) -> list[Any]:
+def _blanks(column: Column, markers: list[str]) -> list[Any]:
     if not isinstance(column, LevelColumn):
         return [-np.inf, np.inf, *face_values(pd.Series(markers, dtype="str"), ".").dropna()]
     return sorted({"", *markers} - set(column.levels))

@@ -36,7 +36,7 @@ def tree_sum(graph: Graph, features: str, trees: Iterable[Tree]) -> str:
     leaves: list[float] = []
 
     def add(node: Split | float, read: Callable[[Any], Split | float]) -> tuple[int, bool]:
-        """Its place among the splits or the leaves, and whether it is a leaf."""
+        """Add a node and its children. Return its index among the splits or the leaves, and whether it is a leaf."""
         if not isinstance(node, Split):
             leaves.append(node)
             return len(leaves) - 1, True
@@ -48,11 +48,13 @@ def tree_sum(graph: Graph, features: str, trees: Iterable[Tree]) -> str:
         return place, False
 
     trees = list(trees) or [(0, lambda _: 0.0)]
-    # A root must be a split, so a tree that is one leaf gets one that leads there either way.
-    roots = [
-        add(top if isinstance(top := read(root), Split) else Split(0, 0.0, False, root, root), read)[0]
-        for root, read in trees
-    ]
+    roots = []
+    for root, read in trees:
+        top = read(root)
+        if not isinstance(top, Split):
+            # A root must be a split, so a single leaf gets a split that leads to it either way.
+            top = Split(0, 0.0, False, root, root)
+        roots.append(add(top, read)[0])
     members = np.array([value for split in splits if split.members for value in (*split.members, np.nan)])
     return graph.op(
         "TreeEnsemble",
@@ -75,7 +77,7 @@ def tree_sum(graph: Graph, features: str, trees: Iterable[Tree]) -> str:
 
 
 def lightgbm_sum(graph: Graph, features: str, roots: Sequence[tuple[Node, float]], width: int) -> str:
-    """Each root is as `dump_model` gives it, beside its weight."""
+    """Return the weighted sum of trees. `roots` pairs each root, as `dump_model` gives it, with a weight."""
     zero_is_blank = np.zeros(width, dtype=bool)
 
     def read(weighted: tuple[Node, float]) -> Split | float:
@@ -84,11 +86,9 @@ def lightgbm_sum(graph: Graph, features: str, roots: Sequence[tuple[Node, float]
             raise FairexpError("ONNX has no trees with linear leaves. Export them to a name in .txt.")
         if "leaf_value" in node:
             return weight * node["leaf_value"]
-        feature, left, right = (
-            node["split_feature"],
-            (node["left_child"], weight),
-            (node["right_child"], weight),
-        )
+        feature = node["split_feature"]
+        left = (node["left_child"], weight)
+        right = (node["right_child"], weight)
         if node["decision_type"] == "==":
             return Split(feature, 0.0, False, left, right, list(map(float, node["threshold"].split("||"))))
         # LightGBM reads -ZERO itself as 0, which lies above a split there.
@@ -97,7 +97,8 @@ def lightgbm_sum(graph: Graph, features: str, roots: Sequence[tuple[Node, float]
 
     waiting = [root for root, _ in roots]
     while waiting:
-        if "split_feature" in (node := waiting.pop()):
+        node = waiting.pop()
+        if "split_feature" in node:
             zero_is_blank[node["split_feature"]] |= (
                 node["missing_type"] == "Zero" and node["decision_type"] != "=="
             )
