@@ -1,4 +1,4 @@
-"""From the arrays and Series that a caller passes to the table that a file would give."""
+"""Turn the arrays and Series that a caller passes into the same table that a file would give."""
 
 from dataclasses import fields, replace
 from typing import Any
@@ -19,7 +19,7 @@ from fairexp.tables.labels import Labels
 from fairexp.tables.row_roles import read_membership, read_offsets, read_people, read_weights, refuse_codes
 from fairexp.tables.schema import CATEGORY, Entry, Schema
 
-# What a caller types for a key, or "" where there is nothing.
+# The Python argument for each command-line key, or "" if there is none.
 ARGUMENTS = {
     "data.positive": "pos_label", "data.sensitive": "sensitive_features", "data.weight": "sample_weight",
     "data.split": "validation", "data.val": "validation_fraction", "seed": "random_state",
@@ -30,12 +30,12 @@ ARGUMENTS = {
 
 
 def is_waiver(person: Any) -> bool:
-    """person="none" says that the rows are independent."""
+    """Return whether the argument is person="none", which declares that the rows are independent."""
     return isinstance(person, str) and person == NO_PERSON
 
 
 def check_given_rows(**inputs: Any) -> None:
-    """An input that only turns into an array has no length of its own."""
+    """Check that the inputs have the same rows. One that has no length is first converted to an array."""
     given = {name: rows for name, rows in inputs.items() if rows is not None and not is_waiver(rows)}
     sized = {
         name: rows if hasattr(rows, "shape") or hasattr(rows, "__len__") else np.asarray(rows)
@@ -45,18 +45,23 @@ def check_given_rows(**inputs: Any) -> None:
 
 
 def as_columns(values: Any, name: str) -> pd.DataFrame:
-    """Columns that have no name of their own are called `name`, and numbered if there are several."""
+    """Convert an argument to a DataFrame. Unnamed columns are called `name`, and numbered if there are several."""
     values = in_pandas(values)
     # dtype=object, because numpy would turn the NaN of ["f", nan] into the text "nan".
     is_typed = isinstance(values, pd.DataFrame | pd.Series | np.ndarray)
     table = pd.DataFrame(values if is_typed else np.asarray(values, dtype=object)).infer_objects()
-    is_alone = table.shape[1] == 1
-    names = [each if isinstance(each, str) else name if is_alone else f"{name}_{each}" for each in table]
+    names = []
+    for label in table:
+        if isinstance(label, str):
+            names.append(label)
+        else:
+            names.append(name if table.shape[1] == 1 else f"{name}_{label}")
     return table.set_axis(names, axis=1).reset_index(drop=True)
 
 
 def one_column(values: Any, name: str) -> pd.Series:
-    if (table := as_columns(values, name)).shape[1] != 1:
+    table = as_columns(values, name)
+    if table.shape[1] != 1:
         raise FairexpError(f"{name} must be one column, not of shape {table.shape}.")
     return table.iloc[:, 0]
 
@@ -64,27 +69,29 @@ def one_column(values: Any, name: str) -> pd.Series:
 def _weights_as_column(sample_weight: Any) -> pd.DataFrame:
     if np.asarray(sample_weight).ndim != 1:
         raise FairexpError("sample_weight must be one column.")
-    if not (weights := one_column(sample_weight, "sample_weight")).any():
+    weights = one_column(sample_weight, "sample_weight")
+    if not weights.any():
         raise FairexpError("sample_weight is zero in every row. At least one weight must be non-zero.")
     return weights.to_frame()
 
 
 def _parsed(columns: pd.DataFrame, role: str, schema: Schema) -> tuple[pd.DataFrame, Schema]:
-    """An argument's columns as a file's would be. Text that names groups stays text, as its owner typed it."""
+    """Parse an argument's columns as a file's would be, except that text which names groups stays text."""
     if not columns.columns.is_unique:
         raise FairexpError(f"Two columns are named {columns.columns[columns.columns.duplicated()][0]!r}.")
     entries = {name: schema.entry(name).setting(role=role) for name in columns}
-    for name in columns if role == "group" else ():
-        if entries[name].type is None and (
-            is_bool_dtype(columns[name]) or not is_numeric_dtype(columns[name])
-        ):
-            entries[name] = entries[name].inferring("type", CATEGORY, "the column's own type says so")
+    if role == "group":
+        for name in columns:
+            is_categorical = is_bool_dtype(columns[name]) or not is_numeric_dtype(columns[name])
+            if entries[name].type is None and is_categorical:
+                entries[name] = entries[name].inferring("type", CATEGORY, "the column's own type says so")
     return parse_frame(columns, schema.with_entries(entries))
 
 
 def _numbers(column: pd.DataFrame, role: str, schema: Schema) -> tuple[pd.Series, Schema]:
     parsed, schema = _parsed(column, role, schema)
-    refuse_codes(numbers := parsed.iloc[:, 0], schema.entry(str(numbers.name)), f"data.{role}")
+    numbers = parsed.iloc[:, 0]
+    refuse_codes(numbers, schema.entry(str(numbers.name)), f"data.{role}")
     return numbers, schema
 
 
@@ -99,14 +106,19 @@ def table_of(
     offset: Any = None,
     schema: Any = None,
 ) -> LabelledTable:
-    """As yet without features, and with a schema of these arguments alone. With no groups, every row is in one."""
-    index, schema = pd.RangeIndex(len(labels.codes)), Schema.of(schema)
+    """Return a table that has no features yet, with a schema of these arguments only.
+
+    If no groups are given, every row is in the one group EVERYONE.
+    """
+    index = pd.RangeIndex(len(labels.codes))
+    schema = Schema.of(schema)
     of_rows: dict[str, Any] = {}
     entries = {target: Entry(role="label")}
     if membership is not None and sensitive_features is not None:
         raise FairexpError("Give sensitive_features or membership, not both.")
     if membership is not None:
-        sensitive, columns = pd.DataFrame(index=index), as_columns(membership, "group")
+        sensitive = pd.DataFrame(index=index)
+        columns = as_columns(membership, "group")
         names, chances = read_membership(columns)
         of_rows.update(membership=chances, probable_groups=names, membership_columns=list(columns))
         entries |= dict.fromkeys(columns, Entry(role="membership"))
@@ -118,11 +130,8 @@ def table_of(
         schema = with_no_answers(sensitive, schema)
         entries |= {name: schema.entry(name) for name in sensitive}
     if control_features is not None:
-        of_rows.update(
-            within=named_groups(
-                _parsed(as_columns(control_features, "level"), "group", schema)[0], {}, schema
-            )
-        )
+        levels, _ = _parsed(as_columns(control_features, "level"), "group", schema)
+        of_rows.update(within=named_groups(levels, {}, schema))
     if person is not None and not is_waiver(person):
         of_rows.update(people=read_people(one_column(person, "person")))
     if sample_weight is not None:
@@ -138,15 +147,17 @@ def table_of(
 
 
 def rows_of(table: LabelledTable, kept: Ids) -> LabelledTable:
-    """Every field that has a value for each row, at these."""
-    taken: dict[str, Any] = {
-        name: values.iloc[kept].reset_index(drop=True) if isinstance(values, pd.DataFrame) else values[kept]
-        for name in (each.name for each in fields(table))
-        if isinstance(values := getattr(table, name), pd.DataFrame | np.ndarray)
-    }
+    """Return the table with only the rows at the positions `kept`, in every field that has a value for each row."""
+    taken: dict[str, Any] = {}
+    for field in fields(table):
+        values = getattr(table, field.name)
+        if isinstance(values, pd.DataFrame):
+            taken[field.name] = values.iloc[kept].reset_index(drop=True)
+        elif isinstance(values, np.ndarray):
+            taken[field.name] = values[kept]
     return replace(table, labels=replace(table.labels, codes=table.labels.codes[kept]), **taken)
 
 
 def sample_of(labels: Any, *roles: Any, **named: Any) -> Sample:
-    """`table_of`, for labels that are 0 and 1."""
+    """Return the Sample of `table_of`, for labels that are already 0 and 1."""
     return table_of(Labels("0", "1", labels), *roles, **named).sample

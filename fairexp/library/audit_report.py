@@ -39,7 +39,7 @@ class AuditReport:
 
     Args:
         frame: One row for each decision. Columns with no other role count as the model's inputs.
-            A polars lazy frame, a DuckDB relation or a Spark DataFrame is summed where it lies.
+            A polars lazy frame, a DuckDB relation or a Spark DataFrame is aggregated by its engine, and not loaded.
         sensitive: The columns of groups.
         score: The column of scores or decisions. Without it, the audit trains a standard model on `target`.
         threshold: A score above it is a positive decision. By default 0.5, if the scores lie between 0 and 1.
@@ -47,8 +47,8 @@ class AuditReport:
         amount: In place of `score`, a column of pay, prices or limits. It needs `high_score`.
         tiers: The ordered values of `score`, lowest first, or the numbers that cut it. They need `high_score`.
         controls: Columns to hold equal. Each gap is split into what they account for, and the rest.
-        select: In place of `threshold`, the share of people who get the wanted decision.
-        favourable: The decision that people want, `positive` or `negative`.
+        select: In place of `threshold`, the share of people who get the favourable outcome.
+        favourable: The favourable outcome, which is the decision that people want: `positive` or `negative`.
         high_score: `wanted` or `unwanted`: which way the scores point. It is asked for where that is in doubt.
         positive: The positive label, unless the labels are 0 and 1 or the like.
         negative: The other label, or `rest`, where there are more than two.
@@ -114,13 +114,15 @@ class AuditReport:
         schema: Any = None,
         **options: Any,
     ) -> None:
-        frame, engine_table = in_pandas(frame), on_an_engine(frame)
+        engine_table = on_an_engine(frame)
+        frame = in_pandas(frame)
         if engine_table is None and not isinstance(frame, pd.DataFrame):
             raise FairexpError(
                 "frame must be a DataFrame of pandas, polars or Spark, a polars lazy frame or a DuckDB relation, "
                 f"not {type(frame).__name__}."
             )
-        if unusable := sorted({"run", "lam", "input", "repair", "fpr", "attribute"} & set(options)):
+        unusable = sorted({"run", "lam", "input", "repair", "fpr", "attribute"} & set(options))
+        if unusable:
             raise FairexpError(f"{unusable[0]} works on files, so only `fairexp audit` takes it.")
         data: dict[str, Any] = {"name": "table", "_target_": "fairexp.data.tabular.Table", "path": None}
         data |= {"target": target, "positive": positive, "negative": negative, "val": 0.2, "test": 0.2}
@@ -170,12 +172,12 @@ class AuditReport:
 
     @property
     def findings(self) -> dict[str, str]:
-        """By attribute, its surest serious finding in words. The most pressing comes first."""
+        """For each attribute, its most certain serious finding, in words. The most pressing comes first."""
         return {name: str(finding) for name, finding in ratio_findings(self._found).items()}
 
     @property
     def cautions(self) -> list[str]:
-        """What would mislead, if it were not said."""
+        """Caveats without which the findings could mislead."""
         return self._found.cautions
 
     @property
@@ -210,7 +212,7 @@ class AuditReport:
 
     @property
     def proxies(self) -> pd.DataFrame:
-        """For each attribute, the other columns from the most telling down, as in proxies.csv."""
+        """For each attribute, the other columns from the most predictive to the least, as in proxies.csv."""
         return self._found_tables["proxies"]
 
     @property
@@ -229,7 +231,7 @@ class AuditReport:
         return sheets_of(self._whole)
 
     def html(self) -> str:
-        """The page, which is one file and makes no request."""
+        """Return the page as self-contained HTML, which makes no network request."""
         return render_page(self._whole, None)
 
     def summary_html(self) -> str:
@@ -238,7 +240,8 @@ class AuditReport:
 
     def save(self, path: str | Path) -> Path:
         """Write the page."""
-        write_text(path := Path(path).expanduser(), self.html())
+        path = Path(path).expanduser()
+        write_text(path, self.html())
         return path
 
     def __repr__(self) -> str:
@@ -247,7 +250,7 @@ class AuditReport:
         return "\n".join(lines if verdict is None else [str(verdict), *lines])
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, so that the page and the notebook cannot restyle or script each other."""
+        """Show the page in an iframe, so that the page and the notebook cannot restyle or script each other."""
         frame = 'sandbox="allow-scripts allow-downloads" style="width: 100%; height: 48rem; border: 0"'
         return f'<iframe title="Audit" {frame} srcdoc="{escape(self.html())}"></iframe>'
 
@@ -271,5 +274,6 @@ def _validated(options: dict[str, Any]) -> AuditOptions:
         return AuditOptions.model_validate(options)
     except ValidationError as error:
         fault = error.errors()[0]
-        cause, name = fault.get("ctx", {}).get("error"), ".".join(map(str, fault["loc"]))
+        cause = fault.get("ctx", {}).get("error")
+        name = ".".join(map(str, fault["loc"]))
         raise cause if isinstance(cause, FairexpError) else FairexpError(f"{name}: {fault['msg']}.") from None

@@ -42,7 +42,7 @@ DEFAULT_TOLERANCE = 0.02
 
 
 class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
-    """A subclass keeps these parameters, checks X and chooses the learner."""
+    """The base of both estimators. A subclass stores these parameters, validates X and chooses the learner."""
 
     criterion: str
     tolerance: float | None
@@ -101,30 +101,26 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         self._forget()
         try:
             with speaking_python(ARGUMENTS):
-                roles = {"sensitive_features": sensitive_features, "sample_weight": sample_weight}
-                self._fit(
-                    in_pandas(X),
-                    in_pandas(y),
-                    validation,
-                    roles
-                    | {
-                        "person": person,
-                        "membership": membership,
-                        "control_features": control_features,
-                        "offset": offset,
-                    },
-                )
+                roles = {
+                    "sensitive_features": sensitive_features,
+                    "sample_weight": sample_weight,
+                    "person": person,
+                    "membership": membership,
+                    "control_features": control_features,
+                    "offset": offset,
+                }
+                self._fit(in_pandas(X), in_pandas(y), validation, roles)
         except BaseException:
             self._forget()
             raise
         return self
 
     def decision_function(self, X: Any, offset: Any = None) -> Floats:
-        """The logit less the threshold's. As in scikit-learn, above 0 means `classes_[1]`."""
+        """Return the logit minus the threshold's logit. As in scikit-learn, above 0 means `classes_[1]`."""
         return (self._logits(X, offset) - self.predictor_.decider.cutoff) * self._sign_
 
     def predict(self, X: Any, offset: Any = None) -> NDArray[Any]:
-        """Each row's label, at the fitted threshold. It needs no group."""
+        """Return each row's label, at the fitted threshold. The groups are not needed."""
         is_positive = decide(self._logits(X, offset), self.predictor_.decider.cutoff)
         return self.classes_[(is_positive == (self._sign_ > 0)).astype(int)]
 
@@ -145,26 +141,28 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         """Whether X reaches the learner without fairexp's encoding."""
 
     def _rows(self, X: Any, offset: Any = None) -> Any:
-        """As the Predictor takes them: a table or, where nothing is encoded, the matrix."""
+        """Return X as the Predictor takes it: as a table or, if nothing needs encoding, as the matrix itself."""
         check_is_fitted(self, "classes_")
         X = self._checked(in_pandas(X), reset=False)
-        if (old := self.predictor_.decider.offset) is None and offset is not None:
+        fitted_offset = self.predictor_.decider.offset
+        if fitted_offset is None and offset is not None:
             raise FairexpError("This model was fitted without an offset, so it takes none.")
-        if old is not None and offset is None:
+        if fitted_offset is not None and offset is None:
             raise FairexpError("This model corrects another's scores. Give them as offset.")
-        # A matrix with blanks goes the way of a table, which has the rule for those that training never saw.
+        # A matrix with blanks is treated as a table, which imputes blanks in columns that had none in training.
         has_blanks = isinstance(X, np.ndarray) and np.isnan(X).any()
-        if self._is_as_given_ and old is None and not (has_blanks or isinstance(X, pd.DataFrame)):
+        if self._is_as_given_ and fitted_offset is None and not (has_blanks or isinstance(X, pd.DataFrame)):
             return X
         rows = (X if isinstance(X, pd.DataFrame) else pd.DataFrame(dense(X))).set_axis(self._names_, axis=1)
-        if old is None:
+        if fitted_offset is None:
             return rows
         check_given_rows(X=X, offset=offset)
-        return rows.assign(**{old.column: one_column(offset, "offset").to_numpy()})
+        return rows.assign(**{fitted_offset.column: one_column(offset, "offset").to_numpy()})
 
     def _logits(self, X: Any, offset: Any = None) -> Floats:
-        """Of the positive label."""
-        if not isinstance(rows := self._rows(X, offset), pd.DataFrame):
+        """Return the logits of the positive label, of shape (n_rows,)."""
+        rows = self._rows(X, offset)
+        if not isinstance(rows, pd.DataFrame):
             return self.predictor_.decider.logits(rows)
         with speaking_python(ARGUMENTS):
             return self.predictor_.read_and_score(rows, Reading(), are_all_applicants=True)[1]
@@ -173,6 +171,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         return np.column_stack([expit(-logits * self._sign_), expit(logits * self._sign_)])
 
     def _forget(self) -> None:
+        """Delete the fitted attributes."""
         for name in [name for name in vars(self) if name.endswith("_") and not name.startswith("__")]:
             delattr(self, name)
 
@@ -180,7 +179,8 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         if y is None:
             raise FairexpError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         y = column_or_1d(y, warn=True)
-        if blank := int(pd.isna(y).sum()):
+        blank = int(pd.isna(y).sum())
+        if blank:
             raise FairexpError(f"y is blank (NaN) in {blank:,} rows. Leave those out.")
         check_classification_targets(y)
         self.classes_ = classes = np.unique(y)
@@ -199,7 +199,7 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _spec(self, is_plain: bool) -> Spec:
         if self.surrogate != AUTO:
-            surrogate_of(self.surrogate)  # reweigh is none, and has no lam
+            surrogate_of(self.surrogate)  # raises for reweigh, which is not a surrogate and has no lam
         is_number = isinstance(self.random_state, Integral)
         seed = int(
             self.random_state % 2**31 if is_number else check_random_state(self.random_state).randint(2**31)
@@ -223,11 +223,13 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         is_plain = roles["sensitive_features"] is None and roles["membership"] is None
         checked = self._checked(X, reset=True)
         self._names_ = column_names(X if isinstance(X, pd.DataFrame) else checked)
-        target = name if isinstance(name := getattr(y, "name", None), str) else "y"
+        y_name = getattr(y, "name", None)
+        target = y_name if isinstance(y_name, str) else "y"
         has_outcomes = y is not None or roles["offset"] is None
         labels = self._labels(y if has_outcomes else np.arange(checked.shape[0]) % 2, is_plain)
         table = table_of(labels, **roles, target=target if has_outcomes else "decision", schema=self.schema)
-        table, spec = replace(table, has_outcomes=has_outcomes), self._spec(is_plain)
+        table = replace(table, has_outcomes=has_outcomes)
+        spec = self._spec(is_plain)
         if is_plain and (Constraint.of(vars(self)) or self.lam):
             raise FairexpError("A target or a lam needs the groups. Give fit sensitive_features.")
         if is_plain:
@@ -236,18 +238,21 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
 
     def _dataset(self, X: Any, table: LabelledTable, validation: Any, spec: Spec, is_waived: bool) -> Dataset:
         if validation is not None:
-            held = np.ravel(np.asarray(validation, dtype=bool))
-            if held.all() or not held.any():
+            is_validation = np.ravel(np.asarray(validation, dtype=bool))
+            if is_validation.all() or not is_validation.any():
                 raise FairexpError("validation must hold some rows out, and leave some to train on.")
-            table = replace(table, partition=np.where(held, VAL, TRAIN))
+            table = replace(table, partition=np.where(is_validation, VAL, TRAIN))
         if table.weights is not None and not table.weights.all():  # as if those rows were not there
             kept = np.flatnonzero(table.weights)
-            X, table = X.iloc[kept] if isinstance(X, pd.DataFrame) else X[kept], rows_of(table, kept)
+            X = X.iloc[kept] if isinstance(X, pd.DataFrame) else X[kept]
+            table = rows_of(table, kept)
         if len(np.unique(table.labels.codes)) < 2:
             raise FairexpError("The rows that have weight hold only one class.")
-        context, val = spec.holding_out(DataContext(seed=spec.seed), val=0), 0.0
+        context = spec.holding_out(DataContext(seed=spec.seed), val=0)
+        val = 0.0
         if context.needs_validation and self.validation_fraction is not None:
-            if not 0 < (val := self.validation_fraction) < 1:
+            val = self.validation_fraction
+            if not 0 < val < 1:
                 raise FairexpError(f"validation_fraction must lie between 0 and 1, not {val}.")
             context = replace(context, validation_share=None)
         values = tuple(self.classes_[:: self._sign_].tolist())
@@ -262,7 +267,10 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         return LoadedTable(table, context, val, label_values=values, names=self._names_)
 
     def _keep(self, fitted: Fitted) -> None:
-        problem, (model,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer
+        """Set the fitted attributes from the result of the fit."""
+        problem = fitted.found.problem
+        (model,) = fitted.found.models
+        answer = fitted.found.answer
         if answer and answer.verdict == Verdict.NOT_MET:
             raise ToleranceNotMetError(answer.message)
         (self.predictor_,) = fitted.predictors
@@ -271,13 +279,17 @@ class FairEstimator(ClassifierMixin, BaseEstimator, ABC):
         if callable(self.surrogate):
             self.refit_params_["surrogate"] = self.surrogate
         self.verdict_ = answer.verdict.value if answer else None
-        self.favoured_, self.unjudged_ = problem.comparison.favoured_name, problem.comparison.unjudged
-        self.gap_, self.by_group_, self.message_ = None, None, "No groups were given."
+        self.favoured_ = problem.comparison.favoured_name
+        self.unjudged_ = problem.comparison.unjudged
+        self.gap_ = None
+        self.by_group_ = None
+        self.message_ = "No groups were given."
         if not problem.comparison.has_groups:
             return
         self.message_ = answer.message if answer else f"The model at lam={model.lam:g} is {model.status}."
         if model.status != OK:
             warn(f"{self.message_} Do not rely on it.")
-        counts, before = (problem.counts(each, fitted.judging) for each in (model, problem.baseline))
+        counts = problem.counts(model, fitted.judging)
+        before = problem.counts(problem.baseline, fitted.judging)
         self.gap_ = problem.comparison.gap(counts)
         self.by_group_ = pd.DataFrame(by_group(fitted, model, fitted.judging, counts, before))

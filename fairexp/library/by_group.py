@@ -41,7 +41,7 @@ def group_metrics(
         membership: In place of `sensitive_features`, each group's probability, one column each.
         y_score: Scores, for each group's `auc`.
         pos_label: The positive label.
-        confidence: That of each interval.
+        confidence: The confidence level of each interval.
         schema: A schema, or the path of one, to overrule what is inferred of the columns.
 
     Returns:
@@ -66,8 +66,8 @@ def group_metrics(
     if membership is not None:
         samples = {"membership": rows.sample}
     else:
-        own_names = getattr(sensitive_features, "columns", [getattr(sensitive_features, "name", None)])
-        is_named = all(isinstance(each, str) for each in own_names)
+        given_names = getattr(sensitive_features, "columns", [getattr(sensitive_features, "name", None)])
+        is_named = all(isinstance(name, str) for name in given_names)
         names = (
             list(rows.sensitive)
             if is_named
@@ -81,8 +81,8 @@ def group_metrics(
     scores = None if y_score is None else np.ravel(np.asarray(y_score, dtype=float))
     table = pd.concat(
         [
-            _by_group(own, decisions, scores, confidence).assign(attribute=name)
-            for name, own in samples.items()
+            _by_group(sample, decisions, scores, confidence).assign(attribute=name)
+            for name, sample in samples.items()
         ],
         ignore_index=True,
     )
@@ -90,12 +90,13 @@ def group_metrics(
 
 
 def _labels_and_decisions(y_true: Any, y_pred: Any, pos_label: object) -> tuple[Any, Any]:
-    columns = [np.ravel(np.asarray(each, dtype=object)) for each in (y_true, y_pred)]
+    columns = [np.ravel(np.asarray(values, dtype=object)) for values in (y_true, y_pred)]
     both = np.concatenate(columns)
     # Either may hold one value only, and True is 1.
     if all(value in (0, 1) for value in pd.Series(both).dropna().unique()) and not pd.isna(both).any():
         meanings = {"1": 0, "true": 0, "0": 1, "false": 1}
-        if (is_flipped := 0 if pos_label is None else meanings.get(label_key(pos_label))) is None:
+        is_flipped = 0 if pos_label is None else meanings.get(label_key(pos_label))
+        if is_flipped is None:
             raise unknown_choice("label", pos_label, (0, 1))
         codes = both.astype(np.int64) ^ is_flipped
     elif pd.Series(columns[1]).nunique() > 2:
@@ -115,10 +116,10 @@ def _by_group(sample: Sample, decisions: Any, scores: Any, confidence: float) ->
     known = {
         "prevalence": sample.counts(sample.labels).rates("selection_rate"),
         "auc": [
-            area_under_roc(scores[sample.groups.codes == code], own.labels, own.weights)
-            if scores is not None and len(own)
+            area_under_roc(scores[sample.groups.codes == code], group_rows.labels, group_rows.weights)
+            if scores is not None and len(group_rows)
             else np.nan
-            for code, own in enumerate(members)
+            for code, group_rows in enumerate(members)
         ],
         "judged": sample.rows_by_cell[:-1].sum(axis=1) >= MIN_ROWS_TO_JUDGE,
     }

@@ -36,9 +36,9 @@ class FairClassifier(FairEstimator):
         tolerance: The largest gap to allow. With no tolerance, ratio, floor or lam, it is 0.02.
         ratio: The smallest ratio of lowest rate to highest to allow: 0.8 is the four-fifths rule.
         confidence: If given, such as 0.95, the target is promised for new rows.
-        favourable: The decision that people want, `positive` or `negative`. `ratio` and `select` are of that one.
-        threshold: Decide above this score, which is the model's own and not `predict_proba`. By default 0.5.
-        select: Or give the wanted decision to this share of people.
+        favourable: The favourable outcome, `positive` or `negative`. `ratio` and `select` refer to that outcome.
+        threshold: Decide above this raw score, which is not the calibrated `predict_proba`. By default 0.5.
+        select: In place of `threshold`, give the favourable outcome to this share of people.
         costs: Rank models by cost in place of accuracy, such as `{"false_positive": 5}`. A mistake that is not
             named costs 1, and `true_positive` and `true_negative` cost 0.
         lam: A fixed weight for the penalty, in place of a target.
@@ -46,9 +46,9 @@ class FairClassifier(FairEstimator):
             or, with a threshold or a share, `sigmoid`.
         monotone: By column, `up` or `down`: the only way in which the chance of the positive label may move as
             that column rises. It is for scorecards, trees and estimators that have monotone constraints.
-        l2: The ridge of the linear model or the scorecard. By default it is chosen by cross-validation.
-        floor: Every judged group's rate is at least this good. With no cut-off given, that moves as far as needed.
-        margin: Standard errors of room for chance. 0 aims at the bare limit.
+        l2: The ridge penalty of the linear model or the scorecard. By default it is chosen by cross-validation.
+        floor: The worst rate that any judged group may have. If no cut-off is given, the cut-off moves to meet it.
+        margin: The safety margin, in standard errors. With 0, the search aims at the limit itself.
         constrain: With several sensitive columns: `joint` for their intersections, `each` apart, or `both`.
         pos_label: The positive label, unless the labels are 0 and 1 or the like.
         validation_fraction: The share of rows to hold out, where some must be. By default a quarter, and for a
@@ -121,9 +121,10 @@ class FairClassifier(FairEstimator):
         self.random_state = random_state
 
     def contributions(self, X: Any, offset: Any = None) -> pd.DataFrame:
-        """What each column adds to each row's logit of the positive label. With `(average)`, a row sums to its logit.
+        """Return what each column adds to each row's logit of the positive label.
 
-        They are exact for the linear model and a scorecard. Tree ensembles have them too, and other estimators none.
+        With the column `(average)`, a row sums to its logit. Contributions are exact for the linear model and for a
+        scorecard. Tree ensembles have them too, and other estimators do not.
         """
         rows = self._rows(X, offset)
         if isinstance(rows, pd.DataFrame):
@@ -132,8 +133,12 @@ class FairClassifier(FairEstimator):
         return table.set_axis(X.index) if isinstance(X, pd.DataFrame) else table
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
-        """Calibrated, by one increasing map for every group. `predict` goes by `threshold_`, not by 0.5 of this."""
-        logits, calibration = self._logits(X, offset), self.predictor_.decider.calibration
+        """Return probabilities that are calibrated by one increasing map for all groups, of shape (n_rows, 2).
+
+        `predict` compares the raw score with `threshold_`, and not this probability with 0.5.
+        """
+        logits = self._logits(X, offset)
+        calibration = self.predictor_.decider.calibration
         if calibration is None:
             raise FairexpError("There were too few rows to calibrate this model. Use decision_function.")
         return self._both_classes(calibration.logits(logits))
@@ -148,7 +153,8 @@ class FairClassifier(FairEstimator):
         return tags
 
     def _learner(self) -> LearnerChoice:
-        estimator, lightgbm = self.estimator, sys.modules.get("lightgbm")
+        estimator = self.estimator
+        lightgbm = sys.modules.get("lightgbm")
         if isinstance(estimator, str) and estimator not in NAMED_LEARNERS:
             raise unknown_choice("estimator", estimator, NAMED_LEARNERS)
         if estimator == "linear":
@@ -185,7 +191,7 @@ class FairClassifier(FairEstimator):
         return validate_data(self, X, skip_check_array=True, reset=reset)
 
     def _takes_as_given(self, X: Any) -> bool:
-        """A DataFrame is treated as a file is. A matrix is taken to be encoded, though a ridge needs it scaled."""
+        """A DataFrame is encoded as a file is. A matrix is passed on, unless a ridge penalty needs it scaled."""
         if isinstance(self.estimator, Pipeline) or sparse.issparse(X):
             return True
         return not isinstance(X, pd.DataFrame) and self.estimator not in ("linear", "scorecard")

@@ -27,9 +27,9 @@ class FairLogisticRegression(FairEstimator):
         ratio: The smallest ratio of lowest rate to highest to allow: 0.8 is the four-fifths rule.
         lam: A fixed weight for the penalty, in place of a target.
         surrogate: The penalty's surrogate: a name, or a function of your own.
-        l2: The ridge, on the intercept too. By default, 1 / rows.
-        floor: Every judged group's rate is at least this good. With no cut-off given, that moves as far as needed.
-        margin: Standard errors of room for chance. 0 aims at the bare limit.
+        l2: The ridge penalty, which applies to the intercept too. By default, 1 / rows.
+        floor: The worst rate that any judged group may have. If no cut-off is given, the cut-off moves to meet it.
+        margin: The safety margin, in standard errors. With 0, the search aims at the limit itself.
         constrain: With several sensitive columns: `joint` for their intersections, `each` apart, or `both`.
         pos_label: The positive label, unless the labels are 0 and 1 or the like.
         validation_fraction: The share of rows that is set aside for a promise. By default it follows from the
@@ -89,7 +89,7 @@ class FairLogisticRegression(FairEstimator):
         self.min_group_rows = min_group_rows
 
     def predict_proba(self, X: Any, offset: Any = None) -> Floats:
-        """The model's raw scores, as `coef_` gives them. A constraint moves them: they are not calibrated."""
+        """Return the raw scores that `coef_` gives. The constraint shifts them, so they are not calibrated."""
         return self._both_classes(self._logits(X, offset))
 
     def _checked(self, X: Any, reset: bool) -> Any:
@@ -107,4 +107,5 @@ class FairLogisticRegression(FairEstimator):
     def _keep(self, fitted: Fitted) -> None:
         super()._keep(fitted)
         theta = self._sign_ * fitted.found.models[0].fit.model.theta
-        self.coef_, self.intercept_ = theta[None, :-1], theta[-1:]
+        self.coef_ = theta[None, :-1]
+        self.intercept_ = theta[-1:]

@@ -73,8 +73,8 @@ def fair_path(
     """Minimise mean NLL + lam * mean R + l2 / 2 * |theta|^2 for each lam. theta includes the intercept.
 
     Args:
-        X: Numbers, as an array, a DataFrame or a sparse matrix. They are not scaled. A column that is
-            the group under another name gets no weight, unless it is in `allow`.
+        X: Numbers, as an array, a DataFrame or a sparse matrix. They are not scaled. A column that duplicates
+            the sensitive column gets no weight, unless it is in `allow`.
         y: Two labels. Unless they are 0 and 1 or the like, `pos_label` names the positive one.
         sensitive_features: Each row's group, or several columns for their intersections.
         criterion: `dp`, `eo_fpr`, `eo_tpr` or `equalized_odds`.
@@ -86,18 +86,16 @@ def fair_path(
         allow: Columns to use though they look like the group or the label.
         sample_weight: Each row's weight.
         person: Who each row is about, if people repeat.
-        favourable: The decision that people want, `positive` or `negative`. Ratios and `select` are of that one.
+        favourable: The favourable outcome, `positive` or `negative`. Ratios and `select` refer to that outcome.
         threshold: Decide above this score, the sigmoid of the logit.
-        select: Or give the wanted decision to this share of the rows.
+        select: In place of `threshold`, give the favourable outcome to this share of the rows.
         schema: A schema, or the path of one, to overrule what is inferred of the columns.
     """
-    wanted = (
-        None
-        if lams is None
-        else [checked_lam(lam) for lam in (lams if isinstance(lams, Iterable) else [lams])]
-    )
-    if wanted is not None and not 0 < len(wanted) <= MAX_LAMS:
-        raise FairexpError(f"Give between 1 and {MAX_LAMS:,} lams, not {len(wanted):,}.")
+    checked_lams = None
+    if lams is not None:
+        checked_lams = [checked_lam(lam) for lam in (lams if isinstance(lams, Iterable) else [lams])]
+    if checked_lams is not None and not 0 < len(checked_lams) <= MAX_LAMS:
+        raise FairexpError(f"Give between 1 and {MAX_LAMS:,} lams, not {len(checked_lams):,}.")
     check_given_rows(
         X=X, y=y, sensitive_features=sensitive_features, sample_weight=sample_weight, person=person
     )
@@ -113,7 +111,7 @@ def fair_path(
     keys: dict[str, Any] = {
         "criterion": criterion,
         "surrogate": surrogate,
-        "lams": wanted,
+        "lams": checked_lams,
         "min_group_rows": min_group_rows,
     }
     keys |= {"favourable": favourable, "threshold": threshold, "select": select}
@@ -123,16 +121,18 @@ def fair_path(
         table = with_features(table, matrix, names, True, is_waiver(person), allow, Schema.of(schema))
         features = GivenFeatures(matrix, names, table, DataContext(), learner="linear")
         fitted = fit(features, spec)
-    found, sample = fitted.found, fitted.splits["train"].sample
+    found = fitted.found
+    sample = fitted.splits["train"].sample
     problem = found.problem
     evaluator = Evaluator(sample, problem.comparison, problem.surrogate)
     assert isinstance(problem.learner, LinearLearner)
     critical = critical_lams(problem.learner.design.matrix, names, evaluator, found.direction)
-    failure, results = first_to_fail(critical), []
+    failure = first_to_fail(critical)
+    results = []
     for model in found.models:
-        seen = _evaluated(model, found, evaluator)
+        evaluation = _evaluated(model, found, evaluator)
         status, note = status_of(
-            seen.nll,
+            evaluation.nll,
             model.counts,
             problem.baseline.counts,
             model.fit.converged,
@@ -141,7 +141,13 @@ def fair_path(
         )
         lam = np.nan if problem.surrogate is None else model.lam
         results.append(
-            {"lam": lam, "objective": model.fit.objective, **seen.columns(), "status": status, "note": note}
+            {
+                "lam": lam,
+                "objective": model.fit.objective,
+                **evaluation.columns(),
+                "status": status,
+                "note": note,
+            }
         )
     thetas = np.array([model.fit.model.theta for model in found.models])
     cutoffs = np.array([model.cutoff for model in found.models])
@@ -156,8 +162,9 @@ def fair_path(
 
 
 def _evaluated(model: Candidate, found: Found, evaluator: Evaluator) -> Evaluation:
-    """The solver has summed all that is needed, if it had a penalty about this model's cutoff."""
-    fit, direction = model.fit, found.direction_of(model)
+    """Evaluate a model. The solver's totals are reused if its penalty was centred on this model's cutoff."""
+    fit = model.fit
+    direction = found.direction_of(model)
     if fit.penalty.lam and np.isfinite(fit.mean_penalty) and model.cutoff == fit.penalty.centre:
         return evaluator.from_totals(model.counts, fit.nll, fit.mean_penalty / fit.penalty.lam, direction)
     return evaluator(found.problem.logits(model, found.problem.selection), direction, model.cutoff)

@@ -25,13 +25,13 @@ def fair_accuracy(
     min_group_rows: int = 30,
     schema: Any = None,
 ) -> float:
-    """Accuracy, less how far the decisions are from the target, in the rates' own unit. Give it to `make_scorer`.
+    """Return the accuracy, minus the amount by which the decisions miss the target. Give it to `make_scorer`.
 
-    The arguments are those of `FairClassifier`. Closing a gap costs far less accuracy than the gap is wide,
-    so a model that misses the target scores below one that meets it.
+    The arguments are those of `FairClassifier`. Closing a gap costs far less accuracy than the gap is wide, so a
+    model that misses the target scores below one that meets it.
     """
     check_given_rows(y_true=y_true, y_pred=y_pred, sensitive_features=sensitive_features)
-    both = np.concatenate([np.ravel(np.asarray(each, dtype=object)) for each in (y_true, y_pred)])
+    both = np.concatenate([np.ravel(np.asarray(values, dtype=object)) for values in (y_true, y_pred)])
     labels, decisions = np.split(encode_labels(both, pos_label).codes, 2)
     sample = sample_of(labels, sensitive_features, schema=schema)
     comparison = Comparison.of(criterion, sample, min_group_rows, DecisionRule(favourable).wanted)
