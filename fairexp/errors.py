@@ -10,7 +10,7 @@ from difflib import get_close_matches
 
 
 class FairexpError(ValueError):
-    """Something that the user can put right. The message says what, and how."""
+    """An error that the user can put right. The message says what is wrong, and how to mend it."""
 
 
 class ToleranceNotMetError(FairexpError):
@@ -41,32 +41,35 @@ def warn(message: str) -> None:
 def collected_warnings() -> Iterator[list[str]]:
     """Keep the text of fairexp's warnings, whatever Python's filters show of them."""
     seen: list[str] = []
-    before = _collections.set((*_collections.get(), seen))
+    token = _collections.set((*_collections.get(), seen))
     try:
         yield seen
     finally:
-        _collections.reset(before)
+        _collections.reset(token)
 
 
 @contextmanager
 def recorded_warnings() -> Iterator[list[str]]:
-    """Hold fairexp's warnings back. The list has their texts, once each, when the block ends."""
+    """Suppress fairexp's warnings and record them. When the block ends, the list has each message once."""
     messages: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", FairexpWarning)
         yield messages
-    messages += dict.fromkeys(str(each.message) for each in caught if each.category is FairexpWarning)
-    for each in caught:
-        if each.category is not FairexpWarning:
-            warnings.warn_explicit(each.message, each.category, each.filename, each.lineno)
+    messages += dict.fromkeys(
+        str(warning.message) for warning in caught if warning.category is FairexpWarning
+    )
+    for warning in caught:
+        if warning.category is not FairexpWarning:
+            warnings.warn_explicit(warning.message, warning.category, warning.filename, warning.lineno)
 
 
 _counts: ContextVar[Counter[tuple[str, str]] | None] = ContextVar("counts", default=None)
 
 
 def warn_of_count(opening: str, count: int, ending: str) -> None:
-    """A warning with a number of rows in it, which `warnings_of_all_parts` can add up."""
-    if (counts := _counts.get()) is None:
+    """Give a warning that contains a count of rows, which `warnings_of_all_parts` can add up over chunks."""
+    counts = _counts.get()
+    if counts is None:
         warn(f"{opening}{count:,}{ending}")
     else:
         counts[opening, ending] += count
@@ -74,14 +77,14 @@ def warn_of_count(opening: str, count: int, ending: str) -> None:
 
 @contextmanager
 def warnings_of_all_parts() -> Iterator[None]:
-    """For work on a table's parts in turn. Each warning is given once at the end, with its counts added up."""
+    """Merge the warnings of work on a table's chunks. Each is given once at the end, with its counts added up."""
     counts: Counter[tuple[str, str]] = Counter()
-    before = _counts.set(counts)
+    token = _counts.set(counts)
     try:
         with recorded_warnings() as messages:
             yield
     finally:
-        _counts.reset(before)
+        _counts.reset(token)
     for message in messages:
         warn(message)
     for (opening, ending), count in counts.items():
@@ -93,17 +96,21 @@ _renamed: ContextVar[Mapping[str, str] | None] = ContextVar("renamed", default=N
 
 @contextmanager
 def speaking_python(renamed: Mapping[str, str] | None = None) -> Iterator[None]:
-    """Within this, messages name arguments in place of keys. `renamed` has those that are not a key's last word."""
-    before = _renamed.set(renamed or {})
+    """Within this block, messages name Python arguments in place of command-line keys.
+
+    An argument's name is the key without `data.`, unless `renamed` maps the key to another name.
+    """
+    token = _renamed.set(renamed or {})
     try:
         yield
     finally:
-        _renamed.reset(before)
+        _renamed.reset(token)
 
 
 def setting(key: str, value: object = ...) -> str:
-    """A key, perhaps with a value, as the reader of a message would type it: in a shell, or in Python."""
-    if (renamed := _renamed.get()) is not None:
+    """Return a key, perhaps with a value, as the reader of a message would type it: in a shell, or in Python."""
+    renamed = _renamed.get()
+    if renamed is not None:
         name = renamed.get(key, key.removeprefix("data."))
         return name if value is ... else f"{name}={value!r}"
     if value is ...:
@@ -113,32 +120,35 @@ def setting(key: str, value: object = ...) -> str:
 
 
 def has_setting(key: str) -> bool:
-    """Whether the reader of a message can give this key. A face renames those that it lacks to ''."""
+    """Return whether the reader of a message can give this key. An interface renames the keys that it lacks to ''."""
     return (_renamed.get() or {}).get(key) != ""
 
 
 def _in_hydras_grammar(value: object) -> str:
     if isinstance(value, Mapping):
-        return "{" + ",".join(f"{key}:{_in_hydras_grammar(each)}" for key, each in value.items()) + "}"
+        return "{" + ",".join(f"{key}:{_in_hydras_grammar(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return f"[{','.join(map(_in_hydras_grammar, value))}]"
-    return str(value).lower() if isinstance(value, bool) else "null" if value is None else str(value)
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "null" if value is None else str(value)
 
 
 def listing(values: Iterable[object], most: int = 40) -> str:
-    """Values for a message, cut short when there are too many to read."""
+    """Format values for a message, and cut the list short after `most` of them."""
     texts = [repr(str(value)) for value in values]
     rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
     return (", ".join(texts[:most]) + rest) or "none"
 
 
 def unknown_choice(kind: str, given: object, choices: Iterable[object]) -> FairexpError:
-    """The error for a misspelt name: it offers the closest one and lists them all."""
+    """Return the error for a misspelt name, which suggests the closest choice and lists them all."""
     names = [str(choice) for choice in choices]
     closest = get_close_matches(str(given), names, n=1)
     hint = f" Did you mean {closest[0]!r}?" if closest else ""
     error = UnknownChoiceError(f"There is no {kind} {str(given)!r}.{hint} Choose from: {listing(names)}.")
-    error.kind, error.given = kind, str(given)
+    error.kind = kind
+    error.given = str(given)
     return error
 
 

@@ -1,4 +1,4 @@
-"""Writes that are whole or absent, and the digests that name what is written."""
+"""Atomic writes, and the digests that name what is written."""
 
 import hashlib
 import json
@@ -35,7 +35,8 @@ def atomic(path: Path) -> Iterator[Path]:
     except OSError as error:
         # A full disk names no file, and other faults name the scratch path.
         if error.errno and (error.filename is None or PARTIAL in str(error.filename)):
-            error.filename, error.filename2 = str(path), None
+            error.filename = str(path)
+            error.filename2 = None
         raise
     finally:
         _remove(scratch)
@@ -43,14 +44,15 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def replacing_files(folder: Path, ours: Collection[str]) -> Iterator[Path]:
-    """Yield a scratch folder, whose files take the place of `ours` in a folder that may hold a user's files too."""
+    """Yield a scratch folder whose files then replace the files `ours` in `folder`. A user's files there are kept."""
     folder.mkdir(parents=True, exist_ok=True)
     scratch = folder / f"{PARTIAL}{uuid.uuid4().hex[:8]}"
     present = files_in(folder)
     try:
         yield scratch
         written = files_in(scratch)
-        if taken := sorted((present & written) - set(ours)):
+        taken = sorted((present & written) - set(ours))
+        if taken:
             raise FileExistsError(
                 f"{folder / taken[0]} is not one that fairexp wrote. Move it, or choose another folder."
             )
@@ -112,7 +114,7 @@ def _as_spreadsheet_text(cell: Any) -> Any:
 
 
 def digest(content: Any) -> str:
-    """A short, stable name for anything that JSON can hold."""
+    """Return a short, stable hash of anything that JSON can hold."""
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
@@ -122,5 +124,5 @@ def file_digest(path: Path) -> str:
 
 
 def hub_source(place: str | PurePath) -> str:
-    """A folder or a name on the Hugging Face Hub, whose slash a Path on Windows would turn round."""
+    """Return a folder or a Hugging Face Hub name as text, with forward slashes even on Windows."""
     return os.path.expanduser(place.as_posix() if isinstance(place, PurePath) else str(place))  # noqa: PTH111

@@ -15,10 +15,9 @@ SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def print_table(table: Table) -> None:
-    """In a log file a table keeps its full width, as nothing there needs it to fit."""
-    Console(markup=False, highlight=False, emoji=False, width=None if console.is_terminal else 200).print(
-        table
-    )
+    """Print a table. In a log file it keeps its full width, as it need not fit a screen."""
+    width = None if console.is_terminal else 200
+    Console(markup=False, highlight=False, emoji=False, width=width).print(table)
 
 
 @contextmanager

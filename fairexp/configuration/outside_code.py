@@ -1,7 +1,7 @@
-"""A digest of code from outside fairexp, so that an edit to it gives its runs and caches new names.
+"""Hash code from outside fairexp, so that editing that code gives its runs and caches new names.
 
-It covers the module that a config names, and whatever that imports from its own package or from other source
-outside site-packages. Nothing is imported to find it. Comments and layout do not count.
+The digest covers the module that a config names, and whatever that module imports from the same package or from
+other source outside site-packages. Nothing is imported to find those modules. Comments and layout do not count.
 """
 
 import ast
@@ -17,7 +17,7 @@ from typing import Any
 from fairexp.errors import FairexpError
 from fairexp.storage import digest, file_digest
 
-# fairexp and the libraries that it stands on. A run records their versions, which are no part of its name.
+# fairexp and the libraries that it depends on. A run records their versions, but its name does not depend on them.
 _INSIDE = ("fairexp", "sklearn", "lightgbm", "torch", "torchvision", "transformers")
 
 
@@ -26,19 +26,17 @@ _loaded: dict[str, str] = {}
 
 
 def outside_targets(options: Any) -> list[str]:
-    """Each `_target_` from outside, however deep it lies in a config."""
+    """Return every `_target_` that names outside code, at any depth of a config."""
+    if isinstance(options, list):
+        return [target for inner in options for target in outside_targets(inner)]
     if not isinstance(options, Mapping):
-        return (
-            [each for inner in options for each in outside_targets(inner)]
-            if isinstance(options, list)
-            else []
-        )
+        return []
     target = str(options.get("_target_") or "fairexp")
     return ([target] if _package(target) not in _INSIDE else []) + outside_targets(list(options.values()))
 
 
 def check_unedited(code: Mapping[str, str]) -> None:
-    """A job must run the code that it is named after, however long it has waited in a queue."""
+    """Raise an error if code was edited since the job was launched, as it may be while a job waits in a queue."""
     for target, named in code.items():
         if target not in _loaded:
             _loaded[target] = code_digest(target)
@@ -50,13 +48,14 @@ def check_unedited(code: Mapping[str, str]) -> None:
 
 
 def code_digest(target: str) -> str:
-    """`target` is the dotted path of a module, or of something in one."""
-    found = list(_modules_along(target.replace(":", ".")))
-    if not found:
+    """Return the digest of the code behind `target`, the dotted path of a module or of something in one."""
+    pending = list(_modules_along(target.replace(":", ".")))
+    if not pending:
         raise FairexpError(f"{target} cannot be imported: there is no package {_package(target)!r}.")
     sources: dict[str, str] = {}
-    while found:
-        if (module := found.pop()).name in sources or not module.has_location:
+    while pending:
+        module = pending.pop()
+        if module.name in sources or not module.has_location:
             continue
         file = Path(str(module.origin))
         status = file.stat()
@@ -65,12 +64,12 @@ def code_digest(target: str) -> str:
         )
         for name in imported:
             if _package(name) == _package(target) or _is_local(_package(name)):
-                found += _modules_along(name)
+                pending += _modules_along(name)
     return digest(sources)
 
 
 def is_installed(code: Mapping[str, str]) -> bool:
-    """Whether these targets still have these digests."""
+    """Return whether these targets still have these digests."""
     try:
         return all(code_digest(target) == recorded for target, recorded in code.items())
     except FairexpError:
@@ -89,7 +88,7 @@ def _top_level(package: str) -> ModuleSpec | None:
 
 
 def _modules_along(name: str) -> Iterator[ModuleSpec]:
-    """The packages and the module that importing `name` would run."""
+    """Yield the packages and the module that importing `name` would run."""
     first, *rest = name.split(".")
     module = _top_level(first)
     while module is not None:
@@ -105,7 +104,10 @@ def _modules_along(name: str) -> Iterator[ModuleSpec]:
 
 
 def _is_local(package: str) -> bool:
-    if package in _INSIDE or (module := _top_level(package)) is None:
+    if package in _INSIDE:
+        return False
+    module = _top_level(package)
+    if module is None:
         return False
     places = [module.origin] if module.has_location else list(module.submodule_search_locations or [])
     return any(not any(map(Path(str(place)).is_relative_to, _libraries())) for place in places)
@@ -119,7 +121,7 @@ def _libraries() -> list[str]:
 
 @cache
 def _read(file: Path, package: str, _stamp: tuple[int, int]) -> tuple[str, list[str]]:
-    """A module's digest, and the dotted names that it imports anywhere."""
+    """Return a module's digest, and the dotted names that it imports. `_stamp` renews the cache after an edit."""
     if file.suffix != ".py":
         return file_digest(file), []
     try:

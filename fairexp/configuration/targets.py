@@ -36,9 +36,10 @@ def build(base: type[Part], section: str, options: Mapping[str, Any], *arguments
 def checked_keywords(
     function: Callable[..., Any], positional: int, section: str, keywords: Mapping[str, Any]
 ) -> dict[str, Any]:
-    """A section's keys as the arguments that follow the first few, each of the type that is annotated."""
+    """Validate a section's keys against the annotated parameters of `function` after the first `positional` ones."""
     accepted = dict(list(signature(function).parameters.items())[positional:])
-    types, checked = get_type_hints(function), {}
+    types = get_type_hints(function)
+    checked = {}
     for key, value in keywords.items():
         if key not in accepted:
             raise unknown_choice("key", f"{section}.{key}", (f"{section}.{name}" for name in accepted))
@@ -46,7 +47,11 @@ def checked_keywords(
             checked[key] = TypeAdapter(types.get(key, Any)).validate_python(value)
         except ValidationError as error:
             raise FairexpError(f"{section}.{key} cannot be {value!r}. {error.errors()[0]['msg']}.") from None
-    for key, each in accepted.items():
-        if key not in checked and each.default is each.empty and each.kind < each.VAR_POSITIONAL:
+    for key, parameter in accepted.items():
+        if (
+            key not in checked
+            and parameter.default is parameter.empty
+            and parameter.kind < parameter.VAR_POSITIONAL
+        ):
             raise FairexpError(f"{section}.{key} is needed, and the YAML file does not give it.")
     return checked

@@ -1,4 +1,4 @@
-"""What a stored run may name. It can come from a stranger, and to import a module is to run it."""
+"""Limit what a stored run may import. A run can come from a stranger, and importing a module runs its code."""
 
 import os
 from collections.abc import Mapping
@@ -13,18 +13,20 @@ TRUST_VARIABLE = "FAIREXP_TRUST"
 
 
 def plug_ins() -> list[str]:
-    """The installed packages that declare themselves part of fairexp. None is imported to find them."""
+    """Return the installed packages that declare themselves fairexp plug-ins. None of them is imported."""
     return sorted({entry.module for entry in entry_points(group=ENTRY_POINTS)})
 
 
 def is_vouched_for(name: str) -> bool:
-    """Whether the reader has named this class or function, or a module that holds it."""
+    """Return whether FAIREXP_TRUST lists this class or function, or a module that contains it."""
     homes = os.environ.get(TRUST_VARIABLE, "").replace(",", " ").split()
     return any(f"{name}.".startswith(f"{home}.") for home in homes)
 
 
 def trusted_target(target: object, role: str) -> str:
-    """A stored import path, unless its import would run code that the reader never chose. Imports nothing."""
+    """Return a stored import path, or raise an error if it names code that the user never chose. Nothing is
+    imported.
+    """
     name = str(target)
     parts = name.replace(":", ".").split(".")
     # A package's __main__ runs as it is imported, and other such attributes lead out of the package.
@@ -40,13 +42,13 @@ def trusted_target(target: object, role: str) -> str:
 
 
 def trusted_section(section: str, options: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A stored section such as `data` or `backbone`, once its own `_target_` is known to be safe to import."""
+    """Return a stored section, such as `data` or `backbone`, after checking that its `_target_` is safe to import."""
     trusted_target(options.get("_target_"), f"{section}._target_")
     return options
 
 
 def file_within(folder: Path, name: str) -> Path:
-    """A file that a stored index names, which may not lead out of its folder, by its name or by a link."""
+    """Return the path of a file that a stored index names. Neither its name nor a link may lead out of the folder."""
     if (folder / name).is_symlink():
         raise FairexpError(
             f"{folder / name} is a symbolic link, and a stored model is read only from its own files. Copy the run "
