@@ -220,7 +220,7 @@ def test_every_face_agrees_with_plain_pandas(case, fairexp):
 
 @pytest.mark.parametrize(
     ("pair", "message"),
-    zip(UNSUPPORTED, ["only the linear model and trees", "floor is of one rate"], strict=True),
+    zip(UNSUPPORTED, ["^offset .*trees", "^floor .*equalized_odds"], strict=True),
 )
 def test_a_pair_that_is_not_supported_is_refused(pair, message):
     case = {name: values[0] for name, values in OPTIONS.items()} | dict(pair)

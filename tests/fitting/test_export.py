@@ -250,14 +250,14 @@ def test_a_file_that_would_differ_or_cannot_be_made_leaves_the_earlier_one(tmp_p
     decider = Decider(linear(), ENCODER)
     export(decider, file := tmp_path / "model.onnx")
     before = file.read_bytes()
-    with pytest.raises(FairexpError, match="Nothing was written: the file's score would differ"):
+    with pytest.raises(FairexpError, match=r"\bscore .* differ"):
         export(replace(decider, model=Capped(decider.model.theta)), file)
     unknown = make_pipeline(FunctionTransformer(np.tanh), LogisticRegression()).fit(ENCODED, LABELS)
-    with pytest.raises(FairexpError, match="skl2onnx cannot convert"):
+    with pytest.raises(FairexpError, match=r"skl2onnx.*Pipeline"):
         export(replace(decider, model=WeightedModel([(unknown, 1.0)])), file)
-    with pytest.raises(FairexpError, match="Only boosted trees"):
+    with pytest.raises(FairexpError, match=r"LightGBM.*model\.onnx"):
         export(decider, tmp_path / "model.txt")
-    with pytest.raises(FairexpError, match=r"must end in \.onnx"):
+    with pytest.raises(FairexpError, match=r"model\.pkl.*\.onnx"):
         export(decider, tmp_path / "model.pkl")
     assert file.read_bytes() == before and list(tmp_path.iterdir()) == [file]
 
@@ -268,7 +268,7 @@ def test_only_an_earlier_export_is_replaced(name, tmp_path):
     export(decider, file)
     export(decider, file)
     file.write_text("tree\nmy own notes")
-    with pytest.raises(FairexpError, match="is no earlier export"):
+    with pytest.raises(FairexpError, match=name):
         export(decider, file)
     assert file.read_text() == "tree\nmy own notes"
 
@@ -278,7 +278,8 @@ def test_only_an_earlier_export_is_replaced(name, tmp_path):
 def test_the_command_exports_what_predict_decides(run, fairexp):
     rows = RUNS / "format-1/rows.csv"
     model = [f"run={RUNS / run}", f"lam={json.loads((RUNS / run / 'run.json').read_text())['lams'][-1]}"]
-    assert "Decision 1 means outcome is 'grant'" in fairexp("export", *model, "output=model.onnx").output
+    output = fairexp("export", *model, "output=model.onnx").output
+    assert "outcome" in output and "grant" in output  # the label, and what a decision of 1 stands for
     fairexp("predict", *model, f"input={rows}", "output=scored.csv")
     scored, (score, _, decision) = pd.read_csv("scored.csv"), served("model.onnx", pd.read_csv(rows))
     np.testing.assert_allclose(score, scored["score"], atol=1e-12)

@@ -86,7 +86,7 @@ def test_a_saved_model_has_counts_in_place_of_rows_and_replaces_nothing_else(fai
     ).all()
     assert str(Path.cwd()) not in Path("model/run.json").read_text()
     for taken in (only_run().path, "loans.csv", "outputs"):
-        with pytest.raises(FairexpError, match="Choose another folder"):
+        with pytest.raises(FairexpError, match=rf"{Path(taken).name}.*`save`"):
             Predictor.load("model").save(taken)
 
 
@@ -138,7 +138,7 @@ def test_predict_replaces_only_an_earlier_prediction(fairexp, table):
     for file in (Path("loans.csv"), only_run().path / "results.csv"):
         before = file.read_bytes()
         said = fairexp("predict", "run=outputs/runs", "input=new.csv", f"output={file}", status=1).output
-        assert "no earlier prediction" in said and file.read_bytes() == before
+        assert file.name in said and file.read_bytes() == before
 
 
 def test_a_file_that_changed_at_the_same_size_is_named(fairexp, table):
@@ -149,7 +149,7 @@ def test_a_file_that_changed_at_the_same_size_is_named(fairexp, table):
     ):
         before = (file := Path("model", name)).read_bytes()
         file.write_bytes(before.replace(old, new, 1))
-        with pytest.raises(FairexpError, match=f"{file.name} is cut short or damaged"):
+        with pytest.raises(FairexpError, match=f"{file.name}.*damaged"):
             Predictor.load("model")
         file.write_bytes(before.replace(b"\n", b"\r\n"))
         Predictor.load("model")

@@ -37,7 +37,7 @@ def test_a_saved_file_that_the_user_has_edited_is_not_replaced(tmp_path):
     predictor = fitted(TABLE).predictor_
     schema = predictor.save(tmp_path) / "schema.yaml"
     schema.write_text(edited := schema.read_text() + "# mine\n")
-    with pytest.raises(FileExistsError, match=r"schema\.yaml is not one that fairexp wrote"):
+    with pytest.raises(FileExistsError, match=r"schema\.yaml"):
         predictor.save(tmp_path)
     assert schema.read_text() == edited and not list(tmp_path.glob(".*"))
 
@@ -46,7 +46,7 @@ def test_a_folder_of_links_is_refused_as_one(tmp_path):
     saved = fitted(TABLE, "trees").predictor_.save(tmp_path / "model")
     (saved / "trees" / "0.txt").rename(tmp_path / "0.txt")
     (saved / "trees" / "0.txt").symlink_to(tmp_path / "0.txt")
-    with pytest.raises(FairexpError, match="symbolic link"):
+    with pytest.raises(FairexpError, match=r"0\.txt.*link"):
         Predictor.load(saved)
 
 
@@ -66,7 +66,7 @@ def test_an_estimator_that_no_longer_gives_its_stored_scores_is_refused(estimato
     trial["scores"][0][3] += 0.001  # as if the library had scored this row otherwise
     (tmp_path / "trial.json").write_text(json.dumps(trial))
     folder.finish(record)
-    with pytest.raises(FairexpError, match="no longer gives the scores"):
+    with pytest.raises(FairexpError, match=r"scores.*scikit-learn"):
         Predictor.load(tmp_path)
 
 
@@ -88,4 +88,8 @@ def test_a_runs_folder_names_the_surrogate_that_it_used(fairexp, keys):
     assert run.path.name.partition("-")[0] == run.record().results["surrogate"][0]
     asked = run.path.rename(run.path.with_name(f"logsig_diff-{run.path.name.partition('-')[2]}"))
     data = ["data.path=t.csv", "data.target=y", "data.sensitive=sex", "logger=disabled"]
-    assert "Already done" in fairexp(*data, *keys, f"output_dir={asked.parents[2]}").output
+    written = (asked / "run.json").stat().st_mtime_ns
+    fairexp(*data, *keys, f"output_dir={asked.parents[2]}")
+    # The run is found under its earlier name, and is not trained again.
+    assert list(asked.parents[2].rglob("run.json")) == [asked / "run.json"]
+    assert (asked / "run.json").stat().st_mtime_ns == written

@@ -10,7 +10,7 @@ from sklearn.metrics import make_scorer
 from sklearn.model_selection import GridSearchCV
 
 from fairexp import FairClassifier, Predictor, fair_accuracy
-from fairexp.errors import FairexpError
+from fairexp.errors import FairexpError, ToleranceNotMetError
 from tests.outputs import only_run
 from tests.populations import population
 
@@ -55,7 +55,10 @@ def test_other_learners_hold_each_attribute_from_the_command_line(fairexp, backb
         *ROLES, "data.target=y", "data.sensitive=[sex,band]", "constrain=each", "tolerance=0.1", *backbone
     )
     decided = Predictor.load("outputs/runs").decide(new := people(20_000, seed=1))["decision"]
-    assert max(gap(decided, new["sex"]), gap(decided, new["band"])) < 0.13 and "band: old" in said.output
+    assert max(gap(decided, new["sex"]), gap(decided, new["band"])) < 0.13
+    assert "band" in said.output and "old" in said.output
+    rates = pd.read_csv(only_run().group_rates)
+    assert "old" in set(rates.query("attribute == 'band'")["group"])
 
 
 def jobs(rows, lead=0.0):
@@ -131,7 +134,7 @@ def test_a_correction_closes_the_gap_and_counts_what_it_changed(estimator, has_o
     assert model.by_group_["lost"].tolist() == lost.groupby(judged["sex"]).sum().tolist()
     saved = Predictor.load(model.predictor_.save(tmp_path / "model")).decide(new, reasons=1)
     assert (saved["decision"] == decided).all() and saved["reason_1"].mode()[0] == "old"
-    with pytest.raises(FairexpError, match="Give them as offset"):
+    with pytest.raises(FairexpError, match="offset"):
         model.predict(new)
 
 
@@ -158,12 +161,12 @@ def test_scores_that_are_no_probabilities_keep_their_order_and_need_a_share_with
     np.testing.assert_allclose(
         model.decision_function(X, offset=points), logit(table["old"]), rtol=0.1, atol=0.1
     )
-    for estimator, y, scores, said in [
+    for estimator, y, scores, named in [
         ("linear", None, points, "select=0.6"),
-        ("linear", table["y"], -points, "falls as the positive label"),
-        (RandomForestClassifier(), table["y"], points, "only the linear model and trees"),
+        ("linear", table["y"], -points, "offset=.*pos_label"),
+        (RandomForestClassifier(), table["y"], points, "^offset .*trees"),
     ]:
-        with pytest.raises(FairexpError, match=said):
+        with pytest.raises(FairexpError, match=named):
             FairClassifier(estimator).fit(X, y, table["sex"], offset=scores)
 
 
@@ -172,7 +175,8 @@ def test_trees_choose_a_size_that_suits_a_small_table_and_cross_fit_where_rows_a
     plain = [FairClassifier(each, lam=0).fit(X, y, s).score(new, truth) for each in ("linear", "trees")]
     assert plain[1] > plain[0] - 0.01
     fair = [FairClassifier(each, tolerance=0.08).fit(X, y, s) for each in ("linear", "trees")]
-    assert fair[1].verdict_ == "met" and "out of fold" in fair[1].message_
+    assert fair[1].verdict_ == "met"
+    assert fair[1].by_group_["n"].sum() == len(y)  # cross-fitting judges every row
     # Both then choose on all of the rows, and so share this sample's luck.
     assert np.ptp([gap(each.predict(new), pd.Series(groups)) for each in fair]) < 0.03
 
@@ -189,7 +193,7 @@ def test_a_share_that_ties_put_out_of_reach_is_not_met():
     random = np.random.default_rng(0)
     X = pd.DataFrame({"owns": random.choice(["yes", "no"], 2000, p=[0.25, 0.75])})
     y = random.random(2000) < np.where(X["owns"] == "yes", 0.8, 0.3)
-    with pytest.raises(ValueError, match=r"2\d.\d% are selected where 40.0% was asked for"):
+    with pytest.raises(ToleranceNotMetError, match=r"(?s)(?=.*\b2\d(\.\d)?%)(?=.*\b40(\.0)?%)"):
         FairClassifier(select=0.4, ratio=0.5).fit(X, y, random.choice(["f", "m"], 2000))
 
 
@@ -198,7 +202,9 @@ def test_a_model_that_hardly_ever_says_yes_has_one_status(fairexp):
     y = (np.random.default_rng(1).random(5000) < 0.04 * np.exp(1.0 * X[:, 2])).astype(int)
     pd.DataFrame(X, columns=list("uvw")).assign(y=y, s=s).to_csv("people.csv", index=False)
     said = fairexp(*ROLES, "data.target=y", "data.sensitive=s", "tolerance=0.05", status=1).output
-    assert only_run().record().rows()["selected"][0] > 0 and "model is constant" in said and " ok" not in said
+    record = only_run().record()
+    assert record.rows()["selected"][0] > 0 and set(record.results["status"]) == {"constant"}
+    assert "constant" in said and " ok" not in said
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.FitFailedWarning")
@@ -228,6 +234,6 @@ def test_a_cross_fitted_forest_selects_the_share_that_was_asked_for():
     for seed in range(3):
         forest = RandomForestClassifier(8, min_samples_leaf=3)
         model = FairClassifier(forest, select=0.1, tolerance=0.04, random_state=seed).fit(*people(3000, seed))
-        assert "out of fold" in model.message_
+        assert model.by_group_["n"].sum() == 3000  # cross-fitting judges every row
         shares.append(model.predict(people(20_000, 99)[0]).mean())
     assert np.mean(shares) == pytest.approx(0.1, abs=0.01)

@@ -106,9 +106,10 @@ def test_the_threshold_is_where_the_constraint_holds():
 
 
 def test_a_ratio_says_which_decision_it_assumed():
-    assert (
-        "assumed to be the one that people want" in FairClassifier(ratio=0.8).fit(*population(1000)).message_
-    )
+    assumed = FairClassifier(ratio=0.8).fit(*population(1000))
+    stated = FairClassifier(ratio=0.8, favourable="positive").fit(*population(1000))
+    assert assumed.gap_ == stated.gap_
+    assert "favourable" in assumed.message_ and assumed.message_ != stated.message_
 
 
 @pytest.mark.parametrize("estimator", ["linear", ESTIMATORS["trees"]], ids=["linear", "trees"])
@@ -133,9 +134,12 @@ def test_a_failed_fit_leaves_no_old_model():
 def test_repeated_people_earn_no_promise_that_they_could_not_earn_once():
     X, y, s = (each.repeat(24, axis=0) for each in population(1000))
     model = FairClassifier(tolerance=0.04, confidence=0.95)
-    assert "with 95% confidence" in model.fit(X, y, s, person="none").message_
-    with pytest.raises(ToleranceNotMetError, match="cannot promise"):
-        model.fit(X, y, s, person=np.arange(1000).repeat(24))
+    assert model.fit(X, y, s, person="none").verdict_ == "promised"
+    person = np.arange(1000).repeat(24)
+    with pytest.raises(ToleranceNotMetError):
+        model.fit(X, y, s, person=person)
+    # The promise is what failed: the same target without it gets a model.
+    assert model.set_params(confidence=None).fit(X, y, s, person=person).verdict_ in ("met", "cannot_tell")
 
 
 def test_probable_groups_hold_the_cautious_estimate_and_get_no_promise():
@@ -143,7 +147,7 @@ def test_probable_groups_hold_the_cautious_estimate_and_get_no_promise():
     chances = pd.Series(expit(X[:, 0] + 0.5 * X[:, 1] - 0.2), name="a")
     decisions = FairClassifier(tolerance=0.05).fit(X, y, membership=chances).predict(X)
     assert 0.03 < abs(np.cov(decisions, chances)[0, 1] / chances.var()) <= 0.05
-    with pytest.raises(ValueError, match="only probable"):
+    with pytest.raises(ValueError, match="probable"):
         FairClassifier(confidence=0.95).fit(X, y, membership=chances)
 
 

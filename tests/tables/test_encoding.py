@@ -75,7 +75,7 @@ def test_ids_and_dates_are_left_out_and_leaks_are_named():
     with pytest.warns(FairexpWarning):
         tell_of(left_out, roles.schema, stop_at_leak=False)
     assert set(left_out) == {"applicant_id", "email", "opened", "closed", "paid_out", "letter"}
-    with pytest.raises(FairexpError, match="'paid_out', 'letter' all but gives the label away"):
+    with pytest.raises(FairexpError, match=r"data\.drop=\[paid_out,letter\].*data\.allow="):
         tell_of(left_out, roles.schema)
 
 

@@ -12,10 +12,10 @@ import pytest
 from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
-from fairexp import FairClassifier, FairLogisticRegression, group_metrics
+from fairexp import FairClassifier, FairLogisticRegression, Predictor, group_metrics
 from fairexp.errors import FairexpError, collected_warnings
 from fairexp.tables.reading import read_raw, table_digest
-from fairexp.tables.screening import screen
+from fairexp.tables.screening import IS_THE_GROUP, screen
 from fairexp.tables.sources import read_table
 from tests.tables.cases import applicants, audited, fitted, labelled, predicted, small_trees, trained
 
@@ -64,7 +64,7 @@ def test_a_unit_in_words_leaves_a_number_and_two_units_are_refused():
     short = CLEAN["income"].map(lambda each: f"{each / 1e3:g}K" if each < 6e4 else f"{each / 1e6:g}M")
     np.testing.assert_allclose(labelled(CLEAN.assign(income=short))[0].features["income"], CLEAN["income"])
     mixed = CLEAN.assign(debt=CLEAN["debt"].astype(str) + np.where(DRAW < 0.5, " €", " $"))
-    with pytest.raises(FairexpError, match="'debt' holds numbers in several units"):
+    with pytest.raises(FairexpError, match=r"'debt'.*units"):
         labelled(mixed)
     assert list(labelled(mixed, drop="debt")[0].features) == ["income"]
 
@@ -98,7 +98,8 @@ def test_a_band_or_a_merger_of_groups_is_the_group_too_but_a_strong_proxy_is_not
 def test_no_face_decides_by_the_group_under_another_name(fairexp):
     table = CLEAN.assign(title=np.where(IS_F, "Ms", "Mr"))
     run, output = trained(fairexp, table)
-    assert "'title' is left out: it is the group" in output and run.info.data.width == 2
+    assert "data.allow=[title]" in output and run.info.data.width == 2
+    assert Predictor.load(run.path).schema.left_out["title"].startswith(IS_THE_GROUP)
     assert trained(fairexp, table, "data.allow=[title]")[0].info.data.width == 4
     assert (
         "title"
@@ -127,8 +128,9 @@ def test_a_leak_stops_a_fit_until_it_is_dropped_or_allowed(fairexp):
     table = CLEAN.assign(recovered=np.where(CLEAN["y"], 0, RANDOM.integers(100, 5000, ROWS)))
     output = trained(fairexp, table, "tolerance=0.2", "confidence=0.95", status=1)[1]
     assert "data.drop=[recovered]" in output and "data.allow=[recovered]" in output
-    with pytest.raises(FairexpError, match=r"leave it out\. Otherwise, give allow=\['recovered'\]"):
+    with pytest.raises(FairexpError, match=r"allow=\['recovered'\]") as raised:
         fitted(table, tolerance=0.2)
+    assert "drop" not in str(raised.value)  # an estimator has no such argument
     assert "recovered" in used(fitted(table, lam=0, allow=["recovered"]))
     accuracy = audited(table, "sex", score=None, target="y").groups["accuracy"]
     assert accuracy.between(0.7, 0.85).all()
@@ -184,7 +186,7 @@ def test_the_century_of_training_holds_for_one_new_row(fairexp):
 
 
 def test_years_that_fill_a_century_are_refused():
-    with pytest.raises(FairexpError, match="century"):
+    with pytest.raises(FairexpError, match="first_year"):
         as_days(pd.Series([f"01/13/{year:02}" for year in range(100)]))
 
 
@@ -204,7 +206,7 @@ def test_the_test_rows_are_the_latest_months(fairexp):
 
 
 def test_a_given_format_is_obeyed_and_a_doubtful_one_is_asked_for():
-    with pytest.raises(FairexpError, match="all written as %d/%m/%Y"):
+    with pytest.raises(FairexpError, match=r"'born'.*%d/%m/%Y"):
         labelled(CLEAN.assign(born=BORN.dt.strftime("%m/%d/%Y")), dates={"born": "%d/%m/%Y"})
     table = CLEAN.assign(opened=MONTHS.dt.strftime("%m%y").astype(int))
     with pytest.raises(FairexpError, match=r"data.dates=\{opened:%m%y\}"):
@@ -223,7 +225,7 @@ def test_several_values_may_be_positive(fairexp):
     assert held.labels.tolist() == CLEAN["y"][held.rows].tolist() and run.info.data.positive == "1 or 2"
     found = audited(table, "sex", score="income", threshold=5e4, target="y", positive=[1, 2]).groups
     assert found["prevalence"][:2].tolist() == pytest.approx(CLEAN.groupby("sex")["y"].mean().tolist())
-    with pytest.raises(FairexpError, match="no row is negative"):
+    with pytest.raises(FairexpError, match=r"^data\.positive .*negative"):
         labelled(table, positive=[1, 2, 3])
 
 

@@ -82,7 +82,7 @@ def test_the_schemas_file_is_the_same_whatever_the_order_of_the_columns():
 @pytest.mark.parametrize("name", PERSONAL_NAMES[:4])
 def test_a_personal_name_only_ever_asks(name):
     table = drawn(0)
-    with pytest.raises(FairexpError, match="may hold people's names"):
+    with pytest.raises(FairexpError, match=rf"allow=\['{name}'\]"):
         fitted(table.rename(columns={"course": name}))
     allowed = fitted(table.rename(columns={"course": name}), lam=0, allow=name).predictor_
     np.testing.assert_allclose(allowed.results["nll"], fitted(table).predictor_.results["nll"])
@@ -129,7 +129,7 @@ def test_no_other_row_changes_a_decision(estimator, seed):
         assert_same(predictor.decide(batch.iloc[rows], max_blank=1))
     for row in ODD_ROWS[:-1]:
         assert_same(predictor.decide(pd.concat([pd.DataFrame([row], [-1]), batch])).drop(-1))
-    with pytest.raises(FairexpError, match="could be thousands or decimals"):
+    with pytest.raises(FairexpError, match=r"ambiguous.*decimal"):
         predictor.decide(pd.concat([pd.DataFrame(ODD_ROWS[-1:], [-1]), batch]))
 
 

@@ -94,13 +94,13 @@ def test_a_percent_sign_that_training_had_may_be_lost_either_way():
     expected = model.decide(NEW.assign(debt=percent(NEW["debt"])))["score"]
     for debt in (NEW["debt"], NEW["debt"] / 100):
         np.testing.assert_allclose(model.decide(NEW.assign(debt=debt))["score"], expected)
-    with pytest.raises(FairexpError, match="written with '€', and was written with '%'"):
+    with pytest.raises(FairexpError, match=r"'debt'.*'€'.*'%'"):
         model.decide(NEW.assign(debt="€4").head(1))
 
 
 def test_a_lone_percentage_that_fits_both_ways_is_refused():
     model = fitted(OLD.assign(debt=OLD["debt"].where(OLD.index > 9, 0))).predictor_
-    with pytest.raises(FairexpError, match="'debt' is written with '%'"):
+    with pytest.raises(FairexpError, match=r"'debt'.*'%'.*\b0\.45\b"):
         model.decide(NEW.assign(debt="45%").head(1))
 
 

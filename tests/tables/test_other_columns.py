@@ -49,7 +49,7 @@ def test_a_code_in_the_audited_score_stops_until_it_is_settled():
         (POINTS, expit(LOGITS), "another unit"),
         (LOGITS, expit(LOGITS), "another unit"),
         (LOGITS, POINTS, "another unit"),
-        (POINTS, 0, "is 0 in every row"),
+        (POINTS, 0, r"'old' is 0\b"),
         (POINTS, POINTS.mask(CLEAN.index == 5, 9999), "holds 9999"),
     ],
     ids=["points to chances", "logits to chances", "logits to points", "zeros", "a code"],
@@ -64,7 +64,7 @@ def test_an_offset_that_comes_back_otherwise_stops(old, new, message):
 
 @pytest.mark.parametrize("role", ["offset", "weight", "time"])
 def test_a_code_in_a_column_that_every_row_needs_is_named(role):
-    with pytest.raises(FairexpError, match=rf"'extra' \(data.{role}\) holds 99999 in 12 rows"):
+    with pytest.raises(FairexpError, match=rf"'extra'.*data\.{role}.*99999.*\b12\b"):
         labelled(CLEAN.assign(extra=POINTS.mask(CLEAN.index < 12, 99_999)), **{role: "extra"})
 
 
@@ -109,7 +109,7 @@ def test_a_number_is_a_number_unless_the_schema_lists_it():
 def test_a_column_that_really_moves_can_be_declared():
     random = np.random.default_rng(0)
     table, later = (CLEAN.assign(rate=random.uniform(*span, len(CLEAN))) for span in ((4, 5), (1.2, 1.5)))
-    with pytest.raises(FairexpError, match=r"has really moved.*`may_move: true`"):
+    with pytest.raises(FairexpError, match=r"'rate'.*`may_move: true`"):
         fitted(table).predictor_.decide(later)
     moving = fitted(table, lam=0, schema={"columns": {"rate": {"may_move": True}}})
     assert moving.predictor_.decide(later)["decision"].notna().all()
@@ -129,7 +129,7 @@ def test_subtotals_count_no_one_twice(fairexp):
     totals = COUNTS.groupby(["group", "score"], as_index=False)["n"].sum().assign(job="Total")
     impact = audit_by_command(fairexp, pd.concat([totals, COUNTS]), "data.count=n", "data.within=job")
     assert impact["n"].tolist()[:2] == [200, 200]
-    with pytest.raises(FairexpError, match=r"not the sums.*total_labels"):
+    with pytest.raises(FairexpError, match=r"'job'.*sums.*total_labels"):
         audited(pd.concat([totals.assign(n=7), COUNTS]), count="n")
 
 
@@ -166,12 +166,12 @@ def test_months_are_local(zone, as_text):
 def test_day_numbers_are_asked_about_and_too_many_periods_are_refused():
     table = months()
     serial = table.assign(day=(table["day"] - pd.Timestamp("1899-12-30")).dt.days)
-    with pytest.raises(FairexpError, match=r"count of days.*dates=\{'day': 'serial'\}"):
+    with pytest.raises(FairexpError, match=r"dates=\{'day': 'serial'\}"):
         audited(serial, time="day")
     pd.testing.assert_frame_equal(
         audited(serial, time="day", dates={"day": "serial"}).trend, audited(table, time="day").trend
     )
-    with pytest.raises(FairexpError, match="600 periods, and the limit is 500"):
+    with pytest.raises(FairexpError, match=r"\b600\b.*\b500\b"):
         audited(table.assign(day=table.index % 600), time="day")
 
 

@@ -29,7 +29,7 @@ def test_repeated_people_are_found_by_every_face(table, fairexp):
 
     with pytest.raises(ToleranceNotMetError):
         fitted(table, tolerance=0.12, confidence=0.95)
-    assert "95% confidence" in fitted(table, person="none", tolerance=0.12, confidence=0.95).message_
+    assert fitted(table, person="none", tolerance=0.12, confidence=0.95).verdict_ == "promised"
 
     widths = [
         audited(each, "sex", score="debt", threshold=45).groups.eval(
@@ -65,7 +65,9 @@ def test_copies_are_found_in_a_matrix_and_not_in_the_papers():
 
     X, y, groups = encoded("compas")[:3]
     thrice = np.arange(3000) % 1000
-    assert not said(X, y, groups) and "are copies of" in said(X[thrice], y[thrice], groups[thrice])
+    assert not said(X, y, groups)
+    warning = said(X[thrice], y[thrice], groups[thrice])
+    assert "3,000" in warning and "copies" in warning and "person='none'" in warning
 
 
 def test_an_age_beside_its_band_is_no_id():
@@ -92,9 +94,8 @@ def test_na_is_a_blank_where_that_is_plain_or_is_asked_for_and_otherwise_it_is_s
     assert labelled(races)[0].groups.names == ("Black", "NA", "White")
     assert labelled(races, missing={"sex": ["NA"]})[0].groups.names == ("Black", "White")
     from_r, said = labelled(races.assign(debt=races["debt"].astype(str).mask(some, "NA")))
-    assert (
-        from_r.groups.names == ("Black", "White") and "'NA' (100 rows) is taken for an unknown group" in said
-    )
+    assert from_r.groups.names == ("Black", "White")
+    assert all(part in said for part in ("'sex'", "'NA'", "100", "missing: []"))
 
 
 def test_those_who_gave_no_answer_are_named_but_are_in_no_gap():

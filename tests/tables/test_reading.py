@@ -131,7 +131,7 @@ def test_columns_are_found_in_any_letter_case_or_listed():
     "text", ['a,h,y\n1,5,0\n2,6,"see\n3,7,1\n', 'a,h,y\n0,4,0\n1,"5 ft,0\n2,6,1\n3,"7 ft,1\n']
 )
 def test_a_stray_quote_never_swallows_rows(text, tmp_path):
-    with pytest.raises(FairexpError, match="quote in the row on line 3"):
+    with pytest.raises(FairexpError, match=r"quote.*line 3\b"):
         read(tmp_path, text)
 
 
@@ -179,7 +179,7 @@ def test_two_different_columns_with_a_needed_name_are_refused(tmp_path):
         (tmp_path / "t.csv").write_text(text)
         return reading.read_raw(tmp_path / "t.csv", header=Header(expected=["sex", "y"])).cells
 
-    with pytest.raises(FairexpError, match="two different columns named 'sex'"):
+    with pytest.raises(FairexpError, match=r"different.*'sex'"):
         read_expecting_sex("sex,y,sex\nf,1,m\nm,0,m\n")
     with pytest.warns(FairexpWarning, match="Two columns"):
         assert read_expecting_sex("sex,y,sex\nf,1,f\nm,0,m\n").shape == (2, 3)

@@ -80,7 +80,7 @@ def test_codes_for_unknown_do_no_more_harm_than_blanks(signal, share, codes):
 def test_a_wild_cell_is_counted_also_outside_the_training_rows(signal):
     table = pd.DataFrame({"income": np.r_[50_000 + 12_000 * signal[0], 8_765_432]})
     for rows in (None, np.arange(100)):
-        with pytest.warns(FairexpWarning, match="'income', 1 of 3,001 numbers lie far"):
+        with pytest.warns(FairexpWarning, match=r"'income', 1 of 3,001\b.*outside"):
             encoder_of(table, rows, warn_of_wild=True)
 
 
