@@ -133,7 +133,9 @@ def test_a_correction_closes_the_gap_and_counts_what_it_changed(estimator, has_o
     lost = (judged["old"] > 0.5) & (model.predict(judged, offset=judged["old"]) == 0)
     assert model.by_group_["lost"].tolist() == lost.groupby(judged["sex"]).sum().tolist()
     saved = Predictor.load(model.predictor_.save(tmp_path / "model")).decide(new, reasons=1)
-    assert (saved["decision"] == decided).all() and saved["reason_1"].mode()[0] == "old"
+    assert (saved["decision"] == decided).all()
+    # The old score is named in a column of its own, and is never one of the correction's reasons.
+    assert saved["refused_by"].mode()[0] == "old score" and "old" not in set(saved["reason_1"])
     with pytest.raises(FairexpError, match="offset"):
         model.predict(new)
 
