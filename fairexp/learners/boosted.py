@@ -28,8 +28,10 @@ from fairexp.storage import read_json, write_json, write_text
 if TYPE_CHECKING:
     from fairexp.runs.folder import RunFolder
 
-FOLDER, SUMS_FILE = "trees", "sums.json"
-USUAL_SIZE, CORRECTION_SIZE = (100, 31), (60, 8)  # rounds and leaves
+FOLDER = "trees"
+SUMS_FILE = "sums.json"
+USUAL_SIZE = (100, 31)
+CORRECTION_SIZE = (60, 8)  # rounds and leaves
 SHARED_ROUNDS = 0.5
 MIN_CURVATURE_FOR_SLOPE = 0.1
 MIN_ROWS_FOR_LOOK_UPS = 500  # for fewer, LightGBM gives Shapley values sooner
@@ -132,7 +134,8 @@ class BoostedTrees(Learner):
         params: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(task)
-        is_correction, params = task.train.sample.offsets is not None, params or {}
+        is_correction = task.train.sample.offsets is not None
+        params = params or {}
         usual = CORRECTION_SIZE if is_correction else USUAL_SIZE
         size = usual[0] if rounds is None else rounds, usual[1] if leaves is None else leaves
         self.parameters = lightgbm_parameters(*size, lr, task.seed, params, task.columns, task.directions)
@@ -184,7 +187,8 @@ class BoostedTrees(Learner):
         return Fit(BoostedModel(terms), penalty)
 
     def _bin(self, inputs: Any) -> None:
-        task, sample = self.task, self.task.train.sample
+        task = self.task
+        sample = self.task.train.sample
         self._train = lightgbm.Dataset(
             inputs,
             sample.labels,
@@ -222,13 +226,15 @@ class BoostedTrees(Learner):
 
     def _ending(self, next_penalty: Callable[[Floats], Penalty]) -> Trees:
         """The later rounds, each under the penalty that answers the selection rows' logits."""
-        train, selection = self.task.train, self.task.selection
+        train = self.task.train
+        selection = self.task.selection
         if not any(map(self._train.feature_num_bin, range(self._train.num_feature()))):
             raise FairexpError(
                 f"Trees can split on no column of these {len(train.ids):,} training rows: each is constant, or "
                 "leaves fewer than LightGBM's min_data_in_leaf on one side. Use a linear model, or lower that."
             )
-        booster, penalty = self._booster("none"), None
+        booster = self._booster("none")
+        penalty = None
         opening = {
             part: self.logits(self._fit(None, Penalty(np.zeros(1))), part) for part in (train, selection)
         }
@@ -236,7 +242,8 @@ class BoostedTrees(Learner):
             own = self._seen(booster, with_training_rows=selection is train)[selection]
             wanted = next_penalty(opening[selection] + own)
             if wanted is not penalty:
-                penalty, loss = wanted, RowLoss.of(wanted, train.sample, self.task.comparison)
+                penalty = wanted
+                loss = RowLoss.of(wanted, train.sample, self.task.comparison)
 
             def objective(scores: Floats, _: object, loss: RowLoss = loss) -> tuple[Floats, Floats]:
                 at = loss.at(opening[train] + scores)

@@ -60,7 +60,8 @@ def lightgbm_parameters(
     if columns is not None:
         given = {name: columns.setting(name, value) for name, value in given.items()}
     if any(directions):
-        if clashes := [name for name in ("monotone_constraints", "linear_tree") if given.get(name)]:
+        clashes = [name for name in ("monotone_constraints", "linear_tree") if given.get(name)]
+        if clashes:
             raise FairexpError(f"{setting('monotone')} cannot be used with LightGBM's {clashes[0]}.")
         given["monotone_constraints"] = list(directions)
     if isinstance(given.get("seed"), np.random.RandomState | np.random.Generator):

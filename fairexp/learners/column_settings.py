@@ -38,7 +38,8 @@ class InputColumns:
 
     def directions(self, monotone: Mapping[str, str]) -> list[int]:
         """For each input, from `up` or `down` by column."""
-        offered, signs = pd.DataFrame(columns=list(dict.fromkeys(self.offered))), {}
+        offered = pd.DataFrame(columns=list(dict.fromkeys(self.offered)))
+        signs = {}
         for name, direction in monotone.items():
             if direction not in _SIGNS:
                 raise FairexpError(
@@ -82,9 +83,10 @@ class InputColumns:
         amounts = {
             source for source, is_amount in zip(self.sources, self.are_amounts, strict=True) if is_amount
         }
-        if unordered := [
+        unordered = [
             each for each in dict.fromkeys(self.sources) if by_column.get(each) and each not in amounts
-        ]:
+        ]
+        if unordered:
             raise FairexpError(
                 f"{name} gives a direction to {listing(unordered)}, whose categories have no order."
             )

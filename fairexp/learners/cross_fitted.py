@@ -23,7 +23,8 @@ class CrossFitted(Learner):
 
     def __init__(self, task: Task, held: Part, make: Callable[..., Any]) -> None:
         super().__init__(task)
-        train, self.held = task.train, held
+        train = task.train
+        self.held = held
         self._folds = deal_folds(len(train.ids), FOLDS, task.seed, train.sample.people)
         self._left_out = [train.take(train.name, self._folds == fold) for fold in range(FOLDS)]
         self._learners: list[Any] = []
@@ -52,7 +53,8 @@ class CrossFitted(Learner):
             return np.concatenate([self.logits(fit, self.task.train), self.logits(fit, self.held)])
         if part is not self.task.train:
             return self._learners[0].logits(fit, part)
-        logits, shipped = np.empty(len(part.ids)), np.sort(self.logits(fit, self.held))
+        logits = np.empty(len(part.ids))
+        shipped = np.sort(self.logits(fit, self.held))
         for fold, own in enumerate(self._parts[id(fit.model)][1]):
             on_held_rows = np.sort(self._learners[0].logits(own, self.held))
             unseen = self._learners[fold].logits(own, self._left_out[fold])

@@ -39,7 +39,8 @@ class _Tree:
         rows = np.arange(len(inputs))
         nodes = np.zeros(len(inputs), dtype=np.intp)
         while (is_inner := self.left[nodes] > 0).any():
-            rows, nodes = rows[is_inner], nodes[is_inner]
+            rows = rows[is_inner]
+            nodes = nodes[is_inner]
             cells = inputs[rows, self.feature[nodes]]
             goes_left = np.where(np.isnan(cells), self.blank_goes_left[nodes], cells <= self.threshold[nodes])
             children = np.where(goes_left, self.left[nodes], self.right[nodes])

@@ -96,7 +96,8 @@ def load_estimator(path: Path) -> Any:
 def _trusted_types(path: Path) -> list[str]:
     reviewed = {f"{module}.{name}" for module, names in _REVIEWED.items() for name in names}
     types: list[str] = _skops().get_untrusted_types(file=path)
-    if foreign := [name for name in types if name not in reviewed and not is_vouched_for(name)]:
+    foreign = [name for name in types if name not in reviewed and not is_vouched_for(name)]
+    if foreign:
         raise FairexpError(
             f"{path} holds types that could run code, as they have not been reviewed: {listing(foreign)}. "
             f"If you trust the file, set {TRUST_VARIABLE}={','.join(foreign)}"

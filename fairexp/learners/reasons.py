@@ -11,14 +11,17 @@ from fairexp.learners.base import Model
 from fairexp.terminal import progress
 
 AVERAGE = "(average)"
-BLOCK_CELLS, BLOCK_ROWS = 2**22, 50_000
+BLOCK_CELLS = 2**22
+BLOCK_ROWS = 50_000
 
 
 def contributions_by_column(model: Model, inputs: Any, sources: Sequence[str]) -> pd.DataFrame:
     """`sources` names the user's column behind each input. With AVERAGE, each row sums to its logit."""
     places, names = pd.factorize(pd.Series(sources))
     gather = sparse.csr_array((np.ones(len(places)), (np.arange(len(places)), places)))
-    step, blocks, average = max(1, BLOCK_CELLS // len(places)), [np.zeros((0, len(names)))], 0.0
+    step = max(1, BLOCK_CELLS // len(places))
+    blocks = [np.zeros((0, len(names)))]
+    average = 0.0
     step = min(step, BLOCK_ROWS)
     with progress("Finding reasons", inputs.shape[0], shown=inputs.shape[0] > BLOCK_ROWS) as advance:
         for start in range(0, inputs.shape[0], step):

@@ -34,7 +34,8 @@ def check_takes_weights(estimator: Any) -> None:
 
 def fit_weighted(estimator: Any, inputs: Any, labels: Any, weights: Floats | None) -> Any:
     """The weights reach the classifiers and no transformer, whether or not the caller has metadata routing on."""
-    last, prefix = estimator, ""
+    last = estimator
+    prefix = ""
     while isinstance(last, Pipeline):
         last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
     # Some classifiers refuse routing, so it is used only where nothing else reaches: a committee's pipelines.

@@ -34,7 +34,8 @@ def is_shallow(root: Node, features: frozenset[int] = frozenset()) -> bool:
 
 def shapley_values(trees: Sequence[tuple[Node, float]], rows: Floats) -> Floats:
     """By row and feature, for a weighted sum of trees."""
-    cells, threads = len(rows) * max(_leaf_count(root) for root, _ in trees), cpu_count()
+    cells = len(rows) * max(_leaf_count(root) for root, _ in trees)
+    threads = cpu_count()
     blocks = np.array_split(
         rows, 1 if 4 * cells < BLOCK_CELLS else threads * ceil(cells / BLOCK_CELLS / threads)
     )
@@ -55,13 +56,16 @@ def _of_block(trees: Sequence[tuple[Node, float]], rows: Floats) -> Floats:
             continue
         leaves = list(_leaves(root, columns, {}))
         used = sorted({feature for _, path in leaves for feature in path})
-        tables, places, start = [], np.empty((len(leaves), len(rows)), dtype=np.int32), 0
+        tables = []
+        places = np.empty((len(leaves), len(rows)), dtype=np.int32)
+        start = 0
         for leaf, (value, path) in enumerate(leaves):
             patterns, place = _distinct([passes for _, passes in path.values()])
             shares = np.array([share for share, _ in path.values()])
             tables.append(table := np.zeros((len(patterns), len(used))))
             table[:, np.searchsorted(used, list(path))] = weight * value * _of_leaf(patterns, shares)
-            places[leaf], start = place + start, start + len(patterns)
+            places[leaf] = place + start
+            start = start + len(patterns)
         starts = np.arange(0, places.size + 1, len(leaves))
         picks = sparse.csr_array((np.ones(places.size), places.T.ravel(), starts), shape=(len(rows), start))
         total[:, used] += picks @ np.vstack(tables)
@@ -77,7 +81,8 @@ def _leaves(node: Node, rows: Floats, path: Path) -> Iterator[tuple[float, Path]
     for side, goes in zip(_SIDES, (left, ~left), strict=True):
         share = node[side].get("leaf_count", node[side].get("internal_count")) / node["internal_count"]
         if feature in path:
-            share, goes = share * path[feature][0], goes & path[feature][1]
+            share = share * path[feature][0]
+            goes = goes & path[feature][1]
         yield from _leaves(node[side], rows, path | {feature: (share, goes)})
 
 

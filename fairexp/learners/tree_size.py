@@ -12,9 +12,12 @@ from fairexp.tables.splits import deal_folds
 SHAPES = ((4, True), (12, True), (8, False), (31, False))
 # With many rows, random splits take four times the rounds and seldom end with a lower loss.
 SHAPES_FOR_MANY_ROWS = ((8, False), (31, False))
-FEW_ROWS, MANY_ROWS = 2000, 10_000
-FOLDS, PATIENCE = 4, 25
-LEAST_ROUNDS, MOST_ROUNDS = 60, 1000  # a penalty has half of the rounds, and needs some thirty to act
+FEW_ROWS = 2000
+MANY_ROWS = 10_000
+FOLDS = 4
+PATIENCE = 25
+LEAST_ROUNDS = 60
+MOST_ROUNDS = 1000  # a penalty has half of the rounds, and needs some thirty to act
 
 
 def chosen_size(task: Task, inputs: Any, parameters: dict[str, Any]) -> tuple[int, int, bool]:

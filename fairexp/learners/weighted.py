@@ -25,7 +25,8 @@ from fairexp.storage import read_json, write_json
 if TYPE_CHECKING:
     from fairexp.runs.folder import RunFolder
 
-FOLDER, SUMS_FILE = "estimators", "sums.json"
+FOLDER = "estimators"
+SUMS_FILE = "sums.json"
 SMALLEST_CHANCE = 1e-7  # a probability of 0 or 1 is no divergence, so it gets a finite logit
 MAX_DENSE_CELLS = 2**29
 CODES = (0, 1)
@@ -55,7 +56,8 @@ class WeightedModel(Model):
 
     def contributions(self, inputs: Any) -> tuple[Any, float]:
         """Each estimator's parts of its probability are averaged, and then rescaled to add up on the logit."""
-        parts, chances = np.zeros(inputs.shape), []
+        parts = np.zeros(inputs.shape)
+        chances = []
         for estimator, weight in self.terms:
             if holds_a_pipeline(estimator):
                 raise FairexpError(
@@ -113,8 +115,10 @@ class WeightedClassifier(Learner):
         self._chances: dict[tuple[int, Part], tuple[Any, Floats]] = {}
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
-        task, sample = self.task, self.task.train.sample
-        labels, weights = sample.labels, penalty.row_weights(sample)
+        task = self.task
+        sample = self.task.train.sample
+        labels = sample.labels
+        weights = penalty.row_weights(sample)
         if penalty.multipliers.any():
             if penalty.surrogate is None or penalty.surrogate.name != "logsig_diff":
                 raise FairexpError(
@@ -132,10 +136,8 @@ class WeightedClassifier(Learner):
 
     def _fitted(self, codes: Ids, weights: Floats | None, is_first: bool) -> Any:
         """On the user's own labels, as its class_weight and monotonic_cst speak of those."""
-        inputs, labels = (
-            _as_accepted(self.estimator, self.inputs(self.task.train)),
-            np.array(self._labels)[codes],
-        )
+        inputs = _as_accepted(self.estimator, self.inputs(self.task.train))
+        labels = np.array(self._labels)[codes]
         if not np.ptp(codes):
             return DummyClassifier().fit(inputs, labels)
         estimator = clone(self.estimator).set_params(**self._direction_setting())
@@ -151,7 +153,8 @@ class WeightedClassifier(Learner):
         """An estimator's directions are those of its second class, which need not be the positive label."""
         if not any(self.task.directions):
             return {}
-        own, name = self.estimator.get_params(deep=False), type(self.estimator).__name__
+        own = self.estimator.get_params(deep=False)
+        name = type(self.estimator).__name__
         key = next((each for each in DIRECTIONS if each in own), None)
         if key is None or own.get("booster") == "gblinear":
             raise FairexpError(
@@ -191,7 +194,8 @@ def _for_inputs(estimator: Any, columns: InputColumns) -> dict[str, Any]:
     changed = {}
     for key, given in estimator.get_params().items():
         name = key.rpartition("__")[2]
-        if (value := columns.setting(name, given)) is not given:
+        value = columns.setting(name, given)
+        if value is not given:
             # XGBoost takes directions as a tuple, and sets of columns as text.
             changed[key] = (
                 tuple(value)

@@ -36,7 +36,8 @@ class Cholesky:
 
     def leverages(self, design: DesignMatrix) -> Floats:
         """x' inverse(Hessian) x for each row."""
-        whitening, step = self.whiten(np.eye(design.width)).T.copy(), 1 + BLOCK_ENTRIES // design.width
+        whitening = self.whiten(np.eye(design.width)).T.copy()
+        step = 1 + BLOCK_ENTRIES // design.width
         blocks = (design.matrix[start : start + step] for start in range(0, design.rows, step))
         return np.concatenate(
             [np.square(rows @ whitening[:-1] + whitening[-1]).sum(axis=1) for rows in blocks]
@@ -47,8 +48,10 @@ class ConjugateGradients:
     """Needs memory for vectors alone. Rows of negative curvature count as flat."""
 
     def __init__(self, objective: Objective, point: Point) -> None:
-        self.logits, self.is_accurate = point.logits, True
-        design, l2 = objective.design, max(objective.l2, 1e-30)
+        self.logits = point.logits
+        self.is_accurate = True
+        design = objective.design
+        l2 = max(objective.l2, 1e-30)
         curvatures = np.maximum(objective.curvatures(point), 0)
         self.scale = scale = 1 / np.sqrt(design.gram_diagonal(curvatures) + l2)
         self.hessian = LinearOperator(

@@ -14,7 +14,8 @@ from fairexp.errors import FairexpError
 MAX_SPARSE_DENSITY = 0.2
 MAX_STORED_PAIRS = 30_000_000  # 360 MB
 MAX_ROW_FOR_PAIRS = 20  # a row's pairs grow with the square of its length
-MIN_COMMON_DENSITY, MAX_COMMON_ENTRIES = 0.06, 45_000_000  # 360 MB
+MIN_COMMON_DENSITY = 0.06
+MAX_COMMON_ENTRIES = 45_000_000  # 360 MB
 BLOCK_ENTRIES = 2**18  # a dense block that stays in the processor's cache
 
 
@@ -29,7 +30,8 @@ class DesignMatrix:
                 raise FairexpError(f"X must hold numbers only: {error}. Encode its text first.") from error
         if features.ndim != 2 or 0 in features.shape:
             raise FairexpError(f"X must have rows and columns, but its shape is {features.shape}.")
-        self.rows, self.width = features.shape[0], features.shape[1] + 1
+        self.rows = features.shape[0]
+        self.width = features.shape[1] + 1
         if sparse.issparse(features):
             self.is_sparse = features.nnz <= MAX_SPARSE_DENSITY * self.rows * self.width
             self.matrix = (
@@ -79,7 +81,8 @@ class DesignMatrix:
             (transposed.data * weights[transposed.indices], transposed.indices, transposed.indptr),
             transposed.shape,
         )
-        upper, cross = _dense_gram(common, weights), scaled @ common
+        upper = _dense_gram(common, weights)
+        cross = scaled @ common
         gram = np.block([[upper + np.triu(upper, 1).T, cross.T], [cross, (scaled @ rare).toarray()]])
         return gram[np.ix_(order, order)]
 
@@ -97,14 +100,17 @@ class DesignMatrix:
         """Every product x_ij x_ik with j <= k, laid out so that a Gram matrix is one sparse product."""
         matrix = self.matrix if self.matrix.has_canonical_format else sparse.csr_array(self.matrix.tocoo())
         lengths = np.diff(matrix.indptr)
-        if (longest := int(lengths.max())) > MAX_ROW_FOR_PAIRS:
+        longest = int(lengths.max())
+        if longest > MAX_ROW_FOR_PAIRS:
             return None
         first, second = np.triu_indices(longest)
         if not 0 < self.rows * len(first) <= MAX_STORED_PAIRS:
             return None
         filled = np.arange(longest) < lengths[:, None]
-        columns, values = np.zeros(filled.shape, dtype=np.int32), np.zeros(filled.shape)
-        columns[filled], values[filled] = matrix.indices, matrix.data
+        columns = np.zeros(filled.shape, dtype=np.int32)
+        values = np.zeros(filled.shape)
+        columns[filled] = matrix.indices
+        values[filled] = matrix.data
         places = (columns * (self.width - 1)).take(first, axis=1)
         places += columns.take(second, axis=1)
         products = values.take(first, axis=1)

@@ -143,7 +143,9 @@ class LinearLearner(Learner):
         from scipy.optimize import Bounds, minimize  # a tenth of a second, which most jobs can spare
 
         assert isinstance(start, LinearFit)
-        plain, whiten, bounds = self.objective(self._none), self._unconstrained.curvature.whiten, None
+        plain = self.objective(self._none)
+        whiten = self._unconstrained.curvature.whiten
+        bounds = None
         if self.signs is not None:
             matrix = round_coordinates(self.signs, self._unconstrained.curvature)
             at_zero = -start.theta / matrix.diagonal()

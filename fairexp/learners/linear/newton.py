@@ -51,7 +51,8 @@ def solve(
 def _minimise_kinked(objective: Objective, start: Floats, near: Solution | None) -> Solution:
     """Round the kink off, and tighten tenfold until that gains under `SMOOTHING_GAIN` in the true objective."""
     levels: list[Solution] = []
-    best, settled = None, False
+    best = None
+    settled = False
     for smoothing in SMOOTHINGS:
         smoothed = replace(objective, loss=replace(objective.loss, smoothing=smoothing))
         levels.append(_minimise(smoothed, start, levels[-1] if levels else near, SMOOTHED_TOLERANCE))
@@ -71,7 +72,8 @@ def _minimise_kinked(objective: Objective, start: Floats, near: Solution | None)
 def _minimise(objective: Objective, start: Floats, near: Solution | None, tolerance: float) -> Solution:
     point = objective.at(objective.allowed(start))
     curvature = near.curvature if near else None
-    last_gain, degenerate_steps = np.inf, 0
+    last_gain = np.inf
+    degenerate_steps = 0
     for steps in range(MAX_STEPS):
         gradient = objective.gradient(point)
         gain = np.inf
@@ -81,7 +83,9 @@ def _minimise(objective: Objective, start: Floats, near: Solution | None, tolera
         if steps == 0 and near is not None and not gain < 1e-5:
             fallback = objective.at(near.point.theta, near.point.logits)
             if not point.value <= fallback.value:
-                point, gradient, gain = fallback, objective.gradient(fallback), np.inf
+                point = fallback
+                gradient = objective.gradient(fallback)
+                gain = np.inf
         enough = tolerance * max(1.0, abs(point.value))
         is_fresh = not gain < max(enough, MIN_CONTRACTION * last_gain)
         if is_fresh or curvature is None:
@@ -96,7 +100,8 @@ def _minimise(objective: Objective, start: Floats, near: Solution | None, tolera
         degenerate_steps += moved.loss.nll > MAX_NLL
         if (moved is point and is_fresh) or degenerate_steps > MAX_DEGENERATE_STEPS:
             break
-        point, last_gain = moved, gain
+        point = moved
+        last_gain = gain
     assert curvature is not None
     return Solution(point, False, steps, point.theta, curvature)
 
@@ -115,7 +120,11 @@ def _still_serves(curvature: Curvature, objective: Objective, point: Point) -> b
 def _line_search(objective: Objective, point: Point, step: Floats, slope: float) -> Point:
     """A point on the line where the objective is lower and at most half as steep (the strong Wolfe rule)."""
     shift = objective.design.logits(step)
-    best, low, high, low_slope, high_slope = point, 0.0, np.inf, slope, np.nan
+    best = point
+    low = 0.0
+    high = np.inf
+    low_slope = slope
+    high_slope = np.nan
     # Along a flat direction Newton's step can be absurdly long, and would leap to another basin.
     length = min(1.0, max(MAX_LOGIT_STEP, np.abs(point.logits).max()) / max(np.abs(shift).max(), 1e-300))
     longest = np.inf if objective.signs is None else 1.0  # a longer step could cross a sign
@@ -127,9 +136,11 @@ def _line_search(objective: Objective, point: Point, step: Floats, slope: float)
         if is_lower and abs(trial_slope) <= -slope / 2:
             break
         if is_lower and trial_slope < 0:
-            low, low_slope = length, trial_slope
+            low = length
+            low_slope = trial_slope
         else:
-            high, high_slope = length, trial_slope
+            high = length
+            high_slope = trial_slope
         if high == np.inf and length >= longest:
             break
         if high == np.inf:

@@ -29,7 +29,9 @@ def cross_validated_ridge(
     held = held[:1] if design.rows >= ROWS_FOR_ONE_FOLD else held
     losses = [replace(loss, weights=weights * ~rows / (weights * ~rows).mean()) for rows in held]
     solutions: list[newton.Solution | None] = [None] * len(held)
-    best, least, start = 0, np.inf, np.zeros(design.width)
+    best = 0
+    least = np.inf
+    start = np.zeros(design.width)
     for step, l2 in enumerate(RIDGES if held else ()):
         total = 0.0
         for fold, (rows, own) in enumerate(zip(held, losses, strict=True)):
@@ -41,7 +43,9 @@ def cross_validated_ridge(
             total += weights[rows] @ np.logaddexp(0, (loss.sample.flip * solution.point.logits)[rows])
         total /= sum(weights[rows].sum() for rows in held)
         if total < least - SMALLEST_GAIN:
-            best, least, start = step, total, solution.anchor
+            best = step
+            least = total
+            start = solution.anchor
         elif step > best + 1:
             break
     # The ridge is set against a mean, and all rows are half as many again as those that a fold fits.

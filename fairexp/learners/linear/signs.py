@@ -28,16 +28,16 @@ def round_coordinates(signs: Floats, curvature: Curvature) -> Floats:
     """
     assert isinstance(curvature, Cholesky)
     factor = np.tril(curvature.factor)
-    hessian, is_held = factor @ factor.T, signs != 0
-    free, held = np.flatnonzero(~is_held), np.flatnonzero(is_held)
+    hessian = factor @ factor.T
+    is_held = signs != 0
+    free = np.flatnonzero(~is_held)
+    held = np.flatnonzero(is_held)
     whitening = np.linalg.inv(np.linalg.cholesky(hessian[np.ix_(free, free)])).T
     coupling = hessian[np.ix_(free, held)]
     following = -whitening @ (whitening.T @ coupling)  # how the free weights answer a held one
     scales = 1 / np.sqrt(hessian[held, held] + (coupling * following).sum(axis=0))
     matrix = np.zeros_like(hessian)
-    matrix[np.ix_(free, free)], matrix[np.ix_(free, held)], matrix[held, held] = (
-        whitening,
-        following * scales,
-        scales,
-    )
+    matrix[np.ix_(free, free)] = whitening
+    matrix[np.ix_(free, held)] = following * scales
+    matrix[held, held] = scales
     return matrix

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from fairexp.errors import FairexpError
 from fairexp.tables.columns import NumberColumn
 
-TRAINING_STEPS, JUDGING_STEPS = 3, 10
+TRAINING_STEPS = 3
+JUDGING_STEPS = 10
 BRIGHTEST = 255.0
 # Together the steps can cross the whole box, from any start inside it.
 TRAVEL = 2.5
@@ -64,7 +65,8 @@ class Attack:
     def worst_logits(self, network: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
         """Each row's worst logit on the way from its own input. A stronger attack may find worse ones."""
         low, high = self._box(inputs)
-        moved, seen = inputs.to(low.dtype), []
+        moved = inputs.to(low.dtype)
+        seen = []
         for _ in range(JUDGING_STEPS):
             moved, logits = _step(network, moved, labels, low, high, JUDGING_STEPS)
             seen.append(logits)
@@ -74,7 +76,8 @@ class Attack:
 
     def _box(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         if inputs.dtype == torch.uint8:
-            pixels, reach = inputs.float(), self.epsilon * BRIGHTEST
+            pixels = inputs.float()
+            reach = self.epsilon * BRIGHTEST
             return (pixels - reach).clamp(min=0), (pixels + reach).clamp(max=BRIGHTEST)
         reaches = self.epsilon * inputs.new_tensor(self.movable or True)
         return inputs - reaches, inputs + reaches

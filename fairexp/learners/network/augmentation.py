@@ -17,6 +17,7 @@ def augmented(pictures: Tensor, ways: Collection[str]) -> Tensor:
     if "crop" in ways:
         reach = round(MOST_SHIFT * side)
         shifts = torch.randint(-reach, reach + 1, (2, rows, 1), device=pictures.device)
-        down, across = (down + shifts[0]).clamp(0, side - 1), (across + shifts[1]).clamp(0, side - 1)
+        down = (down + shifts[0]).clamp(0, side - 1)
+        across = (across + shifts[1]).clamp(0, side - 1)
     each = torch.arange(rows, device=pictures.device)[:, None, None]
     return pictures.permute(0, 2, 3, 1)[each, down[:, :, None], across[:, None, :]].permute(0, 3, 1, 2)

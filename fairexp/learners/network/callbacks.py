@@ -37,7 +37,8 @@ class PeriodicCheckpoint(Checkpoint):
     """
 
     def __init__(self, path: Path, every: int) -> None:
-        self.path, self.every = path, every
+        self.path = path
+        self.every = every
         self._counters: dict[str, Any] | None = None
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
@@ -92,7 +93,8 @@ class LossCurve(Callback):
     """
 
     def __init__(self, every: int, log_step: LogStep) -> None:
-        self.every, self.log_step = every, log_step
+        self.every = every
+        self.log_step = log_step
         self.points: list[dict[str, float]] = []
         self._recent: list[torch.Tensor] = []
 
@@ -113,7 +115,8 @@ class LossCurve(Callback):
         return {"points": self.points, "recent": self._recent}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.points, self._recent = state_dict["points"], state_dict.get("recent", [])
+        self.points = state_dict["points"]
+        self._recent = state_dict.get("recent", [])
         for point in self.points:
             self.log_step(point)
 
@@ -121,13 +124,12 @@ class LossCurve(Callback):
 class Pace(Callback):
     """Times the first steps, but for those that warm up, and leaves word for a sweep on any machine."""
 
-    WARMING, TIMED = 2, 8
+    WARMING = 2
+    TIMED = 8
 
     def __init__(self, path: Path, steps_per_epoch: int, batches_to_score: float) -> None:
-        self.path, self.sizes = (
-            path,
-            {"steps_per_epoch": steps_per_epoch, "batches_to_score": batches_to_score},
-        )
+        self.path = path
+        self.sizes = {"steps_per_epoch": steps_per_epoch, "batches_to_score": batches_to_score}
         self._ends: list[float] = []
 
     def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:

@@ -59,7 +59,8 @@ class NetworkTrainer:
 
     def baseline(self, is_logged: bool = False) -> TrainedNetwork:
         """The unconstrained network, trained by whichever job needs it first."""
-        plan, lam = TrainingPlan(self.baseline_folder, "Unconstrained model"), 0.0 if is_logged else None
+        plan = TrainingPlan(self.baseline_folder, "Unconstrained model")
+        lam = 0.0 if is_logged else None
         if not is_due(plan.folder) and TrainedNetwork(plan.folder).exists:
             return self.train(plan, lam)
         with claim(plan.folder, self.waits):
@@ -73,14 +74,16 @@ class NetworkLearner(Learner):
 
     def __init__(self, task: Task, trainer: NetworkTrainer, checkpoints: Path, logs_baseline: bool) -> None:
         super().__init__(task)
-        self.trainer, self.checkpoints = trainer, checkpoints
+        self.trainer = trainer
+        self.checkpoints = checkpoints
         self.baseline = trainer.baseline(logs_baseline)
         self._scored: dict[NetworkModel, TrainedNetwork] = {}
         self._logits: dict[tuple[NetworkModel, Part], Floats] = {}
         self._steered = 0
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
-        trained, lam = self.baseline, float(f"{penalty.lam:.10g}")
+        trained = self.baseline
+        lam = float(f"{penalty.lam:.10g}")
         if not penalty.is_absent:
             method = self.trainer.options.batch_method or {}
             name = penalty.surrogate.name if penalty.surrogate else method.get("name")
@@ -95,7 +98,8 @@ class NetworkLearner(Learner):
 
     def steer(self, steering: Steering) -> Fit:
         self._steered += 1
-        folder, rows = self.checkpoints / f"steered{self._steered}", self.task.selection.ids
+        folder = self.checkpoints / f"steered{self._steered}"
+        rows = self.task.selection.ids
         plan = TrainingPlan(folder, "Steering", self.task.comparison, None, self.baseline, steering, rows)
         # Its lam is not known until it ends, so the curve is logged under the training's number.
         return Fit(self._model(self.trainer.train(plan, float(self._steered)).weights), steering.average)
@@ -147,10 +151,8 @@ class LastLayer(LinearLearner):
 
     def __init__(self, task: Task, backbone: Backbone, features: Any, l2: float | None) -> None:
         weights = FairModule(backbone).weights()
-        self._backbone, self._body = (
-            backbone,
-            {name: each for name, each in weights.items() if not name.startswith("head.")},
-        )
+        self._backbone = backbone
+        self._body = {name: each for name, each in weights.items() if not name.startswith("head.")}
         super().__init__(replace(task, inputs=lambda ids: features[ids].astype(np.float64)), l2)
 
     def model_of(self, theta: Floats) -> NetworkModel:

@@ -18,7 +18,9 @@ class LossByRow(nn.Module):
 
     def __init__(self, rows: Rows | None = None, comparison: Comparison | None = None) -> None:
         super().__init__()
-        self.rows, self.comparison, self.penalty = rows, comparison, Penalty(np.zeros((1, 1)))
+        self.rows = rows
+        self.comparison = comparison
+        self.penalty = Penalty(np.zeros((1, 1)))
         for name in ("weights", "c"):
             self.register_buffer(
                 name, None if rows is None else torch.zeros(len(rows.groups)), persistent=False
@@ -31,7 +33,8 @@ class LossByRow(nn.Module):
         assert self.rows is not None and self.weights is not None and self.c is not None
         self.penalty, train = penalty, self._samples["train"]
         for split, sample in self._samples.items():
-            ids, weights = torch.from_numpy(self.rows.splits[split]), penalty.row_weights(train, sample)
+            ids = torch.from_numpy(self.rows.splits[split])
+            weights = penalty.row_weights(train, sample)
             self.weights[ids] = (
                 1.0 if weights is None else torch.from_numpy(weights).float().to(self.weights.device)
             )

@@ -42,7 +42,8 @@ class NetworkModel(Model):
     def logits(self, inputs: Any) -> Floats:
         """`inputs` are batches, or an encoded table."""
         if isinstance(inputs, np.ndarray) or sparse.issparse(inputs):
-            table, step = inputs, max(1, BATCH_ENTRIES // inputs.shape[1])
+            table = inputs
+            step = max(1, BATCH_ENTRIES // inputs.shape[1])
             inputs = (
                 torch.from_numpy(dense(table[start : start + step]))
                 for start in range(0, table.shape[0], step)
@@ -56,7 +57,8 @@ class NetworkModel(Model):
 
     @classmethod
     def load(cls, folder: RunFolder, position: int) -> Self:
-        info, weights = folder.info, folder.weights(position)
+        info = folder.info
+        weights = folder.weights(position)
         context = BackboneContext(info.data.kind, info.data.width, saved=folder.inputs)
         backbone = build_backbone(trusted_section("backbone", info.config["backbone"]), context)
         return cls(backbone, lambda: weights).on("cpu" if info.data.kind == "table" else "auto")

@@ -58,7 +58,8 @@ def build_backbone(options: Mapping[str, Any], context: BackboneContext) -> Back
 def full_precision() -> Iterator[None]:
     """cuDNN rounds convolutions to TF32 unless told not to, and a decision turns on the last digits."""
     convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
-    before, convolutions.fp32_precision = convolutions.fp32_precision, "ieee"
+    before = convolutions.fp32_precision
+    convolutions.fp32_precision = "ieee"
     try:
         yield
     finally:
@@ -84,9 +85,13 @@ class FairModule(LightningModule):
     ) -> None:
         super().__init__()
         self.augment = augment
-        self.backbone, self.loss, self.optimiser = backbone, loss or LossByRow(), optimiser or Optimiser()
+        self.backbone = backbone
+        self.loss = loss or LossByRow()
+        self.optimiser = optimiser or Optimiser()
         self.group_head = nn.Linear(backbone.head.in_features, group_outputs) if group_outputs else None
-        self.keeps_features, self.attack, self.batch_term = keeps_features, attack, batch_term
+        self.keeps_features = keeps_features
+        self.attack = attack
+        self.batch_term = batch_term
 
     def forward(self, inputs: Any) -> Tensor:
         return self.backbone(inputs)

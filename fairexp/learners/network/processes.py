@@ -34,7 +34,9 @@ class ProcessGroup(LightningEnvironment):
 
     def __init__(self, compute: Compute, rank: int = 0) -> None:
         super().__init__()
-        self.compute, self.rank, self.size = compute, rank, compute.devices * compute.nodes
+        self.compute = compute
+        self.rank = rank
+        self.size = compute.devices * compute.nodes
         self._cleanup = ExitStack()
         self._channel: Any = None  # the process group that carries orders, once the team has met
         self._followers: list[tuple[subprocess.Popen[bytes], Path]] = []
@@ -71,7 +73,8 @@ class ProcessGroup(LightningEnvironment):
         """A job that asked for a GPU, or was given one, never falls back to the CPU: that could take weeks."""
         if self.compute.accelerator == "cpu":
             return False
-        if not (fault := _gpu_fault(self.local_rank())):
+        fault = _gpu_fault(self.local_rank())
+        if not fault:
             return True
         if self.compute.accelerator == "gpu":
             reason = "compute.accelerator=gpu"

@@ -45,8 +45,10 @@ from fairexp.terminal import error_console, progress
 
 CHECKPOINT_FILE = "last.ckpt"
 # A steered training carries on from the unconstrained network, for this share of its steps unless told otherwise.
-STEERED_SHARE, LEAST_STEERED_STEPS = 0.1, 150
-LEAST_CHECKS, MOST_CHECKS = 8, 30
+STEERED_SHARE = 0.1
+LEAST_STEERED_STEPS = 150
+LEAST_CHECKS = 8
+MOST_CHECKS = 30
 
 
 @dataclass(frozen=True)
@@ -148,7 +150,8 @@ def train_together(
     )
     if checkpoint.is_file() and processes.is_leader:
         error_console.print(f"{plan.title}: resuming from its last checkpoint.")
-    on_plateau, steer = module.optimiser.schedule == "plateau", []
+    on_plateau = module.optimiser.schedule == "plateau"
+    steer = []
     if plan.steering is not None and plan.steered_by is not None:
         every = _steps_between_checks(
             module.optimiser.steps, options.train.batch_size, len(plan.steered_by), data.kind
@@ -219,7 +222,8 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
     loss = LossByRow(rows, plan.comparison) if plan.comparison or rows.weights is not None else LossByRow()
     if plan.penalty is not None:
         loss.penalise(plan.penalty)
-    backbone, of_batch = fresh_backbone(options, data), None  # first, as its seed serves the method too
+    backbone = fresh_backbone(options, data)
+    of_batch = None  # first, as its seed serves the method too
     if options.batch_method and plan.penalty and plan.comparison:
         of_batch = BatchTerm(
             options.batch_method, plan.penalty.lam, plan.comparison, backbone.head.in_features

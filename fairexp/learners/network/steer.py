@@ -21,8 +21,13 @@ class Steer(Callback):
     def __init__(
         self, steering: Steering, data: FairDataModule, ids: Ids, every: int, processes: ProcessGroup
     ) -> None:
-        self.steering, self.data, self.ids, self.every, self.processes = steering, data, ids, every, processes
-        self.penalty, self.step = steering.average, -1
+        self.steering = steering
+        self.data = data
+        self.ids = ids
+        self.every = every
+        self.processes = processes
+        self.penalty = steering.average
+        self.step = -1
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         module.loss.penalise(self.penalty)
@@ -32,10 +37,8 @@ class Steer(Callback):
             return
         own = np.array_split(self.ids, self.processes.size)[self.processes.rank]
         logits = module.logits_of(batches_of(self.data, own)) if len(own) else np.zeros(0)
-        self.penalty, self.step = (
-            self.steering(np.concatenate(self.processes.share(logits)), LAG),
-            trainer.global_step,
-        )
+        self.penalty = self.steering(np.concatenate(self.processes.share(logits)), LAG)
+        self.step = trainer.global_step
         module.loss.penalise(self.penalty)
 
     def state_dict(self) -> dict[str, Any]:

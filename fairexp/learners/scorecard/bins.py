@@ -102,7 +102,8 @@ def _cuts(weights: Floats, positives: Floats, people: Floats) -> list[int]:
         ]
 
     def best_split(start: int, end: int) -> tuple[float, int]:
-        if not len(places := allowed(start, end)):
+        places = allowed(start, end)
+        if not len(places):
             return 0.0, start
         gains = log_likelihood(start, places) + log_likelihood(places, end) - log_likelihood(start, end)
         return float(gains.max()), int(places[gains.argmax()])
@@ -115,7 +116,8 @@ def _cuts(weights: Floats, positives: Floats, people: Floats) -> list[int]:
         gain, place = splits[start, end]
         if gain <= least_gain:
             wide = [each for each in splits if np.ptp(weights[list(each)]) > LARGEST_SHARE * weights[-1]]
-            if not (wide := [each for each in wide if len(allowed(*each))]):
+            wide = [each for each in wide if len(allowed(*each))]
+            if not wide:
                 break
             start, end = wide[0]
             places = allowed(start, end)

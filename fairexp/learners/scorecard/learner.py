@@ -28,7 +28,8 @@ class ScorecardLearner(LinearLearner):
     takes_directions = True
 
     def __init__(self, task: Task, l2: float | None = None) -> None:
-        sample, cells = task.train.sample, np.asarray(dense(task.inputs(task.train.ids)), dtype=float)
+        sample = task.train.sample
+        cells = np.asarray(dense(task.inputs(task.train.ids)), dtype=float)
         marks = task.columns.marks if task.columns else {}
         columns = [
             (bins_of_category if place in task.categories else bins_of_number)(
@@ -91,7 +92,8 @@ def _coding(bins: Bins, shares: Floats) -> tuple[sparse.csr_array, Floats]:
     A number's weight is the step from one bin to the next. So the ridge keeps neighbours alike, and a direction is a
     sign for each step. Steps count outwards from the commonest bin, which keeps the features sparse.
     """
-    of_slot, ordered = np.array(bins.of_slot)[:, None], 0 if bins.is_category else len(bins.edges) + 1
+    of_slot = np.array(bins.of_slot)[:, None]
+    ordered = 0 if bins.is_category else len(bins.edges) + 1
     steps = np.arange(1, ordered)
     commonest = shares[:ordered].argmax() if ordered else 0
     ladder = (of_slot < ordered) * (1.0 * (of_slot >= steps) - (commonest >= steps))

@@ -30,7 +30,8 @@ class Kernel(Backbone):
         points = torch.cat([self._flatten(inputs) for inputs in batches])
         self._shape(points)
         if self.side is not None:
-            self.centre, self.spread = points.mean(dim=0), points.std(dim=0).clamp_min(1.0)
+            self.centre = points.mean(dim=0)
+            self.spread = points.std(dim=0).clamp_min(1.0)
             self.landmarks = (points - self.centre) / self.spread
 
     def features(self, inputs: Tensor) -> Tensor:

@@ -107,7 +107,8 @@ class TransformerBackbone(FreezableBackbone):
             places = torch.arange((pixels.shape[2] // self.config.patch_size) ** 2, device=pixels.device)
             inputs["noise"] = places.to(self.scale.dtype).expand(pixels.shape[0], -1)
         states = self.network(**inputs, return_dict=True)
-        if (pooled := states.get("pooler_output")) is not None:
+        pooled = states.get("pooler_output")
+        if pooled is not None:
             return pooled.flatten(1)
         hidden = states.last_hidden_state
         return hidden.mean(dim=1) if hidden.ndim == 3 else hidden.flatten(2).mean(dim=2)
@@ -185,7 +186,8 @@ def _build(source: str, pretrained: bool) -> Any:
         model, report = AutoModel.from_pretrained(
             source, config=config, use_kernels=False, output_loading_info=True, **options
         )
-    if absent := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
+    absent = sorted(name for name in report["missing_keys"] if not name.startswith("pooler."))
+    if absent:
         warn(f"{source} has no weights for {listing(absent, 3)}, so those start at random.")
     return model
 
