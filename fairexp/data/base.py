@@ -101,7 +101,8 @@ class FairDataModule(LightningDataModule, ABC):
         return self.rows.describe()
 
     def batch(self, ids: NDArray[np.int64]) -> Batch:
-        labels, groups = self.rows.labels.codes[ids], self.rows.groups.codes[ids]
+        labels = self.rows.labels.codes[ids]
+        groups = self.rows.groups.codes[ids]
         return Batch(self.inputs(ids), torch.from_numpy(labels), torch.from_numpy(groups), torch.tensor(ids))
 
     def training_order(self, first_step: Callable[[], int] = int) -> TrainingOrder:

@@ -42,7 +42,9 @@ class CelebA(ImageDataModule):
         crop: float | None = 0.875,
     ) -> None:
         super().__init__(context, Framing(image_size, crop), HELD_OUT, HELD_OUT)
-        self.path, self.subset, self.target = path, subset, str(target)
+        self.path = path
+        self.subset = subset
+        self.target = str(target)
         self.sensitive = (
             list(map(str, sensitive)) if isinstance(sensitive, list | tuple) else [str(sensitive)]
         )
@@ -58,7 +60,8 @@ class CelebA(ImageDataModule):
             data = HubData.open(self._home, self.subset, self.context.cache_dir)
             roles = self._roles(data.table([self.target, *self.sensitive]), data.partition, data.source)
             return Album(roles, PictureColumn.of(data, "image", list(range(len(data.partition)))))
-        attributes_file, partition_file = self._label_file(ATTRIBUTES), self._label_file(PARTITION)
+        attributes_file = self._label_file(ATTRIBUTES)
+        partition_file = self._label_file(PARTITION)
         attributes = _read_attributes(attributes_file)
         partition = _read_partition(partition_file, attributes.index)
         roles = self._roles(attributes, partition, str(attributes_file))
@@ -89,7 +92,8 @@ class CelebA(ImageDataModule):
         """The first of `names` in CelebA's folders, or the zip that is said or known to hold everything."""
         named_zip = self._home if self._home.is_file() else None
         found = (PICTURES in names and named_zip) or find(self._folders, *names)
-        if found := found or named_zip or find(self._folders, "archive.zip", "celeba-dataset.zip"):
+        found = found or named_zip or find(self._folders, "archive.zip", "celeba-dataset.zip")
+        if found:
             return found
         raise self._missing(names[-1] if PICTURES in names else names[0])
 
@@ -117,7 +121,8 @@ class CelebA(ImageDataModule):
         return next(cached(self.context.cache_dir, "celeba", [stamp([place]), names], unpack).iterdir())
 
     def _roles(self, attributes: pd.DataFrame, partition: NDArray[np.int64], source: str) -> Roles:
-        target, sensitive = find_column(attributes, self.target), find_columns(attributes, self.sensitive)
+        target = find_column(attributes, self.target)
+        sensitive = find_columns(attributes, self.sensitive)
         if target in sensitive:
             raise FairexpError(f"{target} cannot be both data.target and data.sensitive.")
         present = {}
@@ -168,7 +173,8 @@ def _read_partition(file: Path, names: pd.Index) -> NDArray[np.int64]:
         twice = parts.index[parts.index.duplicated()]
         raise FairexpError(f"{file} lists {listing(twice, 3)} more than once. Download it again.")
     parts = pd.to_numeric(parts, errors="coerce").reindex(names)
-    if not (known := parts.isin([TRAIN, VAL, TEST])).all():
+    known = parts.isin([TRAIN, VAL, TEST])
+    if not known.all():
         raise FairexpError(
             f"{file} gives no partition (0, 1 or 2) for {(~known).sum():,} faces: "
             f"{listing(names[~known], 3)}. Download it again."

@@ -40,7 +40,8 @@ class FacesOfTheWorld(ImageDataModule):
                 raise self._missing(f"pictures are not in {folder}")
 
     def read_album(self) -> Album:
-        tables, files = [], []
+        tables = []
+        files = []
         for code, part in PARTS.items():
             file = self._label_file(part)
             tables.append(_read_labels(file).assign(partition=code))
@@ -60,7 +61,8 @@ class FacesOfTheWorld(ImageDataModule):
     def _label_file(self, part: str) -> Path:
         top = home(self.path, self.context, "fotw")
         folders = entries([top], f"smiles_{part}")
-        if found := find([*folders, *entries(folders, f"smiles_{part}"), top], f"gender_fex_{part}.csv"):
+        found = find([*folders, *entries(folders, f"smiles_{part}"), top], f"gender_fex_{part}.csv")
+        if found:
             return found
         raise self._missing(f"smiles_{part}/gender_fex_{part}.csv is not in {top}")
 

@@ -80,7 +80,8 @@ class HubData:
                 raise FairexpError(f"Column {name!r} of {self.source} does not hold one plain value a row.")
         table = self.dataset.select_columns(columns).to_pandas()
         for name in columns:
-            if isinstance(feature := self.dataset.features[name], datasets.ClassLabel):
+            feature = self.dataset.features[name]
+            if isinstance(feature, datasets.ClassLabel):
                 table[name] = table[name].map(dict(enumerate(feature.names)))
         return table
 

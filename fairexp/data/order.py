@@ -36,7 +36,11 @@ class TrainingOrder:
             raise FairexpError(
                 f"train.batch_size={plan.batch_size} cannot be shared evenly by {plan.processes} processes."
             )
-        self.ids, self.plan, self.seed, self.lengths, self.first_step = ids, plan, seed, lengths, first_step
+        self.ids = ids
+        self.plan = plan
+        self.seed = seed
+        self.lengths = lengths
+        self.first_step = first_step
         self.batch_size = min(plan.batch_size, -(-len(ids) // plan.processes) * plan.processes)
         self.steps_per_epoch = -(-len(ids) // self.batch_size)
 

@@ -51,7 +51,8 @@ class Yelp(TextDataModule):
         super().__init__(context, max_length, val, test)
         if users is not None and not (isinstance(users, int) and users > 0):
             raise FairexpError(f"data.users must be a whole number above 0, or null for all, not {users!r}.")
-        self.path, self.users = path, users
+        self.path = path
+        self.users = users
         self.gender_path = None if gender_path is None else Path(str(gender_path)).expanduser()
 
     def check(self) -> None:
@@ -84,7 +85,8 @@ class Yelp(TextDataModule):
         top = home(self.path, self.context, "yelp")
         top = top.parent if top.is_file() else top
         tops = [top, *entries([top], "Yelp JSON", "Yelp-JSON")]
-        if found := find([*tops, *entries(tops, "yelp_dataset")], *names):
+        found = find([*tops, *entries(tops, "yelp_dataset")], *names)
+        if found:
             return found
         raise FairexpError(
             f"Yelp's {names[0]} is not in {top}. Download the JSON data set from {WEBSITE}, and unpack its "
@@ -133,7 +135,8 @@ class Yelp(TextDataModule):
         return pd.read_parquet(self._chosen / "authors.parquet")["user_id"]
 
     def _authors_named(self) -> pd.DataFrame:
-        file, cache_dir = self._locate(USERS), self.context.cache_dir
+        file = self._locate(USERS)
+        cache_dir = self.context.cache_dir
 
         def look_up(folder: Path) -> None:
             ids = self._author_ids().tolist()

@@ -50,7 +50,8 @@ class ImageDataModule(FairDataModule):
     def __init__(self, context: DataContext, framing: Framing, val: float, test: float) -> None:
         super().__init__(context)
         self.framing = preprocessing_of(context.tokenizer).framing if context.tokenizer else framing
-        self.val, self.test = val, test
+        self.val = val
+        self.test = test
 
     @abstractmethod
     def read_album(self) -> Album: ...
@@ -113,7 +114,8 @@ class ImageDataModule(FairDataModule):
 
     def _decode_into(self, folder: Path) -> None:
         count = len(self.album.pictures)
-        needed, free = count * 3 * self.width**2, shutil.disk_usage(folder).free
+        needed = count * 3 * self.width**2
+        free = shutil.disk_usage(folder).free
         if needed > free:
             raise FairexpError(
                 f"{count:,} pictures at data.image_size={self.width} need {needed / 1e9:,.1f} GB in "

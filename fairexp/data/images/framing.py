@@ -10,7 +10,8 @@ from PIL import Image, ImageOps
 
 from fairexp.errors import FairexpError
 
-MIN_SIZE, MAX_SIZE = 8, 1024
+MIN_SIZE = 8
+MAX_SIZE = 1024
 Box = tuple[float, float, float, float]  # left, top, width, height
 
 
@@ -78,8 +79,10 @@ class Framing:
 
 def _cut_out(name: str, picture: Image.Image, box: Box) -> Image.Image:
     x, y, width, height = map(round, box)
-    left, top = max(x, 0), max(y, 0)
-    right, bottom = min(x + width, picture.width), min(y + height, picture.height)
+    left = max(x, 0)
+    top = max(y, 0)
+    right = min(x + width, picture.width)
+    bottom = min(y + height, picture.height)
     if right <= left or bottom <= top:
         raise FairexpError(
             f"The box ({x}, {y}, {width}, {height}) holds no part of {name}, which has {picture.width} by "

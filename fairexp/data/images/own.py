@@ -98,14 +98,13 @@ def read_pictures(
     """
     reader = read_json(folder / READER_FILE)
     if isinstance(source, pd.DataFrame):
-        table, title = source.reset_index(drop=True), Path("The DataFrame")
+        table = source.reset_index(drop=True)
+        title = Path("The DataFrame")
         pictures = PictureFiles.named(Path(), list(map(str, _paths(table, reader["column"], title))), title)
     elif source.is_dir() or source.suffix.lower() in SUFFIXES:
         top, names = (source, _list_pictures(source)) if source.is_dir() else (source.parent, [source.name])
-        table, pictures = (
-            pd.DataFrame({FILE_COLUMN: names}),
-            PictureFiles([str(top / name) for name in names]),
-        )
+        table = pd.DataFrame({FILE_COLUMN: names})
+        pictures = PictureFiles([str(top / name) for name in names])
     else:
         table = read_source(source, [], reading).cells
         pictures = PictureFiles.named(source.parent, _paths(table, reader["column"], source), source)
@@ -119,7 +118,8 @@ def _list_pictures(folder: Path) -> list[str]:
     pictures = [file for file in files if file.lower().endswith(SUFFIXES)]
     if not pictures:
         raise FairexpError(f"{folder} holds no pictures. These kinds are read: {', '.join(SUFFIXES)}.")
-    if others := [file for file in files if not file.lower().endswith(SUFFIXES)]:
+    others = [file for file in files if not file.lower().endswith(SUFFIXES)]
+    if others:
         warn(f"{len(others):,} files in {folder} are not read as pictures: {listing(others, 3)}.")
     return pictures
 
@@ -132,6 +132,7 @@ def _paths(table: pd.DataFrame, column: str, source: Path) -> list[str]:
             f"{source} needs a column of paths named {column!r}, but it has {listing(table.columns)}."
         )
     paths = as_text_column(table[find_column(table, name)])
-    if (empty := paths.fillna("") == "").any():
+    empty = paths.fillna("") == ""
+    if empty.any():
         raise FairexpError(f"{source} has no path in rows {listing(table.index[empty] + 1, 5)}. Remove them.")
     return paths.tolist()

@@ -43,7 +43,9 @@ class TextDataModule(FairDataModule):
     def __init__(self, context: DataContext, max_length: int, val: float, test: float) -> None:
         super().__init__(context)
         check_max_length(max_length)
-        self.max_length, self.val, self.test = max_length, val, test
+        self.max_length = max_length
+        self.val = val
+        self.test = test
 
     @abstractmethod
     def read_roles(self) -> Roles: ...
@@ -70,7 +72,8 @@ class TextDataModule(FairDataModule):
 
     def describe(self) -> list[str]:
         lines = [*super().describe(), *self.roles.notes]
-        typical, full = np.median(self.lengths), np.mean(self.lengths == self.max_length)
+        typical = np.median(self.lengths)
+        full = np.mean(self.lengths == self.max_length)
         return [*lines, f"Texts: a median of {typical:.0f} tokens; {full:.1%} reach data.max_length"]
 
     def load(self) -> Rows:
@@ -80,7 +83,8 @@ class TextDataModule(FairDataModule):
 
     def inputs(self, rows: NDArray[np.int64]) -> dict[str, torch.Tensor]:
         # Mapped for each batch: a map that was kept would be copied whole when the module is pickled.
-        ids, starts = np.memmap(self._tokens.file, np.int32, "r").view(np.ndarray), self._tokens.starts
+        ids = np.memmap(self._tokens.file, np.int32, "r").view(np.ndarray)
+        starts = self._tokens.starts
         return pad([ids[starts[row] : starts[row + 1]] for row in rows], self._tokens.pad_id)
 
     @property
@@ -98,7 +102,8 @@ class TextDataModule(FairDataModule):
 
     @cached_property
     def _tokens(self) -> _Tokens:
-        count, encoder = len(self.roles.groups), self._encoder()
+        count = len(self.roles.groups)
+        encoder = self._encoder()
 
         def tokenise(folder: Path) -> None:
             lengths: list[Any] = [[0]]

@@ -45,7 +45,8 @@ def read_gender_table(file: Path) -> pd.Series:
         {key: written.str.strip() if key == "user_id" else level_keys(written), "gender": gender}
     )
     pairs = pairs.dropna().drop_duplicates()
-    if (twice := pairs[key].duplicated()).any():
+    twice = pairs[key].duplicated()
+    if twice.any():
         raise FairexpError(
             f"{file} gives two genders for {listing(pairs[key][twice], 5)}. Keep one row for each."
         )

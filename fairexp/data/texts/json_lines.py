@@ -26,7 +26,8 @@ def stream(file: Path, schema: pa.Schema, cache_dir: Path) -> Iterator[pa.Table]
         )
         with progress(f"Reading {file.name}", _count_lines(file)) as advance:
             for table in rows.with_format("arrow").iter(ROWS_AT_ONCE):
-                if absent := [name for name in schema.names if name not in table.column_names]:
+                absent = [name for name in schema.names if name not in table.column_names]
+                if absent:
                     raise FairexpError(
                         f"{file} has no field {listing(absent)}, only {listing(table.column_names)}."
                     )

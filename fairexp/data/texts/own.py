@@ -66,7 +66,9 @@ class Texts(TextDataModule):
         return self._read.roles
 
     def texts(self) -> Iterator[list[str]]:
-        source, used, column = self._read.source, self._read.used, self.roles.column
+        source = self._read.source
+        used = self._read.used
+        column = self.roles.column
         for start in range(0, len(used), TEXTS_AT_ONCE):
             rows = used[start : start + TEXTS_AT_ONCE]
             yield (
@@ -79,7 +81,8 @@ class Texts(TextDataModule):
         def compute() -> str:
             return digest_of_parts(text.encode() for texts in self.texts() for text in texts)
 
-        column, source = self.roles.column, self._read.source
+        column = self.roles.column
+        source = self._read.source
         if isinstance(source, HubData):
             return remembered(self.context.cache_dir, [source.stamp(), column, self._read.used], compute)
         return compute()
