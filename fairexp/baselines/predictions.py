@@ -40,7 +40,8 @@ def read_predictions(path: Path, content: str, rows: Rows, task: Task) -> Found:
     for name in table:
         chances = np.full(len(rows.groups), 0.0)
         chances[table.index] = pd.to_numeric(table[name], errors="coerce")
-        if len(bad := np.flatnonzero(~((chances >= 0) & (chances <= 1)))):
+        bad = np.flatnonzero(~((chances >= 0) & (chances <= 1)))
+        if len(bad):
             raise FairexpError(
                 f"Column {name!r} of {path} must hold probabilities of the positive label, or decisions as 0 and 1. "
                 f"It does not in rows {listing(bad, 5)}."
@@ -68,17 +69,20 @@ def _aligned(path: Path, expected: pd.DataFrame) -> pd.DataFrame:
             f"{path} needs the columns row and split, as `fairexp splits` writes them, and one or more whose names "
             f"start with {PREFIX}. Commas must separate them."
         )
-    if (twice := table["row"].duplicated()).any():
+    twice = table["row"].duplicated()
+    if twice.any():
         raise FairexpError(f"{path} repeats rows {listing(table['row'][twice], 5)}.")
     table = table.set_index("row")
-    if len(missing := expected.index.difference(table.index)):
+    missing = expected.index.difference(table.index)
+    if len(missing):
         raise FairexpError(
             f"{path} lacks {len(missing):,} rows, such as {listing(missing, 3)}. Predict every split: the training "
             "and validation rows choose the model that the test rows judge."
         )
     table = table.loc[expected.index]
     # A model that was trained on another split has seen some of these test rows.
-    if moved := int((table.pop("split") != expected["split"]).sum()):
+    moved = int((table.pop("split") != expected["split"]).sum())
+    if moved:
         raise FairexpError(
             f"{moved:,} rows of {path} lie in another split than this job's. Use the seed and the data settings "
             "that `fairexp splits` was given."

@@ -48,7 +48,8 @@ class Groundwork:
 
     def gap(self, part: Part) -> float:
         counts = part.sample.counts(decide(self.unconstrained.logits(part.ids), 0.0))
-        if undefined := self.task.comparison.why_undefined(counts):
+        undefined = self.task.comparison.why_undefined(counts)
+        if undefined:
             raise FairexpError(f"On the {part.name}, {undefined}.")
         return abs(self.task.comparison.gap(counts).value)
 
@@ -72,7 +73,9 @@ def exponentiated_gradient(
     max_iter: int,
 ) -> Found:
     """Agarwal et al. (2018)."""
-    task, everyone, train = ground.task, ground.everyone, ground.judged_rows(ground.task.train)
+    task = ground.task
+    everyone = ground.everyone
+    train = ground.judged_rows(ground.task.train)
     inputs = {id(part.ids): task.inputs(part.ids) for part in (train, everyone)}
 
     def trained(labels: Any, weights: Any) -> Floats:
@@ -101,7 +104,8 @@ def exponentiated_gradient(
 def threshold_optimizer(ground: Groundwork, lams: Sequence[float]) -> Found:
     """Hardt, Price and Srebro (2016). The thresholds are fitted on the rows that select a learner's models."""
     task = ground.task
-    fitted, decided = ground.judged_rows(task.selection), ground.judged_rows(ground.everyone)
+    fitted = ground.judged_rows(task.selection)
+    decided = ground.judged_rows(ground.everyone)
     constraint = CRITERIA[task.comparison.criterion][1]
     if constraint == "equalized_odds" and any(0 < lam < 1 for lam in lams):
         warn(
