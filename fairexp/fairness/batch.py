@@ -63,7 +63,8 @@ def reverse_gradient(values: Tensor, scale: float) -> Tensor:
 
 def batch_of(logits: Tensor, features: Tensor, labels: Tensor, groups: Tensor, judged: Tensor) -> Batch:
     """`judged` is 1 by condition, group and label. Its last group, which the code -1 finds, is the unknown one."""
-    labels, groups = labels.long(), groups.long()
+    labels = labels.long()
+    groups = groups.long()
     codes = torch.arange(judged.shape[1] - 1, device=groups.device)
     members = judged[:, groups, labels, None] * (groups[:, None] == codes)
     is_judged = judged.sum(dim=(0, 2))[groups] > 0

@@ -26,7 +26,8 @@ class Adversary(BatchMethod):
 
     def __init__(self, context: BatchContext, lr: float | None = None) -> None:
         super().__init__(context)
-        self.lr, shape = lr, (context.conditions, 1, context.groups)
+        self.lr = lr
+        shape = (context.conditions, 1, context.groups)
         self.sharpness = nn.Parameter(torch.full((context.conditions, 1, 1), 0.1))  # at 0, abs has no slope
         self.slopes, self.offsets = (nn.Parameter(torch.zeros(shape)) for _ in range(2))
 
@@ -68,7 +69,8 @@ class HSIC(BatchMethod):
         self.bandwidth = bandwidth
 
     def forward(self, batch: Batch) -> Tensor:
-        counted, sizes = batch.members.sum(dim=2, keepdim=True), batch.members.sum(dim=1, keepdim=True)
+        counted = batch.members.sum(dim=2, keepdim=True)
+        sizes = batch.members.sum(dim=1, keepdim=True)
         rows = sizes.sum(dim=2, keepdim=True)
         centred = (batch.members - counted * sizes / rows.clamp(min=1)) / (rows - 1).clamp(min=1)
         return self.lam * (centred * (_gaussian_kernel(batch.logits, self.bandwidth) @ centred)).sum()

@@ -12,7 +12,9 @@ from fairexp.configuration.targets import build
 from fairexp.errors import FairexpError
 from fairexp.fairness.batch import Batch, BatchContext, BatchMethod, batch_of
 
-ROWS, FEATURES, STEPS = 24, 5, 3
+ROWS = 24
+FEATURES = 5
+STEPS = 3
 # By condition, group and label: two groups under demographic parity, and three under equalised odds.
 _PARITY = [[[1, 1], [1, 1], [0, 0]]]
 _ODDS = [[[1, 0], [1, 0], [1, 0], [0, 0]], [[0, 1], [0, 1], [0, 1], [0, 0]]]
@@ -48,7 +50,8 @@ def _fault(options: Mapping[str, Any], lam: float, table: list[Any]) -> str:
         return f"has lr={method.lr}, which must be above 0, or None for the network's"
     for place, (kind, batch) in enumerate(_batches(judged)):
         try:
-            if fault := _fault_on(method, batch, must_teach=place == 0):
+            fault = _fault_on(method, batch, must_teach=place == 0)
+            if fault:
                 return f"{fault}, on {kind}"
         except Exception as error:
             error.add_note(f"{kind}, with {context.groups} groups and {context.conditions} conditions")
@@ -57,8 +60,10 @@ def _fault(options: Mapping[str, Any], lam: float, table: list[Any]) -> str:
 
 
 def _batches(judged: Tensor) -> Iterator[tuple[str, Batch]]:
-    random, rows = torch.Generator().manual_seed(0), torch.arange(ROWS)
-    labels, groups = rows // 4 % 2, rows % judged.shape[1] - 1
+    random = torch.Generator().manual_seed(0)
+    rows = torch.arange(ROWS)
+    labels = rows // 4 % 2
+    groups = rows % judged.shape[1] - 1
     cases = [
         *[("an ordinary batch", 2, labels, groups)] * 2 * STEPS,
         ("a batch of one group", 2, labels, 0 * groups),
@@ -97,7 +102,8 @@ def _fault_of_state(fresh: Callable[[], BatchMethod], judged: Tensor) -> str:
         torch.default_generator.manual_seed(start)
         return torch.stack([method(batch) for _, batch in islice(_batches(judged), start, start + STEPS)])
 
-    original, restored = fresh(), fresh()
+    original = fresh()
+    restored = fresh()
     values(original, 0)
     restored.load_state_dict(deepcopy(original.state_dict()))
     if not torch.allclose(values(original, STEPS), values(restored, STEPS), rtol=1e-6, atol=0):

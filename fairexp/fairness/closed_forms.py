@@ -41,7 +41,8 @@ class ScoredRows:
         return softplus(self.flip * self.f)
 
     def ramp(self, x: Floats) -> Derivatives:
-        if not (width := self.smoothing):
+        width = self.smoothing
+        if not width:
             return np.maximum(x, 0), (x > 0).astype(np.float64), lambda: np.zeros_like(x)
         value, slope, curvature = softplus(x / width)
         return width * value, slope, lambda: curvature() / width

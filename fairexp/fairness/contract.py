@@ -39,7 +39,8 @@ def _fault(penalty: InTorch, bound: Bound | None, convex: bool, f: Tensor, row: 
         return "must be differentiable in the logit by torch"
     (slope,) = torch.autograd.grad(value.sum(), logits)
     value = value.detach()
-    if len(wild := f[~(value.isfinite() & slope.isfinite())]):
+    wild = f[~(value.isfinite() & slope.isfinite())]
+    if len(wild):
         return f"has no finite value and slope at a logit of {wild[0]:g} in {f.dtype}. Use softplus for log(1 + exp(x))"
     if value[row.c == 0].any() or slope[row.c == 0].any():
         return "must be 0 where row.c is 0, as it is for rows of unknown group"
@@ -58,7 +59,8 @@ def _fault(penalty: InTorch, bound: Bound | None, convex: bool, f: Tensor, row: 
 def _fault_of_bound(bound: Bound, f: Tensor, row: RowTerms, value: Tensor) -> str:
     """On every table of one row from each group."""
     for a, b in product((row.c > 0).nonzero().ravel().tolist(), (row.c < 0).nonzero().ravel().tolist()):
-        gap, stated = int(f[a] > 0) - int(f[b] > 0), bound(float(value[a] + value[b]) / 2)
+        gap = int(f[a] > 0) - int(f[b] > 0)
+        stated = bound(float(value[a] + value[b]) / 2)
         if stated < gap - 1e-5 and not (row.by_label and row.flip[a] != row.flip[b]):
             return (
                 f"declares a bound that fails: with logits of {f[a]:g} and {f[b]:g} in the two groups the gap "

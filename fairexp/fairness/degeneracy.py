@@ -22,7 +22,8 @@ def critical_lams(features: Any, names: Sequence[str], rows: Evaluator, directio
     slopes, and where the penalty's is negative, lam* is minus their ratio. Elsewhere it is infinite.
     The result is sorted, and among ties the commoner feature comes first.
     """
-    surrogate, sample = rows.surrogate, rows.sample
+    surrogate = rows.surrogate
+    sample = rows.sample
     if surrogate is None:
         return pd.Series(np.inf, index=pd.Index(names, name="feature"), name="critical_lam")
     c = Penalty(direction).row_multipliers(sample, rows.comparison)

@@ -63,7 +63,8 @@ class Evaluator:
     def from_totals(
         self, counts: GroupCounts, loss: float, surrogate_gap: float, direction: Multipliers
     ) -> Evaluation:
-        gap, bound = self.comparison.gap(counts), np.nan
+        gap = self.comparison.gap(counts)
+        bound = np.nan
         selected = float(counts.decisions[self.comparison.wanted] / counts.table.sum())
         if gap.undefined:
             return Evaluation(

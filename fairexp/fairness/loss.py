@@ -69,7 +69,8 @@ class FairLoss(nn.Module):
         if baseline_logits is not None and favoured is not None:
             raise FairexpError("Give baseline_logits or favoured, not both.")
         lam = 0.0 if surrogate == REWEIGH else checked_lam(lam)
-        labels, groups = _zeros_and_ones(y).numpy(), encode_groups(_on_host(sensitive_features))
+        labels = _zeros_and_ones(y).numpy()
+        groups = encode_groups(_on_host(sensitive_features))
         sample = Sample(labels, groups)
         comparison = Comparison.of(criterion, sample, min_group_rows)
         direction = np.zeros(comparison.judged.shape)

@@ -4,9 +4,12 @@ from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
 
 PAPER_SURROGATES = ("linear", "relu_diff", "logsig_diff", "logsig_sum", "hinge_sum", "sigmoid")
-AUTO, REWEIGH = "auto", "reweigh"
+AUTO = "auto"
+REWEIGH = "reweigh"
 # Other people's methods. On the command line they take a surrogate's place.
-REDUCTIONS, THRESHOLDS, PREDICTIONS = "fairlearn_reductions", "fairlearn_thresholds", "predictions"
+REDUCTIONS = "fairlearn_reductions"
+THRESHOLDS = "fairlearn_thresholds"
+PREDICTIONS = "predictions"
 BATCH_METHODS = {
     "adversary": "Adversary", "squared_gap": "SquaredGap", "mmd": "MMD", "hsic": "HSIC", "group_dro": "GroupDRO",
 }  # fmt: skip

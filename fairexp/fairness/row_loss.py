@@ -54,13 +54,17 @@ class RowLoss:
     def at(self, logits: Floats) -> LossAt:
         rows = ScoredRows(logits, self.c, self.sample.flip, self.by_label, self.smoothing)
         losses, mistakes, bend = rows.nll
-        weights, slopes = self.weights, mistakes * rows.flip
+        weights = self.weights
+        slopes = mistakes * rows.flip
         value = nll = self.sample.mean(losses)
         if weights is not None:
-            value, slopes = float(weights @ losses) / len(losses), slopes * weights
-        if (offsets := self.sample.offsets) is not None:
+            value = float(weights @ losses) / len(losses)
+            slopes = slopes * weights
+        offsets = self.sample.offsets
+        if offsets is not None:
             to_soft_label = self.sample.weighted(self.sample.labels - expit(offsets))
-            value, slopes = value + float(to_soft_label @ logits) / len(logits), slopes + to_soft_label
+            value = value + float(to_soft_label @ logits) / len(logits)
+            slopes = slopes + to_soft_label
         curvatures = bend if weights is None else lambda: weights * bend()
         if self.surrogate is None:
             return LossAt(value, nll, 0.0, slopes, curvatures, float)

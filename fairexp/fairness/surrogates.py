@@ -61,7 +61,8 @@ def surrogate(
 
     def declare(penalty: InTorch) -> InTorch:
         # The same module may declare a name again, as when a notebook's cell is run twice.
-        name, owner = penalty.__name__, DECLARED.get(penalty.__name__, penalty).__module__
+        name = penalty.__name__
+        owner = DECLARED.get(penalty.__name__, penalty).__module__
         if name in BUILT_IN or owner != penalty.__module__:
             raise taken(name, "fairexp" if name in BUILT_IN else owner)
         vars(penalty)["declared"] = {"bound": bound, "kinked": kinked, "convex": convex}
