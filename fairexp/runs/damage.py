@@ -57,9 +57,11 @@ def damage_in(folder: Path) -> str:
         stored = read_json(file)
         for name, size in stored.get("files", {}).items():
             # A text file grows when a copy to Windows changes its line ends.
-            if (file := folder / name).stat().st_size < size:
+            file = folder / name
+            if file.stat().st_size < size:
                 raise ValueError
-        if recorded := stored.get("checksums"):
+        recorded = stored.get("checksums")
+        if recorded:
             for name, found in checksums(folder, folder / RESULTS_FILE, stored).items():
                 if recorded.get((file := folder / name).relative_to(folder).as_posix()) != found:
                     raise ValueError

@@ -60,7 +60,8 @@ class RunFolder:
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
         """A finished run that the user has named, or the only one below the folder that they named."""
-        if (folder := cls(path)).check().is_finished:
+        folder = cls(path)
+        if folder.check().is_finished:
             return folder
         if (path / "config.yaml").is_file():
             raise FairexpError(f"The run in {path} has not finished. Repeat its command to resume it.")
@@ -79,7 +80,8 @@ class RunFolder:
         return damage_in(self.path)
 
     def check(self) -> "RunFolder":
-        if damage := self.damage:
+        damage = self.damage
+        if damage:
             raise FairexpError(f"{damage} Repeat the run's command to compute it again.")
         return self
 
@@ -136,7 +138,8 @@ class RunFolder:
 
     def position_of(self, lam: float | None) -> int:
         """Which of the run's models a user means. With no lam: the only one, or the one that met the target."""
-        lams, choice = self.info.lams, self.info.choice
+        lams = self.info.lams
+        choice = self.info.choice
         offered = ", ".join(f"{each:g}" for each in lams)
         if lam is None and choice is not None:
             if self.info.verdict == Verdict.NOT_MET:

@@ -98,7 +98,8 @@ def main_model(record: RunRecord) -> int:
 
 
 def _models_of(run: StoredRun) -> Iterator[dict[str, Any]]:
-    info, config = run.record.info, run.record.info.config
+    info = run.record.info
+    config = run.record.info.config
     asked = Constraint.of(config)
     promise = f", at a confidence of {config['confidence']:g}" if config["confidence"] else ""
     same = {

@@ -112,7 +112,8 @@ def notice(run: RunInfo) -> str:
 
 def check_usable(run: RunInfo) -> None:
     """For a run whose model is about to be used. Weights keep their meaning only under the code that fitted them."""
-    if said := notice(run):
+    said = notice(run)
+    if said:
         warn(said)
     code = run.config.get("code", {})
     for target in outside_targets(run.config["backbone"]):

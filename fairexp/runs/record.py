@@ -10,7 +10,8 @@ from fairexp.metrics.disparities import DISPARITIES
 from fairexp.metrics.status import Verdict
 
 FORMAT_VERSION = 4
-BACKBONES, FORMAT_1_BACKBONES = "fairexp.learners.network.backbones.", "fairexp.models.backbones."
+BACKBONES = "fairexp.learners.network.backbones."
+FORMAT_1_BACKBONES = "fairexp.models.backbones."
 
 RESULT_COLUMNS = [
     "experiment", "criterion", "surrogate", "solver", "seed", "lam", "split", "n", "accuracy", "nll",

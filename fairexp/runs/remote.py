@@ -47,7 +47,8 @@ def unpacked(lines: list[str]) -> RunRecord:
 
 def read_project(path: str, output_dir: Path | None = None) -> list[RunRecord]:
     """The finished runs of `entity/project`. The client's own files go under `output_dir`, if given."""
-    if len(parts := path.split("/")) != 2 or not all(parts):
+    parts = path.split("/")
+    if len(parts) != 2 or not all(parts):
         raise FairexpError(f"Name a W&B project as entity/project, not {path!r}.")
     records: dict[str, tuple[str, RunRecord]] = {}
     left_out: dict[str, list[str]] = {"have not finished": [], "hold no results that fairexp can read": []}

@@ -32,7 +32,8 @@ CURVES = [
     *DISPARITIES,
     *ATTACK_COLUMNS[:2],
 ]
-SECONDS_TO_CONNECT, SECONDS_TO_UPLOAD = 60, 300
+SECONDS_TO_CONNECT = 60
+SECONDS_TO_UPLOAD = 300
 SECONDS_BEFORE_RETRY = 600
 
 # When each service last failed to answer, so that not every job of a sweep waits for it in turn.
@@ -76,7 +77,10 @@ class Tracker:
     def __init__(
         self, logger: LoggerSettings, folder: RunFolder, run_id: str, config: Mapping[str, Any]
     ) -> None:
-        self.logger, self.folder, self.run_id, self.config = logger, folder, run_id, config
+        self.logger = logger
+        self.folder = folder
+        self.run_id = run_id
+        self.config = config
         self.steps: list[Mapping[str, float]] = []
         self._run: Any = None
         self._failed = self._has_results = False
@@ -132,7 +136,8 @@ class Tracker:
 
     def _drop_earlier_attempts(self, home: Path) -> None:
         """`wandb sync` would append them to one another, and double the curves."""
-        if mirrors := _mirrors(self.folder):
+        mirrors = _mirrors(self.folder)
+        if mirrors:
             write_json(
                 self.folder.path / MIRROR_FILE, [each for each in mirrors if each["mode"] != "offline"]
             )
@@ -194,7 +199,8 @@ class Tracker:
 
 def _points(record: RunRecord) -> list[dict[str, Any]]:
     """One for each lam. An undefined value is left out, which W&B draws as a gap."""
-    rows, splits = record.results.to_dict("records"), len(record.info.data.rows)
+    rows = record.results.to_dict("records")
+    splits = len(record.info.data.rows)
     points = []
     for position, first in enumerate(range(0, len(rows), splits)):
         own = rows[first : first + splits]
