@@ -143,8 +143,10 @@ def _p_b() -> float:
 def _blow_up(run: RunRecord | None, expected: float) -> Finding:
     if run is None or run.info.critical_lam is None:
         return NOT_RUN
-    train, critical = run.rows(), run.info.critical_lam.lam
-    below, above = train[train["lam"] < critical].iloc[-1], train[train["lam"] > critical].iloc[0]
+    train = run.rows()
+    critical = run.info.critical_lam.lam
+    below = train[train["lam"] < critical].iloc[-1]
+    above = train[train["lam"] > critical].iloc[0]
     sides = " and ".join(f"{row['nll']:.3g} at {row['lam']:g}" for row in (below, above))
     ours = f"lam* = {critical:.5f}; NLL {sides}"
     return ours, bool(
@@ -166,7 +168,8 @@ def _never_degenerate(evidence: Evidence) -> Finding:
         return NOT_RUN
     failures = int((statuses == DEGENERATE).sum())
     ours = f"{failures} of {len(statuses):,} models are degenerate"
-    if in_networks := int((networks == DEGENERATE).sum()):
+    in_networks = int((networks == DEGENERATE).sum())
+    if in_networks:
         ours += f", {in_networks} of them among the {len(networks)} networks"
     return ours, failures == 0
 
@@ -191,7 +194,8 @@ def _costs_likelihood(experiments: list[list[RunRecord]]) -> Finding:
     costs = pd.Series(
         {runs[0].info.experiment: nll(runs, "logsig_sum") - nll(runs, "logsig_diff") for runs in experiments}
     )
-    if (costs := costs.dropna()).empty:
+    costs = costs.dropna()
+    if costs.empty:
         return NOT_RUN
     return f"test NLL at parity, less logsig_diff's: {listed(costs, '+.4f')}", bool((costs > 0).all())
 

@@ -6,7 +6,8 @@ import pandas as pd
 
 from fairexp.figures.style import GREY, colour, key, plain_number, saved_figure
 
-CLOSE, VERY_CLOSE = 1e-5, 1e-7
+CLOSE = 1e-5
+VERY_CLOSE = 1e-7
 SMOOTH_TWIN = {"relu_diff": "logsig_diff", "hinge_sum": "logsig_sum"}
 
 

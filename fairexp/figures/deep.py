@@ -26,7 +26,8 @@ MEASURES = {"accuracy": "test accuracy", "log_likelihood": "test log-likelihood"
 SMALLEST_SPANS = {"accuracy": 0.05, "log_likelihood": 0.25}
 ROW_HEIGHT = 2.55  # inches
 # As shares of an axis: the room for the labels on the left, and the height of one label.
-LABEL_MARGIN, LABEL_HEIGHT = 0.3, 0.08
+LABEL_MARGIN = 0.3
+LABEL_HEIGHT = 0.08
 MOST_MARKERS = 12
 
 # A marker and a dash pattern for each surrogate, so that the lines can be told apart in grey.
@@ -119,8 +120,10 @@ def _draw_axes(axes: Axes, panel: pd.DataFrame, lines: list[Line], measure: str)
     labels = [_draw_line(axes, line, measure) for line in lines]
     sound = panel[panel["status"] == OK]
     for method, marker in BASELINE_MARKERS.items():
-        if len(models := sound[sound["method"] == method]):
-            gap, height = models["gap"].mean(), models[measure].mean()
+        models = sound[sound["method"] == method]
+        if len(models):
+            gap = models["gap"].mean()
+            height = models[measure].mean()
             face = "white" if method == UNCONSTRAINED else "black"
             size = 5 if method == REWEIGHING else 7
             axes.plot(gap, height, marker, color="black", markerfacecolor=face, markersize=size, zorder=5)
@@ -131,7 +134,8 @@ def _draw_axes(axes: Axes, panel: pd.DataFrame, lines: list[Line], measure: str)
         highest = axes.dataLim.y1
         axes.set_ylim(-MAX_NLL, max(highest + 0.05 * (highest + MAX_NLL), -0.9 * MAX_NLL))
     bottom, top = axes.get_ylim()
-    if (lacking := SMALLEST_SPANS[measure] - (top - bottom)) > 0:
+    lacking = SMALLEST_SPANS[measure] - (top - bottom)
+    if lacking > 0:
         axes.set_ylim(bottom - lacking / 2, top + lacking / 2)
     _label_lines(axes, labels)
     reach = ((sound["gap_high"] - sound["gap_low"]) / 2).median()
@@ -143,7 +147,8 @@ def _draw_line(axes: Axes, line: Line, measure: str) -> tuple[str, str, float, f
     """Returns the line's label and colour, and the point at which the line ends."""
     shade = colour(line.surrogate)
     marker, dashes = LOOKS.get(line.surrogate, OTHER_LOOK)
-    gaps, heights = line.curve["gap"].to_numpy(), line.curve[measure].to_numpy()
+    gaps = line.curve["gap"].to_numpy()
+    heights = line.curve[measure].to_numpy()
     every = 1 + len(gaps) // MOST_MARKERS
     axes.plot(gaps, heights, marker=marker, linestyle=dashes, color=shade, markersize=3.2, markevery=every)
     if len(line.at_parity) > 1:
@@ -170,7 +175,8 @@ def _label_lines(axes: Axes, labels: list[tuple[str, str, float, float]]) -> Non
     wanted = np.array([(height - bottom) / (top - bottom) for *_, height in labels])
     # Less the room that the labels below it take, each height must rise: that is isotonic regression.
     room_below = LABEL_HEIGHT * np.arange(len(labels))
-    lowest, highest = LABEL_HEIGHT / 2, 1 - LABEL_HEIGHT / 2 - room_below[-1]
+    lowest = LABEL_HEIGHT / 2
+    highest = 1 - LABEL_HEIGHT / 2 - room_below[-1]
     places = isotonic_regression(wanted - room_below).x.clip(lowest, highest) + room_below
     for (text, shade, gap, height), place in zip(labels, places, strict=True):
         axes.annotate(

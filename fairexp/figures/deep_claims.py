@@ -77,7 +77,8 @@ def pretraining(results: pd.DataFrame) -> Finding:
     if fresh["method"].nunique() < 2:
         return NOT_RUN
     worst = fresh.groupby(["method", "data"])["train_nll"].max()
-    random, pretrained = worst[FROM_RANDOM], worst[FROM_PRETRAINED]
+    random = worst[FROM_RANDOM]
+    pretrained = worst[FROM_PRETRAINED]
     ours = (
         f"worst training NLL up to lam = {common_lam:g}, {FROM_RANDOM}: {_by_data(random, '.3g')}; "
         f"{FROM_PRETRAINED}: {_by_data(pretrained, '.3g')}"

@@ -40,7 +40,8 @@ def results_of(records: list[RunRecord]) -> tuple[pd.DataFrame, list[RunRecord]]
     for record in records:
         if record.info.data.kind != "table" and "test" in record.info.data.rows:
             by_method[(*_panel(record.info).values(), _training(record.info))].append(record)
-    kept, left_out = [], []
+    kept = []
+    left_out = []
     for _, runs in sorted(by_method.items()):
         models = Counter(run.info.recipe for run in runs for _ in run.info.lams)
         recipe = models.most_common(1)[0][0]
@@ -122,7 +123,9 @@ def _network(info: RunInfo) -> str:
 
 
 def _models(run: RunRecord) -> pd.DataFrame:
-    info, train, test = run.info, run.rows("train"), run.rows("test")
+    info = run.info
+    train = run.rows("train")
+    test = run.rows("test")
     # With no validation rows, the training rows say which model is nearest to parity.
     validation = run.rows("val") if "val" in info.data.rows else train
     models = test.assign(

@@ -36,7 +36,8 @@ def draw_degeneracy(cases: list[list[RunRecord]], stem: Path) -> None:
 
 
 def _curve(axes: Axes, record: RunRecord, against: str) -> None:
-    train, shade = record.rows(), colour(record.info.config["surrogate"])
+    train = record.rows()
+    shade = colour(record.info.config["surrogate"])
     sound = train["status"] != DEGENERATE
     axes.plot(train[against], train["surrogate_gap"], color=shade, linestyle=":", linewidth=0.7)
     axes.plot(train[against].where(sound), train["surrogate_gap"], ".-", color=shade, markersize=3)
@@ -44,7 +45,8 @@ def _curve(axes: Axes, record: RunRecord, against: str) -> None:
 
 
 def _mark_critical_lam(by_lam: Axes, by_gap: Axes, record: RunRecord) -> None:
-    if (critical := record.info.critical_lam) is None:
+    critical = record.info.critical_lam
+    if critical is None:
         return
     by_lam.axvline(critical.lam, color="black", linestyle="--", linewidth=0.7)
     on_the_left = critical.lam > sum(by_lam.get_xlim()) / 2

@@ -75,7 +75,8 @@ def colour(surrogate: str) -> str:
 
 def colours_of(names: Iterable[str]) -> dict[str, str]:
     """The paper's surrogates keep their own, and come first."""
-    present, spare = dict.fromkeys(names), cycle(SPARE_COLOURS)
+    present = dict.fromkeys(names)
+    spare = cycle(SPARE_COLOURS)
     known = {name: shade for name, shade in COLOURS.items() if name in present}
     return known | {name: next(spare) for name in present if name not in known}
 

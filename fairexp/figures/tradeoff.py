@@ -33,7 +33,8 @@ def draw_tradeoff(experiments: list[list[RunRecord]], stem: Path) -> None:
                 axes.axvline(0, color=GREY, linewidth=0.5)
                 axes.locator_params(nbins=4)
                 for name in [*reversed(COLOURS), *(name for name in colours if name not in COLOURS)]:
-                    if runs := [record for record in records if curve_name(record) == name]:
+                    runs = [record for record in records if curve_name(record) == name]
+                    if runs:
                         (_markers if name == "reweigh" else _curves)(axes, runs, measure, colours[name])
             column[0].set_title(title(records[0].info.config).replace(", ", "\n"))
             column[1].set_xlabel("gap")
@@ -66,11 +67,14 @@ def _by_lam(runs: list[RunRecord], split: str) -> pd.DataFrame:
 
 def _curves(axes: Axes, runs: list[RunRecord], measure: str, shade: str) -> None:
     """As in the paper, a curve ends where the training gap passes 0 or a model degenerates."""
-    train, test = _by_lam(runs, "train"), _by_lam(runs, "test")
+    train = _by_lam(runs, "train")
+    test = _by_lam(runs, "test")
     before_parity = (train["gap", "mean"].shift(fill_value=1) > 0).cummin()
     sound = (train["failed", "mean"] == 0).cummin()
-    train, test = train[before_parity & sound], test[before_parity & sound]
-    middle, spread = test[measure, "mean"], test[measure, "std"]
+    train = train[before_parity & sound]
+    test = test[before_parity & sound]
+    middle = test[measure, "mean"]
+    spread = test[measure, "std"]
     axes.fill_between(
         test["gap", "mean"], middle - spread, middle + spread, color=shade, alpha=0.08, linewidth=0
     )
@@ -81,7 +85,8 @@ def _curves(axes: Axes, runs: list[RunRecord], measure: str, shade: str) -> None
 
 
 def _markers(axes: Axes, runs: list[RunRecord], measure: str, shade: str) -> None:
-    train, test = _by_lam(runs, "train"), _by_lam(runs, "test")
+    train = _by_lam(runs, "train")
+    test = _by_lam(runs, "test")
     axes.plot(train["gap", "mean"], train[measure, "mean"], "D", color=shade, fillstyle="none", zorder=5)
     spread = {"xerr": test["gap", "std"], "yerr": test[measure, "std"]}
     axes.errorbar(

@@ -50,7 +50,8 @@ def draw_comparison(panels: list[PanelResults], curves: pd.DataFrame, stem: Path
 def _looks(panels: list[PanelResults]) -> dict[str, tuple[str, int]]:
     """A colour for each surrogate, and a number for each of its variants."""
     surrogates = {method.label: method.surrogate for each in panels for method in each.panel.methods}
-    colours, names = colours_of(surrogates.values()), list(surrogates.values())
+    colours = colours_of(surrogates.values())
+    names = list(surrogates.values())
     if len(set(names)) == 1:
         return {label: (shade, 0) for label, shade in colours_of(surrogates).items()}
     return {
@@ -74,20 +75,24 @@ def _panel(
     if curves.empty:
         return
     for label, rows in curves.groupby("method", sort=False):
-        look, gaps = _look(looks[str(label)], rows), rows["absolute_gap"]
-        middle, spread = rows[measure.name], rows[f"{measure.name}_sd"].fillna(0)
+        look = _look(looks[str(label)], rows)
+        gaps = rows["absolute_gap"]
+        middle = rows[measure.name]
+        spread = rows[f"{measure.name}_sd"].fillna(0)
         if len(rows) == 1:
             axes.errorbar(gaps, middle, spread, rows["absolute_gap_sd"].fillna(0), lw=0.6, zorder=4, **look)
             continue
         # Where the grid is too coarse the values are NaN, and the line breaks.
         axes.fill_between(gaps, middle - spread, middle + spread, color=look["color"], alpha=0.07, lw=0)
         axes.plot(gaps, middle, **look)
-        if (is_known := middle.notna()).all():
+        is_known = middle.notna()
+        if is_known.all():
             continue
         is_alone = is_known & ~is_known.shift(1, fill_value=False) & ~is_known.shift(-1, fill_value=False)
         axes.plot(gaps[is_alone], middle[is_alone], ".", color=look["color"])
         axes.plot(gaps[is_known], middle[is_known], color=look["color"], linewidth=0.4, alpha=0.4)
-    fewest, most = curves["seeds"].min(), curves["seeds"].max()
+    fewest = curves["seeds"].min()
+    most = curves["seeds"].max()
     seeds = (f"{fewest} to " if fewest < most else "") + f"{most} seed" + ("s" if most > 1 else "")
     axes.set_title(fill(f"{results.panel.title} ({seeds})", 60))
     axes.set_xlim(left=0)

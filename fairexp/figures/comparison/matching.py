@@ -15,11 +15,14 @@ import numpy as np
 from fairexp.figures.comparison.paired import RowNoise, reach_of_interval
 
 # A match's reach is the geometric mean of its distances, in gap, to its two neighbours.
-SAFE_REACH, MOST_REACH = 0.01, 0.03
+SAFE_REACH = 0.01
+MOST_REACH = 0.03
 MOST_SAG = 0.001  # in accuracy, for a reach between those two
 MOST_OVERSHOOT = 0.005  # of the gap, by a grid's first model
 MOST_STEP_TO_FAILURE = 0.3  # as a share of the lam that fails
-ADVISED_STEP, FEWEST_PARTS, MOST_PARTS = 0.02, 4, 10
+ADVISED_STEP = 0.02
+FEWEST_PARTS = 4
+MOST_PARTS = 10
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,8 @@ class Curve:
 
     def at(self, gap: float) -> Match | None:
         """Where the curve first comes within `gap`, or None if it never does."""
-        gaps, points = self.gaps, self.points
+        gaps = self.gaps
+        points = self.points
         place = next((place for place, each in enumerate(gaps) if each <= gap), None)
         if place is None:
             last = points[-1].dial if points else 0.0
@@ -113,10 +117,13 @@ class Curve:
             overshoots = gap > inner.serves and gap - gaps[0] > MOST_OVERSHOOT
             dials = (inner.dial, gap + ADVISED_STEP) if inner.serves else (0.0, inner.dial)
             return Match(self, [(inner, 1.0)], dials, reach=np.inf if overshoots else 0.0)
-        first, outer = points[0], points[place - 1]
-        above, below = gaps[place - 1] - gap, gap - gaps[place]
+        first = points[0]
+        outer = points[place - 1]
+        above = gaps[place - 1] - gap
+        below = gap - gaps[place]
         shares = below / (above + below), above / (above + below)
-        near, far = gaps[0] - gaps[place - 1], gaps[0] - gaps[place]
+        near = gaps[0] - gaps[place - 1]
+        far = gaps[0] - gaps[place]
 
         def sag(name: str) -> Sag:
             to_outer, to_inner = (getattr(first, name) - getattr(point, name) for point in (outer, inner))
@@ -155,7 +162,8 @@ class Matched:
     @property
     def is_too_coarse(self) -> bool:
         """Judged on the mean over seeds, as that is what a sag would bias."""
-        if not (matches := self.by_seed.values()):
+        matches = self.by_seed.values()
+        if not matches:
             return False
         reach = np.sqrt(np.mean([match.reach**2 for match in matches]))
         sag = mean_sag(match.sag_in_accuracy for match in matches)
@@ -182,7 +190,8 @@ class Matched:
         differences = np.array([a.mixed("value") - b.mixed("value") for a, b in pairs])
         noises = [(ours, theirs) for a, b in pairs if (ours := a.noise()) and (theirs := b.noise())]
         sag = max(mean_sag(match.sag for match in side) for side in zip(*pairs, strict=True))
-        middle, reach = differences.mean(), reach_of_interval(differences, noises, confidence) + sag
+        middle = differences.mean()
+        reach = reach_of_interval(differences, noises, confidence) + sag
         return {
             "paired_seeds": len(pairs),
             "difference": middle,

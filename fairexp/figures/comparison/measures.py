@@ -59,7 +59,8 @@ class Scored:
         return worst_group_accuracy(self.sample.counts(self.positive), self.judged)
 
     def ratio(self) -> float:
-        criterion, wanted = self.info.config["criterion"], int(self.info.favourable != "negative")
+        criterion = self.info.config["criterion"]
+        wanted = int(self.info.favourable != "negative")
         judged = np.tile(self.judged, (len(conditions_of(criterion)), 1))
         comparison = Comparison(criterion, self.sample.groups.names, judged, wanted=wanted)
         return comparison.gap(self.sample.counts(self.positive)).ratio

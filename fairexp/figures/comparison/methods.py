@@ -77,7 +77,8 @@ def panels_of(runs: Sequence[StoredRun], tune: Sequence[str] = ()) -> list[Panel
 
 def _titles(infos: Sequence[RunInfo]) -> list[str]:
     """Each with the fewest keys that tell it from its namesakes."""
-    titles, problems = [title(info.config) for info in infos], list(map(_problem, infos))
+    titles = [title(info.config) for info in infos]
+    problems = list(map(_problem, infos))
     for key in problems[0]:
         for places in grouped(range(len(infos)), titles.__getitem__).values():
             if len({problems[place][key] for place in places}) > 1:
@@ -100,7 +101,8 @@ def _methods(runs: Sequence[StoredRun], tune: Sequence[str]) -> list[Method]:
             pair for pair in keys if not _is_tuned(pair[0], tune)
         )
 
-    by_method, methods = grouped(runs, identity), []
+    by_method = grouped(runs, identity)
+    methods = []
     everyone = [dict(pairs) for _, pairs in by_method]
     for ((name, _), own), keys in zip(by_method.items(), everyone, strict=True):
         description = f"{keys['surrogate']} {spelt(differing(keys, everyone))}".strip()
@@ -108,7 +110,8 @@ def _methods(runs: Sequence[StoredRun], tune: Sequence[str]) -> list[Method]:
         apart = {"surrogate": keys["surrogate"]} if len({each["surrogate"] for each in namesakes}) > 1 else {}
         label = f"{name} {spelt(apart | differing(keys, namesakes))}".strip() if name else description
         methods.append(Method(label, description, keys, _trials(own)))
-    if twice := [label for label, count in Counter(each.label for each in methods).items() if count > 1]:
+    twice = [label for label, count in Counter(each.label for each in methods).items() if count > 1]
+    if twice:
         raise FairexpError(f"Two methods would both be called {twice[0]!r}. Give one of them another label=.")
     return sorted(methods, key=lambda method: _natural(method.label))
 

@@ -39,7 +39,8 @@ def reach_of_interval(
     The rows' variance is added, each part under its own quantile of t (Banerjee's interval), which holds even
     for two seeds. It errs on the wide side, as the spread over seeds holds some of the rows' noise too.
     """
-    if (seeds := len(differences)) < 2:
+    seeds = len(differences)
+    if seeds < 2:
         return np.nan  # nothing would measure the noise of training
     level = (1 + confidence) / 2
     squared = stdtrit(seeds - 1, level) ** 2 * differences.var(ddof=1) / seeds

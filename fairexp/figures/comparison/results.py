@@ -19,7 +19,10 @@ from fairexp.figures.comparison.stored import curve_of, dial_of, share_test_rows
 CURVE_POINTS = 41
 AMPLE_POINTS = 50  # where so many leave a hole, the search finds no model in it
 USUAL_REFERENCES = ("logsig_diff", "sigmoid")
-MATCHED, TOO_COARSE, NOT_REACHED, UNDEFINED = "matched", "too coarse", "not reached", "undefined"
+MATCHED = "matched"
+TOO_COARSE = "too coarse"
+NOT_REACHED = "not reached"
+UNDEFINED = "undefined"
 DIFFERENCES = ["paired_seeds", "difference", "difference_low", "difference_high", "gap_difference"]
 
 
@@ -37,7 +40,8 @@ class PanelResults:
     @cached_property
     def split(self) -> str:
         """The rows that choose, which are of one kind for all: a gap on training rows is easier to close."""
-        methods, advice = self.panel.methods, f"Run them all with {setting('data.val', 0.2)}."
+        methods = self.panel.methods
+        advice = f"Run them all with {setting('data.val', 0.2)}."
         lacking = [
             method.label
             for method in methods
@@ -86,7 +90,8 @@ class PanelResults:
     def reference_method(self) -> Method:
         """By default fairexp's own default method, on the backbone that most methods have."""
         methods = self.panel.methods
-        if wanted := self.reference:
+        wanted = self.reference
+        if wanted:
             named = [each for each in methods if each.label == wanted] or [
                 each for each in methods if set(wanted.split()) <= set(each.description.split())
             ]
@@ -119,7 +124,8 @@ class PanelResults:
             by_seed = [
                 [each.gaps for each in own if each.points] for own in self.curves[method.label].values()
             ]
-            if not (by_seed := list(filter(None, by_seed))):
+            by_seed = list(filter(None, by_seed))
+            if not by_seed:
                 warn(f"{method.label} has no sound model in {self.panel.title}, and is not drawn.")
                 continue
             start = max(gaps[0] for trials in by_seed for gaps in trials)
@@ -133,7 +139,8 @@ class PanelResults:
         return pd.DataFrame(rows)
 
     def matched(self, gaps: Sequence[float]) -> pd.DataFrame:
-        rows, reference = [], self.reference_method
+        rows = []
+        reference = self.reference_method
         for method in self.panel.methods:
             is_paired = method is not reference and self._can_be_paired(method)
             for gap in gaps:

@@ -36,10 +36,14 @@ def curve_of(
     runs: Sequence[StoredRun], measure: Measure, choose_on: str, favoured: str | None, trial: str = ""
 ) -> Curve:
     """One seed's runs of one method. A test gap is positive where the `favoured` group's rate is higher."""
-    dial, pushed_down = dial_of(runs[0].record.info), runs[0].record.info.favoured
-    sound, failed = [], []
+    dial = dial_of(runs[0].record.info)
+    pushed_down = runs[0].record.info.favoured
+    sound = []
+    failed = []
     for run in runs:
-        info, chosen, test = run.record.info, run.record.rows(choose_on), run.record.rows("test")
+        info = run.record.info
+        chosen = run.record.rows(choose_on)
+        test = run.record.rows("test")
         numbers = [
             chosen["gap"].to_numpy() * (1 if info.favoured in (None, pushed_down) else -1),
             chosen["accuracy"].to_numpy(),
@@ -63,7 +67,8 @@ def curve_of(
 
 def _values(run: StoredRun, measure: Measure, split: str) -> Floats:
     """A metric that the run's release did not write is computed from its held-out rows."""
-    rows, info = run.record.rows(split), run.record.info
+    rows = run.record.rows(split)
+    info = run.record.info
     values = rows[measure.name].to_numpy(float) if measure.name in rows else np.full(len(rows), np.nan)
     if not np.isnan(values).all() or measure.of_rows is None or split == "train":
         return values

@@ -12,7 +12,8 @@ from fairexp.figures.comparison.results import MATCHED, TOO_COARSE, UNDEFINED, P
 
 BESIDE_THE_METRIC = ("Test gap", "Difference")
 EFFORT = ("Trials", "Models", "Seconds")
-LIKE_GAPS, UNLIKE_GAPS = 0.02, "‡"
+LIKE_GAPS = 0.02
+UNLIKE_GAPS = "‡"
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
     ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}", "±": r"$\pm$", "−": "$-$",
@@ -38,9 +39,11 @@ class MatchedTable:
 
     @classmethod
     def of(cls, results: PanelResults, matched: pd.DataFrame) -> "MatchedTable":
-        rows, measure = [], results.measure
+        rows = []
+        measure = results.measure
         for label, own in matched.groupby("method", sort=False):
-            records, first = own.to_dict("records"), own.iloc[0]
+            records = own.to_dict("records")
+            first = own.iloc[0]
             cells = [cell for row in records for cell in _cells(row, measure, matched["seeds"].max())]
             effort = [str(first["trials"]), f"{first['models']:.0f}", f"{first['seconds']:,.1f}"]
             name = f"{label} {NEEDS_GROUP}" if first["needs_group"] else str(label)
@@ -108,7 +111,9 @@ def _cells(row: dict[Any, Any], measure: Measure, most_seeds: int) -> list[str]:
 
 
 def _caption(results: PanelResults, matched: pd.DataFrame) -> str:
-    measure, seeds, states = results.measure, matched["seeds"].max(), set(matched["state"])
+    measure = results.measure
+    seeds = matched["seeds"].max()
+    states = set(matched["state"])
     unit = " in percent" if measure.in_percent else ""
     spread = f", mean ± s.d. over {seeds} seeds" if seeds > 1 else ""
     rows = "validation" if results.split == "val" else "training"
@@ -118,7 +123,8 @@ def _caption(results: PanelResults, matched: pd.DataFrame) -> str:
         for each in results.panel.methods
         if each.label != each.description
     ]
-    is_paired, has_interval = matched["difference"].notna(), matched["difference_low"].notna()
+    is_paired = matched["difference"].notna()
+    has_interval = matched["difference_low"].notna()
     sentences = [
         (
             True,
