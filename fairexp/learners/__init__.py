@@ -1,1 +1,1 @@
-"""What can be fitted under multipliers, and the models that come of it."""
+"""Learners, which fit a model under a fairness penalty, and the models that they return."""

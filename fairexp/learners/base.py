@@ -1,4 +1,4 @@
-"""What the search asks of a learner, and what a run asks of a model."""
+"""The interfaces that the search expects of a learner, and that a run expects of a model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -20,13 +20,14 @@ from fairexp.metrics.sample import Sample
 if TYPE_CHECKING:
     from fairexp.runs.folder import RunFolder
 
-# A table as numbers and indicators; a table with its levels as codes and its blanks as NaN; a DataModule's batches.
+# The input format: a one-hot encoded table, a table with category codes and NaN for missing values, or the
+# batches of a DataModule.
 Reads = Literal["encoded", "native", "batches"]
 
 
 @dataclass(frozen=True, eq=False)
 class Part:
-    """Some rows of a data set, by id. `name` is what messages call them."""
+    """A subset of a data set's rows, given by row id. Messages refer to the subset by `name`."""
 
     name: str
     ids: Ids
@@ -38,12 +39,16 @@ class Part:
 
 @dataclass(frozen=True)
 class Task:
-    """What a learner is given. It fits `train`; `selection` steers it and ranks its models, and may be `train`.
+    """The data and settings that a learner is given.
 
-    `inputs` gives the rows with some ids in the form that the learner reads. `categories` are the columns of
-    the native form that hold codes. `label_values` are the negative and the positive label as the user has them.
-    `columns` says which of the user's columns each input comes from, unless the estimator gets those as they are.
-    `directions` is empty, or has for each input 1 if the logit may only rise with it, -1 if only fall, and else 0.
+    The learner fits the `train` rows. The `selection` rows are used to update the multipliers and to rank the
+    models, and may be the training rows. `inputs` maps row ids to inputs in the format that the learner
+    reads. `categories` lists the columns of the native format that hold category codes. `label_values` are
+    the user's negative and positive label.
+
+    `columns` maps each input to the user's column that it comes from, and is None if the estimator gets the
+    user's columns unchanged. `directions` is empty, or holds a monotone constraint for each input: 1 for
+    increasing, -1 for decreasing and 0 for none.
     """
 
     inputs: Callable[[Ids], Any]
@@ -59,30 +64,30 @@ class Task:
 
 
 class Model(ABC):
-    """It gives logits, and is stored as data. `kind` names its class in a run's folder."""
+    """A fitted model, which computes logits and is stored without code. `kind` names its class in run.json."""
 
     kind: ClassVar[str]
     reads: ClassVar[Reads] = "encoded"
 
     @abstractmethod
     def logits(self, inputs: Any) -> Floats:
-        """The log-odds of the positive label."""
+        """Return the log-odds of the positive label, of shape (rows,)."""
 
     @classmethod
     @abstractmethod
     def save(cls, models: Sequence[Self], folder: "RunFolder") -> None:
-        """A run's models together, so that what they share is stored once."""
+        """Save all the models of a run together, so that shared parts are stored once."""
 
     @classmethod
     @abstractmethod
     def load(cls, folder: "RunFolder", position: int) -> Self: ...
 
     def on(self, device: str) -> Self:
-        """The same model, scoring on this device. Only a network has a choice."""
+        """Return this model set to score on `device`. Models other than networks ignore the device."""
         return self
 
     def contributions(self, inputs: Any) -> tuple[Any, float]:
-        """By row and input column, parts that add up to the logit with the constant that comes second."""
+        """Return feature contributions of shape (rows, inputs) and a base value, which sum to each row's logit."""
         raise FairexpError(
             f"A {self.kind} model cannot give reasons: its score is no sum over columns. "
             "Linear models, scorecards and trees can."
@@ -91,7 +96,10 @@ class Model(ABC):
 
 @dataclass(frozen=True)
 class Fit:
-    """A model and the penalty that it was fitted under. A learner may add what it has summed on the training rows."""
+    """A model and the penalty that it was fitted under.
+
+    A learner may also fill in `nll`, `mean_penalty` and `objective`, as measured on the training rows.
+    """
 
     model: Any
     penalty: Penalty
@@ -102,13 +110,19 @@ class Fit:
 
 
 class Learner(ABC):
-    """A constructor takes a Task, then the keys of its YAML file.
+    """Fits models under fairness penalties. The constructor takes a Task, then the keys of its YAML file.
 
-    One that `memorises` its training rows closes a gap there alone, so other rows must select its models.
-    One that `is_costly` takes long even to score a blend of two models, so the search tries few.
-    One that cannot diverge may give probabilities of 0 and 1.
-    One that `takes_offsets` adds a sample's offsets to its logits, and its model gives the correction alone.
-    One that `takes_directions` obeys the task's exactly.
+    `memorises` means that the learner can overfit enough to close a gap on the training rows only, so its
+    models must be selected on held-out rows.
+
+    `is_costly` means that even scoring a blend of two models is slow, so the search tries few blends.
+
+    `can_diverge` is False if probabilities of 0 and 1 are normal output, and not a sign of divergence.
+
+    `takes_offsets` means that the learner adds a sample's offsets to its logits. Its model then returns only
+    the correction.
+
+    `takes_directions` means that the learner enforces the task's monotone constraints exactly.
     """
 
     reads: ClassVar[Reads] = "encoded"
@@ -121,13 +135,17 @@ class Learner(ABC):
 
     def __init__(self, task: Task) -> None:
         self.task = task
-        # The arguments that it chose from the data. Given these, another learner need not choose again.
+        # The hyperparameters that were tuned on the data. Another learner can reuse them and skip tuning.
         self.settled: dict[str, Any] = {}
         self._inputs: dict[Part, Any] = {}
 
     @abstractmethod
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
-        """The first call has no penalty. `near` are sound fits to start from, nearest first, on one line with this."""
+        """Fit a model under `penalty`. The first call is always unconstrained.
+
+        `near` holds earlier successful fits for a warm start, nearest first. Their multipliers lie on one
+        line with those of `penalty`.
+        """
 
     def logits(self, fit: Fit, part: Part) -> Floats:
         return fit.model.logits(self.inputs(part))
@@ -138,18 +156,18 @@ class Learner(ABC):
         return self._inputs[part]
 
     def threads(self) -> AbstractContextManager[object]:
-        """Held around a search, by a learner that has a wish about threads."""
+        """Return a context manager that the search enters, through which a learner can limit its threads."""
         return nullcontext()
 
 
-# What a learner may offer besides. The search uses each where it finds it.
+# Optional capabilities of a learner. The search uses each one that a learner implements.
 
 
 class Steering(Protocol):
-    """Answers the logits of the selection rows with the penalty for the next steps."""
+    """Updates the penalty during training, from the current logits of the selection rows."""
 
     def __call__(self, logits: Floats, lag: float) -> Penalty:
-        """`lag` is about how many calls the learner takes to answer a new penalty."""
+        """Return the next penalty. The learner needs about `lag` calls to respond to a new penalty."""
 
     @property
     def average(self) -> Penalty: ...
@@ -162,31 +180,31 @@ class Steering(Protocol):
 @runtime_checkable
 class Steerable(Protocol):
     def steer(self, steering: Steering) -> Fit:
-        """Train once, on from the unconstrained model, and ask for a new penalty between steps."""
+        """Continue training the unconstrained model, and ask `steering` for a new penalty between steps."""
 
 
 @runtime_checkable
 class Blending(Protocol):
     def blend(self, first: Fit, second: Fit, share: float) -> Any:
-        """The model that lies this share of the way between two, for far less than a training."""
+        """Interpolate between two models without training. `share` is the weight of the second."""
 
 
 @runtime_checkable
 class Layered(Protocol):
     def last_layer(self) -> Learner:
-        """A learner of the unconstrained network's last layer alone, which is solved exactly and cheaply."""
+        """Return a learner that refits only the unconstrained network's last layer, exactly and cheaply."""
 
 
 @runtime_checkable
 class Differentiable(Protocol):
     def logit_shift(self, fit: Fit, nudge: Multipliers) -> Floats:
-        """About how the training logits would move if the nudge were added to a fit's multipliers."""
+        """Approximate the change in the training logits if `nudge` were added to the fit's multipliers."""
 
     def left_out_logits(self, fit: Fit) -> Floats:
-        """About what each training row's logit would be, had it not been trained on."""
+        """Approximate the leave-one-out logit of each training row."""
 
     def between(self, first: Fit, second: Fit, share: float) -> Fit:
-        """The weights that lie this share of the way between two fits'. They are no optimum of any penalty."""
+        """Interpolate linearly between two fits' weights. The result is not the optimum of any penalty."""
 
     def minimise(self, term: Callable[[Floats], tuple[float, Floats]], start: Fit, steps: int) -> Fit:
-        """Descend on the plain objective plus a term, given as its value and gradient by the training logits."""
+        """Minimise the unconstrained objective plus `term`, which maps training logits to a value and gradient."""

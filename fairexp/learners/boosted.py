@@ -30,8 +30,9 @@ if TYPE_CHECKING:
 
 FOLDER = "trees"
 SUMS_FILE = "sums.json"
+# Default rounds and leaves.
 USUAL_SIZE = (100, 31)
-CORRECTION_SIZE = (60, 8)  # rounds and leaves
+CORRECTION_SIZE = (60, 8)
 SHARED_ROUNDS = 0.5
 MIN_CURVATURE_FOR_SLOPE = 0.1
 MIN_ROWS_FOR_LOOK_UPS = 500  # for fewer, LightGBM gives Shapley values sooner
@@ -39,7 +40,7 @@ MIN_ROWS_FOR_LOOK_UPS = 500  # for fewer, LightGBM gives Shapley values sooner
 
 @dataclass(frozen=True, eq=False)
 class Trees:
-    """Some consecutive rounds of a booster."""
+    """A range of consecutive boosting rounds of a LightGBM booster."""
 
     booster: lightgbm.Booster
     first: int = 0
@@ -71,7 +72,7 @@ class BoostedModel(Model):
         return sum(parts, np.zeros(inputs.shape[0]))
 
     def contributions(self, inputs: Any) -> tuple[Any, float]:
-        """Shapley values, as LightGBM defines them."""
+        """Return the TreeSHAP values, as LightGBM defines them, and the base value."""
         if not self.terms:
             return np.zeros(inputs.shape), 0.0
         if any(trees.booster.params.get("linear_tree") for trees in self.terms):
@@ -116,9 +117,11 @@ def _read(path: Path) -> Trees:
 
 
 class BoostedTrees(Learner):
-    """`params` holds any other parameter of LightGBM's. With neither `rounds` nor `leaves`, the data chooses both.
+    """Gradient boosting with LightGBM. `params` holds any other LightGBM parameters.
 
-    A correction has no unconstrained trees: the old model is its opening, and every round is under the penalty.
+    If neither `rounds` nor `leaves` is given, both are tuned on the training rows. A correction of an
+    existing model has no unconstrained trees: that model replaces the shared rounds, and every round is
+    penalised.
     """
 
     reads = "native"
@@ -136,22 +139,26 @@ class BoostedTrees(Learner):
         super().__init__(task)
         is_correction = task.train.sample.offsets is not None
         params = params or {}
-        usual = CORRECTION_SIZE if is_correction else USUAL_SIZE
-        size = usual[0] if rounds is None else rounds, usual[1] if leaves is None else leaves
-        self.parameters = lightgbm_parameters(*size, lr, task.seed, params, task.columns, task.directions)
+        default_rounds, default_leaves = CORRECTION_SIZE if is_correction else USUAL_SIZE
+        tunes_size = rounds is None and leaves is None and not is_correction
+        rounds = default_rounds if rounds is None else rounds
+        leaves = default_leaves if leaves is None else leaves
+        self.parameters = lightgbm_parameters(
+            rounds, leaves, lr, task.seed, params, task.columns, task.directions
+        )
         self._scores: dict[tuple[Trees, Part], Floats] = {}
-        self._opening: Trees | None = None
-        self._plain_ending: Trees | None = None
+        self._shared_trees: Trees | None = None
+        self._plain_later_trees: Trees | None = None
         try:
             inputs = task.inputs(task.train.ids)
-            if rounds is None and leaves is None and not is_correction:
-                *size, is_random = chosen_size(task, inputs, self.parameters)  # type: ignore[assignment]
-                params = main_names(params) | {"extra_trees": is_random}
-                self.settled = {"rounds": size[0], "leaves": size[1], "params": params}
+            if tunes_size:
+                rounds, leaves, extra_trees = chosen_size(task, inputs, self.parameters)
+                params = main_names(params) | {"extra_trees": extra_trees}
+                self.settled = {"rounds": rounds, "leaves": leaves, "params": params}
                 self.parameters = lightgbm_parameters(
-                    *size, lr, task.seed, params, task.columns, task.directions
+                    rounds, leaves, lr, task.seed, params, task.columns, task.directions
                 )
-            self.rounds = size[0]
+            self.rounds = rounds
             self.shared_rounds = 0 if is_correction else max(1, round(SHARED_ROUNDS * self.rounds))
             self._bin(inputs)
             if not is_correction:
@@ -161,18 +168,18 @@ class BoostedTrees(Learner):
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
         if penalty.is_absent:
-            return self._fit(self._plain_ending, penalty)
-        return self._fit(self._ending(lambda _: penalty), penalty)
+            return self._fit(self._plain_later_trees, penalty)
+        return self._fit(self._train_later_rounds(lambda _: penalty), penalty)
 
     def steer(self, steering: Steering) -> Fit:
         lag = 1 / self.parameters["learning_rate"]
-        return self._fit(self._ending(lambda logits: steering(logits, lag)), steering.average)
+        return self._fit(self._train_later_rounds(lambda logits: steering(logits, lag)), steering.average)
 
     def blend(self, first: Fit, second: Fit, share: float) -> BoostedModel:
         terms: dict[Trees, float] = {}
-        for fit, part in ((first, 1 - share), (second, share)):
+        for fit, model_share in ((first, 1 - share), (second, share)):
             for trees, weight in fit.model.terms.items():
-                terms[trees] = terms.get(trees, 0.0) + part * weight
+                terms[trees] = terms.get(trees, 0.0) + model_share * weight
         return BoostedModel({trees: weight for trees, weight in terms.items() if weight})
 
     def logits(self, fit: Fit, part: Part) -> Floats:
@@ -182,8 +189,8 @@ class BoostedTrees(Learner):
         start = np.zeros(len(part.ids)) if part.sample.offsets is None else part.sample.offsets
         return sum((weight * self._scores[trees, part] for trees, weight in fit.model.terms.items()), start)
 
-    def _fit(self, ending: Trees | None, penalty: Penalty) -> Fit:
-        terms = {trees: 1.0 for trees in (self._opening, ending) if trees is not None}
+    def _fit(self, later_trees: Trees | None, penalty: Penalty) -> Fit:
+        terms = {trees: 1.0 for trees in (self._shared_trees, later_trees) if trees is not None}
         return Fit(BoostedModel(terms), penalty)
 
     def _bin(self, inputs: Any) -> None:
@@ -196,11 +203,11 @@ class BoostedTrees(Learner):
             categorical_feature=list(task.categories),
             params=self.parameters,
         )
-        self._watched = {}
+        self._validation_sets = {}
         if task.selection is not task.train:
-            held = task.selection
-            self._watched[held] = self._train.create_valid(
-                task.inputs(held.ids), held.sample.labels, params=self.parameters
+            validation = task.selection
+            self._validation_sets[validation] = self._train.create_valid(
+                task.inputs(validation.ids), validation.sample.labels, params=self.parameters
             )
         self._train.construct()
 
@@ -213,19 +220,22 @@ class BoostedTrees(Learner):
                 booster.update()
             grown = booster.current_iteration() - first
             # LightGBM's own objective reports probabilities.
-            scores = {part: logit(each.clip(1e-300, 1 - 1e-16)) for part, each in self._seen(booster).items()}
+            scores = {
+                part: logit(probabilities.clip(1e-300, 1 - 1e-16))
+                for part, probabilities in self._current_scores(booster).items()
+            }
             stages.append((Trees(booster, first, grown) if grown else None, scores))
-        (opening, early), (self._plain_ending, late) = stages
-        assert opening is not None
-        self._opening = opening
-        for part, scores in early.items():
-            self._scores[opening, part] = scores
-            if self._plain_ending is not None:
-                self._scores[self._plain_ending, part] = late[part] - scores
+        (shared_trees, shared_scores), (self._plain_later_trees, final_scores) = stages
+        assert shared_trees is not None
+        self._shared_trees = shared_trees
+        for part, scores in shared_scores.items():
+            self._scores[shared_trees, part] = scores
+            if self._plain_later_trees is not None:
+                self._scores[self._plain_later_trees, part] = final_scores[part] - scores
         booster.free_dataset()
 
-    def _ending(self, next_penalty: Callable[[Floats], Penalty]) -> Trees:
-        """The later rounds, each under the penalty that answers the selection rows' logits."""
+    def _train_later_rounds(self, next_penalty: Callable[[Floats], Penalty]) -> Trees:
+        """Train the rounds after the shared ones. `next_penalty` maps the selection logits to each round's penalty."""
         train = self.task.train
         selection = self.task.selection
         if not any(map(self._train.feature_num_bin, range(self._train.num_feature()))):
@@ -235,43 +245,47 @@ class BoostedTrees(Learner):
             )
         booster = self._booster("none")
         penalty = None
-        opening = {
+        shared_logits = {
             part: self.logits(self._fit(None, Penalty(np.zeros(1))), part) for part in (train, selection)
         }
         for _ in range(max(1, self.rounds - self.shared_rounds)):
-            own = self._seen(booster, with_training_rows=selection is train)[selection]
-            wanted = next_penalty(opening[selection] + own)
-            if wanted is not penalty:
-                penalty = wanted
-                loss = RowLoss.of(wanted, train.sample, self.task.comparison)
+            later_scores = self._current_scores(booster, with_training_rows=selection is train)[selection]
+            new_penalty = next_penalty(shared_logits[selection] + later_scores)
+            if new_penalty is not penalty:
+                penalty = new_penalty
+                loss = RowLoss.of(new_penalty, train.sample, self.task.comparison)
 
             def objective(scores: Floats, _: object, loss: RowLoss = loss) -> tuple[Floats, Floats]:
-                at = loss.at(opening[train] + scores)
-                curvatures = at.nll_curvatures() + np.maximum(at.penalty_curvatures(), 0)
-                # Where a row is pushed and nothing bends, a leaf's Newton step would know no bound.
-                return at.slopes, np.maximum(curvatures, MIN_CURVATURE_FOR_SLOPE * np.abs(at.slopes))
+                row_losses = loss.at(shared_logits[train] + scores)
+                curvatures = row_losses.nll_curvatures() + np.maximum(row_losses.penalty_curvatures(), 0)
+                # Without a floor on the curvature, a leaf's Newton step could be arbitrarily large.
+                return row_losses.slopes, np.maximum(
+                    curvatures, MIN_CURVATURE_FOR_SLOPE * np.abs(row_losses.slopes)
+                )
 
             booster.update(fobj=objective)
         trees = Trees(booster)
-        self._scores |= {(trees, part): scores for part, scores in self._seen(booster).items()}
+        self._scores |= {(trees, part): scores for part, scores in self._current_scores(booster).items()}
         booster.free_dataset()
         return trees
 
     def _booster(self, objective: str) -> lightgbm.Booster:
         booster = lightgbm.Booster(self.parameters | {"objective": objective}, self._train)
-        for rows in self._watched.values():
+        for rows in self._validation_sets.values():
             booster.add_valid(rows, "selection")
         return booster
 
-    def _seen(self, booster: lightgbm.Booster, with_training_rows: bool = True) -> dict[Part, Floats]:
-        """The scores that the booster keeps up as it grows. It shows them only to a metric."""
-        seen = {}
+    def _current_scores(
+        self, booster: lightgbm.Booster, with_training_rows: bool = True
+    ) -> dict[Part, Floats]:
+        """Return the scores that the booster maintains during training. LightGBM exposes them only to a metric."""
+        scores_by_part = {}
 
         def keep(scores: Floats, rows: lightgbm.Dataset) -> list[Any]:
-            seen[self.task.train if rows is self._train else self.task.selection] = scores.copy()
+            scores_by_part[self.task.train if rows is self._train else self.task.selection] = scores.copy()
             return []
 
         booster.eval_valid(keep)
         if with_training_rows:
             booster.eval_train(keep)
-        return seen
+        return scores_by_part

@@ -1,4 +1,4 @@
-"""Check the user's parameters for LightGBM, which would pass over a misspelt one in silence."""
+"""Validate the user's LightGBM parameters, because LightGBM silently ignores a misspelt one."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -10,7 +10,7 @@ from fairexp.errors import FairexpError, setting, unknown_choice
 from fairexp.learners.column_settings import InputColumns
 from fairexp.learners.lightgbm_runtime import lightgbm, thread_limit
 
-_OWN_KEYS = {"num_iterations": "rounds", "num_leaves": "leaves", "learning_rate": "lr"}
+_ARGUMENT_NAMES = {"num_iterations": "rounds", "num_leaves": "leaves", "learning_rate": "lr"}
 # These would change the objective, or the trees of earlier rounds, behind the search's back.
 _FIXED: dict[str, tuple[Any, ...]] = {
     "objective": (None, "binary"),
@@ -27,7 +27,7 @@ _FIXED: dict[str, tuple[Any, ...]] = {
 
 
 def main_names(params: Mapping[str, Any]) -> dict[str, Any]:
-    """Each parameter under LightGBM's main name for it. Only this private table lists them."""
+    """Replace each parameter alias by its main name. Only a private table of LightGBM's lists the aliases."""
     table = lightgbm.basic._ConfigAliases._get_all_param_aliases()
     names = {alias: name for name, aliases in table.items() for alias in aliases}
     for given in params:
@@ -51,8 +51,10 @@ def lightgbm_parameters(
         )
     given = main_names(params)
     for name, value in given.items():
-        if name in _OWN_KEYS:
-            raise FairexpError(f"Give LightGBM's {name} as {_OWN_KEYS[name]}, beside params and not in it.")
+        if name in _ARGUMENT_NAMES:
+            raise FairexpError(
+                f"Give LightGBM's {name} as {_ARGUMENT_NAMES[name]}, beside params and not in it."
+            )
         if name in _FIXED and value not in _FIXED[name]:
             raise FairexpError(
                 f"LightGBM's {name} cannot be {value!r} under a fairness constraint. Leave it out."
@@ -73,7 +75,7 @@ def lightgbm_parameters(
 
 
 def options_of(classifier: Any) -> dict[str, Any]:
-    """The arguments of BoostedTrees that a LightGBM classifier stands for."""
+    """Convert an LGBMClassifier's parameters to the arguments of BoostedTrees."""
     params = classifier.get_params()
     if params.pop("class_weight") is not None:
         raise FairexpError(
@@ -81,4 +83,4 @@ def options_of(classifier: Any) -> dict[str, Any]:
         )
     del params["importance_type"]
     given = main_names(params)
-    return {own: given.pop(name) for name, own in _OWN_KEYS.items()} | {"params": given}
+    return {argument: given.pop(name) for name, argument in _ARGUMENT_NAMES.items()} | {"params": given}

@@ -1,4 +1,4 @@
-"""An estimator's settings by column, such as monotone constraints, for the inputs that those columns became."""
+"""Translate per-column estimator settings, such as monotone constraints, to the encoded inputs."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -15,7 +15,7 @@ from fairexp.tables.names import columns_named
 _SIGNS = {"up": 1, "down": -1}
 DIRECTIONS = ("monotone_constraints", "monotonic_cst")
 INTERACTIONS = ("interaction_constraints", "interaction_cst")
-ONE_FOR_EACH = (
+PER_FEATURE_PARAMETERS = (
     "feature_contri",
     "max_bin_by_feature",
     "cegb_penalty_feature_lazy",
@@ -25,10 +25,11 @@ ONE_FOR_EACH = (
 
 @dataclass(frozen=True)
 class InputColumns:
-    """`offered` are the user's columns in their order, with those that were left out.
+    """The mapping from the user's columns to the encoded inputs.
 
-    `sources` has the column behind each input, and `are_amounts` whether the input rises with that column.
-    `marks` has, by native input, the values that stand for a code, a word or the rare levels.
+    `offered` lists the user's columns in order, including unused ones. `sources` names the column behind each
+    input, and `are_amounts` says whether that input increases with the column. `marks` lists, for each native
+    input, the special values that stand for a code, a word or the rare categories.
     """
 
     offered: Sequence[str]
@@ -37,7 +38,7 @@ class InputColumns:
     marks: Mapping[int, list[float]] = field(default_factory=dict)
 
     def directions(self, monotone: Mapping[str, str]) -> list[int]:
-        """For each input, from `up` or `down` by column."""
+        """Convert `up` or `down` by column to a monotone constraint (1, -1 or 0) for each input."""
         offered = pd.DataFrame(columns=list(dict.fromkeys(self.offered)))
         signs = {}
         for name, direction in monotone.items():
@@ -50,18 +51,20 @@ class InputColumns:
         return self._directions(setting("monotone"), signs)
 
     def setting(self, name: str, given: Any) -> Any:
-        """The value of a parameter for the inputs. One that does not speak of columns stays as it is."""
+        """Translate a parameter's value from columns to inputs. Other parameters are returned unchanged."""
         if given is not None and name in DIRECTIONS:
             return self._directions(name, given)
         if given is None or (isinstance(given, str) and given.isidentifier()):  # such as "pairwise"
             return given
         if name in INTERACTIONS:
-            sets = [
-                set(map(self._column, each)) for each in (_parsed(given) if isinstance(given, str) else given)
+            interactions = _parse_interaction_sets(given) if isinstance(given, str) else given
+            column_sets = [set(map(self._column, interaction)) for interaction in interactions]
+            input_sets = [
+                [place for place, source in enumerate(self.sources) if source in columns]
+                for columns in column_sets
             ]
-            inputs = [[place for place, source in enumerate(self.sources) if source in own] for own in sets]
-            return [own for own in inputs if own]
-        if name in ONE_FOR_EACH:
+            return [inputs for inputs in input_sets if inputs]
+        if name in PER_FEATURE_PARAMETERS:
             by_column = self._by_column(name, given)
             return [by_column[source] for source in self.sources]
         if name == "categorical_features" and list(self.offered) != list(self.sources):
@@ -71,9 +74,9 @@ class InputColumns:
         return given
 
     def _directions(self, name: str, given: Any) -> list[int]:
-        """LightGBM would read what it cannot parse as no constraint."""
+        """Validate monotone constraints here, because LightGBM treats a value that it cannot parse as 0."""
         try:
-            by_column = {column: float(each) for column, each in self._by_column(name, given).items()}
+            by_column = {column: float(sign) for column, sign in self._by_column(name, given).items()}
         except FairexpError:
             raise
         except (TypeError, ValueError):
@@ -84,7 +87,9 @@ class InputColumns:
             source for source, is_amount in zip(self.sources, self.are_amounts, strict=True) if is_amount
         }
         unordered = [
-            each for each in dict.fromkeys(self.sources) if by_column.get(each) and each not in amounts
+            source
+            for source in dict.fromkeys(self.sources)
+            if by_column.get(source) and source not in amounts
         ]
         if unordered:
             raise FairexpError(
@@ -113,6 +118,6 @@ class InputColumns:
         return str(given)
 
 
-def _parsed(sets: str) -> Any:
-    """XGBoost writes [[0,1],[2]], and LightGBM [0,1],[2]."""
+def _parse_interaction_sets(sets: str) -> Any:
+    """Parse interaction constraints, which XGBoost writes as [[0,1],[2]] and LightGBM as [0,1],[2]."""
     return json.loads(sets if sets.replace(" ", "").startswith("[[") else f"[{sets}]")

@@ -1,4 +1,4 @@
-"""Cross-fitting, which lets training rows help to choose a model: each is scored by a learner that did not see it."""
+"""Cross-fitting: models are selected on out-of-fold predictions for the training rows."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,10 +15,11 @@ FOLDS = 3
 
 
 class CrossFitted(Learner):
-    """Its model is the mean of the folds' models, so their learners must be Blending.
+    """Trains one learner per fold and averages their models, so the learners must implement Blending.
 
-    The selection rows are the training rows, scored out of fold, and then the `held` rows. A mean varies less
-    than its parts, so each fold's scores are put on its scale. A cut-off or a calibration then holds for the mean.
+    The selection rows are the training rows, scored out of fold, followed by the `held` rows. An average
+    varies less than its members, so each fold's scores are quantile-mapped to the scale of the average. A
+    cut-off or a calibration that is fitted on those scores then holds for the averaged model.
     """
 
     def __init__(self, task: Task, held: Part, make: Callable[..., Any]) -> None:
@@ -34,16 +35,16 @@ class CrossFitted(Learner):
             self.settled = self._learners[0].settled
         for trait in ("reads", "can_diverge", "takes_any_surrogate"):
             setattr(self, trait, getattr(self._learners[0], trait))
-        # By a model's id. The model is kept too, so that its id is not given to another.
-        self._parts: dict[int, tuple[Any, list[Fit]]] = {}
+        # The folds' fits, keyed by the id of their average. The average is kept so that its id is not reused.
+        self._fold_fits: dict[int, tuple[Any, list[Fit]]] = {}
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
-        return Fit(self._mean([each.fit(penalty) for each in self._learners]), penalty)
+        return Fit(self._mean([learner.fit(penalty) for learner in self._learners]), penalty)
 
     def blend(self, first: Fit, second: Fit, share: float) -> Any:
-        pairs = zip(
-            self._learners, *(self._parts[id(each.model)][1] for each in (first, second)), strict=True
-        )
+        _, first_fits = self._fold_fits[id(first.model)]
+        _, second_fits = self._fold_fits[id(second.model)]
+        pairs = zip(self._learners, first_fits, second_fits, strict=True)
         return self._mean(
             [Fit(learner.blend(one, other, share), first.penalty) for learner, one, other in pairs]
         )
@@ -54,23 +55,25 @@ class CrossFitted(Learner):
         if part is not self.task.train:
             return self._learners[0].logits(fit, part)
         logits = np.empty(len(part.ids))
-        shipped = np.sort(self.logits(fit, self.held))
-        for fold, own in enumerate(self._parts[id(fit.model)][1]):
-            on_held_rows = np.sort(self._learners[0].logits(own, self.held))
-            unseen = self._learners[fold].logits(own, self._left_out[fold])
-            logits[self._folds == fold] = _matched(unseen, on_held_rows, shipped)
+        average_on_held_rows = np.sort(self.logits(fit, self.held))
+        for fold, fold_fit in enumerate(self._fold_fits[id(fit.model)][1]):
+            fold_on_held_rows = np.sort(self._learners[0].logits(fold_fit, self.held))
+            out_of_fold = self._learners[fold].logits(fold_fit, self._left_out[fold])
+            logits[self._folds == fold] = _quantile_map(out_of_fold, fold_on_held_rows, average_on_held_rows)
         return logits
 
     def _mean(self, fits: list[Fit]) -> Any:
         mean = fits[0]
         for count, fit in enumerate(fits[1:], start=2):
             mean = replace(mean, model=self._learners[0].blend(mean, fit, 1 / count))
-        self._parts[id(mean.model)] = mean.model, fits
+        self._fold_fits[id(mean.model)] = mean.model, fits
         return mean.model
 
 
-def _matched(logits: Floats, own: Floats, shipped: Floats) -> Floats:
-    """Quantile mapping. `own` and `shipped` are two models' sorted logits of the same rows."""
-    firsts = np.flatnonzero(np.append(True, own[1:] > own[:-1]))
-    means = np.add.reduceat(shipped, firsts) / np.diff(firsts, append=len(own))
-    return logits + np.interp(logits, own[firsts], means - own[firsts])
+def _quantile_map(logits: Floats, source: Floats, target: Floats) -> Floats:
+    """Map `logits` from one model's scale to another's. `source` and `target` are their sorted logits on the
+    same rows.
+    """
+    tie_starts = np.flatnonzero(np.append(True, source[1:] > source[:-1]))
+    means = np.add.reduceat(target, tie_starts) / np.diff(tie_starts, append=len(source))
+    return logits + np.interp(logits, source[tie_starts], means - source[tie_starts])

@@ -26,7 +26,7 @@ from fairexp.tables.encoding import dense
 
 @dataclass(frozen=True)
 class _Tree:
-    """Arrays by node. A child comes after its parent, and a leaf's `left` is 0 or less."""
+    """A tree as arrays of shape (nodes,). A child comes after its parent, and a leaf's `left` is 0 or less."""
 
     left: Ids
     right: Ids
@@ -38,7 +38,10 @@ class _Tree:
     def add_to(self, parts: Floats, inputs: Floats) -> None:
         rows = np.arange(len(inputs))
         nodes = np.zeros(len(inputs), dtype=np.intp)
-        while (is_inner := self.left[nodes] > 0).any():
+        while True:
+            is_inner = self.left[nodes] > 0
+            if not is_inner.any():
+                return
             rows = rows[is_inner]
             nodes = nodes[is_inner]
             cells = inputs[rows, self.feature[nodes]]
@@ -49,21 +52,23 @@ class _Tree:
 
 
 def contributions_to_chance(estimator: Any, inputs: Any, chances: Floats) -> Floats:
-    """By row and input. A row's parts add up to its chance of the second class, in `chances`, less a constant."""
+    """Return contributions of shape (rows, inputs) to `chances`, the probabilities of the second class.
+
+    Each row's contributions sum to its probability minus a constant.
+    """
     if isinstance(estimator, DummyClassifier):
         return np.zeros(inputs.shape)
     if isinstance(estimator, DecisionTreeClassifier | RandomForestClassifier | ExtraTreesClassifier):
-        trees = [each.tree_ for each in getattr(estimator, "estimators_", [estimator])]
-        return _of_trees(
-            (_of_scikit_learn(each, each.value[:, 0, 1]) for each in trees), inputs, np.float32
-        ) / len(trees)
+        trees = [member.tree_ for member in getattr(estimator, "estimators_", [estimator])]
+        converted = (_converted_tree(tree, tree.value[:, 0, 1]) for tree in trees)
+        return _saabas_contributions(converted, inputs, np.float32) / len(trees)
     parts = _contributions_to_logit(estimator, inputs)
     logits = logit(chances.astype(float).clip(1e-15, 1 - 1e-15))
     return parts * secant(expit, logits - parts.sum(axis=1), logits)[:, None]
 
 
 def secant(function: Any, start: Any, end: Floats) -> Floats:
-    """The slope that carries parts of a change in a function's argument over to the change in its value."""
+    """Return the secant slope of `function`, which rescales contributions from its argument to its value."""
     end = np.where(np.abs(end - start) < 1e-9, start + 1e-9, end)
     return (function(end) - function(start)) / (end - start)
 
@@ -79,26 +84,26 @@ def _contributions_to_logit(estimator: Any, inputs: Any) -> Floats:
         and estimator.init is None
         and estimator.loss == "log_loss"
     ):
-        trees = [each.tree_ for each in estimator.estimators_[:, 0]]
+        trees = [stage.tree_ for stage in estimator.estimators_[:, 0]]
         with_means = (
-            _of_scikit_learn(
-                each,
-                _means(
-                    each.children_left, each.children_right, each.value[:, 0, 0], each.weighted_n_node_samples
+            _converted_tree(
+                tree,
+                _node_values(
+                    tree.children_left, tree.children_right, tree.value[:, 0, 0], tree.weighted_n_node_samples
                 ),
             )
-            for each in trees
+            for tree in trees
         )
-        return estimator.learning_rate * _of_trees(with_means, inputs, np.float32)
+        return estimator.learning_rate * _saabas_contributions(with_means, inputs, np.float32)
     if isinstance(estimator, HistGradientBoostingClassifier) and estimator.is_categorical_ is None:
-        return _of_trees(_of_histograms(estimator), inputs, np.float64)
+        return _saabas_contributions(_histogram_trees(estimator), inputs, np.float64)
     raise FairexpError(
         f"A {type(estimator).__name__} cannot give reasons. Linear models, scorecards, LightGBM, XGBoost and "
         "scikit-learn's tree ensembles can."
     )
 
 
-def _of_trees(trees: Iterator[_Tree], inputs: Any, precision: type) -> Floats:
+def _saabas_contributions(trees: Iterator[_Tree], inputs: Any, precision: type) -> Floats:
     cells: Floats = np.asarray(dense(inputs), dtype=precision)
     parts = np.zeros(inputs.shape)
     for tree in trees:
@@ -106,26 +111,26 @@ def _of_trees(trees: Iterator[_Tree], inputs: Any, precision: type) -> Floats:
     return parts
 
 
-def _of_scikit_learn(tree: Any, values: Floats) -> _Tree:
+def _converted_tree(tree: Any, values: Floats) -> _Tree:
     return _Tree(
         tree.children_left, tree.children_right, tree.feature, tree.threshold, tree.missing_go_to_left, values
     )
 
 
-def _of_histograms(estimator: Any) -> Iterator[_Tree]:
+def _histogram_trees(estimator: Any) -> Iterator[_Tree]:
     for (predictor,) in estimator._predictors:  # scikit-learn has no public view of these trees
         nodes = predictor.nodes
         left, right = (
             np.where(nodes["is_leaf"], 0, nodes[side]).astype(np.intp) for side in ("left", "right")
         )
-        values = _means(left, right, nodes["value"], nodes["count"])
+        values = _node_values(left, right, nodes["value"], nodes["count"])
         yield _Tree(
             left, right, nodes["feature_idx"], nodes["num_threshold"], nodes["missing_go_to_left"], values
         )
 
 
-def _means(left: Ids, right: Ids, values: Floats, sizes: Floats) -> Floats:
-    """Boosting sets the leaves' values alone. An inner node gets the mean of its children's."""
+def _node_values(left: Ids, right: Ids, values: Floats, sizes: Floats) -> Floats:
+    """Give each inner node the weighted mean of its children, because boosting sets only the leaves' values."""
     values = values.copy()
     for node in np.flatnonzero(left > 0)[::-1]:
         children = [left[node], right[node]]

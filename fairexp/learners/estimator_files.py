@@ -1,4 +1,4 @@
-"""A scikit-learn classifier from a config, and to and from a skops file, which runs no code as it loads."""
+"""Build a scikit-learn classifier from a config, and save or load it with skops, which runs no stored code."""
 
 import json
 import sys
@@ -45,19 +45,19 @@ _REVIEWED = {
 
 
 def estimator_from(options: Any) -> Any:
-    """Each mapping with a `_target_` becomes that class, so that one estimator may hold others."""
+    """Instantiate every mapping that has a `_target_`, recursively, so that estimators can be nested."""
     if isinstance(options, list):
-        return [estimator_from(each) for each in options]
+        return [estimator_from(item) for item in options]
     if not isinstance(options, Mapping):
         return options
     arguments = {key: estimator_from(value) for key, value in options.items() if key != "_target_"}
     if "_target_" not in options:
         return arguments
     try:
-        kind = resolve_name(str(options["_target_"]))
-        if not (isinstance(kind, type) and hasattr(kind, "get_params")):
+        estimator_class = resolve_name(str(options["_target_"]))
+        if not (isinstance(estimator_class, type) and hasattr(estimator_class, "get_params")):
             raise TypeError("it is no scikit-learn estimator")
-        return kind(**arguments)
+        return estimator_class(**arguments)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise FairexpError(f"backbone.estimator {options['_target_']} cannot be built: {error}.") from error
 
@@ -68,27 +68,29 @@ def save_estimator(estimator: Any, path: Path) -> None:
 
 
 def load_estimator(path: Path) -> Any:
-    """Types beyond the reviewed ones are built only on the word of whoever loads the file."""
+    """Load a skops file. A type that has not been reviewed is built only if the user has marked it as trusted."""
     try:
         fields = _fields(path)
     except (BadZipFile, KeyError, ValueError) as error:
         raise FairexpError(f"{path} is damaged: {error}.") from error
     if any(map(_names_a_cache, fields["memory"])):
         raise FairexpError(f"{path} names a cache folder, whose pickles could run code. It is not opened.")
-    versions = {str(each.get("content")).strip('"') for each in fields["_sklearn_version"]}
-    others = ", ".join(sorted(versions - {sklearn.__version__}))
-    mismatch = f"{path} was written by scikit-learn {others}, and this is {sklearn.__version__}."
+    versions = {str(field.get("content")).strip('"') for field in fields["_sklearn_version"]}
+    other_versions = ", ".join(sorted(versions - {sklearn.__version__}))
+    mismatch = f"{path} was written by scikit-learn {other_versions}, and this is {sklearn.__version__}."
     try:
         with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
             estimator = _skops().load(path, trusted=_trusted_types(path))
-        if others and not hasattr(estimator, "feature_names_in_"):
+        if other_versions and not hasattr(estimator, "feature_names_in_"):
             estimator.predict(np.zeros((1, estimator.n_features_in_)))
     except FairexpError:
         raise
     except Exception as error:  # a changed layout can fail in any way
-        cause = f"{mismatch} Install that version, or train again." if others else f"{path} is damaged."
+        cause = (
+            f"{mismatch} Install that version, or train again." if other_versions else f"{path} is damaged."
+        )
         raise FairexpError(f"{cause} ({type(error).__name__}: {error})") from error
-    if others and not (path.parent.parent / TRIAL_FILE).is_file():
+    if other_versions and not (path.parent.parent / TRIAL_FILE).is_file():
         warn(f"{mismatch} It loads, but scikit-learn does not promise the same scores across versions.")
     return estimator
 
@@ -106,28 +108,28 @@ def _trusted_types(path: Path) -> list[str]:
 
 
 def _fields(path: Path) -> dict[str, list[dict[str, Any]]]:
-    """Two attributes of every estimator in a file, as skops describes them. Nothing is built."""
-    found: dict[str, list[dict[str, Any]]] = {"memory": [], "_sklearn_version": []}
+    """Read the `memory` and `_sklearn_version` attributes of every estimator in a file, without building any."""
+    fields: dict[str, list[dict[str, Any]]] = {"memory": [], "_sklearn_version": []}
 
     def note(node: dict[str, Any]) -> dict[str, Any]:
-        for name in found.keys() & node.keys():
-            found[name].append(dict(node[name]))
+        for name in fields.keys() & node.keys():
+            fields[name].append(dict(node[name]))
         return node
 
     with ZipFile(path) as archive:
         json.loads(archive.read("schema.json"), object_hook=note)
-    return found
+    return fields
 
 
 def _names_a_cache(memory: Mapping[str, Any]) -> bool:
-    """A number is no Pipeline's `memory`, but the place of that word in a vocabulary."""
+    """Whether a `memory` entry names a Pipeline's cache. An integer is only that word's index in a vocabulary."""
     if memory.get("__loader__") == "JsonNode":
         return not (memory.get("content") == "null" or str(memory.get("content")).isdigit())
     return memory.get("__class__") not in ("int32", "int64")
 
 
 def _skops() -> Any:
-    """skops imports every part of scikit-learn that it can, and one of those would spend seconds importing torch."""
+    """Import skops without torch. skops imports all of scikit-learn, one module of which would import torch."""
     sys.modules.setdefault(_NEEDS_TORCH, None)  # type: ignore[arg-type]
     try:
         return import_module("skops.io")

@@ -1,4 +1,4 @@
-"""LightGBM, imported with care for macOS, where its wheel brings no OpenMP and torch's brings another."""
+"""Import LightGBM safely on macOS, where its wheel has no OpenMP and torch bundles a separate copy."""
 
 import sys
 from typing import Any
@@ -15,5 +15,5 @@ __all__ = ["lightgbm", "thread_limit"]
 
 
 def thread_limit() -> dict[str, Any]:
-    """LightGBM's parameter for one thread, where more could crash: in a process with two copies of libomp."""
+    """Limit LightGBM to one thread if the process has two copies of libomp, where more threads can crash."""
     return {"num_threads": 1} if sys.platform == "darwin" and "torch" in sys.modules else {}

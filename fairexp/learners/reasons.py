@@ -16,7 +16,10 @@ BLOCK_ROWS = 50_000
 
 
 def contributions_by_column(model: Model, inputs: Any, sources: Sequence[str]) -> pd.DataFrame:
-    """`sources` names the user's column behind each input. With AVERAGE, each row sums to its logit."""
+    """Sum the inputs' contributions by the user's column, which `sources` names for each input.
+
+    Together with the base value in the column AVERAGE, each row of the result sums to that row's logit.
+    """
     places, names = pd.factorize(pd.Series(sources))
     gather = sparse.csr_array((np.ones(len(places)), (np.arange(len(places)), places)))
     step = max(1, BLOCK_CELLS // len(places))

@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 from fairexp.arrays import Floats
 from fairexp.errors import FairexpError
 
-_COMMITTEES = (StackingClassifier, VotingClassifier)
+_META_ENSEMBLES = (StackingClassifier, VotingClassifier)
 
 
 def check_takes_weights(estimator: Any) -> None:
@@ -21,7 +21,7 @@ def check_takes_weights(estimator: Any) -> None:
         hasattr(estimator, "__sklearn_tags__") and is_classifier(estimator)
     ):
         raise FairexpError(f"The estimator must be a scikit-learn classifier, not {estimator!r}.")
-    elif isinstance(estimator, _COMMITTEES):
+    elif isinstance(estimator, _META_ENSEMBLES):
         for member in (*dict(estimator.estimators).values(), getattr(estimator, "final_estimator", None)):
             if member is not None and member != "drop":
                 check_takes_weights(member)
@@ -33,20 +33,24 @@ def check_takes_weights(estimator: Any) -> None:
 
 
 def fit_weighted(estimator: Any, inputs: Any, labels: Any, weights: Floats | None) -> Any:
-    """The weights reach the classifiers and no transformer, whether or not the caller has metadata routing on."""
-    last = estimator
+    """Fit with sample weights for the classifiers but not the transformers, with or without metadata routing."""
+    final_step = estimator
     prefix = ""
-    while isinstance(last, Pipeline):
-        last, prefix = last[-1], f"{prefix}{last.steps[-1][0]}__"
-    # Some classifiers refuse routing, so it is used only where nothing else reaches: a committee's pipelines.
-    is_routed = weights is not None and isinstance(last, _COMMITTEES) and holds_a_pipeline(last)
+    while isinstance(final_step, Pipeline):
+        prefix += f"{final_step.steps[-1][0]}__"
+        final_step = final_step[-1]
+    # Some classifiers refuse routing, so it is used only for pipelines inside a stacking or voting ensemble.
+    is_routed = (
+        weights is not None and isinstance(final_step, _META_ENSEMBLES) and holds_a_pipeline(final_step)
+    )
     with config_context(enable_metadata_routing=is_routed):
         if is_routed:
             for part in _parts(estimator):
                 if hasattr(part, "set_fit_request") and has_fit_parameter(part, "sample_weight"):
                     part.set_fit_request(sample_weight=is_classifier(part))
-        given = {} if weights is None else {f"{'' if is_routed else prefix}sample_weight": weights}
-        estimator.fit(inputs, labels, **given)
+        keyword = "sample_weight" if is_routed else f"{prefix}sample_weight"
+        fit_params = {} if weights is None else {keyword: weights}
+        estimator.fit(inputs, labels, **fit_params)
     return estimator
 
 

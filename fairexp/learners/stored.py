@@ -22,7 +22,7 @@ KINDS = {
 
 
 def stored_kind(model: Model) -> str:
-    """What run.json calls a model: one of ours by its kind, any other by the path of its class."""
+    """Return the model's name in run.json: the kind of a built-in model, or else the path of its class."""
     path = f"{type(model).__module__}.{type(model).__qualname__}"
     return model.kind if KINDS.get(model.kind) == path else path
 

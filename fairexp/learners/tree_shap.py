@@ -33,14 +33,14 @@ def is_shallow(root: Node, features: frozenset[int] = frozenset()) -> bool:
 
 
 def shapley_values(trees: Sequence[tuple[Node, float]], rows: Floats) -> Floats:
-    """By row and feature, for a weighted sum of trees."""
+    """Return the TreeSHAP values of a weighted sum of trees, of shape (rows, features)."""
     cells = len(rows) * max(_leaf_count(root) for root, _ in trees)
     threads = cpu_count()
     blocks = np.array_split(
         rows, 1 if 4 * cells < BLOCK_CELLS else threads * ceil(cells / BLOCK_CELLS / threads)
     )
     return np.vstack(
-        Parallel(threads, prefer="threads")(delayed(_of_block)(trees, block) for block in blocks)
+        Parallel(threads, prefer="threads")(delayed(_block_values)(trees, block) for block in blocks)
     )
 
 
@@ -48,7 +48,7 @@ def _leaf_count(node: Node) -> int:
     return 1 if "leaf_value" in node else sum(_leaf_count(node[side]) for side in _SIDES)
 
 
-def _of_block(trees: Sequence[tuple[Node, float]], rows: Floats) -> Floats:
+def _block_values(trees: Sequence[tuple[Node, float]], rows: Floats) -> Floats:
     total = np.zeros(rows.shape)
     columns = np.asfortranarray(np.where(np.abs(rows) <= ZERO, 0.0, rows))
     for root, weight in trees:
@@ -60,10 +60,11 @@ def _of_block(trees: Sequence[tuple[Node, float]], rows: Floats) -> Floats:
         places = np.empty((len(leaves), len(rows)), dtype=np.int32)
         start = 0
         for leaf, (value, path) in enumerate(leaves):
-            patterns, place = _distinct([passes for _, passes in path.values()])
+            patterns, place = _distinct_patterns([passes for _, passes in path.values()])
             shares = np.array([share for share, _ in path.values()])
-            tables.append(table := np.zeros((len(patterns), len(used))))
-            table[:, np.searchsorted(used, list(path))] = weight * value * _of_leaf(patterns, shares)
+            table = np.zeros((len(patterns), len(used)))
+            tables.append(table)
+            table[:, np.searchsorted(used, list(path))] = weight * value * _leaf_values(patterns, shares)
             places[leaf] = place + start
             start = start + len(patterns)
         starts = np.arange(0, places.size + 1, len(leaves))
@@ -97,24 +98,24 @@ def _goes_left(node: Node, values: Floats) -> NDArray[np.bool_]:
 
 
 def blank_goes_left(node: Node) -> bool:
-    """At a split on a number. Where training saw no blank, LightGBM reads one as 0."""
+    """Whether a missing value goes left at a numeric split. If training had none, LightGBM treats it as 0."""
     return bool(node["threshold"] >= 0 if node["missing_type"] == "None" else node["default_left"])
 
 
-def _distinct(passes: Sequence[NDArray[np.bool_]]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The patterns of 0 and 1 that occur, and each row's place among them."""
+def _distinct_patterns(passes: Sequence[NDArray[np.bool_]]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the distinct 0/1 patterns, of shape (patterns, features), and each row's index into them."""
     codes = np.zeros(len(passes[0]), dtype=np.min_scalar_type(2 ** len(passes) - 1))
-    for each in reversed(passes):
+    for passes_feature in reversed(passes):
         codes += codes
-        codes += each.view(np.uint8)
+        codes += passes_feature.view(np.uint8)
     wide = codes.astype(np.intp)
-    seen = np.zeros(2 ** len(passes), dtype=bool)
-    seen[wide] = True
-    patterns = np.flatnonzero(seen)[:, None] >> np.arange(len(passes)) & 1
-    return patterns, (seen.cumsum(dtype=np.int32) - 1).take(wide)
+    occurs = np.zeros(2 ** len(passes), dtype=bool)
+    occurs[wide] = True
+    patterns = np.flatnonzero(occurs)[:, None] >> np.arange(len(passes)) & 1
+    return patterns, (occurs.cumsum(dtype=np.int32) - 1).take(wide)
 
 
-def _of_leaf(patterns: NDArray[Any], shares: Floats) -> Floats:
+def _leaf_values(patterns: NDArray[Any], shares: Floats) -> Floats:
     """Feature i gets (o_i - z_i) times the integral over [0, 1] of the product of o_j t + z_j (1 - t), j != i.
 
     o is the pattern and z the shares. Gauss-Legendre quadrature is exact for that polynomial.

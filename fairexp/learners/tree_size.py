@@ -1,4 +1,4 @@
-"""Choose how many trees to grow, and how large, by early stopping on training rows that are held out in turn."""
+"""Tune the number and size of the trees by cross-validation with early stopping."""
 
 from typing import Any
 
@@ -16,19 +16,19 @@ FEW_ROWS = 2000
 MANY_ROWS = 10_000
 FOLDS = 4
 PATIENCE = 25
-LEAST_ROUNDS = 60
-MOST_ROUNDS = 1000  # a penalty has half of the rounds, and needs some thirty to act
+LEAST_ROUNDS = 60  # the penalty applies to half of the rounds, and needs about thirty to take effect
+MOST_ROUNDS = 1000
 
 
 def chosen_size(task: Task, inputs: Any, parameters: dict[str, Any]) -> tuple[int, int, bool]:
-    """Rounds, leaves and `extra_trees`, for the lowest held-out NLL."""
+    """Return the rounds, leaves and `extra_trees` with the lowest cross-validated log loss."""
     sample = task.train.sample
     people = len(sample) if sample.people is None else len(np.unique(sample.people))
     if people < 10 * FOLDS:
         return LEAST_ROUNDS, *SHAPES[0]
     folds = deal_folds(len(sample), FOLDS, task.seed, sample.people)
-    held_in_turn = range(FOLDS if len(sample) < FEW_ROWS else 1)
-    splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in held_in_turn]
+    used_folds = range(FOLDS if len(sample) < FEW_ROWS else 1)
+    splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in used_folds]
     rows = lightgbm.Dataset(
         inputs,
         sample.labels,
@@ -38,18 +38,17 @@ def chosen_size(task: Task, inputs: Any, parameters: dict[str, Any]) -> tuple[in
         free_raw_data=False,
     )
     tried = []
-    for leaves, is_random in SHAPES if len(sample) < MANY_ROWS else SHAPES_FOR_MANY_ROWS:
-        own = {"extra_trees": is_random} | parameters | {"num_leaves": leaves}
-        own |= {"objective": "binary", "metric": "binary_logloss"}
-        losses: Any = lightgbm.cv(own, rows, MOST_ROUNDS, splits, callbacks=[_stop_early])[
-            "valid binary_logloss-mean"
-        ]
-        tried.append((losses[-1], len(losses), leaves, bool(own["extra_trees"])))
+    for leaves, extra_trees in SHAPES if len(sample) < MANY_ROWS else SHAPES_FOR_MANY_ROWS:
+        cv_parameters = {"extra_trees": extra_trees} | parameters | {"num_leaves": leaves}
+        cv_parameters |= {"objective": "binary", "metric": "binary_logloss"}
+        history = lightgbm.cv(cv_parameters, rows, MOST_ROUNDS, splits, callbacks=[_stop_early])
+        losses: Any = history["valid binary_logloss-mean"]
+        tried.append((losses[-1], len(losses), leaves, bool(cv_parameters["extra_trees"])))
     return min(tried)[1:]
 
 
 def _stop_early(state: Any) -> None:
-    """LightGBM's own early stopping knows no least number of rounds."""
+    """Stop early, but not before LEAST_ROUNDS. LightGBM's callback has no minimum number of rounds."""
     history = vars(state.model).setdefault("losses", [])
     history.append(state.evaluation_result_list[0][2])
     if len(history) >= LEAST_ROUNDS:

@@ -48,32 +48,36 @@ class WeightedModel(Model):
     sign: int = 1
 
     def logits(self, inputs: Any) -> Floats:
-        return self.from_chances([_chances(estimator, inputs, self.label) for estimator, _ in self.terms])
+        return self.logits_from_probabilities(
+            [_probabilities(estimator, inputs, self.label) for estimator, _ in self.terms]
+        )
 
-    def from_chances(self, chances: Sequence[Floats]) -> Floats:
-        mean = np.array([weight for _, weight in self.terms]) @ chances
+    def logits_from_probabilities(self, probabilities: Sequence[Floats]) -> Floats:
+        mean = np.array([weight for _, weight in self.terms]) @ probabilities
         return self.sign * (logit(mean.clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)) - TIE_BREAK)
 
     def contributions(self, inputs: Any) -> tuple[Any, float]:
-        """Each estimator's parts of its probability are averaged, and then rescaled to add up on the logit."""
+        """Average the estimators' contributions to the probability, and rescale them to sum to the logit."""
         parts = np.zeros(inputs.shape)
-        chances = []
+        probabilities = []
         for estimator, weight in self.terms:
             if holds_a_pipeline(estimator):
                 raise FairexpError(
                     "A pipeline cannot give reasons, as its last step sees other columns than yours."
                 )
-            chances.append(_chances(estimator, inputs, self.label))
+            probabilities.append(_probabilities(estimator, inputs, self.label))
             is_second = estimator.classes_[-1] == self.label
-            own = contributions_to_chance(estimator, inputs, chances[-1] if is_second else 1 - chances[-1])
-            parts += weight * (own if is_second else -own)
-        mean = np.array([weight for _, weight in self.terms]) @ chances
-        usual = float(np.median(mean - parts.sum(axis=1))) if len(mean) else 0.5
+            estimator_parts = contributions_to_chance(
+                estimator, inputs, probabilities[-1] if is_second else 1 - probabilities[-1]
+            )
+            parts += weight * (estimator_parts if is_second else -estimator_parts)
+        mean = np.array([weight for _, weight in self.terms]) @ probabilities
+        base_probability = float(np.median(mean - parts.sum(axis=1))) if len(mean) else 0.5
 
-        def logits_at(chance: Any) -> Floats:
-            return self.sign * (logit(np.clip(chance, SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)) - TIE_BREAK)
+        def logits_at(probability: Any) -> Floats:
+            return self.sign * (logit(np.clip(probability, SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)) - TIE_BREAK)
 
-        return parts * secant(logits_at, usual, mean)[:, None], float(logits_at(usual))
+        return parts * secant(logits_at, base_probability, mean)[:, None], float(logits_at(base_probability))
 
     @classmethod
     def save(cls, models: Sequence[Self], folder: "RunFolder") -> None:
@@ -111,8 +115,8 @@ class WeightedClassifier(Learner):
         )
         if task.columns is not None:
             self.estimator.set_params(**_for_inputs(self.estimator, task.columns))
-        self._labels = _plain(task.label_values)
-        self._chances: dict[tuple[int, Part], tuple[Any, Floats]] = {}
+        self._labels = _json_labels(task.label_values)
+        self._probabilities: dict[tuple[int, Part], tuple[Any, Floats]] = {}
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
         task = self.task
@@ -128,14 +132,13 @@ class WeightedClassifier(Learner):
                 labels, weights, penalty.row_multipliers(sample, task.comparison), penalty.centre
             )
         if weights is not None and sample.weights is not None:
-            weights = (
-                weights * sample.weights.mean()
-            )  # as given, for a whole number stands for that many rows
+            # Restore the user's scale, because an integer weight stands for that many rows.
+            weights = weights * sample.weights.mean()
         estimator = self._fitted(labels.astype(int), weights, is_first=penalty.is_absent)
         return Fit(WeightedModel([(estimator, 1.0)], self._labels[1]), penalty)
 
     def _fitted(self, codes: Ids, weights: Floats | None, is_first: bool) -> Any:
-        """On the user's own labels, as its class_weight and monotonic_cst speak of those."""
+        """Fit on the user's label values, because class_weight and monotonic_cst refer to those values."""
         inputs = _as_accepted(self.estimator, self.inputs(self.task.train))
         labels = np.array(self._labels)[codes]
         if not np.ptp(codes):
@@ -150,45 +153,52 @@ class WeightedClassifier(Learner):
             raise FairexpError(f"{type(self.estimator).__name__} refused to fit: {error}") from error
 
     def _direction_setting(self) -> dict[str, tuple[int, ...]]:
-        """An estimator's directions are those of its second class, which need not be the positive label."""
+        """Return the estimator's monotone parameter. Its signs refer to the second class, not always the
+        positive one.
+        """
         if not any(self.task.directions):
             return {}
-        own = self.estimator.get_params(deep=False)
+        params = self.estimator.get_params(deep=False)
         name = type(self.estimator).__name__
-        key = next((each for each in DIRECTIONS if each in own), None)
-        if key is None or own.get("booster") == "gblinear":
+        key = next((parameter for parameter in DIRECTIONS if parameter in params), None)
+        if key is None or params.get("booster") == "gblinear":
             raise FairexpError(
                 f"A {name} has no monotone constraints, so it cannot take {setting('monotone')}."
             )
-        if own[key] is not None:
+        if params[key] is not None:
             raise FairexpError(f"Give {setting('monotone')} or the {name}'s own {key}, not both.")
         sign = 1 if self._labels[1] > self._labels[0] else -1
-        return {key: tuple(sign * each for each in self.task.directions)}
+        return {key: tuple(sign * direction for direction in self.task.directions)}
 
     def _parameters(self, name: str) -> dict[str, Any]:
-        """Those of this name, of the estimator or of any within it."""
+        """Return the parameters called `name`, from the estimator and from any nested estimator."""
         return {
-            key: each for key, each in self.estimator.get_params().items() if key.rpartition("__")[2] == name
+            key: value
+            for key, value in self.estimator.get_params().items()
+            if key.rpartition("__")[2] == name
         }
 
     def blend(self, first: Fit, second: Fit, share: float) -> WeightedModel:
         terms: dict[int, tuple[Any, float]] = {}
-        for fit, part in ((first, 1 - share), (second, share)):
+        for fit, model_share in ((first, 1 - share), (second, share)):
             for estimator, weight in fit.model.terms:
-                terms[id(estimator)] = estimator, terms.get(id(estimator), (None, 0.0))[1] + part * weight
+                _, weight_so_far = terms.get(id(estimator), (None, 0.0))
+                terms[id(estimator)] = (estimator, weight_so_far + model_share * weight)
         return WeightedModel([term for term in terms.values() if term[1]], first.model.label)
 
     def logits(self, fit: Fit, part: Part) -> Floats:
         for estimator, _ in fit.model.terms:
-            if (id(estimator), part) not in self._chances:
+            if (id(estimator), part) not in self._probabilities:
                 # The estimator is kept too, so that its id is not given to another.
-                chances = _chances(estimator, self.inputs(part), fit.model.label)
-                self._chances[id(estimator), part] = estimator, chances
-        return fit.model.from_chances([self._chances[id(each), part][1] for each, _ in fit.model.terms])
+                probabilities = _probabilities(estimator, self.inputs(part), fit.model.label)
+                self._probabilities[id(estimator), part] = estimator, probabilities
+        return fit.model.logits_from_probabilities(
+            [self._probabilities[id(estimator), part][1] for estimator, _ in fit.model.terms]
+        )
 
 
 def _for_inputs(estimator: Any, columns: InputColumns) -> dict[str, Any]:
-    """Its settings by column, for the inputs that it gets. Within a pipeline they speak of the step before."""
+    """Translate per-column parameters to the encoded inputs. A pipeline's refer to its previous step, and stay."""
     if holds_a_pipeline(estimator):
         return {}
     changed = {}
@@ -197,25 +207,24 @@ def _for_inputs(estimator: Any, columns: InputColumns) -> dict[str, Any]:
         value = columns.setting(name, given)
         if value is not given:
             # XGBoost takes directions as a tuple, and sets of columns as text.
-            changed[key] = (
-                tuple(value)
-                if name in DIRECTIONS
-                else str(value)
-                if name == "interaction_constraints"
-                else value
-            )
+            if name in DIRECTIONS:
+                value = tuple(value)
+            elif name == "interaction_constraints":
+                value = str(value)
+            changed[key] = value
     return changed
 
 
 def takes_blanks(estimator: Any) -> bool:
-    """By its own tags. A pipeline's do not say, and it may well begin with an imputer."""
+    """Whether the estimator accepts NaN. A pipeline is assumed to, because it may begin with an imputer."""
     return bool(get_tags(estimator).input_tags.allow_nan or holds_a_pipeline(estimator))
 
 
 def _relabelled(labels: Any, weights: Floats | None, c: Floats, centre: float) -> tuple[Any, Floats]:
-    """Labels and weights that move the decision at this threshold as the penalty does.
+    """Reduce the penalty to cost-sensitive classification: return new labels and sample weights.
 
-    At even odds the weight is 1 + c (1 - 2y). Where it would be negative, the label is flipped instead.
+    At a threshold of 0.5 the weight is 1 + c (1 - 2y). Where that would be negative, the label is flipped
+    instead.
     """
     threshold = expit(centre)
     cost_of_yes = (1.0 if weights is None else weights) * (threshold - labels) + c / 2
@@ -223,7 +232,7 @@ def _relabelled(labels: Any, weights: Floats | None, c: Floats, centre: float) -
 
 
 def _as_accepted(estimator: Any, inputs: Any) -> Any:
-    """Dense where that fits, as trees are several times faster on it and some classifiers take nothing else."""
+    """Densify the inputs if they fit: trees are several times faster then, and some classifiers require it."""
     if not sparse.issparse(inputs):
         is_numbers = isinstance(inputs, np.ndarray) and inputs.dtype.kind == "f"
         if is_numbers and not takes_blanks(estimator) and np.isnan(inputs).any():
@@ -242,14 +251,14 @@ def _as_accepted(estimator: Any, inputs: Any) -> Any:
     return sparse.csr_matrix(inputs)
 
 
-def _plain(labels: Sequence[Any]) -> tuple[Any, ...]:
-    """The two labels as values that JSON can hold; 0 and 1 for others, such as dates, and for a mixed pair."""
-    values = tuple(each.item() if isinstance(each, np.generic) else each for each in labels)
+def _json_labels(labels: Sequence[Any]) -> tuple[Any, ...]:
+    """Return the two labels as JSON values, or (0, 1) if they differ in type or are of a type such as dates."""
+    values = tuple(label.item() if isinstance(label, np.generic) else label for label in labels)
     kinds = set(map(type, values))
     return values if len(kinds) == 1 and kinds <= {str, int, bool, float} else CODES
 
 
-def _chances(estimator: Any, inputs: Any, label: Any) -> Floats:
+def _probabilities(estimator: Any, inputs: Any, label: Any) -> Floats:
     if not inputs.shape[0]:  # which scikit-learn would refuse
         return np.empty(0)
     inputs = _as_accepted(estimator, inputs)

@@ -12,7 +12,7 @@ MAX_CHOLESKY_WIDTH = 2500
 
 
 class Cholesky:
-    """Where the Hessian is not positive definite, rows of negative curvature count as flat."""
+    """A Cholesky factorisation of the Hessian. If that fails, negative row curvatures are clipped to 0."""
 
     is_accurate = True
 
@@ -31,11 +31,11 @@ class Cholesky:
         return dpotrs(self.factor, vector, lower=True)[0]
 
     def whiten(self, vector: Floats, transposed: bool = False) -> Floats:
-        """W v or W' v, where W' W is the Hessian's inverse."""
+        """Return W v, or W' v if `transposed`, where W' W is the inverse Hessian."""
         return dtrtrs(self.factor, vector, lower=True, trans=transposed)[0]
 
     def leverages(self, design: DesignMatrix) -> Floats:
-        """x' inverse(Hessian) x for each row."""
+        """Return x' inverse(Hessian) x for each row x, of shape (rows,)."""
         whitening = self.whiten(np.eye(design.width)).T.copy()
         step = 1 + BLOCK_ENTRIES // design.width
         blocks = (design.matrix[start : start + step] for start in range(0, design.rows, step))
@@ -45,7 +45,7 @@ class Cholesky:
 
 
 class ConjugateGradients:
-    """Needs memory for vectors alone. Rows of negative curvature count as flat."""
+    """Matrix-free conjugate gradients with a Jacobi preconditioner. Negative row curvatures are clipped to 0."""
 
     def __init__(self, objective: Objective, point: Point) -> None:
         self.logits = point.logits
@@ -66,11 +66,11 @@ class ConjugateGradients:
         return self.scale * solution
 
     def whiten(self, vector: Floats, transposed: bool = False) -> Floats:
-        """By the Hessian's diagonal alone."""
+        """Approximate the whitening with the diagonal of the Hessian."""
         return self.scale * vector
 
     def leverages(self, design: DesignMatrix) -> Floats:
-        """By the Hessian's diagonal alone."""
+        """Approximate the leverages with the diagonal of the Hessian."""
         return design.matrix**2 @ self.scale[:-1] ** 2 + self.scale[-1] ** 2
 
 

@@ -20,7 +20,7 @@ BLOCK_ENTRIES = 2**18  # a dense block that stays in the processor's cache
 
 
 class DesignMatrix:
-    """A matrix X with a column of ones beside it. It is kept sparse or dense as its zeros suggest."""
+    """The feature matrix X with an implicit intercept column, stored sparse or dense according to its density."""
 
     def __init__(self, features: Any) -> None:
         if not sparse.issparse(features):
@@ -54,7 +54,7 @@ class DesignMatrix:
         return self.matrix @ theta[:-1] + theta[-1]
 
     def pull_back(self, by_row: Floats) -> Floats:
-        """X' v."""
+        """Return X' v, of shape (width,), for a vector v of shape (rows,)."""
         return np.append(self._transposed @ by_row, by_row.sum())
 
     def gram_diagonal(self, weights: Floats) -> Floats:
@@ -63,7 +63,7 @@ class DesignMatrix:
         return np.append(np.einsum("ij,ij,i->j", self.matrix, self.matrix, weights), weights.sum())
 
     def gram(self, weights: Floats) -> NDArray[np.float64]:
-        """X' diag(weights) X. Only the upper triangle is to be read."""
+        """Return X' diag(weights) X, of shape (width, width). Only the upper triangle is valid."""
         gram = np.zeros((self.width, self.width))
         if not self.is_sparse:
             gram[:-1, :-1] = _dense_gram(self.matrix, weights)
@@ -75,7 +75,7 @@ class DesignMatrix:
         return gram
 
     def _split_gram(self, weights: Floats) -> NDArray[np.float64]:
-        """BLAS multiplies the common columns, which make most of the pairs, far faster than a sparse product."""
+        """Compute the Gram matrix in blocks, because dense BLAS is far faster on the columns with most non-zeros."""
         order, common, rare, transposed = self._split
         scaled = sparse.csr_array(
             (transposed.data * weights[transposed.indices], transposed.indices, transposed.indptr),
@@ -88,7 +88,10 @@ class DesignMatrix:
 
     @cached_property
     def _split(self) -> tuple[NDArray[np.intp], Floats, sparse.csr_array, sparse.csr_array]:
-        """Each column's place among the common ones and then the rare; those two; and the rare transposed."""
+        """Split X into its common columns, stored dense, and its rare columns, stored sparse.
+
+        Returns each column's position in that order, the two blocks, and the rare block transposed.
+        """
         filled = np.bincount(self.matrix.indices, minlength=self.width - 1)
         ranked = np.argsort(-filled, kind="stable")
         count = max(1, min((filled >= MIN_COMMON_DENSITY * self.rows).sum(), MAX_COMMON_ENTRIES // self.rows))
@@ -135,7 +138,7 @@ def _dense_gram(matrix: NDArray[np.float64], weights: Floats) -> NDArray[np.floa
 
 
 def _compressed(dense: NDArray[np.float64]) -> sparse.csr_array:
-    """Several times faster than SciPy's own conversion, which goes by way of coordinates."""
+    """Convert to CSR. This is several times faster than SciPy's conversion, which goes through COO."""
     rows, width = dense.shape
     places = np.flatnonzero(dense != 0)
     row, column = np.divmod(places, width)

@@ -1,4 +1,4 @@
-"""The linear learner: exact optima, each started from those already found."""
+"""The linear learner, which solves each penalised problem exactly, warm-started from earlier solutions."""
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -21,29 +21,30 @@ from fairexp.learners.linear.design import DesignMatrix
 from fairexp.learners.linear.model import LinearModel
 from fairexp.learners.linear.objective import Objective, with_offsets
 from fairexp.learners.linear.ridge import cross_validated_ridge
-from fairexp.learners.linear.signs import round_coordinates
+from fairexp.learners.linear.signs import bounded_preconditioner
 from fairexp.metrics.status import MAX_NLL
 
 MIN_ENTRIES_FOR_THREADS = 2_000_000
 PREDICTOR_POINTS = 5
-LEAST_SHARE_OF_OTHERS = 0.05  # in the curvature along a row, which is 0 where a level is that row's alone
-CORRECTION_RIDGE = (
-    1e-4  # the old model is matched exactly by no correction, so held-out rows cannot choose one
-)
+# A row that is alone in its category has a leverage of 1, which would divide by 0.
+MIN_ONE_MINUS_LEVERAGE = 0.05
+# A correction of zero matches the old model exactly, so cross-validation cannot choose this strength.
+CORRECTION_RIDGE = 1e-4
 
 
 @dataclass(frozen=True)
 class LinearFit(Fit):
-    """`anchor` is the best start for a neighbouring problem."""
+    """`theta` holds the weights, intercept last. `anchor` is the best warm start for a nearby penalty."""
 
     theta: Floats = field(kw_only=True)
     anchor: Floats = field(kw_only=True)
 
 
 class LinearLearner(Learner):
-    """`l2=None` is 1 / rows, as in scikit-learn, or is chosen by cross-validation if the learner `tunes` it.
+    """Penalised logistic regression.
 
-    A subclass may give its own `features` of the training rows, and the `signs` that their weights must keep.
+    `l2=None` means 1 / rows, as in scikit-learn, or a cross-validated strength if `tunes` is set. A subclass
+    may pass other `features` for the training rows, and `signs` that constrain the signs of their weights.
     """
 
     memorises = False
@@ -64,8 +65,8 @@ class LinearLearner(Learner):
         sample = task.train.sample
         self.design = DesignMatrix(task.inputs(task.train.ids) if features is None else features)
         self.signs = signs if signs is not None and signs.any() else None
-        self._none = Penalty(np.zeros(task.comparison.judged.shape))
-        plain = RowLoss.of(self._none, sample, task.comparison)
+        self._no_penalty = Penalty(np.zeros(task.comparison.judged.shape))
+        plain = RowLoss.of(self._no_penalty, sample, task.comparison)
         start = np.zeros(self.design.width)
         with self.threads():
             if l2 is None and sample.offsets is not None:
@@ -73,12 +74,12 @@ class LinearLearner(Learner):
             elif l2 is None and tunes:
                 l2, start = cross_validated_ridge(self.design, plain, self.signs)
             # A whole-number weight stands for that many rows.
-            self.l2 = (
-                1 / (len(sample) if sample.weights is None else sample.weights.sum()) if l2 is None else l2
-            )
-            self._unconstrained = newton.solve(self.objective(self._none), start)
+            total_weight = len(sample) if sample.weights is None else sample.weights.sum()
+            self.l2 = 1 / total_weight if l2 is None else l2
+            self._unconstrained = newton.solve(self.objective(self._no_penalty), start)
         self.settled = {"l2": float(self.l2)}
-        self._latest, self._latest_penalty = self._unconstrained, self._none
+        self._latest = self._unconstrained
+        self._latest_penalty = self._no_penalty
 
     def objective(self, penalty: Penalty) -> Objective:
         return Objective(
@@ -89,7 +90,7 @@ class LinearLearner(Learner):
         )
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
-        # A degenerate model lies in a basin of its own, which says nothing of other penalties but larger ones.
+        # A degenerate model is a useful warm start only for a larger penalty in the same direction.
         if penalty.is_absent or (self._latest.point.loss.nll > MAX_NLL and not self._extends_latest(penalty)):
             self._latest = self._unconstrained
         if not penalty.is_absent:
@@ -97,11 +98,18 @@ class LinearLearner(Learner):
                 _extrapolated(penalty.lam, near[:PREDICTOR_POINTS]) if near else self._unconstrained.anchor
             )
             self._latest = newton.solve(self.objective(penalty), start, self._latest)
-        self._latest_penalty, point = penalty, self._latest.point
-        sums = point.loss.nll, point.loss.penalty, point.value
+        self._latest_penalty = penalty
+        point = self._latest.point
         model = self.model_of(point.theta)
         return LinearFit(
-            model, penalty, self._latest.converged, *sums, theta=point.theta, anchor=self._latest.anchor
+            model,
+            penalty,
+            converged=self._latest.converged,
+            nll=point.loss.nll,
+            mean_penalty=point.loss.penalty,
+            objective=point.value,
+            theta=point.theta,
+            anchor=self._latest.anchor,
         )
 
     def model_of(self, theta: Floats) -> Any:
@@ -111,12 +119,16 @@ class LinearLearner(Learner):
         assert isinstance(fit, LinearFit)
         if part is not self.task.train:
             return with_offsets(LinearModel(fit.theta).logits(self.inputs(part)), part.sample)
-        solved = (each.point for each in (self._latest, self._unconstrained) if each.point.theta is fit.theta)
+        solved = (
+            solution.point
+            for solution in (self._latest, self._unconstrained)
+            if solution.point.theta is fit.theta
+        )
         point = next(solved, None)
         return point.logits if point else with_offsets(self.design.logits(fit.theta), part.sample)
 
     def logit_shift(self, fit: Fit, nudge: Multipliers) -> Floats:
-        """One Newton step, with the curvature that was kept from the unconstrained model."""
+        """Approximate the change by one Newton step, reusing the unconstrained model's Hessian."""
         assert isinstance(fit, LinearFit)
         point = self.objective(fit.penalty).at(fit.theta, self.logits(fit, self.task.train))
         nudged = self.objective(replace(fit.penalty, multipliers=fit.penalty.multipliers + nudge))
@@ -125,13 +137,13 @@ class LinearLearner(Learner):
         return -self.design.logits(self._unconstrained.curvature.solve(gradient))
 
     def left_out_logits(self, fit: Fit) -> Floats:
-        """Approximate leave-one-out: one Newton step away from each row's own pull."""
+        """Approximate leave-one-out (ALO): take one Newton step that removes each row's gradient."""
         assert isinstance(fit, LinearFit)
         objective = self.objective(fit.penalty)
         point = objective.at(fit.theta, self.logits(fit, self.task.train))
         leverages = _curvature(objective, point.theta, point.logits).leverages(self.design)
-        others_share = np.clip(1 - leverages * objective.curvatures(point), LEAST_SHARE_OF_OTHERS, 1)
-        return point.logits + leverages * point.loss.slopes / self.design.rows / others_share
+        one_minus_leverage = np.clip(1 - leverages * objective.curvatures(point), MIN_ONE_MINUS_LEVERAGE, 1)
+        return point.logits + leverages * point.loss.slopes / self.design.rows / one_minus_leverage
 
     def between(self, first: Fit, second: Fit, share: float) -> Fit:
         assert isinstance(first, LinearFit) and isinstance(second, LinearFit)
@@ -139,15 +151,16 @@ class LinearLearner(Learner):
         return LinearFit(self.model_of(theta), first.penalty, theta=theta, anchor=theta)
 
     def minimise(self, term: Callable[[Floats], tuple[float, Floats]], start: Fit, steps: int) -> Fit:
-        """L-BFGS, in coordinates that make the unconstrained objective round."""
-        from scipy.optimize import Bounds, minimize  # a tenth of a second, which most jobs can spare
+        """Run L-BFGS, preconditioned with the Hessian of the unconstrained objective."""
+        # This import takes a tenth of a second, and most jobs do not need it.
+        from scipy.optimize import Bounds, minimize
 
         assert isinstance(start, LinearFit)
-        plain = self.objective(self._none)
+        unconstrained = self.objective(self._no_penalty)
         whiten = self._unconstrained.curvature.whiten
         bounds = None
         if self.signs is not None:
-            matrix = round_coordinates(self.signs, self._unconstrained.curvature)
+            matrix = bounded_preconditioner(self.signs, self._unconstrained.curvature)
             at_zero = -start.theta / matrix.diagonal()
             bounds = Bounds(
                 np.where(self.signs > 0, at_zero, -np.inf), np.where(self.signs < 0, at_zero, np.inf)
@@ -157,16 +170,16 @@ class LinearLearner(Learner):
                 return (matrix if transposed else matrix.T) @ vector
 
         def value_and_gradient(step: Floats) -> tuple[float, Floats]:
-            point = plain.at(start.theta + whiten(step, transposed=True))
+            point = unconstrained.at(start.theta + whiten(step, transposed=True))
             value, slopes = term(point.logits)
             gradient = self.design.pull_back(point.loss.slopes / self.design.rows + slopes)
             return point.value + value, whiten(gradient + self.l2 * point.theta)
 
         options = {"maxfun": steps, "maxiter": steps, "ftol": 1e-8, "gtol": 1e-6, "maxcor": 20}
-        found = minimize(
+        result = minimize(
             value_and_gradient, 0 * start.theta, jac=True, method="L-BFGS-B", bounds=bounds, options=options
         )
-        point = plain.at(start.theta + whiten(found.x, transposed=True))
+        point = unconstrained.at(start.theta + whiten(result.x, transposed=True))
         return LinearFit(
             self.model_of(point.theta),
             start.penalty,
@@ -176,7 +189,7 @@ class LinearLearner(Learner):
         )
 
     def threads(self) -> AbstractContextManager[object]:
-        """Keep a small problem on one thread: waking others costs more than they save."""
+        """Limit BLAS to one thread on a small problem, where starting more threads costs more than it saves."""
         is_small = self.design.entries < MIN_ENTRIES_FOR_THREADS
         return _thread_pools().limit(limits=1, user_api="blas") if is_small else nullcontext()
 
@@ -197,10 +210,11 @@ def _curvature(objective: Objective, theta: Floats, logits: Floats) -> Curvature
 
 
 def _extrapolated(lam: float, near: Sequence[Any]) -> Floats:
-    """The polynomial in lam through the nearest solutions."""
+    """Predict the weights at `lam` by Lagrange extrapolation, or reuse the nearest fit if that is unstable."""
     lams = np.array([fit.penalty.lam for fit in near])
-    own = np.eye(len(lams), dtype=bool)
-    weights = np.where(own, 1.0, (lam - lams) / np.where(own, 1.0, lams[:, None] - lams)).prod(axis=1)
+    is_diagonal = np.eye(len(lams), dtype=bool)
+    spacings = np.where(is_diagonal, 1.0, lams[:, None] - lams)
+    weights = np.where(is_diagonal, 1.0, (lam - lams) / spacings).prod(axis=1)
     return weights @ [fit.anchor for fit in near] if np.abs(weights).sum() <= 100 else near[0].anchor
 
 

@@ -20,7 +20,10 @@ MEANS_FILE = "means.json"
 
 @dataclass(frozen=True)
 class LinearModel(Model):
-    """`theta` ends with the intercept. `means` is the average training row, which reasons are measured from."""
+    """A logistic regression. `theta` has shape (features + 1,), with the intercept last.
+
+    `means` is the mean training row, which is the baseline for feature contributions.
+    """
 
     kind = "linear"
 

@@ -30,7 +30,7 @@ SMOOTHING_GAIN = 1e-6
 
 @dataclass(frozen=True)
 class Solution:
-    """`anchor` is the best start for a neighbouring problem, and `curvature` the last Hessian used."""
+    """`anchor` is the best warm start for a nearby problem, and `curvature` is the last Hessian used."""
 
     point: Point
     converged: bool
@@ -42,14 +42,14 @@ class Solution:
 def solve(
     objective: Objective, start: Floats, near: Solution | None = None, tolerance: float = TOLERANCE
 ) -> Solution:
-    """Minimise from `start`. `near` lends its Hessian, and takes over if `start` turns out to be wild."""
+    """Minimise from `start`. The solution `near` supplies a Hessian, and replaces `start` if that is worse."""
     if not objective.is_kinked:
         return _minimise(objective, start, near, tolerance)
     return _minimise_kinked(objective, start, near)
 
 
 def _minimise_kinked(objective: Objective, start: Floats, near: Solution | None) -> Solution:
-    """Round the kink off, and tighten tenfold until that gains under `SMOOTHING_GAIN` in the true objective."""
+    """Smooth the kink, and cut the smoothing tenfold until the true objective gains less than `SMOOTHING_GAIN`."""
     levels: list[Solution] = []
     best = None
     settled = False
@@ -77,7 +77,7 @@ def _minimise(objective: Objective, start: Floats, near: Solution | None, tolera
     for steps in range(MAX_STEPS):
         gradient = objective.gradient(point)
         gain = np.inf
-        if curvature is not None and _still_serves(curvature, objective, point):
+        if curvature is not None and _can_reuse_hessian(curvature, objective, point):
             step = _step(objective, point, gradient, curvature)
             gain = -float(gradient @ step) / 2
         if steps == 0 and near is not None and not gain < 1e-5:
@@ -86,19 +86,19 @@ def _minimise(objective: Objective, start: Floats, near: Solution | None, tolera
                 point = fallback
                 gradient = objective.gradient(fallback)
                 gain = np.inf
-        enough = tolerance * max(1.0, abs(point.value))
-        is_fresh = not gain < max(enough, MIN_CONTRACTION * last_gain)
-        if is_fresh or curvature is None:
+        stopping_gain = tolerance * max(1.0, abs(point.value))
+        refreshes_hessian = not gain < max(stopping_gain, MIN_CONTRACTION * last_gain)
+        if refreshes_hessian or curvature is None:
             curvature = curvature_at(objective, point)
             step = _step(objective, point, gradient, curvature)
             gain = -float(gradient @ step) / 2
-        if (
-            -enough * (objective.signs is not None) <= gain < enough
-        ):  # a held step may gain a rounding error less than 0
+        # Under sign constraints, rounding can make the predicted gain slightly negative.
+        has_signs = objective.signs is not None
+        if -stopping_gain * has_signs <= gain < stopping_gain:
             return Solution(point, curvature.is_accurate, steps, point.theta + step, curvature)
         moved = _line_search(objective, point, step, -2 * gain)
         degenerate_steps += moved.loss.nll > MAX_NLL
-        if (moved is point and is_fresh) or degenerate_steps > MAX_DEGENERATE_STEPS:
+        if (moved is point and refreshes_hessian) or degenerate_steps > MAX_DEGENERATE_STEPS:
             break
         point = moved
         last_gain = gain
@@ -111,14 +111,14 @@ def _step(objective: Objective, point: Point, gradient: Floats, curvature: Curva
     return step if objective.signs is None else step_within(objective.signs, point.theta, step, curvature)
 
 
-def _still_serves(curvature: Curvature, objective: Objective, point: Point) -> bool:
+def _can_reuse_hessian(curvature: Curvature, objective: Objective, point: Point) -> bool:
     if not isinstance(curvature, Cholesky) or objective.loss.smoothing:
         return False
     return bool(np.abs(point.logits - curvature.logits).max() < MAX_LOGIT_DRIFT)
 
 
 def _line_search(objective: Objective, point: Point, step: Floats, slope: float) -> Point:
-    """A point on the line where the objective is lower and at most half as steep (the strong Wolfe rule)."""
+    """Find a point along `step` that meets the strong Wolfe conditions: lower, and at most half as steep."""
     shift = objective.design.logits(step)
     best = point
     low = 0.0

@@ -1,4 +1,4 @@
-"""The objective of a linear model: the rows' loss and a ridge."""
+"""The objective of a linear model: the mean row loss plus an L2 penalty."""
 
 from dataclasses import dataclass
 
@@ -36,7 +36,7 @@ class Objective:
         return self.loss.surrogate is not None and self.loss.surrogate.kinked
 
     def allowed(self, theta: Floats) -> Floats:
-        """The nearest weights that keep their signs."""
+        """Project the weights onto the sign constraints."""
         return theta if self.signs is None else np.where(self.signs * theta < 0, 0.0, theta)
 
     def at(self, theta: Floats, logits: Floats | None = None) -> Point:
@@ -48,5 +48,5 @@ class Objective:
         return self.design.pull_back(point.loss.slopes) / self.design.rows + self.l2 * point.theta
 
     def curvatures(self, point: Point) -> Floats:
-        """The second derivative by each row's logit."""
+        """Return the second derivative with respect to each row's logit, of shape (rows,)."""
         return (point.loss.nll_curvatures() + point.loss.penalty_curvatures()) / self.design.rows

@@ -1,4 +1,4 @@
-"""Projected gradient steps on a network's inputs (Madry et al. 2018), to train against and to be judged under."""
+"""The PGD attack (Madry et al. 2018) on a network's inputs, for adversarial training and evaluation."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -29,7 +29,7 @@ class Attack:
 
     @classmethod
     def on(cls, data: Any, epsilon: float) -> Self:
-        """For a DataModule's inputs."""
+        """Build the attack that suits a DataModule's inputs."""
         if data.kind == "text":
             raise FairexpError("train.adversarial and attack move numbers or pixels, and a text has neither.")
         if data.kind == "image" and epsilon > 1:
@@ -51,7 +51,7 @@ class Attack:
         return cls(epsilon, movable)
 
     def training_inputs(self, network: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
-        """A few steps from a random start. The network's statistics and gradients are left as they were."""
+        """Take a few PGD steps from a random start, leaving the network's statistics and gradients unchanged."""
         low, high = self._box(inputs)
         moved = torch.lerp(low, high, torch.rand_like(low))
         modes = {layer: layer.training for layer in network.modules()}
@@ -63,15 +63,15 @@ class Attack:
         return moved
 
     def worst_logits(self, network: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
-        """Each row's worst logit on the way from its own input. A stronger attack may find worse ones."""
+        """Return each row's worst logit over the PGD steps from its clean input. A stronger attack may find worse."""
         low, high = self._box(inputs)
         moved = inputs.to(low.dtype)
-        seen = []
+        logits_by_step = []
         for _ in range(JUDGING_STEPS):
             moved, logits = _step(network, moved, labels, low, high, JUDGING_STEPS)
-            seen.append(logits)
+            logits_by_step.append(logits)
         with torch.no_grad():
-            lowest, highest = torch.stack([*seen, network(moved)]).aminmax(dim=0)
+            lowest, highest = torch.stack([*logits_by_step, network(moved)]).aminmax(dim=0)
         return torch.where(labels == 1, lowest, highest)
 
     def _box(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,9 +86,10 @@ class Attack:
 def _step(
     network: nn.Module, inputs: Tensor, labels: Tensor, low: Tensor, high: Tensor, steps: int
 ) -> tuple[Tensor, Tensor]:
-    """The inputs one step on, and the logits before it."""
+    """Take one signed gradient step. Return the new inputs, and the logits before the step."""
     with torch.enable_grad():
-        logits = network(inputs := inputs.detach().requires_grad_())
+        inputs = inputs.detach().requires_grad_()
+        logits = network(inputs)
         # The NLL's gradient has the same sign, but vanishes on rows that the network is sure of.
         (slope,) = torch.autograd.grad((logits * (1 - 2 * labels)).sum(), inputs)
     stride = TRAVEL * (high - low) / 2 / steps

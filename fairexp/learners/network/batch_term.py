@@ -20,8 +20,10 @@ class BatchTerm(nn.Module):
         conditions, groups = comparison.judged.shape
         self.method = build_method(options, BatchContext(lam, groups, conditions, features))
         judged = torch.zeros(conditions, groups + 1, 2)
-        for own, condition, members in zip(judged, comparison.conditions, comparison.judged, strict=True):
-            own[:-1, list(condition.labels)] = torch.tensor(members).float()[:, None]
+        for condition_mask, condition, members in zip(
+            judged, comparison.conditions, comparison.judged, strict=True
+        ):
+            condition_mask[:-1, list(condition.labels)] = torch.tensor(members).float()[:, None]
         self.register_buffer("judged", judged, persistent=False)
 
     def forward(
@@ -29,20 +31,20 @@ class BatchTerm(nn.Module):
     ) -> Tensor:
         parts = [logits.float(), features.float(), labels, groups]
         if processes > 1:
-            parts = [_from_every_process(part, processes) for part in parts]
+            parts = [_all_gather_with_gradient(part, processes) for part in parts]
         with torch.autocast(logits.device.type, enabled=False):
             value = self.method(batch_of(parts[0], parts[1], parts[2], parts[3], self.judged))
         # DDP waits for every parameter's gradient, also where a batch gave a method no use for one.
         return value + sum(0 * weight.sum() for weight in self.parameters())
 
 
-def _from_every_process(own: Tensor, processes: int) -> Tensor:
-    """The whole batch, in the order in which it was dealt out.
+def _all_gather_with_gradient(local: Tensor, processes: int) -> Tensor:
+    """Gather the whole batch from all processes, in its original row order.
 
-    Every process computes the same term, and passes back only its own rows' gradient. DDP takes the mean of
-    those where their sum is wanted, so each is scaled up.
+    Every process computes the same term, but backpropagates only through its local rows. DDP averages the
+    gradients where their sum is needed, so the local gradient is multiplied by the number of processes.
     """
-    parts = [own.new_empty(own.shape) for _ in range(processes)]
-    distributed.all_gather(parts, own.detach().contiguous())
-    parts[distributed.get_rank()] = own.detach() + processes * (own - own.detach())
+    parts = [local.new_empty(local.shape) for _ in range(processes)]
+    distributed.all_gather(parts, local.detach().contiguous())
+    parts[distributed.get_rank()] = local.detach() + processes * (local - local.detach())
     return torch.stack(parts, dim=1).flatten(0, 1)

@@ -18,7 +18,7 @@ LogStep = Callable[[Mapping[str, float]], None]
 
 
 class AtomicCheckpoints(TorchCheckpointIO):
-    """A job that is killed while saving, or fills the disk, leaves the checkpoint before it whole."""
+    """Writes checkpoints atomically, so that a kill or a full disk leaves the previous checkpoint intact."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         with atomic(Path(path)) as scratch, scratch.open("wb") as file:
@@ -57,9 +57,10 @@ class PeriodicCheckpoint(Checkpoint):
 
 
 class KeepSigterm(Callback):
-    """Leaves SIGTERM to whoever had it: the command line, or submitit, which waits to be requeued.
+    """Restores the previous SIGTERM handler: the command line's, or submitit's, which waits to be requeued.
 
-    Lightning's handler starts a broadcast in the middle of another, and exits with 0 as if all were done.
+    Lightning's handler can start a broadcast in the middle of another one, and exits with status 0 as if
+    finished.
     """
 
     def __init__(self) -> None:
@@ -74,7 +75,7 @@ class KeepSigterm(Callback):
 
 
 class SeedEachStep(Callback):
-    """Dropout depends on the seed and the step alone, so a resumed job equals an undisturbed one."""
+    """Reseeds torch from the seed, step and rank, so that a resumed job draws the same dropout masks."""
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
@@ -102,7 +103,7 @@ class LossCurve(Callback):
         self._recent.append(outputs["loss"].detach())
         if trainer.global_step % self.every and trainer.global_step != trainer.max_steps:
             return
-        recent = torch.stack([each.to(module.device) for each in self._recent])
+        recent = torch.stack([step_loss.to(module.device) for step_loss in self._recent])
         loss = float(trainer.strategy.reduce(recent.mean()))
         self._recent.clear()
         self.points.append(
@@ -122,7 +123,7 @@ class LossCurve(Callback):
 
 
 class Pace(Callback):
-    """Times the first steps, but for those that warm up, and leaves word for a sweep on any machine."""
+    """Times the first steps after a warm-up, and writes the result to a file that a sweep can read."""
 
     WARMING = 2
     TIMED = 8

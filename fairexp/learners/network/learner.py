@@ -35,9 +35,9 @@ LAST_LAYER_RIDGE = 1e-3
 
 @dataclass(frozen=True)
 class NetworkTrainer:
-    """Trains a job's networks, each in a folder of its own, so that a repeated job resumes.
+    """Trains each of a job's networks in a separate folder, so that a repeated job can resume.
 
-    `job` is what the other processes need to build the same data. `waits` is for the baseline's lock.
+    The other processes rebuild the data from `job`. `waits` says whether to wait for the baseline's lock.
     """
 
     options: NetworkOptions
@@ -49,7 +49,7 @@ class NetworkTrainer:
     log_step: LogStep = lambda _: None
 
     def train(self, plan: TrainingPlan, lam: float | None) -> TrainedNetwork:
-        """Its loss curve is logged under `lam`, if that is given."""
+        """Train one network. Its loss curve is logged under `lam`, unless that is None."""
 
         def log_step(point: Mapping[str, float]) -> None:
             if lam is not None:
@@ -93,7 +93,8 @@ class NetworkLearner(Learner):
                 TrainingPlan(self.checkpoints / f"lam{lam!r}", title, self.task.comparison, penalty, start),
                 lam,
             )
-        self._scored[model := self._model(trained.weights)] = trained
+        model = self._model(trained.weights)
+        self._scored[model] = trained
         return Fit(model, penalty)
 
     def steer(self, steering: Steering) -> Fit:
@@ -105,13 +106,14 @@ class NetworkLearner(Learner):
         return Fit(self._model(self.trainer.train(plan, float(self._steered)).weights), steering.average)
 
     def blend(self, first: Fit, second: Fit, share: float) -> NetworkModel:
-        """One was trained on from the other, so the networks on the line between their weights are as good."""
+        """Interpolate the weights. One network was fine-tuned from the other, so those between them work as well."""
 
         def weights() -> Weights:
-            ends = first.model.own(), second.model.own()
+            first_weights = first.model.own()
+            second_weights = second.model.own()
             return {
-                name: np.asarray(start + share * (ends[1][name] - start), dtype=start.dtype)
-                for name, start in ends[0].items()
+                name: np.asarray(start + share * (second_weights[name] - start), dtype=start.dtype)
+                for name, start in first_weights.items()
             }
 
         return self._model(weights)
@@ -152,7 +154,7 @@ class LastLayer(LinearLearner):
     def __init__(self, task: Task, backbone: Backbone, features: Any, l2: float | None) -> None:
         weights = FairModule(backbone).weights()
         self._backbone = backbone
-        self._body = {name: each for name, each in weights.items() if not name.startswith("head.")}
+        self._body = {name: array for name, array in weights.items() if not name.startswith("head.")}
         super().__init__(replace(task, inputs=lambda ids: features[ids].astype(np.float64)), l2)
 
     def model_of(self, theta: Floats) -> NetworkModel:

@@ -11,7 +11,7 @@ from fairexp.tables.rows import Rows
 
 
 class LossByRow(nn.Module):
-    """With no rows it is the plain NLL. The tables are float32, as not every device has float64."""
+    """The fair loss, or the plain NLL if `rows` is None. Buffers are float32, because some devices lack float64."""
 
     weights: Tensor | None
     c: Tensor | None
@@ -31,7 +31,8 @@ class LossByRow(nn.Module):
 
     def penalise(self, penalty: Penalty) -> None:
         assert self.rows is not None and self.weights is not None and self.c is not None
-        self.penalty, train = penalty, self._samples["train"]
+        self.penalty = penalty
+        train = self._samples["train"]
         for split, sample in self._samples.items():
             ids = torch.from_numpy(self.rows.splits[split])
             weights = penalty.row_weights(train, sample)

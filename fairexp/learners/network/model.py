@@ -24,7 +24,10 @@ DEVICES = ("auto", "cpu", "gpu")
 
 @dataclass(frozen=True, eq=False)
 class NetworkModel(Model):
-    """A job's models take turns in one `backbone`, and fetch their `own` weights only when they need them."""
+    """A network whose weights are loaded on demand into a `backbone` that all of a job's models share.
+
+    `own` returns the weights that are specific to this model, and `shared` holds the rest.
+    """
 
     kind = "network"
     reads = "batches"
@@ -75,7 +78,7 @@ class NetworkModel(Model):
 
 
 def batches_of(data: FairDataModule, ids: Ids) -> Iterator[Any]:
-    """The inputs of some rows, in their own order."""
+    """Return the inputs of these rows in batches, in the order of `ids`."""
     step = max(1, BATCH_ENTRIES // (data.width or 1)) if data.kind == "table" else data.plan.batch_size
     return (data.inputs(ids[start : start + step]) for start in range(0, len(ids), step))
 

@@ -56,7 +56,7 @@ def build_backbone(options: Mapping[str, Any], context: BackboneContext) -> Back
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """cuDNN rounds convolutions to TF32 unless told not to, and a decision turns on the last digits."""
+    """Turn off TF32 in cuDNN convolutions, because its rounding could flip a decision."""
     convolutions: Any = torch.backends.cudnn.conv  # type: ignore[attr-defined]
     before = convolutions.fp32_precision
     convolutions.fp32_precision = "ieee"
@@ -67,9 +67,10 @@ def full_precision() -> Iterator[None]:
 
 
 class FairModule(LightningModule):
-    """With `group_outputs`, a second layer learns the group from the features. It never decides.
+    """Trains a backbone under the fair loss.
 
-    With an `attack`, it trains on attacked inputs alone.
+    With `group_outputs`, an auxiliary head learns to predict the group from the features; it never affects a
+    decision. With an `attack`, training uses adversarial inputs only.
     """
 
     def __init__(
@@ -101,19 +102,18 @@ class FairModule(LightningModule):
         if self.attack is not None:
             inputs = self.attack.training_inputs(self.backbone, inputs, batch.label)
         features = self.backbone.features(inputs)
-        loss = self.loss(logits := self.backbone.logits(features), batch.label, batch.row)
+        logits = self.backbone.logits(features)
+        loss = self.loss(logits, batch.label, batch.row)
         if self.batch_term is not None:
             loss = loss + self.batch_term(logits, features, batch.label, batch.group, self.trainer.world_size)
         if self.group_head is not None:
             # A sum over the batch's size stays finite, and unbiased, however few of its groups are known.
-            guesses = self.group_head(features).float()
-            loss = loss + cross_entropy(guesses, batch.group, ignore_index=UNKNOWN, reduction="sum") / len(
-                guesses
-            )
+            group_logits = self.group_head(features).float()
+            group_loss = cross_entropy(group_logits, batch.group, ignore_index=UNKNOWN, reduction="sum")
+            loss = loss + group_loss / len(group_logits)
         if self.optimiser.l2:
-            loss = loss + self.optimiser.l2 / 2 * sum(
-                weight.square().sum() for weight in self.backbone.parameters()
-            )
+            squared_norm = sum(weight.square().sum() for weight in self.backbone.parameters())
+            loss = loss + self.optimiser.l2 / 2 * squared_norm
         return loss
 
     def validation_step(self, batch: Any) -> None:
@@ -143,7 +143,7 @@ class FairModule(LightningModule):
     def configure_gradient_clipping(
         self, optimizer: Any, gradient_clip_val: Any = None, gradient_clip_algorithm: Any = None
     ) -> None:
-        """Lightning refuses to clip a fused optimiser under mixed precision, for fear of a scaler. bf16 has none."""
+        """Clip by hand. Lightning refuses for a fused optimiser under mixed precision, though bf16 needs no scaler."""
         if gradient_clip_val:
             nn.utils.clip_grad_norm_(self.parameters(), gradient_clip_val)
 
@@ -155,7 +155,7 @@ class FairModule(LightningModule):
         return self._evaluate(self.backbone.features, batches)
 
     def _evaluate(self, layers: Callable[[Any], Tensor], batches: Iterable[Any]) -> NDArray[np.float64]:
-        """Outside the Trainer, and leaving the module in the mode that it was in."""
+        """Run inference without the Trainer, and then restore the module's training mode."""
         was_training = self.training
         with torch.no_grad(), full_precision():
             self.eval()

@@ -1,4 +1,4 @@
-"""How a network is trained. No torch, so that a command can check these before it waits for that."""
+"""Options for training a network. This module avoids torch, so that a command can validate them quickly."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
@@ -31,12 +31,12 @@ class Train(Section):
     @field_validator("adversarial")
     @classmethod
     def _zero_is_none(cls, epsilon: float | None) -> float | None:
-        """So that a sweep over 0 finds the plain runs that are there already."""
+        """Treat 0 as unset, so that a sweep that includes 0 reuses the existing runs without an attack."""
         return epsilon or None
 
 
 class Compute(Section):
-    """How the work is done, as opposed to what is computed. None of it names a run."""
+    """Hardware, checkpoint and logging settings. None of them affects a run's name."""
 
     accelerator: Literal["auto", "cpu", "gpu"]
     devices: PositiveInt
@@ -46,15 +46,15 @@ class Compute(Section):
     log_every: PositiveInt
 
     def alone(self) -> Self:
-        """For work that one process does by itself."""
+        """Return a copy of these settings for a single process."""
         return self.model_copy(update={"devices": 1, "nodes": 1})
 
 
 @dataclass(frozen=True)
 class NetworkOptions:
-    """With `group_output`, a second output learns the group. One that `mirrors` starts with its logit negated.
+    """`group_output` adds a head that predicts the group. `mirrors` negates the initial logit.
 
-    `batch_method` holds the `name`, `_target_` and hyperparameters of one that takes the surrogate's place.
+    `batch_method` holds the `name`, `_target_` and hyperparameters of a method that replaces the surrogate.
     """
 
     backbone: dict[str, Any]

@@ -96,7 +96,7 @@ class ProcessGroup(LightningEnvironment):
         self._channel = distributed.new_group(timeout=ORDER_PATIENCE, backend="gloo")
 
     def _leave(self) -> None:
-        """NCCL's tidy shutdown waits for every process. After a failure some never come, so the group is aborted."""
+        """Close the process group. After a failure it is aborted, because NCCL's shutdown waits for every process."""
         if self._is_mid_order:
             distributed.distributed_c10d._abort_process_group()
         else:
@@ -118,7 +118,7 @@ class ProcessGroup(LightningEnvironment):
         self._is_mid_order = False
 
     def orders(self) -> Iterator[Any]:
-        """A follower that does not hear the leader's last word counts as stuck in an order."""
+        """Yield the work that the leader broadcasts. Until the stop signal arrives, a follower counts as busy."""
         self._is_mid_order = True
         while True:
             work = [None]
@@ -129,7 +129,7 @@ class ProcessGroup(LightningEnvironment):
             yield work[0]
 
     def gather(self, part: Any) -> list[Any]:
-        """Every process's part, on the leader; nothing on the others."""
+        """Gather every process's `part` on the leader. The other processes get an empty list."""
         if self.size == 1:
             return [part]
         parts = [None] * self.size if self.is_leader else None
@@ -137,7 +137,7 @@ class ProcessGroup(LightningEnvironment):
         return parts or []
 
     def share(self, part: Any) -> list[Any]:
-        """Every process's part, on every process."""
+        """Gather every process's `part` on every process (an all-gather)."""
         parts = [part] * self.size
         if self.size > 1:
             distributed.all_gather_object(parts, part, group=self._channel)
@@ -180,7 +180,8 @@ class ProcessGroup(LightningEnvironment):
         for rank, (follower, log) in enumerate(self._followers, 1):
             with suppress(subprocess.TimeoutExpired):
                 status = follower.wait(seconds)
-                last_words = log.read_text(errors="replace").strip().rpartition("\n")[2] * (status > 0)
+                last_line = log.read_text(errors="replace").strip().rpartition("\n")[2]
+                last_words = last_line if status > 0 else ""
                 # Not a FairexpError: the leader may have met the same fault, whose traceback must be kept.
                 raise RuntimeError(
                     f"Process {rank + 1} of {self.size} {manner_of_exit(status)}. {last_words}"
@@ -204,13 +205,13 @@ class ProcessGroup(LightningEnvironment):
 
 
 def _tasks_launched_by_slurm() -> int:
-    """0 in the shell of `srun --pty bash`, which has a step's variables, though no other task will join it."""
+    """Count the SLURM step's tasks. An interactive shell counts as 0, because no other task will join it."""
     is_interactive = "SLURM_PTY_PORT" in os.environ or SLURMEnvironment.job_name() in ("bash", "interactive")
     return 0 if is_interactive else int(os.environ.get("SLURM_STEP_NUM_TASKS", 0))
 
 
 def _gpu_fault(local_rank: int) -> str:
-    """Why no GPU can be used, or nothing. A card that is too old for this torch is found, and then fails."""
+    """Return why no GPU can be used, or "". A trial computation catches a card that is too old for this torch."""
     if not torch.cuda.is_available():
         return "finds no CUDA GPU that works"
     try:

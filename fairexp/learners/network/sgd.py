@@ -78,9 +78,10 @@ class TrainedNetwork:
 
 @dataclass(frozen=True)
 class TrainingPlan:
-    """One network to train in `folder`: from a fresh start, or on from the weights of `start`.
+    """One network to train in `folder`, from scratch or from the weights of `start`.
 
-    It trains under `penalty`, or under whatever `steering` answers to the logits of the rows `steered_by`.
+    The penalty is either the fixed `penalty`, or updated by `steering` from the logits of the rows
+    `steered_by`.
     """
 
     folder: Path
@@ -93,7 +94,7 @@ class TrainingPlan:
 
 
 def fresh_backbone(options: NetworkOptions, data: FairDataModule) -> Backbone:
-    """The same start for every lam of a seed."""
+    """Build a backbone whose initial weights depend only on the seed, so that every lam starts alike."""
     data.setup()
     torch.default_generator.manual_seed(options.seed)
     backbone = build_backbone(options.backbone, BackboneContext(data.kind, data.width))
@@ -111,7 +112,7 @@ def train(
     log_step: LogStep,
     job: object,
 ) -> TrainedNetwork:
-    """On the leader. A training that has finished is not done again. The others build their data from `job`."""
+    """Train on the leader process, unless the result is already on disk. Followers rebuild their data from `job`."""
     trained = TrainedNetwork(plan.folder)
     if trained.exists:
         for point in trained.curve():
@@ -138,7 +139,7 @@ def train_together(
     processes: ProcessGroup,
     log_step: LogStep = lambda _: None,
 ) -> tuple[dict[str, NDArray[Any]], list[dict[str, float]]]:
-    """On every process of the group."""
+    """Run the training loop. Every process of the group calls this function."""
     _share_batches(options, data, processes)
     module = _module(options, data, plan)
     curve = LossCurve(options.compute.log_every, log_step)
@@ -187,13 +188,13 @@ def score(
         batches: Any = _trainer(processes, [Advance(advance)], enable_checkpointing=False).predict(
             module, loader
         )
-    own = {name: torch.cat([batch[name] for batch in batches]).numpy() for name in batches[0]}
+    local_outputs = {name: torch.cat([batch[name] for batch in batches]).numpy() for name in batches[0]}
     by_row = {
         name: np.zeros((len(data.rows.groups), *values.shape[1:]), values.dtype)
-        for name, values in own.items()
+        for name, values in local_outputs.items()
         if name != "rows"
     }
-    for part in processes.gather(own):
+    for part in processes.gather(local_outputs):
         for name, values in by_row.items():
             values[part["rows"]] = part[name]
     return by_row
@@ -223,9 +224,10 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
     if plan.penalty is not None:
         loss.penalise(plan.penalty)
     backbone = fresh_backbone(options, data)
-    of_batch = None  # first, as its seed serves the method too
+    # Built after the backbone, so that the backbone's seed also initialises the batch method.
+    batch_term = None
     if options.batch_method and plan.penalty and plan.comparison:
-        of_batch = BatchTerm(
+        batch_term = BatchTerm(
             options.batch_method, plan.penalty.lam, plan.comparison, backbone.head.in_features
         )
     optimiser = Optimiser(
@@ -242,7 +244,7 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
         group_outputs,
         options.keeps_features,
         Attack.on(data, recipe.adversarial) if recipe.adversarial else None,
-        of_batch,
+        batch_term,
         recipe.augment,
     )
     if plan.start:
@@ -251,20 +253,23 @@ def _module(options: NetworkOptions, data: FairDataModule, plan: TrainingPlan) -
 
 
 def _steps_between_checks(steps: int, batch_size: int, rows_to_check: int, kind: str) -> int:
-    """Scoring a picture or a text costs about a third of training on it, and the checks may add a quarter."""
+    """Space the steering checks so that they add about a quarter to the training time.
+
+    Scoring a picture or a text costs about a third as much as training on it.
+    """
     affordable = MOST_CHECKS if kind == "table" else 0.75 * steps * batch_size / rows_to_check
     return max(1, round(steps / float(np.clip(affordable, LEAST_CHECKS, MOST_CHECKS))))
 
 
 def _precision(options: NetworkOptions, data: FairDataModule, processes: ProcessGroup) -> str:
-    """bf16 where the hardware has it and the model is large enough to gain."""
+    """Choose bf16 if the hardware supports it and the model is large enough to benefit."""
     if options.train.precision != "auto":
-        wanted = options.train.precision == "bf16"
+        uses_bf16 = options.train.precision == "bf16"
     elif processes.uses_gpus:
-        wanted = data.kind != "table" and torch.cuda.is_bf16_supported(including_emulation=False)
+        uses_bf16 = data.kind != "table" and torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        wanted = data.kind == "image" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return "bf16-mixed" if wanted else "32-true"
+        uses_bf16 = data.kind == "image" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+    return "bf16-mixed" if uses_bf16 else "32-true"
 
 
 def _trainer(processes: ProcessGroup, callbacks: list[Callback], **more: Any) -> Trainer:
@@ -289,7 +294,7 @@ def _trainer(processes: ProcessGroup, callbacks: list[Callback], **more: Any) ->
 
 @contextmanager
 def _lightning() -> Iterator[None]:
-    """Drop Lightning's advice, which is about choices made here, and let a stop be seen as one."""
+    """Silence Lightning's advice about settings that are deliberate, and re-raise Ctrl-C as KeyboardInterrupt."""
     for name in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings():

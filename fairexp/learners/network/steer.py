@@ -12,11 +12,15 @@ from fairexp.learners.base import Steering
 from fairexp.learners.network.model import batches_of
 from fairexp.learners.network.processes import ProcessGroup
 
-LAG = 1.5  # a network answers a new penalty within about this many checks
+# A network responds to a new penalty within about this many checks.
+LAG = 1.5
 
 
 class Steer(Callback):
-    """Each process scores its part of the rows, and all take the same step. A checkpoint holds the multipliers."""
+    """Updates the penalty during training, and stores the multipliers in checkpoints.
+
+    Each process scores a share of the rows, and all processes make the same update.
+    """
 
     def __init__(
         self, steering: Steering, data: FairDataModule, ids: Ids, every: int, processes: ProcessGroup
@@ -35,8 +39,8 @@ class Steer(Callback):
     def on_train_batch_start(self, trainer: Trainer, module: Any, *_: Any) -> None:
         if trainer.global_step % self.every or trainer.global_step == self.step:
             return
-        own = np.array_split(self.ids, self.processes.size)[self.processes.rank]
-        logits = module.logits_of(batches_of(self.data, own)) if len(own) else np.zeros(0)
+        local_ids = np.array_split(self.ids, self.processes.size)[self.processes.rank]
+        logits = module.logits_of(batches_of(self.data, local_ids)) if len(local_ids) else np.zeros(0)
         self.penalty = self.steering(np.concatenate(self.processes.share(logits)), LAG)
         self.step = trainer.global_step
         module.loss.penalise(self.penalty)

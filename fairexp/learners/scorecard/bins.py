@@ -17,11 +17,14 @@ LARGEST_SHARE = 0.25
 
 @dataclass(frozen=True)
 class Bins:
-    """A cell falls into a slot: one between two `edges`, one for each of the `marks`, or the last, for a blank.
+    """The binning of one column.
 
-    A slot between edges holds its lower end. `of_slot` gives each slot's bin, as one with few people shares another's.
-    A category's codes are cut by edges too, and each has its own slot. The slot `shared_with_rare` is that of its
-    commonest level, if the rare levels had to join it.
+    Each value falls into a slot. There is one slot for each interval between `edges` (closed on the left),
+    one for each special value in `marks`, and a last one for missing values. `of_slot` maps slots to bins,
+    because a slot with few people is merged into another bin.
+
+    In a categorical column every code has a slot. If the rare categories were merged with the most frequent
+    one, `shared_with_rare` is that category's slot.
     """
 
     edges: list[float]
@@ -39,12 +42,12 @@ class Bins:
 
 
 def shares_of_a_person(sample: Sample) -> Floats:
-    """For each row. Their sum over some rows is at most the number of people in those rows."""
+    """Weight each row by 1 / its person's row count, so that a sum never exceeds the number of people."""
     return np.ones(len(sample)) if sample.people is None else 1 / np.bincount(sample.people)[sample.people]
 
 
 def bins_of_category(codes: Floats, rare_codes: list[float], sample: Sample) -> Bins:
-    """Bin 0 pools the levels with few people. If it has few itself, they join the commonest level."""
+    """Pool the rare categories in bin 0. If that bin is still too small, merge the most frequent category into it."""
     levels = int(np.nanmax(codes, initial=0)) + 1
     unbinned = Bins([float(code) for code in range(1, levels + 1)], [], [0] * (levels + 2), is_category=True)
     people = np.bincount(unbinned.slots(codes), shares_of_a_person(sample), levels + 2)
@@ -58,20 +61,22 @@ def bins_of_category(codes: Floats, rare_codes: list[float], sample: Sample) -> 
 
 
 def bins_of_number(cells: Floats, marks: list[float], sample: Sample) -> Bins:
-    """`marks` are its codes and words. One with few people, like a rare blank, shares the median's bin."""
+    """Bin a numeric column. Missing values and each of the `marks` get a bin, or the median's bin if rare."""
     people = shares_of_a_person(sample)
     weights = sample.weighted(np.ones(len(cells)))
     is_amount = ~np.isnan(cells) & ~np.isin(cells, marks)
     values, places = np.unique(cells[is_amount], return_inverse=True)
     columns = (weights, weights * sample.labels, people)
-    sums = np.array([np.append(0.0, np.bincount(places, each[is_amount]).cumsum()) for each in columns])
-    cuts = _cuts(*sums)
+    cumulative = np.array(
+        [np.append(0.0, np.bincount(places, column[is_amount]).cumsum()) for column in columns]
+    )
+    cuts = _cuts(*cumulative)
     edges = [roundest_between(values[cut - 1], values[cut]) for cut in cuts]
 
     of_slot = list(range(len(edges) + 1))
-    of_median = int(np.searchsorted(sums[0][cuts], sums[0][-1] / 2, side="right"))
+    median_bin = int(np.searchsorted(cumulative[0][cuts], cumulative[0][-1] / 2, side="right"))
     for is_special in (*(cells == mark for mark in marks), np.isnan(cells)):
-        of_slot.append(max(of_slot) + 1 if people[is_special].sum() >= FEWEST_PEOPLE - 1e-9 else of_median)
+        of_slot.append(max(of_slot) + 1 if people[is_special].sum() >= FEWEST_PEOPLE - 1e-9 else median_bin)
     return Bins(edges, marks, of_slot)
 
 
@@ -82,13 +87,14 @@ def roundest_between(low: float, high: float) -> float:
     coarsest = ceil(log10(max(abs(low), abs(high))))
     for power in range(coarsest, coarsest - 16, -1):
         for step in (10.0**power, 10.0**power / 2):
-            if low < (number := float(round(floor(high / step + 1e-9) * step, 1 - power))) <= high:
+            number = float(round(floor(high / step + 1e-9) * step, 1 - power))
+            if low < number <= high:
                 return number
     return float(high)
 
 
 def _cuts(weights: Floats, positives: Floats, people: Floats) -> list[int]:
-    """Places among the distinct values, from their cumulative sums. The best split is made first, as in a tree."""
+    """Choose cut positions by best-first splitting. The arguments are cumulative sums over the distinct values."""
 
     def log_likelihood(start: Ids | int, end: Ids | int) -> Floats:
         total = (weights[end] - weights[start]).clip(min=1e-300)
@@ -115,13 +121,13 @@ def _cuts(weights: Floats, positives: Floats, people: Floats) -> list[int]:
         start, end = max(splits, key=splits.__getitem__)
         gain, place = splits[start, end]
         if gain <= least_gain:
-            wide = [each for each in splits if np.ptp(weights[list(each)]) > LARGEST_SHARE * weights[-1]]
-            wide = [each for each in wide if len(allowed(*each))]
+            wide = [span for span in splits if np.ptp(weights[list(span)]) > LARGEST_SHARE * weights[-1]]
+            wide = [span for span in wide if len(allowed(*span))]
             if not wide:
                 break
             start, end = wide[0]
             places = allowed(start, end)
             place = int(places[np.abs(weights[places] - (weights[start] + weights[end]) / 2).argmin()])
         del splits[start, end]
-        splits |= {each: best_split(*each) for each in ((start, place), (place, end))}
+        splits |= {span: best_split(*span) for span in ((start, place), (place, end))}
     return sorted(start for start, _ in splits if start)

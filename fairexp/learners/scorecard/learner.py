@@ -22,7 +22,7 @@ LEAST_SPREAD = 200
 
 
 class ScorecardLearner(LinearLearner):
-    """`l2=None` is chosen by cross-validation."""
+    """Fits a scorecard. With `l2=None`, the regularisation strength is chosen by cross-validation."""
 
     reads = "native"
     takes_directions = True
@@ -45,7 +45,10 @@ class ScorecardLearner(LinearLearner):
             float
         )
         self._shares_by_column = np.split(shares, unscaled.starts[1:-1])
-        codings = [_coding(*each) for each in zip(columns, self._shares_by_column, strict=True)]
+        codings = [
+            _coding(bins, slot_shares)
+            for bins, slot_shares in zip(columns, self._shares_by_column, strict=True)
+        ]
         self._coding = sparse.block_diag([coding for coding, _ in codings], format="csr")
         directions = task.directions or [0] * len(columns)
         signs = [direction * are_steps for direction, (_, are_steps) in zip(directions, codings, strict=True)]
@@ -57,7 +60,8 @@ class ScorecardLearner(LinearLearner):
         )
         spread = self._unconstrained.point.logits.std()
         scale = next(
-            (each for each in POINTS_PER_LOGIT if each * spread >= LEAST_SPREAD), POINTS_PER_LOGIT[-1]
+            (candidate for candidate in POINTS_PER_LOGIT if candidate * spread >= LEAST_SPREAD),
+            POINTS_PER_LOGIT[-1],
         )
         self.layout = replace(unscaled, points_per_logit=scale, shares=shares)
         self._slots = {task.train: slots}
@@ -75,22 +79,27 @@ class ScorecardLearner(LinearLearner):
         return self._points(self._unconstrained.point.theta)
 
     def _points(self, theta: Floats) -> Ids:
-        """Each column's commonest bin gets 0. Rounding keeps the order of the points, and so their direction."""
-        theta = self.objective(self._none).allowed(theta)
+        """Convert weights to points, with 0 for each column's most frequent bin. Rounding preserves monotonicity."""
+        theta = self.objective(self._no_penalty).allowed(theta)
         by_column = np.split(self._coding @ theta[:-1], self.layout.starts[1:-1])
-        of_commonest = [
-            own[shares.argmax()] for own, shares in zip(by_column, self._shares_by_column, strict=True)
+        reference_logits = [
+            slot_logits[shares.argmax()]
+            for slot_logits, shares in zip(by_column, self._shares_by_column, strict=True)
         ]
-        centred = [own - zero for own, zero in zip(by_column, of_commonest, strict=True)]
-        logits = np.concatenate([*centred, [theta[-1] + sum(of_commonest)]])
+        centred = [
+            slot_logits - reference
+            for slot_logits, reference in zip(by_column, reference_logits, strict=True)
+        ]
+        logits = np.concatenate([*centred, [theta[-1] + sum(reference_logits)]])
         return np.rint(np.nan_to_num(logits).clip(-1e9, 1e9) * self.layout.points_per_logit).astype(np.int64)
 
 
 def _coding(bins: Bins, shares: Floats) -> tuple[sparse.csr_array, Floats]:
-    """The features of each slot, and which features are steps.
+    """Return the features of each slot, of shape (slots, features), and a mask of the step features.
 
-    A number's weight is the step from one bin to the next. So the ridge keeps neighbours alike, and a direction is a
-    sign for each step. Steps count outwards from the commonest bin, which keeps the features sparse.
+    Numeric columns use thermometer coding: each weight is the step from one bin to the next. The L2 penalty
+    then keeps neighbouring bins similar, and a monotone constraint becomes a sign constraint on each step.
+    Steps count outwards from the most frequent bin, which keeps the features sparse.
     """
     of_slot = np.array(bins.of_slot)[:, None]
     ordered = 0 if bins.is_category else len(bins.edges) + 1
@@ -103,7 +112,7 @@ def _coding(bins: Bins, shares: Floats) -> tuple[sparse.csr_array, Floats]:
 
 
 def _check_size(columns: list[Bins]) -> None:
-    bins = [max(each.of_slot) + 1 for each in columns]
+    bins = [max(column.of_slot) + 1 for column in columns]
     if max(bins) < 2:
         raise FairexpError(
             "No column can be divided into bins of 30 people or more, so there is no scorecard to fit."

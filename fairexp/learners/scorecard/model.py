@@ -20,9 +20,9 @@ FILE = "scorecard.json"
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """What all the scorecards of one fit share. `shares` has the share of the training rows in each slot.
+    """The bins that all scorecards of one fit share. `shares` is the fraction of training rows in each slot.
 
-    The slots of all `columns` are numbered in one run.
+    Slots are numbered consecutively across all `columns`.
     """
 
     columns: list[Bins]
@@ -32,18 +32,18 @@ class Layout:
     @property
     def starts(self) -> Ids:
         """The number of each column's first slot, and then the number of slots."""
-        return np.cumsum([0, *(len(each.of_slot) for each in self.columns)])
+        return np.cumsum([0, *(len(bins.of_slot) for bins in self.columns)])
 
     def slots(self, inputs: Any) -> Ids:
-        """By row and column."""
+        """Return the slot number of every value, of shape (rows, columns)."""
         cells = np.asarray(dense(inputs), dtype=float)
-        own = [each.slots(cells[:, place]) for place, each in enumerate(self.columns)]
-        return (np.column_stack(own) + self.starts[:-1]).astype(np.int32)
+        column_slots = [bins.slots(cells[:, place]) for place, bins in enumerate(self.columns)]
+        return (np.column_stack(column_slots) + self.starts[:-1]).astype(np.int32)
 
 
 @dataclass(frozen=True, eq=False)
 class Scorecard(Model):
-    """`points` has a whole number for each slot, and ends with the base points. `unconstrained` has those of lam 0."""
+    """`points` holds an integer for each slot, then the base points. `unconstrained` holds the points at lam=0."""
 
     kind = "scorecard"
     reads = "native"
@@ -60,7 +60,7 @@ class Scorecard(Model):
 
     @property
     def mean_points(self) -> Floats:
-        """Of each column, over the training rows."""
+        """The mean points of each column over the training rows, of shape (columns,)."""
         return np.add.reduceat(self.layout.shares * self.points[:-1], self.layout.starts[:-1])
 
     def contributions(self, inputs: Any) -> tuple[Any, float]:
@@ -83,6 +83,6 @@ class Scorecard(Model):
     @classmethod
     def load(cls, folder: "RunFolder", position: int) -> Self:
         stored = read_json(folder.path / FILE)
-        columns = [Bins(**each) for each in stored["columns"]]
+        columns = [Bins(**fields) for fields in stored["columns"]]
         layout = Layout(columns, stored["points_per_logit"], np.array(stored["shares"]))
         return cls(layout, np.array(stored["models"][position]), np.array(stored["unconstrained"]))

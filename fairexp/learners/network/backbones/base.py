@@ -37,12 +37,12 @@ class Backbone(nn.Module, ABC):
         return self.logits(self.features(inputs))
 
     def logits(self, features: Tensor) -> Tensor:
-        """In the head's own precision even under autocast, because a decision turns on the logit's sign."""
+        """Apply the head in its full precision, even under autocast, because rounding could flip a decision."""
         with torch.autocast(features.device.type, enabled=False):
             return self.head(features.to(self.head.weight.dtype)).squeeze(-1)
 
     def load_state_dict(self, state_dict: Mapping[str, Any], *arguments: Any, **options: Any) -> Any:
-        """Stored weights are plain arrays, and layers such as MNASNet refuse any that lack their version."""
+        """Attach version metadata before loading. Stored weights lack it, and layers such as MNASNet require it."""
         versioned = self.state_dict()
         versioned.clear()
         versioned.update(state_dict)

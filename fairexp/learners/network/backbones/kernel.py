@@ -51,6 +51,7 @@ class Kernel(Backbone):
         self.head = nn.Linear(len(landmarks), 1)
 
     def _flatten(self, inputs: Tensor) -> Tensor:
-        return (
-            inputs.float() if self.side is None else adaptive_avg_pool2d(inputs.float(), self.side)
-        ).flatten(1)
+        points = inputs.float()
+        if self.side is not None:
+            points = adaptive_avg_pool2d(points, self.side)
+        return points.flatten(1)

@@ -32,8 +32,8 @@ class MLP(Backbone):
         assert context.width is not None
         widths = [context.width, *hidden]
         self.body = nn.Sequential()
-        for narrow, wide in pairwise(widths):
-            self.body += nn.Sequential(nn.Linear(narrow, wide), nn.ReLU(), nn.Dropout(dropout))
+        for in_features, out_features in pairwise(widths):
+            self.body += nn.Sequential(nn.Linear(in_features, out_features), nn.ReLU(), nn.Dropout(dropout))
         self.head = nn.Linear(widths[-1], 1)
 
     def features(self, inputs: Tensor) -> Tensor:

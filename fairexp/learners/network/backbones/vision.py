@@ -67,7 +67,7 @@ class TorchvisionBackbone(FreezableBackbone):
         return self.network(self.normalise(inputs))
 
     def normalise(self, inputs: Tensor) -> Tensor:
-        """By ImageNet's statistics, channels-last."""
+        """Normalise with ImageNet's mean and standard deviation. The result is in channels-last memory format."""
         # With a line of pixels as the last axis the arithmetic vectorises. Three channels are too few.
         lines = inputs.permute(0, 2, 3, 1).flatten(2).to(self.scale.dtype, copy=True)
         return lines.mul_(self.scale).add_(self.shift).unflatten(2, (-1, 3)).permute(0, 3, 1, 2)
@@ -88,16 +88,16 @@ class TorchvisionBackbone(FreezableBackbone):
 
 
 def _make_contiguous(module: nn.Module, state: dict[str, Tensor], prefix: str, metadata: Any) -> None:
-    """safetensors refuses channels-last weights."""
+    """Make the state dict contiguous, because safetensors cannot save channels-last weights."""
     state.update({name: value.contiguous() for name, value in state.items() if name.startswith(prefix)})
 
 
-def _build(architecture: str, size: int, own_weights: bool) -> nn.Module:
+def _build(architecture: str, size: int, torchvision_weights: bool) -> nn.Module:
     options: dict[str, Any] = {}
     if architecture in ("googlenet", "inception_v3"):
         # An auxiliary classifier would get no gradient, which stops distributed training.
         # torchvision's own weights for these two expect their input rescaled once more.
-        options = {"aux_logits": False, "init_weights": True, "transform_input": own_weights}
+        options = {"aux_logits": False, "init_weights": True, "transform_input": torchvision_weights}
     elif architecture.startswith("vit_") and size % int(architecture.rpartition("_")[2]) == 0:
         options = {"image_size": size}
     return models.get_model(architecture, **options)
@@ -105,7 +105,10 @@ def _build(architecture: str, size: int, own_weights: bool) -> nn.Module:
 
 def _remove_classifier(network: nn.Module) -> int:
     """Take out the layer that scores ImageNet's classes, and return how many features it read."""
-    name, layer = [each for each in network.named_modules() if isinstance(each[1], nn.Linear | nn.Conv2d)][-1]
+    weighted_layers = [
+        (name, layer) for name, layer in network.named_modules() if isinstance(layer, nn.Linear | nn.Conv2d)
+    ]
+    name, layer = weighted_layers[-1]
     network.set_submodule(name, nn.Identity())
     return int(layer.get_parameter("weight").shape[1])
 
@@ -123,19 +126,21 @@ def _load_weights(network: nn.Module, architecture: str, pretrained: bool | str)
             f"The weights of backbone.pretrained={pretrained} for {architecture} cannot be had: {error}\n"
             "Give a .safetensors file, a Hub repository such as timm/resnet18.a1_in1k, or false."
         ) from error
-    own = network.state_dict()
-    wanted = [name for name in own if not name.endswith("num_batches_tracked")]
-    unfit = [name for name in wanted if name not in weights or weights[name].shape != own[name].shape]
+    state = network.state_dict()
+    required = [name for name in state if not name.endswith("num_batches_tracked")]
+    mismatched = [
+        name for name in required if name not in weights or weights[name].shape != state[name].shape
+    ]
     # A deeper network of the same family has every layer of this one, and more inside the same stages.
-    stages = {name.partition(".")[0] for name in own} - {"classifier", "head", "heads"}
-    unfit += [name for name in weights if name not in own and name.partition(".")[0] in stages]
-    if unfit:
+    stages = {name.partition(".")[0] for name in state} - {"classifier", "head", "heads"}
+    mismatched += [name for name in weights if name not in state and name.partition(".")[0] in stages]
+    if mismatched:
         raise FairexpError(
-            f"backbone.pretrained={pretrained} does not fit {architecture}, in {listing(unfit, 3)}. "
+            f"backbone.pretrained={pretrained} does not fit {architecture}, in {listing(mismatched, 3)}. "
             "Name the backbone.architecture, and the data.image_size, that the weights were made for."
         )
-    own.update({name: weights[name] for name in wanted})  # in place, which keeps each layer's version
-    network.load_state_dict(own)
+    state.update({name: weights[name] for name in required})  # in place, which keeps each layer's version
+    network.load_state_dict(state)
 
 
 def _weights_file(source: str) -> str | Path:
