@@ -1,4 +1,4 @@
-"""What every data set offers the solvers, and the loaders that follow from it."""
+"""The interface that every data set implements, and the data loaders that are built on it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
@@ -29,9 +29,9 @@ class Batch(NamedTuple):
 
 
 class FairDataModule(LightningDataModule, ABC):
-    """A data set says what its rows are and how to fetch their inputs. Batching is the same for all.
+    """A data set defines its rows and how to fetch their inputs. This class does the batching.
 
-    A constructor only keeps its options: it takes a DataContext, then the keys of its YAML file.
+    The constructor takes a DataContext, then the keys of its YAML file, and must only store those options.
     """
 
     kind: ClassVar[str]
@@ -43,16 +43,16 @@ class FairDataModule(LightningDataModule, ABC):
         self._rows: Rows | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """On macOS and Windows a loader's workers get the data set by pickle, which the Trainer cannot pass."""
+        """Drop the Trainer, which cannot be pickled. On macOS and Windows, loader workers get the data by pickle."""
         return vars(self) | {"trainer": None}
 
     @abstractmethod
     def check(self) -> None:
-        """Say at once, without reading them, if the files are missing, where to get them and where they go."""
+        """Check that the files exist, without reading them. The error says where to get them and where to put them."""
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """A digest of the data's content. It does not depend on where the files lie, nor on the seed."""
+        """Return a digest of the data's content, which depends on neither the files' location nor the seed."""
 
     @abstractmethod
     def load(self) -> Rows:
@@ -64,7 +64,7 @@ class FairDataModule(LightningDataModule, ABC):
 
     @abstractmethod
     def save_reader(self, folder: Path) -> None:
-        """Fill a new folder with what it takes to turn a raw row into inputs, for `fairexp predict`."""
+        """Save in a new folder whatever `fairexp predict` needs to turn a raw row into inputs."""
 
     @property
     def width(self) -> int | None:
@@ -97,7 +97,7 @@ class FairDataModule(LightningDataModule, ABC):
         return self._rows
 
     def describe(self) -> list[str]:
-        """What was understood, for the user to check."""
+        """Return a summary of how the data was read, for the user to check."""
         return self.rows.describe()
 
     def batch(self, ids: NDArray[np.int64]) -> Batch:
@@ -123,7 +123,9 @@ class FairDataModule(LightningDataModule, ABC):
         return self._loader(scoring_batches(ids, self.plan, self.lengths))
 
     def tuning_rows(self) -> NDArray[np.int64]:
-        """The half of the validation rows that may steer training. The other half can then back a promise."""
+        """Return the half of the validation rows that may guide training. The other half stays unseen for a
+        guarantee.
+        """
         return self.rows.splits["val"][self.rows.sample_of("val").evenly(0.5)]
 
     def _loader(self, batches: Iterable[NDArray[np.int64]]) -> DataLoader[Batch]:

@@ -15,8 +15,8 @@ FORMAT = 1
 
 
 def cached(cache_dir: Path, kind: str, key: Any, fill: Callable[[Path], object]) -> Path:
-    """The folder that `fill` makes for `key`. Of several jobs that ask at once, only one fills it."""
-    # A folder of its own for each key, so that the lock's holder may clear what a killed job left there.
+    """Return the folder that `fill` creates for `key`. If several jobs ask at once, only one of them fills it."""
+    # Each key has a separate folder, so that the lock's holder can clear what a killed job left there.
     home = cache_dir / kind / digest([FORMAT, key])
     entry = home / "content"
     if is_due(home) or not entry.is_dir():
@@ -32,7 +32,7 @@ def cached(cache_dir: Path, kind: str, key: Any, fill: Callable[[Path], object])
 
 
 def stamp(files: Iterable[str | Path]) -> str:
-    """Changes whenever one of the files does, and reads none of them."""
+    """Return a digest of the files' paths, sizes and times, which detects changes without reading the files."""
     summary = hashlib.sha256()
     for file in files:
         status = os.stat(file)  # noqa: PTH116 (a Path for each of 200,000 files would triple the time)
@@ -43,7 +43,7 @@ def stamp(files: Iterable[str | Path]) -> str:
 
 
 def remembered(cache_dir: Path, key: Any, compute: Callable[[], str]) -> str:
-    """A digest that is slow to compute, kept for as long as `key` stays the same."""
+    """Cache a digest that is slow to compute, for as long as `key` stays the same."""
     entry = cached(cache_dir, "digests", key, lambda folder: (folder / "digest").write_text(compute()))
     return (entry / "digest").read_text()
 

@@ -89,12 +89,12 @@ class CelebA(ImageDataModule):
         return not find(self._folders, *ATTRIBUTES) and any(any(self._home.glob(mark)) for mark in marks)
 
     def _locate(self, *names: str) -> Path:
-        """The first of `names` in CelebA's folders, or the zip that is said or known to hold everything."""
+        """Find the first of `names` in CelebA's folders, or else a zip file that should hold the whole data set."""
         named_zip = self._home if self._home.is_file() else None
-        found = (PICTURES in names and named_zip) or find(self._folders, *names)
-        found = found or named_zip or find(self._folders, "archive.zip", "celeba-dataset.zip")
-        if found:
-            return found
+        location = (PICTURES in names and named_zip) or find(self._folders, *names)
+        location = location or named_zip or find(self._folders, "archive.zip", "celeba-dataset.zip")
+        if location:
+            return location
         raise self._missing(names[-1] if PICTURES in names else names[0])
 
     def _missing(self, name: str) -> FairexpError:
@@ -112,7 +112,7 @@ class CelebA(ImageDataModule):
         def unpack(folder: Path) -> None:
             with open_zip(place) as opened:
                 member = next(
-                    (m for m in opened.namelist() if m.rpartition("/")[2].casefold() in names), None
+                    (name for name in opened.namelist() if name.rpartition("/")[2].casefold() in names), None
                 )
                 if member is None:
                     raise self._missing(names[0])

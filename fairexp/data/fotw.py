@@ -25,7 +25,7 @@ GENDERS = {0: "male", 1: "female", 2: None}
 
 
 class FacesOfTheWorld(ImageDataModule):
-    """The official validation set is the test set, so the rows that steer training come from the rest."""
+    """The official validation set serves as the test set, so validation rows are split off the training set."""
 
     def __init__(
         self, context: DataContext, path: str | Path | None = None, image_size: int = 224, val: float = 0.1
@@ -49,8 +49,8 @@ class FacesOfTheWorld(ImageDataModule):
         table = pd.concat(tables, ignore_index=True)
         has_box = table[BOX].notna().all(axis=1) & (table[BOX[2:]] > 0).all(axis=1)
         boxes = [
-            tuple(box) if has else None
-            for box, has in zip(table[BOX].to_numpy().tolist(), has_box, strict=True)
+            tuple(box) if is_valid else None
+            for box, is_valid in zip(table[BOX].to_numpy().tolist(), has_box, strict=True)
         ]
         notes = [] if has_box.all() else [f"{(~has_box).sum():,} pictures have no box, and are used whole."]
         labels = Labels("not smiling", "smiling", table["Smile"].to_numpy(dtype=np.int64))
@@ -61,9 +61,9 @@ class FacesOfTheWorld(ImageDataModule):
     def _label_file(self, part: str) -> Path:
         top = home(self.path, self.context, "fotw")
         folders = entries([top], f"smiles_{part}")
-        found = find([*folders, *entries(folders, f"smiles_{part}"), top], f"gender_fex_{part}.csv")
-        if found:
-            return found
+        label_file = find([*folders, *entries(folders, f"smiles_{part}"), top], f"gender_fex_{part}.csv")
+        if label_file:
+            return label_file
         raise self._missing(f"smiles_{part}/gender_fex_{part}.csv is not in {top}")
 
     def _missing(self, what: str) -> FairexpError:

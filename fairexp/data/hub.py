@@ -25,7 +25,7 @@ _FILE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq", ".json", ".jsonl", 
 
 
 def is_hub_name(path: str) -> bool:
-    """Whether `path` has the form owner/name, and is not just a slip in the path of something local."""
+    """Whether `path` has the form owner/name, and does not look like a mistyped local path."""
     return (
         re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", path) is not None
         and not Path(path).parent.exists()
@@ -71,7 +71,7 @@ class HubData:
         return find_column(pd.DataFrame(columns=self.dataset.column_names), name)
 
     def table(self, names: list[str]) -> pd.DataFrame:
-        """These columns, with class labels by name."""
+        """Return these columns as a DataFrame, with class labels as their names."""
         import datasets
 
         columns = list(dict.fromkeys(map(self.column_name, names)))

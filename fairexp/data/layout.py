@@ -8,14 +8,14 @@ from fairexp.tables.rows import DataContext
 
 
 def home(path: str | Path | None, context: DataContext, usual: str) -> Path:
-    """`path`, or else the folder `usual` in the data folder."""
+    """Return `path` if it is given, or else the subfolder `usual` of the data folder."""
     if path is not None:
         return Path(str(path)).expanduser()
     return find([context.data_dir], usual) or context.data_dir / usual
 
 
 def entries(folders: Iterable[Path], *names: str) -> list[Path]:
-    """What these folders hold under these names, in any letter case. An earlier name comes first."""
+    """Return the entries of `folders` that match `names` in any letter case, in the order of `names`."""
     listed = [entry for folder in folders if folder.is_dir() for entry in folder.iterdir()]
     return [entry for name in names for entry in listed if entry.name.casefold() == name.casefold()]
 

@@ -24,9 +24,10 @@ class BatchPlan:
 
 
 class TrainingOrder:
-    """An endless run of full batches in which step k depends on the seed and on k alone.
+    """An endless sequence of full batches, in which batch k depends only on the seed and on k.
 
-    So a resumed job, and a job on any number of processes, sees the batches of an undisturbed single one.
+    A resumed job, or a job on several processes, therefore sees the same batches as an uninterrupted single
+    one.
     """
 
     def __init__(
@@ -41,8 +42,8 @@ class TrainingOrder:
         self.seed = seed
         self.lengths = lengths
         self.first_step = first_step
-        self.batch_size = min(plan.batch_size, -(-len(ids) // plan.processes) * plan.processes)
-        self.steps_per_epoch = -(-len(ids) // self.batch_size)
+        self.batch_size = min(plan.batch_size, _ceil_div(len(ids), plan.processes) * plan.processes)
+        self.steps_per_epoch = _ceil_div(len(ids), self.batch_size)
 
     def __iter__(self) -> Iterator[Ids]:
         first_epoch, skipped = divmod(self.first_step(), self.steps_per_epoch)
@@ -61,8 +62,13 @@ class TrainingOrder:
 
 
 def scoring_batches(ids: Ids, plan: BatchPlan, lengths: Ids | None) -> list[Ids]:
-    """This process's part of `ids`. Every process gets as many batches, so a few rows may be scored twice."""
+    """Return this process's batches of `ids`. All processes get equally many, so a few rows may be scored twice."""
     if lengths is not None:
         ids = ids[np.argsort(lengths[ids], kind="stable")]
-    own = np.resize(ids, -(-len(ids) // plan.processes) * plan.processes)[plan.rank :: plan.processes]
-    return [own[start : start + plan.batch_size] for start in range(0, len(own), plan.batch_size)]
+    padded = np.resize(ids, _ceil_div(len(ids), plan.processes) * plan.processes)
+    local_ids = padded[plan.rank :: plan.processes]
+    return [local_ids[start : start + plan.batch_size] for start in range(0, len(local_ids), plan.batch_size)]
+
+
+def _ceil_div(numerator: int, denominator: int) -> int:
+    return -(-numerator // denominator)

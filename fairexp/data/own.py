@@ -80,7 +80,7 @@ class OwnData:
         return OwnRows(roles, data, used)
 
     def _columns(self, columns: list[str]) -> tuple[str, list[str]]:
-        """The data's own spellings of the column of inputs, and of those that have another role."""
+        """Return the input column and the columns that have other roles, spelt as they are in the data."""
         given = self.options | {"column": self.column}
         for key in ("column", "target", *([] if given["membership"] else ["sensitive"])):
             if given[key] in (None, "", []):

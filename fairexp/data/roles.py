@@ -40,8 +40,8 @@ class Roles:
         names = repr((self.labels.negative, self.labels.positive, self.groups.names)).encode()
         codes = (self.labels.codes, self.groups.codes, self.partition)
         optional = (self.weights, self.people, self.times, self.membership)
-        numbers = [each.astype("<f8").tobytes() for each in optional if each is not None]
-        return digest_of_parts([names, *(each.astype("<i8").tobytes() for each in codes), *numbers])
+        numbers = [array.astype("<f8").tobytes() for array in optional if array is not None]
+        return digest_of_parts([names, *(array.astype("<i8").tobytes() for array in codes), *numbers])
 
     def split(self, val: float, test: float, context: DataContext) -> Rows:
         """Keep the splits that the data comes with, and take the others from its training rows."""
@@ -50,8 +50,8 @@ class Roles:
                 f"{setting('data.val')} and {setting('data.test')} must be numbers, not {val!r} and {test!r}."
             )
         splitter = Splitter(len(self.partition), self.people, self.times, self.partition)
-        known = (self.weights, self.people, self.membership)
-        sample = Sample(self.labels.codes, self.groups, *known)
+        row_metadata = (self.weights, self.people, self.membership)
+        sample = Sample(self.labels.codes, self.groups, *row_metadata)
         splits = context.splits(splitter, sample, val, test, SHARE_WHEN_NEEDED)
         for name in ("train", "test", *(["val"] if context.needs_validation else [])):
             if not len(splits.get(name, ())):
@@ -61,5 +61,12 @@ class Roles:
                 )
         attributes = self.attributes or {" & ".join(self.sensitive): self.groups}
         return Rows(
-            self.target, self.labels, self.sensitive, self.groups, splits, *known, self.doubts, attributes
+            self.target,
+            self.labels,
+            self.sensitive,
+            self.groups,
+            splits,
+            *row_metadata,
+            self.doubts,
+            attributes,
         )

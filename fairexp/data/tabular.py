@@ -29,7 +29,7 @@ class TabularData(Dataset, FairDataModule):
 
     @cached_property
     def _used(self) -> tuple[NDArray[np.int64], Matrix]:
-        """Each row id's place in one matrix of all the splits."""
+        """Return each row id's position in one encoded matrix of all the splits, and that matrix."""
         ids = np.concatenate(list(self.rows.splits.values()))
         places = np.zeros(len(self.rows.groups), dtype=np.int64)
         places[ids] = np.arange(len(ids))

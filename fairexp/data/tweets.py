@@ -37,9 +37,9 @@ class Tweets(Texts):
         )
 
     def check(self) -> None:
-        if not self.own.place.is_file():
+        if not self.user_data.place.is_file():
             raise FairexpError(
-                f"There is no table of tweets at {self.own.place}. It needs the columns text, abusive and "
+                f"There is no table of tweets at {self.user_data.place}. It needs the columns text, abusive and "
                 f"dialect, and docs/images-and-text.md says how to make it from {WEBSITE}. Save it as "
                 "tweets/tweets.csv under data_dir, or name it with data.path."
             )

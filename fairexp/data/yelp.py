@@ -85,9 +85,9 @@ class Yelp(TextDataModule):
         top = home(self.path, self.context, "yelp")
         top = top.parent if top.is_file() else top
         tops = [top, *entries([top], "Yelp JSON", "Yelp-JSON")]
-        found = find([*tops, *entries(tops, "yelp_dataset")], *names)
-        if found:
-            return found
+        file = find([*tops, *entries(tops, "yelp_dataset")], *names)
+        if file:
+            return file
         raise FairexpError(
             f"Yelp's {names[0]} is not in {top}. Download the JSON data set from {WEBSITE}, and unpack its "
             "review and user files there. Or name another folder with data_dir or data.path."
@@ -108,11 +108,11 @@ class Yelp(TextDataModule):
             yield reviews
 
     def _choose_reviews(self, folder: Path) -> None:
-        written: Counter[str] = Counter()
+        review_counts: Counter[str] = Counter()
         for reviews in self._reviews():
-            written.update(reviews["user_id"].tolist())
+            review_counts.update(reviews["user_id"].tolist())
         # Ties go by id, so that the choice does not depend on the order of the file.
-        ranked = sorted(sorted(written), key=written.__getitem__, reverse=True)
+        ranked = sorted(sorted(review_counts), key=review_counts.__getitem__, reverse=True)
         authors = pd.Index(ranked[: self.users], dtype=object)
         pq.write_table(pa.table({"user_id": authors.tolist()}), folder / "authors.parquet")
         with pq.ParquetWriter(folder / "reviews.parquet", _CHOSEN) as writer:

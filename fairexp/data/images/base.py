@@ -40,9 +40,9 @@ class Album:
 
 
 class ImageDataModule(FairDataModule):
-    """`val` and `test` are the shares to set aside when the data has no such split of its own.
+    """`val` and `test` are the fractions to hold out if the data does not come with those splits.
 
-    A `transformers` encoder brings its own framing.
+    With a `transformers` encoder, its image processor determines the framing.
     """
 
     kind = "image"
@@ -131,14 +131,14 @@ class ImageDataModule(FairDataModule):
 def decode(
     pictures: Pictures, framing: Framing, boxes: list[Box | None] | None = None
 ) -> Iterator[NDArray[np.uint8]]:
-    """The pictures in order, a few at a time, each lot of shape (rows, size, size, 3)."""
+    """Yield the decoded pictures in order, in chunks of shape (rows, size, size, 3)."""
     rows = ((*picture, box) for picture, box in zip(pictures, boxes or repeat(None), strict=False))
     # Pillow decodes and resizes outside the interpreter's lock, so threads use every core that torch may.
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-        while lot := list(islice(rows, PICTURES_AT_ONCE)):
-            yield np.stack(list(pool.map(lambda row: framing.pixels(*row), lot)))
+        while chunk := list(islice(rows, PICTURES_AT_ONCE)):
+            yield np.stack(list(pool.map(lambda row: framing.pixels(*row), chunk)))
 
 
 def as_batch(pixels: NDArray[np.uint8]) -> torch.Tensor:
-    """Of shape (rows, 3, size, size), and channels-last in memory without a copy."""
+    """Return a view of shape (rows, 3, size, size), which is channels-last in memory."""
     return torch.from_numpy(np.asarray(pixels)).permute(0, 3, 1, 2)

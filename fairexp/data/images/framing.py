@@ -17,10 +17,11 @@ Box = tuple[float, float, float, float]  # left, top, width, height
 
 @dataclass(frozen=True)
 class Framing:
-    """The shorter side is resized to `size / crop`, and the centre is cut out. `crop=None` stretches instead.
+    """How a picture is resized and cropped to a square of `size` pixels.
 
-    One that `stretches` resizes both sides to `size / crop`, and then cuts out the centre.
-    A picture that is already `size` by `size` is taken as it is.
+    The shorter side is resized to `size / crop`, and then the centre is cropped. With `stretches`, both sides
+    are resized to `size / crop`. With `crop=None`, the picture is stretched to the square and not cropped. A
+    picture that is already `size` by `size` is left unchanged.
     """
 
     size: int
@@ -37,7 +38,7 @@ class Framing:
             raise FairexpError(f"data.crop must be a share from 0.1 to 1, or null, not {self.crop!r}.")
 
     def pixels(self, name: str, content: bytes, box: Box | None = None) -> NDArray[np.uint8]:
-        """Of shape (size, size, 3). `name` is for the messages."""
+        """Decode a picture to an array of shape (size, size, 3). Error messages call the picture `name`."""
         try:
             picture: Image.Image = Image.open(io.BytesIO(content))
             picture.load()

@@ -71,20 +71,20 @@ class Images(ImageDataModule):
         options |= {"sensitive": sensitive, "cut": cut, "membership": membership}
         options |= {"weight": weight, "person": person, "time": time, "split": split}
         options |= {"sheet": sheet, "decimal": decimal, "schema": schema}
-        self.own = OwnData(path, subset, column, options)
+        self.user_data = OwnData(path, subset, column, options)
         self.pictures_path = None if pictures_path is None else Path(str(pictures_path)).expanduser()
 
     def check(self) -> None:
-        self.own.check()
+        self.user_data.check()
         if self.pictures_path and not self.pictures_path.is_dir():
             raise FairexpError(f"There is no folder {self.pictures_path}. Check data.pictures_path.")
 
     def read_album(self) -> Album:
-        rows = self.own.read(self.context.cache_dir)
+        rows = self.user_data.read(self.context.cache_dir)
         if isinstance(rows.source, HubData):
             return Album(rows.roles, PictureColumn.of(rows.source, rows.roles.column, rows.used))
         names = rows.source[rows.roles.column].iloc[rows.used].tolist()
-        table = self.own.place
+        table = self.user_data.place
         return Album(rows.roles, PictureFiles.named(self.pictures_path or table.parent, names, table))
 
 
@@ -112,7 +112,7 @@ def read_pictures(
 
 
 def _list_pictures(folder: Path) -> list[str]:
-    """Those in subfolders too. Hidden files, such as the ._ twins that macOS leaves, are not pictures."""
+    """List the pictures in a folder and its subfolders, skipping hidden files such as macOS's ._ files."""
     inside = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
     files = sorted(file.as_posix() for file in inside if not any(part[0] == "." for part in file.parts))
     pictures = [file for file in files if file.lower().endswith(SUFFIXES)]

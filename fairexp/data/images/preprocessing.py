@@ -1,7 +1,8 @@
-"""How a `transformers` vision encoder wants its pictures, measured by running its own image processor.
+"""Infer the preprocessing that a `transformers` vision encoder expects, by probing its image processor.
 
-A processor's settings mean something else in each family of models, so they are not read. The processor is shown
-a few made-up pictures. An encoder is refused if our framing and colours cannot reproduce what comes out.
+The same processor setting means different things in different model families, so the settings are not read.
+Instead the processor is run on a few synthetic pictures. An encoder is refused if fairexp's resizing,
+cropping and normalisation cannot reproduce the output.
 """
 
 from collections.abc import Callable
@@ -73,22 +74,25 @@ def _load_processor(encoder: str) -> Any:
 
 
 def _matching_framing(as_rgb: Callable[[Image.Image], Pixels], resample: int) -> Framing | None:
-    """The framing that is nearest to the processor's on an upright picture, if it also fits one on its side."""
+    """Find the framing closest to the processor's on a portrait picture. Return None unless it also fits landscape."""
     blotches = np.random.default_rng(0).integers(256, size=(10, 5, 3), dtype=np.uint8)
     upright = Image.fromarray(blotches).resize((PROBE_SIDE, 2 * PROBE_SIDE), Image.Resampling.BICUBIC)
-    wanted = as_rgb(upright)
-    size = len(wanted)
+    expected = as_rgb(upright)
+    size = len(expected)
     candidates = [Framing(size, None, resample)]
     for resized in range(size, round(size / SMALLEST_CROP) + 1):
         candidates.append(Framing(size, size / resized, resample))
         if resized > size:
             candidates.append(Framing(size, size / resized, resample, stretches=True))
-    nearest = min(candidates, key=lambda framing: np.abs(framing.square(upright) - wanted).mean())
+    nearest = min(candidates, key=lambda framing: np.abs(framing.square(upright) - expected).mean())
     for picture in (upright, upright.transpose(Image.Transpose.ROTATE_90)):
-        wanted = as_rgb(picture)
+        expected = as_rgb(picture)
         # Libraries round the corner of a central crop differently, which moves it by up to a pixel.
-        one_pixel_off = np.abs(wanted[1:, 1:] - wanted[:-1, :-1]).mean()
-        if len(wanted) != size or np.abs(nearest.square(picture) - wanted).mean() > ROUNDING + one_pixel_off:
+        one_pixel_off = np.abs(expected[1:, 1:] - expected[:-1, :-1]).mean()
+        if (
+            len(expected) != size
+            or np.abs(nearest.square(picture) - expected).mean() > ROUNDING + one_pixel_off
+        ):
             return None
     return nearest
 

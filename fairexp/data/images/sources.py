@@ -27,7 +27,7 @@ class Pictures(Protocol):
         """Each row's picture: a name for messages, and its encoded bytes."""
 
     def stamp(self) -> str:
-        """Changes whenever a picture does, and reads none of them."""
+        """Return a digest that changes whenever a picture does, without reading any picture."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class PictureFiles:
 
     @classmethod
     def named(cls, folder: Path, names: Sequence[str], listed_in: Path) -> "PictureFiles":
-        """The files that a table names, from `folder` unless they are absolute. All must be there."""
+        """Find the files that a table lists. Relative paths start from `folder`, and a missing file is an error."""
         finder = _Finder(folder)
         files = [finder.find(name) for name in names]
         _refuse_missing(
@@ -165,8 +165,8 @@ class _Finder:
         exact = os.path.join(self.folder, name)
         if os.path.isfile(exact):
             return exact
-        found = self._match(self.folder / os.path.expanduser(name.strip().replace("\\", "/")))
-        return str(found) if os.path.isfile(found) else ""
+        match = self._match(self.folder / os.path.expanduser(name.strip().replace("\\", "/")))
+        return str(match) if os.path.isfile(match) else ""
 
     def _match(self, path: Path) -> Path:
         if os.path.exists(path) or path == path.parent:

@@ -36,7 +36,7 @@ class _Tokens:
 
 
 class TextDataModule(FairDataModule):
-    """`val` and `test` are the shares to set aside when the data has no such split of its own."""
+    """`val` and `test` are the fractions to hold out if the data does not come with those splits."""
 
     kind = "text"
 
@@ -56,7 +56,7 @@ class TextDataModule(FairDataModule):
 
     @abstractmethod
     def texts_digest(self) -> str:
-        """Changes whenever `texts` does."""
+        """Return a digest that changes whenever the texts do."""
 
     @cached_property
     def roles(self) -> Roles:

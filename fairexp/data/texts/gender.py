@@ -15,17 +15,19 @@ MIN_BEARERS = 10
 
 
 def infer_gender(names: pd.Series) -> pd.Series:
-    """'female' or 'male' where nine in ten of a name's recorded bearers are. Other names are unknown."""
+    """Return 'female' or 'male' where at least 90% of a name's recorded bearers are. Other names are unknown."""
     from nomquamgender import NBGC
 
     codes, distinct = pd.factorize(names.fillna("").str.strip())
-    found = NBGC().annotate(distinct.tolist(), as_df=True)
+    annotations = NBGC().annotate(distinct.tolist(), as_df=True)
     # The library also rates initials and couples, which say nothing about who wrote a review.
-    one_person = found["used"].str.count("[a-z]").ge(2) & ~found["given"].str.contains(r"(?i)[&+/]|\band\b")
-    usable = one_person & (found["counts"] >= MIN_BEARERS)
-    gender = pd.Series(None, index=found.index, dtype="str")
-    gender[usable & (found["p(gf)"] >= MIN_CERTAINTY)] = "female"
-    gender[usable & (1 - found["p(gf)"] >= MIN_CERTAINTY)] = "male"
+    one_person = annotations["used"].str.count("[a-z]").ge(2) & ~annotations["given"].str.contains(
+        r"(?i)[&+/]|\band\b"
+    )
+    usable = one_person & (annotations["counts"] >= MIN_BEARERS)
+    gender = pd.Series(None, index=annotations.index, dtype="str")
+    gender[usable & (annotations["p(gf)"] >= MIN_CERTAINTY)] = "female"
+    gender[usable & (1 - annotations["p(gf)"] >= MIN_CERTAINTY)] = "male"
     return gender.iloc[codes].set_axis(names.index)
 
 
@@ -45,9 +47,9 @@ def read_gender_table(file: Path) -> pd.Series:
         {key: written.str.strip() if key == "user_id" else level_keys(written), "gender": gender}
     )
     pairs = pairs.dropna().drop_duplicates()
-    twice = pairs[key].duplicated()
-    if twice.any():
+    is_duplicate = pairs[key].duplicated()
+    if is_duplicate.any():
         raise FairexpError(
-            f"{file} gives two genders for {listing(pairs[key][twice], 5)}. Keep one row for each."
+            f"{file} gives two genders for {listing(pairs[key][is_duplicate], 5)}. Keep one row for each."
         )
     return pairs.set_index(key)["gender"]

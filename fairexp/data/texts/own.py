@@ -57,10 +57,10 @@ class Texts(TextDataModule):
         options |= {"sensitive": sensitive, "cut": cut, "membership": membership}
         options |= {"weight": weight, "person": person, "time": time, "split": split}
         options |= {"sheet": sheet, "decimal": decimal, "schema": schema}
-        self.own = OwnData(path, subset, column, options)
+        self.user_data = OwnData(path, subset, column, options)
 
     def check(self) -> None:
-        self.own.check()
+        self.user_data.check()
 
     def read_roles(self) -> Roles:
         return self._read.roles
@@ -89,7 +89,7 @@ class Texts(TextDataModule):
 
     @cached_property
     def _read(self) -> OwnRows:
-        return self.own.read(self.context.cache_dir)
+        return self.user_data.read(self.context.cache_dir)
 
 
 def read_texts(
@@ -100,12 +100,14 @@ def read_texts(
     table = read_source(source, [reader["column"]], reading).cells
     texts = as_text_column(table[find_column(table, reader["column"])]).fillna("")
     encoder = TextEncoder.load(folder / TOKENIZER_FOLDER, reader["max_length"])
-    lots = (texts.iloc[start : start + SCORING_ROWS].tolist() for start in range(0, len(texts), SCORING_ROWS))
-    return table, (pad(encoder.encode(lot), encoder.pad_id) for lot in lots)
+    chunks = (
+        texts.iloc[start : start + SCORING_ROWS].tolist() for start in range(0, len(texts), SCORING_ROWS)
+    )
+    return table, (pad(encoder.encode(chunk), encoder.pad_id) for chunk in chunks)
 
 
 def notes_on_texts(folder: Path, table: pd.DataFrame) -> NDArray[np.object_]:
-    """Training leaves out rows with no text, so their score is a guess."""
+    """Return a note for each row that has no text. Training skips such rows, so their scores are unreliable."""
     column = find_column(table, read_json(folder / READER_FILE)["column"])
     is_empty = (as_text_column(table[column]).fillna("").str.strip() == "").to_numpy()
     if is_empty.any():

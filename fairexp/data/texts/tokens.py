@@ -41,9 +41,11 @@ class TextEncoder:
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise FairexpError(f"{model} has no vocabulary. Save the model's tokenizer into the same folder.")
         limits = (tokenizer.model_max_length, getattr(config, "max_position_embeddings", 0))
-        most = min(limit for limit in limits if limit > 0)
-        if max_length > most:
-            raise FairexpError(f"{model} reads at most {most} tokens. Set data.max_length={most}, or less.")
+        token_limit = min(limit for limit in limits if limit > 0)
+        if max_length > token_limit:
+            raise FairexpError(
+                f"{model} reads at most {token_limit} tokens. Set data.max_length={token_limit}, or less."
+            )
         return cls(tokenizer, max_length)
 
     @classmethod
@@ -61,7 +63,7 @@ class TextEncoder:
         return int(self.tokenizer.pad_token_id or 0)
 
     def digest(self) -> str:
-        """Of what the tokenizer does, not of its name: a folder's content can change."""
+        """Return a digest of the tokenizer's rules. Its name is not enough, because a folder's content can change."""
         tokenizer = self.tokenizer
         self.encode([""])  # Encoding sets the truncation, which is part of the rules below.
         rules = tokenizer.backend_tokenizer.to_str() if tokenizer.is_fast else tokenizer.get_vocab()
@@ -69,9 +71,9 @@ class TextEncoder:
 
     def encode(self, texts: Sequence[str]) -> list[list[int]]:
         # Line ends are made alike, so that it does not matter on which system a table was saved.
-        most = MAX_CHARACTERS_PER_TOKEN * self.max_length
+        max_characters = MAX_CHARACTERS_PER_TOKEN * self.max_length
         return self.tokenizer(
-            [text.strip()[:most].replace("\r\n", "\n") for text in texts],
+            [text.strip()[:max_characters].replace("\r\n", "\n") for text in texts],
             truncation=True,
             max_length=self.max_length,
             return_attention_mask=False,
