@@ -1,1 +1,1 @@
-"""Other people's methods, fitted on the same splits and judged by the same evaluator as ours."""
+"""Baseline methods from other libraries, fitted on the same splits and scored by the same evaluator."""

@@ -15,11 +15,11 @@ from fairexp.tables.rows import Rows
 
 KEYS = ["row", "split"]
 PREFIX = "prediction"
-SMALLEST_CHANCE = 1e-7
+MIN_PROBABILITY = 1e-7
 
 
 def split_table(rows: Rows) -> pd.DataFrame:
-    """Each row in use with its id, split, label as 0 or 1, and group. The index is the id too."""
+    """Return each row's id, split, label (0 or 1) and group, indexed by row id."""
     splits = pd.concat(pd.Series(split, ids) for split, ids in rows.splits.items()).sort_index()
     ids = splits.index.to_numpy()
     columns = {
@@ -38,23 +38,23 @@ def read_predictions(path: Path, content: str, rows: Rows, task: Task) -> Found:
     table = _aligned(path, split_table(rows))
     models = []
     for name in table:
-        chances = np.full(len(rows.groups), 0.0)
-        chances[table.index] = pd.to_numeric(table[name], errors="coerce")
-        bad = np.flatnonzero(~((chances >= 0) & (chances <= 1)))
-        if len(bad):
+        probabilities = np.full(len(rows.groups), 0.0)
+        probabilities[table.index] = pd.to_numeric(table[name], errors="coerce")
+        invalid_rows = np.flatnonzero(~((probabilities >= 0) & (probabilities <= 1)))
+        if len(invalid_rows):
             raise FairexpError(
                 f"Column {name!r} of {path} must hold probabilities of the positive label, or decisions as 0 and 1. "
-                f"It does not in rows {listing(bad, 5)}."
+                f"It does not in rows {listing(invalid_rows, 5)}."
             )
-        are_decisions = np.isin(chances, (0, 1)).all()
+        are_decisions = np.isin(probabilities, (0, 1)).all()
         if are_decisions and not task.rule.is_at_even_odds:
             raise FairexpError(
                 f"Column {name!r} of {path} holds decisions, which threshold and select cannot move."
             )
         models.append(
-            Scores.of_decisions(chances == 1, task.train)
+            Scores.of_decisions(probabilities == 1, task.train)
             if are_decisions
-            else Scores(logit(chances.clip(SMALLEST_CHANCE, 1 - SMALLEST_CHANCE)))
+            else Scores(logit(probabilities.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)))
         )
     return found_from(task, models[0], {float(number): model for number, model in enumerate(models)})
 
@@ -69,9 +69,9 @@ def _aligned(path: Path, expected: pd.DataFrame) -> pd.DataFrame:
             f"{path} needs the columns row and split, as `fairexp splits` writes them, and one or more whose names "
             f"start with {PREFIX}. Commas must separate them."
         )
-    twice = table["row"].duplicated()
-    if twice.any():
-        raise FairexpError(f"{path} repeats rows {listing(table['row'][twice], 5)}.")
+    is_duplicate = table["row"].duplicated()
+    if is_duplicate.any():
+        raise FairexpError(f"{path} repeats rows {listing(table['row'][is_duplicate], 5)}.")
     table = table.set_index("row")
     missing = expected.index.difference(table.index)
     if len(missing):

@@ -1,4 +1,4 @@
-"""A method that is known by its scores on one data set's rows, in the shape of a search's result."""
+"""Wrap a method's precomputed scores on one data set so that they look like the result of a search."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -21,9 +21,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Scores(Model):
-    """Logits by row id. If they stand for `decisions` alone, they have no NLL or AUC to report.
+    """Precomputed logits, indexed by row id. If they only encode hard `decisions`, there is no NLL or AUC.
 
-    A method that decides by lot is scored by each row's `chances` of the positive decision, and `by_row` is one draw.
+    For a randomised classifier, `chances` holds each row's probability of a positive decision, and `by_row`
+    holds one random draw.
     """
 
     kind = "scores"
@@ -34,9 +35,9 @@ class Scores(Model):
 
     @classmethod
     def of_decisions(cls, positive: NDArray[Any], train: Part) -> "Scores":
-        """Each is as sure as the decisions are right on the training rows."""
-        sureness = np.clip(train.sample.mean(positive[train.ids] == train.sample.labels), 0.51, 0.99)
-        return cls(np.where(positive, 1.0, -1.0) * logit(sureness), decisions=True)
+        """Turn hard decisions into logits whose confidence equals the decisions' training accuracy."""
+        confidence = np.clip(train.sample.mean(positive[train.ids] == train.sample.labels), 0.51, 0.99)
+        return cls(np.where(positive, 1.0, -1.0) * logit(confidence), decisions=True)
 
     @classmethod
     def of_chances(cls, chances: Floats, task: Task) -> "Scores":
@@ -48,7 +49,7 @@ class Scores(Model):
 
     @classmethod
     def save(cls, models: Sequence[Self], folder: "RunFolder") -> None:
-        """The run's held-out rows hold all there is to keep."""
+        """Save nothing, because the run's held-out rows already contain the scores."""
 
     @classmethod
     def load(cls, folder: "RunFolder", position: int) -> Self:
@@ -74,18 +75,18 @@ class _LookUp(Learner):
 
 def found_from(task: Task, unconstrained: Scores, by_lam: Mapping[float, Scores]) -> Found:
     problem = Problem(_LookUp(task, unconstrained), None)
-    none = problem.baseline.fit.penalty
+    no_penalty = problem.baseline.fit.penalty
     return Found(
-        problem, [replace(problem.judged(Fit(scores, none)), lam=lam) for lam, scores in by_lam.items()]
+        problem, [replace(problem.judged(Fit(scores, no_penalty)), lam=lam) for lam, scores in by_lam.items()]
     )
 
 
 def chances_of(candidate: Candidate, part: Part) -> Floats | None:
-    """For a model that decides by lot."""
+    """Return a randomised classifier's probabilities of a positive decision, or None for any other model."""
     model = candidate.fit.model
     return model.chances[part.ids] if isinstance(model, Scores) and model.chances is not None else None
 
 
 def stacked_chances(models: Sequence[Candidate], part: Part) -> Floats | None:
-    chances = [chances_of(each, part) for each in models]
+    chances = [chances_of(candidate, part) for candidate in models]
     return None if chances[0] is None else np.array(chances)

@@ -1,7 +1,8 @@
-"""Fairlearn's reductions and its thresholds by group, each around the job's own learner.
+"""Fairlearn's ExponentiatedGradient and ThresholdOptimizer, each wrapped around the job's learner.
 
-For both, lam is the share of the unconstrained model's gap to take away. They decide by lot, and are scored by
-their expectation. Fairlearn knows no unknown group, so it is fitted on the rows of the groups that are judged.
+For both, lam is the fraction of the unconstrained model's gap to remove. Both are randomised classifiers, so
+they are scored by their expected decisions. Fairlearn cannot handle an unknown group, so it is fitted only on
+the groups that the criterion compares.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,7 +22,7 @@ from fairexp.learners.base import Learner, Part, Task
 from fairexp.metrics.decisions import decide
 from fairexp.search.request import Found
 
-# Each criterion as the reductions and as the thresholds call it.
+# For each criterion, the moment for ExponentiatedGradient and the constraint name for ThresholdOptimizer.
 CRITERIA = {
     "dp": (reductions.DemographicParity, "demographic_parity"),
     "eo_fpr": (reductions.FalsePositiveRateParity, "false_positive_rate_parity"),
@@ -40,7 +41,7 @@ class Groundwork:
 
     @classmethod
     def of(cls, learner: Learner, everyone: Part) -> "Groundwork":
-        return cls(learner.task, everyone, Scores(_plain_logits(learner, everyone)))
+        return cls(learner.task, everyone, Scores(_unconstrained_logits(learner, everyone)))
 
     def judged_rows(self, part: Part) -> Part:
         is_judged = np.append(self.task.comparison.judged.all(axis=0), False)
@@ -54,13 +55,17 @@ class Groundwork:
         return abs(self.task.comparison.gap(counts).value)
 
     def found(self, lams: Sequence[float], chances_at: Callable[[float], tuple[Ids, Any]]) -> Found:
-        """Rows that `chances_at` leaves out keep the unconstrained model's decision."""
+        """Build the result from `chances_at(lam)`, which returns row ids and their probabilities of a positive
+        decision.
+
+        Any other row keeps the unconstrained model's decision.
+        """
         by_lam = {}
         for lam in lams:
             chances = decide(self.unconstrained.by_row, 0.0).astype(float)
             if lam:
-                ids, own = chances_at(lam)
-                chances[ids] = np.clip(own, 0, 1)
+                ids, method_chances = chances_at(lam)
+                chances[ids] = np.clip(method_chances, 0, 1)
             by_lam[lam] = Scores.of_chances(chances, self.task)
         return found_from(self.task, self.unconstrained, by_lam)
 
@@ -72,7 +77,7 @@ def exponentiated_gradient(
     eps: float,
     max_iter: int,
 ) -> Found:
-    """Agarwal et al. (2018)."""
+    """Run the reductions approach of Agarwal et al. (2018) at each lam."""
     task = ground.task
     everyone = ground.everyone
     train = ground.judged_rows(ground.task.train)
@@ -80,17 +85,18 @@ def exponentiated_gradient(
 
     def trained(labels: Any, weights: Any) -> Floats:
         relabelled = replace(train, sample=replace(train.sample, labels=labels, weights=weights))
-        own = replace(task, inputs=lambda ids: inputs[id(ids)], train=relabelled, selection=relabelled)
-        return _plain_logits(new_learner(own), everyone)
+        relabelled_task = replace(
+            task, inputs=lambda ids: inputs[id(ids)], train=relabelled, selection=relabelled
+        )
+        return _unconstrained_logits(new_learner(relabelled_task), everyone)
 
     # Fairlearn bounds each group's distance from the overall rate, which lies between them.
     shares = train.sample.shares(task.comparison.conditions)
-    to_bound = (shares.max(axis=1) / shares.sum(axis=1)).min() if shares.shape[1] == 2 else 0.5
+    gap_to_bound = (shares.max(axis=1) / shares.sum(axis=1)).min() if shares.shape[1] == 2 else 0.5
 
     def chances_at(lam: float) -> tuple[Ids, Any]:
-        moment = CRITERIA[task.comparison.criterion][0](
-            difference_bound=(1 - lam) * ground.gap(train) * to_bound
-        )
+        moment_class, _ = CRITERIA[task.comparison.criterion]
+        moment = moment_class(difference_bound=(1 - lam) * ground.gap(train) * gap_to_bound)
         method = reductions.ExponentiatedGradient(_Oracle(trained), moment, eps=eps, max_iter=max_iter)
         method.fit(train.ids[:, None], train.sample.labels, sensitive_features=train.sample.groups.codes)
         return everyone.ids, sum(
@@ -102,7 +108,7 @@ def exponentiated_gradient(
 
 
 def threshold_optimizer(ground: Groundwork, lams: Sequence[float]) -> Found:
-    """Hardt, Price and Srebro (2016). The thresholds are fitted on the rows that select a learner's models."""
+    """Fit a threshold for each group on the selection rows (Hardt, Price and Srebro, 2016)."""
     task = ground.task
     fitted = ground.judged_rows(task.selection)
     decided = ground.judged_rows(ground.everyone)
@@ -118,7 +124,7 @@ def threshold_optimizer(ground: Groundwork, lams: Sequence[float]) -> Found:
 
     def chances_at(lam: float) -> tuple[Ids, Any]:
         method = ThresholdOptimizer(
-            estimator=_AsGiven(),
+            estimator=_PrecomputedScores(),
             constraints=constraint,
             prefit=True,
             tol=(1 - lam) * ground.gap(fitted) or None,
@@ -128,14 +134,14 @@ def threshold_optimizer(ground: Groundwork, lams: Sequence[float]) -> Found:
         except ValueError as error:
             raise FairexpError(f"Fairlearn cannot fit thresholds on the {fitted.name}: {error}") from error
         groups = decided.sample.groups.codes
-        # Fairlearn has no public way to the chances that `predict` draws from.
+        # Fairlearn has no public method for the probabilities that `predict` draws from.
         return decided.ids, method._pmf_predict(scores(decided), sensitive_features=groups)[:, 1]
 
     return ground.found(lams, chances_at)
 
 
-def _plain_logits(learner: Learner, everyone: Part) -> Floats:
-    """An unconstrained model's, by row id."""
+def _unconstrained_logits(learner: Learner, everyone: Part) -> Floats:
+    """Fit an unconstrained model, and return its logits indexed by row id."""
     by_row = np.zeros(everyone.ids.max() + 1)
     with learner.threads():
         fit = learner.fit(Penalty(np.zeros(learner.task.comparison.judged.shape)))
@@ -144,7 +150,7 @@ def _plain_logits(learner: Learner, everyone: Part) -> Floats:
 
 
 class _Oracle(ClassifierMixin, BaseEstimator):
-    """A learner as Fairlearn calls one. Its one feature is the row id."""
+    """Adapts a learner to the estimator interface that Fairlearn calls. The only feature is the row id."""
 
     def __init__(self, trained: Callable[[Any, Any], Floats]) -> None:
         self.trained = trained
@@ -157,8 +163,8 @@ class _Oracle(ClassifierMixin, BaseEstimator):
         return decide(self.logits_[np.asarray(X)[:, 0]], 0.0).astype(int)
 
 
-class _AsGiven(ClassifierMixin, BaseEstimator):
-    """Its one feature is the score."""
+class _PrecomputedScores(ClassifierMixin, BaseEstimator):
+    """A classifier whose only feature is the score that it returns."""
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
