@@ -1,4 +1,4 @@
-"""The hook for methods that see a whole batch. They are no sum over rows, so only SGD can train with them."""
+"""The interface for methods that need a whole batch. They do not decompose by row, so they require SGD."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ __all__ = ["Batch", "BatchContext", "BatchMethod", "reverse_gradient"]
 
 @dataclass(frozen=True)
 class BatchContext:
-    """lam, and the numbers of groups, of rates that the criterion compares, and of features."""
+    """What a batch method is built from: lam, and the numbers of groups, compared rates and features."""
 
     lam: float
     groups: int
@@ -53,16 +53,19 @@ class BatchMethod(nn.Module, ABC):
 
     @abstractmethod
     def forward(self, batch: Batch) -> Tensor:
-        """One number, with lam in it, which is added to the batch's mean NLL."""
+        """Return a scalar, already scaled by lam, which is added to the batch's mean NLL."""
 
 
 def reverse_gradient(values: Tensor, scale: float) -> Tensor:
-    """The same values, whose gradient is multiplied by -scale: the network ascends where a rival descends."""
+    """A gradient reversal layer: the values pass unchanged, and their gradient is multiplied by -scale."""
     return values.detach() - scale * (values - values.detach())
 
 
 def batch_of(logits: Tensor, features: Tensor, labels: Tensor, groups: Tensor, judged: Tensor) -> Batch:
-    """`judged` is 1 by condition, group and label. Its last group, which the code -1 finds, is the unknown one."""
+    """Build a Batch. `judged` is a 0/1 mask of shape (conditions, groups + 1, 2), by group and label.
+
+    Its last group is the unknown one, so that the code -1 indexes it.
+    """
     labels = labels.long()
     groups = groups.long()
     codes = torch.arange(judged.shape[1] - 1, device=groups.device)

@@ -1,4 +1,4 @@
-"""Other people's methods that see a whole batch. Each is summed over the criterion's conditions."""
+"""Published baseline methods that need a whole batch. Each is summed over the criterion's conditions."""
 
 import torch
 from torch import Tensor, nn
@@ -14,14 +14,16 @@ class SquaredGap(BatchMethod):
     def forward(self, batch: Batch) -> Tensor:
         sizes = batch.members.sum(dim=1)
         rates = (batch.members * batch.logits.sigmoid()[:, None]).sum(dim=1) / sizes.clamp(min=1)
-        return self.lam * ((rates[:, :, None] - rates[:, None]).square() * _both_present(sizes)).sum() / 2
+        squared_gaps = (rates[:, :, None] - rates[:, None]).square()
+        return self.lam * (squared_gaps * _both_present(sizes)).sum() / 2
 
 
 class Adversary(BatchMethod):
-    """A small model for each condition guesses the group from the logit, and the network learns to defeat it.
+    """Adversarial debiasing: for each condition, a small model predicts the group from the logit.
 
-    It has the form that Zhang, Lemoine and Mitchell (2018) give it. The network gets its gradient reversed and
-    times lam, without their projection, so that one optimiser and any number of processes can train both.
+    The adversary has the form given by Zhang, Lemoine and Mitchell (2018). The network receives its reversed
+    gradient times lam, without their projection, so that one optimiser on any number of processes trains
+    both.
     """
 
     def __init__(self, context: BatchContext, lr: float | None = None) -> None:
@@ -34,8 +36,8 @@ class Adversary(BatchMethod):
     def forward(self, batch: Batch) -> Tensor:
         logits = reverse_gradient(batch.logits, self.lam)
         scores = torch.sigmoid((1 + self.sharpness.abs()) * logits[:, None])
-        guesses = (scores * self.slopes + self.offsets).log_softmax(dim=-1)
-        return -(batch.members * guesses).sum() / len(logits)
+        log_probabilities = (scores * self.slopes + self.offsets).log_softmax(dim=-1)
+        return -(batch.members * log_probabilities).sum() / len(logits)
 
 
 class MMD(BatchMethod):
@@ -53,9 +55,8 @@ class MMD(BatchMethod):
         shares = batch.members / sizes.clamp(min=1)[:, None]
         means = shares.mT @ _gaussian_kernel(batch.logits.sigmoid(), self.bandwidth) @ shares
         within = means.diagonal(dim1=1, dim2=2)
-        return (
-            self.lam * ((within[:, :, None] + within[:, None] - 2 * means) * _both_present(sizes)).sum() / 2
-        )
+        squared_mmds = within[:, :, None] + within[:, None] - 2 * means
+        return self.lam * (squared_mmds * _both_present(sizes)).sum() / 2
 
 
 class HSIC(BatchMethod):
@@ -101,9 +102,8 @@ class GroupDRO(BatchMethod):
         by_cell = in_cell @ losses / in_cell.sum(dim=1).clamp(min=1)
         self.log_weights = (self.log_weights + self.step * by_cell.detach()).log_softmax(dim=0)
         self.seen = self.seen + in_cell.sum(dim=1)
-        weights = self.log_weights.masked_fill(self.seen == 0, -1e9).softmax(
-            dim=0
-        )  # none for a pair with no rows
+        # A (group, label) pair that has had no rows so far gets no weight.
+        weights = self.log_weights.masked_fill(self.seen == 0, -1e9).softmax(dim=0)
         return self.lam * (weights @ by_cell - losses.mean())
 
 
@@ -112,6 +112,6 @@ def _both_present(sizes: Tensor) -> Tensor:
 
 
 def _gaussian_kernel(values: Tensor, bandwidth: float) -> Tensor:
-    """exp(-(distance / bandwidth)^2). It stops at 1e-13, as CPUs are many times slower on denormal numbers."""
+    """Return exp(-(distance / bandwidth)^2), floored at 1e-13 because CPUs are slow on denormal numbers."""
     scaled = values / bandwidth
     return (scaled[:, None] - scaled).square().clamp(max=30).neg().exp()

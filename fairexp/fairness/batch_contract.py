@@ -1,4 +1,4 @@
-"""What training assumes of a batch method, checked on made-up rows before any data is read."""
+"""Check a batch method against the assumptions of training, on synthetic rows before any data is read."""
 
 from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
@@ -25,7 +25,7 @@ def build_method(options: Mapping[str, Any], context: BatchContext) -> BatchMeth
 
 
 def check_batch_method(options: Mapping[str, Any], lam: float) -> None:
-    """`options` hold its `name`, its `_target_` and its hyperparameters."""
+    """Raise if the method breaks the contract. `options` holds its `name`, `_target_` and hyperparameters."""
     with torch.inference_mode(False), torch.enable_grad(), torch.random.fork_rng(devices=[]):
         try:
             fault = _fault(options, lam, _PARITY) or _fault(options, lam, _ODDS)
@@ -50,7 +50,7 @@ def _fault(options: Mapping[str, Any], lam: float, table: list[Any]) -> str:
         return f"has lr={method.lr}, which must be above 0, or None for the network's"
     for place, (kind, batch) in enumerate(_batches(judged)):
         try:
-            fault = _fault_on(method, batch, must_teach=place == 0)
+            fault = _fault_on(method, batch, needs_gradient=place == 0)
             if fault:
                 return f"{fault}, on {kind}"
         except Exception as error:
@@ -72,31 +72,31 @@ def _batches(judged: Tensor) -> Iterator[tuple[str, Batch]]:
         ("a batch of equal logits", 0, labels, groups),
         ("a batch with logits near 100", 60, labels, groups),
     ]
-    for kind, spread, own_labels, own_groups in cases:
+    for kind, spread, case_labels, case_groups in cases:
         logits = (spread * torch.randn(ROWS, generator=random)).requires_grad_()
         features = torch.randn(ROWS, FEATURES, generator=random).requires_grad_()
-        yield kind, batch_of(logits, features, own_labels.clone(), own_groups, judged)
+        yield kind, batch_of(logits, features, case_labels.clone(), case_groups, judged)
 
 
-def _fault_on(method: BatchMethod, batch: Batch, must_teach: bool) -> str:
-    given = [each.detach().clone() for each in vars(batch).values()]
+def _fault_on(method: BatchMethod, batch: Batch, needs_gradient: bool) -> str:
+    originals = [tensor.detach().clone() for tensor in vars(batch).values()]
     value = method(batch)
     if not isinstance(value, Tensor) or value.ndim:
         return "must return a tensor that holds one number"
-    if not all(map(torch.equal, given, vars(batch).values())):
+    if not all(map(torch.equal, originals, vars(batch).values())):
         return "must leave the batch as it is"
     if value.requires_grad:
         value.backward()
-    if must_teach and batch.logits.grad is None and batch.features.grad is None:
+    if needs_gradient and batch.logits.grad is None and batch.features.grad is None:
         return "must be differentiable in the logits or the features"
-    slopes = [each.grad for each in (batch.logits, batch.features, *method.parameters())]
-    if not all(each.isfinite().all() for each in (value, *slopes) if each is not None):
+    gradients = [tensor.grad for tensor in (batch.logits, batch.features, *method.parameters())]
+    if not all(tensor.isfinite().all() for tensor in (value, *gradients) if tensor is not None):
         return "has no finite value and gradient"
     return ""
 
 
 def _fault_of_state(fresh: Callable[[], BatchMethod], judged: Tensor) -> str:
-    """A copy that is restored half-way, as a resumed job's is, must go on as the original does."""
+    """Check that a copy restored from a state dict, as in a resumed job, continues exactly like the original."""
 
     def values(method: BatchMethod, start: int) -> Tensor:
         torch.default_generator.manual_seed(start)

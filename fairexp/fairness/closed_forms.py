@@ -16,7 +16,7 @@ Derivatives = tuple[Floats, Floats, Callable[[], Floats]]
 
 
 def softplus(x: Floats) -> Derivatives:
-    """Its slope is the sigmoid. One exponential serves all three."""
+    """Return softplus with its derivatives. The first is the sigmoid, and all three share one exponential."""
     tail = np.abs(x)
     np.exp(np.negative(tail, out=tail), out=tail)
     value = np.log1p(tail)
@@ -27,7 +27,7 @@ def softplus(x: Floats) -> Derivatives:
 
 @dataclass(frozen=True)
 class ScoredRows:
-    """Logits `f`, with what RowTerms knows of their rows."""
+    """The logits `f` with the per-row terms of RowTerms, as NumPy arrays of shape (rows,)."""
 
     f: Floats
     c: Floats
@@ -37,7 +37,7 @@ class ScoredRows:
 
     @cached_property
     def nll(self) -> Derivatives:
-        """Its derivatives are by flip * f."""
+        """Each row's NLL, with its derivatives with respect to flip * f."""
         return softplus(self.flip * self.f)
 
     def ramp(self, x: Floats) -> Derivatives:

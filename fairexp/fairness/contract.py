@@ -1,4 +1,4 @@
-"""What every solver assumes of a surrogate, checked on made-up rows before one from outside is first used."""
+"""Check a user's surrogate against the solvers' assumptions, on synthetic rows before its first use."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -10,7 +10,7 @@ from torch import Tensor
 from fairexp.errors import FairexpError
 from fairexp.fairness.surrogates import InTorch, RowTerms
 
-# Out to where a careless exponential overflows in float32, and off the places where kinks usually are.
+# These reach far enough to overflow a naive exponential in float32, and avoid the usual places of kinks.
 LOGITS = (-100.0, -8.0, -2.2, -1.1, -0.3, -0.01, 0.01, 0.3, 1.1, 2.2, 8.0, 100.0)
 
 
@@ -32,22 +32,26 @@ def check_contract(name: str, penalty: InTorch, bound: Bound | None, convex: boo
 
 
 def _fault(penalty: InTorch, bound: Bound | None, convex: bool, f: Tensor, row: RowTerms) -> str:
-    value = penalty(logits := f.clone().requires_grad_(), row)
+    logits = f.clone().requires_grad_()
+    value = penalty(logits, row)
     if not isinstance(value, Tensor) or value.shape != f.shape:
         return "must return a tensor with one value for each row. fairexp takes the mean"
     if not value.requires_grad:
         return "must be differentiable in the logit by torch"
     (slope,) = torch.autograd.grad(value.sum(), logits)
     value = value.detach()
-    wild = f[~(value.isfinite() & slope.isfinite())]
-    if len(wild):
-        return f"has no finite value and slope at a logit of {wild[0]:g} in {f.dtype}. Use softplus for log(1 + exp(x))"
+    non_finite = f[~(value.isfinite() & slope.isfinite())]
+    if len(non_finite):
+        return (
+            f"has no finite value and slope at a logit of {non_finite[0]:g} in {f.dtype}. "
+            "Use softplus for log(1 + exp(x))"
+        )
     if value[row.c == 0].any() or slope[row.c == 0].any():
         return "must be 0 where row.c is 0, as it is for rows of unknown group"
     if not _close(penalty(f, replace(row, c=3 * row.c)), 3 * value):
         return "must grow in proportion to row.c, which has lam folded into it"
-    some = torch.arange(len(f)) % 5 == 0
-    if not _close(penalty(f[some], RowTerms(row.c[some], row.flip[some], row.by_label)), value[some]):
+    subset = torch.arange(len(f)) % 5 == 0
+    if not _close(penalty(f[subset], RowTerms(row.c[subset], row.flip[subset], row.by_label)), value[subset]):
         return "must give each row a value that depends on that row alone, or batches would not add up"
     if (row.c * slope).sum() <= 0:
         return "must rise with the logit where row.c is positive, or it would widen the gap"
@@ -57,7 +61,7 @@ def _fault(penalty: InTorch, bound: Bound | None, convex: bool, f: Tensor, row: 
 
 
 def _fault_of_bound(bound: Bound, f: Tensor, row: RowTerms, value: Tensor) -> str:
-    """On every table of one row from each group."""
+    """Check the declared bound on every two-row table that has one row from each group."""
     for a, b in product((row.c > 0).nonzero().ravel().tolist(), (row.c < 0).nonzero().ravel().tolist()):
         gap = int(f[a] > 0) - int(f[b] > 0)
         stated = bound(float(value[a] + value[b]) / 2)

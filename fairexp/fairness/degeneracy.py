@@ -29,23 +29,27 @@ def critical_lams(features: Any, names: Sequence[str], rows: Evaluator, directio
     c = Penalty(direction).row_multipliers(sample, rows.comparison)
 
     def slopes(sign: float) -> list[NDArray[np.float64]]:
-        """Of each row's NLL and penalty, as its logit runs away to this side."""
+        """Return the limiting slopes of each row's NLL and penalty as its logit tends to sign * infinity."""
         far = ScoredRows(np.full(len(c), sign * FAR), c, sample.flip, rows.comparison.by_label)
         return [sample.weighted(np.maximum(sign * sample.flip, 0)), sign * surrogate.derivatives(far)[1]]
 
-    by_row = np.column_stack([*slopes(1), *slopes(-1), np.ones(len(c))])
-    above, below = np.zeros((2, 5, len(names)))
+    row_slopes = np.column_stack([*slopes(1), *slopes(-1), np.ones(len(c))])
+    # Sums of the five columns of row_slopes, weighted by each feature's positive part and negative part.
+    positive_sums = np.zeros((5, len(names)))
+    negative_sums = np.zeros((5, len(names)))
     for start in range(0, len(c), BLOCK_ROWS):
         block = features[start : start + BLOCK_ROWS] if len(c) > BLOCK_ROWS else features
-        own = by_row[start : start + BLOCK_ROWS]
+        block_slopes = row_slopes[start : start + BLOCK_ROWS]
         if block.min() >= 0:
-            above += (block.T @ own).T
+            positive_sums += (block.T @ block_slopes).T
         else:
-            above += ((abs(block) + block).T @ own).T / 2
-            below += ((abs(block) - block).T @ own).T / 2
-    mass = above[4] + below[4]
+            positive_sums += ((abs(block) + block).T @ block_slopes).T / 2
+            negative_sums += ((abs(block) - block).T @ block_slopes).T / 2
+    mass = positive_sums[4] + negative_sums[4]
     lams = np.full(len(names), np.inf)
-    for loss_slope, penalty_slope in (above[:2] + below[2:4], above[2:4] + below[:2]):
+    as_weight_rises = positive_sums[:2] + negative_sums[2:4]
+    as_weight_falls = positive_sums[2:4] + negative_sums[:2]
+    for loss_slope, penalty_slope in (as_weight_rises, as_weight_falls):
         falls = penalty_slope < -1e-9 * mass
         lams[falls] = np.minimum(lams[falls], -loss_slope[falls] / penalty_slope[falls])
     order = np.lexsort((-mass, lams.round(10)))
@@ -53,7 +57,7 @@ def critical_lams(features: Any, names: Sequence[str], rows: Evaluator, directio
 
 
 def first_to_fail(lams: pd.Series | None) -> tuple[str, float] | None:
-    """The feature with the smallest positive lam*. At lam* = 0 a weight runs away at no cost in likelihood."""
+    """Return the feature with the smallest positive lam*. At lam* = 0, a weight diverges without harming the NLL."""
     if lams is None:
         return None
     harmful = lams[(lams > 0) & np.isfinite(lams)]
@@ -61,7 +65,7 @@ def first_to_fail(lams: pd.Series | None) -> tuple[str, float] | None:
 
 
 def explain(lam: float, failure: tuple[str, float] | None) -> str:
-    """Why a failed model failed, if the first feature to fail accounts for it."""
+    """Return a note that names the feature if `lam` is past its critical value, or else an empty string."""
     if failure is None or lam <= failure[1]:
         return ""
     return f"lam is past {failure[1]:.2g}, where {failure[0]} makes the objective unbounded"

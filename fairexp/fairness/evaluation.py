@@ -1,4 +1,4 @@
-"""The one evaluator: whatever the learner, a model is judged by its logits on a split."""
+"""The evaluator that all learners share. A model is evaluated from its logits on a split."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,7 +18,10 @@ from fairexp.metrics.sample import Sample
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`counts` is None for a model that diverged: NaN is no decision, and would look like perfect parity."""
+    """The metrics of one model on one split.
+
+    `counts` is None if the model diverged, because NaN logits would otherwise look like perfect parity.
+    """
 
     n: int
     counts: GroupCounts | None = None
@@ -51,7 +54,7 @@ class Evaluator:
     def __call__(
         self, logits: NDArray[Any], direction: Multipliers, cutoff: float = 0.0, chances: Floats | None = None
     ) -> Evaluation:
-        """A model that decides by lot gives each row's `chances`, and its counts are then those expected."""
+        """Evaluate `logits`. For a randomised classifier, pass each row's `chances` to get expected counts."""
         if not np.isfinite(logits).all():
             return Evaluation(len(logits))
         logits = np.asarray(logits, dtype=np.float64)
@@ -70,8 +73,21 @@ class Evaluator:
             return Evaluation(
                 counts.n, counts, counts.accuracy, loss, selected=selected, undefined=gap.undefined
             )
-        is_the_papers = self.comparison.favoured == direction.argmax() and (np.abs(direction) == 1).all()
-        if self.surrogate and self.surrogate.bound and is_the_papers and self.sample.membership is None:
+        has_paper_direction = (
+            self.comparison.favoured == direction.argmax() and (np.abs(direction) == 1).all()
+        )
+        if self.surrogate and self.surrogate.bound and has_paper_direction and self.sample.membership is None:
             bound = self.surrogate.bound(surrogate_gap)
-        gaps = gap.value, gap.low, gap.high, gap.ratio, surrogate_gap, bound
-        return Evaluation(counts.n, counts, counts.accuracy, loss, *gaps, selected)
+        return Evaluation(
+            counts.n,
+            counts,
+            accuracy=counts.accuracy,
+            nll=loss,
+            gap=gap.value,
+            gap_low=gap.low,
+            gap_high=gap.high,
+            ratio=gap.ratio,
+            surrogate_gap=surrogate_gap,
+            gap_bound=bound,
+            selected=selected,
+        )

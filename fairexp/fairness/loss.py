@@ -102,7 +102,8 @@ class FairLoss(nn.Module):
             )
         labels = _zeros_and_ones(y)
         check_rows_are_paired(logits=logits, y=labels, sensitive_features=sensitive_features)
-        cells = encode_groups(_on_host(sensitive_features), self.group_names).codes, labels.numpy()
+        group_codes = encode_groups(_on_host(sensitive_features), self.group_names).codes
+        cells = (group_codes, labels.numpy())
         weights, c = (torch.from_numpy(table[cells]) for table in (self._weights, self._c))
         return batch_loss(logits, labels.to(logits.device), weights, c, self._penalty, self._by_label)
 

@@ -28,13 +28,16 @@ def checked_lam(lam: object) -> float:
 
 
 def lam_of(multipliers: Multipliers) -> float:
-    """The total push, down or up, whichever is more. For two groups and one condition it is the paper's lam."""
+    """Return the larger of the total positive and total negative multipliers.
+
+    For two groups and one condition, this is the paper's lam.
+    """
     return float(max(np.maximum(multipliers, 0).sum(), np.maximum(-multipliers, 0).sum()))
 
 
 @dataclass(frozen=True)
 class Penalty:
-    """mean R(logit - centre) under these multipliers. One that `reweighs` weights the NLL instead."""
+    """The penalty mean R(logit - centre) under these multipliers. With `reweighs`, the NLL is reweighted instead."""
 
     multipliers: Multipliers
     surrogate: Surrogate | None = None
@@ -50,7 +53,7 @@ class Penalty:
         return not (self.reweighs or self.multipliers.any())
 
     def row_weights(self, train: Sample, rows: Sample | None = None) -> NDArray[np.float64] | None:
-        """What multiplies each row's NLL, or None for 1."""
+        """Return the weight of each row's NLL, of shape (rows,), or None if all weights are 1."""
         rows = train if rows is None else rows
         if not self.reweighs:
             return rows.relative_weights
@@ -61,7 +64,7 @@ class Penalty:
     def row_multipliers(
         self, train: Sample, comparison: Comparison, rows: Sample | None = None
     ) -> NDArray[np.float64]:
-        """Each row's c times its weight. A surrogate grows in proportion to c, so that weighs it too."""
+        """Return each row's c times its sample weight. A surrogate is proportional to c, so this weights it too."""
         rows = train if rows is None else rows
         return rows.weighted(train.row_multipliers(self.multipliers, comparison.conditions, rows))
 
@@ -76,12 +79,12 @@ def reweighing_table(sizes: NDArray[Any]) -> NDArray[np.float64]:
 def direction_from(
     comparison: Comparison, logits: NDArray[Any], sample: Sample, cutoff: float = 0.0
 ) -> Multipliers:
-    """Multipliers for lam = 1 that push down the groups with high rates, each by how far it stands out."""
+    """Return multipliers for lam = 1 that lower the high-rate groups, in proportion to their excess."""
     shares = sample.shares(comparison.conditions) * comparison.judged
     # Ties go to the mean probability and then to the order of rows, so that names never decide.
-    for merit in (decide(logits, cutoff), expit(logits), 1 / np.arange(1, len(sample) + 1)):
-        hits = len(sample) * shares * sample.rates(merit.astype(float), comparison.conditions)
-        direction = hits - shares * (hits.sum(axis=1) / shares.sum(axis=1))[:, None]
+    for scores in (decide(logits, cutoff), expit(logits), 1 / np.arange(1, len(sample) + 1)):
+        positives = len(sample) * shares * sample.rates(scores.astype(float), comparison.conditions)
+        direction = positives - shares * (positives.sum(axis=1) / shares.sum(axis=1))[:, None]
         if lam_of(direction) > 1e-9:
             break
     return np.sign(direction) if comparison.is_one_pair else direction / lam_of(direction)

@@ -1,4 +1,4 @@
-"""The names that `surrogate=` takes in fairexp itself, which no surrogate from outside may have."""
+"""The built-in values of `surrogate=`, which a user's surrogate may not take as its name."""
 
 from fairexp.configuration.targets import imported
 from fairexp.errors import FairexpError
@@ -19,7 +19,7 @@ BUILT_IN = (*PAPER_SURROGATES, AUTO, REWEIGH, *BASELINES, *BATCH_METHODS)
 
 
 def batch_target(name: str, target: str | None) -> str | None:
-    """The import path of its class, if this is a batch method. One that is a sum over rows is a function."""
+    """Return the import path of a batch method's class, or None for a per-row surrogate, which is a function."""
     if name in BATCH_METHODS:
         return f"fairexp.fairness.batch_baselines.{BATCH_METHODS[name]}"
     return target if target and isinstance(imported("surrogate", target), type) else None

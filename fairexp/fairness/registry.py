@@ -32,7 +32,7 @@ class Surrogate:
     closed_form: Callable[[ScoredRows], Derivatives] | None = None
 
     def __reduce__(self) -> tuple[object, ...]:
-        """Without `bound`, which may be a lambda."""
+        """Pickle by name or function, because `bound` may be a lambda."""
         return surrogate_of, (self.in_torch or self.name,)
 
     def penalty(self, f: "Tensor", row: "RowTerms") -> "Tensor":
@@ -62,21 +62,21 @@ SurrogateChoice = str | Surrogate | Callable[..., "Tensor"]
 
 
 def surrogate_of(choice: SurrogateChoice) -> Surrogate:
-    """Any but a built-in one is held to the contract first."""
+    """Resolve a name or function to a Surrogate. A user's surrogate is checked against the contract first."""
     if callable(choice):
         function = choice.func if isinstance(choice, partial) else choice
         name = getattr(function, "__name__", type(function).__name__)
         if name in BUILT_IN and function.__module__ != _IN_TORCH:
             raise taken(name)
         if name in SURROGATES:
-            found = replace(SURROGATES[name], in_torch=choice)
+            surrogate = replace(SURROGATES[name], in_torch=choice)
         else:
-            found = Surrogate(name, choice, **getattr(function, "declared", {}))
+            surrogate = Surrogate(name, choice, **getattr(function, "declared", {}))
     else:
-        found = choice if isinstance(choice, Surrogate) else surrogate_named(choice)
-    if found.in_torch is not None:
-        _check(found)
-    return found
+        surrogate = choice if isinstance(choice, Surrogate) else surrogate_named(choice)
+    if surrogate.in_torch is not None:
+        _check(surrogate)
+    return surrogate
 
 
 def surrogate_named(name: str) -> Surrogate:

@@ -15,7 +15,7 @@ from fairexp.metrics.sample import Sample
 
 @dataclass(frozen=True)
 class LossAt:
-    """`value`, `nll` and `penalty` are means. The derivatives are those of each row's own loss."""
+    """The loss at some logits. `value`, `nll` and `penalty` are means; the derivatives have shape (rows,)."""
 
     value: float
     nll: float
@@ -53,10 +53,11 @@ class RowLoss:
 
     def at(self, logits: Floats) -> LossAt:
         rows = ScoredRows(logits, self.c, self.sample.flip, self.by_label, self.smoothing)
-        losses, mistakes, bend = rows.nll
+        losses, error_probabilities, unweighted_curvatures = rows.nll
         weights = self.weights
-        slopes = mistakes * rows.flip
-        value = nll = self.sample.mean(losses)
+        slopes = error_probabilities * rows.flip
+        nll = self.sample.mean(losses)
+        value = nll
         if weights is not None:
             value = float(weights @ losses) / len(losses)
             slopes = slopes * weights
@@ -65,7 +66,7 @@ class RowLoss:
             to_soft_label = self.sample.weighted(self.sample.labels - expit(offsets))
             value = value + float(to_soft_label @ logits) / len(logits)
             slopes = slopes + to_soft_label
-        curvatures = bend if weights is None else lambda: weights * bend()
+        curvatures = unweighted_curvatures if weights is None else lambda: weights * unweighted_curvatures()
         if self.surrogate is None:
             return LossAt(value, nll, 0.0, slopes, curvatures, float)
         centred = replace(rows, f=logits - self.centre) if self.centre else rows

@@ -73,17 +73,17 @@ def surrogate(
 
 
 def by_autograd(penalty: InTorch, rows: ScoredRows) -> Derivatives:
-    """Rows are independent, so one backward pass gives every row's slope, and one more its curvature."""
+    """Differentiate a surrogate. Rows are independent, so each backward pass gives one derivative for all rows."""
 
     def differentiated(times: int) -> list[Floats]:
         with torch.inference_mode(False), torch.enable_grad():
             terms = RowTerms(torch.tensor(rows.c), torch.tensor(rows.flip), rows.by_label, rows.smoothing)
             f = torch.tensor(rows.f, requires_grad=True)
-            found = [penalty(f, terms)]
+            derivatives = [penalty(f, terms)]
             for _ in range(times):
                 # Adding 0 * f keeps a straight line's constant slope in the graph.
-                found += torch.autograd.grad((found[-1] + 0 * f).sum(), f, create_graph=True)
-        return [each.detach().numpy() for each in found]
+                derivatives += torch.autograd.grad((derivatives[-1] + 0 * f).sum(), f, create_graph=True)
+        return [derivative.detach().numpy() for derivative in derivatives]
 
     value, slope = differentiated(1)
     return value, slope, lambda: differentiated(2)[2]
