@@ -14,44 +14,53 @@ from fairexp.storage import digest, file_digest, files_in, read_json
 RESULTS_FILE = "results.csv"
 _TEXT = (".csv", ".json", ".txt", ".yaml")
 # These come and go after a run has finished.
-_PASSING = ("checkpoints", "mirror.json", "run.json", "config.yaml")
+_TRANSIENT = ("checkpoints", "mirror.json", "run.json", "config.yaml")
 
 
 def file_sizes(folder: Path) -> dict[str, int]:
     names = (path.relative_to(folder) for path in sorted(folder.rglob("*")) if path.is_file())
-    kept = (name for name in names if name.parts[0] not in _PASSING and not name.parts[0].startswith("."))
+    kept = (name for name in names if name.parts[0] not in _TRANSIENT and not name.parts[0].startswith("."))
     return {name.as_posix(): (folder / name).stat().st_size for name in kept}
 
 
 def checksums(folder: Path, results: Path, info: Mapping[str, Any]) -> dict[str, str]:
-    """Of each file that `info` lists, with `results` for results.csv, and of what decides in run.json itself."""
+    """Return a checksum for each file that `info` lists, and one for the fields of run.json that affect
+    decisions.
+
+    results.csv is read from the path `results`, because it may not be in its final place yet.
+    """
     files = {name: results if name == RESULTS_FILE else folder / name for name in info["files"]}
-    sums = {
-        name: _checksum(file, (stat := file.stat()).st_ctime_ns, stat.st_size) for name, file in files.items()
-    }
-    deciding = [
+    sums = {name: _current_checksum(file) for name, file in files.items()}
+    decision_fields = [
         info["lams"],
         info["cutoffs"],
         info["favourable"],
         info["data"]["negative"],
         info["data"]["positive"],
     ]
-    return sums | {"run.json": digest(deciding)}
+    return sums | {"run.json": digest(decision_fields)}
+
+
+def _current_checksum(file: Path) -> str:
+    status = file.stat()
+    return _checksum(file, status.st_ctime_ns, status.st_size)
 
 
 @lru_cache(maxsize=4096)
 def _checksum(file: Path, _changed: int, _size: int) -> str:
+    """The change time and size are unused here: they make the cache miss once the file has changed."""
     if file.suffix not in _TEXT:
         return file_digest(file)
     return hashlib.sha256(file.read_bytes().replace(b"\r\n", b"\n")).hexdigest()[:12]
 
 
 def damage_in(folder: Path) -> str:
-    """A sentence that names the first damaged file, or nothing. A run that never finished is not damaged."""
+    """Return a sentence that names the first damaged file, or "". A run that never finished is not damaged."""
     if not (folder / RESULTS_FILE).is_file() and (
         not (folder / "run.json").is_file() or (folder / "checkpoints").exists()
     ):
         return ""
+    # `file` always names the file being checked, so that the message below can report it.
     file = folder / "run.json"
     try:
         stored = read_json(file)
@@ -62,18 +71,22 @@ def damage_in(folder: Path) -> str:
                 raise ValueError
         recorded = stored.get("checksums")
         if recorded:
-            for name, found in checksums(folder, folder / RESULTS_FILE, stored).items():
-                if recorded.get((file := folder / name).relative_to(folder).as_posix()) != found:
+            for name, checksum in checksums(folder, folder / RESULTS_FILE, stored).items():
+                file = folder / name
+                if recorded.get(file.relative_to(folder).as_posix()) != checksum:
                     raise ValueError
         if stored["format_version"] == 1:  # it listed no files
             for file in folder / "model.safetensors", folder / "held_out.safetensors":
                 safe_open(file, framework="numpy")
             if stored["data"]["kind"] == "table":
-                read_json(file := folder / "inputs" / "encoding.json")
-            lines = (file := folder / RESULTS_FILE).read_bytes().count(b"\n")
+                file = folder / "inputs" / "encoding.json"
+                read_json(file)
+            file = folder / RESULTS_FILE
+            lines = file.read_bytes().count(b"\n")
             if lines <= len(stored["lams"]) * len(stored["data"]["rows"]):
                 raise ValueError
-            (file := folder / "group_rates.csv").stat()
+            file = folder / "group_rates.csv"
+            file.stat()
     except (FileNotFoundError, ValueError, KeyError, AttributeError, SafetensorError):
         return f"{file} is {'cut short or damaged' if file.exists() else 'missing'}."
     return ""
@@ -83,17 +96,14 @@ def unchanged_files(folder: Path) -> set[str]:
     """The files of a run that are as fairexp wrote them."""
     stored = read_json(folder / "run.json")
     listed = files_in(folder).intersection(stored["files"])
-    return {"run.json"} | {
-        name
-        for name in listed
-        if stored["checksums"].get(name)
-        == _checksum(file := folder / name, file.stat().st_ctime_ns, file.stat().st_size)
-    }
+    unchanged = {name for name in listed if stored["checksums"].get(name) == _current_checksum(folder / name)}
+    return {"run.json"} | unchanged
 
 
 def move_aside(folder: Path, home: Path) -> Path:
-    """All but the folder's lock, which its caller holds."""
-    aside = next(path for number in count(1) if not (path := home / f"{folder.name}-{number}").exists())
+    """Move a folder's content to a new folder in `home`, except for the lock, which the caller holds."""
+    candidates = (home / f"{folder.name}-{number}" for number in count(1))
+    aside = next(path for path in candidates if not path.exists())
     aside.mkdir(parents=True)
     for entry in list(folder.iterdir()):
         if not entry.name.startswith(".lock"):

@@ -1,4 +1,4 @@
-"""A run's folder: the stored truth about one job. docs/runs.md describes the format."""
+"""A run's folder, which is the authoritative record of one job. docs/runs.md describes the format."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,9 +28,11 @@ _OPTIONAL = ("weights", "people", "membership", "chances")
 
 @dataclass(frozen=True)
 class HeldOut:
-    """One split's rows. `logits` has one row per lam; above that lam's cutoff, a decision is positive.
+    """The rows of one split, with `logits` of shape (lams, rows). A logit above its lam's cutoff is a positive
+    decision.
 
-    A method that decides by lot has `chances` of that, in the same shape. Its logits are one draw.
+    A randomised classifier also has `chances` of a positive decision, in the same shape. Its logits are one
+    draw.
     """
 
     rows: NDArray[np.int64]
@@ -59,7 +61,7 @@ class RunFolder:
 
     @classmethod
     def open(cls, path: Path) -> "RunFolder":
-        """A finished run that the user has named, or the only one below the folder that they named."""
+        """Open the finished run at `path`, or the only finished run below that folder."""
         folder = cls(path)
         if folder.check().is_finished:
             return folder
@@ -76,7 +78,7 @@ class RunFolder:
 
     @property
     def damage(self) -> str:
-        """A sentence on the file that a finished run has lost or had cut short, or nothing."""
+        """A sentence that names a missing or damaged file of a finished run, or an empty string."""
         return damage_in(self.path)
 
     def check(self) -> "RunFolder":
@@ -129,7 +131,7 @@ class RunFolder:
         return RunRecord.migrated(info, results.fillna({"note": ""}))
 
     def finish(self, record: RunRecord) -> None:
-        """results.csv comes last, so a folder that holds it was whole. run.json has each file's checksum."""
+        """Write results.csv last, so that its presence marks a complete run. run.json holds each file's checksum."""
         with atomic(self.path / RESULTS_FILE) as results:
             write_csv(results, record.results)
             record.info.files = file_sizes(self.path) | {RESULTS_FILE: results.stat().st_size}
@@ -137,10 +139,10 @@ class RunFolder:
             write_json(self.path / "run.json", record.info.model_dump())
 
     def position_of(self, lam: float | None) -> int:
-        """Which of the run's models a user means. With no lam: the only one, or the one that met the target."""
+        """Return the index of the model at `lam`. With no lam, take the only model or the one that met the target."""
         lams = self.info.lams
         choice = self.info.choice
-        offered = ", ".join(f"{each:g}" for each in lams)
+        offered = ", ".join(f"{stored_lam:g}" for stored_lam in lams)
         if lam is None and choice is not None:
             if self.info.verdict == Verdict.NOT_MET:
                 raise FairexpError(
@@ -157,7 +159,9 @@ class RunFolder:
         return nearest
 
     def save_models(self, shared: Weights, own: Sequence[Weights]) -> None:
-        """Weights that every lam shares, such as a frozen body, are stored once."""
+        """Store the weights that all lams share, such as a frozen body, once. `own` holds each model's other
+        weights.
+        """
         parts = {_SHARED: shared} | {str(position): weights for position, weights in enumerate(own)}
         arrays = {
             f"{part}/{name}": array for part, weights in parts.items() for name, array in weights.items()
@@ -175,16 +179,17 @@ class RunFolder:
 
     def save_held_out(self, splits: Mapping[str, HeldOut]) -> None:
         arrays: dict[str, NDArray[Any]] = {}
-        for split, held in splits.items():
+        for split, held_out in splits.items():
             arrays |= {
-                f"{split}/rows": held.rows,
-                f"{split}/labels": held.labels.astype(np.int8),
-                f"{split}/groups": held.groups.codes.astype(np.int8),
-                f"{split}/logits": held.logits,
+                f"{split}/rows": held_out.rows,
+                f"{split}/labels": held_out.labels.astype(np.int8),
+                f"{split}/groups": held_out.groups.codes.astype(np.int8),
+                f"{split}/logits": held_out.logits,
             }
-            arrays |= {
-                f"{split}/{name}": each for name in _OPTIONAL if (each := getattr(held, name)) is not None
-            }
+            for name in _OPTIONAL:
+                array = getattr(held_out, name)
+                if array is not None:
+                    arrays[f"{split}/{name}"] = array
         save_arrays(self.path / "held_out.safetensors", arrays)
 
     def held_out(self) -> dict[str, HeldOut]:
@@ -205,9 +210,9 @@ class RunFolder:
 
 def _escaped(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _escaped(each) for key, each in value.items()}
+        return {key: _escaped(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_escaped(each) for each in value]
+        return [_escaped(item) for item in value]
     return value.replace("${", r"\${") if isinstance(value, str) else value
 
 

@@ -1,6 +1,7 @@
-"""`force=true`: whatever a command needs is computed again, once, however many jobs share it or are requeued.
+"""`force=true` recomputes everything that a command needs exactly once, even across shared or requeued jobs.
 
-The command draws a mark. Whoever holds the lock of a folder without that mark clears the folder, and marks it.
+The command draws a random mark. A job that locks a folder without that mark clears the folder and writes the
+mark.
 """
 
 import shutil
@@ -17,7 +18,7 @@ _mark: ContextVar[str | None] = ContextVar("mark", default=None)
 
 @contextmanager
 def forcing(mark: str | None) -> Iterator[None]:
-    """Held around a job, so that every cache hears of it, those in a user's own classes too."""
+    """Set the mark for the duration of a job, so that every cache sees it, including those in a user's classes."""
     before = _mark.set(mark)
     try:
         yield
@@ -26,8 +27,9 @@ def forcing(mark: str | None) -> Iterator[None]:
 
 
 def mark_of(folder: Path) -> str:
-    """That of the last command that forced this folder, if any did."""
-    return file.read_text() if (file := folder / MARK_FILE).is_file() else ""
+    """Return the mark of the last command that forced this folder, or an empty string."""
+    file = folder / MARK_FILE
+    return file.read_text() if file.is_file() else ""
 
 
 def is_due(folder: Path) -> bool:
@@ -36,7 +38,7 @@ def is_due(folder: Path) -> bool:
 
 
 def renew(folder: Path) -> None:
-    """For the holder of its lock."""
+    """Clear and mark the folder if it is due to be recomputed. The caller must hold the folder's lock."""
     if not is_due(folder):
         return
     for entry in folder.iterdir():

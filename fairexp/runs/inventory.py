@@ -36,7 +36,7 @@ class StoredRun:
 
 @dataclass
 class Inventory:
-    """`damaged` gives the reason for each."""
+    """The finished, unfinished and damaged runs that were found. `damaged` maps each path to the reason."""
 
     runs: list[StoredRun] = field(default_factory=list)
     unfinished: list[Path] = field(default_factory=list)
@@ -45,12 +45,14 @@ class Inventory:
     @classmethod
     def of(cls, places: Iterable[Path]) -> "Inventory":
         inventory = cls()
-        for path in {run.resolve(): run for place in places for run in _run_folders(place)}.values():
+        distinct = {run.resolve(): run for place in places for run in _run_folders(place)}
+        for path in distinct.values():
             if not (path / "results.csv").exists():
                 inventory.unfinished.append(path)
                 continue
             try:
-                inventory.runs.append(StoredRun(folder := RunFolder(path), _whole_record(folder)))
+                folder = RunFolder(path)
+                inventory.runs.append(StoredRun(folder, _whole_record(folder)))
             except (OSError, ValueError, KeyError, TypeError) as error:
                 inventory.damaged[path] = str(error).strip().partition("\n")[0]
         return inventory
@@ -92,7 +94,7 @@ def _whole_record(folder: RunFolder) -> RunRecord:
 
 
 def main_model(record: RunRecord) -> int:
-    """The model that stands for a run: the sound one nearest to parity on the training rows."""
+    """Return the index of the model that represents a run: the `ok` one with the smallest training gap."""
     train = record.rows()
     return int(train["gap"].abs().where(train["status"] == OK).fillna(np.inf).argmin())
 
@@ -100,9 +102,9 @@ def main_model(record: RunRecord) -> int:
 def _models_of(run: StoredRun) -> Iterator[dict[str, Any]]:
     info = run.record.info
     config = run.record.info.config
-    asked = Constraint.of(config)
+    constraint = Constraint.of(config)
     promise = f", at a confidence of {config['confidence']:g}" if config["confidence"] else ""
-    same = {
+    run_columns = {
         "run": str(run.folder.path),
         "state": "finished",
         "finished": f"{datetime.fromtimestamp(run.finished):%Y-%m-%d %H:%M}",
@@ -112,7 +114,7 @@ def _models_of(run: StoredRun) -> Iterator[dict[str, Any]]:
         "label": f"{info.data.target} = {info.data.positive}",
         "sensitive": " & ".join(info.data.sensitive),
         "backbone": config["backbone"]["name"],
-        "target": f"{asked}{promise}" if asked else "",
+        "target": f"{constraint}{promise}" if constraint else "",
         "met": info.choice and info.choice.met,
         "verdict": info.verdict,
         "version": info.versions.get("fairexp"),
@@ -121,4 +123,4 @@ def _models_of(run: StoredRun) -> Iterator[dict[str, Any]]:
     }
     shown = main_model(run.record)
     for position, row in enumerate(run.record.rows(list(info.data.rows)[-1]).to_dict("records")):
-        yield row | same | {"shown": position == shown}
+        yield row | run_columns | {"shown": position == shown}

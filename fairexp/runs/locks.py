@@ -42,14 +42,14 @@ def locked(path: Path, wait: bool = True) -> Iterator[None]:
 @contextmanager
 def claim(folder: Path, wait: bool) -> Iterator[None]:
     folder.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as held:
+    with ExitStack() as stack:
         try:
-            held.enter_context(locked(folder / ".lock", wait=False))
+            stack.enter_context(locked(folder / ".lock", wait=False))
         except BusyError:
             if not wait:
                 raise
             error_console.print(f"Waiting for another job, which is working on {folder}.")
-            held.enter_context(locked(folder / ".lock"))
+            stack.enter_context(locked(folder / ".lock"))
         remove_partial_writes(folder)
         yield
 

@@ -25,7 +25,7 @@ _PACKAGES = [
 
 @dataclass(frozen=True)
 class Correction:
-    """`release` changed the result of the runs that it `concerns`. Their names stay, so they count as finished."""
+    """A `release` that changed the results of the runs it `concerns`. Such runs keep their names and stay finished."""
 
     release: tuple[int, ...]
     concerns: Callable[[RunInfo], bool]
@@ -88,22 +88,27 @@ CORRECTIONS = [
 
 @cache
 def versions() -> dict[str, str]:
-    found = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
-    return found | ({"fairexp-commit": commit} if (commit := _commit()) else {})
+    installed = {"python": platform.python_version()} | {package: version(package) for package in _PACKAGES}
+    commit = _commit()
+    if commit:
+        installed["fairexp-commit"] = commit
+    return installed
 
 
 def notice(run: RunInfo) -> str:
-    """What to tell someone who is shown a run that a later release would compute otherwise; else nothing."""
+    """Return a warning if a later release would compute this run differently, or else an empty string."""
     # Formats 2 to 4 came with 0.2 to 0.4, whatever version an install from a checkout may still report.
     # An old model that is saved again takes the latest format.
     made_by = max(
         _release(run.versions.get("fairexp", "0.1")),
         (0, min(run.format_version, 3 if run.is_saved_model else 4)),
     )
-    later = [each for each in CORRECTIONS if each.release > made_by and each.concerns(run)]
+    later = [
+        correction for correction in CORRECTIONS if correction.release > made_by and correction.concerns(run)
+    ]
     if not later:
         return ""
-    changes = "; ".join(f"{'.'.join(map(str, each.release))} {each.what}" for each in later)
+    changes = "; ".join(f"{'.'.join(map(str, correction.release))} {correction.what}" for correction in later)
     return (
         f"A later release would give another result than fairexp {run.versions.get('fairexp', '0.1')} did: "
         f"{changes}. Repeat the training command with force=true to compute it again."
@@ -111,10 +116,10 @@ def notice(run: RunInfo) -> str:
 
 
 def check_usable(run: RunInfo) -> None:
-    """For a run whose model is about to be used. Weights keep their meaning only under the code that fitted them."""
-    said = notice(run)
-    if said:
-        warn(said)
+    """Check a run before its model is used, because weights are valid only with the code that fitted them."""
+    message = notice(run)
+    if message:
+        warn(message)
     code = run.config.get("code", {})
     for target in outside_targets(run.config["backbone"]):
         if target in code and not is_installed({target: code[target]}) and not is_vouched_for(target):
@@ -129,7 +134,7 @@ def _release(text: str) -> tuple[int, ...]:
 
 
 def _commit() -> str:
-    """Of the checkout that fairexp runs from, or of the git URL that pip installed. A wheel has none."""
+    """Return the commit of the checkout, or of the git URL that pip installed. A wheel has no commit."""
     root = Path(__file__).parents[2]
     if (root / ".git").exists():
         with suppress(OSError, subprocess.SubprocessError):

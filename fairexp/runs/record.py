@@ -33,7 +33,7 @@ TEXT_COLUMNS = [
     "data",
     "backbone",
 ]
-# The decision that people want, where a data set's label settles it.
+# The favourable outcome of each data set whose label makes it clear.
 KNOWN_FAVOURABLE = {"adult": "positive", "german": "positive", "compas": "negative", "tweets": "negative"}
 
 
@@ -59,7 +59,7 @@ class CriticalLam(BaseModel):
 
 
 class Choice(BaseModel):
-    """The answer to a tolerance. `met` is whether the run's verdict is met or promised."""
+    """The model that was chosen for a target. `met` is True if the run's verdict is met or promised."""
 
     lam: float
     met: bool
@@ -67,7 +67,7 @@ class Choice(BaseModel):
 
 
 class Search(BaseModel):
-    """How the models were sought. `refit` has the keys that give them again, in place of those in the config."""
+    """The search strategy. `refit` holds the overrides of the config that reproduce the same models."""
 
     strategy: str
     refit: dict[str, Any]
@@ -105,7 +105,11 @@ class RunInfo(BaseModel):
 
     @model_validator(mode="after")
     def _fill_in_earlier_formats(self) -> Self:
-        """Format 1 decided at a logit of 0, and held only logistic regressions and networks. Neither had a verdict."""
+        """Fill in the fields that older formats lack.
+
+        Format 1 had a cutoff of 0, and only logistic regressions and networks. A missing verdict follows from
+        `choice`.
+        """
         self.cutoffs = self.cutoffs or [0.0] * len(self.lams)
         self.model = self.model or (
             "linear" if self.config.get("backbone", {}).get("name") == "linear" else "network"
@@ -129,16 +133,12 @@ class RunRecord:
 
     @classmethod
     def migrated(cls, info: RunInfo, results: pd.DataFrame) -> Self:
-        """From stored results of any format. What format 1 did not measure is NaN."""
+        """Build a record from stored results of any format. Columns that format 1 did not measure are NaN."""
         if info.format_version == 1:
             names = {key: info.config[key]["name"] for key in ("data", "backbone")}
             results = results.assign(threshold=0.5, run=info.id, **names)
-        return cls(
-            info,
-            results.reindex(
-                columns=RESULT_COLUMNS + [each for each in results if each not in RESULT_COLUMNS]
-            ),
-        )
+        extra_columns = [column for column in results if column not in RESULT_COLUMNS]
+        return cls(info, results.reindex(columns=RESULT_COLUMNS + extra_columns))
 
     def rows(self, split: str = "train") -> pd.DataFrame:
         """One row for each lam, numbered as they are in `info.lams`."""

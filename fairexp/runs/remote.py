@@ -21,14 +21,14 @@ RUNS_PER_PAGE = 25
 
 
 def keep_wandb_in(home: Path) -> None:
-    """Left alone, the client keeps logs and staged files in the home folder, and reports its errors."""
+    """Keep W&B's logs and staged files under `home`, not the user's home folder, and turn off its error reports."""
     for variable in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR", "WANDB_ARTIFACT_DIR"):
         os.environ[variable] = str(home / "store")
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
 
 
 def packed(record: RunRecord) -> list[str]:
-    """Without the warnings, which may quote cells of the user's table."""
+    """Serialise a record as lines of JSON. Warnings are omitted, because they may quote the user's data."""
     info = record.info.model_dump(exclude={"warnings", "files"})
     rows = record.results.to_dict("split")
     return [json.dumps(line) for line in (info, rows["columns"], *rows["data"])]
@@ -63,7 +63,8 @@ def read_project(path: str, output_dir: Path | None = None) -> list[RunRecord]:
         except (ValueError, KeyError, TypeError):
             unreadable.append(name)
         else:
-            records[record.info.id] = name, record  # the oldest come first, so one that was forced stands
+            # Runs arrive oldest first, so a forced rerun replaces the original.
+            records[record.info.id] = name, record
     for reason, names in left_out.items():
         if names:
             warn(f"Runs in {path} that {reason} are left out: {listing(names, 5)}.")

@@ -1,4 +1,4 @@
-"""Mirror a run to W&B. The folder is the truth, so a failure here warns and never costs a result."""
+"""Mirror a run to W&B. The folder is authoritative, so a W&B failure only warns and never loses a result."""
 
 import os
 import shutil
@@ -53,7 +53,7 @@ def is_mirrored(folder: RunFolder, logger: LoggerSettings) -> bool:
 
 
 def is_settled(folder: RunFolder, logger: LoggerSettings) -> bool:
-    """Whether a job would find nothing left to do."""
+    """Whether the run is finished, cleaned up and mirrored, so that a job would have nothing to do."""
     return (
         not is_due(folder.path)
         and folder.is_finished
@@ -83,29 +83,32 @@ class Tracker:
         self.config = config
         self.steps: list[Mapping[str, float]] = []
         self._run: Any = None
-        self._failed = self._has_results = False
+        self._failed = False
+        self._has_results = False
         self._sent: dict[str, Any] = {}
 
     def __enter__(self) -> "Tracker":
         if self.logger.mode != "disabled":
-            with self._forgiving():
+            with self._warn_on_failure():
                 self._start()
         return self
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
         if self._run is None:
             return
-        with self._forgiving():
+        with self._warn_on_failure():
             self._run.finish(exit_code=int(error is not None))
             if self._has_results and not self._failed:
                 write_json(self.folder.path / MIRROR_FILE, [*_mirrors(self.folder), self.logger.model_dump()])
 
     def log_step(self, point: Mapping[str, float]) -> None:
-        """A job trains its lams in rising order."""
+        """Log a point of the loss curve. Lams are trained in rising order, so (lam, step) shows what was
+        already sent.
+        """
         self.steps.append(point)
         last_sent = self._sent.get("steps/lam", -1), self._sent.get("steps/step", -1)
         if self._run is not None and not self._failed and (point["lam"], point["step"]) > last_sent:
-            with self._forgiving():
+            with self._warn_on_failure():
                 self._run.log({f"steps/{name}": value for name, value in point.items()})
 
     def log_results(self, record: RunRecord) -> None:
@@ -113,7 +116,7 @@ class Tracker:
             return
         import wandb
 
-        with self._forgiving():
+        with self._warn_on_failure():
             points = _points(record)
             for point in points[self._sent.get("point", -1) + 1 :]:
                 self._run.log(point)
@@ -135,11 +138,11 @@ class Tracker:
             self._run.define_metric(curve, step_metric="lam")
 
     def _drop_earlier_attempts(self, home: Path) -> None:
-        """`wandb sync` would append them to one another, and double the curves."""
+        """Delete this run's earlier offline logs, which `wandb sync` would append, doubling the curves."""
         mirrors = _mirrors(self.folder)
         if mirrors:
             write_json(
-                self.folder.path / MIRROR_FILE, [each for each in mirrors if each["mode"] != "offline"]
+                self.folder.path / MIRROR_FILE, [mirror for mirror in mirrors if mirror["mode"] != "offline"]
             )
         for earlier in home.glob(f"offline-run-*-{self.run_id}*"):
             shutil.rmtree(earlier)
@@ -188,7 +191,7 @@ class Tracker:
         )
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _warn_on_failure(self) -> Iterator[None]:
         try:
             yield
         except Exception as error:
@@ -198,16 +201,16 @@ class Tracker:
 
 
 def _points(record: RunRecord) -> list[dict[str, Any]]:
-    """One for each lam. An undefined value is left out, which W&B draws as a gap."""
+    """Return one point to log for each lam. Undefined values are omitted, which W&B draws as a break in the line."""
     rows = record.results.to_dict("records")
     splits = len(record.info.data.rows)
     points = []
     for position, first in enumerate(range(0, len(rows), splits)):
-        own = rows[first : first + splits]
-        numbers = {"lam": own[0]["lam"]} | {
-            f"{row['split']}/{name}": row[name] for row in own for name in CURVES if name in row
+        model_rows = rows[first : first + splits]
+        numbers = {"lam": model_rows[0]["lam"]} | {
+            f"{row['split']}/{name}": row[name] for row in model_rows for name in CURVES if name in row
         }
-        status = own[0]["status"]
+        status = model_rows[0]["status"]
         points.append(
             {"point": position, "status": status, "degenerate": int(status == DEGENERATE)}
             | {name: value for name, value in numbers.items() if isfinite(value)}

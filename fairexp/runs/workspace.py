@@ -63,5 +63,5 @@ def _points(title: str, x: str, y: str) -> Any:
 
 
 def specification(workspace: Any) -> dict[str, Any]:
-    """What saving would send. wandb-workspaces offers no public way to it."""
+    """Return what saving the workspace would send. wandb-workspaces has no public method for this."""
     return workspace._to_model().spec.model_dump(mode="json", by_alias=True, exclude_none=True)
