@@ -18,7 +18,7 @@ LABEL_MARKERS = {1: "o", 0: "x"}
 def draw_boundaries(records: list[RunRecord], stem: Path) -> None:
     with saved_figure(stem, 4.1) as figure:
         for axes, outlier in zip(figure.subplots(1, 2, sharey=True), (False, True), strict=True):
-            _panel(axes, [each for each in records if each.info.config["data"]["outlier"] == outlier])
+            _panel(axes, [record for record in records if record.info.config["data"]["outlier"] == outlier])
             axes.set_title("With one positive of group b at (1000, 1000)" if outlier else "The 150 points")
         points = [
             key(f"group {group}, y = {label}", shade, marker=marker, fillstyle="none")
@@ -47,9 +47,9 @@ def _panel(axes: Axes, records: list[RunRecord]) -> None:
         is_in_view = logits.min() < 0 < logits.max()
         if is_in_view:
             axes.contour(x1, x2, logits, [0], colors=shade, linestyles=style, linewidths=1.8)
-        remarks = (f", {row['status']}" if row["status"] != "ok" else "") + (
-            ", out of view" if not is_in_view else ""
-        )
+        remarks = "" if row["status"] == "ok" else f", {row['status']}"
+        if not is_in_view:
+            remarks += ", out of view"
         caption = f"{name}: accuracy {row['accuracy']:.2f}, gap {row['gap']:.2f}{remarks}"
         handles.append(key(caption, shade, linestyle=style, linewidth=1.8))
     axes.set(xlim=WINDOW, ylim=WINDOW, xlabel="x1")

@@ -113,16 +113,12 @@ def write_table(table: pd.DataFrame, stem: Path) -> None:
 
 
 def _outlier(runs: list[RunRecord]) -> Finding:
-    accuracy = pd.Series(
-        {
-            (config["surrogate"], config["data"]["outlier"], config["seed"]): first_within(
-                run, TOY_TOLERANCE
-            )["accuracy"]
-            for run in runs
-            for config in [run.info.config]
-        }
-    )
-    accuracy = accuracy.sort_index()
+    by_case = {}
+    for run in runs:
+        config = run.info.config
+        case = (config["surrogate"], config["data"]["outlier"], config["seed"])
+        by_case[case] = first_within(run, TOY_TOLERANCE)["accuracy"]
+    accuracy = pd.Series(by_case).sort_index()
     if len(accuracy) < 4:
         return NOT_RUN
     names = ("linear", "logsig_sum")

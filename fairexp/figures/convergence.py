@@ -33,7 +33,7 @@ def draw_convergence(traces: pd.DataFrame, stem: Path) -> None:
 
 
 def slowdowns(traces: pd.DataFrame) -> pd.DataFrame:
-    """For each experiment and kinked surrogate: its evaluations over its smooth twin's, and if it got there."""
+    """Compare each kinked surrogate with its smooth counterpart: the ratio of evaluations, and whether it converged."""
     by_trace = traces.groupby(["experiment", "surrogate"])
     needed = traces[traces["excess"] <= CLOSE].groupby(["experiment", "surrogate"])["evaluation"].min()
     spent = needed.combine_first(by_trace["evaluation"].max())

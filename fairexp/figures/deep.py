@@ -71,7 +71,7 @@ def draw_deep(results: pd.DataFrame, stem: Path) -> None:
 
 
 def _lines(panel: pd.DataFrame) -> list[Line]:
-    """Trials of another start, such as a fresh one at laptop scale, serve the claims and are not drawn."""
+    """Return the lines to draw. Runs from another initialisation are used only to check claims, and are not drawn."""
     main = main_method(panel)
     not_lines = {*BASELINE_MARKERS, *BY_SGD} - {main}
     unconstrained = panel[panel["method"] == UNCONSTRAINED]
@@ -94,7 +94,7 @@ def _lines(panel: pd.DataFrame) -> list[Line]:
 
 
 def _towards_parity(models: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
-    """One seed's models up to the first past parity, and whether a degenerate or constant one ended them sooner."""
+    """Return one seed's models up to the first past parity, and whether a failed model cut them short."""
     models = models.sort_values("lam")
     is_past = (models["lam"] > 0) & (models["val_gap"] <= min(0, models["val_gap"].iloc[0]))
     models = models[~is_past.cummax().shift(fill_value=False)]
@@ -103,12 +103,12 @@ def _towards_parity(models: pd.DataFrame) -> tuple[pd.DataFrame, bool]:
 
 
 def _mean_curve(curves: list[pd.DataFrame]) -> pd.DataFrame:
-    """Each seed has lams of its own, so the seeds are averaged at the same share of the way along."""
+    """Average the seeds at equal fractions along their curves, because each seed has different lams."""
     shares = np.linspace(0, 1, max(map(len, curves)))
     return pd.DataFrame(
         {
             name: np.mean(
-                [np.interp(shares, np.linspace(0, 1, len(each)), each[name]) for each in curves], axis=0
+                [np.interp(shares, np.linspace(0, 1, len(curve)), curve[name]) for curve in curves], axis=0
             )
             for name in ("gap", *MEASURES)
         }
@@ -172,12 +172,12 @@ def _label_lines(axes: Axes, labels: list[tuple[str, str, float, float]]) -> Non
     if not labels:
         return
     labels = sorted(labels, key=lambda label: label[3])
-    wanted = np.array([(height - bottom) / (top - bottom) for *_, height in labels])
+    ideal_places = np.array([(height - bottom) / (top - bottom) for *_, height in labels])
     # Less the room that the labels below it take, each height must rise: that is isotonic regression.
     room_below = LABEL_HEIGHT * np.arange(len(labels))
     lowest = LABEL_HEIGHT / 2
     highest = 1 - LABEL_HEIGHT / 2 - room_below[-1]
-    places = isotonic_regression(wanted - room_below).x.clip(lowest, highest) + room_below
+    places = isotonic_regression(ideal_places - room_below).x.clip(lowest, highest) + room_below
     for (text, shade, gap, height), place in zip(labels, places, strict=True):
         axes.annotate(
             text,
@@ -198,9 +198,9 @@ def _label_lines(axes: Axes, labels: list[tuple[str, str, float, float]]) -> Non
 
 
 def _is_within_noise(panel: pd.DataFrame) -> bool:
-    """Whether most unconstrained models have no sure gap, so that the panel has nothing to close."""
-    plain = panel[panel["lam"] == 0]
-    return bool(((plain["gap_low"] <= 0) & (plain["gap_high"] >= 0)).mean() > 0.5)
+    """Whether the confidence interval of the gap includes 0 for most unconstrained models."""
+    unconstrained = panel[panel["lam"] == 0]
+    return bool(((unconstrained["gap_low"] <= 0) & (unconstrained["gap_high"] >= 0)).mean() > 0.5)
 
 
 def _heading(panel: pd.DataFrame) -> str:

@@ -23,13 +23,13 @@ FEWEST_SEEDS = 3
 
 def _celeba_with(results: pd.DataFrame, method: str) -> pd.DataFrame:
     """The largest panel of CelebA under demographic parity that has this method. It is empty if none has."""
-    found = [
+    candidates = [
         panel
         for panel in panels(results[results["experiment"] == "celeba_dp"])
         if method in set(panel["method"])
     ]
     return max(
-        found,
+        candidates,
         key=lambda panel: (panel["scale"].iloc[0] == "paper", panel["train_rows"].max()),
         default=results[:0],
     )
@@ -69,7 +69,7 @@ def kernel(results: pd.DataFrame) -> Finding:
 
 
 def pretraining(results: pd.DataFrame) -> Finding:
-    """`linear` from a fresh start, up to the largest lam that every data set and start has reached."""
+    """Compare `linear` from random and pretrained weights, up to the largest lam that all such runs reached."""
     is_fresh = results["method"].isin([FROM_RANDOM, FROM_PRETRAINED])
     fresh = results[is_fresh & (results["surrogate"] == "linear") & (results["criterion"] == "dp")]
     common_lam = fresh.groupby(["method", "data"])["lam"].max().min()
@@ -102,7 +102,9 @@ def smoothness(results: pd.DataFrame) -> Finding:
 
 
 def at_like_gaps(results: pd.DataFrame, name: str, column: str, worse: int) -> Finding:
-    """Against logsig_diff, seed by seed, each at its sound model nearest to parity. `worse` is the sign of a cost."""
+    """Compare a surrogate with logsig_diff seed by seed, each nearest to parity. `worse` is the sign of a worse
+    result.
+    """
     if results.empty:
         return NOT_RUN
     nearest = nearest_parity(pd.concat(_curves(results)))

@@ -56,7 +56,7 @@ def results_of(records: list[RunRecord]) -> tuple[pd.DataFrame, list[RunRecord]]
 
 
 def with_shipped(results: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """Add the results that ship with fairexp, for the experiments that have no runs. Those are named too."""
+    """Add the bundled results for the experiments that have no runs, and return those experiments' names too."""
     shipped = pd.read_csv(SHIPPED_FILE, dtype={"fingerprint": "str"}).fillna({"surrogate": ""})
     shipped = shipped[~shipped["experiment"].isin(results["experiment"])]
     parts = [part for part in (results, shipped) if len(part)]

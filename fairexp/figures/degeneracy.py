@@ -23,7 +23,7 @@ def draw_degeneracy(cases: list[list[RunRecord]], stem: Path) -> None:
             by_lam.set_yscale("symlog", linthresh=10, linscale=5)
             by_lam.yaxis.set_major_formatter(plain_number)
             by_lam.set_yticks([-1000, -100, -10, -5, 0, 5])
-            by_lam.set_ylim(min(-10, 2 * min(each.rows()["surrogate_gap"].min() for each in records)), 5)
+            by_lam.set_ylim(min(-10, 2 * min(run.rows()["surrogate_gap"].min() for run in records)), 5)
             for axes in (by_lam, by_gap):
                 axes.locator_params("x", nbins=5)
             by_lam.set(xlabel="lam", ylabel="surrogate gap (log below −10)")

@@ -13,7 +13,9 @@ TOY_TOLERANCE = 0.03
 
 def having(records: Iterable[RunRecord], **wanted: object) -> list[RunRecord]:
     """The runs whose config has these values."""
-    return [each for each in records if all(each.info.config[key] == value for key, value in wanted.items())]
+    return [
+        record for record in records if all(record.info.config[key] == value for key, value in wanted.items())
+    ]
 
 
 def stacked(records: Iterable[RunRecord], split: str) -> pd.DataFrame:
@@ -27,7 +29,7 @@ def first_within(record: RunRecord, tolerance: float) -> pd.Series:
 
 
 def at_parity(record: RunRecord, split: str, column: str) -> float:
-    """A value where the training gap first crosses 0; NaN if the path fails or ends before that."""
+    """Interpolate `column` where the training gap first crosses 0. Return NaN if the path fails or ends sooner."""
     train = record.rows()
     sound = (train["status"] == OK).cummin()
     crossed = np.flatnonzero(sound & (train["gap"] <= 0))

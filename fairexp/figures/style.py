@@ -63,7 +63,8 @@ _LOOK: dict[Any, Any] = {
 def saved_figure(stem: Path, height: float, width: float = PAGE_WIDTH) -> Iterator[Figure]:
     """Yield an empty figure, then write it as `stem`.png and `stem`.pdf."""
     with matplotlib.rc_context(_LOOK):
-        yield (figure := Figure((width, height), layout="constrained"))
+        figure = Figure((width, height), layout="constrained")
+        yield figure
         for suffix, metadata in ((".png", None), (".pdf", {"CreationDate": None})):
             with atomic(stem.with_suffix(suffix)) as scratch:
                 figure.savefig(scratch, dpi=220, metadata=metadata)
@@ -74,7 +75,7 @@ def colour(surrogate: str) -> str:
 
 
 def colours_of(names: Iterable[str]) -> dict[str, str]:
-    """The paper's surrogates keep their own, and come first."""
+    """Assign a colour to each name. The paper's surrogates keep their fixed colours, and come first."""
     present = dict.fromkeys(names)
     spare = cycle(SPARE_COLOURS)
     known = {name: shade for name, shade in COLOURS.items() if name in present}
@@ -96,5 +97,5 @@ def key(label: str, color: str = GREY, **look: Any) -> Line2D:
 
 
 def plain_number(value: float, _: object = None) -> str:
-    """Tick labels for a log axis, whose own need mathtext."""
+    """Format a tick of a log axis without mathtext, which the default formatter needs."""
     return f"{value:g}".replace("-", "−")

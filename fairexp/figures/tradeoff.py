@@ -35,7 +35,8 @@ def draw_tradeoff(experiments: list[list[RunRecord]], stem: Path) -> None:
                 for name in [*reversed(COLOURS), *(name for name in colours if name not in COLOURS)]:
                     runs = [record for record in records if curve_name(record) == name]
                     if runs:
-                        (_markers if name == "reweigh" else _curves)(axes, runs, measure, colours[name])
+                        draw = _markers if name == "reweigh" else _curves
+                        draw(axes, runs, measure, colours[name])
             column[0].set_title(title(records[0].info.config).replace(", ", "\n"))
             column[1].set_xlabel("gap")
         for axes, label in zip(grid[:, 0], MEASURES.values(), strict=True):
@@ -53,14 +54,16 @@ def draw_tradeoff(experiments: list[list[RunRecord]], stem: Path) -> None:
 
 
 def _by_lam(runs: list[RunRecord], split: str) -> pd.DataFrame:
-    """Means over seeds. Where each seed found a grid of its own, they are taken the same share of the way along."""
+    """Average over seeds. Seeds may have different grids, so they are aligned by the fraction along the path."""
     steps = np.linspace(0, 1, max(len(run.info.lams) for run in runs))
     parts = []
     for rows in (run.rows(split) for run in runs):
         rows = rows.assign(log_likelihood=-rows["nll"], failed=(rows["status"] != OK).astype(float))
-        own = np.linspace(0, 1, len(rows))
+        positions = np.linspace(0, 1, len(rows))
         parts.append(
-            pd.DataFrame({name: np.interp(steps, own, rows[name]) for name in ["gap", "failed", *MEASURES]})
+            pd.DataFrame(
+                {name: np.interp(steps, positions, rows[name]) for name in ["gap", "failed", *MEASURES]}
+            )
         )
     return pd.concat(parts).groupby(level=0).agg(["mean", "std"])
 

@@ -1,4 +1,4 @@
-"""What the evidence for a claim comes to: our figures in words, and how far they bear it out."""
+"""The result of checking a claim: a summary of our numbers, and how far they support the claim."""
 
 import pandas as pd
 
@@ -10,7 +10,9 @@ NOTICEABLE = 0.02  # in accuracy or gap
 
 
 def graded(is_as_strong: object, is_the_same_way: object) -> bool | str:
-    return True if is_as_strong else WEAKER if is_the_same_way else False
+    if is_as_strong:
+        return True
+    return WEAKER if is_the_same_way else False
 
 
 def listed(values: pd.Series, form: str) -> str:

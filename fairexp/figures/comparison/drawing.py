@@ -49,7 +49,7 @@ def draw_comparison(panels: list[PanelResults], curves: pd.DataFrame, stem: Path
 
 def _looks(panels: list[PanelResults]) -> dict[str, tuple[str, int]]:
     """A colour for each surrogate, and a number for each of its variants."""
-    surrogates = {method.label: method.surrogate for each in panels for method in each.panel.methods}
+    surrogates = {method.label: method.surrogate for results in panels for method in results.panel.methods}
     colours = colours_of(surrogates.values())
     names = list(surrogates.values())
     if len(set(names)) == 1:

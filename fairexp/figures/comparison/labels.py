@@ -40,28 +40,28 @@ def method_name(info: RunInfo) -> str:
 def method_keys(info: RunInfo, with_code: bool = True) -> Keys:
     """The settings that decide a method's results. A key that is unset counts as absent, as in older runs."""
     config = info.config
-    dials = [name for name in ("tolerance", "ratio") if config[name] is not None]
+    targets = [name for name in ("tolerance", "ratio") if config[name] is not None]
     is_outside = outside_targets({"_target_": config["backbone"].get("_target_")})
     unread = "|".join(
         [
             _UNREAD.get(config["solver"]["name"], _UNREAD_OTHERWISE),
-            *([] if dials or config.get("floor") else ["margin"]),
-            *([] if dials or config.get("init") == "baseline" else [r"train\.finetune_.*"]),
+            *([] if targets or config.get("floor") else ["margin"]),
+            *([] if targets or config.get("init") == "baseline" else [r"train\.finetune_.*"]),
             *([] if is_outside else [r"backbone\._target_"]),
         ]
     )
-    keys = {
-        re.sub(r"^(backbone|solver)\.name$", r"\1", key).replace("surrogate_options.", "surrogate."): _text(
-            value
+    keys = {}
+    for key, value in _flat(config):
+        is_unset = value is None or value is False or value == []
+        if is_unset or _NO_PART_OF_A_METHOD.fullmatch(key) or re.fullmatch(unread, key):
+            continue
+        short_key = re.sub(r"^(backbone|solver)\.name$", r"\1", key).replace(
+            "surrogate_options.", "surrogate."
         )
-        for key, value in _flat(config)
-        if not (value is None or value is False or value == [])
-        and not _NO_PART_OF_A_METHOD.fullmatch(key)
-        and not re.fullmatch(unread, key)
-    }
-    keys |= {"surrogate": method_name(info), "by": "+".join(dials) or "lam"}
+        keys[short_key] = _text(value)
+    keys |= {"surrogate": method_name(info), "by": "+".join(targets) or "lam"}
     if with_code and config.get("code"):
-        keys["code"] = "+".join(each[:6] for each in config["code"].values())
+        keys["code"] = "+".join(code_digest[:6] for code_digest in config["code"].values())
     return dict(sorted(keys.items()))
 
 
@@ -82,36 +82,40 @@ def spelt(keys: Keys) -> str:
     return " ".join(f"{key}={value}" for key, value in keys.items())
 
 
-def differing(own: Keys, everyone: Sequence[Keys]) -> Keys:
-    """Each of its keys for which another method that could have it has another value.
+def differing(method: Keys, all_methods: Sequence[Keys]) -> Keys:
+    """Return the settings of `method` that differ in another method to which they also apply.
 
-    A key that is unset is left to the methods that set it, unless they share this one's surrogate.
+    A setting that `method` leaves unset is shown only if a method with the same surrogate sets it.
     """
     shown = {}
-    for key in sorted({key for keys in everyone for key in keys}, key=lambda key: (key not in _CHOICES, key)):
+    for key in sorted(
+        {key for keys in all_methods for key in keys}, key=lambda key: (key not in _CHOICES, key)
+    ):
         rivals = [
-            keys for keys in everyone if _could_differ(key, own, keys) and keys.get(key) != own.get(key)
+            keys
+            for keys in all_methods
+            if _could_differ(key, method, keys) and keys.get(key) != method.get(key)
         ]
-        if key not in own or (key, own[key]) == ("by", "lam"):
-            rivals = [keys for keys in rivals if keys.get("surrogate") == own.get("surrogate")]
-        if rivals and key != "surrogate" and not (key == "solver" and _has_usual_solver(own)):
-            shown[key] = own.get(key, "null")
+        if key not in method or (key, method[key]) == ("by", "lam"):
+            rivals = [keys for keys in rivals if keys.get("surrogate") == method.get("surrogate")]
+        if rivals and key != "surrogate" and not (key == "solver" and _has_usual_solver(method)):
+            shown[key] = method.get(key, "null")
     repeated = {second for first, second in FOLLOWERS.items() if shown.get(first) == shown.get(second)}
     return {key: value for key, value in shown.items() if key not in repeated}
 
 
-def _could_differ(key: str, own: Keys, other: Keys) -> bool:
-    """A choice's own keys, such as backbone.hidden, mean nothing to a method that made another choice."""
+def _could_differ(key: str, method: Keys, other: Keys) -> bool:
+    """Whether `key` applies to both methods. For example, backbone.hidden does not apply to another backbone."""
     section, is_inner, _ = key.partition(".")
     if key == "code":
-        return all(own.get(choice) == other.get(choice) for choice in _CHOICES)
+        return all(method.get(choice) == other.get(choice) for choice in _CHOICES)
     if is_inner and section in _CHOICES:
-        return own.get(section) == other.get(section)
-    unread = [_UNREAD.get(keys.get("solver", ""), _UNREAD_OTHERWISE) for keys in (own, other)]
-    is_optional = key.startswith("train.finetune_") and not (key in own and key in other)
+        return method.get(section) == other.get(section)
+    unread = [_UNREAD.get(keys.get("solver", ""), _UNREAD_OTHERWISE) for keys in (method, other)]
+    is_optional = key.startswith("train.finetune_") and not (key in method and key in other)
     return not is_optional and not any(re.fullmatch(pattern, key) for pattern in unread)
 
 
 def _has_usual_solver(keys: Keys) -> bool:
-    """The one that comes with its backbone, which a label need not repeat."""
+    """Whether the method uses its backbone's default solver, which a label need not show."""
     return keys["solver"] in (("newton",) if keys.get("backbone") == "linear" else ("sgd", "native"))

@@ -1,8 +1,9 @@
-"""A method's result at a given gap, from models that are chosen without the test rows.
+"""Estimate a method's result at a given gap, from models that are chosen without the test rows.
 
-Grids differ between methods and seeds, so no stored model need have that very gap, and the result is interpolated
-between two neighbours. For a mean over rows, that is the result of choosing between them by lot. A trade-off
-curves, so the chord sags below it: a small sag widens the interval, and a large one leaves no result.
+Grids differ between methods and seeds, so there may be no stored model at exactly that gap. The result is
+then interpolated linearly between two neighbouring models. For a mean over rows, this equals choosing between
+the two at random. The trade-off is curved, so the chord falls below it. This interpolation error is called
+the sag: a small sag widens the confidence interval, and with a large sag no result is reported.
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -27,10 +28,11 @@ MOST_PARTS = 10
 
 @dataclass(frozen=True)
 class Point:
-    """One sound model. `dial` is its lam, tolerance or ratio, and `value` its metric on the test rows.
+    """One successfully fitted model. `dial` is its lam, tolerance or ratio, and `value` is its test metric.
 
-    The `chosen` numbers are those of the rows that choose. `serves` is the widest gap for which a looser dial
-    is not to be had or not asked for: any, at lam=0, and a run's own tolerance.
+    The `chosen_*` fields are measured on the selection rows (validation or training). `serves` is the widest
+    gap for which this model is the right answer: infinity at lam=0, and the tolerance of a run that was given
+    one.
     """
 
     dial: float
@@ -44,10 +46,11 @@ class Point:
 
 
 class Sag(NamedTuple):
-    """How far a chord may fall short of its curve.
+    """An estimate of the interpolation error: how far a chord may fall short of its curve.
 
-    `parabola` is the sag of one that has its vertex at the first model and runs through the inner neighbour.
-    `knee` is what an outer neighbour above that parabola adds, as where accuracy holds up and then collapses.
+    `parabola` is the error if the curve is a parabola with its vertex at the first model, through the inner
+    neighbour. `knee` is the extra error if the outer neighbour lies above that parabola, as when accuracy
+    holds up and then collapses.
     """
 
     parabola: float = 0.0
@@ -58,14 +61,14 @@ NO_SAG = Sag()
 
 
 def mean_sag(sags: Iterable[Sag]) -> float:
-    """Knees keep their sign until they are averaged, so that noise cancels."""
+    """Average the sags. Knees are clipped at 0 only after averaging, so that noise cancels."""
     parabola, knee = np.mean(list(sags), axis=0)
     return float(parabola + max(knee, 0))
 
 
 @dataclass(frozen=True)
 class Match:
-    """One seed's models at a gap, each with its share. It lies between two `dials`, whose gaps are `width` apart."""
+    """One seed's models at a gap, with interpolation weights. The gaps at the two `dials` are `width` apart."""
 
     curve: "Curve"
     shares: Sequence[tuple[Point, float]]
@@ -79,17 +82,19 @@ class Match:
         return sum(share * getattr(point, name) for point, share in self.shares) if self.shares else np.nan
 
     def noise(self) -> RowNoise | None:
-        own = [(noise, share) for point, share in self.shares if (noise := point.noise())]
-        if not own:
+        noises = [(point.noise(), share) for point, share in self.shares]
+        known = [(noise, share) for noise, share in noises if noise]
+        if not known:
             return None
-        return RowNoise(own[0][0].units, np.sum([share * noise.parts for noise, share in own], axis=0))
+        first_noise, _ = known[0]
+        return RowNoise(first_noise.units, np.sum([share * noise.parts for noise, share in known], axis=0))
 
 
 @dataclass(frozen=True)
 class Curve:
-    """One seed's sound models, from the least constrained on. The lam after the last, if unsound, is `fails_at`.
+    """One seed's successful models, least constrained first. `fails_at` is the next lam, if its model failed.
 
-    `trial` gives its values of the keys that are tuned.
+    `trial` gives the values of the tuned hyperparameters.
     """
 
     points: Sequence[Point]
@@ -98,7 +103,7 @@ class Curve:
 
     @property
     def gaps(self) -> list[float]:
-        """On the rows that choose, where even the unconstrained model's may have the other sign."""
+        """The gaps on the selection rows, flipped if the unconstrained model's gap is negative there."""
         sign = -1 if self.points and self.points[0].serves and self.points[0].chosen_gap < 0 else 1
         return [sign * point.chosen_gap for point in self.points]
 
@@ -106,7 +111,7 @@ class Curve:
         """Where the curve first comes within `gap`, or None if it never does."""
         gaps = self.gaps
         points = self.points
-        place = next((place for place, each in enumerate(gaps) if each <= gap), None)
+        place = next((place for place, point_gap in enumerate(gaps) if point_gap <= gap), None)
         if place is None:
             last = points[-1].dial if points else 0.0
             if self.fails_at and self.fails_at - last > MOST_STEP_TO_FAILURE * self.fails_at:
@@ -142,7 +147,7 @@ class Curve:
 
 
 def best_match(trials: Sequence[Curve], gap: float, better: int) -> Match | None:
-    """The trial that is best on the rows that choose. One with a coarse grid gets the benefit of the doubt."""
+    """Return the match of the best trial on the selection rows. Adding the sag avoids penalising a coarse grid."""
 
     def merit(match: Match) -> float:
         return np.nan_to_num(better * match.mixed("chosen_value") + mean_sag([match.sag]), nan=-np.inf)
@@ -161,7 +166,7 @@ class Matched:
 
     @property
     def is_too_coarse(self) -> bool:
-        """Judged on the mean over seeds, as that is what a sag would bias."""
+        """Whether the interpolation error is too large, on average over seeds, because the mean is what is reported."""
         matches = self.by_seed.values()
         if not matches:
             return False
@@ -174,7 +179,7 @@ class Matched:
         return bool(self.by_seed) and not self.is_too_coarse and not np.isnan(self.values("value")).any()
 
     def dials_to_add(self) -> list[float]:
-        """They divide the stretch in which the seeds that lack models cross the gap."""
+        """Suggest evenly spaced values across the range in which the seeds with coarse grids cross the gap."""
         matches = [match for match in self.by_seed.values() if match.reach > SAFE_REACH]
         ends = [dial for match in matches for dial in match.dials]
         parts = np.clip(ceil(max(match.width for match in matches) / ADVISED_STEP), FEWEST_PARTS, MOST_PARTS)
@@ -183,19 +188,26 @@ class Matched:
         return sorted(evenly - set.intersection(*grids))
 
     def difference(self, other: "Matched", confidence: float) -> dict[str, float]:
-        """Over the seeds that both have, if both have a result."""
-        pairs = [(own, other.by_seed[seed]) for seed, own in self.by_seed.items() if seed in other.by_seed]
+        """Return the paired difference and its confidence interval over shared seeds, or {} if either has no result."""
+        pairs = [
+            (match, other.by_seed[seed]) for seed, match in self.by_seed.items() if seed in other.by_seed
+        ]
         if not (pairs and self.is_known and other.is_known):
             return {}
         differences = np.array([a.mixed("value") - b.mixed("value") for a, b in pairs])
-        noises = [(ours, theirs) for a, b in pairs if (ours := a.noise()) and (theirs := b.noise())]
+        noises = []
+        for ours, theirs in pairs:
+            our_noise = ours.noise()
+            their_noise = theirs.noise() if our_noise else None
+            if our_noise and their_noise:
+                noises.append((our_noise, their_noise))
         sag = max(mean_sag(match.sag for match in side) for side in zip(*pairs, strict=True))
-        middle = differences.mean()
-        reach = reach_of_interval(differences, noises, confidence) + sag
+        mean_difference = differences.mean()
+        half_width = reach_of_interval(differences, noises, confidence) + sag
         return {
             "paired_seeds": len(pairs),
-            "difference": middle,
-            "difference_low": middle - reach,
-            "difference_high": middle + reach,
+            "difference": mean_difference,
+            "difference_low": mean_difference - half_width,
+            "difference_high": mean_difference + half_width,
             "gap_difference": float(np.mean([abs(a.mixed("gap")) - abs(b.mixed("gap")) for a, b in pairs])),
         }

@@ -1,4 +1,4 @@
-"""The metrics that methods can be compared by, and how much the draw of the test rows moves each."""
+"""The metrics that methods can be compared by, and the sampling error of each on the test rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -31,10 +31,12 @@ class Scored:
     judged: Any
 
     @classmethod
-    def of(cls, info: RunInfo, held: HeldOut, position: int) -> "Scored":
-        logits = held.logits[position].astype(np.float64)
-        positive = decide(logits, info.cutoffs[position]) if held.chances is None else held.chances[position]
-        return cls(info, held.sample, logits, positive.astype(float), _judged(info, held))
+    def of(cls, info: RunInfo, held_out: HeldOut, position: int) -> "Scored":
+        logits = held_out.logits[position].astype(np.float64)
+        positive = (
+            decide(logits, info.cutoffs[position]) if held_out.chances is None else held_out.chances[position]
+        )
+        return cls(info, held_out.sample, logits, positive.astype(float), _judged(info, held_out))
 
     def take(self, rows: Any) -> "Scored":
         return Scored(self.info, self.sample.take(rows), self.logits[rows], self.positive[rows], self.judged)
@@ -66,20 +68,22 @@ class Scored:
         return comparison.gap(self.sample.counts(self.positive)).ratio
 
 
-def _judged(info: RunInfo, held: HeldOut) -> Any:
+def _judged(info: RunInfo, held_out: HeldOut) -> Any:
     config = info.config
     if config.get("constrain", "joint") == "joint" and not config["data"].get("within"):
         return ~np.isin(info.data.groups, info.unjudged)
-    # The run's criterion compares other groups than the rows' own, whose training rows are estimated from these.
-    sizes = held.sample.rows_by_cell[:-1].sum(axis=1) * info.data.rows["train"] / len(held.rows)
+    # The run constrained other groups than these, so estimate each group's training size from the held-out
+    # rows.
+    sizes = held_out.sample.rows_by_cell[:-1].sum(axis=1) * info.data.rows["train"] / len(held_out.rows)
     return sizes >= config["min_group_rows"]
 
 
 @dataclass(frozen=True)
 class Measure:
-    """A column of results.csv. `better` is 1 where more is better, -1 where less is, and otherwise 0.
+    """A column of results.csv. `better` is 1 if higher is better, -1 if lower is better, and otherwise 0.
 
-    It is a mean of values `by_row`, or a function `of_rows` as a whole, or the held-out rows cannot give it.
+    A metric that is a mean over rows has `by_row`, and one that is a function of all rows has `of_rows`. With
+    neither, the metric cannot be recomputed from the held-out rows.
     """
 
     name: str
@@ -89,21 +93,24 @@ class Measure:
     by_row: Callable[[Scored], Floats] | None = None
     of_rows: Callable[[Scored], float] | None = None
 
-    def noise(self, scored: Scored, held: HeldOut) -> RowNoise | None:
-        units = held.rows if held.people is None else held.people
+    def noise(self, scored: Scored, held_out: HeldOut) -> RowNoise | None:
+        units = held_out.rows if held_out.people is None else held_out.people
         if self.by_row:
-            return RowNoise.of_mean(units, self.by_row(scored), held.weights)
+            return RowNoise.of_mean(units, self.by_row(scored), held_out.weights)
         if self.of_rows is None:
             return None
         # A unit's fold depends on its number alone, so that it is the same under every seed.
         folds = (np.random.default_rng(0).random(units.max() + 1) * JACKKNIFE_FOLDS).astype(int)[units]
-        without = [self.of_rows(scored.take(folds != fold)) for fold in range(JACKKNIFE_FOLDS)]
-        return RowNoise.of_jackknife(np.array(without))
+        leave_one_fold_out = [self.of_rows(scored.take(folds != fold)) for fold in range(JACKKNIFE_FOLDS)]
+        return RowNoise.of_jackknife(np.array(leave_one_fold_out))
 
 
 def _of_scores(name: str, title: str) -> Measure:
     return Measure(
-        name, title, -1, of_rows=lambda each: score_disparities(each.logits, each.sample, each.judged)[name]
+        name,
+        title,
+        -1,
+        of_rows=lambda scored: score_disparities(scored.logits, scored.sample, scored.judged)[name],
     )
 
 

@@ -67,16 +67,19 @@ def seed_of(run: StoredRun) -> int:
 def panels_of(runs: Sequence[StoredRun], tune: Sequence[str] = ()) -> list[Panel]:
     present = {key for run in runs for key in method_keys(run.record.info, with_code=False)} - {"by"}
     for key in tune:
-        if not any(_is_tuned(each, [key]) for each in present):
+        if not any(_is_tuned(setting, [key]) for setting in present):
             raise unknown_choice("key of these runs named", key, sorted(present - {"surrogate"}))
     by_problem = list(grouped(runs, lambda run: json.dumps(_problem(run.record.info))).values())
     titles = _titles([runs[0].record.info for runs in by_problem])
-    panels = [Panel(name, _methods(own, tune)) for name, own in zip(titles, by_problem, strict=True)]
+    panels = [
+        Panel(name, _methods(problem_runs, tune))
+        for name, problem_runs in zip(titles, by_problem, strict=True)
+    ]
     return sorted(panels, key=lambda panel: panel.title)
 
 
 def _titles(infos: Sequence[RunInfo]) -> list[str]:
-    """Each with the fewest keys that tell it from its namesakes."""
+    """Return a title for each panel, with just enough settings to tell equal titles apart."""
     titles = [title(info.config) for info in infos]
     problems = list(map(_problem, infos))
     for key in problems[0]:
@@ -88,9 +91,9 @@ def _titles(infos: Sequence[RunInfo]) -> list[str]:
 
 
 def _is_tuned(key: str, tune: Sequence[str]) -> bool:
-    """A section's name stands for all of its keys. The surrogate's own name is what makes a method."""
+    """Whether `key` is tuned. A section's name covers all its keys, and the surrogate's name is never tuned."""
     return key != "surrogate" and any(
-        key in (each, FOLLOWERS.get(each)) or key.startswith(f"{each}.") for each in tune
+        key in (tuned, FOLLOWERS.get(tuned)) or key.startswith(f"{tuned}.") for tuned in tune
     )
 
 
@@ -103,30 +106,35 @@ def _methods(runs: Sequence[StoredRun], tune: Sequence[str]) -> list[Method]:
 
     by_method = grouped(runs, identity)
     methods = []
-    everyone = [dict(pairs) for _, pairs in by_method]
-    for ((name, _), own), keys in zip(by_method.items(), everyone, strict=True):
-        description = f"{keys['surrogate']} {spelt(differing(keys, everyone))}".strip()
+    all_keys = [dict(pairs) for _, pairs in by_method]
+    for ((name, _), method_runs), keys in zip(by_method.items(), all_keys, strict=True):
+        description = f"{keys['surrogate']} {spelt(differing(keys, all_keys))}".strip()
         namesakes = [dict(pairs) for other, pairs in by_method if other == name]
-        apart = {"surrogate": keys["surrogate"]} if len({each["surrogate"] for each in namesakes}) > 1 else {}
+        surrogates = {namesake["surrogate"] for namesake in namesakes}
+        apart = {"surrogate": keys["surrogate"]} if len(surrogates) > 1 else {}
         label = f"{name} {spelt(apart | differing(keys, namesakes))}".strip() if name else description
-        methods.append(Method(label, description, keys, _trials(own)))
-    twice = [label for label, count in Counter(each.label for each in methods).items() if count > 1]
-    if twice:
-        raise FairexpError(f"Two methods would both be called {twice[0]!r}. Give one of them another label=.")
+        methods.append(Method(label, description, keys, _trials(method_runs)))
+    duplicates = [
+        label for label, count in Counter(labelled.label for labelled in methods).items() if count > 1
+    ]
+    if duplicates:
+        raise FairexpError(
+            f"Two methods would both be called {duplicates[0]!r}. Give one of them another label=."
+        )
     return sorted(methods, key=lambda method: _natural(method.label))
 
 
 def _trials(runs: Sequence[StoredRun]) -> dict[str, list[StoredRun]]:
     by_keys = grouped(runs, lambda run: tuple(method_keys(run.record.info).items()))
-    everyone = list(map(dict, by_keys))
-    named = {spelt(differing(dict(keys), everyone)): own for keys, own in by_keys.items()}
+    all_keys = list(map(dict, by_keys))
+    named = {spelt(differing(dict(keys), all_keys)): trial_runs for keys, trial_runs in by_keys.items()}
     return dict(sorted(named.items(), key=lambda pair: _natural(pair[0])))
 
 
 def outdated(records: Sequence[RunRecord]) -> set[str]:
-    """The ids of runs whose outside code, or file of predictions, has since been edited, and which have a successor.
+    """Return the ids of runs that were superseded after their user code or predictions file was edited.
 
-    The version that stands is the installed one or, failing that, the last in `records`.
+    The current version is the installed one or, failing that, the last one in `records`.
     """
     ids = set()
     for infos in grouped((record.info for record in reversed(records)), _method_apart_from_code).values():
@@ -135,15 +143,15 @@ def outdated(records: Sequence[RunRecord]) -> set[str]:
         ids |= {info.id for info, code in zip(infos, codes, strict=True) if code != current}
         scored = [info for info in infos if info.config["surrogate"] == PREDICTIONS and info.id not in ids]
         for versions in grouped(scored, lambda info: info.config["seed"]).values():
-            ids |= {info.id for info in versions} - {
-                next(filter(_file_is_unchanged, versions), versions[0]).id
-            }
+            latest = next(filter(_file_is_unchanged, versions), versions[0])
+            ids |= {info.id for info in versions if info.id != latest.id}
     return ids
 
 
 def _file_is_unchanged(info: RunInfo) -> bool:
     options = info.config["surrogate_options"]
-    return (file := Path(options["path"])).is_file() and file_digest(file) == options["content"]
+    file = Path(options["path"])
+    return file.is_file() and file_digest(file) == options["content"]
 
 
 def _method_apart_from_code(info: RunInfo) -> str:
@@ -165,5 +173,5 @@ def _problem(info: RunInfo) -> Keys:
 
 
 def _natural(label: str) -> list[Any]:
-    """So that temperature=5 comes before temperature=10."""
+    """A natural sort key, so that temperature=5 comes before temperature=10."""
     return [float(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+\.?\d*)", label))]

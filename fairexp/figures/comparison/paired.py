@@ -11,9 +11,10 @@ from fairexp.arrays import Floats, Ids
 
 @dataclass(frozen=True)
 class RowNoise:
-    """The test rows' parts in the error of a metric, by unit: a row, a person or a jackknife's fold.
+    """The influence of each test unit (a row, a person or a jackknife fold) on a metric.
 
-    A unit is the same under every seed. Summed by unit, the parts' squares add up to the metric's variance.
+    Units are numbered alike under every seed. After summing `parts` by unit, their squares add up to the
+    variance.
     """
 
     units: Ids
@@ -33,11 +34,13 @@ class RowNoise:
 def reach_of_interval(
     differences: Floats, noises: Sequence[tuple[RowNoise, RowNoise]], confidence: float
 ) -> float:
-    """Half the width of the interval for the mean of the seeds' `differences`. It is NaN for one seed.
+    """Return the half-width of the confidence interval for the mean of the seeds' `differences`; NaN for one
+    seed.
 
-    Seeds draw their test rows from one table, or share them, so their spread alone would understate the doubt.
-    The rows' variance is added, each part under its own quantile of t (Banerjee's interval), which holds even
-    for two seeds. It errs on the wide side, as the spread over seeds holds some of the rows' noise too.
+    Seeds share their test rows or draw them from one table, so the variance over seeds understates the
+    uncertainty. The sampling variance of the rows is added, and each variance gets a separate t quantile
+    (Banerjee's interval), which is valid even for two seeds. The interval is conservative, because the
+    variance over seeds already includes some sampling noise.
     """
     seeds = len(differences)
     if seeds < 2:
@@ -45,9 +48,10 @@ def reach_of_interval(
     level = (1 + confidence) / 2
     squared = stdtrit(seeds - 1, level) ** 2 * differences.var(ddof=1) / seeds
     if noises:
-        units = np.concatenate([own.units for own, _ in noises])
+        units = np.concatenate([first.units for first, _ in noises])
         by_unit = np.bincount(
-            units, np.concatenate([own.parts - other.parts for own, other in noises]) / seeds
+            units, np.concatenate([first.parts - second.parts for first, second in noises]) / seeds
         )
-        squared += stdtrit(max(np.count_nonzero(np.bincount(units)) - 1, 1), level) ** 2 * (by_unit @ by_unit)
+        degrees_of_freedom = max(np.count_nonzero(np.bincount(units)) - 1, 1)
+        squared += stdtrit(degrees_of_freedom, level) ** 2 * (by_unit @ by_unit)
     return float(np.sqrt(squared))

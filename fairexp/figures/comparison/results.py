@@ -39,7 +39,9 @@ class PanelResults:
 
     @cached_property
     def split(self) -> str:
-        """The rows that choose, which are of one kind for all: a gap on training rows is easier to close."""
+        """The split on which gaps are matched. All methods use the same one, because a training gap is easier
+        to close.
+        """
         methods = self.panel.methods
         advice = f"Run them all with {setting('data.val', 0.2)}."
         lacking = [
@@ -73,8 +75,8 @@ class PanelResults:
         for method in self.panel.methods:
             by_seed = curves[method.label] = {seed: [] for seed in sorted(set(map(seed_of, method.runs)))}
             for trial, runs in method.trials.items():
-                for seed, own in grouped(runs, seed_of).items():
-                    by_seed[seed].append(curve_of(own, self.measure, self.split, self.favoured, trial))
+                for seed, seed_runs in grouped(runs, seed_of).items():
+                    by_seed[seed].append(curve_of(seed_runs, self.measure, self.split, self.favoured, trial))
             if any(len(trials) < len(method.trials) for trials in by_seed.values()):
                 warn(f"Some seeds of {method.label} lack a trial, and choose among those that they have.")
             if method.info.config["surrogate"] in (REDUCTIONS, THRESHOLDS) and any(
@@ -88,17 +90,21 @@ class PanelResults:
 
     @cached_property
     def reference_method(self) -> Method:
-        """By default fairexp's own default method, on the backbone that most methods have."""
+        """The method that others are compared with. The default is fairexp's default method on the commonest
+        backbone.
+        """
         methods = self.panel.methods
-        wanted = self.reference
-        if wanted:
-            named = [each for each in methods if each.label == wanted] or [
-                each for each in methods if set(wanted.split()) <= set(each.description.split())
+        requested = self.reference
+        if requested:
+            named = [candidate for candidate in methods if candidate.label == requested] or [
+                candidate
+                for candidate in methods
+                if set(requested.split()) <= set(candidate.description.split())
             ]
             if len(named) != 1:
-                raise unknown_choice(f"one method in {self.panel.title} named", wanted, self.curves)
+                raise unknown_choice(f"one method in {self.panel.title} named", requested, self.curves)
             return named[0]
-        backbones = Counter(each.keys.get("backbone") for each in methods)
+        backbones = Counter(candidate.keys.get("backbone") for candidate in methods)
 
         def merit(method: Method) -> tuple[Any, ...]:
             return (
@@ -112,17 +118,20 @@ class PanelResults:
         return max(methods, key=merit)
 
     def at(self, method: Method, gap: float) -> Matched:
-        """Each seed chooses its own trial, as one seed's validation rows are another's test rows."""
+        """Match a method at `gap`. Each seed chooses separately, because its validation rows are another's test
+        rows.
+        """
         by_seed = self.curves[method.label].items()
         matches = {seed: best_match(trials, gap, self.measure.better) for seed, trials in by_seed}
         return Matched({seed: match for seed, match in matches.items() if match})
 
     def mean_curves(self) -> pd.DataFrame:
-        """Means over seeds at the same gaps on the rows that choose, as far as every seed comes."""
+        """Average over seeds at equal gaps on the selection rows, over the range that every seed reaches."""
         rows = []
         for method in self.panel.methods:
             by_seed = [
-                [each.gaps for each in own if each.points] for own in self.curves[method.label].values()
+                [curve.gaps for curve in seed_curves if curve.points]
+                for seed_curves in self.curves[method.label].values()
             ]
             by_seed = list(filter(None, by_seed))
             if not by_seed:
@@ -153,7 +162,9 @@ class PanelResults:
         return pd.DataFrame(rows).astype({"paired_seeds": "Int64"})
 
     def _row(self, method: Method, gap: float, matched: Matched, is_exact: bool = False) -> dict[str, Any]:
-        """A method that `is_exact` is shown by its one model, wherever that lies."""
+        """Return one row of results. With `is_exact`, the method has one model, which is shown at whatever gap
+        it has.
+        """
         table = pd.DataFrame({self.measure.name: matched.values("value"), "gap": matched.values("gap")})
         table["absolute_gap"] = table["gap"].abs()
         if not matched.by_seed:
@@ -179,7 +190,7 @@ class PanelResults:
         }
 
     def _effort(self, method: Method, matched: Matched) -> dict[str, Any]:
-        """What was spent on a method, for each seed, and what its grid still lacks."""
+        """Return the trials, models and seconds that a method took per seed, and the values that its grid lacks."""
         seeds = len(self.curves[method.label])
         chosen = Counter(
             match.curve.trial for match in matched.by_seed.values() if match.curve.trial and match.shares
@@ -194,16 +205,18 @@ class PanelResults:
         }
 
     def _can_be_paired(self, method: Method) -> bool:
-        """Every trial of both must have been scored on the same test rows."""
+        """Whether every trial of this method and of the reference was scored on the same test rows."""
         reference = self.reference_method
-        firsts = [
-            own[0]
-            for each in (method, reference)
-            for runs in each.trials.values()
-            for own in grouped(runs, seed_of).values()
+        first_runs = [
+            seed_runs[0]
+            for side in (method, reference)
+            for runs in side.trials.values()
+            for seed_runs in grouped(runs, seed_of).values()
         ]
         if all(
-            share_test_rows(runs[0], run) for runs in grouped(firsts, seed_of).values() for run in runs[1:]
+            share_test_rows(runs[0], run)
+            for runs in grouped(first_runs, seed_of).values()
+            for run in runs[1:]
         ):
             return True
         warn(
@@ -213,12 +226,13 @@ class PanelResults:
 
 
 def _to_add(method: Method, matched: Matched) -> str:
-    """The override that would mend a coarse grid, if any would."""
+    """Return the command-line override that would refine a coarse grid, or "" if none would."""
     points = max(run.record.info.config.get("grid_points") or 0 for run in method.runs)
     if points and method.info.favoured is None:  # along a curve for several gaps, lam only names a model
         return f"grid.points={3 * points}" if points < AMPLE_POINTS else ""
-    dials = matched.dials_to_add() if (dial := dial_of(method.info)) else []
-    return f"{dial}={','.join(f'{each:g}' for each in dials)}" if dials else ""
+    dial = dial_of(method.info)
+    dials = matched.dials_to_add() if dial else []
+    return f"{dial}={','.join(f'{value:g}' for value in dials)}" if dials else ""
 
 
 def _models(method: Method) -> int:

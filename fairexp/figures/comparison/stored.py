@@ -17,19 +17,19 @@ from fairexp.runs.record import RunInfo
 
 
 def dial_of(info: RunInfo) -> str:
-    """The key that moves a run along its curve, or nothing if no other value of it would add a model."""
+    """Return the setting that moves a run along its trade-off curve, or "" if no setting would add a model."""
     config = info.config
     is_fixed = (
         config["surrogate"] in ("reweigh", PREDICTIONS)
         or config["solver"]["name"] == "searchfair"
         or (config["surrogate"], config["criterion"]) == (THRESHOLDS, "equalized_odds")
     )
-    otherwise = "" if config.get("floor") else "lam"
-    return (
-        ""
-        if is_fixed
-        else next((key for key in ("tolerance", "ratio") if config[key] is not None), otherwise)
-    )
+    if is_fixed:
+        return ""
+    for key in ("tolerance", "ratio"):
+        if config[key] is not None:
+            return key
+    return "" if config.get("floor") else "lam"
 
 
 def curve_of(
@@ -54,7 +54,7 @@ def curve_of(
         for position, (lam, status) in enumerate(zip(info.lams, test["status"], strict=True)):
             setting = info.config[dial] if dial in ("tolerance", "ratio") else lam
             serves = {"tolerance": setting, "lam": 0.0 if lam else np.inf}.get(dial, np.inf)
-            chosen_gap, accuracy, chosen_value, gap, value = (float(each[position]) for each in numbers)
+            chosen_gap, accuracy, chosen_value, gap, value = (float(column[position]) for column in numbers)
             if status != OK:
                 failed.append(lam)
             elif not np.isnan(chosen_gap + gap):
@@ -66,21 +66,21 @@ def curve_of(
 
 
 def _values(run: StoredRun, measure: Measure, split: str) -> Floats:
-    """A metric that the run's release did not write is computed from its held-out rows."""
+    """Return the metric for each model. If the run did not store it, compute it from the held-out rows."""
     rows = run.record.rows(split)
     info = run.record.info
     values = rows[measure.name].to_numpy(float) if measure.name in rows else np.full(len(rows), np.nan)
     if not np.isnan(values).all() or measure.of_rows is None or split == "train":
         return values
-    held = run.folder.held_out()[split]
-    values = np.array([measure.of_rows(Scored.of(info, held, position)) for position in range(len(rows))])
+    held_out = run.folder.held_out()[split]
+    values = np.array([measure.of_rows(Scored.of(info, held_out, position)) for position in range(len(rows))])
     needs_scores = measure.name in ("auc", *OF_SCORES)
     return np.where(needs_scores & rows["nll"].isna(), np.nan, values)
 
 
 def _noise(run: StoredRun, measure: Measure, position: int) -> RowNoise | None:
-    held = run.folder.held_out()["test"]
-    return measure.noise(Scored.of(run.record.info, held, position), held)
+    held_out = run.folder.held_out()["test"]
+    return measure.noise(Scored.of(run.record.info, held_out, position), held_out)
 
 
 def share_test_rows(first: StoredRun, second: StoredRun) -> bool:

@@ -41,9 +41,9 @@ class MatchedTable:
     def of(cls, results: PanelResults, matched: pd.DataFrame) -> "MatchedTable":
         rows = []
         measure = results.measure
-        for label, own in matched.groupby("method", sort=False):
-            records = own.to_dict("records")
-            first = own.iloc[0]
+        for label, method_rows in matched.groupby("method", sort=False):
+            records = method_rows.to_dict("records")
+            first = method_rows.iloc[0]
             cells = [cell for row in records for cell in _cells(row, measure, matched["seeds"].max())]
             effort = [str(first["trials"]), f"{first['models']:.0f}", f"{first['seconds']:,.1f}"]
             name = f"{label} {NEEDS_GROUP}" if first["needs_group"] else str(label)
@@ -60,7 +60,9 @@ class MatchedTable:
 
     @property
     def headings(self) -> list[str]:
-        by_gap = (each for gap in self.gaps for each in (f"{self.metric} at {gap:g}", *BESIDE_THE_METRIC))
+        by_gap = (
+            heading for gap in self.gaps for heading in (f"{self.metric} at {gap:g}", *BESIDE_THE_METRIC)
+        )
         return ["Method", *by_gap, *self.effort]
 
     def markdown(self) -> str:
@@ -70,7 +72,8 @@ class MatchedTable:
         return "\n".join([f"**{_markdown(self.title)}**", "", *lines, "", *notes])
 
     def latex(self) -> str:
-        width = len(by_gap := [self.metric, *BESIDE_THE_METRIC])
+        by_gap = [self.metric, *BESIDE_THE_METRIC]
+        width = len(by_gap)
         starts = range(2, 2 + width * len(self.gaps), width)
         spans = [rf"\multicolumn{{{width}}}{{c}}{{Gap within {gap:g}}}" for gap in self.gaps]
         lines = [
@@ -119,9 +122,9 @@ def _caption(results: PanelResults, matched: pd.DataFrame) -> str:
     rows = "validation" if results.split == "val" else "training"
     noise = "training and of the test rows" if measure.by_row or measure.of_rows else "training alone"
     named = [
-        f"{each.label} is {each.description}"
-        for each in results.panel.methods
-        if each.label != each.description
+        f"{method.label} is {method.description}"
+        for method in results.panel.methods
+        if method.label != method.description
     ]
     is_paired = matched["difference"].notna()
     has_interval = matched["difference_low"].notna()
