@@ -67,7 +67,7 @@ def test_a_random_state_seeds_the_trees(state):
 
 
 def test_a_table_that_no_tree_can_split_is_explained():
-    with pytest.raises(FairexpError, match="can split on no column"):
+    with pytest.raises(FairexpError, match=r"600 .*min_data_in_leaf"):
         FairClassifier(small(min_child_samples=500), lam=0.1).fit(*population(600))
 
 

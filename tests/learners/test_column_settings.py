@@ -72,11 +72,11 @@ def test_each_kind_of_setting_by_hand():
 @pytest.mark.parametrize(
     ("name", "given", "message"),
     [
-        ("monotonic_cst", [1], "needs one for each of these columns, in order: 'id', 'band', 'ltv'"),
-        ("monotonic_cst", {"lvt": 1}, "Did you mean 'ltv'"),
-        ("monotonic_cst", {"band": 1}, "no order"),
-        ("monotonic_cst", [0, 0, 2], "-1, 0 or 1"),
-        ("categorical_features", [1], "as text or as categories"),
+        ("monotonic_cst", [1], "monotonic_cst .*1 .*'id', 'band', 'ltv'"),
+        ("monotonic_cst", {"lvt": 1}, "'lvt'.*'ltv'"),
+        ("monotonic_cst", {"band": 1}, "monotonic_cst .*'band'.* order"),
+        ("monotonic_cst", [0, 0, 2], r"monotonic_cst .*\[0, 0, 2\]"),
+        ("categorical_features", [1], "categorical_features"),
     ],
 )
 def test_a_setting_that_cannot_follow_is_refused(name, given, message):

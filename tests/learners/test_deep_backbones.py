@@ -100,8 +100,11 @@ def test_a_saved_image_model_is_rebuilt_without_its_source(tmp_path):
     [
         ({"architecture": "resnet-18"}, "Did you mean 'resnet18'"),
         ({"architecture": "resnet18", "frozen": "erly"}, "Did you mean 'early'"),
-        ({"architecture": "resnet18", "pretrained": "gone.safetensors"}, "cannot be had"),
-        ({"architecture": "alexnet"}, "cannot take pictures of 32 by 32"),
+        (
+            {"architecture": "resnet18", "pretrained": "gone.safetensors"},
+            r"backbone\.pretrained=gone\.safetensors",
+        ),
+        ({"architecture": "alexnet"}, r"alexnet .*32 .*data\.image_size"),
     ],
 )
 def test_a_bad_image_option_is_explained(options, message):
@@ -112,7 +115,9 @@ def test_a_bad_image_option_is_explained(options, message):
 def test_weights_of_another_depth_are_refused(tmp_path, resnet):
     save_file(models.resnet34().state_dict(), tmp_path / "deeper.safetensors")
     for architecture, file in (("resnet34", resnet[1]), ("resnet18", str(tmp_path / "deeper.safetensors"))):
-        with pytest.raises(FairexpError, match=f"does not fit {architecture}"):
+        with pytest.raises(
+            FairexpError, match=rf"backbone\.pretrained=.* {architecture}\b.*backbone\.architecture"
+        ):
             TorchvisionBackbone(IMAGE, architecture, file)
 
 
@@ -199,7 +204,7 @@ def test_a_saved_text_model_is_rebuilt_without_its_source(tmp_path, bert):
     rebuilt = TransformerBackbone(BackboneContext("text", saved=tmp_path / "reader"), source).eval()
     rebuilt.load_state_dict(load(save(trained.state_dict())))
     assert torch.equal(rebuilt(TOKENS), trained(TOKENS))
-    with pytest.raises(FairexpError, match="source cannot be loaded"):
+    with pytest.raises(FairexpError, match=r"backbone\.encoder=\S*source\b"):
         TransformerBackbone(TEXT, source)
 
 

@@ -11,6 +11,7 @@ from fairlearn.metrics import demographic_parity_difference
 from scipy.special import expit
 
 from fairexp import FairClassifier
+from fairexp.metrics.status import Verdict
 from tests.outputs import only_run, results
 from tests.populations import population
 
@@ -76,9 +77,9 @@ def test_it_meets_a_tolerance_on_new_rows_and_predicts_what_it_scored(fairexp, f
 
 @every_learner
 def test_it_keeps_a_promise(fairexp, files, learner):
-    assert (
-        "with 95% confidence" in fairexp(*table(files), *learner, "tolerance=0.1", "confidence=0.95").output
-    )
+    fairexp(*table(files), *learner, "tolerance=0.1", "confidence=0.95")
+    info = only_run().info
+    assert info.verdict == Verdict.PROMISED and info.config["confidence"] == 0.95
     assert on_new_rows(fairexp, files)[1] <= 0.1
 
 
@@ -115,12 +116,14 @@ def test_a_table_needs_no_torch_to_train_or_predict(files, tmp_path, name):
     done = subprocess.run(
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
     )
-    assert "Scored 15,000 rows" in done.stdout and not re.search(r"\b(torch|pytorch_lightning) ", done.stdout)
+    assert re.search(r"\b15,000\b", done.stdout)
+    assert not re.search(r"\b(torch|pytorch_lightning) ", done.stdout)
 
 
 def test_a_classifier_without_sample_weights_is_refused(fairexp, files):
     neighbours = "backbone.estimator._target_=sklearn.neighbors.KNeighborsClassifier"
-    assert "takes no sample_weight" in fairexp(*table(files), "backbone=sklearn", neighbours, status=1).output
+    output = fairexp(*table(files), "backbone=sklearn", neighbours, status=1).output
+    assert "KNeighborsClassifier" in output and "sample_weight" in output
 
 
 def test_probabilities_of_0_and_1_are_no_divergence(fairexp, files):

@@ -98,7 +98,8 @@ def test_adult_blows_up_at_its_critical_lam():
     assert path.critical_lam["occupation_Protective-serv"] == pytest.approx(0.346, abs=5e-4)
     assert path.results["nll"].tolist() == pytest.approx([0.405, 10.0], rel=0.005)
     assert path.results["status"].tolist() == ["ok", "degenerate"]
-    assert "past 0.066, where occupation_Handlers-cleaners makes the objective" in path.results["note"][1]
+    note = path.results["note"][1]
+    assert "0.066" in note and "occupation_Handlers-cleaners" in note
 
 
 def test_compas_blows_up_at_the_share_of_theorem_3():

@@ -189,17 +189,17 @@ def test_a_direction_holds_exactly_in_the_model_that_ships(tmp_path, monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("estimator", "monotone", "said"),
+    ("estimator", "monotone", "named"),
     [
-        ("linear", {"debt": "down"}, "monotone is for scorecards"),
-        (LogisticRegression(), {"debt": "down"}, "no monotone constraints"),
-        ("scorecard", {"work": "up"}, "no order"),
+        ("linear", {"debt": "down"}, "monotone.*scorecard"),
+        (LogisticRegression(), {"debt": "down"}, "LogisticRegression.*monotone"),
+        ("scorecard", {"work": "up"}, "monotone.*'work'.* order"),
         ("scorecard", {"dept": "up"}, "Did you mean 'debt'"),
-        ("trees", {"debt": -1}, "up or down"),
+        ("trees", {"debt": -1}, "monotone.*up.*down.*-1"),
     ],
 )
-def test_a_direction_that_cannot_hold_is_refused(estimator, monotone, said):
-    with pytest.raises(FairexpError, match=said):
+def test_a_direction_that_cannot_hold_is_refused(estimator, monotone, named):
+    with pytest.raises(FairexpError, match=named):
         fitted(estimator, monotone=monotone)
 
 

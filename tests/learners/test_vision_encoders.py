@@ -116,6 +116,10 @@ def test_a_masked_autoencoder_sees_the_whole_picture_and_always_gives_the_same_f
     assert torch.equal(backbone.features(pictures), backbone.features(pictures))
 
 
+def finish_times():
+    return {run.path: (run.path / "results.csv").stat().st_mtime_ns for run in runs()}
+
+
 @pytest.mark.parametrize("frozen", ["all", "none"])
 def test_replaced_weights_give_a_new_run_and_not_the_old_result(fairexp, frozen):
     table = samples.write_text_table(Path("mine"), rows=80)
@@ -123,8 +127,10 @@ def test_replaced_weights_give_a_new_run_and_not_the_old_result(fairexp, frozen)
     job += ["data.positive=grant", "data.sensitive=gender", "backbone.encoder=bert", "logger=disabled"]
     job += [f"backbone.frozen={frozen}", "lam=0", "train.max_steps=2", "min_group_rows=1", "scale=laptop"]
     for seed, is_new in ((0, True), (0, False), (1, True)):
+        before = finish_times()
         samples.write_bert(Path("bert"), seed=seed)
-        assert ("Already done" not in fairexp(*job).output) == is_new
+        fairexp(*job)
+        assert (finish_times() != before) == is_new
     first, second = (run.held_out()["test"].logits for run in runs())
     assert not np.allclose(first, second, atol=1e-3)
 

@@ -86,14 +86,14 @@ def test_weights_reach_the_classifiers_within(estimator, routing):
 
 
 def test_a_member_that_takes_no_weights_is_named():
-    with pytest.raises(FairexpError, match=r"KNeighborsClassifier\.fit takes no sample_weight"):
+    with pytest.raises(FairexpError, match=r"KNeighborsClassifier.*sample_weight"):
         unconstrained(VotingClassifier([("near", KNeighborsClassifier()), ("tree", STUMP)]))
 
 
 def test_the_estimators_tags_decide_whether_it_may_have_blanks():
     blanks = np.where(X > 2, np.nan, X)
     assert np.isfinite(unconstrained(STUMP, inputs=blanks).logits(blanks)).all()
-    with pytest.raises(FairexpError, match="LogisticRegression takes no NaN"):
+    with pytest.raises(FairexpError, match=r"LogisticRegression .*NaN.*Pipeline"):
         unconstrained(LogisticRegression(), inputs=blanks)
 
 
