@@ -173,7 +173,7 @@ def test_a_bad_download_is_named(tmp_path, context, name, damage):
 def test_a_list_that_lost_whole_lines_warns(context, folder):
     file = folder / "list_attr_celeba.txt"
     file.write_text("".join(file.read_text().splitlines(keepends=True)[:-2]))
-    with pytest.warns(FairexpWarning, match="announces 40 faces.*lists 38"):
+    with pytest.warns(FairexpWarning, match=r"list_attr_celeba\.txt .*\b40\b.*\b38\b"):
         CelebA(context, image_size=32).load()
 
 
@@ -191,5 +191,5 @@ def test_a_truncated_picture_is_named_and_nothing_is_cached(context, folder):
 def test_a_cache_that_cannot_fit_is_refused_before_decoding(context, folder, monkeypatch):
     usage = shutil.disk_usage(folder)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    with pytest.raises(FairexpError, match=r"GB free.*lower data\.image_size"):
+    with pytest.raises(FairexpError, match=r"GB.*output_dir.*data\.image_size"):
         CelebA(context).load()

@@ -55,15 +55,15 @@ def test_a_row_without_a_box_uses_the_whole_picture(context):
     edit_first_row(context, ",,,,0,1")
     data = FacesOfTheWorld(context, image_size=32)
     assert data.inputs(np.array([0]))[0, :, 0, 0].max() < 10
-    assert "1 pictures have no box, and are used whole." in data.describe()
+    assert any(line.startswith("1 ") and "box" in line for line in data.describe())
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("8,12,32,32,3,1", r"trset\.csv has a Gender other than 0, 1 or 2 in rows '1'"),
-        ("8,12,32,32,0,", r"trset\.csv has a Smile other than 0 or 1"),
-        ("500,12,32,32,0,1", r"holds no part of .*im_GenFex_00001\.jpg"),
+        ("8,12,32,32,3,1", r"trset\.csv .*Gender.* '1'"),
+        ("8,12,32,32,0,", r"trset\.csv .*Smile.* '1'"),
+        ("500,12,32,32,0,1", r"\(500, 12, 32, 32\).*im_GenFex_00001\.jpg"),
     ],
 )
 def test_a_bad_row_is_named(context, row, message):
@@ -75,5 +75,5 @@ def test_a_bad_row_is_named(context, row, message):
 def test_labels_without_pictures_are_refused_at_once(context):
     for picture in context.data_dir.glob("fotw/smiles_valset/*.jpg"):
         picture.unlink()
-    with pytest.raises(FairexpError, match=r"pictures are not in .*smiles_valset.*chalearnlap"):
+    with pytest.raises(FairexpError, match=r"pictures .*smiles_valset\b.*chalearnlap"):
         FacesOfTheWorld(context).check()

@@ -73,13 +73,13 @@ def test_a_datasets_folder_of_pictures_follows_its_files(context, table):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"path": None}, r"Give data\.path"),
-        ({"path": "absent/pictures.csv"}, "There is no file or folder"),
-        ({"column": None}, r"data\.column\. The columns are: 'photo', 'outcome', 'gender'"),
-        ({"column": "gender"}, "holds the inputs"),
+        ({"path": None}, r"data\.path:"),
+        ({"path": "absent/pictures.csv"}, r"absent.pictures\.csv.*data\.path"),
+        ({"column": None}, r"data\.column.*'photo', 'outcome', 'gender'"),
+        ({"column": "gender"}, "'gender'.*inputs"),
         ({"positive": None}, "'grant', 'refuse'"),
-        ({"test": 0}, "falls in the test split"),
-        ({"image_size": 5000}, "from 8 to 1024"),
+        ({"test": 0}, r" test .*data\.test"),
+        ({"image_size": 5000}, r"data\.image_size.* 8 .*1024.*5000"),
     ],
 )
 def test_a_bad_option_is_explained(context, table, options, message):

@@ -81,7 +81,7 @@ def test_a_data_set_keeps_its_splits_and_class_names(tmp_path, context, table):
 
 def test_a_folder_that_is_no_data_set_is_explained(tmp_path, context):
     (tmp_path / "empty").mkdir()
-    with pytest.raises(FairexpError, match="empty cannot be opened as a data set"):
+    with pytest.raises(FairexpError, match=r"(?s)empty .*data\.path.*data\.subset"):
         Texts(context, tmp_path / "empty", **OPTIONS).load()
 
 
@@ -119,7 +119,7 @@ def test_a_new_process_finds_the_cache_and_imports_only_what_it_needs(tmp_path, 
 
 
 def test_the_tweets_keep_rows_of_unknown_dialect_and_say_that_it_is_model_labelled(tmp_path, context, table):
-    with pytest.raises(FairexpError, match="no table of tweets"):
+    with pytest.raises(FairexpError, match=r"tweets\.csv.*data_dir.*data\.path"):
         Tweets(context).check()
     rows = pd.DataFrame({"text": pd.read_csv(table)["comment"], "abusive": np.arange(ROWS) % 2})
     (tmp_path / "tweets").mkdir()

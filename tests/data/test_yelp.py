@@ -103,9 +103,9 @@ def test_a_table_by_name_replaces_the_inference(tmp_path, context):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("name,sex\nMary,f\n", "needs the columns gender"),
-        ("name,gender\nMary,f\nmary,m\n", "two genders for 'mary'"),
-        ("user_id,gender\nnobody,f\n", "for 0 of the 60 authors"),
+        ("name,sex\nMary,f\n", "gender.*user_id.*'name', 'sex'"),
+        ("name,gender\nMary,f\nmary,m\n", "gender.csv .*'mary'"),
+        ("user_id,gender\nnobody,f\n", r"\b0 .*\b60 .*data\.gender_path"),
     ],
 )
 def test_a_gender_table_that_cannot_serve(tmp_path, context, content, message):
@@ -142,8 +142,8 @@ def test_a_folder_whose_name_looks_like_a_pattern(tmp_path, context):
         (lambda text: "<!DOCTYPE html><p>Sign in", "is a web page"),
         (lambda text: text[:-30], "is cut short"),
         (lambda text: "", "is empty"),
-        (lambda text: text.replace('"stars"', '"label"'), "has no field 'stars'"),
-        (lambda text: text.replace('"stars": 5.0', '"stars": null'), "has reviews that lack"),
+        (lambda text: text.replace('"stars"', '"label"'), ".*'stars'.*'label'"),
+        (lambda text: text.replace('"stars": 5.0', '"stars": null'), ".*stars.* 1 .* 5"),
     ],
 )
 def test_a_bad_file_is_named_and_nothing_is_cached(context, damage, message):
@@ -160,7 +160,7 @@ def test_missing_data_says_where_to_get_it_and_put_it(tmp_path, context):
 
 
 def test_a_length_past_the_encoder_is_refused(context):
-    with pytest.raises(FairexpError, match="at most 512 tokens"):
+    with pytest.raises(FairexpError, match=r"data\.max_length=512"):
         Yelp(context, max_length=513).load()
 
 
