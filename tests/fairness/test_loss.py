@@ -142,13 +142,13 @@ def test_groups_in_a_tensor_mean_their_values_not_positions():
 
 def test_misuse_is_explained():
     f, y, s = rows(0)
-    with pytest.raises(FairexpError, match="which way to push"):
+    with pytest.raises(FairexpError, match=r"baseline_logits.*favoured.*'a', 'b'"):
         FairLoss(y, s, lam=0.1)
     with pytest.raises(FairexpError, match=r"no group 'A'.*'a', 'b'"):
         FairLoss(y, s, lam=0.1, favoured="A")
     with pytest.raises(FairexpError, match="0 and 1"):
         FairLoss(y, s, lam=0)(f, 2 * y - 1, s)
-    with pytest.raises(FairexpError, match="one logit per row"):
+    with pytest.raises(FairexpError, match=r"\(60, 2\)"):
         FairLoss(y, s, lam=0)(torch.zeros(60, 2), y, s)
 
 
