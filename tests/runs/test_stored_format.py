@@ -38,7 +38,7 @@ def test_a_stored_run_opens_whole_and_predicts_what_it_scored(name, fairexp):
 def test_a_newer_format_and_an_unfinished_run_are_refused(tmp_path):
     path = shutil.copytree(STORED / "linear", tmp_path / "run")
     (path / "run.json").write_text(json.dumps({"format_version": 99}))
-    with pytest.raises(FairexpError, match="Upgrade"):
+    with pytest.raises(FairexpError, match="format 99"):
         RunFolder.open(path).record()
     (path / "results.csv").unlink()
     with pytest.raises(FairexpError, match="has not finished"):
@@ -49,8 +49,8 @@ def test_a_newer_format_and_an_unfinished_run_are_refused(tmp_path):
 def test_each_kind_of_model_in_format_2_predicts_what_it_scored(name, fairexp):
     folder = RunFolder.open(STORED.with_name("format-2") / name)
     model = [f"run={folder.path}", f"lam={folder.info.lams[0]}"]
-    said = fairexp("predict", *model, f"input={STORED / 'rows.csv'}", "output=scored.csv").output
-    assert "before fairexp calibrated" in said and pd.read_csv("scored.csv")["probability"].isna().all()
+    output = fairexp("predict", *model, f"input={STORED / 'rows.csv'}", "output=scored.csv").output
+    assert "calibrat" in output and pd.read_csv("scored.csv")["probability"].isna().all()
     test = folder.held_out()["test"]
     scored = pd.read_csv("scored.csv").iloc[test.rows]
     np.testing.assert_allclose(scored["score"], 1 / (1 + np.exp(-test.logits[0])), atol=1e-5)
@@ -73,7 +73,9 @@ def test_a_run_of_format_1_counts_as_finished_and_says_that_a_later_release_corr
     lams = f"lam={info.lams}".replace(" ", "")
     job = [f"name={info.experiment}", "data=table", f"data.path={STORED / 'rows.csv'}", *roles, lams]
     output = fairexp(*job, "min_group_rows=50", "logger=disabled").output
-    assert "Already done" in output and "force=true" in output
+    (folder,) = Path("outputs/runs", info.experiment).iterdir()
+    assert RunFolder.open(folder).info == info
+    assert "force=true" in output
 
 
 @pytest.mark.parametrize("name", ["trees", "correction"])

@@ -69,9 +69,11 @@ def test_a_model_whose_outside_code_was_edited_decides_nothing(mark, tmp_path, f
         info["config"]["code"] = {"stranger.Forest": "the digest at training"}
 
     command = altered("format-2/forest", tmp_path, "run.json", trained_by_other_code)
-    assert "stranger.Forest is missing or has changed" in fairexp(*command, status=1).output
+    output = fairexp(*command, status=1).output
+    assert "FAIREXP_TRUST=stranger.Forest" in output and "changed" in output
     monkeypatch.setenv("FAIREXP_TRUST", "stranger.Forest")
-    assert "Scored" in fairexp(*command).output and not mark.exists()
+    fairexp(*command, "output=scored.csv")
+    assert Path("scored.csv").is_file() and not mark.exists()
 
 
 @pytest.mark.parametrize(

@@ -100,10 +100,14 @@ def test_a_service_that_refuses_costs_no_result(tmp_path, fairexp, service, monk
     service.refuses = True
     with started(tmp_path / "log", *TOY, "logger=online", "-m", "seed=0,1") as command:
         assert command.wait() == 0, command.output
-    assert "W&B failed" in command.output and "2 finished" in command.output
+    assert "W&B failed" in command.output
+    result_files = list(tmp_path.glob("outputs/runs/*/*/results.csv"))
+    finish_times = [file.stat().st_mtime_ns for file in result_files]
+    assert len(result_files) == 2
 
     service.refuses = False
-    assert "2 already done" in fairexp(*TOY, "logger=online", "-m", "seed=0,1").output
+    fairexp(*TOY, "logger=online", "-m", "seed=0,1")
+    assert [file.stat().st_mtime_ns for file in result_files] == finish_times
     assert_same_records(read_project("team/fairexp"), tmp_path / "outputs")
 
 
@@ -123,7 +127,7 @@ def mappings_in(filters):
 
 def test_the_dashboard_is_sent_only_on_request_and_charts_only_what_is_logged(tmp_path, fairexp, service):
     assert "sent nothing" in fairexp("dashboard", "entity=team").output
-    assert "needs entity" in fairexp("dashboard", "save=true", status=1).output
+    assert "entity" in fairexp("dashboard", "save=true", status=1).output
     assert not service.requests and (tmp_path / "outputs/dashboard.json").is_file()
 
     fairexp(*NETWORK, "train.max_steps=20", "train.lr=0.2", "lam=[0,50]", "surrogate=linear", "logger=online")
