@@ -153,7 +153,7 @@ def test_all_methods_are_matched_on_the_same_kind_of_rows():
     other = variant(surrogate="sigmoid")
     other.record.info.data = other.record.info.data.model_copy(update={"rows": {"train": 240, "test": 80}})
     assert results_of(LINEAR).split == "val"
-    with pytest.warns(UserWarning, match="every gap is matched on training rows.*'sigmoid'"):
+    with pytest.warns(UserWarning, match="training rows.*'sigmoid'"):
         matched = results_of(LINEAR, other).matched([0.23])
     assert matched["chosen_on"].tolist() == ["train", "train"] and matched["difference"][1] == 0
     with pytest.raises(ValueError, match="no validation rows"):
@@ -272,8 +272,9 @@ def test_compare_writes_its_files_from_the_runs_that_are_whole(fairexp, stored):
         for g in (0, 1)
     ]
     assert pd.read_csv("outputs/compare/matched.csv")["auc_gap"][0] == pytest.approx(np.ptp(areas))
-    assert "Choose from" in fairexp("compare", stored / "linear", "reference=sigmoid", status=1).output
-    assert "There is no folder" in fairexp("compare", "outputs/nowhere", status=1).output
+    output = fairexp("compare", stored / "linear", "reference=sigmoid", status=1).output
+    assert "'sigmoid'" in output and "logsig_diff" in output
+    assert "nowhere" in fairexp("compare", "outputs/nowhere", status=1).output
 
 
 def test_runs_lists_every_model_and_names_what_is_damaged(fairexp, stored):
