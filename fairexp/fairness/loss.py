@@ -69,7 +69,8 @@ class FairLoss(nn.Module):
         if baseline_logits is not None and favoured is not None:
             raise FairexpError("Give baseline_logits or favoured, not both.")
         lam = 0.0 if surrogate == REWEIGH else checked_lam(lam)
-        labels, groups = _zeros_and_ones(y).numpy(), encode_groups(_on_host(sensitive_features))
+        labels = _zeros_and_ones(y).numpy()
+        groups = encode_groups(_on_host(sensitive_features))
         sample = Sample(labels, groups)
         comparison = Comparison.of(criterion, sample, min_group_rows)
         direction = np.zeros(comparison.judged.shape)
@@ -101,7 +102,8 @@ class FairLoss(nn.Module):
             )
         labels = _zeros_and_ones(y)
         check_rows_are_paired(logits=logits, y=labels, sensitive_features=sensitive_features)
-        cells = encode_groups(_on_host(sensitive_features), self.group_names).codes, labels.numpy()
+        group_codes = encode_groups(_on_host(sensitive_features), self.group_names).codes
+        cells = (group_codes, labels.numpy())
         weights, c = (torch.from_numpy(table[cells]) for table in (self._weights, self._c))
         return batch_loss(logits, labels.to(logits.device), weights, c, self._penalty, self._by_label)
 

@@ -15,7 +15,7 @@ from fairexp.metrics.sample import Sample
 
 @dataclass(frozen=True)
 class LossAt:
-    """`value`, `nll` and `penalty` are means. The derivatives are those of each row's own loss."""
+    """The loss at some logits. `value`, `nll` and `penalty` are means; the derivatives have shape (rows,)."""
 
     value: float
     nll: float
@@ -53,15 +53,20 @@ class RowLoss:
 
     def at(self, logits: Floats) -> LossAt:
         rows = ScoredRows(logits, self.c, self.sample.flip, self.by_label, self.smoothing)
-        losses, mistakes, bend = rows.nll
-        weights, slopes = self.weights, mistakes * rows.flip
-        value = nll = self.sample.mean(losses)
+        losses, error_probabilities, unweighted_curvatures = rows.nll
+        weights = self.weights
+        slopes = error_probabilities * rows.flip
+        nll = self.sample.mean(losses)
+        value = nll
         if weights is not None:
-            value, slopes = float(weights @ losses) / len(losses), slopes * weights
-        if (offsets := self.sample.offsets) is not None:
+            value = float(weights @ losses) / len(losses)
+            slopes = slopes * weights
+        offsets = self.sample.offsets
+        if offsets is not None:
             to_soft_label = self.sample.weighted(self.sample.labels - expit(offsets))
-            value, slopes = value + float(to_soft_label @ logits) / len(logits), slopes + to_soft_label
-        curvatures = bend if weights is None else lambda: weights * bend()
+            value = value + float(to_soft_label @ logits) / len(logits)
+            slopes = slopes + to_soft_label
+        curvatures = unweighted_curvatures if weights is None else lambda: weights * unweighted_curvatures()
         if self.surrogate is None:
             return LossAt(value, nll, 0.0, slopes, curvatures, float)
         centred = replace(rows, f=logits - self.centre) if self.centre else rows

@@ -6,7 +6,8 @@ import pandas as pd
 
 from fairexp.figures.style import GREY, colour, key, plain_number, saved_figure
 
-CLOSE, VERY_CLOSE = 1e-5, 1e-7
+CLOSE = 1e-5
+VERY_CLOSE = 1e-7
 SMOOTH_TWIN = {"relu_diff": "logsig_diff", "hinge_sum": "logsig_sum"}
 
 
@@ -32,7 +33,7 @@ def draw_convergence(traces: pd.DataFrame, stem: Path) -> None:
 
 
 def slowdowns(traces: pd.DataFrame) -> pd.DataFrame:
-    """For each experiment and kinked surrogate: its evaluations over its smooth twin's, and if it got there."""
+    """Compare each kinked surrogate with its smooth counterpart: the ratio of evaluations, and whether it converged."""
     by_trace = traces.groupby(["experiment", "surrogate"])
     needed = traces[traces["excess"] <= CLOSE].groupby(["experiment", "surrogate"])["evaluation"].min()
     spent = needed.combine_first(by_trace["evaluation"].max())

@@ -33,8 +33,10 @@ def draw_tradeoff(experiments: list[list[RunRecord]], stem: Path) -> None:
                 axes.axvline(0, color=GREY, linewidth=0.5)
                 axes.locator_params(nbins=4)
                 for name in [*reversed(COLOURS), *(name for name in colours if name not in COLOURS)]:
-                    if runs := [record for record in records if curve_name(record) == name]:
-                        (_markers if name == "reweigh" else _curves)(axes, runs, measure, colours[name])
+                    runs = [record for record in records if curve_name(record) == name]
+                    if runs:
+                        draw = _markers if name == "reweigh" else _curves
+                        draw(axes, runs, measure, colours[name])
             column[0].set_title(title(records[0].info.config).replace(", ", "\n"))
             column[1].set_xlabel("gap")
         for axes, label in zip(grid[:, 0], MEASURES.values(), strict=True):
@@ -52,25 +54,30 @@ def draw_tradeoff(experiments: list[list[RunRecord]], stem: Path) -> None:
 
 
 def _by_lam(runs: list[RunRecord], split: str) -> pd.DataFrame:
-    """Means over seeds. Where each seed found a grid of its own, they are taken the same share of the way along."""
+    """Average over seeds. Seeds may have different grids, so they are aligned by the fraction along the path."""
     steps = np.linspace(0, 1, max(len(run.info.lams) for run in runs))
     parts = []
     for rows in (run.rows(split) for run in runs):
         rows = rows.assign(log_likelihood=-rows["nll"], failed=(rows["status"] != OK).astype(float))
-        own = np.linspace(0, 1, len(rows))
+        positions = np.linspace(0, 1, len(rows))
         parts.append(
-            pd.DataFrame({name: np.interp(steps, own, rows[name]) for name in ["gap", "failed", *MEASURES]})
+            pd.DataFrame(
+                {name: np.interp(steps, positions, rows[name]) for name in ["gap", "failed", *MEASURES]}
+            )
         )
     return pd.concat(parts).groupby(level=0).agg(["mean", "std"])
 
 
 def _curves(axes: Axes, runs: list[RunRecord], measure: str, shade: str) -> None:
     """As in the paper, a curve ends where the training gap passes 0 or a model degenerates."""
-    train, test = _by_lam(runs, "train"), _by_lam(runs, "test")
+    train = _by_lam(runs, "train")
+    test = _by_lam(runs, "test")
     before_parity = (train["gap", "mean"].shift(fill_value=1) > 0).cummin()
     sound = (train["failed", "mean"] == 0).cummin()
-    train, test = train[before_parity & sound], test[before_parity & sound]
-    middle, spread = test[measure, "mean"], test[measure, "std"]
+    train = train[before_parity & sound]
+    test = test[before_parity & sound]
+    middle = test[measure, "mean"]
+    spread = test[measure, "std"]
     axes.fill_between(
         test["gap", "mean"], middle - spread, middle + spread, color=shade, alpha=0.08, linewidth=0
     )
@@ -81,7 +88,8 @@ def _curves(axes: Axes, runs: list[RunRecord], measure: str, shade: str) -> None
 
 
 def _markers(axes: Axes, runs: list[RunRecord], measure: str, shade: str) -> None:
-    train, test = _by_lam(runs, "train"), _by_lam(runs, "test")
+    train = _by_lam(runs, "train")
+    test = _by_lam(runs, "test")
     axes.plot(train["gap", "mean"], train[measure, "mean"], "D", color=shade, fillstyle="none", zorder=5)
     spread = {"xerr": test["gap", "std"], "yerr": test[measure, "std"]}
     axes.errorbar(

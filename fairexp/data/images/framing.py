@@ -10,16 +10,18 @@ from PIL import Image, ImageOps
 
 from fairexp.errors import FairexpError
 
-MIN_SIZE, MAX_SIZE = 8, 1024
+MIN_SIZE = 8
+MAX_SIZE = 1024
 Box = tuple[float, float, float, float]  # left, top, width, height
 
 
 @dataclass(frozen=True)
 class Framing:
-    """The shorter side is resized to `size / crop`, and the centre is cut out. `crop=None` stretches instead.
+    """How a picture is resized and cropped to a square of `size` pixels.
 
-    One that `stretches` resizes both sides to `size / crop`, and then cuts out the centre.
-    A picture that is already `size` by `size` is taken as it is.
+    The shorter side is resized to `size / crop`, and then the centre is cropped. With `stretches`, both sides
+    are resized to `size / crop`. With `crop=None`, the picture is stretched to the square and not cropped. A
+    picture that is already `size` by `size` is left unchanged.
     """
 
     size: int
@@ -36,7 +38,7 @@ class Framing:
             raise FairexpError(f"data.crop must be a share from 0.1 to 1, or null, not {self.crop!r}.")
 
     def pixels(self, name: str, content: bytes, box: Box | None = None) -> NDArray[np.uint8]:
-        """Of shape (size, size, 3). `name` is for the messages."""
+        """Decode a picture to an array of shape (size, size, 3). Error messages call the picture `name`."""
         try:
             picture: Image.Image = Image.open(io.BytesIO(content))
             picture.load()
@@ -78,8 +80,10 @@ class Framing:
 
 def _cut_out(name: str, picture: Image.Image, box: Box) -> Image.Image:
     x, y, width, height = map(round, box)
-    left, top = max(x, 0), max(y, 0)
-    right, bottom = min(x + width, picture.width), min(y + height, picture.height)
+    left = max(x, 0)
+    top = max(y, 0)
+    right = min(x + width, picture.width)
+    bottom = min(y + height, picture.height)
     if right <= left or bottom <= top:
         raise FairexpError(
             f"The box ({x}, {y}, {width}, {height}) holds no part of {name}, which has {picture.width} by "

@@ -71,20 +71,20 @@ class Images(ImageDataModule):
         options |= {"sensitive": sensitive, "cut": cut, "membership": membership}
         options |= {"weight": weight, "person": person, "time": time, "split": split}
         options |= {"sheet": sheet, "decimal": decimal, "schema": schema}
-        self.own = OwnData(path, subset, column, options)
+        self.user_data = OwnData(path, subset, column, options)
         self.pictures_path = None if pictures_path is None else Path(str(pictures_path)).expanduser()
 
     def check(self) -> None:
-        self.own.check()
+        self.user_data.check()
         if self.pictures_path and not self.pictures_path.is_dir():
             raise FairexpError(f"There is no folder {self.pictures_path}. Check data.pictures_path.")
 
     def read_album(self) -> Album:
-        rows = self.own.read(self.context.cache_dir)
+        rows = self.user_data.read(self.context.cache_dir)
         if isinstance(rows.source, HubData):
             return Album(rows.roles, PictureColumn.of(rows.source, rows.roles.column, rows.used))
         names = rows.source[rows.roles.column].iloc[rows.used].tolist()
-        table = self.own.place
+        table = self.user_data.place
         return Album(rows.roles, PictureFiles.named(self.pictures_path or table.parent, names, table))
 
 
@@ -98,14 +98,13 @@ def read_pictures(
     """
     reader = read_json(folder / READER_FILE)
     if isinstance(source, pd.DataFrame):
-        table, title = source.reset_index(drop=True), Path("The DataFrame")
+        table = source.reset_index(drop=True)
+        title = Path("The DataFrame")
         pictures = PictureFiles.named(Path(), list(map(str, _paths(table, reader["column"], title))), title)
     elif source.is_dir() or source.suffix.lower() in SUFFIXES:
         top, names = (source, _list_pictures(source)) if source.is_dir() else (source.parent, [source.name])
-        table, pictures = (
-            pd.DataFrame({FILE_COLUMN: names}),
-            PictureFiles([str(top / name) for name in names]),
-        )
+        table = pd.DataFrame({FILE_COLUMN: names})
+        pictures = PictureFiles([str(top / name) for name in names])
     else:
         table = read_source(source, [], reading).cells
         pictures = PictureFiles.named(source.parent, _paths(table, reader["column"], source), source)
@@ -113,13 +112,14 @@ def read_pictures(
 
 
 def _list_pictures(folder: Path) -> list[str]:
-    """Those in subfolders too. Hidden files, such as the ._ twins that macOS leaves, are not pictures."""
+    """List the pictures in a folder and its subfolders, skipping hidden files such as macOS's ._ files."""
     inside = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
     files = sorted(file.as_posix() for file in inside if not any(part[0] == "." for part in file.parts))
     pictures = [file for file in files if file.lower().endswith(SUFFIXES)]
     if not pictures:
         raise FairexpError(f"{folder} holds no pictures. These kinds are read: {', '.join(SUFFIXES)}.")
-    if others := [file for file in files if not file.lower().endswith(SUFFIXES)]:
+    others = [file for file in files if not file.lower().endswith(SUFFIXES)]
+    if others:
         warn(f"{len(others):,} files in {folder} are not read as pictures: {listing(others, 3)}.")
     return pictures
 
@@ -132,6 +132,7 @@ def _paths(table: pd.DataFrame, column: str, source: Path) -> list[str]:
             f"{source} needs a column of paths named {column!r}, but it has {listing(table.columns)}."
         )
     paths = as_text_column(table[find_column(table, name)])
-    if (empty := paths.fillna("") == "").any():
+    empty = paths.fillna("") == ""
+    if empty.any():
         raise FairexpError(f"{source} has no path in rows {listing(table.index[empty] + 1, 5)}. Remove them.")
     return paths.tolist()

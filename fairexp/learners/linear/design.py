@@ -14,12 +14,13 @@ from fairexp.errors import FairexpError
 MAX_SPARSE_DENSITY = 0.2
 MAX_STORED_PAIRS = 30_000_000  # 360 MB
 MAX_ROW_FOR_PAIRS = 20  # a row's pairs grow with the square of its length
-MIN_COMMON_DENSITY, MAX_COMMON_ENTRIES = 0.06, 45_000_000  # 360 MB
+MIN_COMMON_DENSITY = 0.06
+MAX_COMMON_ENTRIES = 45_000_000  # 360 MB
 BLOCK_ENTRIES = 2**18  # a dense block that stays in the processor's cache
 
 
 class DesignMatrix:
-    """A matrix X with a column of ones beside it. It is kept sparse or dense as its zeros suggest."""
+    """The feature matrix X with an implicit intercept column, stored sparse or dense according to its density."""
 
     def __init__(self, features: Any) -> None:
         if not sparse.issparse(features):
@@ -29,7 +30,8 @@ class DesignMatrix:
                 raise FairexpError(f"X must hold numbers only: {error}. Encode its text first.") from error
         if features.ndim != 2 or 0 in features.shape:
             raise FairexpError(f"X must have rows and columns, but its shape is {features.shape}.")
-        self.rows, self.width = features.shape[0], features.shape[1] + 1
+        self.rows = features.shape[0]
+        self.width = features.shape[1] + 1
         if sparse.issparse(features):
             self.is_sparse = features.nnz <= MAX_SPARSE_DENSITY * self.rows * self.width
             self.matrix = (
@@ -52,7 +54,7 @@ class DesignMatrix:
         return self.matrix @ theta[:-1] + theta[-1]
 
     def pull_back(self, by_row: Floats) -> Floats:
-        """X' v."""
+        """Return X' v, of shape (width,), for a vector v of shape (rows,)."""
         return np.append(self._transposed @ by_row, by_row.sum())
 
     def gram_diagonal(self, weights: Floats) -> Floats:
@@ -61,7 +63,7 @@ class DesignMatrix:
         return np.append(np.einsum("ij,ij,i->j", self.matrix, self.matrix, weights), weights.sum())
 
     def gram(self, weights: Floats) -> NDArray[np.float64]:
-        """X' diag(weights) X. Only the upper triangle is to be read."""
+        """Return X' diag(weights) X, of shape (width, width). Only the upper triangle is valid."""
         gram = np.zeros((self.width, self.width))
         if not self.is_sparse:
             gram[:-1, :-1] = _dense_gram(self.matrix, weights)
@@ -73,19 +75,23 @@ class DesignMatrix:
         return gram
 
     def _split_gram(self, weights: Floats) -> NDArray[np.float64]:
-        """BLAS multiplies the common columns, which make most of the pairs, far faster than a sparse product."""
+        """Compute the Gram matrix in blocks, because dense BLAS is far faster on the columns with most non-zeros."""
         order, common, rare, transposed = self._split
         scaled = sparse.csr_array(
             (transposed.data * weights[transposed.indices], transposed.indices, transposed.indptr),
             transposed.shape,
         )
-        upper, cross = _dense_gram(common, weights), scaled @ common
+        upper = _dense_gram(common, weights)
+        cross = scaled @ common
         gram = np.block([[upper + np.triu(upper, 1).T, cross.T], [cross, (scaled @ rare).toarray()]])
         return gram[np.ix_(order, order)]
 
     @cached_property
     def _split(self) -> tuple[NDArray[np.intp], Floats, sparse.csr_array, sparse.csr_array]:
-        """Each column's place among the common ones and then the rare; those two; and the rare transposed."""
+        """Split X into its common columns, stored dense, and its rare columns, stored sparse.
+
+        Returns each column's position in that order, the two blocks, and the rare block transposed.
+        """
         filled = np.bincount(self.matrix.indices, minlength=self.width - 1)
         ranked = np.argsort(-filled, kind="stable")
         count = max(1, min((filled >= MIN_COMMON_DENSITY * self.rows).sum(), MAX_COMMON_ENTRIES // self.rows))
@@ -97,14 +103,17 @@ class DesignMatrix:
         """Every product x_ij x_ik with j <= k, laid out so that a Gram matrix is one sparse product."""
         matrix = self.matrix if self.matrix.has_canonical_format else sparse.csr_array(self.matrix.tocoo())
         lengths = np.diff(matrix.indptr)
-        if (longest := int(lengths.max())) > MAX_ROW_FOR_PAIRS:
+        longest = int(lengths.max())
+        if longest > MAX_ROW_FOR_PAIRS:
             return None
         first, second = np.triu_indices(longest)
         if not 0 < self.rows * len(first) <= MAX_STORED_PAIRS:
             return None
         filled = np.arange(longest) < lengths[:, None]
-        columns, values = np.zeros(filled.shape, dtype=np.int32), np.zeros(filled.shape)
-        columns[filled], values[filled] = matrix.indices, matrix.data
+        columns = np.zeros(filled.shape, dtype=np.int32)
+        values = np.zeros(filled.shape)
+        columns[filled] = matrix.indices
+        values[filled] = matrix.data
         places = (columns * (self.width - 1)).take(first, axis=1)
         places += columns.take(second, axis=1)
         products = values.take(first, axis=1)
@@ -129,7 +138,7 @@ def _dense_gram(matrix: NDArray[np.float64], weights: Floats) -> NDArray[np.floa
 
 
 def _compressed(dense: NDArray[np.float64]) -> sparse.csr_array:
-    """Several times faster than SciPy's own conversion, which goes by way of coordinates."""
+    """Convert to CSR. This is several times faster than SciPy's conversion, which goes through COO."""
     rows, width = dense.shape
     places = np.flatnonzero(dense != 0)
     row, column = np.divmod(places, width)

@@ -1,4 +1,4 @@
-"""Projected gradient steps on a network's inputs (Madry et al. 2018), to train against and to be judged under."""
+"""The PGD attack (Madry et al. 2018) on a network's inputs, for adversarial training and evaluation."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from fairexp.errors import FairexpError
 from fairexp.tables.columns import NumberColumn
 
-TRAINING_STEPS, JUDGING_STEPS = 3, 10
+TRAINING_STEPS = 3
+JUDGING_STEPS = 10
 BRIGHTEST = 255.0
 # Together the steps can cross the whole box, from any start inside it.
 TRAVEL = 2.5
@@ -28,7 +29,7 @@ class Attack:
 
     @classmethod
     def on(cls, data: Any, epsilon: float) -> Self:
-        """For a DataModule's inputs."""
+        """Build the attack that suits a DataModule's inputs."""
         if data.kind == "text":
             raise FairexpError("train.adversarial and attack move numbers or pixels, and a text has neither.")
         if data.kind == "image" and epsilon > 1:
@@ -50,7 +51,7 @@ class Attack:
         return cls(epsilon, movable)
 
     def training_inputs(self, network: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
-        """A few steps from a random start. The network's statistics and gradients are left as they were."""
+        """Take a few PGD steps from a random start, leaving the network's statistics and gradients unchanged."""
         low, high = self._box(inputs)
         moved = torch.lerp(low, high, torch.rand_like(low))
         modes = {layer: layer.training for layer in network.modules()}
@@ -62,19 +63,21 @@ class Attack:
         return moved
 
     def worst_logits(self, network: nn.Module, inputs: Tensor, labels: Tensor) -> Tensor:
-        """Each row's worst logit on the way from its own input. A stronger attack may find worse ones."""
+        """Return each row's worst logit over the PGD steps from its clean input. A stronger attack may find worse."""
         low, high = self._box(inputs)
-        moved, seen = inputs.to(low.dtype), []
+        moved = inputs.to(low.dtype)
+        logits_by_step = []
         for _ in range(JUDGING_STEPS):
             moved, logits = _step(network, moved, labels, low, high, JUDGING_STEPS)
-            seen.append(logits)
+            logits_by_step.append(logits)
         with torch.no_grad():
-            lowest, highest = torch.stack([*seen, network(moved)]).aminmax(dim=0)
+            lowest, highest = torch.stack([*logits_by_step, network(moved)]).aminmax(dim=0)
         return torch.where(labels == 1, lowest, highest)
 
     def _box(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         if inputs.dtype == torch.uint8:
-            pixels, reach = inputs.float(), self.epsilon * BRIGHTEST
+            pixels = inputs.float()
+            reach = self.epsilon * BRIGHTEST
             return (pixels - reach).clamp(min=0), (pixels + reach).clamp(max=BRIGHTEST)
         reaches = self.epsilon * inputs.new_tensor(self.movable or True)
         return inputs - reaches, inputs + reaches
@@ -83,9 +86,10 @@ class Attack:
 def _step(
     network: nn.Module, inputs: Tensor, labels: Tensor, low: Tensor, high: Tensor, steps: int
 ) -> tuple[Tensor, Tensor]:
-    """The inputs one step on, and the logits before it."""
+    """Take one signed gradient step. Return the new inputs, and the logits before the step."""
     with torch.enable_grad():
-        logits = network(inputs := inputs.detach().requires_grad_())
+        inputs = inputs.detach().requires_grad_()
+        logits = network(inputs)
         # The NLL's gradient has the same sign, but vanishes on rows that the network is sure of.
         (slope,) = torch.autograd.grad((logits * (1 - 2 * labels)).sum(), inputs)
     stride = TRAVEL * (high - low) / 2 / steps

@@ -35,9 +35,9 @@ LAST_LAYER_RIDGE = 1e-3
 
 @dataclass(frozen=True)
 class NetworkTrainer:
-    """Trains a job's networks, each in a folder of its own, so that a repeated job resumes.
+    """Trains each of a job's networks in a separate folder, so that a repeated job can resume.
 
-    `job` is what the other processes need to build the same data. `waits` is for the baseline's lock.
+    The other processes rebuild the data from `job`. `waits` says whether to wait for the baseline's lock.
     """
 
     options: NetworkOptions
@@ -49,7 +49,7 @@ class NetworkTrainer:
     log_step: LogStep = lambda _: None
 
     def train(self, plan: TrainingPlan, lam: float | None) -> TrainedNetwork:
-        """Its loss curve is logged under `lam`, if that is given."""
+        """Train one network. Its loss curve is logged under `lam`, unless that is None."""
 
         def log_step(point: Mapping[str, float]) -> None:
             if lam is not None:
@@ -59,7 +59,8 @@ class NetworkTrainer:
 
     def baseline(self, is_logged: bool = False) -> TrainedNetwork:
         """The unconstrained network, trained by whichever job needs it first."""
-        plan, lam = TrainingPlan(self.baseline_folder, "Unconstrained model"), 0.0 if is_logged else None
+        plan = TrainingPlan(self.baseline_folder, "Unconstrained model")
+        lam = 0.0 if is_logged else None
         if not is_due(plan.folder) and TrainedNetwork(plan.folder).exists:
             return self.train(plan, lam)
         with claim(plan.folder, self.waits):
@@ -73,14 +74,16 @@ class NetworkLearner(Learner):
 
     def __init__(self, task: Task, trainer: NetworkTrainer, checkpoints: Path, logs_baseline: bool) -> None:
         super().__init__(task)
-        self.trainer, self.checkpoints = trainer, checkpoints
+        self.trainer = trainer
+        self.checkpoints = checkpoints
         self.baseline = trainer.baseline(logs_baseline)
         self._scored: dict[NetworkModel, TrainedNetwork] = {}
         self._logits: dict[tuple[NetworkModel, Part], Floats] = {}
         self._steered = 0
 
     def fit(self, penalty: Penalty, near: Sequence[Fit] = ()) -> Fit:
-        trained, lam = self.baseline, float(f"{penalty.lam:.10g}")
+        trained = self.baseline
+        lam = float(f"{penalty.lam:.10g}")
         if not penalty.is_absent:
             method = self.trainer.options.batch_method or {}
             name = penalty.surrogate.name if penalty.surrogate else method.get("name")
@@ -90,24 +93,27 @@ class NetworkLearner(Learner):
                 TrainingPlan(self.checkpoints / f"lam{lam!r}", title, self.task.comparison, penalty, start),
                 lam,
             )
-        self._scored[model := self._model(trained.weights)] = trained
+        model = self._model(trained.weights)
+        self._scored[model] = trained
         return Fit(model, penalty)
 
     def steer(self, steering: Steering) -> Fit:
         self._steered += 1
-        folder, rows = self.checkpoints / f"steered{self._steered}", self.task.selection.ids
+        folder = self.checkpoints / f"steered{self._steered}"
+        rows = self.task.selection.ids
         plan = TrainingPlan(folder, "Steering", self.task.comparison, None, self.baseline, steering, rows)
         # Its lam is not known until it ends, so the curve is logged under the training's number.
         return Fit(self._model(self.trainer.train(plan, float(self._steered)).weights), steering.average)
 
     def blend(self, first: Fit, second: Fit, share: float) -> NetworkModel:
-        """One was trained on from the other, so the networks on the line between their weights are as good."""
+        """Interpolate the weights. One network was fine-tuned from the other, so those between them work as well."""
 
         def weights() -> Weights:
-            ends = first.model.own(), second.model.own()
+            first_weights = first.model.own()
+            second_weights = second.model.own()
             return {
-                name: np.asarray(start + share * (ends[1][name] - start), dtype=start.dtype)
-                for name, start in ends[0].items()
+                name: np.asarray(start + share * (second_weights[name] - start), dtype=start.dtype)
+                for name, start in first_weights.items()
             }
 
         return self._model(weights)
@@ -147,10 +153,8 @@ class LastLayer(LinearLearner):
 
     def __init__(self, task: Task, backbone: Backbone, features: Any, l2: float | None) -> None:
         weights = FairModule(backbone).weights()
-        self._backbone, self._body = (
-            backbone,
-            {name: each for name, each in weights.items() if not name.startswith("head.")},
-        )
+        self._backbone = backbone
+        self._body = {name: array for name, array in weights.items() if not name.startswith("head.")}
         super().__init__(replace(task, inputs=lambda ids: features[ids].astype(np.float64)), l2)
 
     def model_of(self, theta: Floats) -> NetworkModel:

@@ -11,14 +11,16 @@ from fairexp.tables.rows import Rows
 
 
 class LossByRow(nn.Module):
-    """With no rows it is the plain NLL. The tables are float32, as not every device has float64."""
+    """The fair loss, or the plain NLL if `rows` is None. Buffers are float32, because some devices lack float64."""
 
     weights: Tensor | None
     c: Tensor | None
 
     def __init__(self, rows: Rows | None = None, comparison: Comparison | None = None) -> None:
         super().__init__()
-        self.rows, self.comparison, self.penalty = rows, comparison, Penalty(np.zeros((1, 1)))
+        self.rows = rows
+        self.comparison = comparison
+        self.penalty = Penalty(np.zeros((1, 1)))
         for name in ("weights", "c"):
             self.register_buffer(
                 name, None if rows is None else torch.zeros(len(rows.groups)), persistent=False
@@ -29,9 +31,11 @@ class LossByRow(nn.Module):
 
     def penalise(self, penalty: Penalty) -> None:
         assert self.rows is not None and self.weights is not None and self.c is not None
-        self.penalty, train = penalty, self._samples["train"]
+        self.penalty = penalty
+        train = self._samples["train"]
         for split, sample in self._samples.items():
-            ids, weights = torch.from_numpy(self.rows.splits[split]), penalty.row_weights(train, sample)
+            ids = torch.from_numpy(self.rows.splits[split])
+            weights = penalty.row_weights(train, sample)
             self.weights[ids] = (
                 1.0 if weights is None else torch.from_numpy(weights).float().to(self.weights.device)
             )

@@ -24,7 +24,10 @@ DEVICES = ("auto", "cpu", "gpu")
 
 @dataclass(frozen=True, eq=False)
 class NetworkModel(Model):
-    """A job's models take turns in one `backbone`, and fetch their `own` weights only when they need them."""
+    """A network whose weights are loaded on demand into a `backbone` that all of a job's models share.
+
+    `own` returns the weights that are specific to this model, and `shared` holds the rest.
+    """
 
     kind = "network"
     reads = "batches"
@@ -42,7 +45,8 @@ class NetworkModel(Model):
     def logits(self, inputs: Any) -> Floats:
         """`inputs` are batches, or an encoded table."""
         if isinstance(inputs, np.ndarray) or sparse.issparse(inputs):
-            table, step = inputs, max(1, BATCH_ENTRIES // inputs.shape[1])
+            table = inputs
+            step = max(1, BATCH_ENTRIES // inputs.shape[1])
             inputs = (
                 torch.from_numpy(dense(table[start : start + step]))
                 for start in range(0, table.shape[0], step)
@@ -56,7 +60,8 @@ class NetworkModel(Model):
 
     @classmethod
     def load(cls, folder: RunFolder, position: int) -> Self:
-        info, weights = folder.info, folder.weights(position)
+        info = folder.info
+        weights = folder.weights(position)
         context = BackboneContext(info.data.kind, info.data.width, saved=folder.inputs)
         backbone = build_backbone(trusted_section("backbone", info.config["backbone"]), context)
         return cls(backbone, lambda: weights).on("cpu" if info.data.kind == "table" else "auto")
@@ -73,7 +78,7 @@ class NetworkModel(Model):
 
 
 def batches_of(data: FairDataModule, ids: Ids) -> Iterator[Any]:
-    """The inputs of some rows, in their own order."""
+    """Return the inputs of these rows in batches, in the order of `ids`."""
     step = max(1, BATCH_ENTRIES // (data.width or 1)) if data.kind == "table" else data.plan.batch_size
     return (data.inputs(ids[start : start + step]) for start in range(0, len(ids), step))
 

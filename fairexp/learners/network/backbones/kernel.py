@@ -30,7 +30,8 @@ class Kernel(Backbone):
         points = torch.cat([self._flatten(inputs) for inputs in batches])
         self._shape(points)
         if self.side is not None:
-            self.centre, self.spread = points.mean(dim=0), points.std(dim=0).clamp_min(1.0)
+            self.centre = points.mean(dim=0)
+            self.spread = points.std(dim=0).clamp_min(1.0)
             self.landmarks = (points - self.centre) / self.spread
 
     def features(self, inputs: Tensor) -> Tensor:
@@ -50,6 +51,7 @@ class Kernel(Backbone):
         self.head = nn.Linear(len(landmarks), 1)
 
     def _flatten(self, inputs: Tensor) -> Tensor:
-        return (
-            inputs.float() if self.side is None else adaptive_avg_pool2d(inputs.float(), self.side)
-        ).flatten(1)
+        points = inputs.float()
+        if self.side is not None:
+            points = adaptive_avg_pool2d(points, self.side)
+        return points.flatten(1)
