@@ -11,14 +11,14 @@ from fairexp.metrics.inequalities import AS_GOOD_AS_KNOWN, KNOWN_RATES
 from fairexp.metrics.intervals import Limits, clopper_pearson, wilson
 
 CONFIDENCE = 0.95
-RISK = 0.05
+RISK = 0.05  # the significance level, alpha
 # Further out in a tail than this, Wilson's limits are too narrow for small counts.
 FAR_TAIL = RISK / 7
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% confidence interval. NaN is undefined."""
+    """A value with its 95% confidence interval. NaN means that it is undefined."""
 
     value: float = np.nan
     low: float = np.nan
@@ -27,7 +27,11 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Estimates:
-    """`sizes` are effective sample sizes. A rate's variance follows from those, and a mean has `variances`."""
+    """Estimated rates or means, in arrays of one shape.
+
+    `sizes` are effective sample sizes, which allow for weights and repeated people. Rates have no `variances`,
+    since the binomial variance follows from the size. For means, `variances` are the squared standard errors.
+    """
 
     values: Floats
     sizes: Floats
@@ -39,14 +43,19 @@ class Estimates:
 
     @property
     def hits(self) -> Floats:
-        """For rates. An estimate for a probable group may lie outside 0 to 1."""
+        """The effective number of successes of a rate. It is clipped, as a probable group's rate can leave 0 to 1."""
         return np.nan_to_num(self.values).clip(0, 1) * self.sizes
 
     def limits(self, tail: Any) -> Limits:
-        """`tail` is the risk on each side. Rates get Wilson's limits or Clopper and Pearson's, and means Student's."""
+        """The lower and upper confidence limits, each with an error probability of `tail`.
+
+        Means get Student's t interval. Rates get Wilson's interval, or the exact Clopper-Pearson one far in the
+        tail.
+        """
         if self.variances is not None:
-            reach = -stdtrit(np.where(self.sizes > 1, self.sizes - 1, np.nan), tail) * np.sqrt(self.variances)
-            return self.values - reach, self.values + reach
+            degrees_of_freedom = np.where(self.sizes > 1, self.sizes - 1, np.nan)
+            half_width = -stdtrit(degrees_of_freedom, tail) * np.sqrt(self.variances)
+            return self.values - half_width, self.values + half_width
         low, high = wilson(self.hits, self.sizes, tail)
         if np.any(tail < FAR_TAIL):
             is_exact = (tail < FAR_TAIL) & (self.sizes > 0)
@@ -66,7 +75,10 @@ class Estimates:
         return Estimates(values, sizes, (shares**2 * np.where(is_used, self.variances, 0)).sum(axis=0))
 
     def with_known_rates(self) -> "Estimates":
-        """With the two further groups, always and never selected, that Inequalities compare a floor with."""
+        """Append two dummy groups whose rates are known exactly: one is always selected, and one never.
+
+        `Inequalities` writes a floor on a rate as a comparison with one of these.
+        """
 
         def extended(array: Floats, known: Any) -> Floats:
             return np.concatenate([array, np.broadcast_to(known, (*array.shape[:-1], 2))], axis=-1)
@@ -78,17 +90,24 @@ class Estimates:
 
 
 def lowest_excess(high: Estimates, low: Estimates, scale: Any, tail: Any) -> Floats:
-    """The lower limit of scale * high - low, recovered from each estimate's own limit (Newcombe's method)."""
-    reach = np.hypot(scale * (high.values - high.limits(tail)[0]), low.limits(tail)[1] - low.values)
-    return scale * high.values - low.values - reach
+    """The lower confidence limit of `scale * high - low`, for independent estimates.
+
+    It combines the two estimates' separate limits by Newcombe's method, which is also known as MOVER.
+    """
+    margin_of_high = scale * (high.values - high.limits(tail)[0])
+    margin_of_low = low.limits(tail)[1] - low.values
+    return scale * high.values - low.values - np.hypot(margin_of_high, margin_of_low)
 
 
 @dataclass(frozen=True)
 class Tally:
-    """One measure by one attribute. Arrays have the shape (periods, levels, groups + 1), with the unknown group last.
+    """Each group's counts and estimate, for one measure and one attribute.
 
-    `n` counts the rows that the measure looks at, and `people` the different people in them. For a rate, `selected`
-    counts the rows in its numerator. `weights` is the rows' total weight.
+    Arrays have the shape (periods, levels, groups + 1), with the unknown group last. So `tally[0, 0]` is the
+    vector by group, when the tally is not broken down by period or level.
+
+    `n` counts the rows in the measure's denominator, `people` the distinct people among them, and `weights` is
+    their total weight. For a rate, `selected` counts the rows in the numerator. For a mean it is NaN.
     """
 
     n: Floats
@@ -99,5 +118,5 @@ class Tally:
 
     def __getitem__(self, index: Any) -> "Tally":
         counts = (self.n, self.people, self.selected, self.weights)
-        n, people, selected, weights = (each[index] for each in counts)
+        n, people, selected, weights = (array[index] for array in counts)
         return Tally(n, people, selected, weights, self.estimates[index])

@@ -1,4 +1,4 @@
-"""Audited decisions that are in memory, as rows to sum."""
+"""Convert audited decisions that are in memory into the coded rows that `Cells` sums."""
 
 from typing import Any
 
@@ -24,7 +24,10 @@ from fairexp.metrics.decisions import decide
 
 
 def rows_of(audited: AuditedDecisions, counts: Floats | None = None) -> DecisionRows:
-    """Every row that has a decision, and those that a column of scores left blank."""
+    """Code every row that has a decision, and every row that a column of scores left blank.
+
+    `counts` has the shape (rows,), and says how many people each row stands for.
+    """
     everyone = audited.everyone
     labelled = audited if audited.has_labels else audited.with_outcomes
     size = len(everyone.scores)
@@ -33,7 +36,9 @@ def rows_of(audited: AuditedDecisions, counts: Floats | None = None) -> Decision
     is_selected = decide(everyone.scores, everyone.threshold) == everyone.wanted
 
     attributes = everyone.attributes + everyone.crossings
-    columns: dict[str, Any] = {group_key(place): each.groups.codes for place, each in enumerate(attributes)}
+    columns: dict[str, Any] = {
+        group_key(place): attribute.groups.codes for place, attribute in enumerate(attributes)
+    }
     columns[LEVEL] = everyone.levels.codes if everyone.levels else 0
     columns[PERIOD] = everyone.periods.codes if everyone.periods else 0
     columns[LABEL] = labels = np.full(size, -1)
@@ -46,9 +51,9 @@ def rows_of(audited: AuditedDecisions, counts: Floats | None = None) -> Decision
     keys = list(columns)
 
     if everyone.origin.kind != "decisions":
-        columns[VALUE] = np.where(
-            is_scored, everyone.scores * (1 if everyone.wanted or everyone.is_of_amounts else -1), 0.0
-        )
+        # Scores are signed so that higher is more favourable. Amounts keep their sign.
+        sign = 1 if everyone.wanted or everyone.is_of_amounts else -1
+        columns[VALUE] = np.where(is_scored, everyone.scores * sign, 0.0)
     optional = {WEIGHT: everyone.sample.relative_weights, PERSON: everyone.sample.people, COUNT: counts}
     columns |= {name: values for name, values in optional.items() if values is not None}
 

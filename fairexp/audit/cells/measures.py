@@ -19,7 +19,7 @@ ACCURACY = "accuracy"
 AMPLIFICATION = "amplification"
 MEAN = "mean"
 
-# By the true label, then the label that the decision stands for.
+# Names and titles, keyed by (true label, predicted label).
 _ERROR_RATES = {
     (1, 1): ("tpr", "true-positive rate"),
     (0, 1): ("fpr", "false-positive rate"),
@@ -31,10 +31,15 @@ _PREDICTIVE_VALUES = {1: ("ppv", "positive predictive value"), 0: ("npv", "negat
 
 @dataclass(frozen=True, eq=False)
 class Measure:
-    """The weighted mean of `part` over the cells in `among`. With no `part`, it is the mean of the rows' values.
+    """A rate or a mean that is compared between groups.
 
-    `label` is the one true label that the measure looks at, if there is one. Only the measures that are
-    `is_held_to_the_mark` have a status. The mark is four-fifths for a rate, and equality for a mean amount.
+    `among` picks the cells in the denominator, and `part` is the quantity that is averaged over them, with
+    weights. For the true-positive rate, `among` is "the label is 1" and `part` is "is selected". If `part` is
+    None, the rows' scores or amounts are averaged.
+
+    `label` is set if the measure is conditional on one true label. `needs_outcomes` means that it uses true
+    labels. If `is_held_to_the_mark`, each comparison gets a status, which says whether the ratio is under
+    `mark`.
     """
 
     name: str
@@ -49,6 +54,7 @@ class Measure:
 
     @property
     def mark(self) -> float:
+        """The benchmark for the ratio between two groups: four-fifths for a rate, and equality for a mean."""
         return FOUR_FIFTHS if self.is_rate else 1.0
 
 
@@ -63,7 +69,7 @@ def boundary_name(rows: DecisionRows, boundary: int) -> str:
 
 
 def tier_words(tiers: tuple[str, ...], boundary: int, onwards: str = "better") -> str:
-    """A tier and all that follow it."""
+    """Words for a tier together with the tiers after it, such as “Medium or better”."""
     return f"“{tiers[boundary]} or {onwards}”" if boundary < len(tiers) - 1 else f"“{tiers[boundary]}”"
 
 
@@ -73,12 +79,12 @@ def error_rate_name(label: int, good_label: int) -> str:
 
 
 def predictive_value_name(label: int) -> str:
-    """The name of the share of right decisions, among those that stand for this label."""
+    """The name of the share of correct decisions, among the decisions that predict this label."""
     return _PREDICTIVE_VALUES[label][0]
 
 
 def measures_of(rows: DecisionRows, has_scores: bool, has_labels: bool) -> dict[str, Measure]:
-    """To be selected is to have an OUTCOME of `rows.boundary` or above."""
+    """Every measure that these rows allow, by name. A row is selected if its OUTCOME is at least `rows.boundary`."""
     is_decided = nw.col(OUTCOME) >= 0
     is_selected = nw.col(OUTCOME) >= rows.boundary
     measures = [
@@ -97,7 +103,8 @@ def measures_of(rows: DecisionRows, has_scores: bool, has_labels: bool) -> dict[
             Measure(share_name(outcome), f"share in “{tier}”", nw.col(OUTCOME) == outcome, is_decided)
         )
         if outcome not in (0, rows.boundary) and not rows.is_of_amounts:
-            name, title = boundary_name(rows, outcome), f"share in {tier_words(rows.tiers, outcome)}"
+            name = boundary_name(rows, outcome)
+            title = f"share in {tier_words(rows.tiers, outcome)}"
             measures.append(
                 Measure(name, title, nw.col(OUTCOME) >= outcome, is_decided, is_held_to_the_mark=True)
             )
@@ -109,11 +116,12 @@ def measures_of(rows: DecisionRows, has_scores: bool, has_labels: bool) -> dict[
         measures.append(Measure(MEAN, "mean", None, is_decided, is_rate=False))
     if has_labels:
         by_outcome = _by_true_outcome(rows.good_label, is_selected, is_decided)
-        measures += [replace(each, needs_outcomes=True) for each in by_outcome]
+        measures += [replace(measure, needs_outcomes=True) for measure in by_outcome]
     return {measure.name: measure for measure in measures}
 
 
 def _by_true_outcome(good_label: int, is_selected: nw.Expr, is_decided: nw.Expr) -> list[Measure]:
+    """The measures that need true labels. `good_label` is the label that deserves the favourable decision."""
     is_labelled = is_decided & (nw.col(LABEL) >= 0)
     is_good = nw.col(LABEL) == good_label
     excess = is_selected.cast(nw.Int32) - is_good.cast(nw.Int32)

@@ -1,4 +1,7 @@
-"""Tallies for groups that are known only as probabilities. These need the rows, as each is shared among groups."""
+"""Tallies for groups that are known only as probabilities, such as race inferred from a surname.
+
+Each row belongs partly to several groups, so these are computed from the rows and not from the cells.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -16,22 +19,23 @@ from fairexp.metrics.counts import share
 
 @dataclass(frozen=True, eq=False)
 class ProbableCells(Cells):
-    """Its estimates are the linear ones of metrics/probable.py."""
+    """Cells whose rates come from the linear estimator in metrics/probable.py."""
 
     def weighted_rates(self, attribute: Attribute, measure: str) -> Floats:
-        """The other estimate of each group's rate, which understates a gap."""
+        """Each group's rate with rows weighted by their probabilities. This estimator understates a gap."""
         among, part = self.evaluated(self.measures[measure], self._each_row)
         sample = attribute.sample.take(self._each_row.index.to_numpy())
-        hits, rows = (sample.by_cell(sample.weighted(each)).sum(axis=1) for each in (among * part, among))
+        hits, rows = (sample.by_cell(sample.weighted(values)).sum(axis=1) for values in (among * part, among))
         return share(hits, rows)
 
     @property
     def _each_row(self) -> pd.DataFrame:
-        """Its index is each row's place in the attribute's sample."""
+        """The rows in pandas. The index is each row's position in the attribute's sample."""
         return self.rows.frame.with_columns(**self._further_keys).to_native()
 
     def _tally(self, attribute: Attribute, measure: Measure, by: Slices) -> Tally:
-        rows, shape = self._each_row, self.shape(attribute, by)
+        rows = self._each_row
+        shape = self.shape(attribute, by)
         among, part = self.evaluated(measure, rows)
         if measure.part is None:
             part = rows["value"].to_numpy()

@@ -15,33 +15,42 @@ MOST_ROWS_TO_FETCH = 200_000
 
 
 def distribution(rows: Any, shares: Sequence[float]) -> tuple[Floats, Floats]:
-    """Values in rising order with their weights, from a frame with the columns `value` and `weight`.
+    """Return values in ascending order and their weights, from a frame with the columns `value` and `weight`.
 
-    From an engine, the result is a histogram that is refined until it is exact around each share. Every other band
-    appears as its two ends. So a quantile at these shares, and its neighbours, are those of all the rows.
+    In memory, these are all the distinct values. On an engine they describe a histogram, whose bins ("bands")
+    are split until each quantile in `shares` falls in a bin of one value. Every other bin appears as its two
+    ends, each with half of the weight. So only the quantiles at `shares`, and the values next to them, are
+    exact.
     """
     if isinstance(rows, nw.DataFrame):
         values, places = np.unique(rows["value"].to_numpy(), return_inverse=True)
         return values, np.bincount(places, rows["weight"].to_numpy()).astype(float)
     bands = _bands(rows.with_columns(band=nw.lit(0)))
-    while len(coarse := _bands_to_refine(bands, shares)):
+    coarse = _bands_to_refine(bands, shares)
+    while len(coarse):
         bands = pd.concat([bands.drop(coarse.index), _refined(rows, coarse)])
         bands = bands.sort_values("least", ignore_index=True)
+        coarse = _bands_to_refine(bands, shares)
     ends = pd.concat([bands.rename(columns={end: "value"}) for end in ("least", "most")])
     weights = ends.groupby("value")["weight"].sum() / 2
     return weights.index.to_numpy(), weights.to_numpy()
 
 
 def quantile(values: Floats, weights: Floats, share: float) -> float:
-    """Where the share falls exactly between two values, it is their mean, as a median usually is."""
-    values, below = values[weights > 0], weights[weights > 0].cumsum()
-    places = np.searchsorted(below, share * below[-1] * np.array([1 - 1e-13, 1 + 1e-13]))
+    """The weighted quantile of ascending `values`. Exactly between two values, it is their midpoint."""
+    values = values[weights > 0]
+    cumulative_weights = weights[weights > 0].cumsum()
+    # Search just below and just above the share, so that rounding cannot hide an exact tie.
+    places = np.searchsorted(
+        cumulative_weights, share * cumulative_weights[-1] * np.array([1 - 1e-13, 1 + 1e-13])
+    )
     low, high = values[places.clip(max=len(values) - 1)]
     middle = low + (high - low) / 2
     return float(middle if middle < high else low)
 
 
 def _bands(rows: Any) -> pd.DataFrame:
+    """For each band, its least and greatest value, its total weight and its number of rows."""
     value = nw.col("value")
     summed = rows.group_by("band").agg(
         least=value.min(), most=value.max(), weight=nw.col("weight").sum(), rows=nw.len()
@@ -50,14 +59,19 @@ def _bands(rows: Any) -> pd.DataFrame:
 
 
 def _bands_to_refine(bands: pd.DataFrame, shares: Sequence[float]) -> pd.DataFrame:
-    below = bands["weight"].cumsum().to_numpy()
-    places = np.unique(np.searchsorted(below, np.multiply(shares, below[-1])).clip(max=len(bands) - 1))
-    holding = bands.iloc[places]
-    return holding[holding["least"] < holding["most"]]
+    """The bands that hold one of the quantiles, and still have more than one value."""
+    cumulative_weights = bands["weight"].cumsum().to_numpy()
+    places = np.unique(
+        np.searchsorted(cumulative_weights, np.multiply(shares, cumulative_weights[-1])).clip(
+            max=len(bands) - 1
+        )
+    )
+    with_a_quantile = bands.iloc[places]
+    return with_a_quantile[with_a_quantile["least"] < with_a_quantile["most"]]
 
 
 def _refined(rows: Any, coarse: pd.DataFrame) -> pd.DataFrame:
-    """One pass for all the bands. They become single values if they hold few rows, and else narrower bands."""
+    """Split the `coarse` bands in one pass: into single values if they hold few rows, or else into narrower bands."""
     value = nw.col("value")
     ranges = list(zip(coarse["least"].tolist(), coarse["most"].tolist(), strict=True))
     inside = [value.is_between(least, most) for least, most in ranges]

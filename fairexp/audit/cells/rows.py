@@ -1,4 +1,4 @@
-"""Every audited row, wherever it lies: in pandas, polars, DuckDB or Spark. The rows are only ever summed."""
+"""The audited rows, as one frame in pandas, polars, DuckDB or Spark. The audit only ever sums them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -17,10 +17,16 @@ from fairexp.tables.engines import collected
 
 MAX_CELLS = 5_000_000
 # The keys of a cell. Each is a code from 0, or -1 for an unknown label and for a row that got no score.
-LEVEL, PERIOD, LABEL, OUTCOME = "level", "period", "label", "outcome"
-# The optional columns of a row. VALUE is a score, turned so that a higher one is better, or an amount.
-# COUNT is how many people the row stands for.
-VALUE, WEIGHT, COUNT, PERSON = "value", "weight", "count", "person"
+LEVEL = "level"
+PERIOD = "period"
+LABEL = "label"  # the true outcome
+OUTCOME = "outcome"  # the decision: 0 for refused and 1 for selected, or else the tier
+
+# The optional columns of a row.
+VALUE = "value"  # an amount, or a score that is signed so that higher is more favourable
+WEIGHT = "weight"
+COUNT = "count"  # how many people the row stands for
+PERSON = "person"  # an id that one person's rows share
 
 
 def group_key(place: int) -> str:
@@ -30,17 +36,21 @@ def group_key(place: int) -> str:
 
 @dataclass(frozen=True, eq=False)
 class DecisionRows:
-    """`frame` is a narwhals frame whose columns have our own names, so no user's text is ever part of a query.
+    """The audited rows, with groups, levels, periods, labels and decisions as integer codes.
 
-    Rows are first summed by the columns in `keys`. `codes` then gives the keys of a cell that `frame` lacks, as
-    expressions of those columns. So an engine turns text into codes once for each cell, and not for each row.
-
-    OUTCOME rises with how favourable the decision is, and counts as selected from `boundary` up. `good_label` is
-    the true outcome that deserves to be selected.
-    The `attributes` are the sensitive columns and the `crossings` their intersections. Only their names count here.
-
-    `tiers` names each OUTCOME, if there are more than a yes and a no. For amounts those are the quartiles. Amounts that
-    are not in memory, a row for each person, have a `sample` that is.
+    - `frame` is a narwhals frame. Its columns have fairexp's names, so no user's text is ever part of a query.
+    - `keys` are the columns of `frame` that the rows are first summed by.
+    - `codes` has an expression of those columns for each key of a cell that `frame` lacks. An engine can then
+      turn text into codes once for each cell, and not once for each row.
+    - `attributes` are the sensitive columns, and `crossings` their intersections. Only their names are used
+      here.
+    - `good_label` is the true label that deserves the favourable decision.
+    - `boundary` is the lowest OUTCOME that counts as selected. OUTCOME is the decision, and higher is better.
+    - `tiers` names each OUTCOME, if there is more than a yes and a no. For amounts, the tiers are the
+      quartiles.
+    - `is_better_low` is True for an amount that people want to be low, such as a price.
+    - `sample` has a row for each sampled person in memory, when amounts are on an engine or in a table of
+      counts.
     """
 
     frame: Any
@@ -70,13 +80,13 @@ class DecisionRows:
         return isinstance(self.frame, nw.LazyFrame)
 
     def key_of(self, attribute: Attribute) -> str:
-        return group_key([each.name for each in self.all_attributes].index(attribute.name))
+        return group_key([known.name for known in self.all_attributes].index(attribute.name))
 
     def has(self, column: str) -> bool:
         return column in self._columns
 
     def code(self, key: str) -> nw.Expr:
-        """One key of a cell, for each row."""
+        """An expression for each row's code in one key of a cell, such as LEVEL."""
         return self.codes.get(key, nw.col(key))
 
     @property
@@ -94,7 +104,7 @@ class DecisionRows:
         return summed.with_columns(**self.codes) if self.codes else summed
 
     def totals(self, sums: Mapping[str, nw.Expr], further_keys: Mapping[str, nw.Expr]) -> pd.DataFrame:
-        """The same sums in pandas, in the order of their keys."""
+        """Run `summed`, and return one pandas row for each cell, sorted by the keys."""
         keys = [*self.cell_keys, *further_keys]
         table = in_pandas(self.summed(sums, further_keys).select(*keys, *sums).head(MAX_CELLS + 1))
         if len(table) > MAX_CELLS:
@@ -106,7 +116,7 @@ class DecisionRows:
         return table.groupby(keys, as_index=False).sum()
 
     def without(self, people: list[dict[str, str]]) -> Self:
-        """Without some people. Each entry has their group by every attribute."""
+        """Return the rows without some people. Each entry of `people` maps every sensitive column to a group name."""
 
         def is_of(attribute: Attribute, group: str) -> nw.Expr:
             codes = {name: code for code, name in enumerate(attribute.groups.names)} | {UNKNOWN_NAME: -1}
@@ -114,7 +124,7 @@ class DecisionRows:
 
         frame = self.frame
         for groups in people:
-            matches = (is_of(each, groups[each.name]) for each in self.attributes)
+            matches = (is_of(column, groups[column.name]) for column in self.attributes)
             frame = frame.filter(~nw.all_horizontal(*matches, ignore_nulls=False))
         return replace(self, frame=frame, sample=self.sample and self.sample.without(people))
 
