@@ -1,7 +1,8 @@
-"""Whether groups are surely short of a target, in any of as many periods as are watched.
+"""A sequential test of whether a target is missed, which can be repeated every period.
 
-At period t the last 1, 2, 3, 6, 12 and 24 periods are tested, and all those tests share RISK / (t (t + 1)).
-Those shares add up to RISK however long the watch (alpha spending), and no period's alarm looks at a later one.
+At period t, windows of the last 1, 2, 3, 6, 12 and 24 periods are tested. Together those tests get an error
+probability of RISK / (t (t + 1)), which adds up to RISK over any number of periods (alpha spending). The alarm
+of a period never depends on a later period.
 """
 
 from collections.abc import Sequence
@@ -20,19 +21,25 @@ WINDOWS = (1, 2, 3, 6, 12, 24)
 
 @dataclass(frozen=True)
 class History:
-    """`estimates` and `people` are by period, and by the cells that `limits` speak of."""
+    """The data behind some inequalities over time.
+
+    `estimates` and `people` have the shape (periods, cells). `limits.high` and `limits.low` index the second
+    axis.
+    """
 
     estimates: Estimates
     people: Floats
     limits: Inequalities
 
     def sure_excess(self, window: slice, tail: float, least: float = 0.0) -> Floats:
-        """For each inequality, the least by which it is broken in these periods.
+        """For each inequality, the lower confidence limit of how far it is broken in a `window` of periods.
 
-        It is -inf where the rates themselves do not break it by more than `least`.
-        Both groups weigh the periods alike (direct standardisation), so a change in who applies makes no gap.
+        The result is -inf where the estimates do not break the inequality by more than `least`, which saves
+        work. Both groups give the periods the same weights (direct standardisation), so a change in who applies
+        makes no gap.
         """
-        limits, people = self.limits, self.people[window].sum(axis=0)
+        limits = self.limits
+        people = self.people[window].sum(axis=0)
         high, low = self.estimates[window, limits.high], self.estimates[window, limits.low]
         weights = np.nan_to_num(share(high.sizes * low.sizes, high.sizes + low.sizes))
         high, low = high.averaged(weights), low.averaged(weights)
@@ -47,7 +54,7 @@ class History:
 
 @dataclass(frozen=True)
 class Shortfall:
-    """An inequality of one of the histories that is surely broken, over the last `periods`."""
+    """An inequality that is significantly broken over the last `periods`. `history` and `inequality` are indexes."""
 
     excess: float
     history: int
@@ -56,12 +63,16 @@ class Shortfall:
 
 
 def alarms(histories: Sequence[History], are_independent: bool = True) -> list[Shortfall | None]:
-    """The surest shortfall at each period. Periods that hold the same people are not added up."""
-    inequalities = sum(len(each.limits) for each in histories)
-    found: list[Shortfall | None] = []
+    """For each period, the shortfall with the highest lower limit, or None if no alarm sounds.
+
+    Periods are pooled into windows only if they `are_independent`, which means that no person is in two of
+    them.
+    """
+    inequality_count = sum(len(history.limits) for history in histories)
+    by_period: list[Shortfall | None] = []
     for count in range(1, len(histories[0].people) + 1):
-        windows = [each for each in WINDOWS if each <= count] if are_independent else [1]
-        tail = RISK / count / (count + 1) / max(len(windows) * inequalities, 1)
+        windows = [length for length in WINDOWS if length <= count] if are_independent else [1]
+        tail = RISK / count / (count + 1) / max(len(windows) * inequality_count, 1)
         surest = None
         for place, history in enumerate(histories):
             for periods in windows:
@@ -69,5 +80,5 @@ def alarms(histories: Sequence[History], are_independent: bool = True) -> list[S
                 excess = history.sure_excess(slice(count - periods, count), tail, to_beat)
                 if excess.max(initial=0) > to_beat:
                     surest = Shortfall(float(excess.max()), place, int(excess.argmax()), periods)
-        found.append(surest)
-    return found
+        by_period.append(surest)
+    return by_period

@@ -1,4 +1,4 @@
-"""What would mislead a reader of the findings, if it were not said. Its rates come from the shared findings."""
+"""Warnings about what could mislead a reader. The rates that they quote come from the shared findings."""
 
 import numpy as np
 
@@ -38,7 +38,7 @@ def about_decisions(audited: AuditedDecisions, findings: Findings, options: Audi
 
 
 def _about_direction(audited: AuditedDecisions, findings: Findings, options: AuditOptions) -> str:
-    """With the finding under the other assumption, so that a reader has the right one in either case."""
+    """Warn that the favourable decision was assumed, and give the lowest ratio under the opposite assumption."""
     if audited.favourable is not None:
         return ""
     rows = findings.rows(measure=REFUSAL_RATE).dropna(subset="ratio")
@@ -56,9 +56,10 @@ def _about_direction(audited: AuditedDecisions, findings: Findings, options: Aud
 
 
 def _about_unscored(findings: Findings) -> str:
-    """A step before the model, which gave some people no score, may be where a group is lost."""
+    """Warn of rows with no score. A screening step before the model may be where a group is turned away."""
     cells = findings.cells.table
-    if not (unscored := cells["n"][cells[OUTCOME] < 0].sum()):
+    unscored = cells["n"][cells[OUTCOME] < 0].sum()
+    if not unscored:
         return ""
     rows = (
         findings.rows(measure=UNSCORED_RATE).dropna(subset=["estimate", "reference"]).sort_values("estimate")
@@ -85,7 +86,8 @@ def _about_share(findings: Findings, select: float | None) -> str:
 
 def _about_outcomes(audited: AuditedDecisions, findings: Findings, min_group_rows: int) -> list[str]:
     cells = findings.cells
-    if (side := cells.side_with_outcomes()) is not None:
+    side = cells.side_with_outcomes()
+    if side is not None:
         return [
             "Outcomes are known almost only for people who got one of the two decisions, so mistakes, costs and "
             "remedies cannot be measured.",
@@ -103,7 +105,7 @@ def _about_outcomes(audited: AuditedDecisions, findings: Findings, min_group_row
 
 
 def _hit_rates(labelled: AuditedDecisions, findings: Findings, side: int, min_group_rows: int) -> list[str]:
-    """What outcomes can still show, where they are known only for the people who got one decision."""
+    """Describe each group's hit rate (the outcome test), for when only people with one decision have labels."""
     label = labelled.wanted if side else 1 - labelled.wanted
     outcome = labelled.labels.positive if label else labelled.labels.negative
     rows = findings.rows(measure=predictive_value_name(label)).dropna(subset=["estimate", "reference"])
@@ -120,21 +122,24 @@ def _hit_rates(labelled: AuditedDecisions, findings: Findings, side: int, min_gr
 def _about_constancy(findings: Findings) -> str:
     cells = findings.cells
     decided = cells.decided
-    made = np.bincount(decided[OUTCOME] >= cells.boundary, decided["n"], 2)
+    rows_by_decision = np.bincount(decided[OUTCOME] >= cells.boundary, decided["n"], 2)
     labelled = decided[(decided[LABEL] >= 0) & cells.has_outcomes]
-    deserved = np.bincount(labelled[LABEL] == cells.rows.good_label, labelled["n"], 2)
+    rows_by_label = np.bincount(labelled[LABEL] == cells.rows.good_label, labelled["n"], 2)
     if not findings.disclosure.shows_share or (
-        made.all() and (made >= MIN_SHARE_OF_DECISIONS * deserved).all()
+        rows_by_decision.all() and (rows_by_decision >= MIN_SHARE_OF_DECISIONS * rows_by_label).all()
     ):
         return ""
     return (
-        f"The decisions are as good as constant: {made.max():,.0f} of {made.sum():,.0f} people get the same "
-        f"one. A small gap then says nothing. Decide elsewhere with {setting('threshold')}= or {setting('select')}=."
+        f"The decisions are as good as constant: {rows_by_decision.max():,.0f} of "
+        f"{rows_by_decision.sum():,.0f} people get the same one. A small gap then says nothing. "
+        f"Decide elsewhere with {setting('threshold')}= or {setting('select')}=."
     )
 
 
 def _about_scores(audited: AuditedDecisions) -> list[str]:
-    scores, labels, cautions = audited.scores[audited.scored], audited.labels, []
+    scores = audited.scores[audited.scored]
+    labels = audited.labels
+    cautions = []
     area = roc_of(scores, labels.codes[audited.scored]).auc
     if area < 0.5 - 1 / np.sqrt(len(scores)):
         cautions.append(

@@ -1,4 +1,4 @@
-"""A target's inequalities, on the cells of each attribute and level that it speaks of."""
+"""The inequalities that a target sets, for each attribute, measure and level."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -23,14 +23,18 @@ from fairexp.metrics.groups import CRITERIA, Condition, conditions_of
 from fairexp.metrics.inequalities import Inequalities
 from fairexp.metrics.score_test import margin_of_proof
 
-STANDARDISED = "(standardised)"  # the level of rates in which every group weighs the levels alike
+STANDARDISED = "(standardised)"  # the level of a rate that is directly standardised over the levels
 
 
 @dataclass(frozen=True, eq=False)
 class Check:
-    """One rate by one attribute in one level. `tally` is by period and group, and the latest period is judged.
+    """A target's inequalities for one measure, by one attribute, in one level.
 
-    The cells of `limits` are the groups that gave an answer, and then the two known rates.
+    `tally` has the shape (periods, groups + 1), and its latest period is judged. Each inequality in `limits`
+    reads `scale * rate[high] - rate[low] <= allowance`. There, `high` and `low` index the groups that gave an
+    answer, followed by the two dummy groups of `Estimates.with_known_rates`. So `[:-2]` picks the real groups.
+
+    The groups in `unjudged`, and those with under `min_group_rows`, can fail the target but need not pass it.
     """
 
     attribute: Attribute
@@ -59,7 +63,7 @@ class Check:
 
     @cached_property
     def is_tested(self) -> Mask:
-        """For each inequality, whether it could be found to fail."""
+        """For each inequality, whether both of its groups have enough people for it to be able to fail."""
         return self._among((self.history.people[-1] >= FEWEST_PEOPLE) & (self.latest.sizes > 0))
 
     @cached_property
@@ -72,25 +76,27 @@ class Check:
 
     @cached_property
     def slack(self) -> Floats:
-        """Rounded, so that 60% against 75% meets four-fifths."""
+        """How far each inequality is within its limit. It is rounded, so that 60% against 75% meets four-fifths."""
         return self.limits.slack(self.latest.values).round(12)
 
     @cached_property
     def passes(self) -> Mask:
         """For each inequality, whether it passes a one-sided test at 5%."""
-        passes, tested = np.zeros(len(self.limits), dtype=bool), self.is_tested | self.must_pass
+        passes = np.zeros(len(self.limits), dtype=bool)
+        tested = self.is_tested | self.must_pass
         limits = self.limits.only(tested)
         high, low = self.latest[limits.high], self.latest[limits.low]
         if high.variances is None:
             sides = (high.hits, high.sizes), (low.hits, low.sizes)
             passes[tested] = margin_of_proof(*sides, limits.scale, limits.allowance, RISK) >= 0
         else:
-            passes[tested] = (
-                -limits.scale * lowest_excess(low, high, 1 / limits.scale, RISK) <= limits.allowance
-            )
+            # The upper confidence limit of scale * high - low.
+            upper_limit = -limits.scale * lowest_excess(low, high, 1 / limits.scale, RISK)
+            passes[tested] = upper_limit <= limits.allowance
         return passes
 
     def _among(self, cells: Mask) -> Mask:
+        """For each inequality, whether both of its sides are in the mask `cells`."""
         return cells[self.limits.high] & cells[self.limits.low]
 
 
@@ -100,8 +106,12 @@ def measure_of(condition: Condition, good_label: int) -> str:
 
 
 def checks_of(cells: Cells, target: Target, attribute: Attribute, min_group_rows: int) -> Iterator[Check]:
-    """Within levels, as in training, the target speaks of the standardised rates and of each level."""
-    good_label, levels = cells.rows.good_label, cells.rows.levels
+    """Yield the checks of one attribute.
+
+    A target within levels applies to the standardised rates and to each level, as it does in training.
+    """
+    good_label = cells.rows.good_label
+    levels = cells.rows.levels
     for condition in conditions_of(target.criterion):
         criterion = next(name for name, conditions in CRITERIA.items() if conditions == (condition,))
         groups = attribute.groups
@@ -134,22 +144,28 @@ def checks_of(cells: Cells, target: Target, attribute: Attribute, min_group_rows
 
 
 def standardised(by_level: Tally, pooled: Tally, attribute: Attribute, min_group_rows: int) -> Tally:
-    """Every large group gets the levels' overall sizes, over the levels that hold all of those groups."""
+    """Direct standardisation: average each large group's estimates over the levels, with the same weights for all.
+
+    A level's weight is the total weight of its large groups. Only the levels that hold every large group are
+    used. `by_level` has the shape (periods, levels, groups + 1). `pooled` and the result have (periods, groups
+    + 1).
+    """
     is_group = np.append(answered(attribute.groups), False)
     is_large = is_group & (pooled.n >= (min_group_rows if is_group.sum() > 2 else 1))
-    is_held = by_level.estimates.sizes > 0
+    has_estimate = by_level.estimates.sizes > 0
     if by_level.estimates.variances is not None:  # one person's amount has no variance
-        is_held &= np.isfinite(by_level.estimates.variances)
-    holds_all = (is_held | ~is_large[:, None]).all(axis=2, keepdims=True)
-    is_kept = holds_all & is_large[:, None]
+        has_estimate &= np.isfinite(by_level.estimates.variances)
+    has_every_large_group = (has_estimate | ~is_large[:, None]).all(axis=2, keepdims=True)
+    is_kept = has_every_large_group & is_large[:, None]
     weights = (by_level.weights * is_kept).sum(axis=2, keepdims=True) * is_kept
+    # `averaged` works along the first axis, so the levels are moved there.
     levels_first = np.indices(is_kept.shape).swapaxes(1, 2)
     estimates = by_level.estimates[tuple(levels_first)].averaged(weights.swapaxes(0, 1))
-    # The same people in several levels tell less than the levels' sizes add up to.
+    # A person in several levels is counted in each, so the effective size is scaled down to the pooled one.
     independence = np.fmin(share(pooled.estimates.sizes, by_level.estimates.sizes.sum(axis=1)), 1)
     variances = None if estimates.variances is None else share(estimates.variances, independence)
     n, people, total_weights = (
-        (each * is_kept).sum(axis=1) for each in (by_level.n, by_level.people, by_level.weights)
+        (counts * is_kept).sum(axis=1) for counts in (by_level.n, by_level.people, by_level.weights)
     )
     estimates = Estimates(estimates.values, estimates.sizes * independence, variances)
     return Tally(n, np.minimum(people, pooled.people), np.full(n.shape, np.nan), total_weights, estimates)

@@ -21,23 +21,32 @@ ALL = "(all)"  # the level, or the period, of a row that pools them all
 HELD_OUT = "(held-out rows)"  # the period of the rows that a batch is set beside
 MERGED_NAME = f"(groups of under {FEWEST_PEOPLE} people)"
 
-# The kinds of row. A GROUP row compares with the reference, and a PAIR row with another group.
-# A MERGED row adds up the smallest groups. A CHANGE row compares a group with itself in a run's held-out rows.
-# A PART row has one term of a gap.
-GROUP, PAIR, MERGED, CHANGE, PART = "group", "pair", "merged", "change", "part"
+# The values of the column `kind`.
+GROUP = "group"  # a group against its attribute's reference group
+PAIR = "pair"  # a group against some other group
+MERGED = "merged"  # the smallest groups, added up
+CHANGE = "change"  # a group in a new batch, against the same group in the run's held-out rows
+PART = "part"  # one term in the decomposition of a gap
 
-# A row's status, against its measure's mark. The first allows for every pair that was tried.
-SURELY_UNDER, UNDER, NOT_UNDER = "surely_under", "under", "not_under"
-REFERENCE, NO_GROUP, UNDEFINED, WITHHELD = "reference", "no_group", "undefined", "withheld"
+# The values of the column `status`. The mark is a ratio of four-fifths for rates, and equality for means.
+SURELY_UNDER = "surely_under"  # significantly under the mark, after correcting for every pair that was tested
+UNDER = "under"  # the estimate is under the mark, but that could be chance
+NOT_UNDER = "not_under"
+REFERENCE = "reference"  # the row of the reference group itself
+NO_GROUP = "no_group"  # people of unknown group, or who gave no answer
+UNDEFINED = "undefined"  # there is nothing to compare with
+WITHHELD = "withheld"  # suppressed in the shared table, to protect a small cell
 
 Places = tuple[NDArray[np.intp], ...]  # indexes of the period, the level and the group
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """One measure by one attribute, in each of some periods and levels.
+    """One measure by one attribute, in some periods and levels. Its methods make rows of the table of findings.
 
-    A measure that is held against a mark has a `sure_tail`: the risk that each of its pairs is tested at.
+    `tally` has the shape (periods, levels, groups + 1). `sure_tail` is the one-sided significance level at
+    which each pair of groups is tested against the measure's mark, after Bonferroni's correction. It is None if
+    the grid is not tested against a mark.
     """
 
     attribute: Attribute
@@ -48,23 +57,30 @@ class Grid:
     levels: tuple[str, ...] = (ALL,)
     sure_tail: float | None = None
 
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the grid covers all rows together, with no breakdown by period or level."""
+        return self.periods == (ALL,) and self.levels == (ALL,)
+
     @cached_property
     def names(self) -> NDArray[Any]:
         return np.array(self.attribute.group_names, dtype=object)
 
     @cached_property
     def is_testable(self) -> NDArray[np.bool_]:
+        """Whether each entry of the tally is a real group with enough people to test."""
         return (
             self.reference.is_group & (self.tally.people >= FEWEST_PEOPLE) & (self.tally.estimates.sizes > 0)
         )
 
     @property
     def pairs_by_period(self) -> NDArray[np.intp]:
+        """The number of pairs of testable groups, summed over the levels. The shape is (periods,)."""
         groups = self.is_testable.sum(axis=2)
         return (groups * (groups - 1) // 2).sum(axis=1)
 
     def group_rows(self) -> pd.DataFrame:
-        """Every group that has people, against the reference."""
+        """A row for each group that has people, compared with the reference, in each period and level."""
         places = np.nonzero(self.tally.n > 0)
         tails = RISK / 2 / self._rival_references()[places[2]]
         rows = self._rows(places, np.full(len(places[0]), self.reference.code), tails)
@@ -73,36 +89,47 @@ class Grid:
         return rows.assign(kind=GROUP, p_adjusted=by_slice.transform(lambda p: holm(p.to_numpy())))
 
     def pair_rows(self, places: Places, others: NDArray[np.intp]) -> pd.DataFrame:
-        """These pairs were picked from all pairs, so their intervals and p-values allow for all of them."""
+        """Rows that compare the groups at `places` with the groups `others`, in the same period and level.
+
+        These pairs were picked from all pairs, so their intervals and p-values have Bonferroni's correction.
+        """
         tail = self.sure_tail or tail_for(int(self.pairs_by_period.max()))
         rows = self._rows(places, others, np.full(len(others), tail))
         return rows.assign(kind=PAIR, p_adjusted=(rows["p"] * RISK / tail).clip(upper=1))
 
     def pairs_surely_under(self) -> tuple[Places, NDArray[np.intp]]:
-        """Each group that is surely under the mark against a group other than the reference, and that group."""
+        """Find the groups that are significantly under the mark against a group other than the reference.
+
+        Return their places in the tally, and the code of the other group in each pair.
+        """
         estimates = self.tally.estimates
-        excess = self.sure_shortfall(
+        # Every group against every other: the shape is (periods, levels, group, other group).
+        shortfall = self.sure_shortfall(
             estimates[..., :, None], estimates[..., None, :], self.measure.mark, self.sure_tail
         )
-        is_under = (excess > 0) & self.is_testable[..., None, :] & self.is_testable[..., :, None]
+        is_under = (shortfall > 0) & self.is_testable[..., None, :] & self.is_testable[..., :, None]
         if not self.measure.is_rate:  # any two large groups differ, so a group's surest shortfall is enough
-            surest = np.where(is_under, excess, 0).argmax(axis=-1)[..., None]
+            surest = np.where(is_under, shortfall, 0).argmax(axis=-1)[..., None]
             is_under &= (np.arange(len(self.names)) == surest) & ~is_under[..., [self.reference.code]]
         is_under[..., self.reference.code] = False
         *places, others = np.nonzero(is_under)
         return tuple(places), others
 
-    def sure_shortfall(self, own: Estimates, other: Estimates, mark: float, tail: Any) -> Floats:
-        """The least by which a group is worse off than `mark` times another."""
-        high, low = (own, other) if self.measure.is_better_low else (other, own)
+    def sure_shortfall(self, group: Estimates, other: Estimates, mark: float, tail: Any) -> Floats:
+        """The lower confidence limit of how far `group` falls short of `mark` times `other`.
+
+        A positive value means that the shortfall is significant at the one-sided level `tail`.
+        """
+        high, low = (group, other) if self.measure.is_better_low else (other, group)
         return lowest_excess(high, low, mark, tail)
 
     def _rival_references(self) -> NDArray[np.intp]:
-        """For each group, how many groups could have been its reference.
+        """For each group, count the other groups that could plausibly have been the reference.
 
-        The highest of several alike groups is high partly by luck, so an interval's risk is shared among them.
+        The highest of several similar groups is highest partly by luck (the winner's curse). So the error
+        probability of an interval is divided by this count.
         """
-        if self.tally.n.shape[:2] != (1, 1):  # other rows chose the reference
+        if self.tally.n.shape[:2] != (1, 1):  # the reference was chosen on all rows, and not on this slice
             return np.ones(len(self.names), dtype=np.intp)
         estimates = self.tally.estimates[0, 0]
         could_be_higher = self.sure_shortfall(estimates, estimates[self.reference.code], 1.0, RISK / 2) <= 0
@@ -111,10 +138,14 @@ class Grid:
         return 1 + is_rival.sum() - is_rival
 
     def _rows(self, places: Places, others: Any, tails: Floats) -> pd.DataFrame:
+        """Compare the groups at `places` with the groups `others`. `tails` has each row's one-sided error
+        probability.
+        """
         period, level, group = places
         sure_tail = self.sure_tail
-        own, other = self.tally[places], self.tally[period, level, others]
-        low, high = own.estimates.limits(RISK / 2)
+        group_tally = self.tally[places]
+        other_tally = self.tally[period, level, others]
+        low, high = group_tally.estimates.limits(RISK / 2)
         is_known = group < len(self.names) - 1
         rows = pd.DataFrame(
             {
@@ -124,63 +155,76 @@ class Grid:
                 "level": np.array(self.levels, dtype=object)[level],
                 "group": self.names[group],
                 "reference": np.where(is_known, self.names[others], None),
-                "n": own.n,
-                "people": own.people,
-                "selected": own.selected,
-                "estimate": own.estimates.values,
+                "n": group_tally.n,
+                "people": group_tally.people,
+                "selected": group_tally.selected,
+                "estimate": group_tally.estimates.values,
                 "estimate_low": np.where(is_known, low, np.nan),
                 "estimate_high": np.where(is_known, high, np.nan),
-                "effective_n": own.estimates.sizes,
-                "reference_n": np.where(is_known, other.n, np.nan),
-                "reference_estimate": np.where(is_known, other.estimates.values, np.nan),
-                "reference_effective_n": np.where(is_known, other.estimates.sizes, np.nan),
+                "effective_n": group_tally.estimates.sizes,
+                "reference_n": np.where(is_known, other_tally.n, np.nan),
+                "reference_estimate": np.where(is_known, other_tally.estimates.values, np.nan),
+                "reference_effective_n": np.where(is_known, other_tally.estimates.sizes, np.nan),
             }
         )
-        if own.estimates.variances is not None and other.estimates.variances is not None:
-            rows["std_error"] = np.sqrt(own.estimates.variances)
-            rows["reference_std_error"] = np.sqrt(other.estimates.variances)
+        if group_tally.estimates.variances is not None and other_tally.estimates.variances is not None:
+            rows["std_error"] = np.sqrt(group_tally.estimates.variances)
+            rows["reference_std_error"] = np.sqrt(other_tally.estimates.variances)
         if sure_tail is not None:  # so that no interval is wider than the test behind its status
             tails = np.maximum(tails, sure_tail)
-        rows = with_tests(with_intervals(rows, tails, self.measure), self.measure.is_rate)
+        rows = with_intervals(rows, tails, self.measure)
+        rows = with_tests(rows, self.measure.is_rate)
         status = np.where(rows["ratio"].isna(), UNDEFINED, "")
         if sure_tail is not None:
-            is_sure = self.sure_shortfall(own.estimates, other.estimates, self.measure.mark, sure_tail) > 0
+            is_sure = (
+                self.sure_shortfall(
+                    group_tally.estimates, other_tally.estimates, self.measure.mark, sure_tail
+                )
+                > 0
+            )
             is_sure &= self.is_testable[places] & self.is_testable[period, level, others]
-            choices = [rows["ratio"].isna(), is_sure, rows["ratio"] < FOUR_FIFTHS]
+            conditions = [rows["ratio"].isna(), is_sure, rows["ratio"] < FOUR_FIFTHS]
             if not self.measure.is_rate:  # a mean of 0 or less has no ratio, but it has a gap
                 is_worse = (rows["gap"] > 0) if self.measure.is_better_low else (rows["gap"] < 0)
-                choices = [rows["gap"].isna(), is_sure, is_worse]
-            status = np.select(choices, [UNDEFINED, SURELY_UNDER, UNDER], NOT_UNDER)
+                conditions = [rows["gap"].isna(), is_sure, is_worse]
+            status = np.select(conditions, [UNDEFINED, SURELY_UNDER, UNDER], NOT_UNDER)
         status = np.where(group == others, REFERENCE, status)
         return rows.assign(status=np.where(self.reference.is_group[group], status, NO_GROUP))
 
 
 def tail_for(pairs: int) -> float:
-    """Bonferroni's correction. A single pair is judged by the end of its usual two-sided interval."""
+    """The one-sided significance level for each of this many pairs, by Bonferroni's correction.
+
+    A single pair gets 2.5%, so that its test agrees with the usual two-sided 95% interval.
+    """
     return RISK / max(pairs, 2)
 
 
 def with_intervals(rows: pd.DataFrame, tails: Floats, measure: Measure) -> pd.DataFrame:
-    """The ratio and the gap of each row's two estimates. `tails` is the risk on each side of their intervals.
+    """Add each row's ratio and gap, with intervals whose error probability on each side is `tails`.
 
-    Where less is better the ratio is turned over, so that a group that is worse off is always under 1.
+    A gap in rates gets Newcombe's interval, and a gap in means gets Welch's. Where a lower amount is better,
+    the ratio is inverted, so that a group that is worse off is always under 1.
     """
     is_rate = measure.is_rate
-    own, other = _sides(rows, is_rate)
-    (own_low, own_high), (other_low, other_high) = own.limits(tails), other.limits(tails)
+    group, other = _sides(rows, is_rate)
+    group_low, group_high = group.limits(tails)
+    other_low, other_high = other.limits(tails)
     with np.errstate(divide="ignore", invalid="ignore"):
-        ratio_low = lower_ratio_limit(own.values, own_low, other.values, other_high)
-        ratio_high = 1 / lower_ratio_limit(other.values, other_low, own.values, own_high)
-    gaps = own.values - other.values
+        ratio_low = lower_ratio_limit(group.values, group_low, other.values, other_high)
+        ratio_high = 1 / lower_ratio_limit(other.values, other_low, group.values, group_high)
+    gaps = group.values - other.values
     if is_rate:
-        gap_low, gap_high = lowest_excess(own, other, 1.0, tails), -lowest_excess(other, own, 1.0, tails)
+        gap_low = lowest_excess(group, other, 1.0, tails)
+        gap_high = -lowest_excess(other, group, 1.0, tails)
     else:
-        std_errors, degrees_of_freedom = _welch(own, other)
-        reach = -stdtrit(degrees_of_freedom, tails) * std_errors
-        gap_low, gap_high = gaps - reach, gaps + reach
-    ratios = ratio_of(own.values, other.values)
+        std_errors, degrees_of_freedom = _welch(group, other)
+        half_width = -stdtrit(degrees_of_freedom, tails) * std_errors
+        gap_low = gaps - half_width
+        gap_high = gaps + half_width
+    ratios = ratio_of(group.values, other.values)
     if not is_rate:
-        ratios = np.where((own.values > 0) & (other.values > 0), ratios, np.nan)
+        ratios = np.where((group.values > 0) & (other.values > 0), ratios, np.nan)
     if measure.is_better_low:
         with np.errstate(divide="ignore"):
             ratios, ratio_low, ratio_high = 1 / ratios, 1 / ratio_high, 1 / ratio_low
@@ -198,21 +242,24 @@ def with_intervals(rows: pd.DataFrame, tails: Floats, measure: Measure) -> pd.Da
 
 
 def with_tests(rows: pd.DataFrame, is_rate: bool) -> pd.DataFrame:
-    """Fisher's exact test for rates, and Welch's t-test for means."""
-    own, other = _sides(rows, is_rate)
+    """Add the columns `z` and `p`. The p-value is from Fisher's exact test for rates, and Welch's t-test for means."""
+    group, other = _sides(rows, is_rate)
     is_compared = (rows["group"] != rows["reference"]).to_numpy() & (other.sizes > 0)
     if is_rate:
-        counts = own.hits, own.sizes, other.hits, other.sizes
-        z, p = pooled_z(*counts), np.full(len(rows), np.nan)
+        counts = group.hits, group.sizes, other.hits, other.sizes
+        z = pooled_z(*counts)
+        p = np.full(len(rows), np.nan)
         p[is_compared] = [fisher_p(*table) for table in np.transpose(counts)[is_compared].tolist()]
     else:
-        std_errors, degrees_of_freedom = _welch(own, other)
-        z = share(own.values - other.values, std_errors)
+        std_errors, degrees_of_freedom = _welch(group, other)
+        z = share(group.values - other.values, std_errors)
         p = 2 * stdtr(degrees_of_freedom, -np.abs(z))
     return rows.assign(z=np.where(is_compared, z, np.nan), p=np.where(is_compared, p, np.nan))
 
 
 def _sides(rows: pd.DataFrame, is_rate: bool) -> tuple[Estimates, Estimates]:
+    """Read the estimates of each row's group, and of its reference, back from the columns."""
+
     def side(prefix: str) -> Estimates:
         values, sizes = (rows[f"{prefix}{name}"].to_numpy(float) for name in ("estimate", "effective_n"))
         variances = None if is_rate else rows[f"{prefix}std_error"].to_numpy(float) ** 2
@@ -221,9 +268,9 @@ def _sides(rows: pd.DataFrame, is_rate: bool) -> tuple[Estimates, Estimates]:
     return side(""), side("reference_")
 
 
-def _welch(own: Estimates, other: Estimates) -> tuple[Floats, Floats]:
+def _welch(group: Estimates, other: Estimates) -> tuple[Floats, Floats]:
     """The standard error of a difference of means, and its Welch-Satterthwaite degrees of freedom."""
-    assert own.variances is not None and other.variances is not None
-    variances = own.variances + other.variances
-    parts = share(own.variances**2, own.sizes - 1) + share(other.variances**2, other.sizes - 1)
+    assert group.variances is not None and other.variances is not None
+    variances = group.variances + other.variances
+    parts = share(group.variances**2, group.sizes - 1) + share(other.variances**2, other.sizes - 1)
     return np.sqrt(variances), np.where(variances == 0, np.inf, share(variances**2, parts))

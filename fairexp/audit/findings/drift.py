@@ -1,4 +1,4 @@
-"""Which columns are distributed otherwise than in some earlier rows, by period and by group."""
+"""Data drift: which columns are distributed differently than in some earlier rows, by period and by group."""
 
 import itertools
 from collections.abc import Iterator
@@ -22,8 +22,9 @@ from fairexp.tables.robust import RobustColumn
 
 LARGE_DRIFT = 0.1
 SIGNIFICANCE = 0.05
-BINS, MOST_LEVELS = 10, 20
-# A value is named only if this many rows hold it, so that the page shows no one's own.
+BINS = 10
+MOST_LEVELS = 20
+# A value is named only if this many rows hold it, so that the page does not show one person's value.
 FEWEST_TO_NAME = 10
 COMMON_SHARE = 0.05
 SCORE = "(the model's score)"
@@ -31,7 +32,7 @@ SCORE = "(the model's score)"
 
 @dataclass(frozen=True)
 class Binned:
-    """A column's bins by name, and each earlier and later row's bin."""
+    """One column in bins: the bins' `names`, and the bin of each earlier row (`before`) and each later row (`now`)."""
 
     names: list[str]
     before: NDArray[Any]
@@ -40,34 +41,43 @@ class Binned:
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Rows in `shape` cells, such as periods by groups. A row whose code is UNKNOWN is in none."""
+    """Rows that are assigned to an array of cells, such as periods by groups.
+
+    `codes` has each row's index in the flattened array of this `shape`, or UNKNOWN for a row that is in no
+    cell.
+    """
 
     sample: Sample
     codes: Rows
     shape: tuple[int, ...]
 
     def shares(self, bins: NDArray[Any], width: int) -> Floats:
+        """Each cell's weighted share in each bin. The shape is (*self.shape, width)."""
         counted = self.codes != UNKNOWN
         weights = self.sample.weighted(np.ones(len(bins)))[counted]
         sums = np.bincount((self.codes * width + bins)[counted], weights, int(np.prod(self.shape)) * width)
         sums = sums.reshape(*self.shape, width)
         return np.nan_to_num(share(sums, np.broadcast_to(sums.sum(axis=-1, keepdims=True), sums.shape)))
 
-    def worth(self) -> Floats:
-        """Kish's effective size, with all of a person's rows counted as one."""
-        counted, size = self.codes != UNKNOWN, int(np.prod(self.shape))
-        codes, weights = self.codes[counted], self.sample.weighted(np.ones(len(counted)))[counted]
+    def effective_sizes(self) -> Floats:
+        """Kish's effective sample size of each cell, with a person's rows counted as one."""
+        counted = self.codes != UNKNOWN
+        size = int(np.prod(self.shape))
+        codes = self.codes[counted]
+        weights = self.sample.weighted(np.ones(len(counted)))[counted]
         if self.sample.people is not None:
             cells, places = np.unique(self.sample.people[counted] * size + codes, return_inverse=True)
-            codes, weights = cells % size, np.bincount(places, weights)
-        totals, squares = np.bincount(codes, weights, size), np.bincount(codes, weights**2, size)
+            codes = cells % size
+            weights = np.bincount(places, weights)
+        totals = np.bincount(codes, weights, size)
+        squares = np.bincount(codes, weights**2, size)
         return np.nan_to_num(share(totals**2, squares)).reshape(*self.shape, 1)
 
 
 def binned_columns(
     columns: list[NumberColumn | LevelColumn], tables: list[pd.DataFrame], scores: list[Floats] | None
 ) -> Iterator[tuple[str, Binned]]:
-    """Each list has the earlier rows first."""
+    """Yield the score and each column in bins. `tables` and `scores` each hold the earlier rows, then the later."""
     if scores is not None:
         yield SCORE, _numbers(*scores)
     for column in columns:
@@ -79,19 +89,19 @@ def binned_columns(
 
 
 def drift_of(columns: dict[str, Binned], before: Cells, now: Cells) -> pd.DataFrame:
-    """A row for each `period`, `group` and column, with the first two as codes. `before` is by group alone.
+    """The population stability index (PSI) and a chi-squared test, for each period, group and column.
 
-    The index is the population stability index. Its test is chi-squared.
+    `period` and `group` are codes in the result. `before` is divided by group alone, and `now` by period and
+    group.
     """
-    sizes = np.array(np.broadcast_arrays(before.worth(), now.worth()))
+    sizes = np.array(np.broadcast_arrays(before.effective_sizes(), now.effective_sizes()))
     periods, groups = np.nonzero((sizes[..., 0] > 0).all(axis=0))
-    sizes, parts = sizes[:, periods, groups], []
+    sizes = sizes[:, periods, groups]
+    parts = []
     for name, column in columns.items():
         width = len(column.names)
-        earlier, later = (
-            before.shares(column.before, width)[groups],
-            now.shares(column.now, width)[periods, groups],
-        )
+        earlier = before.shares(column.before, width)[groups]
+        later = now.shares(column.now, width)[periods, groups]
         shares = np.array([earlier, later])
         used = shares.any(axis=0)
         # Half a row is added to each bin, as one that is empty on one side would make the index infinite.
@@ -99,33 +109,39 @@ def drift_of(columns: dict[str, Binned], before: Cells, now: Cells) -> pd.DataFr
         pooled = np.where(used, (shares * sizes).sum(axis=0) / sizes.sum(axis=0), 1)
         statistic = (used * sizes * (shares - pooled) ** 2 / pooled).sum(axis=(0, 2))
         # Of two bins that trade rows, the one that gained them is named.
-        most = np.arange(len(later)), (np.abs(later - earlier) + 1e-9 * (later > earlier)).argmax(axis=1)
-        found = {
+        most_changed = (
+            np.arange(len(later)),
+            (np.abs(later - earlier) + 1e-9 * (later > earlier)).argmax(axis=1),
+        )
+        measures = {
             "psi": (used * (new - old) * np.log(new / old)).sum(axis=1),
             "p": chdtrc(np.maximum(used.sum(axis=1) - 1, 1), statistic),
-            "part": np.array(column.names)[most[1]],
-            "share_before": earlier[most],
-            "share": later[most],
+            "part": np.array(column.names)[most_changed[1]],
+            "share_before": earlier[most_changed],
+            "share": later[most_changed],
             "fewest_people": sizes[..., 0].min(axis=0).round().astype(int),
         }
-        parts.append(pd.DataFrame({"period": periods, "group": groups, "column": name} | found))
+        parts.append(pd.DataFrame({"period": periods, "group": groups, "column": name} | measures))
     return pd.concat(parts, ignore_index=True)
 
 
 def judged(table: pd.DataFrame) -> pd.DataFrame:
-    """With each period's tests adjusted together (Holm), and the most drifted column first."""
+    """Mark the drifted columns, after Holm's correction within each period, and sort the most drifted first."""
     table["p_adjusted"] = table.groupby("period")["p"].transform(lambda p: holm(p.to_numpy()))
     table["drifted"] = (table["psi"] >= LARGE_DRIFT) & (table["p_adjusted"] < SIGNIFICANCE)
     return table.sort_values(["drifted", "psi"], ascending=False, kind="stable", ignore_index=True)
 
 
 def _numbers(before: Floats, now: Floats) -> Binned:
-    """Tenths, at round numbers. A common value has a bin to itself, or a column of ones would be a single bin."""
+    """Bin numbers at their rounded deciles. A frequent value gets a bin to itself, so that a 0/1 column has two
+    bins.
+    """
     known = before[~np.isnan(before)]
     values, counts = np.unique(known, return_counts=True)
     common = values[counts >= max(COMMON_SHARE * len(known), FEWEST_TO_NAME)]
     cuts = np.quantile(known, np.arange(1, BINS) / BINS, method="lower") if len(known) else np.zeros(1)
-    if len(cuts := cuts[~np.isin(cuts, common)]):
+    cuts = cuts[~np.isin(cuts, common)]
+    if len(cuts):
         cuts = cuts.round(1 - int(np.floor(np.log10(np.ptp(cuts) or abs(cuts[0]) or 1))))
     ends = np.union1d(cuts, common)
     texts = [as_text(float(f"{end:.10g}")) for end in ends]
@@ -133,20 +149,20 @@ def _numbers(before: Floats, now: Floats) -> Binned:
     ranges = [f"under {texts[0]}", *ranges, f"over {texts[-1]}"]
 
     def bins(numbers: Floats) -> NDArray[Any]:
-        own = np.searchsorted(ends, numbers)
-        own = np.where(np.isin(numbers, common), len(ranges) + own, own)
-        return np.where(np.isnan(numbers), len(ranges) + len(texts), own)
+        indexes = np.searchsorted(ends, numbers)
+        indexes = np.where(np.isin(numbers, common), len(ranges) + indexes, indexes)
+        return np.where(np.isnan(numbers), len(ranges) + len(texts), indexes)
 
     return Binned([*ranges, *texts, "empty"], bins(before), bins(now))
 
 
 def _levels(column: LevelColumn, before: NDArray[Any], now: NDArray[Any]) -> Binned:
-    """The commonest levels of both sides together, so that one that has become common is seen."""
-    counts = np.array([np.bincount(each[each >= 0], minlength=len(column.levels)) for each in (before, now)])
+    """Bin categories by their most frequent levels, counting both sides, so that a newly frequent level is seen."""
+    counts = np.array([np.bincount(side[side >= 0], minlength=len(column.levels)) for side in (before, now)])
     kept = np.argsort(-counts[0] / len(before) - counts[1] / len(now), kind="stable")[:MOST_LEVELS]
     kept = kept[counts.sum(axis=0)[kept] >= FEWEST_TO_NAME]
     bins = np.append(np.full(len(column.levels), len(kept)), len(kept) + 1)
     bins[kept] = np.arange(len(kept))
     return Binned(
-        [*(column.levels[each] for each in kept), "rarer values", "new values"], bins[before], bins[now]
+        [*(column.levels[index] for index in kept), "rarer values", "new values"], bins[before], bins[now]
     )

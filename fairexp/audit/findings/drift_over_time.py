@@ -24,7 +24,7 @@ class Drift:
 
     @property
     def latest(self) -> pd.DataFrame:
-        """As pages show it. A small group's share of high scores would be its outcomes."""
+        """The latest period's rows, without small groups, whose share of high scores would disclose their outcomes."""
         table = self.table
         return table[(table["period"] == self.latest_period) & (table["fewest_people"] >= FEWEST_PEOPLE)]
 
@@ -35,7 +35,9 @@ class Drift:
 
 
 def study_drift(audited: AuditedDecisions) -> Drift | None:
-    now, before, periods = audited.everyone, audited.before, audited.everyone.periods
+    now = audited.everyone
+    before = audited.before
+    periods = audited.everyone.periods
     names = periods.names if periods else ("",)
     first = periods.places(now.scored)[0] if periods else np.arange(len(now.scored))
     from_first = (
@@ -58,21 +60,21 @@ def _drift(
     encoder = now.encoder
     if encoder is None and tables[0].shape[1]:
         encoder = TableEncoder.fit_robustly(tables[0], schema=now.schema, warn_of_wild=False)
-    columns = [each for each in (encoder.columns if encoder else []) if each.name in tables[0]]
+    columns = [column for column in (encoder.columns if encoder else []) if column.name in tables[0]]
     scores = [
-        each * (-1 if now.is_reversed else 1) for each in (earlier.scores[rows], now.scores[now.scored])
+        values * (-1 if now.is_reversed else 1) for values in (earlier.scores[rows], now.scores[now.scored])
     ]
     binned = dict(binned_columns(columns, tables, None if now.origin.kind == "decisions" else scores))
     if not binned:
         return None
     periods = now.periods.codes[now.scored] if now.periods else 0 * now.scored
 
-    old = {each.name: each for each in earlier.attributes}
+    earlier_attributes = {attribute.name: attribute for attribute in earlier.attributes}
     parts = [_by_group(binned, None, (earlier, rows), now, periods, names)]
-    for attribute in (each for each in now.attributes if each.name in old):
-        parts.append(
-            _by_group(binned, (old[attribute.name], attribute), (earlier, rows), now, periods, names)
-        )
+    for attribute in now.attributes:
+        if attribute.name in earlier_attributes:
+            then_and_now = earlier_attributes[attribute.name], attribute
+            parts.append(_by_group(binned, then_and_now, (earlier, rows), now, periods, names))
     table = judged(pd.concat(parts, ignore_index=True))
     return table[table["period"] != names[0]] if before is None else table
 
@@ -85,10 +87,13 @@ def _by_group(
     periods: Rows,
     names: tuple[str, ...],
 ) -> pd.DataFrame:
-    (before, rows), title, groups = earlier, EVERYONE, [EVERYONE]
+    before, rows = earlier
+    title = EVERYONE
+    groups = [EVERYONE]
     old, new = 0 * rows, 0 * now.scored
     if attributes is not None:
-        title, groups = attributes[1].name, list(attributes[1].groups.names)
+        title = attributes[1].name
+        groups = list(attributes[1].groups.names)
         recoded = np.append(pd.Index(groups).get_indexer(pd.Index(attributes[0].groups.names)), UNKNOWN)
         old, new = recoded[attributes[0].likeliest[rows]], attributes[1].likeliest[now.scored]
     cells = np.where(new == UNKNOWN, UNKNOWN, periods * len(groups) + new)

@@ -25,10 +25,13 @@ from fairexp.audit.findings.table import COLUMNS, OF_THE_COMPARISON, table_of
 
 @dataclass(frozen=True, eq=False)
 class Findings:
-    """`references` are by attribute. The `judgement` is always that of every row.
+    """The table of findings, with what it was computed from. table.py describes the table's columns.
 
-    Findings that are made to be shared have a `disclosure`. They may have `left_out` a few people, who
-    are given by their group in each sensitive column.
+    `references` is keyed by the attribute's name. `judgement` is the verdict on the target. It always covers
+    every row, even if the table leaves some people out.
+
+    Only the findings that are made to be shared use the last two fields. `disclosure` says which outcomes are
+    withheld. `left_out` lists the people who are in no figure, each as a map from sensitive column to group.
     """
 
     table: pd.DataFrame
@@ -39,10 +42,14 @@ class Findings:
     left_out: list[dict[str, str]] = field(default_factory=list)
 
     def rows(self, **conditions: Any) -> pd.DataFrame:
-        """By default, each group's main measure over all rows. A condition is a value, a list, or None for any."""
-        usual = {"measure": self.cells.main_measure, "period": ALL, "level": ALL, "kind": GROUP}
+        """Filter the table by column. A condition is a value, a list of values, or None to accept any value.
+
+        Unless a condition says otherwise, the result has each group's main measure, over all periods and
+        levels.
+        """
+        defaults = {"measure": self.cells.main_measure, "period": ALL, "level": ALL, "kind": GROUP}
         table = self.table
-        for column, value in (usual | conditions).items():
+        for column, value in (defaults | conditions).items():
             if value is not None:
                 table = table[table[column].isin(value if isinstance(value, list | tuple) else [value])]
         return table
@@ -67,39 +74,43 @@ class Findings:
 
     @property
     def level_title(self) -> str:
-        """What a level is, such as job. It is empty where there are none."""
+        """What the levels are, such as "job", or "" if the audit has no levels."""
         return self.cells.rows.levels.title if self.cells.rows.levels else ""
 
     def reference_name(self, attribute: str) -> str:
-        found = next(each for each in self.cells.rows.all_attributes if each.name == attribute)
-        return found.groups.names[self.references[attribute].code]
+        match = next(known for known in self.cells.rows.all_attributes if known.name == attribute)
+        return match.groups.names[self.references[attribute].code]
 
 
 def examine(
     rows: DecisionRows, question: Question, before: DecisionRows | None = None
 ) -> tuple[Findings, Findings]:
-    """The complete findings, and those that may be shared. `before` has the held-out rows that a batch follows."""
+    """Return the complete findings, and a copy without small cells that may be shared.
+
+    When a new batch is checked against a run, `before` has the run's held-out rows.
+    """
     cells = cells_for(rows)
     references = references_of(cells, question.named_references)
     if len(cells.marked_measures) > 1:
         cells = _at_worst_boundary(cells, references, question)
     earlier = None
     if before is not None:
-        named = {
-            column: value
-            for each in rows.attributes[::-1]
-            for column, value in each.values_of(each.groups.names[references[each.name].code]).items()
-        }
+        # The held-out rows must be compared with the same reference groups as the batch.
+        named: dict[str, str] = {}
+        for attribute in reversed(rows.attributes):
+            reference_name = attribute.groups.names[references[attribute.name].code]
+            named |= attribute.values_of(reference_name)
         earlier = examine(before, Question(question.min_group_rows, named))
     judgement = None
     if question.target is not None:
-        usual = earlier[0].cells if earlier else None
-        judgement = judge(cells, question.target, question.min_group_rows, usual, question.has_faults)
+        earlier_cells = earlier[0].cells if earlier else None
+        judgement = judge(cells, question.target, question.min_group_rows, earlier_cells, question.has_faults)
     complete = _findings(cells, references, judgement, question)
     shared = _shared(complete, question)
     if earlier is None:
         return complete, shared
-    return _beside(complete, earlier[0]), _beside(shared, earlier[1])
+    earlier_complete, earlier_shared = earlier
+    return _with_held_out_rows(complete, earlier_complete), _with_held_out_rows(shared, earlier_shared)
 
 
 def _findings(
@@ -114,16 +125,22 @@ def _findings(
 
 
 def _at_worst_boundary(cells: Cells, references: dict[str, Reference], question: Question) -> Cells:
-    """Of tiers. That boundary then stands for the decision, wherever the audit needs a yes or a no."""
+    """For tiers, move the cells to the boundary with the most pressing finding.
+
+    That boundary then stands for the decision, wherever the audit needs a yes or a no.
+    """
     grids = grids_of(cells, references, replace(question, target=None))
     worst = worst_measure(
         table_of(cells, grids, None, question.min_group_rows), grids, question.min_group_rows
     )
-    boundaries = {boundary_name(cells.rows, each): each for each in range(1, len(cells.rows.tiers))}
+    boundaries = {
+        boundary_name(cells.rows, boundary): boundary for boundary in range(1, len(cells.rows.tiers))
+    }
     return cells.at_boundary(boundaries.get(str(worst), cells.boundary))
 
 
 def _shared(complete: Findings, question: Question) -> Findings:
+    """Return the findings with small cells suppressed. Leaving people out can expose others, hence the loop."""
     cells = complete.cells
     left_out: list[dict[str, str]] = []
     while people := people_to_leave_out(cells):
@@ -139,15 +156,17 @@ def _shared(complete: Findings, question: Question) -> Findings:
     return replace(findings, table=table, disclosure=disclosure, left_out=left_out)
 
 
-def _beside(findings: Findings, earlier: Findings) -> Findings:
-    """With the held-out rows' own findings, and each group's change since those."""
-    then = earlier.rows().assign(period=HELD_OUT, rank=np.nan)
-    sides = {name: f"reference_{name}" for name in ("n", "estimate", "effective_n")}
-    now = findings.rows(period=findings.latest).drop(columns=[*OF_THE_COMPARISON, "target"])
-    changes = now.merge(then[["attribute", "group", *sides]].rename(columns=sides), on=["attribute", "group"])
-    changes = changes.assign(kind=CHANGE, reference=HELD_OUT, status="")
-    changes = with_tests(
-        with_intervals(changes, np.full(len(changes), RISK / 2), findings.cells.measures[SELECTION_RATE]),
-        True,
+def _with_held_out_rows(findings: Findings, earlier: Findings) -> Findings:
+    """Append the findings of the held-out rows, and a CHANGE row that compares each group with its earlier self."""
+    held_out = earlier.rows().assign(period=HELD_OUT, rank=np.nan)
+    as_reference = {name: f"reference_{name}" for name in ("n", "estimate", "effective_n")}
+    latest = findings.rows(period=findings.latest).drop(columns=[*OF_THE_COMPARISON, "target"])
+    changes = latest.merge(
+        held_out[["attribute", "group", *as_reference]].rename(columns=as_reference),
+        on=["attribute", "group"],
     )
-    return replace(findings, table=pd.concat([findings.table, then, changes], ignore_index=True)[COLUMNS])
+    changes = changes.assign(kind=CHANGE, reference=HELD_OUT, status="")
+    tails = np.full(len(changes), RISK / 2)
+    changes = with_intervals(changes, tails, findings.cells.measures[SELECTION_RATE])
+    changes = with_tests(changes, is_rate=True)
+    return replace(findings, table=pd.concat([findings.table, held_out, changes], ignore_index=True)[COLUMNS])

@@ -1,4 +1,4 @@
-"""How many wrong group labels would carry a pair's ratio across four-fifths."""
+"""A fragility index: how many wrong group labels would carry two groups' impact ratio across four-fifths."""
 
 from bisect import bisect_left
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_of
 
 @dataclass(frozen=True)
 class Records:
-    """A group's selected and refused rows. Each row counts with the mean weight of its kind."""
+    """A group's numbers of selected and refused rows, and the mean weight of a row of each kind."""
 
     selected: int
     refused: int
@@ -23,13 +23,13 @@ class Records:
 
 
 def labels_to_overturn(group: Records, reference: Records) -> float:
-    """The fewest rows that, moved between the two groups, turn the finding round. NaN if none would.
+    """The fewest rows that would reverse the finding if they changed groups, or NaN if no number would.
 
-    A ratio under the mark must reach it. Otherwise either group must fall under the mark against the other.
+    A ratio under four-fifths must reach it. Otherwise, either group must fall under four-fifths of the other.
     """
     if not (sum(group.totals) and sum(reference.totals) and group.totals[0] + reference.totals[0]):
         return np.nan
-    rate, other_rate = (each.totals[0] / sum(each.totals) for each in (group, reference))
+    rate, other_rate = (records.totals[0] / sum(records.totals) for records in (group, reference))
     if ratio_of(rate, other_rate) < FOUR_FIFTHS:
         return _fewest_to_raise(group, reference, until_ahead=False)
     if ratio_of(other_rate, rate) < FOUR_FIFTHS:
@@ -39,11 +39,12 @@ def labels_to_overturn(group: Records, reference: Records) -> float:
 
 def _fewest_to_raise(rising: Records, falling: Records, until_ahead: bool) -> float:
     """Only two moves help: a selected row joins the rising group, or a refused one leaves it."""
-    aim = 1 / FOUR_FIFTHS if until_ahead else FOUR_FIFTHS
+    target_ratio = 1 / FOUR_FIFTHS if until_ahead else FOUR_FIFTHS
 
     def fractions(joins: float, leaves: float) -> tuple[float, float, float, float]:
         """The selected weight and the whole weight of the rising group, then of the falling one."""
-        joined, left = joins * falling.selected_weight, leaves * rising.refused_weight
+        joined = joins * falling.selected_weight
+        left = leaves * rising.refused_weight
         return (
             rising.totals[0] + joined,
             sum(rising.totals) + joined - left,
@@ -52,22 +53,22 @@ def _fewest_to_raise(rising: Records, falling: Records, until_ahead: bool) -> fl
         )
 
     def lead(joins: float, moves: int) -> float:
-        up, up_of, down, down_of = fractions(joins, moves - joins)
-        return up * down_of - aim * down * up_of
+        rising_selected, rising_total, falling_selected, falling_total = fractions(joins, moves - joins)
+        return rising_selected * falling_total - target_ratio * falling_selected * rising_total
 
     def overturns(joins: int, leaves: int) -> bool:
-        up, up_of, down, down_of = fractions(joins, leaves)
-        if min(up_of, down_of) < 1e-9 or up <= 0:  # neither group may be left empty
+        rising_selected, rising_total, falling_selected, falling_total = fractions(joins, leaves)
+        if min(rising_total, falling_total) < 1e-9 or rising_selected <= 0:  # neither group may be left empty
             return False
-        ratio = round((down / down_of) / (up / up_of), 12)
+        ratio = round((falling_selected / falling_total) / (rising_selected / rising_total), 12)
         return ratio < FOUR_FIFTHS if until_ahead else ratio <= 1 / FOUR_FIFTHS
 
     def is_enough(moves: int) -> bool:
         # The lead is a quadratic in the number of joins, so it is highest at an end or at its vertex.
         fewest, most = max(0, moves - rising.refused), min(moves, falling.selected)
         before, here, after = (lead(joins, moves) for joins in (-moves - 1, 0, moves + 1))
-        bend = before - 2 * here + after
-        vertex = round((moves + 1) * (before - after) / (2 * bend)) if bend else fewest
+        curvature = before - 2 * here + after
+        vertex = round((moves + 1) * (before - after) / (2 * curvature)) if curvature else fewest
         tried = {
             min(max(near + step, fewest), most) for near in (fewest, most, vertex) for step in (-1, 0, 1)
         }

@@ -1,4 +1,4 @@
-"""Each group's share of refusals that a small change to some numbers would turn round (Nanda et al. 2021)."""
+"""Robustness bias: each group's share of refusals that small changes to inputs would flip (Nanda et al. 2021)."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -26,7 +26,8 @@ from fairexp.tables.encoding import dense
 from fairexp.tables.names import find_columns
 
 # Of each group's refusals, this many are tried: with a linear model, and with any other.
-MOST_TRIED, MOST_SEARCHED = 20_000, 400
+MOST_TRIED = 20_000
+MOST_SEARCHED = 400
 MOST_SEARCHED_MODELS = 6
 # In standard deviations. A change that turns most refusals round says little, so a smaller one is then tried.
 NUDGES = (0.25, 0.1, 0.05, 0.02, 0.01)
@@ -53,46 +54,53 @@ class Gaming:
 
 
 def reach_of(audited: AuditedDecisions, options: AuditOptions, nudge: float) -> dict[str, float]:
-    """How far each changeable column may move. A wild cell must not widen that, so the ends are trimmed."""
+    """How far each changeable column may move: `nudge` standard deviations, after winsorising its outliers."""
     features = audited.features
     numbers = [
         str(name) for name, cells in features.items() if is_numeric_dtype(cells) and cells.nunique() > 2
     ]
     chosen = numbers if options.changeable is None else find_columns(features, options.changeable)
-    if others := [name for name in chosen if name not in numbers]:
+    others = [name for name in chosen if name not in numbers]
+    if others:
         raise FairexpError(
             f"changeable takes columns of numbers, not {listing(others)}. Choose from: {listing(numbers)}."
         )
-    spreads = {name: features[name].clip(*features[name].quantile([0.001, 0.999])).std() for name in chosen}
-    return {name: nudge * float(spread) for name, spread in spreads.items()}
+    standard_deviations = {
+        name: features[name].clip(*features[name].quantile([0.001, 0.999])).std() for name in chosen
+    }
+    return {name: nudge * float(spread) for name, spread in standard_deviations.items()}
 
 
 def best_logits(scorer: Scorer, rows: pd.DataFrame, reach: dict[str, float], wanted: int) -> Floats:
-    """The logits after each column in turn has moved, within its reach, to where it helps most.
+    """The most favourable logits that greedy coordinate search finds, with each column moved within its `reach`.
 
-    A linear model is a sum of terms that each rise or fall with one column, so there the ends give the optimum.
+    A linear model is monotone in each column, so trying the two ends of each range gives the exact optimum.
     """
-    model, encoder = scorer.model.model, scorer.encoder
+    model = scorer.model.model
+    encoder = scorer.encoder
     sources = np.array(scorer.model.sources)
     steps = (-1.0, 1.0) if isinstance(model, LinearModel) else SEARCH_STEPS
     inputs = table_inputs(model, encoder, rows)
     best = np.array(model.logits(inputs), dtype=float)
-    for column in (each for each in encoder.columns if each.name in reach):
-        own, cells = replace(encoder, columns=[column]), rows[[column.name]]
-        spread = sparse.eye_array(len(sources), format="csr")[np.flatnonzero(sources == column.name)]
-        start = dense(table_inputs(model, own, cells))
+    for column in (candidate for candidate in encoder.columns if candidate.name in reach):
+        column_encoder = replace(encoder, columns=[column])
+        cells = rows[[column.name]]
+        to_inputs = sparse.eye_array(len(sources), format="csr")[np.flatnonzero(sources == column.name)]
+        start = dense(table_inputs(model, column_encoder, cells))
         chosen = np.zeros(start.shape)
         for step in steps:
-            move = np.nan_to_num(dense(table_inputs(model, own, cells + step * reach[column.name])) - start)
-            logits = model.logits(_moved(inputs, move, spread))
+            move = np.nan_to_num(
+                dense(table_inputs(model, column_encoder, cells + step * reach[column.name])) - start
+            )
+            logits = model.logits(_moved(inputs, move, to_inputs))
             helps = logits > best if wanted else logits < best
             best[helps], chosen[helps] = logits[helps], move[helps]
-        inputs = _moved(inputs, chosen, spread)
+        inputs = _moved(inputs, chosen, to_inputs)
     return best
 
 
-def _moved(inputs: Any, move: Floats, spread: Any) -> Any:
-    return inputs + (sparse.csr_array(move) if sparse.issparse(inputs) else move) @ spread
+def _moved(inputs: Any, move: Floats, to_inputs: Any) -> Any:
+    return inputs + (sparse.csr_array(move) if sparse.issparse(inputs) else move) @ to_inputs
 
 
 def turned_round(
@@ -103,7 +111,7 @@ def turned_round(
     threshold: float,
     reach: dict[str, float],
 ) -> pd.DataFrame:
-    """By group, for the rows `refused` by models that decide at `threshold`."""
+    """For each group, the share of its `refused` rows that the search flips, with a confidence interval."""
     most = MOST_TRIED if _is_exact(scorers) else MOST_SEARCHED
     # Probable groups overlap, so drawing more from some than from others would bias them all.
     strata = attribute.groups.codes[refused]
@@ -114,20 +122,25 @@ def turned_round(
     tried = np.concatenate([refused[:0], *drawn])
     turned = np.zeros(len(tried), dtype=bool)
     for scorer in scorers:
-        if (own := np.isin(tried, scorer.rows)).any():
-            logits = best_logits(scorer, audited.features.iloc[tried[own]], reach, audited.wanted)
-            turned[own] = decide(expit(logits), threshold) == audited.wanted
+        is_of_scorer = np.isin(tried, scorer.rows)
+        if is_of_scorer.any():
+            logits = best_logits(scorer, audited.features.iloc[tried[is_of_scorer]], reach, audited.wanted)
+            turned[is_of_scorer] = decide(expit(logits), threshold) == audited.wanted
     table = pd.DataFrame({"attribute": attribute.name, "group": attribute.groups.names, "refused": 0})
     table = table.assign(share=np.nan, share_low=np.nan, share_high=np.nan)
     if len(tried):
         counts = attribute.sample.take(tried).counts(turned)
-        table["refused"], table["share"] = counts.rows_by_group[:-1], counts.rates("selection_rate")
+        table["refused"] = counts.rows_by_group[:-1]
+        table["share"] = counts.rates("selection_rate")
         table["share_low"], table["share_high"] = counts.limits("selection_rate", RISK / 2)
     return table
 
 
 def study_gaming(audited: AuditedDecisions, options: AuditOptions, along_curve: bool) -> Gaming | None:
-    """None where the model is not at hand, or has no number to change."""
+    """Measure the flips at the largest nudge that leaves most refusals standing.
+
+    Return None if the model is not available, or if it has no numeric column to change.
+    """
     if not audited.scorers and options.changeable is not None:
         raise FairexpError(
             "changeable needs the model and its table: a run on a table, or the audit's own model."
@@ -156,11 +169,12 @@ def _at_nudge(audited: AuditedDecisions, options: AuditOptions, nudge: float, al
 def _models(
     audited: AuditedDecisions, along_curve: bool
 ) -> Iterator[tuple[float, Sequence[Scorer], NDArray[np.bool_], float]]:
-    own, curve = audited.origin.model, audited.curve if along_curve else []
+    audited_model = audited.origin.model
+    curve = audited.curve if along_curve else []
     most = 2 * MOST_SEARCHED_MODELS if _is_exact(audited.scorers) else MOST_SEARCHED_MODELS
     shown = np.linspace(0, len(curve) - 1, most).round()
-    for place, model in enumerate(curve or [own]):
-        if model is None or model is own:
+    for place, model in enumerate(curve or [audited_model]):
+        if model is None or model is audited_model:
             yield model.lam if model else np.nan, audited.scorers, audited.decisions, audited.threshold
         elif place in shown:
             scorer = Scorer(audited.scored, model.load())
@@ -168,4 +182,4 @@ def _models(
 
 
 def _is_exact(scorers: Sequence[Scorer]) -> bool:
-    return all(isinstance(each.model.model, LinearModel) for each in scorers)
+    return all(isinstance(scorer.model.model, LinearModel) for scorer in scorers)

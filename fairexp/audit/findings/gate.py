@@ -30,14 +30,18 @@ class Verdict(StrEnum):
         return self in (Verdict.MISSED, Verdict.CANNOT_CHECK)
 
 
-# What became of one inequality, from the worst to the best. SHORT is past its limit, but within chance of it.
-FAILS, SHORT, UNPROVED, PASSES = RESULTS = ("fails", "short", "unproved", "passes")
+# The result of one of the target's inequalities.
+FAILS = "fails"  # significantly past its limit
+SHORT = "short"  # past its limit, but that could be chance
+UNPROVED = "unproved"  # within its limit, but that could be chance
+PASSES = "passes"  # significantly within its limit
+RESULTS = (FAILS, SHORT, UNPROVED, PASSES)  # from the worst to the best
 RESULT_COLUMNS = ["attribute", "measure", "level", "group", "other", "result", "slack"]
 
 
 @dataclass(frozen=True)
 class Alarm:
-    """`group` is surely too far below `other` over the last `periods`. With no `other`, it is past the floor."""
+    """`group` is significantly too far below `other` over the last `periods`, or past the floor if `other` is None."""
 
     attribute: str
     measure: str
@@ -66,17 +70,27 @@ class Judgement:
 def judge(
     cells: Cells, target: Target, min_group_rows: int, before: Cells | None, has_faults: bool
 ) -> Judgement:
-    """`before` has a run's held-out rows. A batch `has_faults` if a column is not as it was in training."""
+    """Judge the target on the latest period.
+
+    The target is missed if any inequality is significantly broken, after Bonferroni's correction, or if the
+    alarm sounds. It holds if every inequality among large groups passes a one-sided test (an intersection-union
+    test, which needs no correction).
+
+    `before` has a run's held-out rows. A batch `has_faults` if a column is not as it was in training.
+    """
     periods = cells.rows.periods
     latest = len(periods.names) - 1 if periods else 0
     if target.criterion != "dp" and not (cells.has_outcomes and _has_outcomes(cells, latest)):
         reason = "This target needs true outcomes, and there are none for people who got each decision."
         return Judgement(target, Verdict.CANNOT_CHECK, reason)
-    attributes = [each for each in cells.rows.all_attributes if each.name in target.attributes]
-    checks = [check for each in attributes for check in checks_of(cells, target, each, min_group_rows)]
-    tail = RISK / max(sum(int(each.is_tested.sum()) for each in checks), 1)
-    failures = [each.history.sure_excess(slice(latest, None), tail) > 0 for each in checks]
-    watched = [_watched(each) for each in checks]
+    attributes = [attribute for attribute in cells.rows.all_attributes if attribute.name in target.attributes]
+    checks = [
+        check for attribute in attributes for check in checks_of(cells, target, attribute, min_group_rows)
+    ]
+    test_count = sum(int(check.is_tested.sum()) for check in checks)
+    tail = RISK / max(test_count, 1)
+    failures = [check.history.sure_excess(slice(latest, None), tail) > 0 for check in checks]
+    watched = [_watched(check) for check in checks]
     shortfalls = alarms(watched, _are_independent(cells)) if periods else []
     judgement = Judgement(
         target,
@@ -84,7 +98,8 @@ def judge(
         checks=checks,
         results=_results(checks, failures),
         alarms=[
-            _named(each, checks[each.history], watched[each.history]) if each else None for each in shortfalls
+            _alarm_of(shortfall, checks[shortfall.history], watched[shortfall.history]) if shortfall else None
+            for shortfall in shortfalls
         ],
     )
 
@@ -99,32 +114,37 @@ def judge(
     if (
         cells.rows.is_of_amounts
         and target.constraint.ratio
-        and any((each.latest.values[:-2] <= 0).any() for each in checks)
+        and any((check.latest.values[:-2] <= 0).any() for check in checks)
     ):
         return cannot_check("A group’s mean is 0 or less, so a ratio of means says nothing.")
     # An intersection has lost people only where one of its columns has.
-    crossings = {each.name for each in cells.rows.crossings}
-    losses = {each.name: losses_of(cells, each, before) for each in attributes}
+    crossings = {crossing.name for crossing in cells.rows.crossings}
+    losses = {attribute.name: losses_of(cells, attribute, before) for attribute in attributes}
     if _is_missed(cells, judgement, failures, losses):
         return replace(judgement, verdict=Verdict.MISSED)
     if has_faults:
         return cannot_check(faulty)
     required = [
-        each for each in checks if each.level in (ALL, STANDARDISED) and each.attribute.name not in crossings
+        check
+        for check in checks
+        if check.level in (ALL, STANDARDISED) and check.attribute.name not in crossings
     ]
     for check in required:
-        if reason := _why_not_comparable(cells, check, losses[check.attribute.name]):
+        reason = _why_not_comparable(cells, check, losses[check.attribute.name])
+        if reason:
             return cannot_check(reason)
     if (judgement.results["result"] == FAILS).any():
         return cannot_check("More people than usual are of unknown group, and enough to change the answer.")
-    if small := [each.attribute.name for each in required if not each.must_pass.any()]:
+    small = [check.attribute.name for check in required if not check.must_pass.any()]
+    if small:
         reason = f"Fewer than two groups by {small[0]} have the {min_group_rows} people that it takes to judge them."
         return replace(judgement, reason=reason)
-    is_proved = all(each.passes[each.must_pass].all() for each in checks)
+    is_proved = all(check.passes[check.must_pass].all() for check in checks)
     return replace(judgement, verdict=Verdict.HOLDS) if is_proved else judgement
 
 
 def _is_constant(cells: Cells, period: int) -> bool:
+    """Whether everyone in the period gets the same decision, or the same amount."""
     decided = cells.decided[cells.decided[PERIOD] == period]
     if not cells.rows.is_of_amounts:
         return decided[OUTCOME].nunique() < 2
@@ -138,16 +158,22 @@ def _has_outcomes(cells: Cells, period: int) -> bool:
 
 
 def _is_missed(cells: Cells, judgement: Judgement, failures: list[Mask], losses: dict[str, Losses]) -> bool:
-    """A failure does not count if the people who have newly lost their group could explain it."""
+    """Whether the target is missed. A failure does not count if a rise in unknown groups could explain it."""
     for check, fails in zip(judgement.checks, failures, strict=True):
         excess = losses[check.attribute.name].excess
-        if fails.any() and (not excess or (slack_range(cells, check, excess)[1][fails] < 0).any()):
+        if not fails.any():
+            continue
+        if not excess:
+            return True
+        _, most_slack = slack_range(cells, check, excess)
+        if (most_slack[fails] < 0).any():
             return True
     has_alarm = bool(judgement.alarms and judgement.alarms[-1])
-    return has_alarm and not any(each.any() for each in failures)
+    return has_alarm and not any(fails.any() for fails in failures)
 
 
 def _why_not_comparable(cells: Cells, check: Check, losses: Losses) -> str:
+    """The reason why the groups of this check cannot be compared, or "" if they can."""
     name = check.attribute.name
     if losses.gone:
         return (
@@ -172,34 +198,50 @@ def _are_independent(cells: Cells) -> bool:
 
 
 def _watched(check: Check) -> History:
-    """The alarm shares its risk among the inequalities, so it leaves out those that a small group would lead."""
+    """The inequalities that the alarm watches.
+
+    All of them share one error probability, so those in which the higher group is small are left out.
+    """
     history = check.history
     is_large = history.people.sum(axis=0) >= check.min_group_rows
     return replace(history, limits=check.limits.only(is_large[check.limits.high] | check.limits.is_floor))
 
 
 def _sides(check: Check, high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For some inequalities, the group that each protects and the one that it is compared with, or None."""
+    """For each inequality, return the name of the group that it protects, and of the group that it compares with.
+
+    `high` and `low` index the two sides of the inequalities. The second name is None for a floor.
+    """
     names = np.array([*check.attribute.groups.names, None], dtype=object)[check.groups]
     is_ceiling = (low < 0) | check.is_better_low
     return names[np.where(is_ceiling, high, low)], names[np.where(is_ceiling, low, high)]
 
 
-def _named(shortfall: Shortfall, check: Check, history: History) -> Alarm:
+def _alarm_of(shortfall: Shortfall, check: Check, history: History) -> Alarm:
     limits = history.limits.only(np.array([shortfall.inequality]))
     (group,), (other,) = _sides(check, limits.high, limits.low)
     return Alarm(check.attribute.name, check.measure, check.level, group, other, shortfall.periods)
 
 
 def _results(checks: list[Check], failures: list[Mask]) -> pd.DataFrame:
+    """A row for each inequality that fails or that must pass, the worst first."""
     parts = []
     for check, fails in zip(checks, failures, strict=True):
-        counts = fails | check.must_pass
-        if not counts.any():
+        is_reported = fails | check.must_pass
+        if not is_reported.any():
             continue
-        ranks = np.select([fails, check.slack < 0, ~check.passes], [0, 1, 2], 3)[counts]
-        group, other = _sides(check, check.limits.high[counts], check.limits.low[counts])
-        columns = [check.attribute.name, check.measure, check.level, group, other, ranks, check.slack[counts]]
+        # Each rank is an index into RESULTS.
+        ranks = np.select([fails, check.slack < 0, ~check.passes], [0, 1, 2], 3)[is_reported]
+        group, other = _sides(check, check.limits.high[is_reported], check.limits.low[is_reported])
+        columns = [
+            check.attribute.name,
+            check.measure,
+            check.level,
+            group,
+            other,
+            ranks,
+            check.slack[is_reported],
+        ]
         parts.append(pd.DataFrame(dict(zip(RESULT_COLUMNS, columns, strict=True))))
     if not parts:
         return pd.DataFrame(columns=RESULT_COLUMNS)

@@ -25,12 +25,15 @@ from fairexp.audit.sources.attributes import Attribute
 
 
 def references_of(cells: Cells, named: dict[str, str]) -> dict[str, Reference]:
-    """By attribute. Each is chosen on all rows together."""
+    """Each attribute's reference group, by the attribute's name. It is chosen on all rows together."""
     return {
-        each.name: reference_of(
-            each, _merits(cells, each), cells.tally(each, cells.main_measure).people[0, 0], named
+        attribute.name: reference_of(
+            attribute,
+            _merits(cells, attribute),
+            cells.tally(attribute, cells.main_measure).people[0, 0],
+            named,
         )
-        for each in cells.rows.all_attributes
+        for attribute in cells.rows.all_attributes
     }
 
 
@@ -46,26 +49,28 @@ def _merits(cells: Cells, attribute: Attribute) -> Floats:
 
 
 def grids_of(cells: Cells, references: dict[str, Reference], question: Question) -> list[Grid]:
+    """Every grid that the table of findings needs. If two are of the same measure and slices, the first is kept."""
     grids: dict[object, Grid] = {}
     for attribute in cells.rows.all_attributes:
         reference = references[attribute.name]
-        found = [
+        candidates = [
             *_of_decisions(cells, attribute, reference),
             *_of_target(cells, attribute, reference, question),
         ]
         if cells.rows.is_of_amounts and cells.rows.levels:
-            found.append(_average_within_levels(cells, attribute, reference, question))
+            candidates.append(_average_within_levels(cells, attribute, reference, question))
         if SCORING_RATE in cells.measures:
-            found.append(_with_own_reference(cells, attribute, SCORING_RATE))
+            candidates.append(_against_highest_group(cells, attribute, SCORING_RATE))
         if attribute in cells.rows.attributes:
-            found += _of_one_column(cells, attribute, reference, question)
-        for grid in found:
+            candidates += _of_one_column(cells, attribute, reference, question)
+        for grid in candidates:
             grids.setdefault((attribute.name, grid.measure.name, grid.periods, grid.levels), grid)
     return _with_sure_tails(list(grids.values()))
 
 
 def _grid(cells: Cells, attribute: Attribute, measure: str, reference: Reference, by: Slices = ()) -> Grid:
-    periods, levels = cells.rows.periods, cells.rows.levels
+    periods = cells.rows.periods
+    levels = cells.rows.levels
     return Grid(
         attribute,
         cells.measures[measure],
@@ -76,14 +81,20 @@ def _grid(cells: Cells, attribute: Attribute, measure: str, reference: Reference
     )
 
 
-def _with_own_reference(cells: Cells, attribute: Attribute, measure: str) -> Grid:
+def _against_highest_group(cells: Cells, attribute: Attribute, measure: str) -> Grid:
+    """A grid whose reference is the group that is highest in this measure, and not the audit's reference."""
     tally = cells.tally(attribute, measure)[0, 0]
     return _grid(cells, attribute, measure, reference_of(attribute, tally.estimates.values, tally.people, {}))
 
 
 def _of_decisions(cells: Cells, attribute: Attribute, reference: Reference) -> Iterator[Grid]:
+    """The grids of the main measure and of the tiers: over all rows, by level and by period."""
     rows = cells.rows
-    slices: list[Slices] = [(), *([(LEVEL,)] if rows.levels else []), *([(PERIOD,)] if rows.periods else [])]
+    slices: list[Slices] = [()]
+    if rows.levels:
+        slices.append((LEVEL,))
+    if rows.periods:
+        slices.append((PERIOD,))
     for by in slices:
         shares = [] if by and not rows.is_of_amounts else map(share_name, range(len(rows.tiers)))
         for measure in (*cells.marked_measures, *shares):
@@ -93,7 +104,7 @@ def _of_decisions(cells: Cells, attribute: Attribute, reference: Reference) -> I
 def _average_within_levels(
     cells: Cells, attribute: Attribute, reference: Reference, question: Question
 ) -> Grid:
-    """For amounts. Rates have the Mantel-Haenszel ratio."""
+    """Mean amounts, directly standardised over the levels. Rates get the Mantel-Haenszel ratio in its place."""
     pooled = _grid(cells, attribute, MEAN, reference)
     by_level = cells.tally(attribute, MEAN, (LEVEL,))
     tally = standardised(by_level, pooled.tally[:, 0], attribute, question.min_group_rows)
@@ -103,7 +114,7 @@ def _average_within_levels(
 def _of_target(
     cells: Cells, attribute: Attribute, reference: Reference, question: Question
 ) -> Iterator[Grid]:
-    """The rates that the verdict rests on. Those by level are given for the latest period alone."""
+    """The grids of the rates that the verdict rests on. The grids by level cover only the latest period."""
     target = question.target
     if target is None or attribute.name not in target.attributes:
         return
@@ -124,8 +135,9 @@ def _of_target(
 def _of_one_column(
     cells: Cells, attribute: Attribute, reference: Reference, question: Question
 ) -> Iterator[Grid]:
+    """The grids that a sensitive column gets and an intersection does not, such as the error rates."""
     if question.is_direction_assumed:
-        yield _with_own_reference(cells, attribute, REFUSAL_RATE)
+        yield _against_highest_group(cells, attribute, REFUSAL_RATE)
     if (cells.table[OUTCOME] < 0).any():
         yield _grid(cells, attribute, UNSCORED_RATE, reference)
     if cells.has_outcomes:
@@ -138,13 +150,16 @@ def _of_one_column(
 
 
 def _with_sure_tails(grids: list[Grid]) -> list[Grid]:
-    """One risk covers every pair, overall and within each level. Each period has a risk of its own.
+    """Give each tested grid its significance level for one pair of groups, to control the family-wise error rate.
 
-    The tables get equal shares of it (weighted Bonferroni), so many small cells do not blunt a test of large groups.
+    The grids over all periods are one family of tests, and each period is another. A family's error rate is
+    split equally among its grids, and then among a grid's pairs (weighted Bonferroni). So a grid with many
+    small cells does not weaken the test of a few large groups.
     """
-    tested = [each for each in grids if each.measure.is_held_to_the_mark and each.levels != (STANDARDISED,)]
-    tables = Counter(each.periods == (ALL,) for each in tested if each.pairs_by_period.any())
+    tested = [grid for grid in grids if grid.measure.is_held_to_the_mark and grid.levels != (STANDARDISED,)]
+    grid_counts = Counter(grid.periods == (ALL,) for grid in tested if grid.pairs_by_period.any())
     tails = {
-        each: tail_for(tables[each.periods == (ALL,)] * int(each.pairs_by_period.max())) for each in tested
+        grid: tail_for(grid_counts[grid.periods == (ALL,)] * int(grid.pairs_by_period.max()))
+        for grid in tested
     }
-    return [replace(each, sure_tail=tails.get(each)) for each in grids]
+    return [replace(grid, sure_tail=tails.get(grid)) for grid in grids]

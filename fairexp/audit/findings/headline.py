@@ -1,4 +1,4 @@
-"""Which comparison to speak of first: the surest serious finding."""
+"""Rank the comparisons, so that the most certain serious finding is reported first."""
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,11 @@ FEW_RIVALS = 3
 
 
 def with_headlines(table: pd.DataFrame, grids: list[Grid], measure: str, min_group_rows: int) -> pd.DataFrame:
-    """Number one measure's rows that could lead as `rank`, from 1. Each attribute's first has its interval widened."""
+    """Fill the column `rank`, from 1, for the rows of `measure` that could be a headline.
+
+    A headline is picked as the worst of many comparisons, which exaggerates it. So the intervals of each
+    attribute's first row are widened.
+    """
     tested = [grid for grid in grids if grid.sure_tail is not None and grid.periods == (ALL,)]
     rows = _tested_rows(table, tested)
     ranked = _ranked(rows[rows["measure"] == measure], tested, min_group_rows)
@@ -31,11 +35,13 @@ def with_headlines(table: pd.DataFrame, grids: list[Grid], measure: str, min_gro
     for place, (index, row) in enumerate(ranked.drop_duplicates("attribute").iterrows()):
         # The first was picked from every attribute's pairs, and each of the others from its own.
         names = set(rows["attribute"]) if place == 0 else {row["attribute"]}
-        among = [each for each in tested if each.attribute.name in names]
+        rival_grids = [grid for grid in tested if grid.attribute.name in names]
         rivals = rows[rows["attribute"].isin(names)]
         if row["level"] == ALL:
-            among, rivals = [each for each in among if each.levels == (ALL,)], rivals[rivals["level"] == ALL]
-        widened = with_intervals(table.loc[[index]], np.array([_tail(row, rivals, among)]), tested[0].measure)
+            rival_grids = [grid for grid in rival_grids if grid.levels == (ALL,)]
+            rivals = rivals[rivals["level"] == ALL]
+        tail = _tail(row, rivals, rival_grids)
+        widened = with_intervals(table.loc[[index]], np.array([tail]), tested[0].measure)
         limits = ["ratio_low", "ratio_high", "gap_low", "gap_high", "confidence"]
         table.loc[[index], limits] = widened[limits]
     return table
@@ -54,7 +60,9 @@ def _tested_rows(table: pd.DataFrame, tested: list[Grid]) -> pd.DataFrame:
 
 
 def _ranked(rows: pd.DataFrame, tested: list[Grid], min_group_rows: int) -> pd.DataFrame:
-    if not (measure := tested[0].measure).is_rate:
+    """Sort the rows that could be a headline, the most pressing first. The last key of `np.lexsort` is the primary."""
+    measure = tested[0].measure
+    if not measure.is_rate:
         # Amounts lead with everyone's gap. Their pages list the levels' gaps next.
         pooled = rows[rows["level"] == ALL]
         least_shortfall = pooled["gap_low"] if measure.is_better_low else -pooled["gap_high"]
@@ -64,7 +72,9 @@ def _ranked(rows: pd.DataFrame, tested: list[Grid], min_group_rows: int) -> pd.D
     # Among many levels some ratio is always low, so a level leads only where that is surely no accident.
     candidates = rows[(rows["level"] == ALL) | (rows["status"] == SURELY_UNDER)]
     is_under = candidates["status"] == UNDER
-    standing = np.select(
+    # The priorities are: 0 surely under the mark, 1 under it and surely under parity, 2 under it,
+    # 3 not under it, and 4 a small group. The first condition that holds applies.
+    priority = np.select(
         [
             candidates["status"] == SURELY_UNDER,
             candidates["n"] < min_group_rows,
@@ -75,23 +85,26 @@ def _ranked(rows: pd.DataFrame, tested: list[Grid], min_group_rows: int) -> pd.D
         3,
     )
     # Of two findings that are equally pressing, the one against the reference leads.
-    order = np.lexsort([candidates["ratio_high"], candidates["kind"] == PAIR, standing])
+    order = np.lexsort([candidates["ratio_high"], candidates["kind"] == PAIR, priority])
     return candidates.iloc[order]
 
 
 def _tail(picked: pd.Series, rows: pd.DataFrame, grids: list[Grid]) -> float:
-    """A rival is a comparison that would have been picked, had the luck of this one been worse."""
-    reach = picked["ratio_high"] + (picked["ratio_high"] - picked["ratio_low"]) / 2
-    rivals = max(int((rows["ratio_high"] <= reach).sum()), 1)
+    """The one-sided error probability for the intervals of the `picked` row, with Bonferroni's correction.
+
+    The correction counts its rivals: the comparisons that are close enough to have been picked with other luck.
+    """
+    rival_limit = picked["ratio_high"] + (picked["ratio_high"] - picked["ratio_low"]) / 2
+    rivals = max(int((rows["ratio_high"] <= rival_limit).sum()), 1)
     # Once there is more than a rival or two, luck has also decided which comparisons look like rivals.
     if rivals > FEW_RIVALS:
-        rivals = sum(int(each.pairs_by_period.sum()) for each in grids)
+        rivals = sum(int(grid.pairs_by_period.sum()) for grid in grids)
     tail = min(RISK / 2 / rivals, (1 - picked["confidence"]) / 2)
     # No interval is wider than the test behind its status.
-    (own,) = (
+    (picked_grid,) = (
         grid
         for grid in grids
         if (grid.attribute.name, grid.measure.name) == (picked["attribute"], picked["measure"])
         and picked["level"] in grid.levels
     )
-    return float(max(tail, own.sure_tail or 0.0))
+    return float(max(tail, picked_grid.sure_tail or 0.0))

@@ -1,4 +1,4 @@
-"""Whether the latest period has lost a group, or so many people's groups that its verdict could change."""
+"""Detect that a group has vanished from the latest period, or that more people than usual are of unknown group."""
 
 from dataclasses import dataclass
 
@@ -17,9 +17,10 @@ from fairexp.metrics.counts import share
 
 @dataclass(frozen=True)
 class Losses:
-    """`gone` are groups that should be there and are not. People of no known group are `nameless`.
+    """`gone` lists the groups that used to be present and now are not. `nameless` counts people of unknown group.
 
-    `excess` is the share of the nameless that is surely more than usual.
+    If their share has risen significantly, `excess` is the fraction of them that is above the usual share.
+    Otherwise it is 0.
     """
 
     gone: list[str]
@@ -28,34 +29,42 @@ class Losses:
 
 
 def losses_of(cells: Cells, attribute: Attribute, before: Cells | None) -> Losses:
-    """What is usual comes from the run's held-out rows, or else from the earlier periods."""
+    """Compare the latest period's group sizes with the run's held-out rows or, without those, the earlier periods."""
     sizes = cells.tally(attribute, SELECTION_RATE, (PERIOD,)).n[:, 0]
-    latest, usual = _by_name(attribute, sizes[-1]), _by_name(attribute, sizes[:-1].sum(axis=0))
+    latest = _by_name(attribute, sizes[-1])
+    usual = _by_name(attribute, sizes[:-1].sum(axis=0))
     for earlier in before.rows.all_attributes if before else []:
         if before and earlier.name == attribute.name:
             usual = _by_name(earlier, before.tally(earlier, SELECTION_RATE).n[0, 0])
-    now, then = sum(latest.values()), sum(usual.values())
-    if not (now and then):
+    latest_total = sum(latest.values())
+    usual_total = sum(usual.values())
+    if not (latest_total and usual_total):
         return Losses([])
     gone = [
-        name for name, n in usual.items() if name and not latest.get(name) and n * now / then >= FEWEST_PEOPLE
+        name
+        for name, n in usual.items()
+        if name and not latest.get(name) and n * latest_total / usual_total >= FEWEST_PEOPLE
     ]
-    shares = Estimates(np.array([latest[None] / now, usual[None] / then]), np.array([now, then]))
+    shares = Estimates(
+        np.array([latest[None] / latest_total, usual[None] / usual_total]),
+        np.array([latest_total, usual_total]),
+    )
     has_risen = lowest_excess(shares[0], shares[1], 1.0, RISK / 2) > 0
     return Losses(gone, round(latest[None]), 1 - shares.values[1] / shares.values[0] if has_risen else 0.0)
 
 
 def slack_range(cells: Cells, check: Check, excess: float) -> tuple[Floats, Floats]:
-    """Each inequality's least and most slack, whichever groups the excess of nameless people are of (Manski)."""
+    """Manski bounds on each inequality's slack, whichever groups the `excess` people of unknown group are in."""
     if cells.rows.is_of_amounts:  # an amount has no bounds
         return np.full(len(check.limits), -np.inf), np.full(len(check.limits), np.inf)
     pooled = cells.tally(check.attribute, check.measure, (PERIOD,))[-1, 0]
-    is_nameless = np.append(~answered(check.attribute.groups), True)
-    nameless = pooled.weights[is_nameless].sum()
-    hits = np.nansum((pooled.weights * pooled.estimates.values)[is_nameless])
-    selected, refused = np.minimum([hits, nameless - hits], excess * nameless)
+    is_unknown = np.append(~answered(check.attribute.groups), True)
+    unknown_weight = pooled.weights[is_unknown].sum()
+    hits = np.nansum((pooled.weights * pooled.estimates.values)[is_unknown])
+    selected, refused = np.minimum([hits, unknown_weight - hits], excess * unknown_weight)
 
-    rates, weights = check.latest.values[:-2], check.tally.weights[-1, check.groups[:-2]]
+    rates = check.latest.values[:-2]
+    weights = check.tally.weights[-1, check.groups[:-2]]
     lowest = np.append(share(rates * weights, weights + refused), check.latest.values[-2:])
     highest = np.append(share(rates * weights + selected, weights + selected), check.latest.values[-2:])
     limits = check.limits
@@ -65,7 +74,7 @@ def slack_range(cells: Cells, check: Check, excess: float) -> tuple[Floats, Floa
 
 
 def _by_name(attribute: Attribute, sizes: Floats) -> dict[str | None, float]:
-    """With None for the people who are of unknown group or gave no answer."""
+    """Map each group's name to its size. The key None has the people of unknown group, or who gave no answer."""
     is_group = np.append(answered(attribute.groups), False)
     names = np.array([*attribute.groups.names, None], dtype=object)
     return dict(zip(names[is_group], sizes[is_group], strict=True)) | {None: sizes[~is_group].sum()}

@@ -1,4 +1,7 @@
-"""Each group's median amount, and its gap to the reference's. These need rows, so on an engine they use the sample."""
+"""Each group's median amount, and its gap to the reference group's median.
+
+A median cannot be computed from sums, so on an engine these come from the sample.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,12 +24,13 @@ MEDIAN = "median"
 PERCENTILES = {f"percentile_{share}": share / 100 for share in (10, 25, 75, 90)}
 # In a smaller group, a percentile or the end of an interval would be its highest or lowest amount, or nearly.
 FEWEST_FOR_PERCENTILES = 30
+# The probabilities at which the bootstrap distribution of a median is evaluated.
 _DRAWS = (np.arange(120) + 0.5) / 120
 
 
 @dataclass(frozen=True)
 class Amounts:
-    """Some rows in rising order of their `values`."""
+    """One group's amounts in ascending order, with each row's weight and person id. Arrays have the shape (rows,)."""
 
     values: Floats
     weights: Floats
@@ -46,23 +50,24 @@ class Amounts:
 
     @cached_property
     def resampled_medians(self) -> Floats:
-        """Evenly spaced quantiles of the median's bootstrap distribution, which needs no resampling (Woodruff 1952).
+        """Evenly spaced quantiles of the median's bootstrap distribution, by Woodruff's method (1952).
 
-        A resample's median lies where the share below is one half, give or take that share's standard error.
+        The share of amounts below the median has a standard error. Shares around one half are mapped back to
+        amounts through the empirical distribution function, so nothing is resampled.
         """
         weights = self.weights / self.weights.sum()
-        below = weights.cumsum()
+        cumulative_shares = weights.cumsum()
         effective_people = 1 / np.square(np.bincount(self.person, weights)).sum()
         if effective_people < 2:
             return np.full(len(_DRAWS), np.nan)
-        is_below = below - weights / 2 < 0.5
+        is_below = cumulative_shares - weights / 2 < 0.5
         std_error = np.sqrt(np.square(np.bincount(self.person, weights * (is_below - 0.5))).sum())
         shares = 0.5 + std_error * stdtrit(effective_people - 1, _DRAWS)
-        return self.values[np.searchsorted(below, shares).clip(0, len(below) - 1)]
+        return self.values[np.searchsorted(cumulative_shares, shares).clip(0, len(cumulative_shares) - 1)]
 
 
 def median_rows(rows: DecisionRows, references: dict[str, str]) -> pd.DataFrame:
-    """Rows of the table of findings. `references` has each attribute's, by name."""
+    """The rows of the table of findings for medians and percentiles. `references` maps attribute to group name."""
     rows = rows.sample or rows
     table = rows.frame.to_pandas()
     table = table.assign(**{WEIGHT: table.get(WEIGHT, 1.0)})
@@ -83,34 +88,38 @@ def median_rows(rows: DecisionRows, references: dict[str, str]) -> pd.DataFrame:
 def _of_each_group(
     table: pd.DataFrame, rows: DecisionRows, attribute: Attribute, reference: str, is_pooled: bool
 ) -> Iterator[dict[str, Any]]:
-    codes, groups = table[rows.key_of(attribute)].to_numpy(), {}
+    """Yield each group's median in one period or level. Over all rows, a large group also gets percentiles."""
+    codes = table[rows.key_of(attribute)].to_numpy()
+    groups = {}
     columns = [table[name].to_numpy() for name in (VALUE, WEIGHT, PERSON) if name in table]
     for code in np.unique(codes):
         groups[attribute.group_names[code]] = Amounts(*(column[codes == code] for column in columns))
-    for name, own in groups.items():
-        sizes = {"group": name, "n": len(own.values), "people": own.person.max() + 1}
-        row = sizes | {"measure": MEDIAN, "estimate": own.median, "status": NO_GROUP}
+    for name, amounts in groups.items():
+        sizes = {"group": name, "n": len(amounts.values), "people": amounts.person.max() + 1}
+        row = sizes | {"measure": MEDIAN, "estimate": amounts.median, "status": NO_GROUP}
         if name != UNKNOWN_NAME:
-            row |= _limits("estimate", own.resampled_medians)
+            row |= _limits("estimate", amounts.resampled_medians)
             row |= {"reference": reference, "status": REFERENCE if name == reference else ""}
-        if name != UNKNOWN_NAME and (other := groups.get(reference)) is not None:
-            row |= _against(own, other, rows.is_better_low)
+            if reference in groups:
+                row |= _against(amounts, groups[reference], rows.is_better_low)
         yield row
         if is_pooled and sizes["people"] >= FEWEST_FOR_PERCENTILES:
             for measure, share in PERCENTILES.items():
-                yield sizes | {"measure": measure, "estimate": own.quantile(share), "status": ""}
+                yield sizes | {"measure": measure, "estimate": amounts.quantile(share), "status": ""}
 
 
-def _against(own: Amounts, other: Amounts, is_better_low: bool) -> dict[str, float]:
+def _against(group: Amounts, reference: Amounts, is_better_low: bool) -> dict[str, float]:
+    """The columns that compare a group's median with the reference's."""
     row = {
-        "reference_n": len(other.values),
-        "reference_estimate": other.median,
-        "gap": own.median - other.median,
+        "reference_n": len(reference.values),
+        "reference_estimate": reference.median,
+        "gap": group.median - reference.median,
     }
-    if own.median > 0 and other.median > 0:
-        row["ratio"] = other.median / own.median if is_better_low else own.median / other.median
-    if own is not other:
-        row |= _limits("gap", np.subtract.outer(own.resampled_medians, other.resampled_medians))
+    if group.median > 0 and reference.median > 0:
+        row["ratio"] = reference.median / group.median if is_better_low else group.median / reference.median
+    if group is not reference:
+        # The groups are independent, so every pair of their resampled medians is equally likely.
+        row |= _limits("gap", np.subtract.outer(group.resampled_medians, reference.resampled_medians))
     return row | {"confidence": CONFIDENCE}
 
 

@@ -19,7 +19,8 @@ def missing_by_group(audited: AuditedDecisions, attribute: Attribute) -> pd.Data
     for name, column in columns:
         if name in attribute.columns or not column.hasnans:
             continue
-        counts = attribute.sample.counts(is_empty := column.isna().to_numpy())
+        is_empty = column.isna().to_numpy()
+        counts = attribute.sample.counts(is_empty)
         empty = attribute.sample.by_cell(is_empty)[:-1].sum(axis=1).round().astype(int)
         shares = counts.rates("selection_rate"), *counts.limits("selection_rate", RISK / 2)
         values = [name, counts.names, counts.rows_by_group[:-1], empty, *shares]

@@ -23,7 +23,7 @@ Codes = NDArray[np.integer[Any]]
 
 
 def discretise(column: pd.Series) -> Codes:
-    """Levels as codes. Numbers fall into at most five bins of equal count, and empty cells into their own."""
+    """Return a code for each row. Numbers go into at most five quantile bins, and blanks into a separate one."""
     if is_numeric_dtype(column) and column.nunique() > BINS:
         # Tied values share their middle rank, and so their bin. Even a column of mostly zeros splits.
         column = np.floor((column.rank() - 0.5) * BINS / column.count())
@@ -51,14 +51,14 @@ def association(first: Codes, second: Codes) -> dict[str, Any]:
     dof = (len(rows) - 1) * (len(columns) - 1)
     entropies = float(entr(rows / n).sum() + entr(columns / n).sum())
     mi = max(entropies - float(entr(joint / n).sum()), 0.0) if dof else 0.0
-    thin = np.searchsorted(columns, 5 * n / rows).sum() / (len(rows) * len(columns))
+    share_under_five = np.searchsorted(columns, 5 * n / rows).sum() / (len(rows) * len(columns))
     return {
         "mi": mi,
         "nmi": 2 * mi / entropies if dof else 0.0,
         "g": 2 * n * mi,
         "dof": dof,
         "p": float(chdtrc(dof, 2 * n * mi)) if dof else 1.0,
-        "sparse": bool(rows.min() * columns[0] < n or thin > 0.2),
+        "sparse": bool(rows.min() * columns[0] < n or share_under_five > 0.2),
         "n": n,
     }
 
@@ -90,14 +90,16 @@ def pairs_of(audited: AuditedDecisions) -> pd.DataFrame:
 
 
 def ranked_proxies(pairs: pd.DataFrame, audited: AuditedDecisions) -> pd.DataFrame:
-    """For each attribute, the other columns from the most telling down. The label is not a stand-in."""
+    """For each attribute, the other columns by falling normalised mutual information. The label is left out."""
     both_ways = pd.concat([pairs, pairs.rename(columns={"first": "second", "second": "first"})])
     both_ways = both_ways.rename(columns={"first": "attribute", "second": "column"})
     ranked = []
     for attribute in audited.attributes:
-        # An intersection tells of its own parts, which is no finding.
-        kin = [other.name for other in audited.attributes if set(other.columns) & set(attribute.columns)]
-        others = ~both_ways["column"].isin([*kin, audited.target])
-        own = both_ways[(both_ways["attribute"] == attribute.name) & others]
-        ranked.append(own.sort_values("nmi", ascending=False, kind="stable"))
+        # An intersection trivially predicts the columns that it is made of.
+        overlapping = [
+            other.name for other in audited.attributes if set(other.columns) & set(attribute.columns)
+        ]
+        others = ~both_ways["column"].isin([*overlapping, audited.target])
+        of_attribute = both_ways[(both_ways["attribute"] == attribute.name) & others]
+        ranked.append(of_attribute.sort_values("nmi", ascending=False, kind="stable"))
     return pd.concat(ranked, ignore_index=True)

@@ -1,4 +1,4 @@
-"""What is asked of the cells."""
+"""What an audit is asked."""
 
 from dataclasses import dataclass, field
 
@@ -7,9 +7,12 @@ from fairexp.audit.sources.target import Target
 
 @dataclass(frozen=True)
 class Question:
-    """`named_references` are the user's, by column. Where no one said which decision people want, it is assumed.
+    """The settings that the findings depend on.
 
-    A batch `has_faults` if one of its columns is not as it was in training.
+    - `min_group_rows` is the size from which a group must pass the target.
+    - `named_references` maps a sensitive column to the reference group that the user named.
+    - `is_direction_assumed` is True if the user did not say which decision is the favourable one.
+    - `has_faults` is True for a batch in which a column is not as it was in training.
     """
 
     min_group_rows: int

@@ -22,10 +22,10 @@ FEWEST_PEOPLE = 5
 
 @dataclass(frozen=True, eq=False)
 class Reference:
-    """Masks cover the attribute's groups and then the unknown group.
+    """An attribute's reference group, as its `code`. The masks have the shape (groups + 1,), with the unknown last.
 
-    `candidates` could have been the reference. `is_group` is False for the unknown group and for one that means
-    no answer, unless the user named it.
+    `candidates` marks the groups that were eligible to be the reference. `is_group` is False for the unknown
+    group, and for a value such as "prefer not to say", unless the user named that value as the reference.
     """
 
     code: int
@@ -34,30 +34,40 @@ class Reference:
 
 
 def reference_of(attribute: Attribute, merits: Floats, people: Floats, named: dict[str, str]) -> Reference:
-    """The group with the highest of `merits`, among those that agree with what the user `named` by column."""
-    is_offered = np.array(
+    """Pick the best-off group, by `merits`, among those that agree with what the user `named` by column.
+
+    Large groups are preferred, and then groups that are large enough to show. `merits` and `people` have the
+    shape (groups + 1,).
+    """
+    agrees_with_user = np.array(
         [*(_agree(named, attribute.values_of(name)) for name in attribute.groups.names), False]
     )
     is_group = np.append(answered(attribute.groups), False)
-    if is_offered.sum() == 1:
-        is_group |= is_offered
+    if agrees_with_user.sum() == 1:
+        is_group |= agrees_with_user
     is_present = is_group & np.isfinite(merits)
     is_large = is_present & (people >= max(SMALLEST_SHARE * people.sum(), FEWEST_PEOPLE))
     can_be_shown = is_present & (people >= FEWEST_PEOPLE)
-    preferences = [is_offered & each for each in (is_large, can_be_shown, is_present)]
+    preferences = [agrees_with_user & mask for mask in (is_large, can_be_shown, is_present)]
     preferences += [is_large, can_be_shown, is_present]
-    candidates = next((each for each in preferences if each.any()), is_group)
+    candidates = next((mask for mask in preferences if mask.any()), is_group)
     code = int(np.where(candidates, np.nan_to_num(merits), -np.inf).argmax())
     return Reference(code, candidates, is_group)
 
 
 def named_references(asked: AskedReference, attributes: list[Attribute]) -> dict[str, str]:
-    """By column, the value that the user named: alone, in a list, by column, or as part of an intersection."""
-    groups = [(name, each.values_of(name)) for each in attributes for name in each.groups.names]
+    """Map each column to the reference group that the user named for it.
+
+    The user may give one group, a list, or a mapping by column. Naming an intersection names a group in each
+    column.
+    """
+    groups = [
+        (name, attribute.values_of(name)) for attribute in attributes for name in attribute.groups.names
+    ]
     if isinstance(asked, dict):
         requests: list[tuple[str | None, object]] = list(asked.items())
     elif isinstance(asked, list):
-        requests = [(None, each) for each in asked]
+        requests = [(None, group) for group in asked]
     else:
         requests = [] if asked is None else [(None, asked)]
     named: dict[str, str] = {}
@@ -70,6 +80,7 @@ def named_references(asked: AskedReference, attributes: list[Attribute]) -> dict
 
 
 def _values_of(group: str, column: str | None, groups: list[tuple[str, dict[str, str]]]) -> dict[str, str]:
+    """Find the one group with this name, and return its value in each of its columns."""
     if column is not None:
         columns = dict.fromkeys(key for _, values in groups for key in values)
         groups = [
@@ -77,17 +88,17 @@ def _values_of(group: str, column: str | None, groups: list[tuple[str, dict[str,
         ]
         if not groups:
             raise unknown_choice("sensitive column", column, columns)
-    found = [values for name, values in groups if name == group]
-    found = found or [values for name, values in groups if name_key(name) == name_key(group)]
-    if not found:
+    matches = [values for name, values in groups if name == group]
+    matches = matches or [values for name, values in groups if name_key(name) == name_key(group)]
+    if not matches:
         raise unknown_choice("reference group", group, (name for name, _ in groups))
-    if len(found) > 1:
-        holders = [key for values in found for key in values]
+    if len(matches) > 1:
+        holders = [key for values in matches for key in values]
         raise FairexpError(
             f"The reference {group!r} is a group of each of {listing(holders)}. Say which, "
             f"as in {setting('reference', {holders[0]: group})}."
         )
-    return found[0]
+    return matches[0]
 
 
 def _agree(named: dict[str, str], values: dict[str, str]) -> bool:

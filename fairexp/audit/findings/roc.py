@@ -20,7 +20,10 @@ class Roc:
 
 
 def tallies(scores: Floats, labels: NDArray[Any], weights: Floats | None = None) -> tuple[Floats, Floats]:
-    """The distinct scores, ascending, and for each label the weight of rows at or above each, then 0."""
+    """Return the distinct scores in ascending order, and the weight of the rows at or above each, by label.
+
+    The weights have the shape (2, distinct scores + 1). Their last column is 0.
+    """
     values, places = np.unique(scores, return_inverse=True)
     by_value = np.bincount(2 * places + labels, weights, 2 * len(values) + 2).reshape(-1, 2)
     return values, by_value[::-1].cumsum(axis=0)[::-1].T
@@ -40,6 +43,7 @@ def curves_by_group(scores: Floats, sample: Sample) -> dict[int, Roc]:
     """For the groups that are known, and have rows of both labels."""
     curves = {}
     for code in np.flatnonzero(sample.sizes[:-1].all(axis=1)) if sample.membership is None else []:
-        own = sample.take(members := sample.groups.codes == code)
-        curves[int(code)] = roc_of(scores[members], own.labels, own.weights)
+        members = sample.groups.codes == code
+        group_sample = sample.take(members)
+        curves[int(code)] = roc_of(scores[members], group_sample.labels, group_sample.weights)
     return curves

@@ -1,4 +1,8 @@
-"""The table of findings as pages may show it, without the outcomes of small cells."""
+"""The table of findings as pages may show it, without the outcomes of small cells.
+
+A *line* is one group in one period and level, optionally with one true label. small_cells.py picks the lines to
+withhold. This module says what each line is worth to a reader, and blanks the rows of those that are withheld.
+"""
 
 from dataclasses import dataclass
 
@@ -24,14 +28,17 @@ from fairexp.audit.findings.small_cells import (
 from fairexp.audit.findings.table import OF_THE_COMPARISON, OF_THE_GROUP, SIZES
 from fairexp.audit.findings.within import ADJUSTED
 
-# How much more a line is worth showing than another of its size.
-WORTH_OF_A_FINDING, WORTH_OF_A_REFERENCE, WORTH_OF_ONE_COLUMN, WORTH_OF_THE_LATEST = 100, 5, 5, 3
+# Factors on the worth of showing a line. Suppression withholds the lines of least total worth.
+WORTH_OF_A_FINDING = 100
+WORTH_OF_A_REFERENCE = 5
+WORTH_OF_ONE_COLUMN = 5
+WORTH_OF_THE_LATEST = 3
 WORTH_OF_A_TOTAL = 10**5
 
 
 @dataclass(frozen=True)
 class Disclosure:
-    """The lines whose outcomes are withheld, each as the values of LINE."""
+    """The lines whose outcomes are withheld, each as (attribute, period, level, group, label)."""
 
     withheld: frozenset[tuple[str, str, str, str, int]] = frozenset()
 
@@ -58,6 +65,7 @@ class Disclosure:
 
 
 def disclosure_of(table: pd.DataFrame, cells: Cells) -> Disclosure:
+    """Decide which lines of the table to withhold."""
     lines = pd.concat([_lines_of_groups(table, cells), _lines_of_totals(cells)], ignore_index=True)
     main = main_lines(cells)
     lines.loc[_is_among(lines, main[main["is_main"]]), "worth"] = ALWAYS_SHOWN
@@ -66,7 +74,7 @@ def disclosure_of(table: pd.DataFrame, cells: Cells) -> Disclosure:
 
 
 def withheld_table(table: pd.DataFrame, cells: Cells, disclosure: Disclosure) -> pd.DataFrame:
-    """A withheld row keeps its size alone. A row whose reference is withheld loses its comparison."""
+    """Blank the withheld rows, except for their sizes. A row whose reference is withheld loses its comparison."""
     table = _without_extremes(table)
     if not disclosure.withheld and table["people"].min() >= FEWEST_PEOPLE:
         return table
@@ -108,7 +116,7 @@ def withheld_table(table: pd.DataFrame, cells: Cells, disclosure: Disclosure) ->
 
 
 def _without_extremes(table: pd.DataFrame) -> pd.DataFrame:
-    """The interval of a small group's median runs from about its lowest amount to about its highest."""
+    """Blank the intervals of small groups' medians, whose ends are close to the lowest and the highest amount."""
     is_median = table["measure"] == MEDIAN
     is_small = is_median & (table[["people", "reference_n"]].min(axis=1) < FEWEST_FOR_PERCENTILES)
     limits = ["estimate_low", "estimate_high", "gap_low", "gap_high"]
@@ -116,7 +124,7 @@ def _without_extremes(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_sizes_of(complete: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
-    """With a withheld row for each of the `complete` rows whose group was left out altogether."""
+    """Append a withheld row, with only its sizes, for each group of `complete` that was left out of `table`."""
     keys = ["attribute", "measure", "period", "level", "group", "kind"]
     is_absent = ~pd.MultiIndex.from_frame(complete[keys]).isin(pd.MultiIndex.from_frame(table[keys]))
     sizes = complete.loc[is_absent, [*keys, "reference", *SIZES]].assign(status=WITHHELD)
@@ -124,6 +132,7 @@ def with_sizes_of(complete: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _lines_of_groups(table: pd.DataFrame, cells: Cells) -> pd.DataFrame:
+    """The groups' lines in the table, each with its `people` and the `worth` of showing it."""
     labels = {
         name: ANY_LABEL if measure.label is None else measure.label
         for name, measure in cells.measures.items()
@@ -131,10 +140,10 @@ def _lines_of_groups(table: pd.DataFrame, cells: Cells) -> pd.DataFrame:
     }
     table = table[table["measure"].isin(labels) & ~table["level"].isin([ADJUSTED, STANDARDISED])]
     table = table.assign(label=table["measure"].map(labels))
-    found = table[(table["status"] == SURELY_UNDER) | (table["target"] == FAILS)]
+    adverse = table[(table["status"] == SURELY_UNDER) | (table["target"] == FAILS)]
     lines = table[table["kind"].isin([GROUP, MERGED])].drop_duplicates(LINE)
-    is_a_finding = _is_among(lines, found) | _is_among(lines, found.assign(group=found["reference"]))
-    is_of_a_column = lines["attribute"].isin([each.name for each in cells.rows.attributes])
+    is_a_finding = _is_among(lines, adverse) | _is_among(lines, adverse.assign(group=adverse["reference"]))
+    is_of_a_column = lines["attribute"].isin([attribute.name for attribute in cells.rows.attributes])
     latest = cells.rows.periods.names[-1] if cells.rows.periods else ALL
     worth = np.log2(1 + lines["people"]) * np.where(is_a_finding, WORTH_OF_A_FINDING, 1)
     worth *= np.where(lines["group"] == lines["reference"], WORTH_OF_A_REFERENCE, 1)
@@ -156,6 +165,7 @@ def _is_among(lines: pd.DataFrame, others: pd.DataFrame) -> Mask:
 
 
 def _lines_of_totals(cells: Cells) -> pd.DataFrame:
+    """The lines of everyone together: in all and, if there are true labels, by label."""
     sizes = {ANY_LABEL: cells.people or cells.n}
     if cells.has_outcomes:
         sizes |= cells.decided[cells.decided[LABEL] >= 0].groupby(LABEL)["n"].sum().to_dict()

@@ -1,9 +1,10 @@
-"""What to keep off the shared pages, so that no outcome of under five people can be worked out.
+"""Cell suppression: what to keep off the shared pages, so that no outcome of under five people can be worked out.
 
-A line is one group in one table, and an atom is the people who are in all the same lines. Withholding a small line
-is not enough, as a total less the other lines gives it back. So further lines are withheld too (complementary
-suppression, by a linear programme). The main lines never are: people whom those alone would expose are left out
-of every figure.
+A *line* is one group in one published table. An *atom* is a set of people who are in exactly the same lines, so
+each line is a sum of atoms. Withholding the small lines (primary suppression) is not enough, as a total minus
+the other lines gives a small line back. So a linear programme picks further lines to withhold (complementary
+suppression). The main lines are never withheld. People whom those alone would expose are left out of every
+figure.
 """
 
 from collections.abc import Iterator
@@ -35,7 +36,7 @@ MOST_TO_CLOSE = 2000
 
 
 def main_lines(cells: Cells) -> pd.DataFrame:
-    """The lines over all rows. Those of one column, and the intersections that are not rare, are ALWAYS_SHOWN."""
+    """The lines over all periods and levels. `is_main` marks single columns, and intersections that are not rare."""
     lines = [(EVERYONE, EVERYONE, float(cells.people or cells.n), True)]
     for attribute in cells.rows.all_attributes:
         people = cells.tally(attribute, SELECTION_RATE).people[0, 0]
@@ -53,24 +54,30 @@ def main_lines(cells: Cells) -> pd.DataFrame:
 
 def people_to_leave_out(cells: Cells) -> list[dict[str, str]]:
     """The few people whom the main lines would expose. Each entry has their group by every sensitive column."""
-    lines, atoms = main_lines(cells), _atoms(cells)
+    lines = main_lines(cells)
+    atoms = _atoms(cells)
     is_small = (lines["people"] < FEWEST_PEOPLE).to_numpy()
     if _needs_no_search(cells, atoms, is_small):
         return []
     members, small_sets, _ = _sums_of_atoms(cells, atoms, lines)
     protected = sparse.vstack([members[is_small], *small_sets], format="csr")
     exposed = protected[_exposed(members[lines["is_main"].to_numpy() & ~is_small], protected)]
-    found = atoms.iloc[np.unique(exposed.indices)]
+    exposed_atoms = atoms.iloc[np.unique(exposed.indices)]
     groups = {
-        each.name: np.array(each.group_names)[found[cells.rows.key_of(each)]]
-        for each in cells.rows.attributes
+        attribute.name: np.array(attribute.group_names)[exposed_atoms[cells.rows.key_of(attribute)]]
+        for attribute in cells.rows.attributes
     }
     return pd.DataFrame(groups).drop_duplicates().to_dict("records")
 
 
 def withheld_lines(cells: Cells, lines: pd.DataFrame) -> Mask:
-    """`lines` has the columns of LINE, then `people`, and the `worth` of showing the line. One of 0 is withheld."""
-    atoms, worth = _atoms(cells), lines["worth"].to_numpy()
+    """For each line, whether to withhold it.
+
+    `lines` has the columns of LINE, then `people`, and the `worth` of showing the line. A line worth 0 is
+    withheld.
+    """
+    atoms = _atoms(cells)
+    worth = lines["worth"].to_numpy()
     is_small = (lines["people"] < FEWEST_PEOPLE).to_numpy()
     is_withheld = is_small | (worth == 0)
     if _needs_no_search(cells, atoms, is_small):
@@ -99,18 +106,28 @@ def _atoms(cells: Cells) -> pd.DataFrame:
 
 
 def _needs_no_search(cells: Cells, atoms: pd.DataFrame, is_small: Mask) -> bool:
-    """Where groups are only probable, no line is a sum of people."""
+    """Whether complementary suppression is needless: nothing is small, or groups are probable and so not sums."""
     return cells.rows.attributes[0].is_probable or not (is_small.any() or atoms["n"].min() < FEWEST_PEOPLE)
 
 
 def _exposed(shown: Any, protected: Any) -> NDArray[np.intp]:
-    """A sum of atoms is known exactly if it stays put under any change to the atoms that keeps every shown line."""
+    """The indexes of the protected sums that can be worked out from the shown lines.
+
+    `shown` and `protected` are 0/1 matrices with a column for each atom. A sum can be worked out if it is in
+    the row space of `shown`. That is tested with a random vector from the null space, to which such a sum is
+    orthogonal.
+    """
     free_change = _in_null_space(shown, np.random.default_rng(0).normal(size=shown.shape[1]))
     return np.flatnonzero(np.abs(protected @ free_change) < 1e-7)
 
 
 def _sums_of_atoms(cells: Cells, atoms: pd.DataFrame, lines: pd.DataFrame) -> tuple[Any, list[Any], Any]:
-    """Which atoms make up each line, the small sets of atoms in each table, and each line's table."""
+    """Express the lines as sums of atoms. Return three things:
+
+    - a sparse 0/1 matrix of shape (lines, atoms), which says which atoms make up each line;
+    - matrices of shape (sets, atoms), for the other sets of under five people that must be protected;
+    - the number of the table that each line is in, with the shape (lines,).
+    """
     rows = cells.rows
     kinds = pd.DataFrame({"attribute": lines["attribute"], LABEL: lines["label"] != ANY_LABEL})
     kinds = kinds.assign(**{name: lines[name] != ALL for name in (PERIOD, LEVEL)})
@@ -118,28 +135,30 @@ def _sums_of_atoms(cells: Cells, atoms: pd.DataFrame, lines: pd.DataFrame) -> tu
     entries: list[pd.DataFrame] = []
     small_sets: list[Any] = []
     for table in np.unique(tables):
-        own = lines[tables == table].assign(line=np.flatnonzero(tables == table))
+        table_lines = lines[tables == table].assign(line=np.flatnonzero(tables == table))
         kind = kinds[tables == table].iloc[0]
-        attribute = next((each for each in rows.all_attributes if each.name == kind["attribute"]), None)
-        named = pd.DataFrame(
+        attribute = next((known for known in rows.all_attributes if known.name == kind["attribute"]), None)
+        line_of_atom = pd.DataFrame(
             {"period": ALL, "level": ALL, "group": EVERYONE, "label": ANY_LABEL}, atoms.index
         )
         if attribute is not None:
-            named["group"] = np.array(attribute.group_names)[atoms[rows.key_of(attribute)]]
+            line_of_atom["group"] = np.array(attribute.group_names)[atoms[rows.key_of(attribute)]]
         for name, partition in ((PERIOD, rows.periods), (LEVEL, rows.levels)):
             if partition and kind[name]:
-                named[name] = np.array(partition.names)[atoms[name]]
+                line_of_atom[name] = np.array(partition.names)[atoms[name]]
         if kind[LABEL]:
-            named["label"] = atoms[LABEL]
-        matched = named.assign(atom=atoms.index).merge(own, on=LINE[1:])
+            line_of_atom["label"] = atoms[LABEL]
+        matched = line_of_atom.assign(atom=atoms.index).merge(table_lines, on=LINE[1:])
         entries.append(matched[["line", "atom"]])
-        for merged in own["line"][own["group"] == MERGED_NAME]:
+        for merged in table_lines["line"][table_lines["group"] == MERGED_NAME]:
             entries.append(matched.loc[matched["people"] < FEWEST_PEOPLE, ["atom"]].assign(line=merged))
         dimensions = [name for name in (PERIOD, LEVEL, LABEL) if kind[name]] + _keys_of(cells, attribute)
-        small_sets += _small_sets(atoms[named["period"].isin(own["period"])], dimensions, len(atoms))
-    found = pd.concat(entries)
+        small_sets += _small_sets(
+            atoms[line_of_atom["period"].isin(table_lines["period"])], dimensions, len(atoms)
+        )
+    memberships = pd.concat(entries)
     members = sparse.csr_array(
-        (np.ones(len(found)), (found["line"], found["atom"])), (len(lines), len(atoms))
+        (np.ones(len(memberships)), (memberships["line"], memberships["atom"])), (len(lines), len(atoms))
     )
     return members, small_sets, tables
 
@@ -148,12 +167,16 @@ def _keys_of(cells: Cells, attribute: Attribute | None) -> list[str]:
     """An intersection is divided by its columns, so that "female, of unknown race" is a cell too."""
     if attribute is None:
         return []
-    parts = [each for each in cells.rows.attributes if set(each.columns) < set(attribute.columns)]
-    return [cells.rows.key_of(each) for each in parts or [attribute]]
+    parts = [column for column in cells.rows.attributes if set(column.columns) < set(attribute.columns)]
+    return [cells.rows.key_of(column) for column in parts or [attribute]]
 
 
 def _small_sets(atoms: pd.DataFrame, dimensions: list[str], width: int) -> Iterator[Any]:
-    """A table's small cells, and those of one row, of one column or of the whole table that are small together."""
+    """Yield the sets of atoms to protect in one table, as matrices of shape (sets, `width`).
+
+    These are its small cells, and the small cells of one row, one column or the whole table if their sum is
+    small too.
+    """
     if not dimensions:
         return
     small = atoms[atoms.groupby(dimensions)["n"].transform("sum") < FEWEST_PEOPLE].assign(everyone=0)
@@ -166,6 +189,7 @@ def _small_sets(atoms: pd.DataFrame, dimensions: list[str], width: int) -> Itera
 
 
 def _in_null_space(matrix: Any, vector: Floats) -> Floats:
+    """Project `vector` onto the null space of `matrix`. The rows are scaled so that the solver converges sooner."""
     from scipy.sparse.linalg import lsmr  # only an audit with small cells needs these two imports
 
     if not matrix.shape[0]:
@@ -178,7 +202,8 @@ def _cheapest_cover(shown: Any, worth: Floats, exposed: Any, shifts: Floats) -> 
     """The shown lines that must move, at the least total worth, if the exposed sums are to move by `shifts`."""
     from scipy.optimize import linprog
 
-    atoms, can_move = shown.shape[1], worth < ALWAYS_SHOWN
+    atoms = shown.shape[1]
+    can_move = worth < ALWAYS_SHOWN
     moves = sparse.eye_array(len(worth), format="csc")[:, can_move]
     # The unknowns are each atom's change, and how far each line that can move goes up and goes down.
     solution = linprog(

@@ -1,4 +1,9 @@
-"""The table of findings: one row for each comparison. docs/audit-files.md describes its columns."""
+"""The table of findings. Each row compares one group with another, on one measure.
+
+For example, one row says: by sex (`attribute`), over all periods and levels, the selection rate (`measure`) of
+women (`group`) is 0.30 (`estimate`), and that of men (`reference`) is 0.40 (`reference_estimate`). Its `ratio`
+is 0.75 and its `gap` is -0.10. A column that does not apply to a row is NaN. See also docs/audit-files.md.
+"""
 
 from collections.abc import Iterator
 
@@ -20,36 +25,68 @@ from fairexp.audit.findings.within import adjusted_rows
 from fairexp.metrics.counts import share
 from fairexp.metrics.ratios import FOUR_FIFTHS, ratio_of
 
+# What a row compares. comparisons.py defines the kinds. Only a part of a gap (see audit/why) has a `term`.
 IDENTITY = ["attribute", "measure", "period", "level", "group", "reference", "kind", "term"]
+# The group's rows in the measure's denominator, and the distinct people among them.
 SIZES = ["n", "people"]
+# The columns that disclose the group's outcomes.
 OF_THE_GROUP = [
-    "selected", "estimate", "estimate_low", "estimate_high", "effective_n", "std_error", "estimate_weighted",
-]  # fmt: skip
+    "selected",  # the rows in a rate's numerator
+    "estimate",  # the rate or the mean, and then its 95% confidence interval
+    "estimate_low",
+    "estimate_high",
+    "effective_n",  # the sample size, allowing for weights and repeated people
+    "std_error",  # for means only
+    "estimate_weighted",  # for probable groups: the probability-weighted rate
+]
+# The columns that also disclose the reference's outcomes.
 OF_THE_COMPARISON = [
-    "reference_n", "reference_estimate", "reference_effective_n", "reference_std_error",
-    "ratio", "ratio_low", "ratio_high", "gap", "gap_low", "gap_high", "confidence", "z", "p", "p_adjusted",
-    "smd", "shortfall", "labels_to_overturn", "ratio_least", "ratio_most", "ratio_weighted",
-    "p_levels_agree", "share_compared", "harder_levels", "tells_of_group", "rank",
-]  # fmt: skip
+    "reference_n",
+    "reference_estimate",
+    "reference_effective_n",
+    "reference_std_error",
+    "ratio",  # the group's estimate over the reference's, inverted for an amount where lower is better
+    "ratio_low",
+    "ratio_high",
+    "gap",  # the group's estimate minus the reference's
+    "gap_low",
+    "gap_high",
+    "confidence",  # the level of those two intervals, which is over 95% if they allow for multiple comparisons
+    "z",  # the two-proportion z statistic, or Welch's t for means
+    "p",  # from Fisher's exact test, or from Welch's t-test for means
+    "p_adjusted",  # Holm's correction for a GROUP row, and Bonferroni's for a PAIR row
+    "smd",  # the standardised mean difference of the scores or amounts
+    "shortfall",  # how many more of the group would be selected at the reference's rate
+    "labels_to_overturn",  # how fragile the finding is: see fragility.py
+    "ratio_least",  # Manski bounds on the ratio, whichever groups the people of unknown group are in
+    "ratio_most",
+    "ratio_weighted",  # for probable groups: the ratio of the probability-weighted rates
+    "p_levels_agree",  # the test that the ratio is the same in every level: see within.py
+    "share_compared",  # how much the two groups overlap in their levels, or in the controls
+    "harder_levels",  # the ratio that the groups' different mixes of levels would cause alone
+    "tells_of_group",  # for a control: the R² with which it predicts the group
+    "rank",  # the order in which findings are reported, from 1: see headline.py
+]
+# `status` compares the ratio with the measure's mark (comparisons.py). `target` is the gate's result (gate.py).
 COLUMNS = [*IDENTITY, *SIZES, *OF_THE_GROUP, *OF_THE_COMPARISON, "status", "target"]
 
 
 def table_of(
     cells: Cells, grids: list[Grid], judgement: Judgement | None, min_group_rows: int
 ) -> pd.DataFrame:
+    """Build the table from every grid's rows. Without a `judgement`, the column `target` is empty."""
     latest = cells.rows.periods.names[-1] if cells.rows.periods else ALL
     parts = []
     for grid in grids:
-        is_pooled = (grid.periods, grid.levels) == ((ALL,), (ALL,))
         rows = pd.concat(
             [grid.group_rows(), *_pairs(grid, latest, judgement, min_group_rows)], ignore_index=True
         )
-        if is_pooled and grid.measure.name == SELECTION_RATE:
+        if grid.is_pooled and grid.measure.name == SELECTION_RATE:
             rows = _with_impact(rows, grid, cells)
         if grid.measure.name == MEAN:
             rows["smd"] = rows["gap"] / (_standard_deviation(cells) or np.nan)
         parts.append(rows)
-        if is_pooled and grid.measure.name in (cells.main_measure, SCORING_RATE):
+        if grid.is_pooled and grid.measure.name in (cells.main_measure, SCORING_RATE):
             parts += _merged(grid)
     table = pd.concat(parts, ignore_index=True)
     table = pd.concat([table, *_adjusted(table, grids, cells)], ignore_index=True).reindex(columns=COLUMNS)
@@ -60,33 +97,34 @@ def table_of(
 
 
 def _pairs(grid: Grid, latest: str, judgement: Judgement | None, min_group_rows: int) -> list[pd.DataFrame]:
-    """Rows for the pairs that a table against the reference would hide."""
-    places = set(_pairs_of_target(grid, latest, judgement)) if judgement else set()
+    """Rows for the pairs of groups that matter, but that the comparisons with the reference do not show.
+
+    These pairs miss the target or are surely under the mark. A pair is (period, level, group, other group).
+    """
+    pairs = set(_pairs_of_target(grid, latest, judgement)) if judgement else set()
     if grid.sure_tail is not None:
         (periods, levels, groups), others = grid.pairs_surely_under()
         is_latest = periods == len(grid.periods) - 1
-        places |= set(map(tuple, np.transpose([periods, levels, groups, others])[is_latest].tolist()))
-    if (
-        grid.sure_tail is not None
-        and grid.measure.is_rate
-        and (grid.periods, grid.levels) == ((ALL,), (ALL,))
-    ):
+        latest_pairs = np.transpose([periods, levels, groups, others])[is_latest]
+        pairs |= set(map(tuple, latest_pairs.tolist()))
+    if grid.sure_tail is not None and grid.measure.is_rate and grid.is_pooled:
         # A reference that the user named may itself be under the mark.
-        tally, reference = grid.tally[0, 0], grid.reference.code
-        rates = np.where(
-            grid.is_testable[0, 0] & (tally.n >= min_group_rows), tally.estimates.values, -np.inf
-        )
+        tally = grid.tally[0, 0]
+        reference = grid.reference.code
+        is_large = grid.is_testable[0, 0] & (tally.n >= min_group_rows)
+        rates = np.where(is_large, tally.estimates.values, -np.inf)
         if ratio_of(tally.estimates.values[reference], rates.max()) < FOUR_FIFTHS:
-            places.add((0, 0, reference, int(rates.argmax())))
-    if not places:
+            pairs.add((0, 0, reference, int(rates.argmax())))
+    if not pairs:
         return []
-    periods, levels, groups, others = np.array(sorted(places)).T
+    periods, levels, groups, others = np.array(sorted(pairs)).T
     return [grid.pair_rows((periods, levels, groups), others)]
 
 
 def _pairs_of_target(grid: Grid, latest: str, judgement: Judgement) -> Iterator[tuple[int, int, int, int]]:
-    """Each group's worst inequality, if it does not pass and is not against the reference."""
-    results, names = judgement.results, grid.names.tolist()
+    """Yield the pair in each group's worst inequality, unless it passes or the other group is the reference."""
+    results = judgement.results
+    names = grid.names.tolist()
     if grid.periods[-1] != latest:
         return
     results = results[
@@ -100,74 +138,92 @@ def _pairs_of_target(grid: Grid, latest: str, judgement: Judgement) -> Iterator[
 
 
 def _results_by_row(table: pd.DataFrame, judgement: Judgement, latest: str) -> pd.Series:
-    """The worse of two results: the group's against the row's reference, and the group's against the floor."""
-    results, keys = judgement.results, ["attribute", "measure", "level", "group"]
+    """The column `target`, for the latest period.
+
+    Each row gets the worse of two results: its group against its reference, and its group against the floor.
+    """
+    results = judgement.results
+    keys = ["attribute", "measure", "level", "group"]
     results = results.assign(rank=results["result"].map(RESULTS.index)).rename(columns={"other": "reference"})
     is_floor = results["reference"].isna()
-    of_pairs = results[~is_floor].groupby([*keys, "reference"])["rank"].min().to_dict()
-    of_floors = results[is_floor].groupby(keys)["rank"].min().to_dict()
+    worst_by_pair = results[~is_floor].groupby([*keys, "reference"])["rank"].min().to_dict()
+    worst_by_floor = results[is_floor].groupby(keys)["rank"].min().to_dict()
 
     def result(kind: str, *row: str) -> str | None:
-        ranks = [of_pairs.get(row), of_floors.get(row[:-1]) if kind == GROUP else None]
-        found = [rank for rank in ranks if rank is not None]
-        return RESULTS[min(found)] if found else None
+        ranks = [worst_by_pair.get(row), worst_by_floor.get(row[:-1]) if kind == GROUP else None]
+        known_ranks = [rank for rank in ranks if rank is not None]
+        return RESULTS[min(known_ranks)] if known_ranks else None
 
     judged = table.loc[table["period"] == latest, ["kind", *keys, "reference"]]
     return pd.Series([result(*row) for row in judged.itertuples(index=False)], judged.index, dtype=object)
 
 
 def _with_impact(rows: pd.DataFrame, grid: Grid, cells: Cells) -> pd.DataFrame:
-    """What only the comparison of selection rates over all rows has."""
+    """Add the columns that only the overall comparison of selection rates has, such as `shortfall` and `smd`."""
     code_of = {name: code for code, name in enumerate(grid.names)}
     group = rows["group"].map(code_of).to_numpy()
     other = rows["reference"].fillna(rows["group"]).map(code_of).to_numpy()
     is_known = rows["reference"].notna()
-    found = {"shortfall": -rows["gap"] * rows["n"]}
+    columns = {"shortfall": -rows["gap"] * rows["n"]}
     if cells.rows.has(VALUE):
-        means, spread = cells.tally(grid.attribute, MEAN).estimates.values[0, 0], _standard_deviation(cells)
-        found["smd"] = share(means[group] - means[other], np.full(len(rows), spread))
+        means = cells.tally(grid.attribute, MEAN).estimates.values[0, 0]
+        standard_deviation = _standard_deviation(cells)
+        columns["smd"] = share(means[group] - means[other], np.full(len(rows), standard_deviation))
     if isinstance(cells, ProbableCells):
         weighted = cells.weighted_rates(grid.attribute, SELECTION_RATE)
-        found |= {
+        columns |= {
             "estimate_weighted": weighted[group],
             "ratio_weighted": share(weighted[group], weighted[other]),
         }
     else:
         records = _records(grid, cells)
-        found["labels_to_overturn"] = [
+        columns["labels_to_overturn"] = [
             np.nan if one == another else labels_to_overturn(records[one], records[another])
             for one, another in zip(group, other, strict=True)
         ]
         lowest, highest = _rate_bounds(grid)
-        found["ratio_least"] = share(lowest[group], highest[other])
-        found["ratio_most"] = share(highest[group], lowest[other])
-    return rows.join(pd.DataFrame(found, rows.index).where(is_known, axis=0))
+        columns["ratio_least"] = share(lowest[group], highest[other])
+        columns["ratio_most"] = share(highest[group], lowest[other])
+    return rows.join(pd.DataFrame(columns, rows.index).where(is_known, axis=0))
 
 
 def _standard_deviation(cells: Cells) -> float:
-    """Of the scores or amounts of all rows."""
+    """The weighted standard deviation of everyone's scores or amounts, with Bessel's correction."""
     weight, squared_weight, total, squares = cells.decided[["w", "ww", "wv", "wvv"]].sum()
-    variance = share(np.array(squares - total**2 / weight), np.array(weight - squared_weight / weight))
+    squared_deviations = squares - total**2 / weight
+    corrected_weight = weight - squared_weight / weight
+    variance = share(np.array(squared_deviations), np.array(corrected_weight))
     return float(np.sqrt(variance.clip(min=0)))
 
 
 def _records(grid: Grid, cells: Cells) -> list[Records]:
+    """For each group, how many rows are selected and refused, and the mean weight of each kind."""
     decided = cells.decided
-    places = 2 * cells.places(decided, grid.attribute, ()) + (decided[OUTCOME].to_numpy() < cells.boundary)
-    n, weights = (np.bincount(places, decided[name], 2 * len(grid.names)).reshape(-1, 2) for name in "nw")
+    is_refused = decided[OUTCOME].to_numpy() < cells.boundary
+    places = 2 * cells.places(decided, grid.attribute, ()) + is_refused
+    # Both have the shape (groups + 1, 2): the selected, and then the refused.
+    n = np.bincount(places, decided["n"], 2 * len(grid.names)).reshape(-1, 2)
+    weights = np.bincount(places, decided["w"], 2 * len(grid.names)).reshape(-1, 2)
     means = np.nan_to_num(share(weights, n), nan=1.0)
     return [Records(round(sizes[0]), round(sizes[1]), *mean) for sizes, mean in zip(n, means, strict=True)]
 
 
 def _rate_bounds(grid: Grid) -> tuple[Floats, Floats]:
-    """The least and the most that each rate would be, whichever groups the people of no group are of (Manski)."""
-    tally, is_nameless = grid.tally[0, 0], ~grid.reference.is_group
+    """Manski bounds on each group's rate, given the people of unknown group.
+
+    The rate is lowest if the group gains all of them who were refused, and highest if it gains all who were
+    selected.
+    """
+    tally = grid.tally[0, 0]
+    is_unknown = ~grid.reference.is_group
     hits = np.nan_to_num(tally.estimates.values) * tally.weights
-    selected, refused = hits[is_nameless].sum(), (tally.weights - hits)[is_nameless].sum()
+    selected = hits[is_unknown].sum()
+    refused = (tally.weights - hits)[is_unknown].sum()
     return share(hits, tally.weights + refused), share(hits + selected, tally.weights + selected)
 
 
 def _merged(grid: Grid) -> list[pd.DataFrame]:
+    """One row that pools the groups that are too small to show, if there are at least two of them."""
     tally = grid.tally[0, 0]
     small = tally[(tally.n > 0) & (tally.people < FEWEST_PEOPLE)]
     if len(small.n) < 2:
@@ -180,7 +236,7 @@ def _merged(grid: Grid) -> list[pd.DataFrame]:
 
 
 def _adjusted(table: pd.DataFrame, grids: list[Grid], cells: Cells) -> Iterator[pd.DataFrame]:
-    """For each comparison over all rows, the same one within levels."""
+    """For each overall comparison of selection rates, yield its Mantel-Haenszel counterpart, stratified by level."""
     for grid in grids:
         is_by_level = grid.periods == (ALL,) and grid.levels not in ((ALL,), (STANDARDISED,))
         if not (is_by_level and grid.measure.name == SELECTION_RATE):

@@ -1,6 +1,7 @@
-"""One ratio for all jobs, products or places together, and whether they agree (Mantel and Haenszel 1959).
+"""One ratio for all levels together, such as all jobs, and a test that the levels agree (Mantel and Haenszel 1959).
 
-In the functions on `hits` and `rows`, both have the shape (2, levels): the group, then the one it is compared with.
+`hits` counts the selected and `rows` counts everyone. Both have the shape (2, levels): first the group, and
+then the group that it is compared with.
 """
 
 import numpy as np
@@ -17,20 +18,23 @@ ADJUSTED = "(adjusted)"  # the level of such a row
 
 
 def adjusted_rows(by_level: Grid, pooled: Tally, pairs: list[tuple[int, int]]) -> pd.DataFrame:
-    """A row for each pair of groups. Weights shape the ratio, and effective counts its interval and the tests.
+    """A row of the table of findings for each pair of groups, with their Mantel-Haenszel ratio.
 
-    `share_compared` is the share of the group that is in a level with someone of the other group. `harder_levels`
-    is the ratio that the two groups' spread over the levels would give alone, were they treated alike in each.
+    The ratio uses weighted counts. Its interval and the tests use effective sample sizes. `share_compared` is
+    the share of the group that is in a level with someone of the other group. `harder_levels` is the ratio that
+    the two groups' different mixes of levels would cause, if they were treated alike within each level.
     """
-    tally, rows = by_level.tally[0], []
-    # The same people in several levels tell less than the levels' sizes add up to.
+    tally = by_level.tally[0]
+    rows = []
+    # A person in several levels is counted in each, so the effective size is scaled down to the pooled one.
     independence = np.fmin(share(pooled.estimates.sizes[0, 0], tally.estimates.sizes.sum(axis=0)), 1)
     for group, other in pairs:
         pair = [group, other]
-        weights, rates = tally.weights[:, pair].T, np.nan_to_num(tally.estimates.values[:, pair].T)
+        weights = tally.weights[:, pair].T
+        rates = np.nan_to_num(tally.estimates.values[:, pair].T)
         sizes = tally.estimates.sizes[:, pair].T * independence[pair, None]
         is_shared = ((weights > 0) & (sizes > 0)).all(axis=0)
-        evidence = (rates * sizes)[:, is_shared], sizes[:, is_shared]
+        effective_counts = (rates * sizes)[:, is_shared], sizes[:, is_shared]
         ratio = mantel_haenszel((rates * weights)[:, is_shared], weights[:, is_shared])[0]
         row = {"group": by_level.names[group], "reference": by_level.names[other], "ratio": ratio}
         row |= {"n": pooled.n[0, 0, group], "people": pooled.people[0, 0, group]}
@@ -40,9 +44,12 @@ def adjusted_rows(by_level: Grid, pooled: Tally, pairs: list[tuple[int, int]]) -
             continue
         if not by_level.reference.is_group[group]:
             row["status"] = NO_GROUP
-        reach = np.exp(-ndtri(RISK / 2) * mantel_haenszel(*evidence)[1])
-        row |= {"ratio_low": ratio / reach, "ratio_high": ratio * reach, "confidence": 1 - RISK}
-        row |= {"p": cochran_mantel_haenszel(*evidence), "p_levels_agree": equal_ratios_p(*evidence)}
+        error_factor = np.exp(-ndtri(RISK / 2) * mantel_haenszel(*effective_counts)[1])
+        row |= {"ratio_low": ratio / error_factor, "ratio_high": ratio * error_factor, "confidence": 1 - RISK}
+        row |= {
+            "p": cochran_mantel_haenszel(*effective_counts),
+            "p_levels_agree": equal_ratios_p(*effective_counts),
+        }
         row["share_compared"] = float(share(weights[0, is_shared].sum(), weights[0].sum()))
         level_rates = np.nan_to_num(share((rates * weights).sum(axis=0), weights.sum(axis=0)))
         expected = share(weights @ level_rates, weights.sum(axis=1))
@@ -53,18 +60,21 @@ def adjusted_rows(by_level: Grid, pooled: Tally, pairs: list[tuple[int, int]]) -
 
 
 def mantel_haenszel(hits: Floats, rows: Floats) -> tuple[float, float]:
-    """The ratio of rates, and Greenland and Robins's standard error of its log."""
+    """The Mantel-Haenszel risk ratio, and the Greenland-Robins standard error of its logarithm."""
     total = rows.sum(axis=0)
-    own, other = (hits * rows[::-1] / total).sum(axis=1)
-    if not own * other:
-        return (0.0 if other else np.inf if own else np.nan), np.nan
-    spread = (rows.prod(axis=0) * hits.sum(axis=0) - hits.prod(axis=0) * total) / total**2
-    return round(float(own / other), 12), float(np.sqrt(max(spread.sum(), 0) / (own * other)))
+    numerator, denominator = (hits * rows[::-1] / total).sum(axis=1)
+    if not numerator * denominator:
+        return (0.0 if denominator else np.inf if numerator else np.nan), np.nan
+    variance_terms = (rows.prod(axis=0) * hits.sum(axis=0) - hits.prod(axis=0) * total) / total**2
+    return round(float(numerator / denominator), 12), float(
+        np.sqrt(max(variance_terms.sum(), 0) / (numerator * denominator))
+    )
 
 
 def cochran_mantel_haenszel(hits: Floats, rows: Floats) -> float:
     """The p-value of no difference in any level, without a correction for continuity."""
-    total, selected = rows.sum(axis=0), hits.sum(axis=0)
+    total = rows.sum(axis=0)
+    selected = hits.sum(axis=0)
     excess = (hits[0] - rows[0] * selected / total).sum()
     variance = np.nansum(share(rows.prod(axis=0) * selected * (total - selected), total**2 * (total - 1)))
     return float(chdtrc(1, excess**2 / variance)) if variance > 0 else np.nan
@@ -79,8 +89,9 @@ def equal_ratios_p(hits: Floats, rows: Floats) -> float:
     ratio = mantel_haenszel(hits, rows)[0]
     if not 0 < ratio < np.inf:
         return np.nan
-    # The likeliest rates with this ratio solve a quadratic.
-    total, selected = rows.sum(axis=0), hits.sum(axis=0)
+    # The maximum-likelihood rates with this ratio solve a quadratic.
+    total = rows.sum(axis=0)
+    selected = hits.sum(axis=0)
     middle = ratio * (rows[0] + hits[1]) + hits[0] + rows[1]
     other_rates = 2 * selected / (middle + np.sqrt((middle**2 - 4 * ratio * total * selected).clip(min=0)))
     rates = np.array([ratio * other_rates, other_rates]).clip(0, 1)
