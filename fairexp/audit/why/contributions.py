@@ -1,4 +1,4 @@
-"""For a model that is at hand: each column's part in the gap between two groups' mean logits."""
+"""Split the gap between two groups' mean logits into a part for each of the model's input columns."""
 
 from collections.abc import Iterator
 
@@ -17,20 +17,27 @@ from fairexp.learners.scorecard.model import Scorecard
 
 CONTRIBUTION = "contribution"
 BETWEEN_FOLDS = "(between folds)"
-MOST_ROWS_OF_A_LINEAR_MODEL, MOST_ROWS = 100_000, 3000  # TreeSHAP takes about a millisecond a row
+MOST_ROWS_OF_A_LINEAR_MODEL = 100_000
+MOST_ROWS = 3000  # TreeSHAP takes about a millisecond a row
 
 
 def contributions_of(audited: AuditedDecisions, seed: int) -> pd.DataFrame | None:
-    """By row number, what each column adds to the logit of the wanted decision. None if the model cannot say."""
+    """What each column adds to the logit of the favourable decision, or None if the model gives no contributions.
+
+    The result has the shape (sampled rows, columns), and its index is the row number.
+    """
     if not audited.scorers or audited.attributes[0].is_probable:
         return None
     is_linear = isinstance(audited.scorers[0].model.model, LinearModel | Scorecard)
     rows = at_most(audited.scored, MOST_ROWS_OF_A_LINEAR_MODEL if is_linear else MOST_ROWS, seed)
     parts = []
     for scorer in audited.scorers:
-        if len(own := np.intersect1d(scorer.rows, rows)):
+        scorer_rows = np.intersect1d(scorer.rows, rows)
+        if len(scorer_rows):
             try:
-                parts.append(scorer.model.contributions(audited.inputs.iloc[own]).set_axis(own))
+                parts.append(
+                    scorer.model.contributions(audited.inputs.iloc[scorer_rows]).set_axis(scorer_rows)
+                )
             except FairexpError:
                 return None
     table = pd.concat(parts).fillna(0.0) * (1 if audited.wanted else -1)
@@ -39,6 +46,7 @@ def contributions_of(audited: AuditedDecisions, seed: int) -> pd.DataFrame | Non
 
 
 def contribution_rows(contributions: pd.DataFrame, attribute: Attribute, reference: str) -> Iterator[Row]:
+    """Yield, for each group, its gap to the reference in the mean logit and in each column's mean contribution."""
     sample = attribute.sample.take(contributions.index.to_numpy())
     weights = np.ones(len(sample)) if sample.weights is None else sample.weights
     design = Design(None, weights, sample.people)

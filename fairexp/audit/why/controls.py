@@ -1,4 +1,4 @@
-"""The columns that a gap is set against, as blocks of a regression's design matrix."""
+"""The control variables of a gap, as blocks of a regression's design matrix."""
 
 from dataclasses import dataclass
 
@@ -18,7 +18,11 @@ MAX_TERMS = 2000
 
 @dataclass(frozen=True, eq=False)
 class Control:
-    """A category has a code for each row. A number has `values`, and its `codes` are 1 for a blank and else 0."""
+    """One control variable. Arrays have the shape (rows,).
+
+    A categorical control has each row's level in `codes`, and no `values`. A numeric control has `values`, and
+    its `codes` are a missing-value indicator.
+    """
 
     name: str
     codes: Ids
@@ -29,7 +33,9 @@ class Control:
 
     @property
     def columns(self) -> sparse.csr_array:
-        """An indicator for each level but the first, after the standardised number if there is one."""
+        """The control's block of the design: its standardised values, if any, and dummies for all levels but the
+        first.
+        """
         codes = pd.factorize(self.codes, sort=True)[0]
         indicators = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))[:, 1:]
         if self.values is None:
@@ -38,7 +44,7 @@ class Control:
         return sparse.hstack([sparse.csr_array(standardised[:, None]), indicators], format="csr")
 
     def tells_of(self, is_in_group: np.ndarray) -> float:
-        """The share of the variance of being in a group that this alone explains, as an adjusted R²."""
+        """How well this control alone predicts the group: R² for a number, and adjusted R² for a category."""
         if self.values is not None:
             is_varied = np.ptp(self.values) > 0
             return float(np.corrcoef(self.values, is_in_group)[0, 1] ** 2) if is_varied else 0.0
@@ -49,7 +55,11 @@ class Control:
 
 
 def controls_of(audited: AuditedDecisions, options: AuditOptions) -> list[Control]:
-    """For every row. A blank is kept: it is a level of its own or, among numbers, the mean with an indicator."""
+    """The controls that the user named, for every row.
+
+    No row is dropped for a blank. A blank category is a further level. A blank number is imputed with the mean,
+    and gets a missing-value indicator.
+    """
     table = _offered_columns(audited)
     controls = []
     for name in columns_named(table, "controls", options.controls):
@@ -65,11 +75,12 @@ def controls_of(audited: AuditedDecisions, options: AuditOptions) -> list[Contro
             controls.append(Control(name, cells.isna().to_numpy().astype(np.int64), values))
         else:
             controls.append(Control(name, pd.factorize(as_text_column(cells), sort=True)[0]))
-        if blanks := int(cells.iloc[audited.scored].isna().sum()):
+        blanks = int(cells.iloc[audited.scored].isna().sum())
+        if blanks:
             warn(
                 f"The control {name!r} has no value in {blanks:,} rows. They are kept, as a level of their own."
             )
-    sizes = {each.name: len(np.unique(each.codes)) for each in controls}
+    sizes = {control.name: len(np.unique(control.codes)) for control in controls}
     if sum(sizes.values()) > MAX_TERMS:
         widest = max(sizes, key=sizes.__getitem__)
         raise FairexpError(
@@ -86,9 +97,9 @@ def _offered_columns(audited: AuditedDecisions) -> pd.DataFrame:
         return audited.all_columns
     table = audited.inputs.reset_index(drop=True).reindex(range(len(audited.scores)))
     groups = {
-        each.name: pd.array([*each.groups.names, None], dtype="str").take(each.groups.codes)
-        for each in audited.attributes
-        if each.name not in table
+        attribute.name: pd.array([*attribute.groups.names, None], dtype="str").take(attribute.groups.codes)
+        for attribute in audited.attributes
+        if attribute.name not in table
     }
     label = {audited.target: audited.labels.codes.astype(float)} if audited.target else {}
     return table.assign(**groups, **label)

@@ -19,30 +19,35 @@ from fairexp.audit.why.decomposition import RAW, Row, parts_of
 
 
 def parts_table(audited: AuditedDecisions, findings: Findings, options: AuditOptions) -> pd.DataFrame:
+    """The PART rows of the table of findings: each gap split by the controls, and by the model's columns."""
     everyone = audited.everyone
-    found: list[tuple[Attribute, Iterator[Row]]] = []
+    by_attribute: list[tuple[Attribute, Iterator[Row]]] = []
     if options.controls:
         controls = controls_of(everyone, options)
-        for each in everyone.attributes + everyone.crossings:
-            found.append((each, parts_of(everyone, each, findings.reference_name(each.name), controls)))
-    if (contributions := contributions_of(audited, options.seed)) is not None:
-        for each in audited.attributes:
-            found.append((each, contribution_rows(contributions, each, findings.reference_name(each.name))))
+        for attribute in everyone.attributes + everyone.crossings:
+            reference = findings.reference_name(attribute.name)
+            by_attribute.append((attribute, parts_of(everyone, attribute, reference, controls)))
+    contributions = contributions_of(audited, options.seed)
+    if contributions is not None:
+        for attribute in audited.attributes:
+            reference = findings.reference_name(attribute.name)
+            by_attribute.append((attribute, contribution_rows(contributions, attribute, reference)))
     place = {"period": ALL, "level": ALL, "kind": PART, "status": ""}
-    rows = [place | row | {"attribute": attribute.name} for attribute, parts in found for row in parts]
+    rows = [place | row | {"attribute": attribute.name} for attribute, parts in by_attribute for row in parts]
     return pd.DataFrame(rows).reindex(columns=COLUMNS)
 
 
 def with_parts(findings: Findings, parts: pd.DataFrame) -> Findings:
-    return (
-        findings
-        if parts.empty
-        else replace(findings, table=pd.concat([findings.table, parts], ignore_index=True))
-    )
+    if parts.empty:
+        return findings
+    return replace(findings, table=pd.concat([findings.table, parts], ignore_index=True))
 
 
 def shareable_parts(parts: pd.DataFrame, findings: Findings) -> pd.DataFrame:
-    """Without withheld groups. Where under five people overlap, the parts would be those people's own differences."""
+    """Drop the rows of withheld groups, and blank the parts where the groups overlap in too few people.
+
+    With under five people in the overlap, the parts would disclose the differences between those people.
+    """
     shows = findings.disclosure.shows
     is_shown = [
         shows(row.attribute, row.group) and shows(row.attribute, row.reference) for row in parts.itertuples()

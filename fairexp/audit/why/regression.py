@@ -14,7 +14,8 @@ from scipy.special import expit
 
 from fairexp.arrays import Floats, Ids
 
-COLLINEAR = 1e-9  # of a column's sum of squares, what is left once the earlier columns have explained it
+# A column is collinear if the earlier columns leave under this share of its sum of squares unexplained.
+COLLINEAR = 1e-9
 MOST_NEWTON_STEPS = 30
 SEPARATED = 12.0  # a logistic coefficient this large is on its way to infinity
 
@@ -28,10 +29,11 @@ class Design:
     people: Ids | None
 
     def gram(self, row_weights: Floats) -> Floats:
+        """The weighted Gram matrix X'WX, with the shape (columns, columns)."""
         return (self.X.T @ sparse.diags_array(row_weights) @ self.X).toarray()
 
     def variance_of_sum(self, terms: Floats) -> float:
-        """Of a sum over rows whose terms have a mean of 0. One person's rows are not independent."""
+        """The variance of the sum of `terms`, one for each row and with a mean of 0, clustered by person."""
         return float(np.square(terms if self.people is None else np.bincount(self.people, terms)).sum())
 
     @cached_property
@@ -51,17 +53,19 @@ def independent_columns(gram: Floats) -> tuple[np.ndarray, Floats]:
 
     The second result has a column for each skipped one: its coefficients on those that were kept.
     """
-    factor, is_kept = np.zeros_like(gram), np.zeros(len(gram), dtype=bool)
+    factor = np.zeros_like(gram)
+    is_kept = np.zeros(len(gram), dtype=bool)
     for place in range(len(gram)):
-        left = gram[place:, place] - factor[place:, :place] @ factor[place, :place]
-        if left[0] > COLLINEAR * gram[place, place]:
-            factor[place:, place], is_kept[place] = left / np.sqrt(left[0]), True
+        remainder = gram[place:, place] - factor[place:, :place] @ factor[place, :place]
+        if remainder[0] > COLLINEAR * gram[place, place]:
+            factor[place:, place] = remainder / np.sqrt(remainder[0])
+            is_kept[place] = True
     return is_kept, cho_solve((factor[is_kept][:, is_kept], True), gram[is_kept][:, ~is_kept])
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """`bread` is the Cholesky factor of the Hessian."""
+    """A fitted regression. `bread` is the Cholesky factor of the Hessian, the outer part of the sandwich estimator."""
 
     design: Design
     coefficients: Floats
@@ -69,12 +73,15 @@ class Fit:
     bread: Any
 
     def robust_variance(self, contrast: Floats) -> float:
-        """Of contrast @ coefficients."""
+        """The sandwich variance of `contrast @ coefficients`."""
         design = self.design
         influence = design.weights * self.residuals * (design.X @ cho_solve(self.bread, contrast))
         return design.small_sample_factor * design.variance_of_sum(influence)
 
     def model_variance(self, contrast: Floats) -> float:
+        """The variance of `contrast @ coefficients` from the inverse Hessian. For least squares it omits the factor
+        σ².
+        """
         return float(contrast @ cho_solve(self.bread, contrast))
 
 
@@ -85,7 +92,7 @@ def least_squares(design: Design, outcome: Floats) -> Fit:
 
 
 def logistic(design: Design, outcome: Floats) -> Fit:
-    """Newton's method. A tiny ridge keeps a level finite in which everyone has the same outcome."""
+    """Fit by Newton's method with step halving. A tiny ridge penalty keeps coefficients finite under separation."""
     coefficients = np.zeros(design.X.shape[1])
     ridge = 1e-8
 
@@ -94,15 +101,17 @@ def logistic(design: Design, outcome: Floats) -> Fit:
         return float(design.weights @ (np.logaddexp(0, logits) - outcome * logits) + ridge * at @ at / 2)
 
     for _ in range(MOST_NEWTON_STEPS):
-        chances = expit(design.X @ coefficients)
+        probabilities = expit(design.X @ coefficients)
         bread = cho_factor(
-            design.gram(design.weights * chances * (1 - chances)) + ridge * np.eye(len(coefficients))
+            design.gram(design.weights * probabilities * (1 - probabilities))
+            + ridge * np.eye(len(coefficients))
         )
-        gradient = design.X.T @ (design.weights * (outcome - chances)) - ridge * coefficients
-        step, before = cho_solve(bread, gradient), loss(coefficients)
+        gradient = design.X.T @ (design.weights * (outcome - probabilities)) - ridge * coefficients
+        step = cho_solve(bread, gradient)
+        current_loss = loss(coefficients)
         if gradient @ step < 1e-10:
             break
-        while loss(coefficients + step) > before:
+        while loss(coefficients + step) > current_loss:
             step /= 2
         coefficients = coefficients + step
     return Fit(design, coefficients, outcome - expit(design.X @ coefficients), bread)
