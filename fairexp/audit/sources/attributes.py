@@ -29,7 +29,7 @@ MAX_COLUMNS = 6
 
 @dataclass(frozen=True, eq=False)
 class Attribute:
-    """`sample` covers every row."""
+    """A sensitive column, or an intersection of several. `sample` has the group, label and weight of every row."""
 
     columns: tuple[str, ...]
     sample: Sample
@@ -71,7 +71,10 @@ def answered(groups: Groups) -> NDArray[np.bool_]:
 
 
 def shared_sample(table: LabelledTable) -> Sample:
-    """Each attribute puts its own groups in. All the columns together could be more groups than the limit."""
+    """The labels, weights and people, with everyone in one group. Each attribute then substitutes its groups.
+
+    The intersection of all sensitive columns is avoided, since it could have more groups than the limit.
+    """
     if table.membership is not None:
         return table.sample
     everyone = Groups((EVERYONE,), np.zeros_like(table.labels.codes))
@@ -85,7 +88,7 @@ def attribute_of(values: pd.DataFrame, sample: Sample, schema: Schema) -> Attrib
     unanswered = tuple(
         name
         for name, parts in groups.parts.items()
-        if any(part in own for part, own in zip(parts, phrases, strict=True))
+        if any(part in no_answers for part, no_answers in zip(parts, phrases, strict=True))
     )
     if len(groups.names) - len(unanswered) > 1:
         groups = replace(groups, unanswered=unanswered)
@@ -112,7 +115,8 @@ def intersections(sensitive: pd.DataFrame, sample: Sample, schema: Schema) -> li
         return []
     crossed = []
     for columns in map(list, dict.fromkeys([*combinations(sensitive, 2), tuple(sensitive)])):
-        if (size := len(sensitive[columns].dropna().drop_duplicates())) > MAX_GROUPS:
+        size = len(sensitive[columns].dropna().drop_duplicates())
+        if size > MAX_GROUPS:
             warn(f"The {size:,} groups by {' & '.join(columns)} are over {MAX_GROUPS}, and are not compared.")
         elif size > 1:
             crossed.append(attribute_of(sensitive[columns], sample, schema))
@@ -123,10 +127,12 @@ def find_attribute(attributes: list[Attribute], name: str | None) -> Attribute:
     names = [attribute.name for attribute in attributes]
     if name is None and len(names) > 1:
         raise FairexpError(f"Say which groups the remedy is for with attribute=: {listing(names)}.")
-    alike = [each for each in attributes if name is None or name_key(each.name) == name_key(name)]
+    alike = [
+        candidate for candidate in attributes if name is None or name_key(candidate.name) == name_key(name)
+    ]
     if not alike:
         raise unknown_choice("attribute", name, names)
-    return next((each for each in alike if each.name == name), alike[0])
+    return next((candidate for candidate in alike if candidate.name == name), alike[0])
 
 
 def groups_present(attribute: Attribute, rows: NDArray[np.int64]) -> list[str]:
@@ -136,7 +142,8 @@ def groups_present(attribute: Attribute, rows: NDArray[np.int64]) -> list[str]:
 
 def check_two_groups(attributes: list[Attribute], rows: NDArray[np.int64]) -> None:
     for attribute in attributes:
-        if len(present := groups_present(attribute, rows)) < 2:
+        present = groups_present(attribute, rows)
+        if len(present) < 2:
             raise FairexpError(
                 f"An audit by {attribute.name!r} needs two groups, but the scored rows hold only: "
                 f"{listing(present)}."

@@ -80,23 +80,41 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class AuditedDecisions:
-    """Arrays cover every row. The rows `scored` are audited, and `scores` is NaN where there is none.
+    """The decisions under audit. Arrays have the shape (rows,), and cover every row of the table.
 
-    With no `target` there are no true outcomes: `labels` then only names the two decisions.
-    `features` are the columns that a model may see. With none, only the parts that need scores are made.
-    `crossings` are the intersections of the `attributes`. They get a table of impact, and no remedies.
-    `rate` is the one whose gap is charted first: for a run, the one that it was trained to close.
-    `scorers` are the models behind the scores, if they are at hand. `split_by` has a run's keys that dealt its rows.
-    `with_unlabelled` is the same audit over the rows without a true outcome too, if there are any.
-    Where outcomes are known for one decision alone there is no target, and `with_outcomes` has those rows.
-    Where these rows are a sample, or stand for counts, `every_row` has what the findings are computed from.
-    With `is_reversed`, a column's high scores gave the negative decision, and `scores` holds them negated.
-    `probabilities` are of the positive label, where the scores are or can be turned into them.
-    `training` has a run's target. `levels` are jobs or places, and `span` the months of the rows.
-    A batch has its `rows` as read, the `encoder` that reads them, the `faults` in its columns, and the run's
-    held-out rows as `before`. `schema` says how the columns were parsed.
-    With `tiers`, the threshold is at one of their boundaries. Amounts are held as `scores`, with their quartiles as
-    tiers. A table that is audited with controls keeps `all_columns`.
+    The decisions:
+
+    - `scored` indexes the rows that are audited. `scores` is NaN for a row that has none.
+    - `is_reversed` means that a column's high scores gave the negative decision. `scores` then holds them
+      negated.
+    - `probabilities` are of the positive label, if the scores are probabilities or can be converted to them.
+    - With `tiers`, the threshold is at a tier boundary. Amounts are held as `scores`, with quartiles as tiers.
+    - If `target` is None there are no true outcomes, and `labels` only names the two decisions.
+
+    How the rows are divided:
+
+    - `attributes` are the sensitive columns. Their intersections, `crossings`, get findings but no remedies.
+    - `levels` are strata such as jobs. `periods` divide time, and `span` names the months that the rows cover.
+
+    The model and the columns:
+
+    - `features` are the columns that a model may see. Without any, only the parts that need scores are made.
+    - `scorers` are the models behind the scores, if they are available.
+    - `schema` says how the columns were parsed. `all_columns` is kept only for an audit with controls.
+
+    Other views of the same audit:
+
+    - `with_unlabelled` also covers the rows that have no true outcome, if there are any.
+    - `with_outcomes` has the labelled rows, if outcomes are known for one decision alone. `target` is then
+      None.
+    - `every_row` has what the findings are computed from, if these rows are a sample or stand for counts.
+
+    For a run or a batch:
+
+    - `training` has the run's target, and `split_by` the settings that split its rows.
+    - `rate` is the rate whose gap is charted first. For a run, it is the one that training constrained.
+    - A batch has its `rows` as read, their `encoder`, the `faults` in its columns, and the run's audit as
+      `before`.
     """
 
     data: dict[str, Any]
@@ -144,7 +162,7 @@ class AuditedDecisions:
 
     @cached_property
     def decisions(self) -> NDArray[np.bool_]:
-        """For the scored rows."""
+        """The decision for each scored row, with True for the positive one."""
         return decide(self.scores[self.scored], self.threshold)
 
     @property
@@ -161,6 +179,7 @@ class AuditedDecisions:
 
     @property
     def wanted(self) -> int:
+        """The favourable decision: 1 for the positive one, and 0 for the negative."""
         return int(self.favourable != "negative")
 
     @property
@@ -180,7 +199,7 @@ class AuditedDecisions:
 
     @property
     def everyone(self) -> "AuditedDecisions":
-        """Who is selected does not depend on whose outcome was later recorded."""
+        """The audit with unlabelled rows included. Selection rates must not depend on whose outcome was recorded."""
         return self.with_unlabelled or self
 
     @property
@@ -207,7 +226,7 @@ class AuditedDecisions:
         )
 
     def only(self, is_kept: NDArray[np.bool_]) -> "AuditedDecisions":
-        """With only some of the scored rows."""
+        """Return a copy that audits only the scored rows that the mask `is_kept` marks."""
         if is_kept.all():
             return self
         scored = self.scored[is_kept]

@@ -56,7 +56,8 @@ def read_batch(source: Path, model: Decider, data: dict[str, Any], trained: Data
     counts = np.ones(len(roles))
     if data.get("count"):
         counts = read_counts(roles, data["count"], schema)
-        roles, counts = roles[counts > 0], counts[counts > 0]
+        roles = roles[counts > 0]
+        counts = counts[counts > 0]
     inputs_read = new.table.loc[roles.index].reset_index(drop=True)
     return BatchRows(inputs_read, roles.reset_index(drop=True), schema, new.faults, counts)
 
@@ -76,7 +77,9 @@ def _keys_for(cells: pd.DataFrame, data: dict[str, Any], trained: DataInfo, stor
         "sensitive": groups,
         "within": find_columns(cells, as_names(data.get("within"))),
     }
-    entries = {name: stored.entry(own) for name, own in zip(groups, trained.sensitive, strict=True)}
+    entries = {
+        name: stored.entry(trained_name) for name, trained_name in zip(groups, trained.sensitive, strict=True)
+    }
     by_key = {name_key(name): entry for name, entry in stored.columns.items()}
     for key in ("target", "weight", "person", "time", "count"):
         if data.get(key) and has_column(cells, data[key]):
@@ -87,8 +90,13 @@ def _keys_for(cells: pd.DataFrame, data: dict[str, Any], trained: DataInfo, stor
         entry = by_key.get(name_key(name), Entry())
         entries[name] = Entry(missing=entry.missing, type=entry.type)
     formats = data["dates"] if isinstance(data.get("dates"), dict) else {}
-    if own := [each for name, each in formats.items() if name_key(name) == name_key(options.get("time"))]:
-        options["dates"] = {options["time"]: own[0]}
+    time_formats = [
+        date_format
+        for name, date_format in formats.items()
+        if name_key(name) == name_key(options.get("time"))
+    ]
+    if time_formats:
+        options["dates"] = {options["time"]: time_formats[0]}
     entries = {name: entry.setting(role=None) for name, entry in entries.items()}
     return options | {"schema": stored.model_copy(update={"columns": entries, "copies_are_one_person": None})}
 

@@ -14,10 +14,12 @@ SAMPLE_ROWS = 100_000
 
 
 def read_counts(table: pd.DataFrame, column: str, schema: Schema, key: str = "data.count") -> Floats:
-    cells = table[name := find_column(table, column)]
+    name = find_column(table, column)
+    cells = table[name]
     refuse_codes(cells, schema.entry(name), key)
     counts = pd.to_numeric(cells, errors="coerce")
-    if (faulty := ~((counts >= 0) & (counts % 1 == 0))).any():
+    faulty = ~((counts >= 0) & (counts % 1 == 0))
+    if faulty.any():
         raise FairexpError(
             f"Column {name!r} ({setting(key)}) must hold a whole number of people in every row, not "
             f"{listing(cells[faulty].astype(object).fillna('').unique(), 3)}. For weights, use "
@@ -32,11 +34,10 @@ def read_counts(table: pd.DataFrame, column: str, schema: Schema, key: str = "da
 
 def by_decision(table: pd.DataFrame, selected: str, count: str, schema: Schema) -> pd.DataFrame:
     """Each row twice: for those selected, with a 1 in the column `selected`, and for the rest, with a 0."""
-    selected, count = find_column(table, selected), find_column(table, count)
-    chosen, everyone = (
-        read_counts(table, selected, schema, "data.selected"),
-        read_counts(table, count, schema),
-    )
+    selected = find_column(table, selected)
+    count = find_column(table, count)
+    chosen = read_counts(table, selected, schema, "data.selected")
+    everyone = read_counts(table, count, schema)
     if (chosen > everyone).any():
         row = int((chosen > everyone).argmax())
         raise FairexpError(

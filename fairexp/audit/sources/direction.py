@@ -27,7 +27,7 @@ def reversed_threshold(threshold: float) -> float:
 
 
 def check_is_no_harm(column: str, positive: str, keys: str | None = None) -> None:
-    """Where no one has said, people are taken to want the positive decision, unless its name says otherwise."""
+    """Raise if the positive decision sounds harmful, such as "default". It would otherwise be assumed favourable."""
     name = column if BARE_LABEL.fullmatch(positive) else positive
     if label_key(positive) not in _DENIALS and _HARM.search(_words_of(name)):
         keys = keys or f"{setting('favourable', 'negative')} or {setting('favourable', 'positive')}"
@@ -38,7 +38,9 @@ def check_is_no_harm(column: str, positive: str, keys: str | None = None) -> Non
 
 
 def without_outcomes(column: str, high: str, options: AuditOptions) -> str | None:
-    """`favourable`, where the positive decision is no more than the one that a `high` score gives."""
+    """Return the setting `favourable` for a column with no true outcomes, where a high score is the positive
+    decision.
+    """
     if options.high_score is not None:
         return "positive" if options.high_score == "wanted" else "negative"
     if options.favourable is None:
@@ -49,7 +51,7 @@ def without_outcomes(column: str, high: str, options: AuditOptions) -> str | Non
 def with_outcomes(
     scores: Floats, column: str, target: str, labels: Labels, options: AuditOptions, favourable: str | None
 ) -> tuple[str | None, bool]:
-    """`favourable`, and whether high scores give the negative decision. `scores` is NaN where there is none."""
+    """Return the setting `favourable`, and whether high scores give the negative decision. A missing score is NaN."""
     lean = _lean(scores, labels.codes)
     if options.high_score is None:
         if lean < 0:
@@ -67,13 +69,14 @@ def with_outcomes(
     return favourable, high_is_wanted == (favourable == "negative")
 
 
-def only_side_with_outcomes(known: np.ndarray, made: np.ndarray) -> int | None:
-    """The decision, if nearly no one who got the other has a true outcome. Every error rate would then be 0 or 1.
+def only_side_with_outcomes(known: np.ndarray, decided: np.ndarray) -> int | None:
+    """Detect selective labels. Return the decision that has true outcomes, if the other has almost none.
 
-    `made` counts the people who got each decision, and `known` those of them who have a true outcome.
+    Every error rate would then be 0 or 1. `decided` counts the people who got each decision, and `known` counts
+    those of them who have a true outcome. Both have the shape (2,).
     """
-    coverage = known / np.maximum(made, 1)
-    is_one_sided = made.all() and coverage.min() <= SMALLEST_COVERAGE * coverage.max()
+    coverage = known / np.maximum(decided, 1)
+    is_one_sided = decided.all() and coverage.min() <= SMALLEST_COVERAGE * coverage.max()
     return int(coverage.argmax()) if is_one_sided else None
 
 
@@ -95,9 +98,8 @@ def _either_way() -> str:
 
 def _lean(scores: Floats, labels: np.ndarray) -> int:
     """1 if high scores surely go with the positive label, -1 if low ones do, and else 0 (Mann-Whitney)."""
-    ranks, labels = pd.Series(scores).rank().dropna().to_numpy(), labels[~np.isnan(scores)]
-    above, spread = (
-        (ranks - ranks.mean())[labels == 1].sum(),
-        np.sqrt(len(ranks) * labels.var() * ranks.var()),
-    )
-    return int(np.sign(above)) if abs(above) > STANDARD_ERRORS * spread > 0 else 0
+    ranks = pd.Series(scores).rank().dropna().to_numpy()
+    labels = labels[~np.isnan(scores)]
+    rank_sum = (ranks - ranks.mean())[labels == 1].sum()
+    std_error = np.sqrt(len(ranks) * labels.var() * ranks.var())
+    return int(np.sign(rank_sum)) if abs(rank_sum) > STANDARD_ERRORS * std_error > 0 else 0

@@ -20,30 +20,34 @@ def number_in(table: EngineTable, name: str, roles: Roles) -> nw.Expr:
         )
     number = nw.col(table.key(name)).cast(nw.Float64)
     is_a_number = number.is_finite()
-    if markers := _numeric_markers(name, roles):
+    markers = _numeric_markers(name, roles)
+    if markers:
         is_a_number &= ~number.is_in(markers)
     return nw.when(is_a_number).then(number)
 
 
 def person_in(table: EngineTable, name: str, roles: Roles) -> nw.Expr:
-    """Null for a blank. Ids that differ only in letter case, or in spaces round them, are one person."""
-    column, kind = nw.col(table.key(name)), table.type_of(name)
+    """An expression for the person id, or null for a blank. Letter case and surrounding spaces are ignored."""
+    column = nw.col(table.key(name))
+    kind = table.type_of(name)
     if kind.is_float():
         return number_in(table, name, roles)
     text = column.cast(nw.String)
     if not kind.is_numeric():
         column = text = text.str.strip_chars().str.to_lowercase()
     markers = ["", *(marker.strip().lower() for marker in roles.schema.missing_in(name))]
-    return (
-        column
-        if kind.is_numeric() and not _numeric_markers(name, roles)
-        else nw.when(~text.is_in(markers)).then(column)
-    )
+    if kind.is_numeric() and not _numeric_markers(name, roles):
+        return column
+    return nw.when(~text.is_in(markers)).then(column)
 
 
 def check_numbers(table: EngineTable, roles: Roles, are_decisions: bool) -> None:
-    """One pass over the score and the weight. The scores `are_decisions` if the sample's are all 0 or 1."""
-    frame, flags = table.frame, dict[str, nw.Expr]()
+    """Raise if any row has a bad score or weight. All faults are counted in one pass over the table.
+
+    The scores `are_decisions` if the sample's are all 0 or 1. Any other number is then a fault.
+    """
+    frame = table.frame
+    flags: dict[str, nw.Expr] = {}
     if are_decisions:
         score = number_in(table, roles.score, roles)
         flags["no_decision"] = (score != 0) & (score != 1)
@@ -61,21 +65,24 @@ def check_numbers(table: EngineTable, roles: Roles, are_decisions: bool) -> None
     if not flags:
         return
     marked = frame.select(**{name: flag.cast(nw.Int64) for name, flag in flags.items()})
-    rows = in_pandas(marked.select(nw.all().sum())).astype(float).fillna(0).astype(int).iloc[0]
+    fault_counts = in_pandas(marked.select(nw.all().sum())).astype(float).fillna(0).astype(int).iloc[0]
 
     for key, name in coded_columns.items():
-        if count := rows[f"coded_{table.key(name)}"]:
-            held = in_pandas(
+        count = fault_counts[f"coded_{table.key(name)}"]
+        if count:
+            distinct_codes = in_pandas(
                 frame.filter(has_a_code[name]).select(code=number_in(table, name, roles)).unique()
             )
-            raise codes_error(name, held["code"].tolist(), count, key)
-    if count := rows.get("no_decision"):
+            raise codes_error(name, distinct_codes["code"].tolist(), count, key)
+    count = fault_counts.get("no_decision")
+    if count:
         raise FairexpError(
             f"Column {roles.score!r} ({setting('score')}) holds decisions as 0 and 1, but another number in "
             f"{count:,} rows. Mend those rows, or name the number in {setting('data.missing')}."
         )
     for flag, fault in (("no_weight", "no weight"), ("negative_weight", "a negative weight")):
-        if count := rows.get(flag):
+        count = fault_counts.get(flag)
+        if count:
             raise FairexpError(
                 f"Column {roles.weight!r} ({setting('data.weight')}) has {fault} in {count:,} rows. Weights are 0 "
                 "or above. Give 0 to a row that should not count."
@@ -83,7 +90,8 @@ def check_numbers(table: EngineTable, roles: Roles, are_decisions: bool) -> None
 
 
 def _has_a_code(table: EngineTable, name: str, roles: Roles) -> nw.Expr:
-    number, codes = number_in(table, name, roles), roles.schema.entry(name).codes or []
+    number = number_in(table, name, roles)
+    codes = roles.schema.entry(name).codes or []
     # Codes are whole numbers, and that test is much the quicker.
     return nw.when(number == number.floor()).then(number.is_in(codes))
 

@@ -20,7 +20,11 @@ from fairexp.tables.schema import NUMBER, Schema
 
 @dataclass(frozen=True)
 class Roles:
-    """`cuts` are by column, for the groups and the levels that are numbers in bands. `score` may hold amounts."""
+    """The names of the columns that the findings need, with the schema that was inferred from the sample.
+
+    `cuts` maps each numeric column of groups or levels to the ends of its bands. `score` may name a column of
+    amounts.
+    """
 
     schema: Schema
     groups: list[str]
@@ -36,10 +40,11 @@ class Roles:
     @classmethod
     def of(cls, sample: TableSample, options: AuditOptions) -> Self:
         data = options.table_keys
-        with recorded_warnings(), sample.named_in_errors():  # the audit of the sample will give the same ones
+        with recorded_warnings(), sample.named_in_errors():  # the sample's audit will warn again
             table, schema = parse_table(sample.raw, data)
             named = columns_by_role(table, data)
-            groups, levels = named.get("group", []), columns_named(table, "data.within", data.get("within"))
+            groups = named.get("group", [])
+            levels = columns_named(table, "data.within", data.get("within"))
             if not groups:
                 raise FairexpError(f"Name a column as {setting('data.sensitive')}.")
             cuts = cuts_of_groups(plain_columns(table[groups]), table[levels], data.get("cut"))
@@ -74,7 +79,9 @@ class Roles:
     @property
     def has_other_rows(self) -> bool:
         """Whether the table has rows of units or of totals."""
-        return bool(self.schema.units_row) or any(each.total_labels for each in self.schema.columns.values())
+        return bool(self.schema.units_row) or any(
+            entry.total_labels for entry in self.schema.columns.values()
+        )
 
     def _check_units(self, cells: pd.DataFrame) -> None:
         for name in self.numbers:

@@ -1,4 +1,4 @@
-"""Which rows fit and which judge, so that nothing is judged on people that it was fitted on."""
+"""Cross-fitting folds, so that nothing is evaluated on the people that it was fitted on."""
 
 from dataclasses import dataclass
 
@@ -32,7 +32,7 @@ class ThresholdFold(Fold):
 def cross_folds(rows: Rows, seed: int, people: Rows | None = None, parts: int = FOLDS) -> list[Fold]:
     """Folds that score each row once, and keep a person's rows together. They look at no label."""
     part = deal_folds(len(rows), parts, seed, None if people is None else people[rows])
-    return [Fold(rows[part != each], rows[part == each]) for each in range(parts)]
+    return [Fold(rows[part != number], rows[part == number]) for number in range(parts)]
 
 
 def training_folds(rows: Rows, seed: int, people: Rows | None) -> list[Fold]:

@@ -50,17 +50,21 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
     """`before` is the audit of the run itself, whose threshold the batch is decided at."""
     trained = before.origin.model
     assert trained is not None
-    folder, data = RunFolder(trained.run), before.data
-    if (info := folder.info).data.kind != "table":
+    folder = RunFolder(trained.run)
+    data = before.data
+    info = folder.info
+    if info.data.kind != "table":
         raise FairexpError(
             "input= takes a table. For pictures or texts, audit the scores that `fairexp predict` writes."
         )
-    model, digests = trained.load(), _digests(options.inputs)
+    model = trained.load()
+    digests = _digests(options.inputs)
     asked = {key: options.data[key] for key in BATCH_KEYS if options.data.get(key)}
     roles = data | {"target": info.data.target, "sensitive": info.data.sensitive} | asked
     with recorded_warnings() as warned:
         parts = [read_batch(source, model, roles, info.data) for source in options.inputs]
-        rows, schema = _joined([part.roles for part in parts]), parts[0].schema
+        rows = _joined([part.roles for part in parts])
+        schema = parts[0].schema
         inputs = pd.concat([part.inputs for part in parts], ignore_index=True)
         labels = _labels(_column(rows, roles["target"] if before.has_labels else None), info, len(rows))
         sample, sensitive = _sample(rows, inputs, schema, labels.clip(min=0), roles, before, info)
@@ -75,18 +79,18 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         )
 
     faults = [part.faults for part in parts]
-    for source, own in zip(options.inputs, faults, strict=True):
-        for fault in own:  # in full for the terminal alone, as it can quote cells
+    for source, batch_faults in zip(options.inputs, faults, strict=True):
+        for fault in batch_faults:  # in full for the terminal alone, as it can quote cells
             warn(f"{source.name}: {fault}")
-    said = [
-        tuple(f"In {source.name}, column {each.column!r} {_FAULTS[each.kind]}." for each in own)
-        for source, own in zip(options.inputs, faults, strict=True)
+    fault_messages = [
+        tuple(f"In {source.name}, column {fault.column!r} {_FAULTS[fault.kind]}." for fault in batch_faults)
+        for source, batch_faults in zip(options.inputs, faults, strict=True)
     ]
     logits = np.concatenate([model.logits(part.inputs) for part in parts])
     everyone = AuditedDecisions(
         data=data,
         fingerprint=digest([before.fingerprint, digests, asked]),
-        origin=Origin("batch", model=trained, files=tuple(each.name for each in options.inputs)),
+        origin=Origin("batch", model=trained, files=tuple(source.name for source in options.inputs)),
         target=None,
         labels=replace(before.labels, codes=sample.labels),
         attributes=attributes,
@@ -97,8 +101,8 @@ def audit_batch(before: AuditedDecisions, options: AuditOptions) -> AuditedDecis
         threshold=before.threshold,
         favourable=before.favourable,
         features=pd.DataFrame(index=rows.index),
-        cautions=[*before.cautions, *warned, *chain(*said[:-1])],
-        faults=(*said[-1], *_absent_roles(rows, roles)),
+        cautions=[*before.cautions, *warned, *chain(*fault_messages[:-1])],
+        faults=(*fault_messages[-1], *_absent_roles(rows, roles)),
         training=before.training,
         levels=levels_in(rows, data | asked | {"cut": cut_of(data, options)}),
         periods=periods,
@@ -138,8 +142,8 @@ def _repeated(batch: AuditedDecisions, rows: NDArray[np.int64]) -> AuditedDecisi
     return replace(
         batch,
         labels=replace(batch.labels, codes=batch.labels.codes[rows]),
-        attributes=[replace(each, sample=each.sample.take(rows)) for each in batch.attributes],
-        crossings=[replace(each, sample=each.sample.take(rows)) for each in batch.crossings],
+        attributes=[replace(attribute, sample=attribute.sample.take(rows)) for attribute in batch.attributes],
+        crossings=[replace(attribute, sample=attribute.sample.take(rows)) for attribute in batch.crossings],
         scores=batch.scores[rows],
         probabilities=None if batch.probabilities is None else batch.probabilities[rows],
         scored=np.arange(len(rows)),
@@ -154,13 +158,20 @@ def _digests(sources: list[Path]) -> list[str]:
     if len(sources) > MAX_PARTS:
         raise FairexpError(f"input= names {len(sources):,} batches, and the limit is {MAX_PARTS}.")
     digests = [table_digest(check_file(source)) for source in sources]
-    if twice := [source for source, own in zip(sources, digests, strict=True) if digests.count(own) > 1]:
-        raise FairexpError(f"These batches are the same rows, which must count once: {listing(twice, 4)}.")
+    duplicates = [
+        source
+        for source, source_digest in zip(sources, digests, strict=True)
+        if digests.count(source_digest) > 1
+    ]
+    if duplicates:
+        raise FairexpError(
+            f"These batches are the same rows, which must count once: {listing(duplicates, 4)}."
+        )
     return digests
 
 
 def _absent_roles(rows: pd.DataFrame, roles: dict[str, Any]) -> list[str]:
-    """Without its weights a target is another one, and without its people every interval may be too narrow."""
+    """Faults for a missing weight or person column. Without those, rates differ and intervals are too narrow."""
     return [
         f"The batch has no column {name!r}. If each row is one person of equal weight, give data.{key}=none."
         for key in ("weight", "person")
@@ -169,7 +180,7 @@ def _absent_roles(rows: pd.DataFrame, roles: dict[str, Any]) -> list[str]:
 
 
 def _joined(parts: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """One month's export may spell a header otherwise, or hold words where another's has only numbers."""
+    """Concatenate batches, whose headers may be spelled differently and whose columns may differ in type."""
     names = {name_key(name): name for part in parts[::-1] for name in part}
     rows = pd.concat(
         [part.rename(columns=lambda name: names[name_key(name)]) for part in parts], ignore_index=True
@@ -211,10 +222,8 @@ def _sample(
     before: AuditedDecisions,
     info: RunInfo,
 ) -> tuple[Sample, pd.DataFrame | None]:
-    columns, is_probable = (
-        find_columns(rows, as_names(asked["sensitive"])),
-        before.sample.membership is not None,
-    )
+    columns = find_columns(rows, as_names(asked["sensitive"]))
+    is_probable = before.sample.membership is not None
     roles: dict[str, Any] = {"membership" if is_probable else "sensitive": columns}
     roles |= {key: asked[key] for key in ("weight", "person") if _column(rows, asked.get(key)) is not None}
     if asked.get("count") or name_key(asked.get("person") or "") == NO_PERSON:
@@ -222,7 +231,8 @@ def _sample(
     table = labelled_rows(
         rows.join(inputs.drop(columns=list(rows), errors="ignore")), schema, roles, needs_label=False
     )
-    weights, people = table.weights, table.people
+    weights = table.weights
+    people = table.people
     if is_probable:
         groups = Groups(before.sample.groups.names, np.full(len(rows), UNKNOWN))
         return Sample(labels, groups, weights, people, table.membership), None

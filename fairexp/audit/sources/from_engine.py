@@ -1,4 +1,8 @@
-"""The decisions in a table on an engine. A sample is audited as any table is, and the findings come from every row."""
+"""Audit a table that stays on an engine: DuckDB, polars or Spark.
+
+A sample is fetched and audited like any small table, which settles the schema. The engine then codes every row
+by that schema, and the findings are summed from all rows.
+"""
 
 from collections import Counter
 from dataclasses import replace
@@ -33,7 +37,7 @@ GROUPS = "groups"
 
 
 def audit_engine_table(table: EngineTable, options: AuditOptions) -> AuditedDecisions:
-    """For a user's own frame."""
+    """Audit a DuckDB relation, a polars lazy frame or a Spark DataFrame that the user passed in."""
     if not can_be_summed(options):
         if table.rows > LARGE_ROWS:
             raise FairexpError(
@@ -55,52 +59,60 @@ def audit_on_engine(
     options: AuditOptions,
     has_every_value: bool = False,
 ) -> AuditedDecisions:
-    """Unless the sample `has_every_value` of the groups, levels and labels, rows with the rare ones are added to it."""
+    """Audit the `sample`, and attach every row of the `table` to the result.
+
+    Unless the sample `has_every_value` of the groups, levels and labels, a row with each missing value is added
+    to it.
+    """
     table = table.without_empty_rows(roles.score)
     columns = KeyColumns(table, roles, sample.raw.cells)
     surveys = _surveys(columns)
     if not has_every_value:
         sample = sample.with_rows(
-            [rows for each in surveys.values() for rows in columns.rows_with_rare_values(each)]
+            [rows for survey in surveys.values() for rows in columns.rows_with_rare_values(survey)]
         )
     times = columns.times() if roles.time else None
-    check_numbers(table, roles, not (options.amount or options.tiers) and _holds_0_and_1(sample, roles))
+    are_decisions = not (options.amount or options.tiers) and _holds_0_and_1(sample, roles)
+    check_numbers(table, roles, are_decisions)
     values = _parsed_values(columns, surveys, times, sample, options)
     audited = _audit_of_sample(sample, options)
-    with recorded_warnings():  # the sample has given the same ones
+    with recorded_warnings():  # the audit of the sample has already given these warnings
         with_cuts = options.model_copy(update={"data": options.data | {"cut": roles.cuts}})
-        found = coded(values, audited.schema, with_cuts)
+        coded_values = coded(values, audited.schema, with_cuts)
 
-    further = {SCORE: _scores(columns, surveys, values, options)}
+    new_columns = {SCORE: _scores(columns, surveys, values, options)}
     if roles.weight:
-        further[WEIGHT] = number_in(table, roles.weight, roles)
+        new_columns[WEIGHT] = number_in(table, roles.weight, roles)
     if roles.person:
-        further[PERSON] = person_in(table, roles.person, roles)
+        new_columns[PERSON] = person_in(table, roles.person, roles)
     keys = [key for role, survey in surveys.items() if role != SCORE for key in survey.keys.values()]
-    codes = _codes(surveys, found)
+    codes = _codes(surveys, coded_values)
     if times is not None:
-        further[TIME], codes[PERIOD] = times.key_and_period(found.codes[PERIOD])
+        new_columns[TIME], codes[PERIOD] = times.key_and_period(coded_values.codes[PERIOD])
         keys.append(TIME)
-    return with_every_row(audited, columns.frame.with_columns(**further), keys, codes, found, options)
+    return with_every_row(
+        audited, columns.frame.with_columns(**new_columns), keys, codes, coded_values, options
+    )
 
 
 def _surveys(columns: KeyColumns) -> dict[str, Survey]:
+    """List the distinct values of the groups, the levels, the label and any decisions in words, by role."""
     roles = columns.roles
     decisions = [] if roles.score in roles.numbers else [roles.score]
     names = {GROUPS: roles.groups, LEVEL: roles.levels, LABEL: as_names(roles.label), SCORE: decisions}
-    uses = Counter([*as_names(roles.time), *(name for each in names.values() for name in each)])
-    if twice := [name for name, count in uses.items() if count > 1]:
+    uses = Counter([*as_names(roles.time), *(name for role_names in names.values() for name in role_names)])
+    repeated = [name for name, count in uses.items() if count > 1]
+    if repeated:
         raise FairexpError(
-            f"In a table like this, column {twice[0]!r} can have only one role. Give the other to a copy."
+            f"In a table like this, column {repeated[0]!r} can have only one role. Give the other to a copy."
         )
-    return {role: columns.survey(each) for role, each in names.items() if each}
+    return {role: columns.survey(role_names) for role, role_names in names.items() if role_names}
 
 
 def _holds_0_and_1(sample: TableSample, roles: Roles) -> bool:
     with recorded_warnings():
-        scores = parse_columns(replace(sample.raw, cells=sample.raw.cells[[roles.score]]), roles.schema, {})[
-            0
-        ]
+        raw_scores = replace(sample.raw, cells=sample.raw.cells[[roles.score]])
+        scores = parse_columns(raw_scores, roles.schema, {})[0]
     return set(as_measured(scores[roles.score]).dropna()) == {0, 1}
 
 
@@ -123,8 +135,12 @@ def _parsed_values(
     sample: TableSample,
     options: AuditOptions,
 ) -> pd.DataFrame:
-    """One table that starts with each survey's rows, in its own columns. A shorter survey's rows repeat."""
-    roles, parsed = columns.roles, {}
+    """Parse the distinct values of every survey, and return them side by side in one table.
+
+    Row i of a survey is row i of the table. A shorter survey is repeated to fill the table's length.
+    """
+    roles = columns.roles
+    parsed = {}
     with recorded_warnings():
         schema = parse_table(sample.raw, options.table_keys)[1]
 
@@ -133,7 +149,8 @@ def _parsed_values(
 
         for survey in surveys.values():
             for name in survey.keys:
-                cells, sampled = columns.cells(survey, name), sample.raw.cells[name]
+                cells = columns.cells(survey, name)
+                sampled = sample.raw.cells[name]
                 if name not in roles.cuts:
                     # Among the sample's cells, each value takes the spelling that it has there.
                     before = sampled.astype(float) if is_numeric_dtype(cells) else as_text_column(sampled)
@@ -152,21 +169,24 @@ def _parsed_values(
 def _scores(
     columns: KeyColumns, surveys: dict[str, Survey], values: pd.DataFrame, options: AuditOptions
 ) -> nw.Expr:
+    """An expression for each row's score. Decisions or tiers in words are mapped to their numbers."""
     name = columns.roles.score
     if SCORE not in surveys:
         return number_in(columns.table, name, columns.roles)
-    key, found = surveys[SCORE].keys[name], surveys[SCORE].found
-    decisions = read_scores(values[name], options).scores.head(len(found))
+    key = surveys[SCORE].keys[name]
+    distinct = surveys[SCORE].combinations
+    decisions = read_scores(values[name], options).scores.head(len(distinct))
     score: nw.Expr = nw.lit(None, nw.Float64)
-    for each in decisions.dropna().unique().tolist():
-        has_it = nw.col(key).cast(nw.String).is_in(found[key][decisions == each].tolist())
-        score = nw.when(has_it).then(nw.lit(each, nw.Float64)).otherwise(score)
+    for number in decisions.dropna().unique().tolist():
+        has_number = nw.col(key).cast(nw.String).is_in(distinct[key][decisions == number].tolist())
+        score = nw.when(has_number).then(nw.lit(number, nw.Float64)).otherwise(score)
     return score
 
 
-def _codes(surveys: dict[str, Survey], found: Coded) -> dict[str, nw.Expr]:
+def _codes(surveys: dict[str, Survey], coded_values: Coded) -> dict[str, nw.Expr]:
+    """For each key of a cell but the outcome, an expression that gives a row's code."""
     codes: dict[str, nw.Expr] = {PERIOD: nw.lit(0), LEVEL: nw.lit(0), LABEL: nw.lit(NO_LABEL)}
-    codes |= {key: surveys[key].lookup(found.codes[key]) for key in (LEVEL, LABEL) if key in surveys}
-    for place, attribute in enumerate(found.attributes + found.crossings):
+    codes |= {key: surveys[key].lookup(coded_values.codes[key]) for key in (LEVEL, LABEL) if key in surveys}
+    for place, attribute in enumerate(coded_values.attributes + coded_values.crossings):
         codes[group_key(place)] = surveys[GROUPS].lookup(attribute.groups.codes, list(attribute.columns))
     return codes

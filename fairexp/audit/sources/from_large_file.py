@@ -37,7 +37,7 @@ ENGINE_MEMORY = "1GB"  # past it, DuckDB works on the disk
 
 
 def audit_large_file(options: AuditOptions) -> AuditedDecisions | None:
-    """None where the table is small, or the audit needs all its rows in memory."""
+    """Audit a large file with DuckDB. Return None if the table is small, or the audit needs every row in memory."""
     stream = own_stream(options.data) if options.data["name"] == "table" and can_be_summed(options) else None
     if stream is None or not stream.is_large:
         return None
@@ -90,23 +90,32 @@ def _connection(scratch: Path) -> Any:
 
 
 def _in_place(stream: TableStream, connection: Any) -> DuckDBTable:
-    """DuckDB's own reader is three times as quick as Arrow's, but knows no Delta table and no index of pandas."""
+    """Open a Parquet table in DuckDB without copying it.
+
+    DuckDB's reader is three times as quick as Arrow's. Arrow's is used for a Delta table or a stored pandas
+    index.
+    """
     assert isinstance(stream.file, ParquetTable)
-    dataset, header = stream.file.dataset, stream.file.header
+    dataset = stream.file.dataset
+    header = stream.file.header
     relation = None
     if not is_delta(stream.path):
-        files = [glob.escape(str(each.absolute())) for each in files_of(stream.path)]
+        files = [glob.escape(str(file.absolute())) for file in files_of(stream.path)]
         relation = connection.read_parquet(files, union_by_name=True, hive_partitioning=stream.path.is_dir())
     stored = [name for name in header if name in dataset.schema.names]
     columns = relation.columns if relation is not None else []
     if not set(stored) <= set(columns):
-        relation, columns = connection.from_arrow(dataset), dataset.schema.names
+        relation = connection.from_arrow(dataset)
+        columns = dataset.schema.names
     names = [stream.names[header.index(name)] for name in stored]
     return DuckDBTable.of(relation, [columns.index(name) for name in stored], names)
 
 
 def _parsed_copy(stream: TableStream, roles: Roles, rows: int, path: Path) -> Path:
-    """The columns that have a role, with numbers and times parsed. Other rows than people's are left out."""
+    """Write the columns that have a role to Parquet, with numbers and times parsed.
+
+    Rows of units or of totals are left out.
+    """
     start = 0
     with writing_table(path) as write, recorded_warnings(), progress("Reading", rows) as advance:
         for part in stream.parts():
@@ -115,11 +124,8 @@ def _parsed_copy(stream: TableStream, roles: Roles, rows: int, path: Path) -> Pa
                 cells = cells.iloc[1:]
             cells = cells[~are_totals(cells, roles.schema)] if roles.has_other_rows else cells
             try:
-                write(
-                    pa.table(
-                        {str(place): _parsed(cells[name], roles) for place, name in enumerate(roles.all)}
-                    )
-                )
+                columns = {str(place): _parsed(cells[name], roles) for place, name in enumerate(roles.all)}
+                write(pa.table(columns))
             except FairexpError as error:
                 raise FairexpError(f"Among rows {start + 1:,} to {start + len(part):,}: {error}") from error
             start += len(part)
@@ -138,5 +144,5 @@ def _parsed(cells: pd.Series, roles: Roles) -> pa.Array:
 
 
 def _fingerprint(path: Path) -> str:
-    """Reading every byte of a large table would cost as much as its audit."""
-    return digest([[each.name, each.stat().st_size, each.stat().st_mtime_ns] for each in files_of(path)])
+    """A digest of the files' names, sizes and times. Hashing every byte would cost as much as the audit."""
+    return digest([[file.name, file.stat().st_size, file.stat().st_mtime_ns] for file in files_of(path)])

@@ -54,21 +54,27 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
     """
     folders = runs_under(path)
     folder, position = audited_model(folders, options.lam)
-    info, splits = folder.info, folder.held_out()
+    info = folder.info
+    splits = folder.held_out()
     if not splits:
         raise FairexpError(f"The run in {path} held out no rows. Train it again with data.test=0.2.")
     if info.is_saved_model and not options.is_of_a_batch:
         raise FairexpError(f"The saved model in {path} holds no rows to audit. Give some as input=.")
-    judged = next(split for split in ("test", "val", "train") if split in splits)
+    audited_split = next(split for split in ("test", "val", "train") if split in splits)
 
-    data, stored = info.config["data"], read_schema(folder)
-    table, cautions = table_of(info, as_trained := data_of(info, stored), splits)
+    data = info.config["data"]
+    stored = read_schema(folder)
+    as_trained = data_of(info, stored)
+    table, cautions = table_of(info, as_trained, splits)
     schema = stored if table is None or info.format_version > 3 else table.schema
-    places = _places(splits) if table is None else {split: held.rows for split, held in splits.items()}
+    places = (
+        _places(splits) if table is None else {split: held_out.rows for split, held_out in splits.items()}
+    )
     sample = _joined(splits, places) if table is None else table.sample
-    scores, scored = np.full(len(sample), np.nan), np.sort(places[judged])
-    for split, held in splits.items():
-        scores[places[split]] = expit(held.logits[position].astype(float))
+    scores = np.full(len(sample), np.nan)
+    scored = np.sort(places[audited_split])
+    for split, held_out in splits.items():
+        scores[places[split]] = expit(held_out.logits[position].astype(float))
         if np.isnan(scores[places[split]]).any():
             raise FairexpError(
                 f"The model at lam={info.lams[position]:g} gives no scores. Pick another with lam=."
@@ -81,23 +87,24 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
     if options.data.get("sensitive") and not options.is_of_a_batch:
         attributes, crossings = _with_further_columns(attributes, crossings, info, as_trained, table, options)
     check_two_groups(attributes, scored)
-    features, left_out = pd.DataFrame(index=range(len(sample))), dict[str, str]()
+    features = pd.DataFrame(index=range(len(sample)))
+    left_out: dict[str, str] = {}
     if table is not None:
-        features, left_out, found = screened(table)
-        cautions += found
+        features, left_out, screening_cautions = screened(table)
+        cautions += screening_cautions
 
     favourable = options.favourable or info.favourable
     if favourable is None:
         check_is_no_harm(info.data.target, info.data.positive)
-    curve = [model for each in folders for model in _models(each, judged, options, favourable)]
+    curve = [model for each in folders for model in _models(each, audited_split, options, favourable)]
     curve.sort(key=lambda each: each.lam)
     audited = next(model for model in curve if model.lam == info.lams[position])
     cautions += _about_training(info, audited, sum(len(each.info.lams) for each in folders) - len(curve))
-    if judged == "train":
+    if audited_split == "train":
         cautions.append(
             "This model held out no rows, so the batch is set beside its training rows, which may flatter it."
         )
-    if judged == "val":
+    if audited_split == "val":
         cautions.append(
             "This run has no test rows. Its validation rows helped to choose it, and may flatter it."
         )
@@ -113,37 +120,37 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
         else cross_folds(scored, options.seed, sample.people)
     )
     calibration = calibration_of(folder, position)
-    is_moved = (options.threshold, options.select) != (None, None) or favourable != (
-        info.favourable or favourable
-    )
+    has_other_cutoff = (options.threshold, options.select) != (None, None)
+    has_other_direction = favourable != (info.favourable or favourable)
+    is_moved = has_other_cutoff or has_other_direction
     # A correction may have been learnt with no outcomes, and the old decisions in their place.
     has_outcomes = not (info.data.target == DECISION and data.get("offset") and not data.get("target"))
     # A batch brings its own levels and times.
-    divided = as_trained | {
+    division_keys = as_trained | {
         "within": options.data.get("within") or data.get("within"),
         "cut": cut_of(data, options),
     }
-    if data.get("within") and as_names(divided["within"]) != as_names(data["within"]):
+    if data.get("within") and as_names(division_keys["within"]) != as_names(data["within"]):
         raise FairexpError(
             f"This run's target is within {listing(as_names(data['within']))}, and so is its audit."
         )
     if options.is_of_a_batch:
-        divided["within"] = None
+        division_keys["within"] = None
     elif options.period:
         raise FairexpError("With run=, period= cuts a new batch, so it needs input=.")
     if table is None and options.data.get("within") and not options.is_of_a_batch:
         raise FairexpError("data.within needs the run's table, as it was when the run was trained.")
-    columns = None if table is None else columns_of(table, divided, info.config.get("max_rows"))
+    columns = None if table is None else columns_of(table, division_keys, info.config.get("max_rows"))
     return AuditedDecisions(
         data=data,
         training=training_of(info, audited.lam, is_moved, trained_by),
-        levels=None if columns is None else levels_in(columns, divided),
+        levels=None if columns is None else levels_in(columns, division_keys),
         span="" if columns is None else span_of(times_in(columns.iloc[scored], data, schema)),
         fingerprint=digest(
             [
                 [each.info.id for each in folders],
                 table is None,
-                divided.get("within"),
+                division_keys.get("within"),
                 options.data.get("cut"),
                 [each.name for each in attributes],
             ]
@@ -174,7 +181,8 @@ def audit_run(path: Path, options: AuditOptions) -> AuditedDecisions:
 
 def cut_of(data: dict[str, Any], options: AuditOptions) -> Any:
     """The cuts for `data.within`. A run's groups, and its own levels, stay as they were trained."""
-    if (cut := options.data.get("cut")) is None:
+    cut = options.data.get("cut")
+    if cut is None:
         return data.get("cut")
     levels = as_names(None if data.get("within") else options.data.get("within"))
     further = [] if options.is_of_a_batch else _further_columns(data, options)
@@ -200,7 +208,8 @@ def _with_further_columns(
     table: LabelledTable | None,
     options: AuditOptions,
 ) -> tuple[list[Attribute], list[Attribute]]:
-    if not (further := _further_columns(data, options)):
+    further = _further_columns(data, options)
+    if not further:
         return attributes, crossings
     if table is None or table.membership is not None:
         raise FairexpError(
@@ -215,11 +224,11 @@ def _with_further_columns(
         ).table
     if not other.sensitive.index.equals(table.sensitive.index):
         raise FairexpError(f"The run's table has other rows when it is divided by {listing(further)}.")
-    known = {each.name for each in attributes + crossings}
+    known = {attribute.name for attribute in attributes + crossings}
     crossed = intersections(table.sensitive.join(other.sensitive), table.sample, other.schema)
     return (
         attributes + by_column(other.sensitive, table.sample, other.schema),
-        crossings + [each for each in crossed if each.name not in known],
+        crossings + [attribute for attribute in crossed if attribute.name not in known],
     )
 
 
@@ -230,7 +239,9 @@ def attributes_of_run(
     if sensitive is None or sensitive.shape[1] < 2:
         return [Attribute(tuple(info.data.sensitive), sample)], []
     whole = Attribute(tuple(sensitive), sample)
-    crossings = [each for each in intersections(sensitive, sample, schema) if each.columns != whole.columns]
+    crossings = [
+        crossing for crossing in intersections(sensitive, sample, schema) if crossing.columns != whole.columns
+    ]
     return [whole, *by_column(sensitive, sample, schema)], crossings
 
 
@@ -259,22 +270,24 @@ def _training_rows(scores: np.ndarray, sample: Sample) -> Rows:
 
 def _places(splits: dict[str, HeldOut]) -> dict[str, Rows]:
     """With no table to index, the splits are laid end to end, each in the order of its rows."""
-    places, start = {}, 0
-    for split, held in splits.items():
-        places[split] = start + held.rows.argsort(kind="stable").argsort()
-        start += len(held.rows)
+    places = {}
+    start = 0
+    for split, held_out in splits.items():
+        places[split] = start + held_out.rows.argsort(kind="stable").argsort()
+        start += len(held_out.rows)
     return places
 
 
 def _joined(splits: dict[str, HeldOut], places: dict[str, Rows]) -> Sample:
-    parts, order = list(splits.values()), np.concatenate(list(places.values())).argsort()
+    parts = list(splits.values())
+    order = np.concatenate(list(places.values())).argsort()
 
     def joined(arrays: list[Any]) -> Any:
         return None if arrays[0] is None else np.concatenate(arrays)[order]
 
-    groups = replace(parts[0].groups, codes=joined([held.groups.codes for held in parts]))
+    groups = replace(parts[0].groups, codes=joined([held_out.groups.codes for held_out in parts]))
     labels, *optional = (
-        joined([getattr(held, name) for held in parts])
+        joined([getattr(held_out, name) for held_out in parts])
         for name in ("labels", "weights", "people", "membership")
     )
     return Sample(labels, groups, *optional)
@@ -283,19 +296,28 @@ def _joined(splits: dict[str, HeldOut], places: dict[str, Rows]) -> Sample:
 def _models(
     folder: RunFolder, split: str, options: AuditOptions, favourable: str | None
 ) -> Iterator[TrainedModel]:
-    """Each decides where it was trained to, unless the audit asks for another threshold or share."""
-    info, held, verdicts = folder.info, folder.held_out()[split], folder.record().rows(split)
-    in_order, is_moved = held.rows.argsort(kind="stable"), (options.threshold, options.select) != (None, None)
+    """Yield the run's model at each lam. It keeps its trained cut-off, unless the audit sets `threshold` or
+    `select`.
+    """
+    info = folder.info
+    held_out = folder.held_out()[split]
+    verdicts = folder.record().rows(split)
+    in_order = held_out.rows.argsort(kind="stable")
+    is_moved = (options.threshold, options.select) != (None, None)
     for position, lam in enumerate(info.lams):
-        if np.isnan(scores := expit(held.logits[position].astype(float))).any():
+        scores = expit(held_out.logits[position].astype(float))
+        if np.isnan(scores).any():
             continue
-        own = float(expit(info.cutoffs[position]))
+        trained_threshold = float(expit(info.cutoffs[position]))
         threshold = (
-            threshold_for(scores, held.sample.weights, options, favourable != "negative") if is_moved else own
+            threshold_for(scores, held_out.sample.weights, options, favourable != "negative")
+            if is_moved
+            else trained_threshold
         )
         status, note = verdicts.loc[position, ["status", "note"]]
-        decisions, load = decide(scores[in_order], threshold), partial(read_decider, folder, position)
-        auc = area_under_roc(scores, held.labels, held.weights)
+        decisions = decide(scores[in_order], threshold)
+        load = partial(read_decider, folder, position)
+        auc = area_under_roc(scores, held_out.labels, held_out.weights)
         yield TrainedModel(
             lam,
             folder.path,
@@ -315,7 +337,8 @@ def _scorers(audited: TrainedModel, table: LabelledTable, scored: Rows, scores: 
     """The stored model, if it can be loaded and still gives the stored scores. A baseline keeps scores alone."""
     rows = scored[:ROWS_TO_CHECK]
     try:
-        if (model := audited.load()).offset is not None:  # the old model is not at hand
+        model = audited.load()
+        if model.offset is not None:  # the old model is not at hand
             return []
         is_same = np.allclose(expit(model.logits(table.features.iloc[rows])), scores[rows], atol=1e-3)
     except (FairexpError, OSError):

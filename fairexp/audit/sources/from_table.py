@@ -66,7 +66,8 @@ def audit_file(options: AuditOptions) -> AuditedDecisions:
     else:
         table = prepared_table(data, options.seed).table
         labels = pd.Series(table.labels.codes, table.features.index, float, table.target)
-        columns, given = table.features.join(table.sensitive).join(labels), None
+        columns = table.features.join(table.sensitive).join(labels)
+        given = None
         if options.column:
             given = _given_scores(table.features, table.schema, options)
             table = replace(table, features=table.features.drop(columns=given.origin.column))
@@ -99,15 +100,15 @@ def _audit_counts(frame: pd.DataFrame, schema: Schema, options: AuditOptions) ->
         frame = by_decision(frame, str(data["selected"]), count, schema)
         direction_is_open = options.favourable is None and options.high_score is None
         if direction_is_open:
-            direction.without_outcomes(
-                str(data["selected"]), "1", options
-            )  # stops at a name such as "rejected"
+            # This raises at a name such as "rejected".
+            direction.without_outcomes(str(data["selected"]), "1", options)
         high_score = "wanted" if direction_is_open else options.high_score
         options = options.model_copy(update={"score": str(data["selected"]), "high_score": high_score})
     counts = read_counts(frame, count, schema)
     if options.score and not (data.get("selected") or options.tiers):
         check_is_no_count(frame[find_column(frame, options.score)], frame[count], frame[dividing])
-    frame, counts = frame[counts > 0].drop(columns=count).reset_index(drop=True), counts[counts > 0]
+    frame = frame[counts > 0].drop(columns=count).reset_index(drop=True)
+    counts = counts[counts > 0]
 
     kinds = frame[list(dict.fromkeys([*dividing, *find_columns(frame, as_names(options.column))]))]
     sample = frame.iloc[sampled_rows(counts, kinds, options.seed)].reset_index(drop=True)
@@ -119,14 +120,14 @@ def _audit_counts(frame: pd.DataFrame, schema: Schema, options: AuditOptions) ->
                 f"and known groups as {setting('data.sensitive')}."
             )
         return audited
-    with recorded_warnings():  # the sample has given the same ones
-        found = coded(frame, audited.schema, options)
+    with recorded_warnings():  # the audit of the sample has already given these warnings
+        coded_rows = coded(frame, audited.schema, options)
         scores = _given_scores(frame, schema, options).scores
-    columns = found.codes | {SCORE: scores.to_numpy(), COUNT: counts}
+    columns = coded_rows.codes | {SCORE: scores.to_numpy(), COUNT: counts}
     if data.get("weight"):
         columns[WEIGHT] = read_weights(frame[find_column(frame, data["weight"])])
     return with_every_row(
-        audited, nw.from_native(pd.DataFrame(columns)), list(found.codes), {}, found, options
+        audited, nw.from_native(pd.DataFrame(columns)), list(coded_rows.codes), {}, coded_rows, options
     )
 
 
@@ -189,7 +190,8 @@ def _given_scores(frame: pd.DataFrame, schema: Schema, options: AuditOptions) ->
 def _audited(
     table: LabelledTable, given: ScoreColumn | None, options: AuditOptions, has_labels: bool
 ) -> AuditedDecisions:
-    if excess := size_excess(table.features):
+    excess = size_excess(table.features)
+    if excess:
         raise FairexpError(
             f"{excess} Leave columns out with {setting('data.drop')}, or audit a sample of the rows."
         )
@@ -205,11 +207,15 @@ def _audited(
     features, left_out, cautions = screened(table)
     with recorded_warnings() as warned:
         crossings = intersections(table.sensitive, sample, table.schema)
-    folds, labels, scorers = training_folds(rows, options.seed, table.people), table.labels, list[Scorer]()
-    favourable, is_reversed = options.favourable or context_of(options.data).favourable, False
+    folds = training_folds(rows, options.seed, table.people)
+    labels = table.labels
+    scorers: list[Scorer] = []
+    favourable = options.favourable or context_of(options.data).favourable
+    is_reversed = False
     tiers = None
     if given is not None:
-        origin, named = given.origin, given.decisions
+        origin = given.origin
+        named = given.decisions
         labels = labels if has_labels else replace(named, codes=labels.codes)
         favourable, is_reversed = direction_of(scores, origin, named, table if has_labels else None, options)
         high_is_wanted = (favourable != "negative") != is_reversed
@@ -217,21 +223,19 @@ def _audited(
         threshold = threshold_for(scores[rows], weights, options, high_is_wanted)
         tiers = tiers_in(scores[rows], weights, options)
         if is_reversed:
-            scores, threshold = -scores, direction.reversed_threshold(threshold)
+            scores = -scores
+            threshold = direction.reversed_threshold(threshold)
         threshold_folds = partial(with_given_scores, cross_folds(rows, options.seed, table.people), scores)
     else:
         if favourable is None:
             direction.check_is_no_harm(table.target, labels.positive)
         with recorded_warnings() as wild:
-            TableEncoder.fit_robustly(features, schema=table.schema, warn_of_wild=False).warn_of_wild_cells(
-                features
-            )
+            encoder = TableEncoder.fit_robustly(features, schema=table.schema, warn_of_wild=False)
+            encoder.warn_of_wild_cells(features)
         cautions += wild
         scores, scorers = cross_fitted(features, sample, folds, options.seed, table.schema)
-        origin, threshold_folds = (
-            Origin("reference"),
-            partial(_nested, features, sample, folds, options.seed, table.schema),
-        )
+        origin = Origin("reference")
+        threshold_folds = partial(_nested, features, sample, folds, options.seed, table.schema)
         threshold = threshold_for(scores, sample.weights, options, favourable != "negative")
     return AuditedDecisions(
         data=options.data,
@@ -278,10 +282,13 @@ def size_excess(features: pd.DataFrame) -> str:
 def screened(table: LabelledTable) -> tuple[pd.DataFrame, dict[str, str], list[str]]:
     """The columns that a model may see, the others with their reasons, and what the reader should be told."""
     with recorded_warnings() as warned:
-        tell_of(left_out := screen(table), table.schema, stop_at_leak=False)
+        left_out = screen(table)
+        tell_of(left_out, table.schema, stop_at_leak=False)
     # Ids and the like are listed at the foot of the page. They need no place above the findings.
-    humdrum = [reason for reason in left_out.values() if not reason.startswith((IS_THE_GROUP, IS_A_LEAK))]
-    routine = [message for message in warned if any(reason in message for reason in humdrum)]
+    routine_reasons = [
+        reason for reason in left_out.values() if not reason.startswith((IS_THE_GROUP, IS_A_LEAK))
+    ]
+    routine = [message for message in warned if any(reason in message for reason in routine_reasons)]
     for message in routine:
         warn(message)
     cautions = [message for message in warned if message not in routine]
@@ -295,7 +302,8 @@ def cross_fitted(
     features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int, schema: Schema
 ) -> tuple[Floats, list[Scorer]]:
     """Score each row by a model that did not see it."""
-    scores, scorers = np.full(len(sample), np.nan), []
+    scores = np.full(len(sample), np.nan)
+    scorers = []
     for fold in folds:
         model = fit_reference(features, sample, fold.fitted, seed, schema)
         scores[fold.scored] = expit(model.logits(features.iloc[fold.scored]))
@@ -306,11 +314,13 @@ def cross_fitted(
 def _nested(
     features: pd.DataFrame, sample: Sample, folds: list[Fold], seed: int, schema: Schema
 ) -> list[ThresholdFold]:
-    """The other folds' own scores would not do to fit thresholds on: their models saw this fold's labels."""
+    """Nested cross-fitting for thresholds. The outer folds' scores would leak: their models saw this fold's labels."""
     inner = (training_folds(fold.fitted, seed, sample.people) for fold in folds)
     return [
         ThresholdFold(
-            fold.fitted, fold.scored, cross_fitted(features, sample, own, seed, schema)[0][fold.fitted]
+            fold.fitted,
+            fold.scored,
+            cross_fitted(features, sample, inner_folds, seed, schema)[0][fold.fitted],
         )
-        for fold, own in zip(folds, inner, strict=True)
+        for fold, inner_folds in zip(folds, inner, strict=True)
     ]

@@ -28,15 +28,22 @@ class ScreenedTable(LoadedTable):
 
 def training_table(features: pd.DataFrame, sample: Sample, rows: Rows, schema: Schema) -> ScreenedTable:
     """These rows, all for training and all in one group."""
-    own, training = sample.take(rows), features.iloc[rows]
-    if not own.sizes.sum(axis=0).all():
+    training_sample = sample.take(rows)
+    training = features.iloc[rows]
+    if not training_sample.sizes.sum(axis=0).all():
         raise FairexpError(
             "One of the two labels is so rare that some training rows hold none of it. Audit more rows."
         )
     everyone = pd.DataFrame({"group": EVERYONE}, training.index)
-    weights = own.relative_weights
+    weights = training_sample.relative_weights
     table = LabelledTable(
-        training, everyone, "label", Labels("0", "1", own.labels), schema, weights=weights, people=own.people
+        training,
+        everyone,
+        "label",
+        Labels("0", "1", training_sample.labels),
+        schema,
+        weights=weights,
+        people=training_sample.people,
     )
     return ScreenedTable(table, DataContext())
 
@@ -50,6 +57,7 @@ def fit_reference(features: pd.DataFrame, sample: Sample, rows: Rows, seed: int,
 
 
 def at_most(rows: Rows, most: int, seed: int) -> Rows:
+    """Return the rows or, if there are more than `most`, a seeded random sample of that many, in order."""
     return (
         rows if len(rows) <= most else np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
     )

@@ -1,4 +1,4 @@
-"""The rows divided otherwise than by group: into jobs, products or places, and into periods."""
+"""The ways to divide rows other than by group: into levels, such as jobs or places, and into periods."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -40,7 +40,8 @@ class Partition:
 
 def levels_in(table: pd.DataFrame, data: Mapping[str, Any]) -> Partition | None:
     """The combinations of the columns in `data.within`. A blank is a level of its own."""
-    if not (columns := find_columns(table, as_names(data.get("within")))):
+    columns = find_columns(table, as_names(data.get("within")))
+    if not columns:
         return None
     banded = in_bands(table[columns], data.get("cut"))
     cells = [as_text_column(banded[name]).fillna(UNKNOWN_NAME) for name in columns]
@@ -58,7 +59,8 @@ def times_in(table: pd.DataFrame, data: Mapping[str, Any], schema: Schema) -> pd
     """The parsed column `data.time`, as dates or as plain numbers."""
     if data.get("time") is None:
         return None
-    entry = schema.entry(name := find_column(table, str(data["time"])))
+    name = find_column(table, str(data["time"]))
+    entry = schema.entry(name)
     times = read_times(table[name], entry)
     return as_datetimes(np.floor(times)).set_axis(table.index).rename(name) if entry.format else table[name]
 
@@ -67,7 +69,7 @@ def span_of(times: pd.Series | None) -> str:
     """The months that some dates cover. A day could be one person's."""
     if times is None or is_numeric_dtype(times):
         return ""
-    return " to ".join(dict.fromkeys(f"{each:%B %Y}" for each in (times.min(), times.max())))
+    return " to ".join(dict.fromkeys(f"{date:%B %Y}" for date in (times.min(), times.max())))
 
 
 def periods_of(times: pd.Series | None, period: str | None, schema: Schema) -> Partition | None:
@@ -92,15 +94,15 @@ def periods_of(times: pd.Series | None, period: str | None, schema: Schema) -> P
         return None
     title = str(times.name) if is_numeric_dtype(times) else period or "month"
     parts = times if is_numeric_dtype(times) else times.dt.to_period(_FREQUENCIES[title])
-    codes, found = pd.factorize(parts, sort=True)
-    if len(found) > MAX_PARTS:
-        mend = (
+    codes, distinct = pd.factorize(parts, sort=True)
+    if len(distinct) > MAX_PARTS:
+        advice = (
             "Each different number is one, so give coarser numbers or dates"
             if is_numeric_dtype(times)
             else f"Give a longer {setting('period')}"
         )
         raise FairexpError(
-            f"Column {name!r} makes {len(found):,} periods, and the limit is {MAX_PARTS}. {mend}."
+            f"Column {name!r} makes {len(distinct):,} periods, and the limit is {MAX_PARTS}. {advice}."
         )
-    names = (f"{each.start_time:%Y-%m-%d}" if title == "week" else as_text(each) for each in found)
-    return Partition(title, tuple(names), codes) if len(found) > 1 else None
+    names = (f"{value.start_time:%Y-%m-%d}" if title == "week" else as_text(value) for value in distinct)
+    return Partition(title, tuple(names), codes) if len(distinct) > 1 else None

@@ -1,4 +1,4 @@
-"""Every row of a table that only a sample of has been audited in full: its groups, levels, periods and labels."""
+"""Attach all of a table's rows to the audit of its sample, so that the findings cover everyone."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -49,7 +49,8 @@ def coded(table: pd.DataFrame, schema: Schema, options: AuditOptions) -> Coded:
     with recorded_warnings() as cautions:
         crossings = intersections(roles.sensitive, sample, roles.schema)
     times = times_in(table, data, schema)
-    levels, periods = levels_in(table, data), periods_of(times, options.period, schema)
+    levels = levels_in(table, data)
+    periods = periods_of(times, options.period, schema)
 
     codes = {group_key(place): each.groups.codes for place, each in enumerate(attributes + crossings)}
     for key, partition in ((LEVEL, levels), (PERIOD, periods)):
@@ -67,16 +68,26 @@ def with_every_row(
     frame: Any,
     keys: list[str],
     codes: dict[str, nw.Expr],
-    found: Coded,
+    coded_rows: Coded,
     options: AuditOptions,
 ) -> AuditedDecisions:
-    """`audited` is of a sample, and says which way the scores point. The cut-off comes from all rows."""
+    """Return `audited`, the audit of a sample, with the coded rows of the whole `frame` as its `every_row`.
+
+    The sample settles which way the scores point. The cut-off and the tiers are computed from all rows.
+    """
     everyone = audited.everyone
     labelled = audited if audited.has_labels else audited.with_outcomes
     high_is_wanted = bool(everyone.wanted) != everyone.is_reversed
     good_label = (labelled or everyone).wanted
     rows = DecisionRows(
-        frame, keys, found.attributes, found.crossings, found.levels, found.periods, good_label, codes=codes
+        frame,
+        keys,
+        coded_rows.attributes,
+        coded_rows.crossings,
+        coded_rows.levels,
+        coded_rows.periods,
+        good_label,
+        codes=codes,
     )
     score = nw.col(SCORE)
     shares = [] if options.select is None else [options.select, 1 - options.select]
@@ -97,15 +108,17 @@ def with_every_row(
     if options.amount:
         rows = replace(rows, sample=rows_of(audited))
 
-    def at_threshold(each: AuditedDecisions) -> AuditedDecisions:
+    def at_threshold(decisions: AuditedDecisions) -> AuditedDecisions:
         # An intersection may have too many groups among all rows, though not in the sample.
-        compared = {crossing.name for crossing in found.crossings}
+        compared = {crossing.name for crossing in coded_rows.crossings}
         return replace(
-            each,
-            threshold=reversed_threshold(threshold) if each.is_reversed else threshold,
-            crossings=[crossing for crossing in each.crossings if crossing.name in compared],
-            cautions=list(dict.fromkeys(each.cautions + found.cautions)),
+            decisions,
+            threshold=reversed_threshold(threshold) if decisions.is_reversed else threshold,
+            crossings=[crossing for crossing in decisions.crossings if crossing.name in compared],
+            cautions=list(dict.fromkeys(decisions.cautions + coded_rows.cautions)),
         )
 
-    with_unlabelled = audited.with_unlabelled and replace(at_threshold(everyone), span=found.span)
-    return replace(at_threshold(audited), with_unlabelled=with_unlabelled, every_row=rows, span=found.span)
+    with_unlabelled = audited.with_unlabelled and replace(at_threshold(everyone), span=coded_rows.span)
+    return replace(
+        at_threshold(audited), with_unlabelled=with_unlabelled, every_row=rows, span=coded_rows.span
+    )

@@ -29,8 +29,9 @@ class ScoreColumn:
 
 
 def read_scores(cells: pd.Series, options: AuditOptions) -> ScoreColumn:
-    """Two words, or 0 and 1, are decisions."""
-    name, values = str(cells.name), cells.dropna().unique()
+    """Read a column of scores, amounts, tiers or decisions. Two distinct words, or only 0 and 1, are decisions."""
+    name = str(cells.name)
+    values = cells.dropna().unique()
     if options.tier_names:
         words = f"low {name}", f"high {name}"
         origin = Origin("decisions", name, words=words)
@@ -38,9 +39,8 @@ def read_scores(cells: pd.Series, options: AuditOptions) -> ScoreColumn:
             scores_of_tiers(cells, options.tier_names), origin, Labels(*words, np.empty(0, np.int64))
         )
     if (options.amount or options.tiers) and not is_numeric_dtype(cells):
-        strays = [value for value in values if np.isnan(pd.to_numeric(value, errors="coerce"))] or list(
-            values
-        )
+        not_numbers = [value for value in values if np.isnan(pd.to_numeric(value, errors="coerce"))]
+        strays = not_numbers or list(values)
         raise FairexpError(
             f"Column {name!r} should hold numbers, but holds {listing(strays, 3)}. "
             f"If a word means no value, name it in {setting('data.missing')}."
@@ -67,15 +67,16 @@ def read_scores(cells: pd.Series, options: AuditOptions) -> ScoreColumn:
 
 
 def as_probabilities(scores: Floats, rows: np.ndarray, is_reversed: bool) -> Floats | None:
-    chances = 1 + scores if is_reversed else scores
-    return chances if 0 <= chances[rows].min() <= chances[rows].max() <= 1 else None
+    probabilities = 1 + scores if is_reversed else scores
+    return probabilities if 0 <= probabilities[rows].min() <= probabilities[rows].max() <= 1 else None
 
 
 def direction_of(
     scores: Floats, origin: Origin, named: Labels, labelled: LabelledTable | None, options: AuditOptions
 ) -> tuple[str | None, bool]:
     """`favourable`, and whether high scores give the negative decision. `named` has the column's own words."""
-    column, favourable = str(origin.column), options.favourable or context_of(options.data).favourable
+    column = str(origin.column)
+    favourable = options.favourable or context_of(options.data).favourable
     if labelled is None:
         high = named.positive if origin.kind == "decisions" else "1"
         return direction.without_outcomes(column, high, options), False
@@ -88,7 +89,7 @@ def direction_of(
 
 def _speaks_as_labels(named: Labels, labels: Labels, origin: Origin, options: AuditOptions) -> bool:
     """Whether decisions are in words that the user, or the labels' own words, tie to the positive label."""
-    same = {label_key(each) for each in (labels.positive, options.positive_name) if each is not None}
+    same = {label_key(name) for name in (labels.positive, options.positive_name) if name is not None}
     is_word = not direction.BARE_LABEL.fullmatch(named.positive)
     return origin.kind == "decisions" and is_word and label_key(named.positive) in same
 
@@ -104,7 +105,8 @@ def tiers_in(scores: Floats, weights: Floats | None, options: AuditOptions) -> T
 def threshold_for(
     scores: Floats, weights: Floats | None, options: AuditOptions, high_is_wanted: bool
 ) -> float:
-    if (tiers := tiers_in(scores, weights, options)) is not None:
+    tiers = tiers_in(scores, weights, options)
+    if tiers is not None:
         return tiers.threshold_at(1)  # until the findings show which boundary is the worst
     if options.select is not None:
         return cutoff_for_share(scores, options.select if high_is_wanted else 1 - options.select, weights)

@@ -29,7 +29,7 @@ def runs_under(path: Path) -> list[RunFolder]:
     lams = [lam for folder in below for lam in folder.info.lams]
     kinds = {
         (info.recipe, info.data.fingerprint, *results[["surrogate", "seed"]].iloc[0])
-        for info, results in ((each.info, each.record().results) for each in below)
+        for info, results in ((run.info, run.record().results) for run in below)
     }
     if len(kinds) > 1 or len(set(lams)) < len(lams):
         raise FairexpError(
@@ -40,7 +40,10 @@ def runs_under(path: Path) -> list[RunFolder]:
 
 
 def audited_model(folders: list[RunFolder], lam: float | None) -> tuple[RunFolder, int]:
-    """With no lam: the model that met the run's tolerance, or else the least constrained one."""
+    """Return the folder and the position of the model to audit.
+
+    If no `lam` is given, that is the model that met the run's target, or else the least constrained one.
+    """
     choice = folders[0].info.choice
     if (
         lam is None
@@ -49,10 +52,10 @@ def audited_model(folders: list[RunFolder], lam: float | None) -> tuple[RunFolde
         and folders[0].info.verdict != Verdict.NOT_MET
     ):
         lam = choice.lam
-    lams = {each: folder for folder in folders for each in folder.info.lams}
-    nearest = min(lams, key=lambda each: abs(each - (lam or 0)))
+    lams = {value: folder for folder in folders for value in folder.info.lams}
+    nearest = min(lams, key=lambda value: abs(value - (lam or 0)))
     if lam is not None and not np.isclose(nearest, lam, rtol=1e-5, atol=0):
-        offered = ", ".join(f"{each:g}" for each in sorted(lams))
+        offered = ", ".join(f"{value:g}" for value in sorted(lams))
         raise FairexpError(f"This run has no model at lam={lam:g}. Choose from: {offered}.")
     return lams[nearest], lams[nearest].info.lams.index(nearest)
 
@@ -91,7 +94,7 @@ def table_of(
     else:
         if table is None:
             reason = "The run's table has changed since it was trained."
-        elif not all(_agree(table, held) for held in splits.values()):
+        elif not all(_agree(table, held_out) for held_out in splits.values()):
             reason = "This release finds other rows or groups in the run's table than training did: train it again."
         elif not (reason := size_excess(table.features)):
             return table, warned
@@ -106,12 +109,12 @@ def columns_of(table: LabelledTable, data: dict[str, Any], max_rows: int | None)
         return read_own_table(data, max_rows)[0].loc[table.features.index]
 
 
-def _agree(table: LabelledTable, held: HeldOut) -> bool:
+def _agree(table: LabelledTable, held_out: HeldOut) -> bool:
     # By which rows share a group, as a later release may spell a group's name otherwise.
     return (
-        held.rows.max() < len(table.features)
-        and (not table.has_outcomes or np.array_equal(table.labels.codes[held.rows], held.labels))
+        held_out.rows.max() < len(table.features)
+        and (not table.has_outcomes or np.array_equal(table.labels.codes[held_out.rows], held_out.labels))
         and np.array_equal(
-            *(pd.factorize(each.codes)[0] for each in (table.groups.take(held.rows), held.groups))
+            *(pd.factorize(groups.codes)[0] for groups in (table.groups.take(held_out.rows), held_out.groups))
         )
     )

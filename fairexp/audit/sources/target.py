@@ -14,9 +14,11 @@ _FOUR_FIFTHS = Constraint(ratio=FOUR_FIFTHS)
 
 @dataclass(frozen=True)
 class Target:
-    """It speaks of the `attributes` with these names, but for the groups that were `unjudged` in training.
+    """A fairness target for the `attributes` with these names. Groups that were `unjudged` in training need not
+    pass.
 
-    If it `is_within` levels, it speaks of each level and of the standardised rates, and not of the pooled ones.
+    If the target `is_within` levels, it applies to each level and to the standardised rates, and not to the
+    pooled rates.
     """
 
     attributes: tuple[str, ...]
@@ -49,13 +51,15 @@ class Training:
 
 def training_of(info: RunInfo, lam: float, is_moved: bool, attributes: list[str]) -> Training:
     """The first of `attributes` is the one that the run was trained on, and any others are its columns."""
-    config, unjudged = info.config, tuple(info.unjudged)
+    config = info.config
+    unjudged = tuple(info.unjudged)
     constraint = Constraint.of(config)
     if info.choice is None or constraint is None:
         return Training(Target(tuple(attributes[:1]), unjudged=unjudged))
-    held = {"joint": attributes[:1], "each": attributes[1:], "both": attributes}[
-        config.get("constrain", "joint")
-    ]
+    by_setting = {"joint": attributes[:1], "each": attributes[1:], "both": attributes}
+    constrained = by_setting[config.get("constrain", "joint")]
     is_within = bool(config["data"].get("within"))
-    target = Target(tuple(held or attributes), constraint, config["criterion"], "run", unjudged, is_within)
+    target = Target(
+        tuple(constrained or attributes), constraint, config["criterion"], "run", unjudged, is_within
+    )
     return Training(target, info.verdict, is_void=is_moved or lam != info.choice.lam)

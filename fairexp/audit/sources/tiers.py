@@ -20,7 +20,7 @@ QUARTILES = ("lowest quartile", "second quartile", "third quartile", "highest qu
 
 @dataclass(frozen=True)
 class Tiers:
-    """`names` run from the lowest score up. A tier holds its lower end, which is one of the `cuts`."""
+    """Ordered bands of a score. `names` run from the lowest score up. A score equal to a cut is in the tier above."""
 
     names: tuple[str, ...]
     cuts: tuple[float, ...]
@@ -36,7 +36,7 @@ class Tiers:
 
     @classmethod
     def quartiles(cls, values: Floats, weights: Floats) -> Self:
-        """Of amounts in rising order. People with one amount share a quartile, so its size can be off a quarter."""
+        """The quartiles of ascending amounts. Tied amounts share a quartile, so one may not hold exactly a quarter."""
         tops = (quantile(values, weights, share) for share in QUARTILE_SHARES)
         return cls(QUARTILES, tuple(float(np.nextafter(top, np.inf)) for top in tops))
 
@@ -51,9 +51,9 @@ class Tiers:
         return places if self.high_is_wanted else len(self.cuts) - places
 
     def outcome_of(self, score: nw.Expr) -> nw.Expr:
-        """The same on an engine."""
+        """An expression that computes `outcomes` on an engine."""
         passed = [(score >= cut) if self.high_is_wanted else (score < cut) for cut in self.cuts]
-        return nw.sum_horizontal(*(each.cast(nw.Int32) for each in passed))
+        return nw.sum_horizontal(*(is_passed.cast(nw.Int32) for is_passed in passed))
 
     def threshold_at(self, boundary: int) -> float:
         """The scores above this are on the high side of the boundary below `by_outcome[boundary]`."""
@@ -62,13 +62,14 @@ class Tiers:
 
 
 def scores_of_tiers(cells: pd.Series, names: Sequence[str]) -> pd.Series:
-    """1 for the first tier, and NaN for a blank. Letter case and spacing do not matter."""
+    """Number each cell's tier from 1, with NaN for a blank. Letter case and spacing do not matter."""
     score_of = {level_key(name): float(place) for place, name in enumerate(names, start=1)}
     texts = as_text_column(cells)
     values = texts.dropna().unique()
-    if strays := sorted(value for value in values if level_key(value) not in score_of):
+    unlisted = sorted(value for value in values if level_key(value) not in score_of)
+    if unlisted:
         raise FairexpError(
-            f"Column {cells.name!r} holds {listing(strays, 5)}, which {setting('tiers')} does not list. It lists "
+            f"Column {cells.name!r} holds {listing(unlisted, 5)}, which {setting('tiers')} does not list. It lists "
             f"{listing(names)}. Add the value in its place or, if it means no tier, name it in "
             f"{setting('data.missing')}."
         )
