@@ -57,7 +57,8 @@ class FeldmanRepair(TransformerMixin, BaseEstimator):
         weights = np.ones(len(table)) if sample_weight is None else np.asarray(sample_weight, dtype=float)
         if weights.shape != (len(table),) or not (np.isfinite(weights) & (weights >= 0)).all():
             raise FairexpError("sample_weight must hold one number, 0 or above, for each row.")
-        table, weights = table[weights > 0], weights[weights > 0]
+        table = table[weights > 0]
+        weights = weights[weights > 0]
         sensitive = find_columns(table, [str(name) for name in np.atleast_1d(np.array(self.sensitive))])
         others = [name for name in table if name not in sensitive]
         chosen = others if self.columns is None else find_columns(table[others], list(map(str, self.columns)))
@@ -75,7 +76,9 @@ class FeldmanRepair(TransformerMixin, BaseEstimator):
             else _LevelRepair.fit(column, table[column.name], members, weights)
             for column in TableEncoder.fit(pd.DataFrame(typed)).columns
         ]
-        self.sensitive_, self.others_, self.groups_ = sensitive, others, groups.names
+        self.sensitive_ = sensitive
+        self.others_ = others
+        self.groups_ = groups.names
         self.n_features_in_ = table.shape[1]
         if isinstance(X, pd.DataFrame):
             self.feature_names_in_ = table.columns.to_numpy(dtype=object)
@@ -126,7 +129,7 @@ class FeldmanRepair(TransformerMixin, BaseEstimator):
 
 @dataclass(frozen=True)
 class _Slide:
-    """Numbers on their straight way from where they are to where full repair puts them."""
+    """Linear interpolation between the original numbers and the fully repaired ones."""
 
     start: Floats
     end: Floats
@@ -157,9 +160,9 @@ class _NumberRepair:
         shares = [np.append(0, weights[rows].cumsum() / weights[rows].sum()) for rows in filled]
         grid = (np.arange(QUANTILES) + 0.5) / QUANTILES
         quantiles = [
-            own[np.searchsorted(before, grid, "right") - 1]
-            for own, before in zip(ordered, shares, strict=True)
-            if len(own)
+            group_values[np.searchsorted(before, grid, "right") - 1]
+            for group_values, before in zip(ordered, shares, strict=True)
+            if len(group_values)
         ]
         return cls(column, ordered, shares, np.median(quantiles, axis=0) if quantiles else np.empty(0))
 
@@ -170,9 +173,9 @@ class _NumberRepair:
 
     def plan(self, cells: pd.Series, values: Floats, members: Members, draws: Floats) -> _Slide:
         end = values.copy()
-        for rows, own, shares in zip(members, self.ordered, self.shares, strict=True):
-            if len(own):
-                below, through = (shares[own.searchsorted(values[rows], side)] for side in _SIDES)
+        for rows, group_values, shares in zip(members, self.ordered, self.shares, strict=True):
+            if len(group_values):
+                below, through = (shares[group_values.searchsorted(values[rows], side)] for side in _SIDES)
                 # A tied value spans a range of quantiles, and its rows are spread over that range.
                 quantile = below + draws[0, rows] * (through - below)
                 end[rows] = self.common[np.minimum(quantile * QUANTILES, QUANTILES - 1).astype(int)]
@@ -181,7 +184,10 @@ class _NumberRepair:
 
 @dataclass(frozen=True)
 class _Swap:
-    """`pool` is the rows' cells, then one cell of each level. A row leaves once the level passes its turn."""
+    """Category changes. A row moves to its `destination` once the repair level passes its `turn`.
+
+    `pool` holds the rows' cells, and then one example cell of each category.
+    """
 
     pool: pd.Series
     turn: Floats
@@ -214,15 +220,22 @@ class _LevelRepair:
         return self.column.positions(cells)
 
     def plan(self, cells: pd.Series, positions: NDArray[np.intp], members: Members, draws: Floats) -> _Swap:
-        turn, destination = np.full(len(cells), np.inf), np.zeros(len(cells), dtype=np.intp)
-        for rows, own in zip(members, self.shares, strict=True):
-            wanted = np.maximum(self.common - own, 0).cumsum()
+        turn = np.full(len(cells), np.inf)
+        destination = np.zeros(len(cells), dtype=np.intp)
+        for rows, group_shares in zip(members, self.shares, strict=True):
+            cumulative_deficits = np.maximum(self.common - group_shares, 0).cumsum()
             # A level that training never saw has position -1, and no surplus.
-            leaving = rows[np.append(own > self.common, False)[positions[rows]]]
-            if wanted[-1] > 0:
-                held = positions[leaving]
-                turn[leaving] = draws[0, leaving] * own[held] / (own[held] - self.common[held])
-                destination[leaving] = np.searchsorted(wanted / wanted[-1], draws[1, leaving], "right")
+            leaving = rows[np.append(group_shares > self.common, False)[positions[rows]]]
+            if cumulative_deficits[-1] > 0:
+                old_levels = positions[leaving]
+                turn[leaving] = (
+                    draws[0, leaving]
+                    * group_shares[old_levels]
+                    / (group_shares[old_levels] - self.common[old_levels])
+                )
+                destination[leaving] = np.searchsorted(
+                    cumulative_deficits / cumulative_deficits[-1], draws[1, leaving], "right"
+                )
         return _Swap(pd.concat([cells, self.examples], ignore_index=True), turn, destination)
 
 
@@ -246,7 +259,8 @@ def _warn_of_identical_rows(identities: NDArray[np.uint64], groups: Groups) -> N
     _, first, copies = np.unique(identities[known], return_index=True, return_counts=True)
     sizes = np.bincount(groups.codes[known])
     distinct = sizes**2 / np.bincount(groups.codes[known][first], weights=copies**2.0)
-    if (lumpy := (distinct < MIN_DISTINCT_ROWS) & (distinct < sizes / 2)).any():
+    lumpy = (distinct < MIN_DISTINCT_ROWS) & (distinct < sizes / 2)
+    if lumpy.any():
         warn(
             f"Many rows of {listing(np.array(groups.names)[lumpy], 5)} are identical. Identical rows are "
             "repaired alike, so even full repair will leave the groups different."

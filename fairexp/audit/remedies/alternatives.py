@@ -48,7 +48,8 @@ class Aim:
         sample = self.attribute.sample.take(rows)
         if audited.levels is None or self.attribute.is_probable:
             return PairRatio(sample, self.pair)
-        levels, weights = audited.levels.codes[rows], sample.weighted(np.ones(len(rows)))
+        levels = audited.levels.codes[rows]
+        weights = sample.weighted(np.ones(len(rows)))
         sides = [sample.groups.codes == code for code in self.pair]
         sizes = [np.bincount(levels, weights * side, len(audited.levels.names)) for side in sides]
         # A group's rows in a level together get the weight n1 * n2 / (n1 + n2).
@@ -63,9 +64,12 @@ class Aim:
 
 @dataclass(frozen=True)
 class Candidate:
-    """`ratio` is the pair's. `config` trains this model, if a command can. `turned` is the pair's share of gaming.
+    """One alternative model, measured on the test rows.
 
-    A repair has no recipe, but the attribute that is `repaired`.
+    `ratio` is the impact ratio of the pair of groups in the aim. `config` has the settings that train this
+    model, if a command can. `choosing` is its result on the validation rows. `turned` has each of the two
+    groups' share of refusals that a small change of inputs would flip. A repair has no recipe, and names its
+    attribute in `repaired`.
     """
 
     recipe: Recipe | None
@@ -81,15 +85,15 @@ class Candidate:
 
     @property
     def is_useful(self) -> bool:
-        """A lottery closes any gap."""
+        """Whether the model beats selecting at random, which would close any gap."""
         return self.effect.lottery.is_clearly_better
 
 
 @dataclass(frozen=True)
 class Alternatives:
-    """`rows` are the judging rows, of which the audited model selects `share`. `ratio` and `turned` are its own.
+    """The result of the search. `rows` are the test rows. `share`, `ratio` and `turned` describe the audited model.
 
-    `scale` turns a change in cost on those rows into one for all the audited people, so that costs share a base.
+    `scale` converts a change in cost on the test rows into one for all the audited people.
     """
 
     rows: GroupedRows
@@ -149,29 +153,31 @@ def _search(
     nudge: float,
     options: AuditOptions,
 ) -> Alternatives:
-    attribute, pair = aim.attribute, list(aim.pair)
+    attribute = aim.attribute
+    pair = list(aim.pair)
     retraining = Retraining.of(audited, attribute, aim.pair, options)
     choosing = retraining.choosing
     judged, conventions = shareable(audited.only(np.isin(audited.scored, retraining.judging)), conventions)
-    judging, rows = judged.scored, grouped_rows(judged, attribute, conventions)
+    judging = judged.scored
+    rows = grouped_rows(judged, attribute, conventions)
     if (
         len(judging) < MIN_JUDGING_ROWS
         or not rows.is_shown[pair].all()
         or not conventions.disclosure.shows_totals
     ):
         raise FairexpError(f"The {len(judging):,} rows that would judge them are too few.")
-    held = ChoosingRows(
+    validation = ChoosingRows(
         retraining.encoded(choosing),
         attribute.sample.take(choosing),
         aim.ratio_on(audited, choosing),
         retraining.rule,
     )
-    trained = [*_along_curves(retraining), *_corrections(retraining, held)]
+    trained = [*_along_curves(retraining), *_corrections(retraining, validation)]
     full = trained[0].model.model
     assert isinstance(full, LinearModel)
     refits = LinearRefits(attribute.sample.take(retraining.training), retraining.l2)
     sources = trained[0].model.sources
-    dropping = columns_to_drop(refits, retraining.encoded(retraining.training), held, sources, full)
+    dropping = columns_to_drop(refits, retraining.encoded(retraining.training), validation, sources, full)
     trained += _without(retraining, dropping["column"][dropping["dropped"].astype(bool)].tolist())
 
     reach = reach_of(audited, options, nudge)
@@ -184,7 +190,7 @@ def _search(
         share=retraining.share,
         ratio=judge.pair.estimate(rows.decisions == rows.wanted),
         turned=judge.turned(audited.scorers, rows.decisions, audited.threshold),
-        candidates=[judge.candidate(each, retraining, held, risk) for each in trained],
+        candidates=[judge.candidate(model, retraining, validation, risk) for model in trained],
         dropping=dropping,
         sizes={"training": len(retraining.training), "choosing": len(choosing), "judging": len(judging)},
         changeable=list(reach),
@@ -200,17 +206,21 @@ def _search(
 def _along_curves(retraining: Retraining) -> Iterator[_Trained]:
     """For each learner, its plain model and those for the next marks above that model's ratio."""
     for backbone in ("linear", "trees"):
-        model, _, ratio = retraining.train(plain := Recipe(backbone))
+        plain = Recipe(backbone)
+        model, _, ratio = retraining.train(plain)
         yield _Trained(plain, model)
         yield from _aimed(retraining, plain, ratio)
 
 
-def _corrections(retraining: Retraining, held: ChoosingRows) -> list[_Trained]:
+def _corrections(retraining: Retraining, validation: ChoosingRows) -> list[_Trained]:
     """The audited scores with a linear correction, so that they are not compared with our own models alone."""
-    if (old := retraining.old_scores) is None:
+    old = retraining.old_scores
+    if old is None:
         return []
     audited = retraining.audited
-    ratio = held.pair.value(decide(old.to_numpy()[retraining.choosing], audited.threshold) == audited.wanted)
+    ratio = validation.pair.value(
+        decide(old.to_numpy()[retraining.choosing], audited.threshold) == audited.wanted
+    )
     try:
         return list(_aimed(retraining, Recipe("linear", corrects=True), ratio))
     except FairexpError:  # scores that are constant, or run against the outcomes, cannot be corrected
@@ -219,7 +229,8 @@ def _corrections(retraining: Retraining, held: ChoosingRows) -> list[_Trained]:
 
 def _aimed(retraining: Retraining, plain: Recipe, ratio: float) -> Iterator[_Trained]:
     for aim in [aim for aim in AIMS if not aim <= ratio][:MOST_AIMS]:
-        model, met, _ = retraining.train(recipe := replace(plain, ratio=aim))
+        recipe = replace(plain, ratio=aim)
+        model, met, _ = retraining.train(recipe)
         yield _Trained(recipe, model, met)
         if not met:
             break
@@ -244,33 +255,35 @@ class _Judge:
     reach: dict[str, float]
 
     def candidate(
-        self, trained: _Trained, retraining: Retraining, held: ChoosingRows, risk: float
+        self, trained: _Trained, retraining: Retraining, validation: ChoosingRows, risk: float
     ) -> Candidate:
-        found, decisions, cutoff = self.measured(
+        candidate, decisions, cutoff = self.measured(
             trained.model.logits(retraining.rows_of(self.ids)), retraining, risk
         )
         return replace(
-            found,
+            candidate,
             recipe=trained.recipe,
             config=retraining.config(trained.recipe),
             met=trained.met,
-            choosing=held.trial(trained.model.logits(retraining.rows_of(retraining.choosing))),
+            choosing=validation.trial(trained.model.logits(retraining.rows_of(retraining.choosing))),
             turned=self.turned([Scorer(self.ids, trained.model)], decisions, float(expit(cutoff))),
         )
 
     def measured(
         self, logits: NDArray[Any], retraining: Retraining, risk: float
     ) -> tuple[Candidate, NDArray[np.bool_], float]:
-        """At the audited share selected. With it come the decisions and their cut-off."""
-        cutoff, wanted = retraining.rule.cutoff(logits, self.rows.sample.weights), self.rows.wanted
+        """Cut the logits at the audited selection rate. Return the candidate, its decisions and the cut-off."""
+        cutoff = retraining.rule.cutoff(logits, self.rows.sample.weights)
+        wanted = self.rows.wanted
         decisions = decide(logits, cutoff)
         before, after = self.rows.decisions == wanted, decisions == wanted
         old, new = self.pair.value(before), self.pair.estimate(after)
         # A ratio that has gone as far past 1 as it was short of it is no narrower.
         is_narrower = bool(self.pair.change(before, after, risk).low > 0 and new.value * old < 1)
-        effect, change = self.rows.effect(decisions, logits), self.pair.change(before, after)
-        found = Candidate(None, None, True, None, effect, new, change, is_narrower, (np.nan, np.nan))
-        return found, decisions, cutoff
+        effect = self.rows.effect(decisions, logits)
+        change = self.pair.change(before, after)
+        candidate = Candidate(None, None, True, None, effect, new, change, is_narrower, (np.nan, np.nan))
+        return candidate, decisions, cutoff
 
     def turned(
         self, scorers: list[Scorer], decisions: NDArray[np.bool_], threshold: float

@@ -38,10 +38,8 @@ def save_thresholds(
     if not audited.has_labels or audited.origin.kind == "decisions":
         raise FairexpError("Thresholds by group need scores and true outcomes.")
     rows = np.unique(np.concatenate([fold.fitted for fold in audited.threshold_folds]))
-    names, fitted = (
-        attribute.groups.names,
-        fit_thresholds(audited.scores[rows], attribute.sample.take(rows), [rate])[0],
-    )
+    names = attribute.groups.names
+    fitted = fit_thresholds(audited.scores[rows], attribute.sample.take(rows), [rate])[0]
     if np.isnan(fitted).any():
         warn(
             f"These groups have under {MIN_ROWS_TO_FIT} negative rows to fit a threshold on, and keep the "
@@ -49,7 +47,9 @@ def save_thresholds(
         )
     if audited.is_reversed:
         fitted = np.array(list(map(reversed_threshold, fitted)))
-    trained, model, score_encoding = audited.origin.model, None, None
+    trained = audited.origin.model
+    model = None
+    score_encoding = None
     if audited.origin.kind == "reference" and audited.table is not None:
         model = model_as_json(
             fit_reference(audited.features, audited.sample, rows, options.seed, audited.schema)
@@ -62,7 +62,10 @@ def save_thresholds(
     saved = SavedThresholds(
         fpr=rate,
         columns=list(attribute.columns),
-        thresholds={name: None if np.isnan(own) else own for name, own in zip(names, fitted, strict=True)},
+        thresholds={
+            name: None if np.isnan(threshold) else threshold
+            for name, threshold in zip(names, fitted, strict=True)
+        },
         common=audited.stated_threshold,
         high_is_negative=audited.is_reversed,
         run_id=trained.run_id if trained else None,
@@ -90,7 +93,8 @@ def save_repaired(
     weights = attribute.sample.take(training).weights
     repair = FeldmanRepair(attribute.name, level, seed=options.seed).fit(fitted, sample_weight=weights)
 
-    source, schema = next(iter(options.inputs), None), audited.schema
+    source = next(iter(options.inputs), None)
+    schema = audited.schema
     new = _rows_to_repair(source, audited, attribute)
     groups = groups_in(
         new, list(attribute.columns), _cuts(audited, attribute), schema, attribute.groups.names
@@ -102,16 +106,17 @@ def save_repaired(
         {name: _handed_on(column, schema, new.decimal) for name, column in new.raw.cells.items()}
     )
     for name in cells:
-        column, own = repaired[name], find_column(table, name)
+        column = repaired[name]
+        stored_name = find_column(table, name)
         if schema.entry(name).format:
             column = as_datetimes(column.round().to_numpy()).set_axis(cells.index).dt.strftime("%Y-%m-%d")
         # A word among numbers stays as it is, and so does a row of units or totals.
         is_repaired = (column.notna() | cells[name].isna()).reindex(table.index, fill_value=False)
         column = column.reindex(table.index)
-        table[own] = (
+        table[stored_name] = (
             column
             if is_repaired.all()
-            else as_text_column(column).where(is_repaired, as_text_column(table[own]))
+            else as_text_column(column).where(is_repaired, as_text_column(table[stored_name]))
         )
 
     path = folder.repaired(attribute.name, level, source)
@@ -122,7 +127,8 @@ def save_repaired(
 
 
 def _attribute(audited: AuditedDecisions, options: AuditOptions) -> Attribute:
-    if (attribute := find_attribute(audited.attributes, options.attribute)).is_probable:
+    attribute = find_attribute(audited.attributes, options.attribute)
+    if attribute.is_probable:
         raise FairexpError("This remedy needs each person's group, and here groups are only probable.")
     return attribute
 
@@ -131,14 +137,15 @@ def _cuts(audited: AuditedDecisions, attribute: Attribute) -> dict[str, list[flo
     if audited.table is None and audited.data.get("cut") is not None:
         raise FairexpError("Without the run's table, it is not known where its groups were cut.")
     return {
-        name: own
-        for name, own in (audited.table.cuts if audited.table else {}).items()
+        name: cuts
+        for name, cuts in (audited.table.cuts if audited.table else {}).items()
         if name in attribute.columns
     }
 
 
 def _rows_to_repair(source: Path | None, audited: AuditedDecisions, attribute: Attribute) -> NewRows:
-    table, schema = audited.table, audited.schema
+    table = audited.table
+    schema = audited.schema
     assert table is not None
     columns = TableEncoder.fit_robustly(audited.features, schema=schema, warn_of_wild=False).columns
     groups = values_in(attribute.groups.names)
@@ -154,8 +161,11 @@ def _rows_to_repair(source: Path | None, audited: AuditedDecisions, attribute: A
 
 
 def _handed_on(column: pd.Series, schema: Schema, decimal: str) -> pd.Series:
-    """A column keeps its spelling, so that an id of 007 does not become 7. But the file has one decimal mark."""
-    entry = schema.entry(name := str(column.name))
+    """Prepare a column for writing. Its spelling is kept, so 007 does not become 7, but decimal commas become
+    points.
+    """
+    name = str(column.name)
+    entry = schema.entry(name)
     if decimal == "." or entry.type != NUMBER:
         return column
     numerals = read_numerals(column, schema.missing_in(name), decimal)

@@ -16,7 +16,7 @@ from fairexp.metrics.groups import conditions_of
 def as_in_findings(
     audited: AuditedDecisions, findings: Findings, min_group_rows: int
 ) -> tuple[AuditedDecisions, Conventions]:
-    """Without the people whom the shared findings leave out, and with those findings' references."""
+    """Drop the people whom the shared findings leave out. Also return those findings' references and suppression."""
     references = {name: findings.reference_name(name) for name in findings.references}
     conventions = Conventions(min_group_rows, references, findings.disclosure)
     audited = _without_left_out(audited, findings)
@@ -28,7 +28,7 @@ def as_in_findings(
 
 
 def shareable(audited: AuditedDecisions, conventions: Conventions) -> tuple[AuditedDecisions, Conventions]:
-    """For only some of the audited rows, among which other cells are small."""
+    """Repeat small-cell suppression for a subset of the audited rows, in which further cells may be small."""
     pooled = replace(audited, with_unlabelled=None, levels=None, periods=None)
     _, findings = examine(rows_of(pooled), Question(conventions.min_group_rows))
     disclosure = conventions.disclosure | findings.disclosure
@@ -39,8 +39,10 @@ def _without_left_out(audited: AuditedDecisions, findings: Findings) -> AuditedD
     is_kept = np.ones(len(audited.scored), dtype=bool)
     for groups in findings.left_out:
         matches = [
-            (np.array(each.group_names) == groups[each.name])[each.groups.codes[audited.scored]]
-            for each in audited.attributes
+            (np.array(attribute.group_names) == groups[attribute.name])[
+                attribute.groups.codes[audited.scored]
+            ]
+            for attribute in audited.attributes
         ]
         is_kept &= ~np.all(matches, axis=0)
     return audited.only(is_kept)
@@ -48,12 +50,14 @@ def _without_left_out(audited: AuditedDecisions, findings: Findings) -> AuditedD
 
 def about_gaps(rows: GroupedRows) -> list[str]:
     """Cautions on the groups that the remedies' gaps leave out, or can judge only roughly."""
-    names, cautions = np.array(rows.names), []
+    names = np.array(rows.names)
+    cautions = []
     for rate, comparison in rows.comparisons.items():
-        condition, judged = conditions_of(comparison.criterion)[0], comparison.judged[0]
+        condition = conditions_of(comparison.criterion)[0]
+        judged = comparison.judged[0]
         small = rows.sizes[:, list(condition.labels)].sum(axis=1) < rows.min_group_rows
         # A group that is too small for the first rate is too small for the others, and is named once.
-        fresh = np.ones_like(small) if rate == "selection_rate" else rows.judged
+        is_not_yet_named = np.ones_like(small) if rate == "selection_rate" else rows.judged
         scope = "every gap" if rate == "selection_rate" else f"the gap in {condition.title}"
         opening = f"By {rows.name}, with under {rows.min_group_rows} {condition.rows}"
         undefined = rows.unchanged.gaps[rate].undefined
@@ -61,6 +65,8 @@ def about_gaps(rows: GroupedRows) -> list[str]:
             cautions.append(f"By {rows.name}, {undefined}.")
         elif (small & judged).any():
             cautions.append(f"{opening}, {listing(names[small & judged], 12)} can be judged only roughly.")
-        if (~judged & fresh & small).any():
-            cautions.append(f"{opening}, left out of {scope}: {listing(names[~judged & fresh & small], 12)}.")
+        if (~judged & is_not_yet_named & small).any():
+            cautions.append(
+                f"{opening}, left out of {scope}: {listing(names[~judged & is_not_yet_named & small], 12)}."
+            )
     return cautions

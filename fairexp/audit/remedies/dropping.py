@@ -30,17 +30,18 @@ class Trial:
     def gain_over(self, before: "Trial") -> float:
         """How much nearer to 1 the ratio has come, from either side."""
         old, new = (
-            np.nan_to_num(min(each, 1 / each) if each else 0.0) for each in (before.ratio, self.ratio)
+            np.nan_to_num(min(ratio, 1 / ratio) if ratio else 0.0) for ratio in (before.ratio, self.ratio)
         )
         return float(new - old)
 
     def worth(self, before: "Trial") -> float:
+        """The gain in the ratio for each unit of accuracy that is lost."""
         return self.gain_over(before) / (max(before.accuracy - self.accuracy, 0) + SMALLEST_LOSS)
 
 
 @dataclass(frozen=True, eq=False)
 class ChoosingRows:
-    """Rows that no model trains on, encoded. Every model is tried on them at the rule's share selected."""
+    """The encoded validation rows. Every model is tried on them at the same overall selection rate, that of `rule`."""
 
     matrix: Matrix
     sample: Sample
@@ -56,16 +57,21 @@ class ChoosingRows:
 def columns_to_drop(
     refits: LinearRefits, training: Matrix, choosing: ChoosingRows, sources: list[str], full: LinearModel
 ) -> pd.DataFrame:
-    """Backward elimination, with a row for each model that was trained. `sources` names each input's column.
+    """Backward elimination. Return a row for each model that was trained. `sources` names each input's column.
 
-    Another column may take over what one carried, so the most promising are trained again before one is picked.
+    Zeroing a column's weights gives a quick ranking. A correlated column may take over its role, so the most
+    promising candidates are refitted before one is picked.
     """
-    names, kept, theta = np.array(sources), np.ones(len(sources), dtype=bool), full.theta
-    current, tried = choosing.trial(full.logits(choosing.matrix)), []
+    names = np.array(sources)
+    kept = np.ones(len(sources), dtype=bool)
+    theta = full.theta
+    current = choosing.trial(full.logits(choosing.matrix))
+    tried = []
 
     def refitted(name: str) -> NDArray[np.float64]:
         inputs = np.flatnonzero(kept & (names != name))
-        places, fitted = np.append(inputs, -1), np.zeros_like(theta)
+        places = np.append(inputs, -1)
+        fitted = np.zeros_like(theta)
         fitted[places] = refits.fit(training[:, inputs], theta[places]).theta
         return fitted
 
@@ -73,17 +79,19 @@ def columns_to_drop(
         return choosing.trial(LinearModel(weights).logits(choosing.matrix))
 
     for step in range(1, min(MOST_DROPPED + 1, len(set(sources)))):
-        silenced = {
+        zeroed = {
             name: trial_of(theta * np.append(names != name, 1))
             for name in dict.fromkeys(names[kept].tolist())
         }
-        promising = sorted(silenced, key=lambda name: -silenced[name].worth(current))[:MOST_REFITTED]
+        promising = sorted(zeroed, key=lambda name: -zeroed[name].worth(current))[:MOST_REFITTED]
         thetas = {name: refitted(name) for name in promising}
-        trials = {name: trial_of(own) for name, own in thetas.items()}
+        trials = {name: trial_of(refit) for name, refit in thetas.items()}
         ranked = sorted(trials, key=lambda name: -trials[name].worth(current))
         best = next((name for name in ranked if trials[name].gain_over(current) >= SMALLEST_GAIN), None)
         tried += [(step, name, trials[name].ratio, trials[name].accuracy, name == best) for name in ranked]
         if best is None:
             break
-        kept, theta, current = kept & (names != best), thetas[best], trials[best]
+        kept = kept & (names != best)
+        theta = thetas[best]
+        current = trials[best]
     return pd.DataFrame(tried, columns=COLUMNS)

@@ -63,13 +63,13 @@ class GroupedRows:
     @cached_property
     def is_shown(self) -> NDArray[np.bool_]:
         """For each group and then the unknown one, whether a page may show its outcomes."""
-        shows = [self.conventions.disclosure.shows(self.name, each) for each in (*self.names, UNKNOWN_NAME)]
+        shows = [self.conventions.disclosure.shows(self.name, name) for name in (*self.names, UNKNOWN_NAME)]
         return np.array(shows) & (self.sample.rows_by_cell.sum(axis=1) > 0)
 
     @cached_property
     def is_shown_by_label(self) -> NDArray[np.bool_]:
         """For each known group, whether a page may show its error rates."""
-        return np.array([self.conventions.disclosure.shows_by_label(self.name, each) for each in self.names])
+        return np.array([self.conventions.disclosure.shows_by_label(self.name, name) for name in self.names])
 
     @cached_property
     def independence(self) -> float:
@@ -97,7 +97,9 @@ class GroupedRows:
 
     @cached_property
     def settled(self) -> NDArray[np.bool_]:
-        """The groups that, however small, are surely under four-fifths of another."""
+        """For each group, whether it is significantly under four-fifths of another. It is then judged, however
+        small.
+        """
         hits, rows = wanted_evidence(self.sample.counts(self.decisions), self.wanted)
         high = ratio_limits(hits, rows, RISK / (len(rows) * (len(rows) - 1)))[1]
         return np.asarray((high < FOUR_FIFTHS)[:, answered(self.sample.groups)].any(axis=1))
@@ -105,15 +107,16 @@ class GroupedRows:
     @cached_property
     def comparisons(self) -> dict[str, Comparison]:
         """Groups with enough rows are compared. Where fewer than two have, every group with any rows is."""
-        comparisons, is_group = {}, answered(self.sample.groups)
+        comparisons = {}
+        is_group = answered(self.sample.groups)
         for rate, criterion in RATES.items():
             rows = self.sizes[:, list(conditions_of(criterion)[0].labels)].sum(axis=1)
             enough = (rows >= self.min_group_rows) | (self.settled & (rate == "selection_rate"))
             # With the last resort the gap is undefined, and says why.
             judged = next(
-                each
-                for each in (enough & is_group, (rows > 0) & is_group, is_group, rows >= 0)
-                if each.sum() >= 2
+                mask
+                for mask in (enough & is_group, (rows > 0) & is_group, is_group, rows >= 0)
+                if mask.sum() >= 2
             )
             comparisons[rate] = Comparison(criterion, self.names, judged[None], wanted=self.wanted)
         return comparisons
@@ -136,7 +139,7 @@ class GroupedRows:
 
     @cached_property
     def label_counts(self) -> GroupCounts:
-        """Those of a model with no errors."""
+        """The counts that a model with no errors would have."""
         return self.sample.counts(self.sample.labels == 1)
 
     @cached_property
@@ -157,7 +160,8 @@ class GroupedRows:
         `scores` are given where the decisions come from another model than the audited one.
         """
         before = self.decisions
-        counts, from_positive = self.sample.counts(after), self._among(before, after)
+        counts = self.sample.counts(after)
+        from_positive = self._among(before, after)
         changes = np.stack([counts.table - from_positive, from_positive], axis=2).round(9).clip(min=0)
         return Effect(
             self,
@@ -165,7 +169,7 @@ class GroupedRows:
             self._covariance(changes, before, after),
             rates={rate: counts.rates(rate) for rate in (*RATES, "ppv", "accuracy")},
             wanted_rates=self.wanted_rates(counts),
-            gaps={rate: each.gap(counts, CONFIDENCE) for rate, each in self.comparisons.items()},
+            gaps={rate: comparison.gap(counts, CONFIDENCE) for rate, comparison in self.comparisons.items()},
             ratio=self._lowest_ratio(counts),
             auc=self.auc
             if scores is None
@@ -174,17 +178,21 @@ class GroupedRows:
         )
 
     def side_effect(self, after: NDArray[Any]) -> "SideEffect":
-        made = self.sample.counts(after).table.sum(axis=1)
-        rates = share(made[:, self.wanted], made.sum(axis=1))
-        if (lowest := self.lowest(rates)) is None:
+        by_decision = self.sample.counts(after).table.sum(axis=1)
+        rates = share(by_decision[:, self.wanted], by_decision.sum(axis=1))
+        lowest = self.lowest(rates)
+        if lowest is None:
             return SideEffect(self.name, np.nan, "", rates)
         return SideEffect(self.name, float(self.ratios(rates)[lowest]), self.names[lowest], rates)
 
     def _lowest_ratio(self, counts: GroupCounts) -> Estimate:
-        """The group is picked after looking, so the risk is shared among those that could have been."""
+        """The lowest impact ratio. Its interval has Bonferroni's correction, as the group is picked from the data."""
         rates = self.wanted_rates(counts)
         lowest = self.lowest(rates)
-        if lowest is None or np.isnan(ratio := float(self.ratios(rates)[lowest])):
+        if lowest is None:
+            return Estimate()
+        ratio = float(self.ratios(rates)[lowest])
+        if np.isnan(ratio):
             return Estimate()
         low, high = ratio_limits(
             *wanted_evidence(counts, self.wanted), RISK / 2 / max(self.judged.sum() - 1, 1)
@@ -199,13 +207,14 @@ class GroupedRows:
     def _among(self, chosen: NDArray[np.bool_], after: NDArray[Any]) -> Floats:
         """The chosen rows by group, label and decision."""
         rows, positive = (
-            self.sample.by_cell(self.sample.weighted(each)) for each in (chosen, chosen * after)
+            self.sample.by_cell(self.sample.weighted(values)) for values in (chosen, chosen * after)
         )
         return np.stack([rows - positive, positive], axis=-1)
 
     def _covariance(self, changes: Floats, before: NDArray[np.bool_], after: NDArray[Any]) -> Floats:
-        """Of the eight totals by label, decision before and decision after, from sums by person."""
-        sample, totals = self.sample, changes.sum(axis=0).ravel()
+        """The (8, 8) covariance of the totals by label, decision before and decision after, clustered by person."""
+        sample = self.sample
+        totals = changes.sum(axis=0).ravel()
         products = np.diag(totals)
         if sample.weights is not None or sample.people is not None:
             people = np.arange(len(sample)) if sample.people is None else sample.people
@@ -234,10 +243,11 @@ class SideEffect:
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """`changes` counts people by group (the unknown one last), label, decision before and decision after.
+    """What a change of decisions does to the groups of one attribute.
 
-    Weights have a mean of 1, so counts still read as people. `ratio` is the lowest impact ratio of any
-    judged group.
+    `changes` counts people, with the shape (groups + 1, label, decision before, decision after) and the unknown
+    group last. Weights have a mean of 1, so the counts still read as people. `ratio` is the lowest impact ratio
+    of any judged group.
     """
 
     rows: GroupedRows
@@ -265,7 +275,8 @@ class Effect:
     @property
     def accuracy(self) -> Estimate:
         right = np.broadcast_to(np.eye(2)[:, None], (2, 2, 2)).ravel()
-        rows, value = len(self.rows.sample), self.counts.accuracy
+        rows = len(self.rows.sample)
+        value = self.counts.accuracy
         variance = right @ self.covariance @ right / rows**2
         size = np.array(min(rows, value * (1 - value) / variance) if variance > 1e-15 else rows)
         return Estimate(value, *map(float, wilson(value * size, size, RISK / 2)))
@@ -301,11 +312,11 @@ class Effect:
         """The sum over people of an amount by label, decision before and decision after, with a normal interval."""
         flat = np.broadcast_to(amounts, (2, 2, 2)).ravel()
         value = float(self.changes.sum(axis=0).ravel() @ flat)
-        reach = float(-ndtri(RISK / 2) * np.sqrt(max(float(flat @ self.covariance @ flat), 0)))
-        return Estimate(value, value - reach, value + reach)
+        half_width = float(-ndtri(RISK / 2) * np.sqrt(max(float(flat @ self.covariance @ flat), 0)))
+        return Estimate(value, value - half_width, value + half_width)
 
     def cost_change(self, costs: Floats) -> Estimate:
-        """The same people are decided twice, so the change is known far better than either total."""
+        """The change in total cost. The comparison is paired, so it is far more precise than either total."""
         return self.total(costs[:, None, :] - costs[:, :, None])
 
     @property
@@ -315,13 +326,14 @@ class Effect:
 
 def grouped_rows(audited: AuditedDecisions, attribute: Attribute, conventions: Conventions) -> GroupedRows:
     """For the scored rows. Side effects are on every other column and intersection."""
-    rows, decisions = audited.scored, audited.decisions
+    rows = audited.scored
+    decisions = audited.decisions
 
-    def by(each: Attribute) -> GroupedRows:
-        return GroupedRows(each.name, each.sample.take(rows), decisions, audited.wanted, conventions)
+    def by(other: Attribute) -> GroupedRows:
+        return GroupedRows(other.name, other.sample.take(rows), decisions, audited.wanted, conventions)
 
-    comparable = [each for each in audited.attributes + audited.crossings if len(each.groups.names) > 1]
-    others = [by(each) for each in comparable if each is not attribute]
+    comparable = [other for other in audited.attributes + audited.crossings if len(other.groups.names) > 1]
+    others = [by(other) for other in comparable if other is not attribute]
     grouped = replace(by(attribute), others=tuple(others))
     if not audited.has_labels or audited.origin.kind == "decisions":
         return grouped

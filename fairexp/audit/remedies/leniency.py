@@ -48,7 +48,8 @@ def fit_thresholds(scores: Floats, sample: Sample, rates: Sequence[float]) -> Fl
     """
     thresholds = np.full((len(rates), len(sample.groups.names)), np.nan)
     for code in np.flatnonzero(sample.rows_by_cell[:-1, 0] >= MIN_ROWS_TO_FIT):
-        negatives = sample.take(members := sample.cells == 2 * code)
+        members = sample.cells == 2 * code
+        negatives = sample.take(members)
         values, (above, _) = tallies(scores[members], negatives.labels, negatives.weights)
         reached = above[::-1] / above[0]
         nearest = np.searchsorted((reached[:-1] + reached[1:]) / 2, rates)
@@ -57,7 +58,7 @@ def fit_thresholds(scores: Floats, sample: Sample, rates: Sequence[float]) -> Fl
 
 
 def thresholds_by_fold(audited: AuditedDecisions, sample: Sample) -> Floats:
-    """Of shape (folds, levels, groups)."""
+    """The fitted thresholds, with the shape (folds, false-positive rates, groups)."""
     folds = audited.threshold_folds
     return np.array(
         [fit_thresholds(fold.fitted_scores, sample.take(fold.fitted), FPR_LEVELS) for fold in folds]
@@ -84,5 +85,6 @@ def _effects(audited: AuditedDecisions, groups: Groups, fitted: Floats, rows: Gr
     places = groups.codes % thresholds.shape[2]
     for number, fold in enumerate(audited.threshold_folds):
         places[fold.scored] += number * thresholds.shape[2]
-    scores, places = audited.scores[audited.scored], places[audited.scored]
-    return [rows.effect(decide(scores, own.ravel()[places])) for own in thresholds.swapaxes(0, 1)]
+    scores = audited.scores[audited.scored]
+    places = places[audited.scored]
+    return [rows.effect(decide(scores, at_level.ravel()[places])) for at_level in thresholds.swapaxes(0, 1)]

@@ -39,14 +39,14 @@ class Worst:
 
 
 def moves_of(effect: Effect) -> list[Move]:
-    """Those that a page may show."""
+    """The moves that a page may show."""
     return [move for move in every_move(effect) if move.is_shown]
 
 
 def every_move(effect: Effect) -> list[Move]:
-    made = effect.counts.table.sum(axis=1)
-    own = share(made[:, effect.rows.wanted], made.sum(axis=1))
-    rates = [own, *(side.rates for side in effect.side_effects)]
+    by_decision = effect.counts.table.sum(axis=1)
+    main_rates = share(by_decision[:, effect.rows.wanted], by_decision.sum(axis=1))
+    rates = [main_rates, *(side.rates for side in effect.side_effects)]
     return [
         move
         for rows, after in zip((effect.rows, *effect.rows.others), rates, strict=True)
@@ -65,12 +65,12 @@ def lowest_ratio(moves: list[Move]) -> Worst:
 
 def overtaken(moves: list[Move]) -> tuple[Move, Move] | None:
     """The lowest and the highest large group, where ratios against the reference would hide the gap between them."""
-    found = []
+    pairs = []
     for attribute in dict.fromkeys(move.attribute for move in moves):
         large = [
-            each
-            for each in moves
-            if each.attribute == attribute and not (each.is_small or np.isnan(each.ratio))
+            other
+            for other in moves
+            if other.attribute == attribute and not (other.is_small or np.isnan(other.ratio))
         ]
         ranked = sorted(large, key=lambda move: move.after)
         if (
@@ -78,8 +78,8 @@ def overtaken(moves: list[Move]) -> tuple[Move, Move] | None:
             and ranked[-1].group != ranked[-1].reference
             and ranked[0].after < FOUR_FIFTHS * ranked[-1].after
         ):
-            found.append((ranked[0], ranked[-1]))
-    return min(found, key=lambda pair: pair[0].after / pair[1].after, default=None)
+            pairs.append((ranked[0], ranked[-1]))
+    return min(pairs, key=lambda pair: pair[0].after / pair[1].after, default=None)
 
 
 def _moves(rows: GroupedRows, after: np.ndarray) -> list[Move]:

@@ -16,7 +16,7 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False)
 class PairRatio:
-    """The share of the first group of `pair` that is selected, over the second's."""
+    """The selection rate of the first group of `pair`, divided by that of the second."""
 
     sample: Sample
     pair: tuple[int, int]
@@ -29,45 +29,45 @@ class PairRatio:
         return Estimate(self.value(selected), float(low[self.pair]), float(high[self.pair]))
 
     def change(self, before: Mask, after: Mask, risk: float = RISK) -> Estimate:
-        """Recovered from each ratio's own limits and their correlation (Zou 2008), so small counts are safe."""
+        """The change in the ratio, with a paired interval by MOVER (Zou 2008), which stays valid for small counts."""
         old, new = self.estimate(before, risk), self.estimate(after, risk)
         first, second = self._influence(before), self._influence(after)
-        spread = np.sqrt((first @ first) * (second @ second))
-        correlation = float(first @ second / spread) if spread > 0 else 0.0
+        norms = np.sqrt((first @ first) * (second @ second))
+        correlation = float(first @ second / norms) if norms > 0 else 0.0
 
-        def reach(one: float, other: float) -> float:
+        def margin(one: float, other: float) -> float:
             if np.isinf(one + other):
                 return np.inf
             return float(np.sqrt(np.maximum(one**2 + other**2 - 2 * correlation * one * other, 0)))
 
         value = new.value - old.value
-        down, up = (
-            reach(new.value - new.low, old.high - old.value),
-            reach(new.high - new.value, old.value - old.low),
-        )
+        down = margin(new.value - new.low, old.high - old.value)
+        up = margin(new.high - new.value, old.value - old.low)
         return Estimate(value, value - down, value + up)
 
     def difference(self, values: NDArray[np.float64], risk: float) -> Estimate:
         """The first group's mean less the second's, with a normal interval from sums by person."""
         means = self.sample.rates(values, [SELECTION])[0]
         errors = self._errors(values, means, (1.0, -1.0)) / len(values)
-        value, reach = means[self.pair[0]] - means[self.pair[1]], -ndtri(risk / 2) * np.sqrt(errors @ errors)
-        return Estimate(float(value), float(value - reach), float(value + reach))
+        value = means[self.pair[0]] - means[self.pair[1]]
+        half_width = -ndtri(risk / 2) * np.sqrt(errors @ errors)
+        return Estimate(float(value), float(value - half_width), float(value + half_width))
 
     def _influence(self, selected: Mask) -> NDArray[np.float64]:
-        """What each person adds to the ratio's error, up to a common factor."""
+        """Each person's value of the ratio's influence function, up to a common factor."""
         rates = np.nan_to_num(self.sample.counts(selected).rates(SELECTION))
         return self._errors(selected.astype(float), rates, (rates[self.pair[1]], -rates[self.pair[0]]))
 
     def _errors(
         self, values: NDArray[np.float64], means: NDArray[np.float64], slopes: tuple[float, float]
     ) -> NDArray[np.float64]:
-        sample, by_group = self.sample, np.zeros((1, len(means)))
+        sample = self.sample
+        by_group = np.zeros((1, len(means)))
         by_group[0, list(self.pair)] = slopes
-        usual = (
+        group_means = (
             np.append(means, 0)[sample.groups.codes]
             if sample.membership is None
             else sample.membership @ means
         )
-        by_row = sample.weighted(sample.row_multipliers(by_group, [SELECTION]) * (values - usual))
+        by_row = sample.weighted(sample.row_multipliers(by_group, [SELECTION]) * (values - group_means))
         return by_row if sample.people is None else np.bincount(sample.people, by_row).astype(float)

@@ -1,7 +1,7 @@
 """The most accurate decisions that equalise a rate, or two (Hardt et al. 2016).
 
 Each group's rule is a mixture of thresholds. Its rates are linear in the mixture's weights, so every kind of
-parity is one linear programme. Rules are scored by what they give on average, so no dice are thrown here.
+parity is one linear programme. Rules are scored by what they give on average, so nothing here is random.
 """
 
 from dataclasses import dataclass
@@ -63,7 +63,8 @@ class _Candidates:
     @classmethod
     def of(cls, scores: Floats, sample: Sample) -> "_Candidates":
         values, above = tallies(scores, sample.labels, sample.weights)
-        negatives, positives, size = *above[:, 0], above[:, 0].sum()
+        negatives, positives = above[:, 0]
+        size = above[:, 0].sum()
         thresholds = np.concatenate([[-np.inf], cutoffs_between(values)[1:-1], [np.inf]])
         kept = np.arange(len(thresholds))
         if len(values) > CANDIDATES:
@@ -90,17 +91,20 @@ def fit_parities(
     if len(codes) < 2:
         return {}
     members = [sample.groups.codes == code for code in codes]
-    groups, ruled = (
-        [_Candidates.of(scores[own], sample.take(own)) for own in members],
-        np.any(members, axis=0),
-    )
-    share = None if decisions is None else sample.take(ruled).mean(decisions[ruled])
-    found = {parity: _most_accurate(groups, equal, share) for parity, equal in PARITIES.items()}
-    return {parity: dict(zip(codes, rules, strict=True)) for parity, rules in found.items() if rules}
+    groups = [_Candidates.of(scores[is_member], sample.take(is_member)) for is_member in members]
+    has_rule = np.any(members, axis=0)
+    share = None if decisions is None else sample.take(has_rule).mean(decisions[has_rule])
+    rules_by_parity = {parity: _most_accurate(groups, equal, share) for parity, equal in PARITIES.items()}
+    return {
+        parity: dict(zip(codes, rules, strict=True)) for parity, rules in rules_by_parity.items() if rules
+    }
 
 
 def _most_accurate(groups: list[_Candidates], equal: tuple[str, ...], share: float | None) -> list[Mixture]:
-    """Empty where there is no such rule. A coin equalises any rate, but error rates only at a share of a half."""
+    """Solve for each group's mixture with the least error, such that the rates in `equal` agree across groups.
+
+    If `share` is given, it fixes the overall selection rate. Return [] if the programme is infeasible.
+    """
     blocks = [sparse.block_diag([np.ones((1, len(group.thresholds))) for group in groups], format="csr")]
     for rate in equal:
         by_group = sparse.block_diag([group.rates[rate][None] for group in groups], format="csr")
@@ -112,17 +116,15 @@ def _most_accurate(groups: list[_Candidates], equal: tuple[str, ...], share: flo
         return np.concatenate([group.size / total * group.rates[rate] for group in groups])
 
     if share is not None:
-        blocks, targets = (
-            [*blocks, sparse.csr_array(overall("selection_rate")[None])],
-            np.append(targets, share),
-        )
+        blocks = [*blocks, sparse.csr_array(overall("selection_rate")[None])]
+        targets = np.append(targets, share)
     solution = linprog(
         overall("error_rate"), A_eq=sparse.vstack(blocks), b_eq=targets, options={"presolve": False}
     )
     if not solution.success:
         return []
     weights = np.split(solution.x, np.cumsum([len(group.thresholds) for group in groups])[:-1])
-    return [Mixture(group.thresholds, own) for group, own in zip(groups, weights, strict=True)]
+    return [Mixture(group.thresholds, mixture) for group, mixture in zip(groups, weights, strict=True)]
 
 
 def study_parity(audited: AuditedDecisions, attribute: Attribute, rows: GroupedRows) -> list[ParityResult]:
@@ -133,19 +135,20 @@ def study_parity(audited: AuditedDecisions, attribute: Attribute, rows: GroupedR
         for fold in audited.threshold_folds:
             kept = decide(fold.fitted_scores, audited.threshold) if keeps_share else None
             fitted = fit_parities(fold.fitted_scores, attribute.sample.take(fold.fitted), kept)
-            chances = {parity: own for parity, own in chances.items() if parity in fitted}
+            chances = {parity: row_chances for parity, row_chances in chances.items() if parity in fitted}
             codes = attribute.groups.codes[fold.scored]
-            for parity, own in chances.items():
+            for parity, row_chances in chances.items():
                 for code, rule in fitted[parity].items():
                     members = fold.scored[codes == code]
-                    own[members] = rule.chances(audited.scores[members])
-        for parity, own in chances.items():
-            after = own[audited.scored]
+                    row_chances[members] = rule.chances(audited.scores[members])
+        for parity, row_chances in chances.items():
+            after = row_chances[audited.scored]
             results.append(ParityResult(parity, keeps_share, rows.effect(after), int((after % 1 > 0).sum())))
     return results
 
 
 def implied_ppv(prevalence: Floats, fpr: float, fnr: float) -> Floats:
     """Chouldechova's identity, FPR = p / (1 - p) * (1 - PPV) / PPV * (1 - FNR), solved for PPV."""
-    right, wrong = prevalence * (1 - fnr), (1 - prevalence) * fpr
+    right = prevalence * (1 - fnr)
+    wrong = (1 - prevalence) * fpr
     return np.divide(right, right + wrong, out=np.full(len(prevalence), np.nan), where=right + wrong > 0)

@@ -30,13 +30,15 @@ class Picture:
 
 def draw_picture(across: NDArray[Any], up: NDArray[Any], sample: Sample, group: int) -> Picture:
     """`across` and `up` hold, by level and row, the decision values of this group and of the outcome."""
-    x, y, codes = _in_cells(across), _in_cells(up), sample.groups.codes
+    x = _in_cells(across)
+    y = _in_cells(up)
+    codes = sample.groups.codes
     weights = sample.weighted(np.ones(len(sample)))
-    own, rest = (
+    of_group, of_rest = (
         [_outlines(*level, weights[side]) for level in zip(x[:, side], y[:, side], strict=True)]
         for side in (codes == group, (codes != group) & (codes != UNKNOWN))
     )
-    return Picture(group, own, rest)
+    return Picture(group, of_group, of_rest)
 
 
 def _in_cells(values: NDArray[Any]) -> NDArray[Any]:
@@ -47,7 +49,7 @@ def _in_cells(values: NDArray[Any]) -> NDArray[Any]:
 
 
 def _outlines(x: NDArray[Any], y: NDArray[Any], weights: Floats) -> list[Outline]:
-    """Each rings the share of people who sit closest together."""
+    """For each of SHARES, the contour of a kernel density estimate that encloses that share of people."""
     column, row = (values.clip(0, GRID - 1).astype(np.intp) for values in (x, y))
     counts = np.bincount(row * GRID + column, weights, GRID**2).reshape(GRID, GRID)
     # Scott's bandwidth, in cells, and never under one cell. The border of zeros closes every ring.

@@ -1,4 +1,4 @@
-"""Whether the other columns give the group away (Feldman et al. 2015)."""
+"""How well the other columns predict the group (Feldman et al. 2015)."""
 
 import warnings
 from dataclasses import replace
@@ -24,10 +24,11 @@ def fit_guesses(fitted: Matrix, sample: Sample, targets: list[int], seed: int) -
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.svm import LinearSVC
 
-    codes, weights = sample.groups.codes, sample.weighted(np.ones(len(sample)))
+    codes = sample.groups.codes
+    weights = sample.weighted(np.ones(len(sample)))
     known = np.random.default_rng(seed).permutation(np.flatnonzero((codes != UNKNOWN) & (weights > 0)))
     thetas = np.zeros((len(targets), fitted.shape[1] + 1))
-    for own, code in zip(thetas, targets, strict=True):
+    for theta, code in zip(thetas, targets, strict=True):
         sides = [known[side][:MAX_ROWS_A_SIDE] for side in (codes[known] == code, codes[known] != code)]
         if not all(map(len, sides)):
             continue
@@ -37,7 +38,7 @@ def fit_guesses(fitted: Matrix, sample: Sample, targets: list[int], seed: int) -
         svm = LinearSVC(loss="hinge", C=0.3, tol=0.1, max_iter=1000, random_state=seed)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             svm.fit(fitted[rows], codes[rows] == code, sample_weight=balanced)
-        own[:] = np.append(svm.coef_[0], svm.intercept_[0])
+        theta[:] = np.append(svm.coef_[0], svm.intercept_[0])
     return thetas
 
 
@@ -47,10 +48,8 @@ def balanced_error(guessed: NDArray[np.bool_], sample: Sample, code: int, risk: 
     sides = Groups(("group", "rest"), np.where(codes == UNKNOWN, UNKNOWN, codes != code))
     counts = replace(sample, groups=sides).counts(guessed)
     # BER is (1 - d) / 2, where d is a difference of two rates, so it takes that difference's interval.
-    rates, upper = (
-        counts.rates("selection_rate"),
-        counts.difference_limits("selection_rate", np.ones(2, bool), risk / 2),
-    )
+    rates = counts.rates("selection_rate")
+    upper = counts.difference_limits("selection_rate", np.ones(2, bool), risk / 2)
     return Estimate(
         *(float(1 - difference) / 2 for difference in (rates[0] - rates[1], upper[0, 1], -upper[1, 0]))
     )

@@ -21,7 +21,7 @@ TOLERANCE = 1e-7
 
 
 class LinearRefits:
-    """Each fit starts from a neighbour's weights, which saves most of its steps. The ridge is 1 / rows."""
+    """Logistic regressions that can be warm-started from a similar model. The L2 penalty defaults to 1 / rows."""
 
     def __init__(self, sample: Sample, l2: float | None = None) -> None:
         everyone = replace(sample, groups=Groups((EVERYONE,), np.zeros_like(sample.labels)), membership=None)

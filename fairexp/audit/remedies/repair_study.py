@@ -28,7 +28,7 @@ MAX_GROUPS_TO_PREDICT = 8
 
 @dataclass(frozen=True)
 class RepairLevel:
-    """`ber` is that of the group that is easiest to tell from the rest, `exposed`."""
+    """`exposed` is the group that is easiest to predict, and `ber` is the balanced error rate of that prediction."""
 
     level: float
     effect: Effect
@@ -77,14 +77,15 @@ def study_repair(
     for level, after, scores, values in zip(
         REPAIR_LEVELS, decisions, outcome_values, group_values, strict=True
     ):
-        # The lowest is picked after looking, so the risk is shared out.
+        # The lowest is picked after looking, so the intervals have Bonferroni's correction.
         errors = {
             rows.names[code]: balanced_error(decide(guess, 0), rows.sample, code, RISK / len(targets))
             for code, guess in zip(targets, values, strict=True)
         }
         exposed = min(errors, key=lambda name: errors[name].value)
         levels.append(RepairLevel(level, rows.effect(after, scores), errors[exposed], exposed))
-    sizes, towards_wanted = rows.sizes.sum(axis=1), outcome_values * (2 * audited.wanted - 1)
+    sizes = rows.sizes.sum(axis=1)
+    towards_wanted = outcome_values * (2 * audited.wanted - 1)
     pictures = [
         draw_picture(group_values[:, place], towards_wanted, rows.sample, code)
         for place, code in enumerate(targets)
@@ -103,13 +104,16 @@ def retrain(
 ) -> Retrained:
     """Fit a repair and both classifiers on the fold's fitted rows, and apply them to its scored rows."""
     training = at_most(fold.fitted, MAX_TRAINING_ROWS, seed)
-    split, sample = len(training), attribute.sample.take(training)
+    split = len(training)
+    sample = attribute.sample.take(training)
     with recorded_warnings():
         encoder = training_table(audited.measured, attribute.sample, training, audited.schema).encoder
-    refits, start = LinearRefits(sample), None
+    refits = LinearRefits(sample)
+    start = None
     outcome_values = np.empty((len(REPAIR_LEVELS), len(fold.scored)), dtype=np.float32)
     group_values = np.empty((len(REPAIR_LEVELS), len(targets), len(fold.scored)), dtype=np.float32)
-    decisions, judged = np.empty(outcome_values.shape, dtype=bool), audited.sample.take(fold.scored)
+    decisions = np.empty(outcome_values.shape, dtype=bool)
+    judged = audited.sample.take(fold.scored)
     # Every level selects as many of these rows as the audited model, or being generous would pass for a saving.
     positive = judged.mean(decide(audited.scores[fold.scored], audited.threshold))
     for step, repaired in enumerate(
@@ -119,7 +123,8 @@ def retrain(
         start = refits.fit(fitted, start).theta
         thetas = np.vstack([start, fit_guesses(fitted, sample, targets, seed)])
         values = _decision_values(encoder, repaired.iloc[split:], thetas)
-        outcome_values[step], group_values[step] = values[0], values[1:]
+        outcome_values[step] = values[0]
+        group_values[step] = values[1:]
         decisions[step] = _at_share(values[0], positive, judged.weights)
         advance(1)
     return Retrained(decisions, outcome_values, group_values)
@@ -129,7 +134,8 @@ def _decision_values(
     encoder: TableEncoder, rows: pd.DataFrame, thetas: NDArray[np.float64]
 ) -> NDArray[np.float64]:
     """Of several linear models, summed column by column. Making the matrix of every row would take longer."""
-    values, start = np.repeat(thetas[:, -1:], len(rows), axis=1), 0
+    values = np.repeat(thetas[:, -1:], len(rows), axis=1)
+    start = 0
     for column in encoder.columns:
         for place, value, _ in column.slots(rows[column.name]):
             for total, theta in zip(values, thetas[:, start:], strict=True):

@@ -93,10 +93,12 @@ class Retraining:
 
     @property
     def choosing(self) -> Rows:
+        """The validation rows."""
         return self._split("val")
 
     @property
     def judging(self) -> Rows:
+        """The test rows that were also audited."""
         return np.intersect1d(self._split("test"), self.audited.scored)
 
     @cached_property
@@ -111,7 +113,7 @@ class Retraining:
         return None
 
     def rows_of(self, ids: Rows) -> pd.DataFrame:
-        """All that any of the models reads."""
+        """These rows, with every column that any of the models reads."""
         rows = self.audited.features.iloc[ids]
         return (
             rows
@@ -129,7 +131,9 @@ class Retraining:
         aim: dict[str, Any] = {"lams": [0.0]} if recipe.ratio is None else {"ratio": recipe.ratio}
         spec = Spec.of(learner, self.settings | aim, calibrates=False)
         fitted = fit(self._table(recipe.dropped, recipe.corrects), spec)
-        problem, (chosen,), answer = fitted.found.problem, fitted.found.models, fitted.found.answer
+        problem = fitted.found.problem
+        (chosen,) = fitted.found.models
+        answer = fitted.found.answer
         self.l2 = problem.learner.settled.get("l2", self.l2)
         return (
             fitted.deciders[0],
@@ -146,20 +150,24 @@ class Retraining:
         size = (
             {"l2": self.l2}
             if recipe.backbone == "linear"
-            else {f"backbone.{key}": own for key, own in TREES.items()}
+            else {f"backbone.{key}": value for key, value in TREES.items()}
         )
         data = data | {"drop": [*data["drop"], *recipe.dropped]}
         if recipe.corrects:
-            if (column := self.audited.origin.column) is None or self.audited.is_reversed:
+            column = self.audited.origin.column
+            if column is None or self.audited.is_reversed:
                 return None  # the table has no such column of scores
             data |= {"offset": column, "drop": [name for name in data["drop"] if name != column]}
-        own = {"data": data, "backbone": recipe.backbone}
-        return {key: value for key, value in self.settings.items() if key != "data_dir"} | own | aim | size
+        of_recipe = {"data": data, "backbone": recipe.backbone}
+        return (
+            {key: value for key, value in self.settings.items() if key != "data_dir"} | of_recipe | aim | size
+        )
 
     @property
     def _levels(self) -> pd.DataFrame | None:
         """As training reads them, where a blank is in no level."""
-        if (levels := self.audited.levels) is None or self.attribute.is_probable:
+        levels = self.audited.levels
+        if levels is None or self.attribute.is_probable:
             return None
         names = pd.Series(np.array(levels.names)[levels.codes], self.audited.features.index, dtype="str")
         return names.mask(names == UNKNOWN_NAME).to_frame(levels.title)
@@ -168,18 +176,21 @@ class Retraining:
         return self._table().rows.splits.get(name, np.empty(0, dtype=np.int64))
 
     def _table(self, dropped: tuple[str, ...] = (), corrects: bool = False) -> Dataset:
-        if (key := (dropped, corrects)) not in self._tables:
-            whole, settings, data = self.audited.table, self.settings, self.settings["data"]
+        key = (dropped, corrects)
+        if key not in self._tables:
+            whole = self.audited.table
+            settings = self.settings
+            data = self.settings["data"]
             assert whole is not None
             sensitive = whole.sensitive[[] if self.attribute.is_probable else list(self.attribute.columns)]
-            own = replace(
+            labelled = replace(
                 whole, features=self.audited.features.drop(columns=list(dropped)), sensitive=sensitive
             )
             old = self.old_scores if corrects else None
             offsets, column = (None, None) if old is None else (old.to_numpy(), str(old.name))
-            own = replace(own, within=self._levels, offsets=offsets, offset_column=column)
+            labelled = replace(labelled, within=self._levels, offsets=offsets, offset_column=column)
             context = DataContext(seed=settings["seed"], max_rows=settings["max_rows"])
-            table = self._tables[key] = ScreenedTable(own, context, data["val"], data["test"])
+            table = self._tables[key] = ScreenedTable(labelled, context, data["val"], data["test"])
             # The bundled tables keep the paper's encoding.
             table.screens_columns = BENEATH.get(data.get("_target_"), ScreenedTable).screens_columns
         return self._tables[key]
@@ -187,7 +198,8 @@ class Retraining:
 
 def _data_for(audited: AuditedDecisions, attribute: Attribute, options: AuditOptions) -> dict[str, Any]:
     """The `data` keys that give the audit's own features, this attribute's groups, and three splits."""
-    data, table = dict(audited.data), audited.table
+    data = dict(audited.data)
+    table = audited.table
     assert table is not None
     # A run that has only validation rows was judged on them, and a test split of that size holds the same rows.
     if not data.get("test"):
@@ -199,15 +211,16 @@ def _data_for(audited: AuditedDecisions, attribute: Attribute, options: AuditOpt
         cuts = {name: cuts for name, cuts in table.cuts.items() if name in attribute.columns}
         if audited.levels is not None:
             data["within"] = as_names(options.data.get("within") or data.get("within"))
-            asked = [each["cut"] for each in (data, options.data) if isinstance(each.get("cut"), dict)]
+            asked = [source["cut"] for source in (data, options.data) if isinstance(source.get("cut"), dict)]
             levels = set(map(name_key, data["within"]))
-            cuts |= {name: each[name] for each in asked for name in each if name_key(name) in levels}
+            cuts |= {name: source[name] for source in asked for name in source if name_key(name) in levels}
         data |= {"sensitive": list(attribute.columns), "cut": cuts or None}
     elif data.get("within"):  # training cannot compare probable groups within levels
         data["within"] = []
     others = [name for name in table.sensitive if name not in attribute.columns]
     if data.get("offset"):
-        others, data["offset"] = [*others, data["offset"]], None
+        others = [*others, data["offset"]]
+        data["offset"] = None
     unused = [
         *as_names(audited.origin.column),
         *(name for name in table.features if name not in audited.features),
