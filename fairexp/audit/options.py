@@ -100,7 +100,7 @@ class AuditOptions(_Strict):
 
     @property
     def column(self) -> str | None:
-        """The one that is audited, if the user has one."""
+        """The name of the audited column of scores or amounts, if the user gave one."""
         return self.amount or self.score
 
     @property
@@ -115,8 +115,8 @@ class AuditOptions(_Strict):
 
     @property
     def tier_names(self) -> list[str]:
-        """Empty unless the tiers are words."""
-        return [each for each in self.tiers or [] if isinstance(each, str)]
+        """The tiers' names, or [] if the tiers are given as numeric cuts."""
+        return [tier for tier in self.tiers or [] if isinstance(tier, str)]
 
     @property
     def asks_for_a_verdict(self) -> bool:
@@ -124,7 +124,9 @@ class AuditOptions(_Strict):
 
     @property
     def inputs(self) -> list[Path]:
-        return [] if self.input is None else self.input if isinstance(self.input, list) else [self.input]
+        if self.input is None:
+            return []
+        return self.input if isinstance(self.input, list) else [self.input]
 
     @property
     def is_of_a_batch(self) -> bool:
@@ -146,7 +148,7 @@ class AuditOptions(_Strict):
         if given is None:
             return None
         tiers = list(given) if isinstance(given, list | tuple) else [given]
-        if all(isinstance(each, Real) and not isinstance(each, bool) for each in tiers):
+        if all(isinstance(tier, Real) and not isinstance(tier, bool) for tier in tiers):
             if sorted(set(tiers)) != tiers:
                 raise FairexpError(f"The numbers in {setting('tiers')} are cuts, and must rise.")
             return tiers
@@ -198,8 +200,8 @@ class AuditOptions(_Strict):
                 self.score is None and self.threshold is not None and not 0 < self.threshold < 1
             ),
         }
-        for message, found in faults.items():
-            if found:
+        for message, applies in faults.items():
+            if applies:
                 raise FairexpError(message)
         return self
 
@@ -209,7 +211,8 @@ class AuditOptions(_Strict):
         if self.criterion == "dp":
             given.remove("criterion")
         for key, others in _NOT_TOGETHER.items():
-            if key in given and (clashes := [each for each in others if each in given]):
+            clashes = [other for other in others if other in given]
+            if key in given and clashes:
                 raise FairexpError(f"{setting(key)} cannot be used with {setting(clashes[0])}.")
         if self.tiers and not self.score:
             raise FairexpError(f"{setting('tiers')} are those of a column, so name it as {setting('score')}.")

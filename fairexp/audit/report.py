@@ -18,12 +18,14 @@ the pages.
 
 def write_report(audit: Audit, commands: Commands) -> None:
     """The page comes last, so a folder that holds it has every table behind it."""
-    folder, page = commands.folder, render_page(audit, commands)
+    folder = commands.folder
+    page = render_page(audit, commands)
     for name, table in sheets_of(audit).items():
         write_csv(folder.path / f"{name}.csv", table)
     if audit.audited.schema.columns:
         audit.audited.schema.save(folder.schema)
-    if (verdict := verdict_of(audit)) is not None:
+    verdict = verdict_of(audit)
+    if verdict is not None:
         write_json(folder.verdict, verdict)
     write_text(folder.path / "README.txt", READ_ME)
     write_text(folder.summary, render_summary(audit))

@@ -34,7 +34,8 @@ Setting = tuple[dict[str, Any], Effect, dict[str, Any]]
 
 def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
     """By the name of its file, each table that this audit has."""
-    findings, rows = audit.complete, audit.complete.cells.rows
+    findings = audit.complete
+    rows = audit.complete.cells.rows
     sheets = {"findings": findings_sheet(audit)} | sheets_of_parts(findings)
     proxies = {"proxies": _led_by(audit.proxies, _PROXIES_FIRST), "pairs": audit.pairs}
     if rows.is_of_amounts:
@@ -78,7 +79,8 @@ def sheets_of(audit: Audit) -> dict[str, pd.DataFrame]:
 
 def _drift(drift: Drift) -> dict[str, pd.DataFrame]:
     table = drift.table
-    is_latest, is_of_all = table["period"] == drift.latest_period, table["attribute"] == EVERYONE
+    is_latest = table["period"] == drift.latest_period
+    is_of_all = table["attribute"] == EVERYONE
     return {
         "drift": table[is_latest & is_of_all].drop(columns=["period", "attribute", "group"]),
         "drift_by_group": table[(is_latest & ~is_of_all) | table["drifted"]],
@@ -138,7 +140,8 @@ def _remedies(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
 
 def _remedies_by_group(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
     sizes = study.rows.sample.by_cell(None).sum(axis=1).round().astype(int)
-    groups, rows = [*study.rows.names, UNKNOWN_NAME], []
+    groups = [*study.rows.names, UNKNOWN_NAME]
+    rows = []
     for name, effect, _ in _settings(audit, study):
         columns = {
             rate: np.append(effect.rates[rate], np.nan)
@@ -147,7 +150,9 @@ def _remedies_by_group(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
         columns["selection_rate"] = np.append(effect.wanted_rates, np.nan)
         columns = {"n": sizes} | columns | {"gain": effect.gains, "lose": effect.losses}
         for place in range(len(groups) - (not sizes[-1])):
-            rows.append(name | {"group": groups[place]} | {key: own[place] for key, own in columns.items()})
+            rows.append(
+                name | {"group": groups[place]} | {key: values[place] for key, values in columns.items()}
+            )
     return pd.DataFrame(rows)
 
 
@@ -170,38 +175,55 @@ def _roc(audit: Audit, study: AttributeStudy) -> pd.DataFrame:
 
 
 def _named(candidate: Candidate) -> dict[str, Any]:
-    if (recipe := candidate.recipe) is None:
+    recipe = candidate.recipe
+    if recipe is None:
         return {"model": f"repair by {candidate.repaired}", "asked_ratio": None, "dropped": ""}
     model = "correction" if recipe.corrects else recipe.backbone
     return {"model": model, "asked_ratio": recipe.ratio, "dropped": ", ".join(recipe.dropped)}
 
 
-def _alternatives(audit: Audit, found: Alternatives) -> pd.DataFrame:
-    group, other = found.pair_names
-    rows, base = [], audit.studies[0].rows.unchanged.cost(audit.costs)
-    for each in found.candidates + found.repairs:
-        effect, change, moves = each.effect, found.cost_change(each, audit.costs), moves_of(each.effect)
-        row = {"attribute": found.rows.name} | _named(each)
-        row |= {"selected": effect.selected, "group": group, "against": other, "level": found.aim.level}
-        row |= _columns("pair_ratio", each.ratio) | _columns("ratio_change", each.ratio_change)
+def _alternatives(audit: Audit, alternatives: Alternatives) -> pd.DataFrame:
+    group, other = alternatives.pair_names
+    rows = []
+    base = audit.studies[0].rows.unchanged.cost(audit.costs)
+    for candidate in alternatives.candidates + alternatives.repairs:
+        effect = candidate.effect
+        change = alternatives.cost_change(candidate, audit.costs)
+        moves = moves_of(candidate.effect)
+        row = {"attribute": alternatives.rows.name} | _named(candidate)
+        row |= {
+            "selected": effect.selected,
+            "group": group,
+            "against": other,
+            "level": alternatives.aim.level,
+        }
+        row |= _columns("pair_ratio", candidate.ratio) | _columns("ratio_change", candidate.ratio_change)
         row |= _columns("accuracy_change", effect.accuracy_change) | _columns("cost_change", change)
-        row |= _summary(audit, effect) | {"cost": base + change.value, "needs_group": each.recipe is None}
-        row |= {"met": each.met, "surely_narrower": each.is_surely_narrower}
-        if loser := worst_loser(moves).large:
+        row |= _summary(audit, effect) | {
+            "cost": base + change.value,
+            "needs_group": candidate.recipe is None,
+        }
+        row |= {"met": candidate.met, "surely_narrower": candidate.is_surely_narrower}
+        loser = worst_loser(moves).large
+        if loser:
             row |= {"worst_loser": loser.group, "loser_before": loser.before, "loser_after": loser.after}
-        if lowest := lowest_ratio(moves).large:
+        lowest = lowest_ratio(moves).large
+        if lowest:
             row |= {"lowest_group": lowest.group, "lowest_ratio": lowest.ratio}
-        if each.choosing:
-            row |= {"choosing_ratio": each.choosing.ratio, "choosing_accuracy": each.choosing.accuracy}
-        row |= {"group_turned": each.turned[0], "against_turned": each.turned[1]}
-        row |= {f"{part}_rows": size for part, size in found.sizes.items()}
+        if candidate.choosing:
+            row |= {
+                "choosing_ratio": candidate.choosing.ratio,
+                "choosing_accuracy": candidate.choosing.accuracy,
+            }
+        row |= {"group_turned": candidate.turned[0], "against_turned": candidate.turned[1]}
+        row |= {f"{part}_rows": size for part, size in alternatives.sizes.items()}
         rows.append(row | {f"ratio by {side.attribute}": side.ratio for side in effect.side_effects})
     return pd.DataFrame(rows)
 
 
-def _alternatives_by_group(found: Alternatives) -> pd.DataFrame:
+def _alternatives_by_group(alternatives: Alternatives) -> pd.DataFrame:
     return pd.DataFrame(
-        _named(each) | asdict(move)
-        for each in found.candidates + found.repairs
-        for move in every_move(each.effect)
+        _named(candidate) | asdict(move)
+        for candidate in alternatives.candidates + alternatives.repairs
+        for move in every_move(candidate.effect)
     )

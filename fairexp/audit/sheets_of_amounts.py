@@ -17,9 +17,8 @@ _ENDS = ("", "_low", "_high")
 
 def sheets_of_amounts(findings: Findings) -> dict[str, pd.DataFrame]:
     quartiles = tiers_sheet(findings, findings.cells.rows.tiers).rename(columns={"tier": "quartile"})
-    quartiles["share_of_quartile"] = quartiles["n"] / quartiles.groupby(["attribute", "quartile"])[
-        "n"
-    ].transform("sum")
+    quartile_sizes = quartiles.groupby(["attribute", "quartile"])["n"].transform("sum")
+    quartiles["share_of_quartile"] = quartiles["n"] / quartile_sizes
     sheets = {"amounts": _amounts(findings, "level", [ALL, *findings.level_names]), "quartiles": quartiles}
     if findings.period_names:
         trend = _amounts(findings, "period", list(findings.period_names))
@@ -32,7 +31,7 @@ def sheets_of_amounts(findings: Findings) -> dict[str, pd.DataFrame]:
 def _amounts(findings: Findings, key: str, names: list[str]) -> pd.DataFrame:
     place = ["attribute", key, "group"]
     means, medians = (
-        findings.rows(**{key: names}, measure=each).set_index(place) for each in ("mean", MEDIAN)
+        findings.rows(**{key: names}, measure=measure).set_index(place) for measure in ("mean", MEDIAN)
     )
     table = pd.DataFrame({"n": means["n"].round().astype(int)})
     for name, rows in (("mean", means), ("median", medians)):
@@ -45,8 +44,10 @@ def _amounts(findings: Findings, key: str, names: list[str]) -> pd.DataFrame:
 
 
 def tiers_sheet(findings: Findings, order: Sequence[str]) -> pd.DataFrame:
-    """`n` counts a group's people in the tier. Each group's tiers come in this `order`."""
-    rows, place, parts = findings.cells.rows, ["attribute", "group"], []
+    """A row for each group and tier, with each group's tiers in this `order`. `n` counts the group's people in it."""
+    rows = findings.cells.rows
+    place = ["attribute", "group"]
+    parts = []
     for tier in order:
         outcome = rows.tiers.index(tier)
         shares = findings.rows(measure=share_name(outcome)).set_index(place)

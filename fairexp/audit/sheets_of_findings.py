@@ -75,7 +75,8 @@ def within_sheet(findings: Findings) -> pd.DataFrame:
 
 
 def trend_sheet(audit: Audit) -> pd.DataFrame:
-    findings, judgement = audit.complete, audit.judgement
+    findings = audit.complete
+    judgement = audit.judgement
     assert findings.cells.rows.periods is not None and judgement is not None
     periods = findings.cells.rows.periods.names
     table = _as_rates(findings.rows(period=periods))
@@ -118,18 +119,18 @@ def groups_sheet(audit: Audit) -> pd.DataFrame:
         }
         columns |= {"ppv": ("ppv", False), "accuracy": (ACCURACY, False), "prevalence": (BASE_RATE, not good)}
     attributes = findings.cells.rows.attributes
-    names = [each.name for each in attributes]
+    names = [attribute.name for attribute in attributes]
     table = _whole_numbers(findings.rows(attribute=names, measure=columns["selection_rate"][0]))
     table = table.set_index(_GROUP)[["n"]]
-    for name, (measure, is_turned) in columns.items():
+    for name, (measure, is_complement) in columns.items():
         rows = findings.rows(attribute=names, measure=measure).dropna(subset="reference").set_index(_GROUP)
         value, low, high = (rows[f"estimate{end}"] for end in ("", "_low", "_high"))
-        found = (1 - value, 1 - high, 1 - low) if is_turned else (value, low, high)
-        table[name], table[f"{name}_low"], table[f"{name}_high"] = found
+        with_interval = (1 - value, 1 - high, 1 - low) if is_complement else (value, low, high)
+        table[name], table[f"{name}_low"], table[f"{name}_high"] = with_interval
         if isinstance(findings.cells, ProbableCells):
             weighted = findings.cells.weighted_rates(attributes[0], measure)[:-1]
             index = pd.MultiIndex.from_product([names, attributes[0].groups.names])
-            table[f"{name}_weighted"] = pd.Series(1 - weighted if is_turned else weighted, index)
+            table[f"{name}_weighted"] = pd.Series(1 - weighted if is_complement else weighted, index)
     if not audit.has_outcomes:
         return table.reset_index()
     studied = {
@@ -151,7 +152,7 @@ def _as_rates(rows: pd.DataFrame) -> pd.DataFrame:
 def _whole_numbers(rows: pd.DataFrame) -> pd.DataFrame:
     counts = {name: rows[name].round() for name in ("n", "people", "selected", "reference_n", "rank")}
     return rows.assign(
-        **{name: each.astype("Int64" if each.hasnans else int) for name, each in counts.items()}
+        **{name: column.astype("Int64" if column.hasnans else int) for name, column in counts.items()}
     )
 
 

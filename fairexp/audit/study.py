@@ -92,7 +92,8 @@ class Audit:
     @cached_property
     def points(self) -> pd.DataFrame | None:
         """If a scorecard is audited, its table at the audited cut-off."""
-        audited, model = self.audited, self.audited.origin.model
+        audited = self.audited
+        model = self.audited.origin.model
         if model is None or model.kind != Scorecard.kind:
             return None
         decider = model.load()
@@ -122,6 +123,7 @@ class Audit:
 
 
 def find(audited: AuditedDecisions, options: AuditOptions) -> Audit:
+    """Compute the findings and the cautions. This trains no model: `with_remedies` does that afterwards."""
     if options.alternatives_for is not None:
         find_attribute(audited.attributes + audited.crossings, options.alternatives_for)
     rows = audited.every_row or rows_of(audited)
@@ -144,9 +146,11 @@ def find(audited: AuditedDecisions, options: AuditOptions) -> Audit:
             parts = parts_table(studied, findings, options)
     findings = with_parts(findings, shareable_parts(parts, findings))
     compared = (
-        [] if audited.is_of_amounts else [each for each in studied.attributes if len(each.groups.names) > 1]
+        []
+        if audited.is_of_amounts
+        else [attribute for attribute in studied.attributes if len(attribute.groups.names) > 1]
     )
-    studies = [_study(studied, each, conventions) for each in compared]
+    studies = [_study(studied, attribute, conventions) for attribute in compared]
 
     context = context_of(audited.data)
     cautions = [
@@ -176,7 +180,8 @@ def find(audited: AuditedDecisions, options: AuditOptions) -> Audit:
 
 
 def with_remedies(audit: Audit) -> Audit:
-    studied, options = audit.studied, audit.options
+    studied = audit.studied
+    options = audit.options
     steps = len(audit.studies) * len(studied.model_folds) * len(REPAIR_LEVELS)
     with recorded_warnings() as warned:
         with progress("Repairing and training again", steps) as advance:
@@ -190,8 +195,8 @@ def with_remedies(audit: Audit) -> Audit:
 
 
 def _target(audited: AuditedDecisions, rows: DecisionRows, options: AuditOptions) -> Target | None:
-    """The user's, or else the run's. Where there is neither and a verdict is called for, it is four-fifths."""
-    names = tuple(each.name for each in rows.all_attributes)
+    """The target to judge: the user's, or else the run's, or else four-fifths if the audit needs a verdict."""
+    names = tuple(attribute.name for attribute in rows.all_attributes)
     is_within = rows.levels is not None
     if options.constraint is not None:
         return Target(names, options.constraint, options.criterion or "dp", "user", is_within=is_within)
@@ -213,8 +218,9 @@ def _study(studied: AuditedDecisions, attribute: Attribute, conventions: Convent
 
 
 def _alternatives(audit: Audit) -> Alternatives | None:
-    """For the comparison that leads the findings, by any attribute or by the one that was asked for."""
-    studied, name = audit.studied, audit.options.alternatives_for
+    """Search for less discriminatory models, aimed at the first headline or at that of `alternatives_for`."""
+    studied = audit.studied
+    name = audit.options.alternatives_for
     attributes = studied.attributes + studied.crossings
     asked = {each.name: each for each in (attributes if name is None else [find_attribute(attributes, name)])}
     for headline in audit.findings.headlines.to_dict("records") if studied.has_features else []:
@@ -237,7 +243,8 @@ def _alternatives(audit: Audit) -> Alternatives | None:
 def _remedied(
     study: AttributeStudy, audited: AuditedDecisions, seed: int, advance: Callable[[int], None]
 ) -> AttributeStudy:
-    attribute, rows = study.attribute, study.rows
+    attribute = study.attribute
+    rows = study.rows
     training = tuple(replace(rows.effect(model.decisions), auc=model.auc) for model in audited.curve)
     study = replace(study, training=training)
     if attribute.is_probable:  # the other remedies need each person's group
@@ -246,5 +253,6 @@ def _remedied(
         study = replace(study, repair=study_repair(audited, attribute, rows, seed, advance))
     if audited.origin.kind == "decisions":
         return study
-    leniency, parity = study_leniency(audited, attribute, rows), study_parity(audited, attribute, rows)
+    leniency = study_leniency(audited, attribute, rows)
+    parity = study_parity(audited, attribute, rows)
     return replace(study, leniency=leniency, parity=tuple(parity))

@@ -26,20 +26,25 @@ MOST_ROWS = 12
 
 
 def print_findings(audit: Audit) -> None:
-    verdict, by_attribute = verdict_finding(audit), ratio_findings(audit)
+    verdict = verdict_finding(audit)
+    by_attribute = ratio_findings(audit)
     name, first = next(iter(by_attribute.items()))
     if verdict is not None:
         console.print(verdict.lead)
         console.print("\n".join(filter(None, [verdict.detail, *verdict.more])))
         console.print()
     console.print(f"By {name}: {first.lead}")
-    (_print_amounts if audit.audited.is_of_amounts else _print_table)(audit.findings)
+    if audit.audited.is_of_amounts:
+        _print_amounts(audit.findings)
+    else:
+        _print_table(audit.findings)
     console.print("\n".join([first.detail, *first.more]))
     for chart in explained(audit)[:1]:
         console.print()
         console.print("\n".join([chart.finding.lead, chart.finding.detail, *chart.finding.more]))
         console.print("Explained does not mean justified: a control can itself carry discrimination.")
-    if left_out := audit.complete.cells.n - audit.findings.cells.n:
+    left_out = audit.complete.cells.n - audit.findings.cells.n
+    if left_out:
         console.print(
             f"These figures leave out {left_out:,} of {audit.complete.cells.n:,} rows, as they would reveal the "
             "outcomes of under five people. The CSV files have everyone."
@@ -71,7 +76,8 @@ def _print_table(findings: Findings) -> None:
 
 def _print_amounts(findings: Findings) -> None:
     """The groups that are furthest from their reference."""
-    unit, rows = Unit.of(findings), findings.table.dropna(subset="rank").sort_values("rank")
+    unit = Unit.of(findings)
+    rows = findings.table.dropna(subset="rank").sort_values("rank")
     table = Table("by", "group", "against", "means", "gap (95% CI)", box=box.SIMPLE_HEAD, pad_edge=False)
     for row in records(rows.head(MOST_ROWS)):
         gap, low, high = (unit.difference(row[f"gap{end}"]) for end in ("", "_low", "_high"))

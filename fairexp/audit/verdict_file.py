@@ -19,13 +19,18 @@ _COLUMNS = [
 
 def verdict_of(audit: Audit) -> dict[str, Any] | None:
     """None where the audit has no target."""
-    if (judgement := audit.judgement) is None:
+    judgement = audit.judgement
+    if judgement is None:
         return None
-    target, findings = judgement.target, audit.findings
-    periods, levels = findings.cells.rows.periods, findings.cells.rows.levels
+    target = judgement.target
+    findings = audit.findings
+    periods = findings.cells.rows.periods
+    levels = findings.cells.rows.levels
     alarm = judgement.alarms[-1] if judgement.alarms else None
     sounded = [
-        name for name, each in zip(periods.names if periods else (), judgement.alarms, strict=False) if each
+        name
+        for name, period_alarm in zip(periods.names if periods else (), judgement.alarms, strict=False)
+        if period_alarm
     ]
     return {
         "format_version": FORMAT_VERSION,

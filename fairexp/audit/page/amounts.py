@@ -35,20 +35,23 @@ LARGE_GAP = 0.05  # of the reference's mean. It is the trigger in Article 10 of 
 
 
 def relative_gap(row: Row) -> float:
-    """As a share of the reference's value."""
+    """The row's gap as a share of the reference's value, or NaN if that value is not positive."""
     return row["gap"] / row["reference_estimate"] if row["reference_estimate"] > 0 else np.nan
 
 
 def amount_findings(audit: Audit) -> dict[str, Finding]:
-    """By attribute, the surest large gap first."""
-    findings, column = audit.findings, str(audit.audited.origin.column)
-    found = {row["attribute"]: _finding(row, findings, column) for row in records(findings.headlines)}
+    """Each attribute's headline in words, keyed by attribute. The most certain large gap comes first."""
+    findings = audit.findings
+    column = str(audit.audited.origin.column)
+    by_attribute = {row["attribute"]: _finding(row, findings, column) for row in records(findings.headlines)}
     no_gap = Finding("There is no gap to show.", "There are not two groups with enough people.")
-    return found | {name: no_gap for name in findings.references if name not in found}
+    return by_attribute | {name: no_gap for name in findings.references if name not in by_attribute}
 
 
 def _finding(row: Row, findings: Findings, column: str) -> Finding:
-    unit, group, reference = Unit.of(findings), quoted(row["group"]), quoted(row["reference"])
+    unit = Unit.of(findings)
+    group = quoted(row["group"])
+    reference = quoted(row["reference"])
     when = period_words(findings, ALL, ", over")
     lead = f"The mean {column} of {group} is {_how_far(row, unit)} that of {reference}{when}."
     means = (
@@ -60,9 +63,9 @@ def _finding(row: Row, findings: Findings, column: str) -> Finding:
     chance = "It could be chance." if is_chance else "It is unlikely to be chance."
     pair = {key: row[key] for key in ("attribute", "group", "reference")}
     medians = [
-        f"The median is {_how_far(each, unit)} the reference’s: {unit.value(each['estimate'])} against "
-        f"{unit.value(each['reference_estimate'])}."
-        for each in records(findings.rows(**pair, measure=MEDIAN).dropna(subset="gap"))
+        f"The median is {_how_far(median, unit)} the reference’s: {unit.value(median['estimate'])} against "
+        f"{unit.value(median['reference_estimate'])}."
+        for median in records(findings.rows(**pair, measure=MEDIAN).dropna(subset="gap"))
     ]
     more = [_within_levels(row, findings, unit), _unknown(row, findings)]
     return Finding(lead, sentences(means, chance, *medians), tuple(filter(None, more)))
@@ -76,28 +79,30 @@ def _how_far(row: Row, unit: Unit) -> str:
 
 
 def _within_levels(row: Row, findings: Findings, unit: Unit) -> str:
-    if not (title := findings.level_title):
+    title = findings.level_title
+    if not title:
         return ""
     pair = {key: row[key] for key in ("attribute", "group", "reference")}
-    said = [
-        f"Comparing only people in the same {title}, the gap is {unit.difference(each['gap'])} on average "
-        f"{interval(each, 'gap', unit.difference)}."
-        for each in records(findings.rows(**pair, level=STANDARDISED).dropna(subset="gap_low"))
+    statements = [
+        f"Comparing only people in the same {title}, the gap is {unit.difference(comparison['gap'])} on average "
+        f"{interval(comparison, 'gap', unit.difference)}."
+        for comparison in records(findings.rows(**pair, level=STANDARDISED).dropna(subset="gap_low"))
     ]
     sure = findings.rows(
         attribute=row["attribute"], level=findings.level_names, kind=[GROUP, PAIR], status=SURELY_UNDER
     )
     named = [
-        f"{quoted(each['group'])} in {quoted(each['level'])} ({_how_far(each, unit)} {quoted(each['reference'])})"
-        for each in records(sure.sort_values("ratio_high").drop_duplicates(["level", "group"]))
+        f"{quoted(comparison['group'])} in {quoted(comparison['level'])} "
+        f"({_how_far(comparison, unit)} {quoted(comparison['reference'])})"
+        for comparison in records(sure.sort_values("ratio_high").drop_duplicates(["level", "group"]))
     ]
     if named:
-        said.append(f"These are worse off beyond chance: {in_a_row(named, MOST_LEVELS_NAMED)}.")
+        statements.append(f"These are worse off beyond chance: {in_a_row(named, MOST_LEVELS_NAMED)}.")
     else:
-        said.append(
+        statements.append(
             f"In no single {title} that can be shown is a gap beyond chance, once every comparison is allowed for."
         )
-    return sentences(*said)
+    return sentences(*statements)
 
 
 def _unknown(row: Row, findings: Findings) -> str:
@@ -106,7 +111,10 @@ def _unknown(row: Row, findings: Findings) -> str:
 
 
 def group_rows(findings: Findings, attribute: str, level: object = ALL, period: object = ALL) -> list[Row]:
-    """Rows of the mean, each with its row of the `median` or None. A gap `is_large` from 5% of the reference's mean."""
+    """Each group's row of the mean, with two further keys.
+
+    `median` is the group's row of the median, or None. `is_large` says whether the gap is at least LARGE_GAP.
+    """
     place = {"attribute": attribute, "level": level, "period": period}
     medians = {
         (row["period"], row["level"], row["group"]): row
@@ -140,8 +148,8 @@ def tier_rows(findings: Findings, attribute: str) -> list[Row]:
     """For each group, its row of each tier's share, from the least favourable tier or the lowest quartile up."""
     measures = [share_name(outcome) for outcome in range(len(findings.cells.rows.tiers))]
     by_group = [
-        {row["group"]: row for row in records(findings.rows(attribute=attribute, measure=each))}
-        for each in measures
+        {row["group"]: row for row in records(findings.rows(attribute=attribute, measure=measure))}
+        for measure in measures
     ]
     totals = [np.nansum([row["selected"] for row in rows.values()]) for rows in by_group]
     is_whole = all(row["status"] != WITHHELD for row in by_group[0].values())

@@ -1,4 +1,4 @@
-"""In words: what a remedy or another model would change, and who would pay. The page's script adds the cost."""
+"""Sentences on what a remedy or another model would change, and who would lose. The page's script adds the cost."""
 
 import numpy as np
 
@@ -32,7 +32,8 @@ FAULTS = {
 
 
 def title_of(candidate: Candidate) -> str:
-    if (recipe := candidate.recipe) is None:
+    recipe = candidate.recipe
+    if recipe is None:
         return f"Full repair by {candidate.repaired}"
     name = "The audited model with a correction" if recipe.corrects else MODEL_NAMES[recipe.backbone]
     if recipe.dropped:
@@ -48,40 +49,43 @@ def name_of(move: Move) -> str:
 
 def loser_sentence(effect: Effect) -> str:
     moves = moves_of(effect)
-    loser, lowest, ends = worst_loser(moves), lowest_ratio(moves), overtaken(moves)
-    said = []
+    loser = worst_loser(moves)
+    lowest = lowest_ratio(moves)
+    ends = overtaken(moves)
+    statements = []
     if loser.large:
-        said.append(f"The largest loss falls on {_fall(loser.large)}.")
+        statements.append(f"The largest loss falls on {_fall(loser.large)}.")
     if loser.small:
-        said.append(f"Among small or unknown groups, the largest loss falls on {_fall(loser.small)}.")
-    if not said:
-        said.append("No group’s selection rate falls.")
+        statements.append(f"Among small or unknown groups, the largest loss falls on {_fall(loser.small)}.")
+    if not statements:
+        statements.append("No group’s selection rate falls.")
     if lowest.large:
-        said.append(f"The lowest impact ratio is then {_against(lowest.large)}.")
+        statements.append(f"The lowest impact ratio is then {_against(lowest.large)}.")
     if lowest.small:
-        said.append(
+        statements.append(
             f"Among small groups it is {_against(lowest.small)}, with only {lowest.small.n:,} people."
         )
     if ends:
         low, high = ends
-        said.append(
+        statements.append(
             f"{quoted(high.group)} then has the highest selection rate, and {quoted(low.group)} is at "
             f"{ratio(low.after / high.after)} of it."
         )
-    return sentences(*said)
+    return sentences(*statements)
 
 
 def quality_sentence(effect: Effect, words: LabelWords) -> str:
-    """Accuracy hides the cost where one outcome is rare, or the share selected is fixed."""
-    lottery, now = effect.lottery, effect.rows.unchanged
-    said = (
+    """Describe the error among those selected, and the AUC. Accuracy would hide the cost if one outcome is rare."""
+    lottery = effect.lottery
+    now = effect.rows.unchanged
+    sentence = (
         f"Of those selected, {percent(lottery.bad_among_selected)} are truly {words.bad}, against "
         f"{percent(now.lottery.bad_among_selected)} now and {percent(lottery.bad_in_lottery)} in a lottery."
     )
     if np.isnan(effect.auc) or effect.auc == now.auc:
-        return said
+        return sentence
     against = "" if np.isnan(now.auc) else f", against {decimal(now.auc, 3)} now"
-    return f"{said} The AUC is {decimal(effect.auc, 3)}{against}, where a lottery has 0.5."
+    return f"{sentence} The AUC is {decimal(effect.auc, 3)}{against}, where a lottery has 0.5."
 
 
 def flag_of(effect: Effect, status: str) -> str:
@@ -98,66 +102,74 @@ def flag_of(effect: Effect, status: str) -> str:
 
 
 def gains_sentence(effect: Effect, opening: str, words: LabelWords) -> str:
-    names, codes = [*effect.rows.names, UNKNOWN_NAME], np.flatnonzero(effect.rows.is_shown).tolist()
+    names = [*effect.rows.names, UNKNOWN_NAME]
+    codes = np.flatnonzero(effect.rows.is_shown).tolist()
 
     def count(number: float, verb: str) -> str:
         return {0: f"none {verb}", 1: f"1 {verb}s"}.get(round(number), f"{thousands(number)} {verb}")
 
     def in_group(code: int) -> str:
-        gains, losses = count(effect.gains[code], "gain"), count(effect.losses[code], "lose")
+        gains = count(effect.gains[code], "gain")
+        losses = count(effect.losses[code], "lose")
         return f"in {quoted(names[code])}, {gains} it and {losses} it"
 
     totals = f"{count(effect.gains.sum(), 'gain')} {words.wanted} and {count(effect.losses.sum(), 'lose')} it"
     by_net_gain = sorted(codes, key=lambda code: effect.losses[code] - effect.gains[code])
     named = codes if len(codes) <= MOST_GROUPS_IN_A_SENTENCE else [by_net_gain[0], by_net_gain[-1]]
     by_group = f": {'; '.join(map(in_group, named))}" if len(named) else ""
-    then, now = percent(effect.selected), percent(effect.rows.unchanged.selected)
+    then = percent(effect.selected)
+    now = percent(effect.rows.unchanged.selected)
     comparison = "as" if then == now else f"against {now}"
     return f"{opening}, {totals}{by_group}. In all, {then} then get it, {comparison} now."
 
 
 def references_sentence(rows: GroupedRows) -> str:
-    named = [f"{quoted(each.reference_name)} by {each.name}" for each in (rows, *rows.others)]
+    named = [f"{quoted(grouped.reference_name)} by {grouped.name}" for grouped in (rows, *rows.others)]
     return f"A lowest ratio is over all people, against the reference: {in_a_row(named, len(named))}."
 
 
-def pair_words(found: Alternatives, level_title: str) -> str:
-    group, other = map(quoted, found.pair_names)
-    if found.aim.level is not None:
-        return f"{group} against {other} in {level_title} {quoted(found.aim.level)}"
-    is_within = level_title and not found.aim.attribute.is_probable
+def pair_words(alternatives: Alternatives, level_title: str) -> str:
+    group, other = map(quoted, alternatives.pair_names)
+    if alternatives.aim.level is not None:
+        return f"{group} against {other} in {level_title} {quoted(alternatives.aim.level)}"
+    is_within = level_title and not alternatives.aim.attribute.is_probable
     return f"{group} against {other}" + (f", on average within each {level_title}" if is_within else "")
 
 
 def alternative_sentence(
-    found: Alternatives, candidate: Candidate, words: LabelWords, level_title: str
+    alternatives: Alternatives, candidate: Candidate, words: LabelWords, level_title: str
 ) -> str:
     effect = candidate.effect
     return sentences(
         f"On {thousands(len(effect.rows.sample))} people who played no part in making it, the ratio of "
-        f"{pair_words(found, level_title)} is {ratio(candidate.ratio.value)}, where the audited model has "
-        f"{ratio(found.ratio.value)}.",
+        f"{pair_words(alternatives, level_title)} is {ratio(candidate.ratio.value)}, where the audited model has "
+        f"{ratio(alternatives.ratio.value)}.",
         loser_sentence(effect),
         quality_sentence(effect, words),
         "" if candidate.is_useful else LIKE_A_LOTTERY,
     )
 
 
-def alternatives_finding(found: Alternatives, words: LabelWords) -> Finding:
-    narrower = [each for each in found.candidates if each.is_surely_narrower and each.is_useful]
-    tried = f"of the {len(found.candidates)} other models tried"
-    lotteries = sum(not each.is_useful for each in found.candidates)
+def alternatives_finding(alternatives: Alternatives, words: LabelWords) -> Finding:
+    narrower = [
+        candidate
+        for candidate in alternatives.candidates
+        if candidate.is_surely_narrower and candidate.is_useful
+    ]
+    tried = f"of the {len(alternatives.candidates)} other models tried"
+    lotteries = sum(not candidate.is_useful for candidate in alternatives.candidates)
     not_counted = f"Those that did no better than a lottery ({lotteries}) cannot count." if lotteries else ""
     if not narrower:
         return Finding(
             f"None {tried} narrows the gap by more than chance would explain.",
             sentences(not_counted, "It does not show that no model could."),
         )
-    losses = [move for each in narrower if (move := worst_loser(moves_of(each.effect)).large)]
+    worst_moves = [worst_loser(moves_of(candidate.effect)).large for candidate in narrower]
+    losses = [move for move in worst_moves if move]
     worst = min(losses, key=lambda move: move.change, default=None)
-    bad_shares = sorted(each.effect.lottery.bad_among_selected for each in narrower)
+    bad_shares = sorted(candidate.effect.lottery.bad_among_selected for candidate in narrower)
     spread = " to ".join(dict.fromkeys(map(percent, (bad_shares[0], bad_shares[-1]))))
-    now = found.rows.unchanged.lottery
+    now = alternatives.rows.unchanged.lottery
     verb = "narrows" if len(narrower) == 1 else "narrow"
     return Finding(
         f"{len(narrower)} {tried} {verb} the gap by more than chance would explain.",

@@ -31,7 +31,11 @@ class Commands:
     @property
     def repeat_without_costs(self) -> str:
         return shlex.join(
-            ["fairexp", "audit", *(each for each in self.overrides if not each.startswith("costs"))]
+            [
+                "fairexp",
+                "audit",
+                *(override for override in self.overrides if not override.startswith("costs")),
+            ]
         )
 
     def repair(self, attribute: str, level: float) -> str:
@@ -57,9 +61,8 @@ class Commands:
         train = ["fairexp", *self.spell(config), self.assign("output_dir", folder)]
         audit = ["fairexp", "audit", self.assign("run", folder), f"select={share!r}", "remedies=false"]
         # A model is trained on one attribute, and audited on all.
-        if further := [
-            name for name in self.sensitive if name not in as_names(config["data"].get("sensitive"))
-        ]:
+        further = [name for name in self.sensitive if name not in as_names(config["data"].get("sensitive"))]
+        if further:
             audit.append(self.assign("data.sensitive", further))
             cuts = {name: self.cuts[name] for name in further if name in self.cuts}
             audit += [self.assign("data.cut", cuts)] if cuts else []

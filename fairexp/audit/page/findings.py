@@ -38,13 +38,14 @@ def ratio_findings(audit: Audit) -> dict[str, Finding]:
     """By attribute, the surest serious finding first."""
     if audit.audited.is_of_amounts:
         return amount_findings(audit)
-    findings, words = audit.findings, LabelWords.of(audit)
-    found = {row["attribute"]: _finding(row, findings, words) for row in records(findings.headlines)}
+    findings = audit.findings
+    words = LabelWords.of(audit)
+    by_attribute = {row["attribute"]: _finding(row, findings, words) for row in records(findings.headlines)}
     no_ratio = Finding(
         "There is no impact ratio.",
         f"No one in these groups gets {words.wanted}, or there are not two groups with enough people to show.",
     )
-    return found | {name: no_ratio for name in findings.references if name not in found}
+    return by_attribute | {name: no_ratio for name in findings.references if name not in by_attribute}
 
 
 def under_the_mark(findings: Findings, attribute: str | None = None, period: str = ALL) -> pd.DataFrame:
@@ -63,7 +64,8 @@ def could_be_chance(row: Row) -> bool:
 
 
 def fragility_finding(row: Row) -> Finding | None:
-    if np.isnan(labels := row["labels_to_overturn"]):
+    labels = row["labels_to_overturn"]
+    if np.isnan(labels):
         return None
     wrong = "1 wrong group label" if labels == 1 else f"{thousands(labels)} wrong group labels"
     change = "lift the ratio to" if row["ratio"] < FOUR_FIFTHS else "take the ratio below"
@@ -102,7 +104,7 @@ def _finding(row: Row, findings: Findings, words: LabelWords) -> Finding:
     )
     detail = sentences(rates, mark, _certainty(row), _other_reference(row, findings), _weighted(row))
     more = [_within(row, adjusted, findings) if adjusted else _pooled(row, findings)]
-    more += [_also(row, findings), _at_other_boundaries(row, findings), _nameless(row, findings)]
+    more += [_also(row, findings), _at_other_boundaries(row, findings), _unknown_groups(row, findings)]
     return Finding(
         capitalised(f"{where}, {lead}." if where else f"{lead}."), detail, tuple(filter(None, more))
     )
@@ -110,8 +112,8 @@ def _finding(row: Row, findings: Findings, words: LabelWords) -> Finding:
 
 def _same_pair(findings: Findings, row: Row, level: str) -> Row | None:
     pair = {key: row[key] for key in ("attribute", "group", "reference")}
-    found = records(findings.rows(**pair, level=level, kind=[GROUP, PAIR]))
-    return found[0] if found and found[0]["status"] != WITHHELD else None
+    matches = records(findings.rows(**pair, level=level, kind=[GROUP, PAIR]))
+    return matches[0] if matches and matches[0]["status"] != WITHHELD else None
 
 
 def _certainty(row: Row) -> str:
@@ -137,7 +139,8 @@ def _other_reference(row: Row, findings: Findings) -> str:
 
 
 def _weighted(row: Row) -> str:
-    if np.isnan(weighted := row["ratio_weighted"]):
+    weighted = row["ratio_weighted"]
+    if np.isnan(weighted):
         return ""
     return (
         f"Groups are only probable: this is the cautious estimate, and the weighted one is {ratio(weighted)}."
@@ -160,18 +163,18 @@ def _also(row: Row, findings: Findings) -> str:
 
 
 def _at_other_boundaries(row: Row, findings: Findings) -> str:
-    """Of tiers."""
+    """A sentence on the significant findings at the other boundaries between tiers, or "" if there are none."""
     others = [name for name in findings.cells.marked_measures if name != row["measure"]]
     rows = findings.rows(
         attribute=row["attribute"], measure=others, level=None, kind=[GROUP, PAIR], status=SURELY_UNDER
     )
     named = [
         sentences(
-            f"the {findings.cells.measures[each['measure']].title} for {quoted(each['group'])}",
-            place_words(findings, each["level"]),
-            f"({ratio(each['ratio'])} against {quoted(each['reference'])})",
+            f"the {findings.cells.measures[other['measure']].title} for {quoted(other['group'])}",
+            place_words(findings, other["level"]),
+            f"({ratio(other['ratio'])} against {quoted(other['reference'])})",
         )
-        for each in records(rows.sort_values("ratio_high").drop_duplicates(["measure", "group"]))
+        for other in records(rows.sort_values("ratio_high").drop_duplicates(["measure", "group"]))
     ]
     return (
         f"At other boundaries, these are surely under the mark too: {in_a_row(named, MOST_NAMED)}."
@@ -180,33 +183,34 @@ def _at_other_boundaries(row: Row, findings: Findings) -> str:
     )
 
 
-def _nameless(row: Row, findings: Findings) -> str:
-    said = []
-    for each in records(findings.rows(attribute=row["attribute"], status=[NO_GROUP, WITHHELD])):
-        is_unknown = each["group"] == UNKNOWN_NAME
-        if is_unknown or each["status"] == NO_GROUP:
-            count = "1 person is" if round(each["n"]) == 1 else f"{thousands(each['n'])} people are"
-            who = "of unknown group" if is_unknown else f"in {quoted(each['group'])}, which is no group"
+def _unknown_groups(row: Row, findings: Findings) -> str:
+    statements = []
+    for other in records(findings.rows(attribute=row["attribute"], status=[NO_GROUP, WITHHELD])):
+        is_unknown = other["group"] == UNKNOWN_NAME
+        if is_unknown or other["status"] == NO_GROUP:
+            count = "1 person is" if round(other["n"]) == 1 else f"{thousands(other['n'])} people are"
+            who = "of unknown group" if is_unknown else f"in {quoted(other['group'])}, which is no group"
             rate = (
                 ""
-                if np.isnan(each["estimate"])
-                else f", and {percent(each['estimate'])} of them are selected"
+                if np.isnan(other["estimate"])
+                else f", and {percent(other['estimate'])} of them are selected"
             )
-            said.append(f"{count} {who}{rate}.")
-    if said and row["ratio_least"] < FOUR_FIFTHS <= row["ratio_most"]:
-        said.append(
+            statements.append(f"{count} {who}{rate}.")
+    if statements and row["ratio_least"] < FOUR_FIFTHS <= row["ratio_most"]:
+        statements.append(
             f"Their true groups could put the ratio anywhere from {ratio(row['ratio_least'])} to "
             f"{ratio(row['ratio_most'])}."
         )
-    return sentences(*said)
+    return sentences(*statements)
 
 
 def _pooled(row: Row, findings: Findings) -> str:
-    """For a finding in one level."""
+    """For a finding in one level, a sentence on the same two groups with all levels pooled."""
     pooled = None if row["level"] == ALL else _same_pair(findings, row, ALL)
     if pooled is None:
         return ""
-    title, adjusted = findings.level_title, _same_pair(findings, row, ADJUSTED)
+    title = findings.level_title
+    adjusted = _same_pair(findings, row, ADJUSTED)
     disagree = (
         f"The ratio is not the same in every {title}."
         if adjusted and adjusted["p_levels_agree"] < RISK
@@ -221,21 +225,21 @@ def _within(row: Row, adjusted: Row, findings: Findings) -> str:
     if np.isnan(adjusted["ratio"]):
         return f"No {title} holds people of both groups of whom some are selected, so like cannot be set against like."
     average = sentences(ratio(adjusted["ratio"]), interval(adjusted, "ratio", ratio))
-    said = [f"Comparing only people in the same {title}, the ratio is {average} on average."]
+    statements = [f"Comparing only people in the same {title}, the ratio is {average} on average."]
     if adjusted["ratio_low"] > row["ratio_high"] and adjusted["harder_levels"] < 1:
-        said.append(
+        statements.append(
             f"People in {quoted(row['group'])} more often apply to a harder {title}, where fewer of either group are "
             "selected. That makes the pooled gap, at least in part, and may itself be a finding."
         )
     elif adjusted["ratio_high"] < row["ratio_low"]:
-        said.append("So pooling hides a gap.")
+        statements.append("So pooling hides a gap.")
     if 0 < adjusted["share_compared"] < MOST_ARE_COMPARED:
-        said.append(
+        statements.append(
             f"Only {percent(adjusted['share_compared'])} of the group have anyone to be compared with."
         )
     if adjusted["p_levels_agree"] < RISK:
-        said += [f"The ratio is not the same in every {title}.", _furthest(row, adjusted, findings)]
-    return sentences(*said)
+        statements += [f"The ratio is not the same in every {title}.", _furthest(row, adjusted, findings)]
+    return sentences(*statements)
 
 
 def _furthest(row: Row, adjusted: Row, findings: Findings) -> str:

@@ -1,4 +1,4 @@
-"""In plain words: mistakes, true outcomes, proxies and blanks, by group."""
+"""Sentences on error rates, true outcomes, proxies and missing values, by group."""
 
 import numpy as np
 
@@ -24,11 +24,16 @@ from fairexp.audit.study import AttributeStudy, Audit
 
 
 def other_findings(audit: Audit, study: AttributeStudy) -> list[Finding]:
-    found = []
+    about_outcomes = []
     if audit.has_outcomes:
-        name, good = study.attribute.name, audit.findings.cells.rows.good_label
-        found += [_mistakes(audit, name, good), _mistakes(audit, name, 1 - good), _amplification(audit, name)]
-    return [finding for finding in (*found, _predictability(study), _empty_cells(study)) if finding]
+        name = study.attribute.name
+        good = audit.findings.cells.rows.good_label
+        about_outcomes += [
+            _mistakes(audit, name, good),
+            _mistakes(audit, name, 1 - good),
+            _amplification(audit, name),
+        ]
+    return [finding for finding in (*about_outcomes, _predictability(study), _empty_cells(study)) if finding]
 
 
 def stand_ins(audit: Audit) -> Finding | None:
@@ -50,7 +55,8 @@ def _surest(findings: Findings, attribute: str, measure: str, min_group_rows: in
 
 
 def _mistakes(audit: Audit, attribute: str, label: int) -> Finding:
-    findings, words = audit.findings, LabelWords.of(audit)
+    findings = audit.findings
+    words = LabelWords.of(audit)
     is_good = label == findings.cells.rows.good_label
     truth, wrong_decision = (words.good, words.unwanted) if is_good else (words.bad, words.wanted)
     measure = findings.cells.measures[error_rate_name(label, findings.cells.rows.good_label)]
@@ -70,7 +76,9 @@ def _mistakes(audit: Audit, attribute: str, label: int) -> Finding:
 
 
 def _amplification(audit: Audit, attribute: str) -> Finding | None:
-    """The same people have both a decision and an outcome, so the two gaps are compared as pairs."""
+    """Compare the gap in the decisions with the gap in the true outcomes. The test is paired, as the people are the
+    same.
+    """
     findings = audit.findings
     decided = _surest(findings, attribute, LABELLED_RATE, audit.options.min_group_rows)
     if decided is None:
@@ -102,7 +110,8 @@ def _amplification(audit: Audit, attribute: str) -> Finding | None:
 def _predictability(study: AttributeStudy) -> Finding | None:
     if study.repair is None:
         return None
-    name, unrepaired = study.rows.name, study.repair.levels[0]
+    name = study.rows.name
+    unrepaired = study.repair.levels[0]
     task = name if len(study.rows.names) == 2 else f"who is {quoted(unrepaired.exposed)}"
     ber = unrepaired.ber
     detail = (
@@ -120,7 +129,8 @@ def _empty_cells(study: AttributeStudy) -> Finding | None:
         return None
     column = missing["column"].iloc[0]
     rows = missing[missing["column"] == column]
-    most, least = rows.loc[rows["share_low"].idxmax()], rows.loc[rows["share_high"].idxmin()]
+    most = rows.loc[rows["share_low"].idxmax()]
+    least = rows.loc[rows["share_high"].idxmin()]
     if most["share_low"] <= least["share_high"]:
         return None
     return Finding(

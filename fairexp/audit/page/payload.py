@@ -35,7 +35,8 @@ Setting = dict[str, Any]
 
 
 def payload_of(audit: Audit, commands: Commands | None) -> dict[str, Any]:
-    audited, words = audit.audited, LabelWords.of(audit)
+    audited = audit.audited
+    words = LabelWords.of(audit)
     training = audited.training
     studies = audit.studies if audit.has_costs else []
     return {
@@ -60,23 +61,28 @@ def _audited(effect: Effect, words: LabelWords) -> Setting:
     return _totals(effect) | {"sentence": sentence}
 
 
-def _alternatives(audit: Audit, found: Alternatives, commands: Commands | None) -> list[Setting]:
+def _alternatives(audit: Audit, alternatives: Alternatives, commands: Commands | None) -> list[Setting]:
     def command(candidate: Candidate) -> str | None:
         if commands is None:
             return None
         if candidate.recipe is None:
             return commands.repair(candidate.repaired, 1.0)
-        return commands.alternative(candidate.config, found.share) if candidate.config else None
+        return commands.alternative(candidate.config, alternatives.share) if candidate.config else None
 
-    words, level_title = LabelWords.of(audit), audit.findings.level_title
+    words = LabelWords.of(audit)
+    level_title = audit.findings.level_title
     return [
-        _totals(each.effect)
-        | {"title": changes.title_of(each), "scale": found.scale, "needsGroup": each.recipe is None}
+        _totals(alternative.effect)
         | {
-            "sentence": changes.alternative_sentence(found, each, words, level_title),
-            "command": command(each),
+            "title": changes.title_of(alternative),
+            "scale": alternatives.scale,
+            "needsGroup": alternative.recipe is None,
         }
-        for each in found.candidates + found.repairs
+        | {
+            "sentence": changes.alternative_sentence(alternatives, alternative, words, level_title),
+            "command": command(alternative),
+        }
+        for alternative in alternatives.candidates + alternatives.repairs
     ]
 
 
@@ -98,8 +104,11 @@ class _Sliders:
             "remedies": {kind: remedy for kind, remedy in remedies.items() if remedy},
             "parity": [_totals(result.effect) for result in study.parity],
             "pictures": [
-                {side: [list(map(_path, level)) for level in getattr(each, side)] for side in ("own", "rest")}
-                for each in (study.repair.pictures if study.repair else [])
+                {
+                    side: [list(map(_path, level)) for level in getattr(picture, side)]
+                    for side in ("own", "rest")
+                }
+                for picture in (study.repair.pictures if study.repair else [])
             ],
         }
 
@@ -117,15 +126,18 @@ class _Sliders:
         if self.audit.audited.origin.kind == "reference":
             return remedy
         # At rest it shows the audited model, and not its stand-in.
-        unrepaired, at_rest = settings[0], self._setting(self.study.rows.unchanged, 0.0, "none")
+        unrepaired = settings[0]
+        at_rest = self._setting(self.study.rows.unchanged, 0.0, "none")
         at_rest["measures"]["ber"] = unrepaired["measures"]["ber"]
         settings[0] = at_rest | {"command": unrepaired["command"]}
         return remedy | {"unrepaired": unrepaired}
 
     def _thresholds(self) -> dict[str, Any] | None:
-        if (leniency := self.study.leniency) is None:
+        leniency = self.study.leniency
+        if leniency is None:
             return None
-        name, settings = self.study.rows.name, [self._setting(self.study.rows.unchanged, None, "unchanged")]
+        name = self.study.rows.name
+        settings = [self._setting(self.study.rows.unchanged, None, "unchanged")]
         for rate, effect, pooled in zip(FPR_LEVELS, leniency.effects, leniency.pooled, strict=True):
             opening = f"With cut-offs for a false-positive rate of {rate:.0%}"
             setting = self._setting(effect, rate, f"{rate:.0%}", opening) | {"pooled": _totals(pooled)}
@@ -134,11 +146,13 @@ class _Sliders:
         return {"title": "Equal leniency", "choice": choice, "start": 0, "settings": settings}
 
     def _training(self) -> dict[str, Any] | None:
-        audited, settings = self.audit.studied, []
+        audited = self.audit.studied
+        settings = []
         if len(self.study.training) < 2:
             return None
         for model, effect in zip(audited.curve, self.study.training, strict=True):
-            lam, status = plain(model.lam, 3), model.status_given(effect.status)
+            lam = plain(model.lam, 3)
+            status = model.status_given(effect.status)
             setting = self._setting(effect, model.lam, f"penalty {lam}", f"With a penalty of {lam}", status)
             settings.append(setting | {"command": self.commands and self.commands.training(model)})
         return {
@@ -151,7 +165,8 @@ class _Sliders:
     def _setting(
         self, effect: Effect, value: float | None, label: str, opening: str = "", status: str | None = None
     ) -> Setting:
-        rows, status = effect.rows, status or effect.status
+        rows = effect.rows
+        status = status or effect.status
         measures = {"ratio": _measure(effect.ratio, ratio), "accuracy": _measure(effect.accuracy, percent)}
         measures["selected"] = _measure(Estimate(*[effect.selected] * 3), percent)
         measures["selected"]["range"] = f"now {percent(rows.unchanged.selected)}"
@@ -197,7 +212,8 @@ def _measure(estimate: Estimate, write: Callable[[float], str], unit: str = "") 
 
 def _people(effect: Effect) -> list[list[str]]:
     """The rows of the table of who gains and who loses."""
-    rows, table = effect.rows, []
+    rows = effect.rows
+    table = []
     # The selection rates among the truly bad, and among the truly good.
     by_label = (
         [effect.rates["fpr"], effect.rates["tpr"]]
@@ -211,7 +227,10 @@ def _people(effect: Effect) -> list[list[str]]:
             continue
         code = [*rows.names, UNKNOWN_NAME].index(move.group)
         is_shown = code < len(rows.names) and rows.is_shown_by_label[code]
-        errors = [percent(each[code]) if is_shown and not np.isnan(each[code]) else "" for each in by_label]
+        errors = [
+            percent(label_rates[code]) if is_shown and not np.isnan(label_rates[code]) else ""
+            for label_rates in by_label
+        ]
         table.append(
             [move.group, thousands(effect.gains[code]), thousands(effect.losses[code]), *rates, *errors]
         )
@@ -219,7 +238,10 @@ def _people(effect: Effect) -> list[list[str]]:
 
 
 def _totals(effect: Effect) -> Setting:
-    """Everyone by true label, decision before and decision after. For plain rows these give the covariance too."""
+    """Everyone's counts by true label, decision before and decision after.
+
+    Without weights or repeated people, the page's script derives the covariance from these counts.
+    """
     sample = effect.rows.sample
     is_plain = sample.weights is None and sample.people is None
     return {

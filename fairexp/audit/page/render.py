@@ -115,7 +115,9 @@ def _static(name: str) -> str:
 
 
 def _shared(audit: Audit) -> dict[str, Any]:
-    audited, batches, findings = audit.audited, audit.audited.origin.files, audit.findings
+    audited = audit.audited
+    batches = audit.audited.origin.files
+    findings = audit.findings
     title = " to ".join(dict.fromkeys(batches[:1] + batches[-1:])) or context_of(audited.data).title
     words = wording.LabelWords.of(audit)
     return {
@@ -164,7 +166,7 @@ def _environment() -> Environment:
         losers.lowest_ratio,
         svg_points,
     ]
-    environment.filters |= {each.__name__: each for each in helpers}
+    environment.filters |= {helper.__name__: helper for helper in helpers}
     environment.globals |= {"tables": tables, "sentences": sentences, "targets": targets, "changes": changes}
     environment.globals |= {
         "wording": wording,
@@ -216,7 +218,7 @@ def _map(audit: Audit) -> list[tuple[str, list[dict[str, Any]]]]:
     columns = sensitive + [name for name in closest if name not in sensitive][: MOST["map_columns"]]
     columns += filter(None, [audit.audited.target])
     pairs = audit.pairs[audit.pairs["first"].isin(columns) & audit.pairs["second"].isin(columns)]
-    # Most links are weak. By its root, a weak one can still be told from none.
+    # Most links are weak. Shading by the square root keeps a weak link visible.
     shaded = pairs.assign(shade=np.sqrt(pairs["nmi"].fillna(0))).to_dict("records")
     links = {frozenset((pair["first"], pair["second"])): pair for pair in shaded}
     return [

@@ -87,14 +87,15 @@ def boundary_rows(findings: Findings, attribute: str, group: str) -> list[Row]:
     measures = [boundary_name(rows, boundary) for boundary in range(1, len(rows.tiers))]
     return [
         row
-        for each in measures
-        for row in records(findings.rows(attribute=attribute, group=group, measure=each))
+        for measure in measures
+        for row in records(findings.rows(attribute=attribute, group=group, measure=measure))
     ]
 
 
 def median_score(audit: Audit) -> float | None:
-    """On the scale of the user's own scores."""
-    cells, everyone = audit.findings.cells, audit.audited.everyone
+    """The median score on the user's scale, or None if there are no scores or too few people to show it."""
+    cells = audit.findings.cells
+    everyone = audit.audited.everyone
     if SCORING_RATE not in cells.measures or (cells.people or cells.n) < FEWEST_FOR_A_MEDIAN:
         return None
     return cells.median if bool(everyone.wanted) != everyone.is_reversed else -cells.median
@@ -120,11 +121,11 @@ def outcome_rows(findings: Findings, attribute: str) -> list[dict[str, Any]]:
         for key, measure in measures.items()
     }
     groups = [name for name in by_group["base"] if name != UNKNOWN_NAME]
-    found: list[Row] = [
+    group_rows: list[Row] = [
         {"group": name} | {key: rows.get(name) for key, rows in by_group.items()} for name in groups
     ]
     # Which of a withheld group's rates are undefined would tell of its outcomes.
-    return [row | {"is_withheld": row["base"]["status"] == WITHHELD} for row in found]
+    return [row | {"is_withheld": row["base"]["status"] == WITHHELD} for row in group_rows]
 
 
 def batch_rows(findings: Findings, attribute: str) -> list[dict[str, Any]]:

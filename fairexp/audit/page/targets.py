@@ -61,9 +61,11 @@ def target_words(target: Target, level_title: str) -> str:
 
 
 def promise_finding(audited: AuditedDecisions) -> Finding | None:
-    if (training := audited.training) is None or training.verdict is None:
+    training = audited.training
+    if training is None or training.verdict is None:
         return None
-    target, left_out = training.target, ""
+    target = training.target
+    left_out = ""
     if target.unjudged:
         left_out = f"It leaves out {in_a_row(list(map(quoted, target.unjudged)), 4)}, with too few people to train on."
     aim = target_words(target, audited.levels.title if audited.levels else "level")
@@ -95,9 +97,12 @@ def behind_the_verdict(findings: Findings) -> pd.DataFrame:
 
 
 def verdict_finding(audit: Audit) -> Finding | None:
-    if (judgement := audit.judgement) is None:
+    judgement = audit.judgement
+    if judgement is None:
         return None
-    findings, audited, target = audit.findings, audit.audited, judgement.target
+    findings = audit.findings
+    audited = audit.audited
+    target = judgement.target
     where = period_words(findings, findings.latest, "in")
     if not where and audited.origin.kind in ("batch", "run"):
         where = "in the new batch" if audited.origin.kind == "batch" else "on the run’s held-out rows"
@@ -105,7 +110,7 @@ def verdict_finding(audit: Audit) -> Finding | None:
     detail = sentences(
         judgement.reason, *audited.faults, _evidence(findings, judgement), _SOURCES[target.source]
     )
-    more = [_alarms(findings, judgement), _beside(findings)]
+    more = [_alarms(findings, judgement), _since_held_out_rows(findings)]
     if findings.cells.rows.periods or audited.origin.kind == "batch":
         more.append(_drifted(audit.drift))
     return Finding(lead, detail, tuple(filter(None, more)))
@@ -114,9 +119,11 @@ def verdict_finding(audit: Audit) -> Finding | None:
 def _evidence(findings: Findings, judgement: Judgement) -> str:
     if judgement.verdict == Verdict.CANNOT_CHECK or judgement.results.empty:
         return ""
-    if (worst := _worst_shown(findings, judgement)) is None:
+    worst = _worst_shown(findings, judgement)
+    if worst is None:
         return "The comparison that decides this is of a cell whose outcomes are withheld."
-    (row, is_of_the_floor), target = worst, judgement.target
+    row, is_of_the_floor = worst
+    target = judgement.target
     title = findings.cells.measures[row["measure"]].title
     group = sentences(quoted(row["group"]), place_words(findings, row["level"]))
     unit = Unit.of(findings)
@@ -150,16 +157,16 @@ def _worst_shown(findings: Findings, judgement: Judgement) -> tuple[Row, bool] |
         if row["kind"] == GROUP:
             rows[*place, None] = row
     results = judgement.results[judgement.results["result"] == judgement.results["result"].iloc[0]]
-    if (
-        results["result"].iloc[0] == FAILS
-    ):  # any failure decides, and one against a column's reference is plainest
-        is_crossing = results["attribute"].isin([each.name for each in findings.cells.rows.crossings])
+    if results["result"].iloc[0] == FAILS:
+        # Any failure decides the verdict, and one against a single column's reference is the easiest to read.
+        is_crossing = results["attribute"].isin([crossing.name for crossing in findings.cells.rows.crossings])
         is_other_pair = results["other"] != results["attribute"].map(findings.reference_name)
         results = results.iloc[np.lexsort([is_other_pair, is_crossing])]
-    for each in records(results):
-        other = None if pd.isna(each["other"]) else each["other"]
-        if found := rows.get((each["attribute"], each["measure"], each["level"], each["group"], other)):
-            return found, other is None
+    for result in records(results):
+        other = None if pd.isna(result["other"]) else result["other"]
+        shown = rows.get((result["attribute"], result["measure"], result["level"], result["group"], other))
+        if shown:
+            return shown, other is None
     return None
 
 
@@ -193,7 +200,7 @@ def _alarm(findings: Findings, alarm: Alarm | None) -> str:
     return f"Alarm: {sentences(quoted(alarm.group), 'is surely', behind, place_words(findings, alarm.level))}{window}."
 
 
-def _beside(findings: Findings) -> str:
+def _since_held_out_rows(findings: Findings) -> str:
     """The lowest ratio now, and the same two groups' on the run's held-out rows."""
     now = findings.rows(attribute=next(iter(findings.references)), period=findings.latest)
     for row in records(now.dropna(subset="ratio_low").nsmallest(1, "ratio_high")):

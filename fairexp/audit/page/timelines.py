@@ -47,19 +47,22 @@ def timelines_of(findings: Findings) -> list[Timeline]:
     if not findings.period_names or findings.judgement is None:
         return []
     alarms = dict(zip(findings.period_names, findings.judgement.alarms, strict=False))
-    leading = [each.attribute for each in reversed(alarms.values()) if each]
+    leading = [alarm.attribute for alarm in reversed(alarms.values()) if alarm]
     order = dict.fromkeys([*leading, *findings.headlines["attribute"], *findings.references])
     rows = findings.rows(measure=None, period=findings.period_names)
     measures = sorted(set(rows["measure"]), key=lambda name: (name == SELECTION_RATE, name))
     tables = (
-        rows[(rows["attribute"] == name) & (rows["measure"] == each)] for name in order for each in measures
+        rows[(rows["attribute"] == name) & (rows["measure"] == measure)]
+        for name in order
+        for measure in measures
     )
     return [_timeline(findings, table, alarms) for table in tables if table["estimate_high"].notna().any()]
 
 
 def _timeline(findings: Findings, table: pd.DataFrame, alarms: dict[str, Alarm | None]) -> Timeline:
     attribute, measure = table[["attribute", "measure"]].iloc[0]
-    reference, periods = findings.reference_name(attribute), findings.period_names
+    reference = findings.reference_name(attribute)
+    periods = findings.period_names
     named = [alarms.get(period) for period in table["period"]]
     table = table.assign(
         x=table["period"].map({name: place / (len(periods) - 1) for place, name in enumerate(periods)}),
@@ -74,14 +77,15 @@ def _timeline(findings: Findings, table: pd.DataFrame, alarms: dict[str, Alarm |
     groups = [(str(name), rows) for name, rows in known.groupby("group") if name in drawn]
     top_rate = float(np.ceil(10 * known["estimate_high"].max()) / 10)
     top_ratio = max(TOP_RATIO, float(np.ceil(5 * np.nan_to_num(known["ratio"].quantile(0.98))) / 5))
+    compared = [(name, rows.dropna(subset="ratio_low")) for name, rows in groups]
     return Timeline(
         attribute=attribute,
         measure=findings.cells.measures[measure].title,
         reference=reference,
         ratios=[
-            _line(f"{quoted(name)} against {quoted(reference)}", compared, "ratio", top_ratio)
-            for name, rows in groups
-            if len(compared := rows.dropna(subset="ratio_low"))
+            _line(f"{quoted(name)} against {quoted(reference)}", rows, "ratio", top_ratio)
+            for name, rows in compared
+            if len(rows)
         ],
         rates=[_line(quoted(name), rows.assign(alarm=False), "estimate", top_rate) for name, rows in groups],
         left_out=len(sizes) - len(drawn),

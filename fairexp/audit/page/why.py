@@ -25,7 +25,8 @@ from fairexp.audit.why.contributions import CONTRIBUTION
 from fairexp.audit.why.decomposition import AMOUNT, LOG, LOGIT, RATE, RAW, UNEXPLAINED, measure_of
 
 STRONG_PROXY = 0.2  # of the variance of being in the group
-LITTLE_OVERLAP, FEWEST_TO_COMPARE = 0.15, 15
+LITTLE_OVERLAP = 0.15
+FEWEST_TO_COMPARE = 15
 MOST_STEPS = 10
 
 
@@ -55,25 +56,28 @@ class Waterfall:
 
 def explained(audit: Audit) -> list[Waterfall]:
     """For each attribute's first finding, what the controls account for."""
-    findings, unit = audit.findings, Unit.of(audit.findings)
+    findings = audit.findings
+    unit = Unit.of(audit.findings)
     scale = AMOUNT if audit.audited.is_of_amounts else RATE
     subject = f"mean {audit.audited.origin.column}" if scale == AMOUNT else "selection rate"
     charts = []
-    for attribute, rows, of_everyone in _by_attribute(findings, measure_of(scale)):
+    for attribute, rows, of_every_group in _by_attribute(findings, measure_of(scale)):
         terms = {row["term"]: row for row in records(rows)}
-        raw, rest = terms.pop(RAW), terms.pop(UNEXPLAINED)
+        raw = terms.pop(RAW)
+        unexplained = terms.pop(UNEXPLAINED)
         steps = (
-            _steps(raw, list(terms.values()), rest, unit.difference)
-            if np.isfinite(rest["gap"])
+            _steps(raw, list(terms.values()), unexplained, unit.difference)
+            if np.isfinite(unexplained["gap"])
             else ([], 0.0)
         )
         others = zip(
-            *(records(of_everyone[of_everyone["term"] == term]) for term in (RAW, UNEXPLAINED)), strict=True
+            *(records(of_every_group[of_every_group["term"] == term]) for term in (RAW, UNEXPLAINED)),
+            strict=True,
         )
         caption = (
             f"The {subject} of {quoted(raw['group'])} less that of {quoted(raw['reference'])}{unit.in_words}"
         )
-        finding = _finding(findings, raw, list(terms.values()), rest, subject)
+        finding = _finding(findings, raw, list(terms.values()), unexplained, subject)
         charts.append(Waterfall(attribute, caption, finding, *steps, list(others)))
     return charts
 
@@ -89,7 +93,7 @@ def contributions(audit: Audit) -> list[Waterfall]:
         (raw,) = records(rows[rows["term"] == RAW])
         parts = records(rows[rows["term"] != RAW].sort_values("gap", key=lambda gaps: -gaps.abs()))
         named = [
-            f"{quoted(each['term'])} ({write(each['gap'])})" for each in parts if each["gap"] * raw["gap"] > 0
+            f"{quoted(part['term'])} ({write(part['gap'])})" for part in parts if part["gap"] * raw["gap"] > 0
         ]
         finding = Finding(
             f"The model’s mean logit for {quoted(raw['group'])} is {decimal(abs(raw['gap']))} "
@@ -107,22 +111,24 @@ def contributions(audit: Audit) -> list[Waterfall]:
 def _by_attribute(findings: Findings, measure: str) -> list[tuple[str, pd.DataFrame, pd.DataFrame]]:
     """Each attribute's rows for the group of its first finding, and for every group."""
     leading = dict(zip(findings.headlines["attribute"], findings.headlines["group"], strict=True))
-    found = []
+    by_attribute = []
     for attribute in dict.fromkeys([*leading, *findings.references]):
         rows = findings.rows(attribute=attribute, measure=measure, kind=PART)
         if len(rows):
-            widest = (
+            groups_by_gap = (
                 rows[rows["term"] == RAW].sort_values("gap", key=lambda gaps: -gaps.abs())["group"].tolist()
             )
-            group = leading[attribute] if leading.get(attribute) in widest else widest[0]
-            found.append((attribute, rows[rows["group"] == group], rows))
-    return found
+            group = leading[attribute] if leading.get(attribute) in groups_by_gap else groups_by_gap[0]
+            by_attribute.append((attribute, rows[rows["group"] == group], rows))
+    return by_attribute
 
 
-def _finding(findings: Findings, raw: Row, parts: list[Row], rest: Row, subject: str) -> Finding:
-    unit, group, reference = Unit.of(findings), quoted(raw["group"]), quoted(raw["reference"])
-    controls = in_a_row([quoted(each["term"]) for each in parts], 6) or "the controls"
-    if np.isnan(rest["gap"]):
+def _finding(findings: Findings, raw: Row, parts: list[Row], unexplained: Row, subject: str) -> Finding:
+    unit = Unit.of(findings)
+    group = quoted(raw["group"])
+    reference = quoted(raw["reference"])
+    controls = in_a_row([quoted(part["term"]) for part in parts], 6) or "the controls"
+    if np.isnan(unexplained["gap"]):
         return Finding(
             f"The gap between {group} and {reference} cannot be split.",
             sentences(
@@ -138,17 +144,21 @@ def _finding(findings: Findings, raw: Row, parts: list[Row], rest: Row, subject:
 
     lead = (
         f"The {subject} of {group} is {size(raw['gap'])} {side(raw['gap'])} than that of {reference}. "
-        f"Among people who are alike in {controls}, it is {size(rest['gap'])} {side(rest['gap'])}."
+        f"Among people who are alike in {controls}, it is {size(unexplained['gap'])} {side(unexplained['gap'])}."
     )
-    said = [f"That unexplained gap, {unit.difference(rest['gap'])} {interval(rest, 'gap', unit.difference)},"]
-    said.append(
-        "could be chance." if not rest["gap_low"] * rest["gap_high"] > 0 else "is unlikely to be chance."
+    statements = [
+        f"That unexplained gap, {unit.difference(unexplained['gap'])} {interval(unexplained, 'gap', unit.difference)},"
+    ]
+    statements.append(
+        "could be chance."
+        if not unexplained["gap_low"] * unexplained["gap_high"] > 0
+        else "is unlikely to be chance."
     )
-    for each in sorted(parts, key=lambda row: -abs(row["gap"]))[:3]:
-        verb = "accounts for" if each["gap"] * raw["gap"] > 0 else "works the other way, by"
-        said.append(f"The control {quoted(each['term'])} {verb} {size(each['gap'])}.")
-    more = [_on_another_scale(findings, raw), sentences(_proxies(parts), _overlap(rest))]
-    return Finding(lead, sentences(*said), tuple(filter(None, more)))
+    for part in sorted(parts, key=lambda row: -abs(row["gap"]))[:3]:
+        verb = "accounts for" if part["gap"] * raw["gap"] > 0 else "works the other way, by"
+        statements.append(f"The control {quoted(part['term'])} {verb} {size(part['gap'])}.")
+    more = [_on_another_scale(findings, raw), sentences(_proxies(parts), _overlap(unexplained))]
+    return Finding(lead, sentences(*statements), tuple(filter(None, more)))
 
 
 def _on_another_scale(findings: Findings, raw: Row) -> str:
@@ -174,29 +184,30 @@ def _on_another_scale(findings: Findings, raw: Row) -> str:
 
 
 def _proxies(parts: list[Row]) -> str:
-    strong = [quoted(each["term"]) for each in parts if each["tells_of_group"] >= STRONG_PROXY]
+    strong = [quoted(part["term"]) for part in parts if part["tells_of_group"] >= STRONG_PROXY]
     if not strong:
         return ""
     verb = "is a strong proxy" if len(strong) == 1 else "are strong proxies"
     return f"{in_a_row(strong)} {verb} for the group, so controlling for that may hide discrimination."
 
 
-def _overlap(rest: Row) -> str:
+def _overlap(unexplained: Row) -> str:
     if (
-        rest["share_compared"] >= LITTLE_OVERLAP
-        and rest["share_compared"] * rest["people"] >= FEWEST_TO_COMPARE
+        unexplained["share_compared"] >= LITTLE_OVERLAP
+        and unexplained["share_compared"] * unexplained["people"] >= FEWEST_TO_COMPARE
     ):
         return ""
     return (
         "The two groups overlap too little in the controls for a firm comparison: the unexplained gap rests on "
-        f"about {percent(min(rest['share_compared'], 1.0))} of the evidence of {rest['people']:,.0f} people."
+        f"about {percent(min(unexplained['share_compared'], 1.0))} of the evidence of "
+        f"{unexplained['people']:,.0f} people."
     )
 
 
 def _steps(
-    raw: Row, parts: list[Row], rest: Row | None, write: Callable[[float], str]
+    raw: Row, parts: list[Row], unexplained: Row | None, write: Callable[[float], str]
 ) -> tuple[list[Step], float]:
-    """Each part is taken off what is left of the raw gap."""
+    """The bars of a waterfall chart, in which each part is taken off the raw gap in turn, and the position of zero."""
     if len(parts) > MOST_STEPS:
         parts = sorted(parts, key=lambda row: -abs(row["gap"]))
         small = parts[MOST_STEPS - 1 :]
@@ -207,16 +218,16 @@ def _steps(
         }
         parts = [*parts[: MOST_STEPS - 1], lumped]
     left_over = raw["gap"] - np.cumsum([0.0, *(row["gap"] for row in parts)])
-    bars = [
-        ("The raw gap", raw | {"gap_low": np.nan}, 0.0, raw["gap"], True)
-    ]  # the findings give its interval
+    # The raw gap is drawn without an interval, since the findings already give one.
+    bars = [("The raw gap", raw | {"gap_low": np.nan}, 0.0, raw["gap"], True)]
     bars += [
         (row["term"], row, start, end, False)
         for row, start, end in zip(parts, left_over, left_over[1:], strict=False)
     ]
-    if rest is not None:
-        bars.append(("Unexplained", rest, 0.0, rest["gap"], True))
-    least, span = min(0.0, left_over.min()), float(np.ptp([0.0, *left_over])) or 1.0
+    if unexplained is not None:
+        bars.append(("Unexplained", unexplained, 0.0, unexplained["gap"], True))
+    least = min(0.0, left_over.min())
+    span = float(np.ptp([0.0, *left_over])) or 1.0
     steps = [
         Step(
             title,

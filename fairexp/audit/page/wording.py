@@ -47,22 +47,25 @@ class LabelWords:
 
     @classmethod
     def of(cls, audit: Audit) -> "LabelWords":
-        audited, options = audit.audited, audit.options
+        audited = audit.audited
+        options = audit.options
         column = (audited.before or audited).target or audited.origin.column
-        given, known = (options.negative_name, options.positive_name), context_of(audited.data).label_names
+        given = (options.negative_name, options.positive_name)
+        known = context_of(audited.data).label_names
         # "1" or "yes" says nothing without its column.
-        own = [
+        from_data = [
             f"{column}: {label}" if column and BARE_LABEL.fullmatch(label) else label
             for label in (audited.labels.negative, audited.labels.positive)
         ]
-        both = [quoted(next(filter(None, names))) for names in zip(given, known, own, strict=True)]
+        both = [quoted(next(filter(None, names))) for names in zip(given, known, from_data, strict=True)]
         outcomes = decisions = both[audited.wanted], both[1 - audited.wanted]
         if audited.is_reversed and audited.origin.kind == "decisions" and not any(given):
             # An approval is better called by its own name than as the lack of a default.
-            high, low = (quoted(f"{audited.origin.column}: {each}") for each in audited.origin.words[::-1])
+            high, low = (quoted(f"{audited.origin.column}: {word}") for word in audited.origin.words[::-1])
             decisions = (low, high) if audited.wanted else (high, low)
         if options.tiers:
-            tiers, boundary = audit.findings.cells.rows.tiers, audit.findings.cells.boundary
+            tiers = audit.findings.cells.rows.tiers
+            boundary = audit.findings.cells.boundary
             decisions = tier_words(tiers, boundary), tier_words(tiers[::-1], len(tiers) - boundary, "worse")
         return cls(both[0], both[1], *decisions, *outcomes)
 
@@ -136,7 +139,8 @@ def place_words(findings: Findings, level: str) -> str:
 
 def period_words(findings: Findings, period: str, preposition: str = "") -> str:
     """Nothing, where the rows are not divided into periods."""
-    if (periods := findings.cells.rows.periods) is None:
+    periods = findings.cells.rows.periods
+    if periods is None:
         return ""
     kinds = {"batch": "batches"} | {name: f"{name}s" for name in ("day", "week", "month", "quarter", "year")}
     if period == ALL:
