@@ -118,8 +118,8 @@ def test_a_report_from_a_dataframe_has_tables_a_page_and_a_view_for_notebooks(tm
     ("arguments", "said"),
     [
         ({"sensitive": "income", "score": "model"}, "For example, cut=30"),
-        ({"sensitive": "sex"}, "the true outcome as target"),
-        ({"sensitive": "sex", "score": "model", "weight": "income"}, r"\(weight\) has a negative weight"),
+        ({"sensitive": "sex"}, r"as score\b.* as target\b"),
+        ({"sensitive": "sex", "score": "model", "weight": "income"}, r"'income' \(weight\).*negative"),
         ({"sensitive": "sex", "score": "model", "selekt": 0.5}, "selekt"),
     ],
 )

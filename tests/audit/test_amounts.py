@@ -127,13 +127,13 @@ def test_numbers_cut_a_score_and_a_tier_holds_its_lower_end():
 @pytest.mark.parametrize(
     ("arguments", "said"),
     [
-        (RISK | {"tiers": ["Low", "High"]}, "'Medium', which tiers does not list"),
+        (RISK | {"tiers": ["Low", "High"]}, "'band'.*'Medium'.*tiers.*'Low', 'High'"),
         ({"amount": "pay"}, "high_score"),
         (PAY | {"floor": 0.5}, "floor"),
         (PAY | {"strict": True}, "ratio or tolerance"),
-        (PAY | {"amount": "job"}, "should hold numbers"),
-        (PAY | {"controls": ["pay"]}, "controls cannot name"),
-        (PAY | {"amount": "coded"}, "holds 9999999 in 3 rows"),
+        (PAY | {"amount": "job"}, "'job'.*numbers.*missing"),
+        (PAY | {"controls": ["pay"]}, "controls.*'pay'"),
+        (PAY | {"amount": "coded"}, r"'coded'.*\b9999999\b.*\b3 rows"),
         (PAY | {"amount": "currencies"}, "several units"),
     ],
 )

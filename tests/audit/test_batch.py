@@ -1,5 +1,7 @@
 """A new batch beside a run's test rows, and a run audited at another cut-off."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -29,6 +31,7 @@ def test_a_batch_like_the_old_rows_passes_and_shows_no_drift(backbone, train, fa
     batch = loans(3000, seed=1).drop(columns="repaid")
     batch.assign(sex=batch["sex"].str.upper()).to_csv("next.csv", index=False, sep=";")
     assert "No column that was compared has clearly drifted" in fairexp(*CHECK).output
+    assert not pd.read_csv(only(tmp_path, "drift.csv"))["drifted"].any()
 
     fairexp("predict", "run=outputs/runs", "input=next.csv", "output=scored.csv")
     rates = pd.read_csv(only(tmp_path, "batch.csv"), index_col="group")
@@ -43,7 +46,8 @@ def test_a_shifted_batch_fails_and_names_its_column(train, fairexp, tmp_path):
     batch.loc[batch["sex"] == "f", "income"] -= 1.5
     batch.loc[::2, "repaid"] = None
     batch.to_csv("next.csv", index=False)
-    assert "is missed in the new batch" in fairexp(*CHECK, status=1).output
+    fairexp(*CHECK, status=1)
+    assert json.loads(only(tmp_path, "verdict.json").read_text())["verdict"] == "missed"
     fairexp(*CHECK[:-1])
     drift = pd.read_csv(only(tmp_path, "drift.csv"), index_col="column")["drifted"]
     assert drift["income"] and not drift[["debts", "home"]].any()

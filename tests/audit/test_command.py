@@ -130,17 +130,17 @@ def test_what_would_mislead_is_said_on_the_page(fairexp, tmp_path, change, overr
     ("overrides", "said"),
     [
         (["data.sensitive=sex", "score=modle"], "Did you mean 'model'"),
-        (["data.sensitive=sex", "score=home"], "should hold scores"),
+        (["data.sensitive=sex", "score=home"], "'home'.*scores"),
         (["data.sensitive=sex", "score=income"], "threshold="),
-        (["data.sensitive=sex", "score=low"], "gives everyone the same decision"),
+        (["data.sensitive=sex", "score=low"], r"\b0\.5\b.*threshold=.*select="),
         (["data.sensitive=sex", "costs.false_positive=5.000"], "thousands or decimals"),
-        (["data.sensitive=sex", "period=month"], "needs a column of dates"),
-        (["data.sensitive=income"], "data.cut"),
-        (["data.sensitive=one"], "needs two groups"),
-        (["data.sensitive=sex", "score=few"], "at least 50 rows"),
+        (["data.sensitive=sex", "period=month"], r"period.*data\.time"),
+        (["data.sensitive=income"], r"data\.cut"),
+        (["data.sensitive=one"], "'one'.*two groups.*'x'"),
+        (["data.sensitive=sex", "score=few"], r"\b50 rows.*\b20\b"),
         (["data.sensitive=sex", "treshold=1"], "Did you mean 'threshold'"),
-        (["data.sensitive=sex", "repair=2"], "repair should be less than or equal to 1"),
-        (["data.sensitive=sex", "repair=1", "fpr=0.1"], "one remedy at a time"),
+        (["data.sensitive=sex", "repair=2"], r"\brepair\b.*less.*\b1\b"),
+        (["data.sensitive=sex", "repair=1", "fpr=0.1"], "repair= or fpr="),
         (["data.sensitive=[sex,home]", "score=model", "fpr=0.1"], "attribute=: 'sex', 'home'"),
         (["run=somewhere"], "its own data"),
         (["data=celeba"], "run="),
@@ -150,7 +150,7 @@ def test_mistakes_get_a_short_message_and_write_nothing(fairexp, tmp_path, overr
     loans().assign(one="x", few=lambda t: t["model"][:20], low=lambda t: t["model"] / 3).to_csv(
         "loans.csv", index=False
     )
-    assert said in fairexp(*TABLE, *overrides, status=1).output
+    assert re.search(said, fairexp(*TABLE, *overrides, status=1).output)
     assert not (tmp_path / "outputs").exists()
 
 

@@ -1,5 +1,7 @@
 """Which decision is wanted, and which way scores point."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -85,4 +87,4 @@ def test_every_share_on_the_page_is_of_the_wanted_decision(fairexp, tmp_path):
 def test_where_no_one_says_what_people_want_the_other_reading_is_given_too():
     report = AuditReport(decisions({"a": (10, 100), "b": (55, 100)}), "group", "score")
     assert report.findings["group"].startswith("People in “a”")
-    assert "the lowest ratio is 0.50, for 'b'" in report.cautions[0]
+    assert re.search(r"\b0\.50\b.*'b'.*'a'.*favourable", report.cautions[0])

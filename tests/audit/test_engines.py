@@ -128,11 +128,11 @@ def test_a_large_file_gives_the_findings_that_it_gives_in_memory(fairexp, monkey
 @pytest.mark.parametrize(
     ("column", "cell", "said"),
     [
-        ("w", -1.5, "a negative weight in 1 rows"),
-        ("w", np.nan, "no weight in 1 rows"),
-        ("score", 9999, "holds 9999 in 1 rows"),
+        ("w", -1.5, r"'w' \(weight\).*negative.*\b1 row"),
+        ("w", np.nan, r"'w' \(weight\).*no weight.*\b1 row"),
+        ("score", 9999, r"'score'.*\b9999\b.*\b1 row"),
         ("good", "maybe", "exactly two values"),
-        ("applied", pd.NaT, "no time in 1 rows"),
+        ("applied", pd.NaT, r"'applied' \(time\).*no time.*\b1 row"),
     ],
 )
 def test_one_bad_cell_outside_the_sample_stops_the_audit(monkeypatch, column, cell, said):

@@ -136,7 +136,7 @@ def test_a_group_of_two_percent_is_the_reference_and_a_smaller_one_is_not():
 def test_a_small_reference_does_not_hide_a_gap_between_two_large_groups():
     report = report_of({"small": (16, 28), "A": (330, 600), "B": (210, 600)})
     assert set(report.impact["reference"]) == {"small"}
-    assert report.findings["group"].startswith("People in “B” get “score: 1” 64% as often as people in “A”")
+    assert re.search(r"“B”.*\b64%.*“A”", report.findings["group"].split(". ")[0])
     (pair,) = report.comparisons.query("kind == 'pair'").itertuples()
     assert (pair.group, pair.reference, pair.status) == ("B", "A", "surely_under")
 
@@ -214,7 +214,7 @@ def test_berkeleys_counts_name_the_harder_departments_and_department_a(fairexp, 
     assert (
         "1.06 within each Dept, on average" in said and "“Female” more often apply to a harder Dept" in said
     )
-    assert "It differs most in Dept “A”, where it is 1.33" in said
+    assert re.search(r"Dept “A”[^.]*\b1\.33\b", said)
     assert pd.read_csv(only(tmp_path, "proxies.csv"))["column"].tolist() == ["Dept"]
 
 

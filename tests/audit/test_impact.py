@@ -1,5 +1,6 @@
 """Impact by group, the headline and its fragility. The counts are those of published examples."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -126,7 +127,7 @@ def test_a_scoring_ratio_is_over_the_highest_scoring_rate():
 def test_those_who_gave_no_group_are_shown_and_are_no_reference():
     report = report_of({"Male": (700, 1000), "Female": (600, 800), "Sex Not Available": (282, 300)})
     said, impact = report.findings["group"], report.impact.set_index("group")
-    assert said.startswith("People in “Male” get “score: 1” 93% as often as people in “Female”")
+    assert re.search(r"“Male”.*\b93%.*“Female”", said.split(". ")[0])
     assert "300 people are in “Sex Not Available”" in said and "94.0% of them" in said
     assert set(impact["reference"]) == {"Female"} and impact["n"]["Sex Not Available"] == 300
 

@@ -84,7 +84,7 @@ def test_the_runs_of_a_multirun_make_one_curve_and_unlike_runs_do_not(tmp_path, 
     curve = audited_run(tmp_path / "runs")[0].curve
     assert [(model.lam, model.run.name) for model in curve] == [(0, "b"), (0.1, "c"), (0.2, "a")]
     write_run(tmp_path / "runs" / "d", data, lams=[0.3], recipe="other")
-    with pytest.raises(FairexpError, match="do not make one curve"):
+    with pytest.raises(FairexpError, match=r"\blam\b.*runs.a\b.*runs.d\b"):
         audited_run(tmp_path / "runs")
 
 

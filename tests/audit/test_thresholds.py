@@ -34,7 +34,7 @@ def test_each_group_has_its_threshold_and_a_tie_is_negative(save):
 
 
 def test_unknown_groups_get_the_common_threshold_with_a_warning(save):
-    with pytest.warns(FairexpWarning, match="2 rows are of unknown group"):
+    with pytest.warns(FairexpWarning, match=r"\b2 rows\b.*unknown"):
         assert apply(save(run_id="abc", lam=0.1), [0.4, 0.6], sex=[None, "Unknown"]) == [False, True]
 
 
@@ -56,7 +56,7 @@ def test_the_audited_tables_own_word_for_empty_still_means_empty(save):
     path = save(
         run_id="abc", lam=0.1, columns=["age"], thresholds=thresholds, missing=["-999"], cuts={"age": [30]}
     )
-    with pytest.warns(FairexpWarning, match="1 rows are of unknown group"):
+    with pytest.warns(FairexpWarning, match=r"\b1 rows?\b.*unknown"):
         assert apply(path, [0.4, 0.4], age=[-999.0, 20.0]) == [False, True]
 
 
@@ -77,7 +77,7 @@ def test_thresholds_for_another_model_are_refused(save, fitted, run_id, lam):
 
 def test_a_file_that_is_something_else_is_refused(tmp_path, save):
     (page := tmp_path / "page.json").write_text("<html>")
-    with pytest.raises(FairexpError, match="does not hold an audit's thresholds"):
+    with pytest.raises(FairexpError, match=r"page\.json.*thresholds.*fpr="):
         apply(page, [0.4], sex=["f"])
     with pytest.raises(FairexpError, match="give score="):
         apply(save(score_column="model"), [0.4], None, sex=["f"])
