@@ -17,8 +17,10 @@ _ENDS = ("", "_low", "_high")
 
 def sheets_of_amounts(findings: Findings) -> dict[str, pd.DataFrame]:
     quartiles = tiers_sheet(findings, findings.cells.rows.tiers).rename(columns={"tier": "quartile"})
-    quartile_sizes = quartiles.groupby(["attribute", "quartile"])["n"].transform("sum")
-    quartiles["share_of_quartile"] = quartiles["n"] / quartile_sizes
+    by_attribute = {name: findings.cells.weights_by_group(name) for name in findings.references}
+    weights = quartiles["share"] * [by_attribute[row.attribute][row.group] for row in quartiles.itertuples()]
+    quartile_weights = weights.groupby([quartiles["attribute"], quartiles["quartile"]]).transform("sum")
+    quartiles["share_of_quartile"] = weights / quartile_weights
     sheets = {"amounts": _amounts(findings, "level", [ALL, *findings.level_names]), "quartiles": quartiles}
     if findings.period_names:
         trend = _amounts(findings, "period", list(findings.period_names))

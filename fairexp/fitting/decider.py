@@ -44,6 +44,8 @@ class Decider:
     at_cutoff: dict[str, float] | None = None
     offset: Offset | None = None
     schema: Schema = field(default_factory=Schema)
+    # Up to run format 3, `at_cutoff` came from rows on both sides of the cut-off.
+    has_rows_on_both_sides: bool = False
 
     @property
     def columns(self) -> list[Column]:
@@ -82,8 +84,13 @@ class Decider:
 
     def effects(self, rows: Any) -> pd.DataFrame:
         """Return each column's contribution, minus its mean contribution among the rows that just pass."""
-        parts = self.contributions(rows).drop(columns=AVERAGE)
-        return parts - pd.Series(self.at_cutoff, parts.columns, dtype=float).fillna(0.0)
+        parts = self.contributions(rows)
+        average = parts.pop(AVERAGE)
+        usual = pd.Series(self.at_cutoff, parts.columns, dtype=float).fillna(0.0)
+        if not self.has_rows_on_both_sides:
+            return parts - usual
+        # Those rows may have been refused on average. Sharing out their shortfall leaves every refusal a reason.
+        return (parts - usual).sub((self.cutoff - average - usual.sum()) / len(usual), axis=0)
 
     @property
     def cutoff_of_old_score(self) -> float:

@@ -93,6 +93,7 @@ def read_decider(folder: RunFolder, position: int) -> Decider:
         folder.inputs,
         offset=offset and Offset.from_json(offset),
         schema=read_schema(folder),
+        has_rows_on_both_sides=info.format_version < 4,
         **stored,
     )
     if decider.model.kind == "sklearn":

@@ -91,7 +91,8 @@ def declared_schema(table: pd.DataFrame, options: Mapping[str, Any]) -> Schema:
     # Types.
     declare(named("categorical") + roles.get("person", []), type=CATEGORY)
     formats = options["dates"] if isinstance(options.get("dates"), Mapping) else {}
-    for given, name in zip(as_names(options.get("dates")), named("dates"), strict=False):
+    for given in as_names(options.get("dates")):
+        (name,) = columns_named(table, "data.dates", given)
         written_as = as_text(formats[given]) if formats.get(given) else entries[name].format
         is_number = written_as == AS_NUMBERS
         declare([name], type=NUMBER if is_number else DATE, format=None if is_number else written_as)

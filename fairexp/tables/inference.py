@@ -99,9 +99,10 @@ def parse_columns(raw: RawTable, schema: Schema, options: Mapping[str, Any]) -> 
 def _with_markers(cells: pd.DataFrame, schema: Schema, options: Mapping[str, Any]) -> Schema:
     """Settle the missing-value markers. If `data.missing` has lists by column, each adds to that column's markers."""
     given = options["missing"] if isinstance(options.get("missing"), Mapping) else {}
-    added = dict(
-        zip(columns_named(cells, "data.missing", given), map(as_names, given.values()), strict=False)
-    )
+    added: dict[str, list[str]] = {}
+    for spelling, markers in given.items():
+        (column,) = columns_named(cells, "data.missing", spelling)
+        added[column] = [*added.get(column, []), *as_names(markers)]
     within_columns = columns_named(cells, "data.within", options.get("within"))
     schema = with_group_markers(cells, schema, within_columns, added)
     markers = {name: list(dict.fromkeys([*schema.missing_in(name), *words])) for name, words in added.items()}

@@ -300,3 +300,70 @@ def test_names_stay_text_and_the_pages_fit_a_phone(visit, tmp_path, name):
         attack in page.locator("[data-waterfall]").first.inner_text()
         and "nan" not in page.inner_text("body").split()
     )
+
+
+def test_a_control_that_singles_out_one_person_is_withheld_from_the_pages():
+    table = staff().assign(role="staff")
+    table.loc[table.query("sex == 'm'").index[0], ["role", "pay"]] = "chief", 412_345
+    report = report_of(table, **PAY, controls=["role"])
+    part = report.explained.query("scale == 'amount' and term == 'role'")["part"].item()
+    assert "are withheld" in report.html() and f"{abs(part):,.0f}." not in report.summary_html()
+    assert "data-waterfall>" not in report.html()
+
+
+def test_rows_of_no_weight_and_rows_of_a_few_people_hide_no_one():
+    lone = pd.DataFrame({"sex": "x", "pay": [43_217.0] * 6, "w": [1, 0, 0, 0, 0, 0]})
+    assert (
+        "43,217" not in report_of(pd.concat([staff()[["sex", "pay", "w"]], lone]), **PAY, weight="w").html()
+    )
+    table = staff()
+    table["who"] = table["who"].mask(table["sex"] == "m", table["who"] % 12)
+    report = report_of(table, **PAY, person="who")
+    limit = report.amounts.query("group == 'f'")["gap_median_low"].item()
+    assert np.isfinite(limit) and f"{abs(limit):,.0f} to" not in report.html()
+
+
+def test_a_groups_share_of_a_quartile_is_weighted():
+    table = staff()
+    table["w"] = np.where(table["sex"] == "f", 9, 1)
+    weighted = report_of(table, **PAY, weight="w").tables["quartiles"]
+    repeated = report_of(table.loc[table.index.repeat(table["w"])], **PAY).tables["quartiles"]
+    np.testing.assert_allclose(weighted["share_of_quartile"], repeated["share_of_quartile"])
+
+
+def test_a_number_that_is_blank_mostly_in_one_group_is_a_proxy():
+    table = staff()
+    table["years"] = table["years"].mask((table["sex"] == "f") & (table.index % 10 > 0))
+    assert "strong proxy" in report_of(table, **PAY, controls="years").html()
+
+
+@pytest.mark.parametrize("tiers", [["A", "B", "C"], ["Z", "A", "B"]])
+def test_a_tier_that_no_one_is_in_changes_no_finding(tiers):
+    table = pd.DataFrame(
+        {"sex": ["f", "m"] * 2000, "band": np.random.default_rng(0).choice(["A", "B"], 4000)}
+    )
+    arguments = {"score": "band", "high_score": "wanted", "ratio": 0.8}
+    plain, padded = (
+        report_of(table, **arguments, tiers=["A", "B"]),
+        report_of(table, **arguments, tiers=tiers),
+    )
+    assert plain.verdict == padded.verdict == "holds" and "Every tier" in padded.html()
+    pd.testing.assert_frame_equal(plain.impact, padded.impact)
+
+
+def test_an_engine_gives_no_median_from_a_few_sampled_rows(monkeypatch):
+    table = staff(4000)[["sex", "pay"]]
+    table.loc[:11, "sex"] = "x"
+    as_if_large(monkeypatch)
+    row = report_of(in_duckdb(table), **PAY).amounts.query("group == 'x'").iloc[0]
+    assert (row["n"], row["mean"]) == (12, pytest.approx(table["pay"][:12].mean())) and np.isnan(
+        row["median"]
+    )
+
+
+def test_one_unpaid_person_hides_no_miss_and_a_gap_with_no_spread_is_sure():
+    table = staff()
+    table.loc[0, ["job", "pay"]] = "intern", 0
+    assert report_of(table, **PAY, control_features="job", ratio=0.99).verdict == "missed"
+    constant = table.assign(pay=np.where(table["sex"] == "f", 1000, 3000))
+    assert report_of(constant, **PAY).amounts["p"].min() == 0

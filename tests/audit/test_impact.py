@@ -197,7 +197,7 @@ def test_the_count_of_wrong_labels_agrees_with_brute_force(seed):
     ],
 )
 def test_each_printed_interval_covers_what_its_sentence_names(rates, sizes):
-    groups, samples = dict(zip("abcdefghij", zip(rates, sizes, strict=True), strict=False)), 150
+    groups, samples = dict(zip("abcdefghij", zip(rates, sizes, strict=True), strict=False)), 400
     assert min(headline_covers(groups, samples)) > 0.95 - 2 * np.sqrt(0.95 * 0.05 / samples)
 
 

@@ -212,7 +212,9 @@ def test_a_promise_is_shown_with_its_conditions_and_lapses_at_another_cut_off(le
 def test_a_batchs_page_has_its_own_name_and_dates(lending, visit):
     page = visit(lending["batch"] / "report.html")
     assert page.inner_text("h1") == "march.csv" and page.title().endswith("march.csv")
-    assert TODAY in page.inner_text("header") and "from March 2026" in page.inner_text("header")
+    assert any(
+        day in page.inner_text("header") for day in (TODAY, date.today().isoformat())
+    ) and "from March 2026" in page.inner_text("header")
 
 
 def test_the_summary_holds_the_audits_numbers_and_leaves_the_owners_part_empty(hiring, visit):

@@ -63,7 +63,12 @@ def test_each_kind_of_model_in_format_2_predicts_what_it_scored(name, fairexp):
 def test_each_kind_of_model_in_format_3_decides_as_it_did(name, fairexp):
     stored = STORED.with_name("format-3")
     fairexp("predict", f"run={stored / name}", f"input={stored / 'rows.csv'}", "reasons=1", "output=now.csv")
-    pd.testing.assert_frame_equal(pd.read_csv("now.csv"), pd.read_csv(stored / f"{name}.csv"), atol=1e-9)
+    now, then = pd.read_csv("now.csv"), pd.read_csv(stored / f"{name}.csv")
+    if name == "correction":  # its reasons no longer name the old score, which `refused_by` does
+        assert (now.pop("refused_by").notna() == (then["decision"] == 0)).all()
+        is_the_old_score = then["reason_1"] == RunFolder.open(stored / name).info.config["data"]["offset"]
+        then.loc[is_the_old_score, ["reason_1", "reason_1_logit"]] = now[["reason_1", "reason_1_logit"]]
+    pd.testing.assert_frame_equal(now, then, atol=1e-9)
 
 
 def test_a_run_of_format_1_counts_as_finished_and_says_that_a_later_release_corrected_it(fairexp):

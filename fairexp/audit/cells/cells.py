@@ -63,9 +63,12 @@ class Cells:
         if rows.has(PERSON):
             is_lone = nw.col(PERSON).is_null().cast(nw.Float64)
             sums |= {f"lone_{name}": sums[name] * is_lone for name in variance_sums}
+        if rows.has(WEIGHT):  # a row of no weight hides no one's outcome, so it is no person
+            sums["lone_n"] = sums.get("lone_n", sums["n"]) * (weight > 0).cast(nw.Float64)
         table = rows.totals(sums, self._further_keys)
-        if not rows.has(PERSON):
-            table = table.assign(**{f"lone_{name}": table[name] for name in variance_sums})
+        table = table.assign(
+            **{f"lone_{name}": table[name] for name in variance_sums if f"lone_{name}" not in sums}
+        )
         return table[table["n"] > 0].reset_index(drop=True)
 
     @cached_property
@@ -102,7 +105,19 @@ class Cells:
     @cached_property
     def measures(self) -> dict[str, Measure]:
         has_labels = bool((self.decided[LABEL] >= 0).any())
-        return measures_of(self.rows, self.rows.has(VALUE), has_labels)
+        return measures_of(self.rows, self.rows.has(VALUE), has_labels, self.boundaries_in_use)
+
+    @property
+    def boundaries_in_use(self) -> range:
+        """The boundaries of tiers that have someone on each side. Any other says nothing of fairness."""
+        outcomes = self.decided[OUTCOME]
+        return range(outcomes.min() + 1, outcomes.max() + 1) if len(outcomes) else range(0)
+
+    def weights_by_group(self, attribute_name: str) -> dict[str, float]:
+        """The total weight of each group's rows, the unknown group included."""
+        attribute = next(each for each in self.rows.all_attributes if each.name == attribute_name)
+        weights = self.tally(attribute, self.main_measure).weights[0, 0]
+        return dict(zip(attribute.group_names, weights.tolist(), strict=True))
 
     @property
     def main_measure(self) -> str:

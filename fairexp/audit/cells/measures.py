@@ -83,7 +83,9 @@ def predictive_value_name(label: int) -> str:
     return _PREDICTIVE_VALUES[label][0]
 
 
-def measures_of(rows: DecisionRows, has_scores: bool, has_labels: bool) -> dict[str, Measure]:
+def measures_of(
+    rows: DecisionRows, has_scores: bool, has_labels: bool, boundaries_in_use: range
+) -> dict[str, Measure]:
     """Every measure that these rows allow, by name. A row is selected if its OUTCOME is at least `rows.boundary`."""
     is_decided = nw.col(OUTCOME) >= 0
     is_selected = nw.col(OUTCOME) >= rows.boundary
@@ -106,7 +108,13 @@ def measures_of(rows: DecisionRows, has_scores: bool, has_labels: bool) -> dict[
             name = boundary_name(rows, outcome)
             title = f"share in {tier_words(rows.tiers, outcome)}"
             measures.append(
-                Measure(name, title, nw.col(OUTCOME) >= outcome, is_decided, is_held_to_the_mark=True)
+                Measure(
+                    name,
+                    title,
+                    nw.col(OUTCOME) >= outcome,
+                    is_decided,
+                    is_held_to_the_mark=outcome in boundaries_in_use,
+                )
             )
     if rows.is_of_amounts:
         mean = Measure(MEAN, "mean", None, is_decided, is_rate=False, is_held_to_the_mark=True)

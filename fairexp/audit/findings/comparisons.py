@@ -252,7 +252,8 @@ def with_tests(rows: pd.DataFrame, is_rate: bool) -> pd.DataFrame:
         p[is_compared] = [fisher_p(*table) for table in np.transpose(counts)[is_compared].tolist()]
     else:
         std_errors, degrees_of_freedom = _welch(group, other)
-        z = share(group.values - other.values, std_errors)
+        with np.errstate(divide="ignore", invalid="ignore"):  # a gap with no variance is infinitely sure
+            z = (group.values - other.values) / std_errors
         p = 2 * stdtr(degrees_of_freedom, -np.abs(z))
     return rows.assign(z=np.where(is_compared, z, np.nan), p=np.where(is_compared, p, np.nan))
 

@@ -8,14 +8,14 @@ import pandas as pd
 
 from fairexp.audit.cells.cells import Cells
 from fairexp.audit.cells.estimates import RISK
-from fairexp.audit.cells.measures import SELECTION_RATE, boundary_name
+from fairexp.audit.cells.measures import MEAN, SELECTION_RATE, boundary_name
 from fairexp.audit.cells.probable import cells_for
 from fairexp.audit.cells.rows import DecisionRows
 from fairexp.audit.findings.comparisons import ALL, CHANGE, GROUP, HELD_OUT, with_intervals, with_tests
 from fairexp.audit.findings.gate import Judgement, judge
 from fairexp.audit.findings.grids import grids_of, references_of
 from fairexp.audit.findings.headline import worst_measure
-from fairexp.audit.findings.medians import median_rows
+from fairexp.audit.findings.medians import median_rows, without_thin_samples
 from fairexp.audit.findings.question import Question
 from fairexp.audit.findings.reference import Reference
 from fairexp.audit.findings.sharing import Disclosure, disclosure_of, with_sizes_of, withheld_table
@@ -90,6 +90,8 @@ def examine(
     When a new batch is checked against a run, `before` has the run's held-out rows.
     """
     cells = cells_for(rows)
+    if rows.tiers and not rows.is_of_amounts and cells.boundaries_in_use:
+        cells = cells.at_boundary(cells.boundaries_in_use[0])
     references = references_of(cells, question.named_references)
     if len(cells.marked_measures) > 1:
         cells = _at_worst_boundary(cells, references, question)
@@ -121,6 +123,7 @@ def _findings(
     if not cells.rows.is_of_amounts:
         return findings
     medians = median_rows(cells.rows, {name: findings.reference_name(name) for name in references})
+    medians = without_thin_samples(medians, table[(table["measure"] == MEAN) & (table["kind"] == GROUP)])
     return replace(findings, table=pd.concat([table, medians], ignore_index=True))
 
 
@@ -148,7 +151,9 @@ def _shared(complete: Findings, question: Question) -> Findings:
         left_out += people
     findings = complete
     if left_out:
-        findings = _findings(cells, complete.references, complete.judgement, question)
+        # In a near tie, the choice of a reference would tell of the people who are left out.
+        references = references_of(cells, question.named_references)
+        findings = _findings(cells, references, complete.judgement, question)
     disclosure = disclosure_of(findings.table, cells)
     table = withheld_table(findings.table, cells, disclosure)
     if left_out:

@@ -14,7 +14,7 @@ from fairexp.audit.findings.alarm import History, Shortfall, alarms
 from fairexp.audit.findings.checks import STANDARDISED, Check, checks_of
 from fairexp.audit.findings.comparisons import ALL
 from fairexp.audit.findings.lost_groups import Losses, losses_of, slack_range
-from fairexp.audit.findings.reference import Mask
+from fairexp.audit.findings.reference import FEWEST_PEOPLE, Mask
 from fairexp.audit.sources.target import Target
 from fairexp.errors import listing
 
@@ -114,7 +114,7 @@ def judge(
     if (
         cells.rows.is_of_amounts
         and target.constraint.ratio
-        and any((check.latest.values[:-2] <= 0).any() for check in checks)
+        and any(_has_a_mean_of_at_most_0(check) for check in checks if check.level in (ALL, STANDARDISED))
     ):
         return cannot_check("A group’s mean is 0 or less, so a ratio of means says nothing.")
     # An intersection has lost people only where one of its columns has.
@@ -141,6 +141,12 @@ def judge(
         return replace(judgement, reason=reason)
     is_proved = all(check.passes[check.must_pass].all() for check in checks)
     return replace(judgement, verdict=Verdict.HOLDS) if is_proved else judgement
+
+
+def _has_a_mean_of_at_most_0(check: Check) -> bool:
+    """Among the groups that are large enough to be tested."""
+    is_tested = check.history.people[-1, :-2] >= FEWEST_PEOPLE
+    return bool((check.latest.values[:-2][is_tested] <= 0).any())
 
 
 def _is_constant(cells: Cells, period: int) -> bool:

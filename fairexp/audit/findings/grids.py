@@ -13,6 +13,7 @@ from fairexp.audit.cells.measures import (
     REFUSAL_RATE,
     SCORING_RATE,
     UNSCORED_RATE,
+    boundary_name,
     predictive_value_name,
     share_name,
 )
@@ -97,7 +98,8 @@ def _of_decisions(cells: Cells, attribute: Attribute, reference: Reference) -> I
         slices.append((PERIOD,))
     for by in slices:
         shares = [] if by and not rows.is_of_amounts else map(share_name, range(len(rows.tiers)))
-        for measure in (*cells.marked_measures, *shares):
+        boundaries = [] if by or rows.is_of_amounts else range(1, len(rows.tiers))
+        for measure in (*cells.marked_measures, *shares, *(boundary_name(rows, each) for each in boundaries)):
             yield _grid(cells, attribute, measure, reference, by)
 
 

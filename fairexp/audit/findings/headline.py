@@ -96,6 +96,8 @@ def _tail(picked: pd.Series, rows: pd.DataFrame, grids: list[Grid]) -> float:
     """
     rival_limit = picked["ratio_high"] + (picked["ratio_high"] - picked["ratio_low"]) / 2
     rivals = max(int((rows["ratio_high"] <= rival_limit).sum()), 1)
+    # A comparison with a wide interval leads only now and then, but when it does, its interval is wrong.
+    rivals = max(rivals, min(int((rows["ratio_low"] <= picked["ratio_low"]).sum()), 2))
     # Once there is more than a rival or two, luck has also decided which comparisons look like rivals.
     if rivals > FEW_RIVALS:
         rivals = sum(int(grid.pairs_by_period.sum()) for grid in grids)

@@ -85,6 +85,20 @@ def median_rows(rows: DecisionRows, references: dict[str, str]) -> pd.DataFrame:
     )
 
 
+def without_thin_samples(medians: pd.DataFrame, means: pd.DataFrame) -> pd.DataFrame:
+    """Drop the medians that rest on a few sampled rows of a larger cell. `means` counts every row."""
+    if medians.empty:
+        return medians
+    cell = ["attribute", PERIOD, LEVEL, "group"]
+    all_rows = medians[cell].merge(means[[*cell, "n"]], how="left")["n"].to_numpy()
+    is_thin = (medians["n"] < all_rows) & (medians["people"] < FEWEST_FOR_PERCENTILES)
+    thin_cells = pd.MultiIndex.from_frame(medians.loc[is_thin, cell])
+    reference_cells = pd.MultiIndex.from_frame(medians.reindex(columns=[*cell[:-1], "reference"]))
+    comparison = medians.columns.intersection(["reference_estimate", "ratio", "gap", "gap_low", "gap_high"])
+    medians.loc[reference_cells.isin(thin_cells), comparison] = np.nan
+    return medians[~is_thin]
+
+
 def _of_each_group(
     table: pd.DataFrame, rows: DecisionRows, attribute: Attribute, reference: str, is_pooled: bool
 ) -> Iterator[dict[str, Any]]:
@@ -112,6 +126,7 @@ def _against(group: Amounts, reference: Amounts, is_better_low: bool) -> dict[st
     """The columns that compare a group's median with the reference's."""
     row = {
         "reference_n": len(reference.values),
+        "reference_effective_n": reference.person.max() + 1,
         "reference_estimate": reference.median,
         "gap": group.median - reference.median,
     }

@@ -118,7 +118,7 @@ def withheld_table(table: pd.DataFrame, cells: Cells, disclosure: Disclosure) ->
 def _without_extremes(table: pd.DataFrame) -> pd.DataFrame:
     """Blank the intervals of small groups' medians, whose ends are close to the lowest and the highest amount."""
     is_median = table["measure"] == MEDIAN
-    is_small = is_median & (table[["people", "reference_n"]].min(axis=1) < FEWEST_FOR_PERCENTILES)
+    is_small = is_median & (table[["people", "reference_effective_n"]].min(axis=1) < FEWEST_FOR_PERCENTILES)
     limits = ["estimate_low", "estimate_high", "gap_low", "gap_high"]
     return table.assign(**{name: table[name].mask(is_small) for name in limits})
 

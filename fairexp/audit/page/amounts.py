@@ -151,7 +151,10 @@ def tier_rows(findings: Findings, attribute: str) -> list[Row]:
         {row["group"]: row for row in records(findings.rows(attribute=attribute, measure=measure))}
         for measure in measures
     ]
-    totals = [np.nansum([row["selected"] for row in rows.values()]) for rows in by_group]
+    weights = findings.cells.weights_by_group(attribute)
+    totals = [
+        np.nansum([weights[group] * row["estimate"] for group, row in rows.items()]) for rows in by_group
+    ]
     is_whole = all(row["status"] != WITHHELD for row in by_group[0].values())
     return [
         {
@@ -159,7 +162,7 @@ def tier_rows(findings: Findings, attribute: str) -> list[Row]:
             "is_withheld": first["status"] == WITHHELD,
             "shares": [rows[group] for rows in by_group],
             "of_tier": [
-                rows[group]["selected"] / total if total else np.nan
+                weights[group] * rows[group]["estimate"] / total if total else np.nan
                 for rows, total in zip(by_group, totals, strict=True)
             ],
             "is_whole": is_whole,

@@ -22,7 +22,16 @@ from fairexp.audit.page.wording import (
 )
 from fairexp.audit.study import Audit
 from fairexp.audit.why.contributions import CONTRIBUTION
-from fairexp.audit.why.decomposition import AMOUNT, LOG, LOGIT, RATE, RAW, UNEXPLAINED, measure_of
+from fairexp.audit.why.decomposition import (
+    AMOUNT,
+    LOG,
+    LOGIT,
+    RATE,
+    RAW,
+    SINGLES_OUT,
+    UNEXPLAINED,
+    measure_of,
+)
 
 STRONG_PROXY = 0.2  # of the variance of being in the group
 LITTLE_OVERLAP = 0.15
@@ -128,6 +137,12 @@ def _finding(findings: Findings, raw: Row, parts: list[Row], unexplained: Row, s
     group = quoted(raw["group"])
     reference = quoted(raw["reference"])
     controls = in_a_row([quoted(part["term"]) for part in parts], 6) or "the controls"
+    if unexplained["status"] == SINGLES_OUT:
+        return Finding(
+            f"The parts of the gap between {group} and {reference} are withheld.",
+            "Under five people share some value of a control, and the parts would reveal their outcomes. Merge that "
+            "value with another. The analyst’s explained.csv has the parts.",
+        )
     if np.isnan(unexplained["gap"]):
         return Finding(
             f"The gap between {group} and {reference} cannot be split.",

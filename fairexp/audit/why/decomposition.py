@@ -26,6 +26,8 @@ AMOUNT = "amount"
 LOG = "log"
 RATE = "rate"
 LOGIT = "logit"
+# The status of the parts where a control has a level so small that they would disclose its outcomes.
+SINGLES_OUT = "singles_out_a_few"
 
 Row = dict[str, Any]
 
@@ -102,6 +104,10 @@ def parts_of(
     controls = [control.take(rows) for control in controls if control.name not in attribute.columns]
     people = None if sample.people is None else sample.people[rows]
     pooled = _PooledRegression.of(controls, codes, others, weights[rows] / weights[rows].mean(), people)
+    has_tables_by_level = audited.levels is not None
+    status = {"status": ""}
+    if any(control.singles_out_a_few(people, has_tables_by_level) for control in controls):
+        status = {"status": SINGLES_OUT}
     for scale, outcome in _outcomes(audited, is_used).items():
         fit = (logistic if scale == LOGIT else least_squares)(pooled.design, outcome)
         for code in others:
@@ -110,7 +116,7 @@ def parts_of(
                 pooled.on_the_logit(fit, code) if scale == LOGIT else pooled.parts(fit, outcome, pair, code)
             )
             place = {"measure": measure_of(scale), "group": names[code], "reference": reference} | pair.sizes
-            yield from (place | term for term in terms)
+            yield from (place | status | term for term in terms)
 
 
 def _outcomes(audited: AuditedDecisions, is_used: np.ndarray) -> dict[str, Floats]:

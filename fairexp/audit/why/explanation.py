@@ -15,7 +15,7 @@ from fairexp.audit.sources.attributes import Attribute
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.audit.why.contributions import CONTRIBUTION, contribution_rows, contributions_of
 from fairexp.audit.why.controls import controls_of
-from fairexp.audit.why.decomposition import RAW, Row, parts_of
+from fairexp.audit.why.decomposition import RAW, SINGLES_OUT, Row, parts_of
 
 
 def parts_table(audited: AuditedDecisions, findings: Findings, options: AuditOptions) -> pd.DataFrame:
@@ -55,5 +55,6 @@ def shareable_parts(parts: pd.DataFrame, findings: Findings) -> pd.DataFrame:
     parts = parts[np.array(is_shown, dtype=bool) & (parts["people"] >= FEWEST_PEOPLE)].copy()
     overlap = parts.groupby(["attribute", "group"])["share_compared"].transform("min")
     is_too_thin = (overlap * parts["people"] < FEWEST_PEOPLE / 2) & (parts["measure"] != CONTRIBUTION)
-    parts.loc[is_too_thin & (parts["term"] != RAW), ["gap", "gap_low", "gap_high"]] = np.nan
+    is_disclosive = is_too_thin | (parts["status"] == SINGLES_OUT)
+    parts.loc[is_disclosive & (parts["term"] != RAW), ["gap", "gap_low", "gap_high"]] = np.nan
     return parts

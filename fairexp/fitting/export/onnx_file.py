@@ -78,6 +78,8 @@ def _of_table(decider: Decider, inputs: list[Input], precision: Any, extras: Ext
         graph.output(
             NOTE, encoding.unrecognised(), np.int64, "1 for a row with a text that training never saw."
         )
+    if extras.reasons and decider.has_rows_on_both_sides:
+        raise FairexpError("This model is from before fairexp 0.4. Train it again to export its reasons.")
     if extras.reasons and parts is None:
         raise FairexpError(
             "Only a linear model or a scorecard gives reasons from its ONNX file. Use Predictor."
