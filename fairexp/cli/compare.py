@@ -10,12 +10,13 @@ from rich.table import Column, Table
 
 from fairexp.cli.config import compose_config, validated
 from fairexp.cli.locations import folders_and_overrides
+from fairexp.cli.next_steps import counted, print_next_steps
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError, listing, unknown_choice, warn
 from fairexp.figures.comparison.drawing import draw_comparison
 from fairexp.figures.comparison.measures import MEASURES
 from fairexp.figures.comparison.methods import grouped, outdated, panels_of
-from fairexp.figures.comparison.results import PanelResults
+from fairexp.figures.comparison.results import MATCHED, PanelResults
 from fairexp.figures.comparison.tables import MatchedTable
 from fairexp.runs.inventory import Inventory, StoredRun
 from fairexp.runs.provenance import notice
@@ -73,9 +74,33 @@ def run(arguments: list[str]) -> None:
         folder / "matched.tex",
         "\n".join(["% Needs \\usepackage{booktabs}", *map(MatchedTable.latex, tables)]),
     )
+    console.print(_headline(panels, matched))
     for table in tables:
         _show(table)
     console.print(f"\nWrote tradeoff.png, .pdf and .csv, and matched.csv, .md and .tex, in {folder}")
+    print_next_steps(
+        [
+            f"Open {folder / 'tradeoff.png'} to see the whole curves.",
+            "To compare at other gaps or by another metric, set gaps= or metric=.",
+        ]
+    )
+
+
+def _headline(panels: list[PanelResults], matched: list[pd.DataFrame]) -> str:
+    """What was compared and, for one problem, which method leads at the smallest gap that several reach."""
+    measure = panels[0].measure
+    methods = counted(pd.concat(matched)["method"].nunique(), "method")
+    line = f"Compared {methods} on {counted(len(panels), 'problem')} by test {measure.title}"
+    if len(panels) > 1 or not measure.better:
+        return line
+    # A mean over fewer seeds is not comparable, so a method counts only if all its seeds came within the gap.
+    reached = matched[0].query(f"state == '{MATCHED}' and reached == seeds")
+    for gap, rows in reached.groupby("chosen_gap"):
+        scores = measure.better * rows.set_index("method")[measure.name].dropna()
+        if len(scores) > 1:
+            leaders = " and ".join(scores.index[scores == scores.max()])
+            return f"{line}: within a gap of {gap:g}, the best estimate is that of {leaders}"
+    return line
 
 
 def _comparable(places: list[Path], code: str) -> list[StoredRun]:
@@ -99,7 +124,10 @@ def _comparable(places: list[Path], code: str) -> list[StoredRun]:
         if said:
             warn(f"{listing((run.folder.path.name for run in stale), 2)}: {said}")
     if not runs:
-        raise FairexpError(f"There are no finished runs with test rows in {', '.join(map(str, places))}.")
+        raise FairexpError(
+            f"There are no finished runs with test rows in {', '.join(map(str, places))}. "
+            "`fairexp runs` lists the runs in a folder."
+        )
     return runs
 
 

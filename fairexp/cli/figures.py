@@ -16,6 +16,7 @@ from rich.table import Table
 from fairexp.cli.arguments import quote
 from fairexp.cli.config import compose_config, validated
 from fairexp.cli.job_settings import job_settings
+from fairexp.cli.next_steps import counted, print_next_steps
 from fairexp.errors import FairexpError, listing
 from fairexp.figures.boundaries import draw_boundaries
 from fairexp.figures.claims import Evidence, check_claims, write_table
@@ -140,31 +141,39 @@ def run(arguments: list[str]) -> None:
         "figure2": (draw_degeneracy, degeneracy),
         "figure3": (draw_tradeoff, [[*own, *having(others, name=own[0].info.experiment)] for own in tables]),
     }
-    for name, (draw, drawn) in drawings.items():
-        if drawn:
-            draw(drawn, folder / name)  # type: ignore[operator]
-            console.print(f"Drew {folder / name}.png and .pdf")
+    drawn = []
+    for name, (draw, runs) in drawings.items():
+        if runs:
+            draw(runs, folder / name)  # type: ignore[operator]
+            drawn.append(name)
     draw_deep(deep, folder / "figure4")
     write_table(summary_table(deep), folder / "figure4")
     write_csv(folder / "figure4_results.csv", deep)
-    console.print(f"Drew {folder / 'figure4'}.png and .pdf")
+    drawn.append("figure4")
     if traces is not None:
         draw_convergence(traces, folder / "convergence")
-        console.print(f"Drew {folder / 'convergence'}.png and .pdf")
+        drawn.append("convergence")
     claims = check_claims(Evidence(toy[0] if toy else [], degeneracy, tables, deep, traces))
     write_table(claims, folder / "claims")
-    _show_claims(claims, folder / "claims.md")
+
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in claims["verdict"].value_counts().items())
+    console.print(f"Drew {counted(len(drawn), 'figure')}. The paper's {len(claims)} claims: {tally}")
+    _show_claims(claims)
+    for name in drawn:
+        console.print(f"Drew {folder / name}.png and .pdf")
     if left_out:
         console.print(
             f"Figure 4 leaves out {len(left_out)} runs whose settings differ from most of their kind."
         )
+    steps = [f"Read the values behind each verdict in {folder / 'claims.md'}"]
     for experiment in DEEP_EXPERIMENTS:
         if not having(records, name=experiment):
             state = "uses the results that ship with fairexp for" if experiment in shipped else "has no"
-            console.print(
+            steps.append(
                 f"Figure 4 {state} {experiment}. To train it: "
                 f"fairexp +experiment={experiment} -m lam=range scale=laptop"
             )
+    print_next_steps(steps)
     if unfinished:
         raise FairexpError(f"These experiments did not finish, as shown above: {listing(unfinished)}.")
 
@@ -215,9 +224,8 @@ def _by_experiment(
     return [having([run for runs in found for run in runs], name=name) for name in names]
 
 
-def _show_claims(claims: pd.DataFrame, path: Path) -> None:
+def _show_claims(claims: pd.DataFrame) -> None:
     table = Table("The paper's claim", "verdict", box=box.SIMPLE_HEAD, pad_edge=False)
     for claim, verdict in claims[["claim", "verdict"]].to_numpy():
         table.add_row(claim, verdict)
     print_table(table)
-    console.print(f"The values behind each verdict are in {path}")

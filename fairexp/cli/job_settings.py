@@ -135,7 +135,7 @@ def _check_unread_keys(config: Mapping[str, Any]) -> None:
             )
     unread += [f"scale.{key}" for key in config["scale"] if key not in _SCALE_KEYS]
     if unread:
-        raise FairexpError(f"Nothing reads {unread[0]}.")
+        raise FairexpError(f"Nothing reads {unread[0]}. Remove that key from the command or its config file.")
 
 
 def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:

@@ -8,8 +8,11 @@ from typing import Annotated, Literal
 import pandas as pd
 import pyarrow as pa
 from pydantic import Field, NonNegativeInt, PositiveInt
+from rich import box
+from rich.table import Table
 
 from fairexp.cli.config import compose_config, validated
+from fairexp.cli.next_steps import counted, for_shell, print_next_steps
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
 from fairexp.fitting.in_parts import decide_file, decisions_in_arrow, name_in_output
@@ -23,7 +26,7 @@ from fairexp.tables.parquet import PARQUET_SUFFIXES, files_of
 from fairexp.tables.reading import EXCEL_SUFFIXES
 from fairexp.tables.streams import TableStream
 from fairexp.tables.writing import writing_table
-from fairexp.terminal import console
+from fairexp.terminal import console, print_table
 
 _READING = {"sheet", "decimal", "header", "max_blank", "allow"}
 _OUR_HEADER = re.compile(
@@ -63,7 +66,7 @@ def run(arguments: list[str]) -> None:
     source = request.input.expanduser()
     output = (request.output or request.output_dir / "predictions" / f"{source.stem}.csv").expanduser()
     _check_output(output, source)
-    predictor = _predictor(request)
+    predictor, notes = _predictor(request)
     totals: Counter[str] = Counter()
     with writing_table(output) as write:
 
@@ -77,10 +80,26 @@ def run(arguments: list[str]) -> None:
             totals.update(scored=int(decided["decision"].count()), positive=int(decided["decision"].sum()))
 
         decide_file(predictor, source, request.reading, request.reasons, receive)
-    console.print(
-        f"Scored {totals['scored']:,} rows into {output}. Decision 1 means {predictor.meaning}: "
-        f"{totals['positive']:,} rows."
-    )
+    console.print(f"Scored {counted(totals['scored'], 'row')} into {output}")
+    _show_decisions(totals["scored"], totals["positive"])
+    console.print("\n".join([f"Decision 1 means {predictor.meaning}.", *notes]))
+    print_next_steps(_next_steps(request, source))
+
+
+def _show_decisions(scored: int, positive: int) -> None:
+    table = Table("decision", "rows", "share", box=box.SIMPLE_HEAD, pad_edge=False)
+    for decision, rows in (("1", positive), ("0", scored - positive)):
+        table.add_row(decision, f"{rows:,}", f"{rows / scored:.1%}" if scored else "")
+    print_table(table)
+
+
+def _next_steps(request: PredictOptions, source: Path) -> list[str]:
+    steps = [] if request.keep else ["To copy an id column into the output, add keep=COLUMN."]
+    if request.run is not None and request.thresholds is None:
+        lam = "" if request.lam is None else f" lam={request.lam:g}"
+        command = f"fairexp audit run={for_shell(request.run)}{lam} input={for_shell(source)}"
+        steps.append(f"If these rows include the sensitive column, check their fairness: {command}")
+    return steps
 
 
 def _copy_of(cells: pd.DataFrame, name: str, types: dict[str, pa.DataType]) -> pa.Array:
@@ -117,18 +136,22 @@ def _header_line(path: Path) -> bytes:
         return file.readline(2**20)
 
 
-def _predictor(request: PredictOptions) -> Predictor | ThresholdPredictor:
+def _predictor(request: PredictOptions) -> tuple[Predictor | ThresholdPredictor, list[str]]:
+    """What decides the rows, and notes on its output to print with the result."""
     if request.run is None:
         if request.thresholds is None:
             raise FairexpError("score= needs thresholds=FILE, saved from an audit.")
-        return ThresholdPredictor.load(request.thresholds, score=request.score)
+        return ThresholdPredictor.load(request.thresholds, score=request.score), []
     predictor = Predictor.load(request.run, request.lam, request.device)
-    if why := predictor.why_uncalibrated:
-        console.print(f"The column probability is empty: {why}.")
+    notes = []
+    if predictor.why_uncalibrated:
+        notes.append(f"The column probability is empty: {predictor.why_uncalibrated}.")
     data = predictor.info.data
     if request.reasons and predictor.info.favourable is None:
-        console.print(
-            f"Reasons are given for the decision {data.negative!r}, as people are assumed to want "
-            f"{data.positive!r}. If that is a harm, train with favourable=negative."
+        notes.append(
+            f"Reasons are given for the decision {data.negative!r}, as {data.positive!r} is assumed to be the "
+            "favourable outcome. If that is a harm, train with favourable=negative."
         )
-    return ThresholdPredictor.load(request.thresholds, predictor) if request.thresholds else predictor
+    if request.thresholds:
+        return ThresholdPredictor.load(request.thresholds, predictor), notes
+    return predictor, notes

@@ -10,6 +10,7 @@ from rich.table import Column, Table
 
 from fairexp.cli.config import compose_config, validated
 from fairexp.cli.locations import folders_and_overrides
+from fairexp.cli.next_steps import print_next_steps
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError
 from fairexp.runs.inventory import Inventory
@@ -30,8 +31,11 @@ def run(arguments: list[str]) -> None:
     inventory = Inventory.of(places)
     models = inventory.models()
     if models.empty:
-        raise FairexpError(f"There are no runs in {', '.join(map(str, places))}.")
+        raise FairexpError(
+            f"There are no runs in {', '.join(map(str, places))}. Name a folder that holds runs, or train one."
+        )
     finished = models[models["state"] == "finished"]
+    console.print(_headline(inventory, len(finished)))
     if options.output:
         write_csv(options.output.expanduser(), models.drop(columns="shown"))
         console.print(f"Wrote {options.output}")
@@ -41,7 +45,26 @@ def run(arguments: list[str]) -> None:
         console.print(f"Not finished: {path}")
     for path, reason in inventory.damaged.items():
         console.print(f"Damaged: {path}. {reason}")
-    console.print(f"Finished runs: {len(inventory.runs):,}. Models: {len(finished):,}.")
+    print_next_steps(_next_steps(inventory))
+
+
+def _headline(inventory: Inventory, models: int) -> str:
+    line = f"Finished runs: {len(inventory.runs):,}. Models: {models:,}."
+    if inventory.unfinished:
+        line += f" Unfinished runs: {len(inventory.unfinished):,}."
+    if inventory.damaged:
+        line += f" Damaged runs: {len(inventory.damaged):,}."
+    return line
+
+
+def _next_steps(inventory: Inventory) -> list[str]:
+    steps = []
+    if inventory.unfinished or inventory.damaged:
+        steps.append("To finish or repair a run, repeat the command that started it.")
+    if inventory.runs:
+        steps.append("To compare runs: fairexp compare FOLDERS")
+        steps.append("To decide new rows with a run: fairexp predict run=FOLDER input=FILE")
+    return steps
 
 
 def _show(models: pd.DataFrame, each: str) -> None:
@@ -58,7 +81,7 @@ def _show(models: pd.DataFrame, each: str) -> None:
         console.print(
             f"\n{first['home']}: {source}, predicting {first['label']}, {first['criterion']} by {first['sensitive']}"
         )
-        headings = ["backbone", "target", "lam", f"{first['split']} accuracy", "gap (95% interval)", "status"]
+        headings = ["backbone", "target", "lam", f"{first['split']} accuracy", "gap (95% CI)", "status"]
         table = Table(
             Column("run", overflow="fold"), *headings, "warnings", box=box.SIMPLE_HEAD, pad_edge=False
         )

@@ -1,6 +1,7 @@
 """`fairexp schema`: show what each column is taken to be and why, and write that as a file to edit."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from fairexp.cli.config import compose_config, validated
+from fairexp.cli.next_steps import counted, for_shell, print_next_steps
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError, warn
 from fairexp.fitting.stored import read_schema
@@ -39,13 +41,15 @@ def run(arguments: list[str]) -> None:
         raise FairexpError(f"The run in {options.run} was not read from a table, so it has no schema.")
     _show(schema)
     if options.output is None:
+        print_next_steps(["To write the schema as a file that you can edit, add output=schema.yaml."])
         return
     output = options.output.expanduser()
     if output.exists() and output.read_bytes() != str(schema).encode():
         raise FairexpError(
             f"{output} exists and differs, so it is kept. Name another file as output=, or delete it."
         )
-    console.print(f"Wrote {schema.save(output)}. Edit any line, and give it as data.schema={output}.")
+    console.print(f"Wrote {schema.save(output)}")
+    print_next_steps([f"Edit any line of the file, and train with data.schema={for_shell(output)}"])
 
 
 def _inferred(data: dict[str, Any]) -> Schema:
@@ -67,6 +71,9 @@ def _inferred(data: dict[str, Any]) -> Schema:
 
 
 def _show(schema: Schema) -> None:
+    roles = Counter(entry.role or "open" for entry in schema.columns.values())
+    tally = ", ".join(f"{count:,} {role}" for role, count in roles.most_common())
+    console.print(f"Schema of {counted(len(schema.columns), 'column')}, by role: {tally}")
     table = Table("column", "role", "type", "parsing", "why", box=box.SIMPLE_HEAD)
     for name, entry in schema.columns.items():
         why = entry.reasons.get("type" if entry.role in (None, "feature") else "role", "")

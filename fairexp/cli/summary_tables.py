@@ -18,14 +18,14 @@ MOST_RUNS = 40
 def print_sweep(records: list[RunRecord]) -> None:
     names = run_names(records)
     if any(len(record.info.lams) > 1 for record in records):
-        console.print("\nEach path's sound model nearest to parity on the training rows:")
+        console.print("From each curve, the usable model that is nearest to parity on the training rows:")
     lines = defaultdict(list)
     for name, record in zip(run_names(records, but="seed"), records, strict=True):
         is_one_lam = len(record.info.lams) == 1 and not record.info.choice
         lines[name, record.info.lams[0] if is_one_lam else None].append(record)
     has_seeds, split = max(map(len, lines.values())) > 1, shown_split(records[0])
     if has_seeds:
-        console.print("Means over seeds, with the standard deviation between them. Gaps count by their size:")
+        console.print("Mean ± standard deviation over seeds. Gaps are absolute values:")
         headings = ["seeds", "lam", "train gap", f"{split} accuracy", "AUC", "NLL", f"{split} gap", "status"]
         table = Table("run", *headings, box=box.SIMPLE_HEAD, pad_edge=False)
         rows = [[name, *_mean_cells(own, split)] for (name, _), own in lines.items()]
@@ -81,7 +81,7 @@ def nearest_parity(record: RunRecord) -> int:
 
 def model_table(record: RunRecord, *leading: str) -> Table:
     split = shown_split(record)
-    names = ["lam", "train gap", f"{split} accuracy", "AUC", "NLL", f"{split} gap (95% interval)", "status"]
+    names = ["lam", "train gap", f"{split} accuracy", "AUC", "NLL", f"{split} gap (95% CI)", "status"]
     return Table(*leading, *names, box=box.SIMPLE_HEAD, pad_edge=False)
 
 

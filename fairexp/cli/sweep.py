@@ -17,7 +17,8 @@ from fairexp.cli.forecast import forecasting
 from fairexp.cli.job_settings import job_settings
 from fairexp.cli.launchers.base import Launcher, Planned
 from fairexp.cli.launchers.choice import launcher_for
-from fairexp.cli.summary import conclude, short
+from fairexp.cli.next_steps import short
+from fairexp.cli.summary import conclude
 from fairexp.cli.waves import Waves, has_estimate
 from fairexp.errors import FairexpError
 from fairexp.learners.network.options import TRAINED_FILE
@@ -53,7 +54,7 @@ def combinations(overrides: Sequence[Override]) -> Iterator[list[str]]:
         else:
             values = list(islice(override.sweep_string_iterator(), MAX_JOBS + 1))
             if not values:
-                raise FairexpError(f"{override.input_line} holds no value.")
+                raise FairexpError(f"{override.input_line} holds no value. Write a,b,c or range(0,1,0.1).")
             if key == "lam" and len(values) > MAX_LAMS:
                 raise FairexpError(
                     f"{override.input_line} is over the limit of {MAX_LAMS:,} values. Take larger steps."

@@ -48,7 +48,8 @@ def _check(overrides: list[str], is_sweep: bool) -> None:
     existing = next(path for path in (settings.output_dir, *settings.output_dir.parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise FairexpError(
-            f"output_dir={settings.output_dir} cannot be written: {existing} is a file, or is read-only."
+            f"output_dir={settings.output_dir} cannot be written: {existing} is a file, or is read-only. "
+            "Give another output_dir."
         )
 
 

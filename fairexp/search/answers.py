@@ -1,6 +1,7 @@
-"""One model for a constraint, with what can be said of it."""
+"""The answer to a target: one model, a verdict, and a message that explains the verdict."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from scipy.special import ndtr
 
@@ -11,6 +12,7 @@ from fairexp.metrics.decisions import MISTAKES
 from fairexp.metrics.probable import CONDITIONS, ProbableCounts
 from fairexp.metrics.status import OK, Verdict
 from fairexp.search.chance import Room, could_be_equal, room_for_chance
+from fairexp.search.headline import explain_shortfall, headline, measure
 from fairexp.search.optimism import past_optimism
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.promise import Refusal, promise
@@ -18,174 +20,272 @@ from fairexp.search.ranking import best, front
 from fairexp.search.strategies import Strategy
 from fairexp.search.wording import Names, describe, notes
 
-MOST_TIMES_TO_STATE = 1000
-SHARE_IS_FAR_OFF = (
-    0.05,
-    0.25,
-)  # from the one that was asked for: by this much, or by this part of the rarer decision
+NEXT_STEP = "Next: "  # starts the line of a message that says what to do
+LARGEST_FACTOR_TO_STATE = 1000
+# A selection rate misses `select` if it is off by this much, or by this part of the rarer decision's rate.
+SELECT_ABSOLUTE_ERROR = 0.05
+SELECT_RELATIVE_ERROR = 0.25
 
 
 @dataclass(frozen=True)
 class Answer:
-    """If the constraint was not met, `model` is the nearest useful one."""
+    """If the constraint was not met, `model` is the nearest useful one.
+
+    `details` are lines of explanation. `reason` is a clause for the headline, where its figures alone would not
+    explain the verdict. `with_headline` fills in `headline`, once the verdict is final.
+    """
 
     model: Candidate
     verdict: Verdict
-    message: str
+    details: Sequence[str]
+    next_step: str = ""
+    reason: str = ""
+    headline: str = ""
 
     @property
     def met(self) -> bool:
         return self.verdict in (Verdict.MET, Verdict.PROMISED)
 
+    @property
+    def message(self) -> str:
+        """The verdict on the first line, then the details, then what to do next."""
+        next_steps = [NEXT_STEP + self.next_step] if self.next_step else []
+        return "\n".join([f"{self.headline}.", *self.details, *next_steps])
+
 
 def best_meeting(strategy: Strategy, constraint: Constraint, names: Names) -> Answer:
-    """The least costly useful model that was found to meet the constraint, with room for chance if there is any."""
+    """The least costly useful model that was found to meet the constraint, with a safety margin if one is asked."""
     problem = strategy.problem
-    room = room_for_chance(constraint, problem.comparison, problem.baseline.counts, problem.learner.task.rule)
-    found = strategy.towards(room.aim)
-    if (model := best(problem, room.aim, found)) is not None:
-        if room.spares and constraint.floor and constraint.is_surely_broken(problem.comparison, model.counts):
+    comparison = problem.comparison
+    room = room_for_chance(constraint, comparison, problem.baseline.counts, problem.learner.task.rule)
+    candidates = strategy.towards(room.aim)
+    model = best(problem, room.aim, candidates)
+    if model is not None:
+        if room.spares and constraint.floor and constraint.is_surely_broken(comparison, model.counts):
             return _not_met(problem, constraint, model, names)
         if room.spares or room.times_the_rows > 1:
             return _cannot_tell(problem, constraint, model, room, names)
-        if (safer := past_optimism(problem, constraint, room.aim, model)) is None:
+        corrected = past_optimism(problem, constraint, room.aim, model)
+        if corrected is None:
             return _cannot_tell(problem, constraint, model, room, names)
-        return _met(problem, constraint, safer, names)
+        return _met(problem, constraint, corrected, names)
     if room.aim is not constraint:
-        if best(problem, constraint, found) is None and (room.times_the_rows == 1 or constraint.floor):
-            found += strategy.towards(constraint)
-        model = best(problem, constraint, found)
-        is_luck = constraint.floor is None and could_be_equal(problem.comparison, problem.baseline.counts)
-        if model or (is_luck and problem.is_useful(problem.baseline)):
+        # No model clears the safety margin. One that meets the bare target may or may not hold on new rows.
+        if best(problem, constraint, candidates) is None and (room.times_the_rows == 1 or constraint.floor):
+            candidates += strategy.towards(constraint)
+        model = best(problem, constraint, candidates)
+        gap_may_be_noise = constraint.floor is None and could_be_equal(comparison, problem.baseline.counts)
+        if model or (gap_may_be_noise and problem.is_useful(problem.baseline)):
             return _cannot_tell(problem, constraint, model or problem.baseline, room, names)
-    if not (ranked := front(problem, constraint, found)):
-        return _nothing_useful(problem, constraint)
-    return _not_met(problem, constraint, ranked[0], names)
+    safest_first = front(problem, constraint, candidates)
+    if not safest_first:
+        return _nothing_useful(problem)
+    return _not_met(problem, constraint, safest_first[0], names)
 
 
-def _not_met(problem: Problem, constraint: Constraint, model: Candidate, names: Names) -> Answer:
-    nearest = f"{describe(problem, model, problem.selection)}.{notes(problem, constraint, model, names)}"
-    return Answer(
-        model,
-        Verdict.NOT_MET,
-        f"The search found no useful model with {constraint}. The nearest is {nearest}",
-    )
+def promised(strategy: Strategy, constraint: Constraint, certification: Part, names: Names) -> Answer:
+    """The best model that the certification rows prove to meet the constraint, or else the safest model."""
+    assert constraint.confidence is not None
+    problem = strategy.problem
+    outcome = promise(strategy, constraint, certification)
+    if outcome is None:
+        return _nothing_useful(problem)
+    model, refusal = outcome
+    rows = len(certification.ids)
+    confidence = f"{100 * constraint.confidence:g}% confidence"
+    subject = "The model" if refusal is None else "The safest model"
+    details = [
+        *describe(problem, model, certification, subject, f"{rows:,} held-out rows"),
+        *notes(problem, constraint, model, names),
+    ]
+    if refusal is None:
+        claim = f"The target holds on new rows from the same source, with {confidence}."
+        return Answer(model, Verdict.PROMISED, [claim, *details])
+    if refusal.provable:
+        details.append(f"The data can promise {refusal.provable} for this model, with {confidence}.")
+    diagnosis, next_step = _advice(refusal, rows)
+    reason = f"the data cannot promise it for new rows with {confidence}"
+    return Answer(model, Verdict.NOT_MET, [*details, diagnosis], next_step, reason)
 
 
 def checked(answer: Answer, problem: Problem, constraint: Constraint, test: Part | None) -> Answer:
-    """Withdraw a verdict that the share selected, the test rows or a small group contradict. The model stays."""
-    model, rule, comparison = answer.model, problem.rule, problem.comparison
+    """Withdraw a verdict that the selection rate, the test rows or a small group contradict. The model stays."""
     if answer.verdict == Verdict.NOT_MET:
         return answer
-    share = model.counts.decisions[rule.wanted] / model.counts.table.sum()
-    points, part = SHARE_IS_FAR_OFF
-    is_far_off = rule.select and abs(share - rule.select) > min(
-        points, part * min(rule.select, 1 - rule.select)
+    return (
+        _if_select_is_missed(answer.model, problem)
+        or _if_test_rows_break_it(answer.model, problem, constraint, test)
+        or _if_a_small_group_breaks_it(answer, problem, constraint)
+        or answer
     )
-    if rule.select and is_far_off and abs(share - rule.select) * model.counts.n > 2:
-        why = f"{share:.1%} are selected where {rule.select:.1%} was asked for, as too many rows have the same score"
-    elif test is not None and constraint.is_surely_broken(comparison, counts := problem.counts(model, test)):
-        gap = comparison.gap(counts)
-        why = (
-            f"the test rows break it by more than chance explains, with a gap of {gap.value:.3f} "
-            f"({gap.low:.3f} to {gap.high:.3f}) and a ratio of {gap.ratio:.3f}"
-        )
-    elif comparison.unjudged and constraint.is_surely_broken(comparison.with_every_group(), model.counts):
-        return Answer(
-            model,
-            Verdict.CANNOT_TELL,
-            f"Among the groups that are large enough to judge, the answer is {answer.verdict.replace('_', ' ')}. But "
-            f"one of {listing(comparison.unjudged)}, which are not, is outside the target by more than chance "
-            f"explains. Lower min_group_rows to hold it too. {answer.message}",
-        )
+
+
+def with_headline(
+    answer: Answer, problem: Problem, constraint: Constraint, certification: Part | None, test: Part | None
+) -> Answer:
+    """The answer with its first line, which sets the target beside what the rows measured."""
+    if certification is not None:
+        rows, rows_name = certification, "held-out"
+    elif problem.selection is problem.learner.task.train:
+        rows, rows_name = problem.selection, "training"
     else:
-        return answer
-    chosen = describe(problem, model, problem.selection)
+        rows, rows_name = problem.selection, "validation"
+    on_rows = measure(constraint, problem.comparison, problem.counts(answer.model, rows))
+    on_test = []
+    shortfall = []
+    if test is not None:
+        on_test = measure(constraint, problem.comparison, problem.counts(answer.model, test))
+        shortfall = explain_shortfall(answer.verdict, rows_name, on_test, len(test.ids))
+    line = headline(answer.verdict, constraint.confidence, rows_name, on_rows, on_test)
+    if answer.reason:
+        line += f", because {answer.reason}"
+    return replace(answer, headline=line, details=[*shortfall, *answer.details])
+
+
+def _if_select_is_missed(model: Candidate, problem: Problem) -> Answer | None:
+    asked = problem.rule.select
+    if not asked:
+        return None
+    selected = model.counts.decisions[problem.rule.wanted] / model.counts.table.sum()
+    error = abs(selected - asked)
+    allowed = min(SELECT_ABSOLUTE_ERROR, SELECT_RELATIVE_ERROR * min(asked, 1 - asked))
+    if not (error > allowed and error * model.counts.n > 2):
+        return None
     return Answer(
-        model, Verdict.NOT_MET, f"The target, {constraint}, is not met: {why}. The model is {chosen}."
+        model,
+        Verdict.NOT_MET,
+        [
+            "Too many rows have the same score for a threshold to separate them.",
+            *describe(problem, model, problem.selection, "The model"),
+        ],
+        next_step=f"Add columns that tell these rows apart, or change {setting('select')}.",
+        reason=f"{selected:.1%} are selected where {asked:.1%} was asked for",
+    )
+
+
+def _if_test_rows_break_it(
+    model: Candidate, problem: Problem, constraint: Constraint, test: Part | None
+) -> Answer | None:
+    if test is None:
+        return None
+    counts = problem.counts(model, test)
+    if not constraint.is_surely_broken(problem.comparison, counts):
+        return None
+    gap = problem.comparison.gap(counts)
+    return Answer(
+        model,
+        Verdict.NOT_MET,
+        [
+            "The test rows miss the target by more than chance explains.",
+            f"Their gap is {gap.value:.3f} (95% CI {gap.low:.3f} to {gap.high:.3f}), and their ratio {gap.ratio:.3f}.",
+            *describe(problem, model, problem.selection, "The model"),
+        ],
+        next_step="Check whether the test rows differ from the others, or train on more rows.",
+        reason="the test rows break it",
+    )
+
+
+def _if_a_small_group_breaks_it(answer: Answer, problem: Problem, constraint: Constraint) -> Answer | None:
+    comparison = problem.comparison
+    if not comparison.unjudged:
+        return None
+    if not constraint.is_surely_broken(comparison.with_every_group(), answer.model.counts):
+        return None
+    return Answer(
+        answer.model,
+        Verdict.CANNOT_TELL,
+        [
+            f"These groups are too small to judge: {listing(comparison.unjudged)}. "
+            "One of them is outside the target by more than chance explains.",
+            f"Among the other groups, the verdict is: {answer.verdict.replace('_', ' ')}.",
+            *answer.details,
+        ],
+        next_step=f"Lower min_group_rows to hold the small groups to the target too. {answer.next_step}".strip(),
+        reason="a group that is too small to judge misses it",
     )
 
 
 def _met(problem: Problem, constraint: Constraint, model: Candidate, names: Names) -> Answer:
-    which = "most accurate" if problem.rule.costs == MISTAKES else "least costly"
-    odds = ndtr(constraint.margin)
-    often = "9 times in 10" if round(odds, 2) == 0.9 else f"{odds:.0%} of the time"
-    caution = f"It leaves room for chance, so on new rows it should hold about {often}."
-    if not constraint.margin:
-        caution = "It leaves no room for chance, so new rows may well miss it."
-    caution += f" That is no promise about new rows: ask for one with {setting('confidence', 0.95)}."
+    quality = "most accurate" if problem.rule.costs == MISTAKES else "least costly"
+    details = [
+        *describe(problem, model, problem.selection, f"The {quality} model found within the target"),
+        *notes(problem, constraint, model, names),
+    ]
     if isinstance(model.counts, ProbableCounts):
-        caution = CONDITIONS
-    found = f"{describe(problem, model, problem.selection)}.{notes(problem, constraint, model, names)}"
-    return Answer(model, Verdict.MET, f"The {which} model found with {constraint} is {found} {caution}")
+        return Answer(model, Verdict.MET, [*details, CONDITIONS])
+    if constraint.margin:
+        chance = ndtr(constraint.margin)
+        how_often = "9 times in 10" if round(chance, 2) == 0.9 else f"{chance:.0%} of the time"
+        caution = f"The model has a safety margin, so the target should hold on new rows about {how_often}."
+    else:
+        caution = "The model has no safety margin, so new rows may well miss the target."
+    next_step = f"To have the target promised for new rows, train with {setting('confidence', 0.95)}."
+    return Answer(model, Verdict.MET, [*details, f"{caution} That is not a promise."], next_step)
+
+
+def _not_met(problem: Problem, constraint: Constraint, model: Candidate, names: Names) -> Answer:
+    details = [
+        "The search found no useful model that meets the target.",
+        *describe(problem, model, problem.selection, "The nearest model"),
+        *notes(problem, constraint, model, names),
+    ]
+    return Answer(model, Verdict.NOT_MET, details, "Loosen the target, or try another kind of model.")
 
 
 def _cannot_tell(
     problem: Problem, constraint: Constraint, model: Candidate, room: Room, names: Names
 ) -> Answer:
-    comparison = problem.comparison
-    if constraint.excess(comparison, model.counts) <= 0:
-        which = "The best model that was found within it is"
+    # Where the margin was out of reach, or the gap may be noise, halving the standard errors should settle it.
+    factor = room.times_the_rows if room.times_the_rows > 1 else 4
+    if factor > LARGEST_FACTOR_TO_STATE:
+        needed = f"over {LARGEST_FACTOR_TO_STATE:,} times as many rows, if any number would do"
     else:
-        which = "Chance alone would explain by how much it is missed, so that is not chased. The model is"
-    # Where the aim was out of reach, or not worth chasing, halving the errors should settle it.
-    times = room.times_the_rows if room.times_the_rows > 1 else 4
-    rows = float(f"{times * len(problem.selection.ids):.2g}")
-    needed = f"about {rows:,.0f} rows to choose on, {times:.1f} times as many"
-    if times > MOST_TIMES_TO_STATE:
-        needed = f"over {MOST_TIMES_TO_STATE:,} times as many rows, if any number would do"
-    message = (
-        f"These rows cannot tell whether a model has {constraint} on new rows. That would take {needed}. "
-        f"{which} {describe(problem, model, problem.selection)}.{notes(problem, constraint, model, names)}"
-    )
-    return Answer(model, Verdict.CANNOT_TELL, message)
+        rows = float(f"{factor * len(problem.selection.ids):.2g}")
+        needed = f"about {rows:,.0f} rows to choose the model on, {factor:.1f} times as many as now"
+    details = [
+        "These rows cannot tell whether the target would hold on new rows.",
+        f"That would take {needed}.",
+    ]
+    if constraint.excess(problem.comparison, model.counts) <= 0:
+        subject = "The best model found within the target"
+    else:
+        subject = "The model"
+        details.append("Chance alone could explain the miss, so the search did not try to correct it.")
+    details += describe(problem, model, problem.selection, subject)
+    details += notes(problem, constraint, model, names)
+    return Answer(model, Verdict.CANNOT_TELL, details, "Train on more rows, or loosen the target.")
 
 
-def promised(strategy: Strategy, constraint: Constraint, certification: Part, names: Names) -> Answer:
-    assert constraint.confidence is not None
-    problem = strategy.problem
-    if (outcome := promise(strategy, constraint, certification)) is None:
-        return _nothing_useful(problem, constraint)
-    model, refusal = outcome
-    rows = len(certification.ids)
-    found = describe(problem, model, certification, f"{rows:,} rows that were held out")
-    confidence = f"{100 * constraint.confidence:g}% confidence"
-    claim, more = (
-        f"{constraint} on new rows from the same source, with {confidence}",
-        notes(problem, constraint, model, names),
-    )
-    if refusal is None:
-        return Answer(model, Verdict.PROMISED, f"This model has {claim}: {found}.{more}")
-    advice = _advice(refusal, rows, confidence)
-    return Answer(
-        model,
-        Verdict.NOT_MET,
-        f"The data cannot promise {claim}. The safest model is {found}.{more} {advice}",
-    )
-
-
-def _advice(refusal: Refusal, rows: int, confidence: str) -> str:
-    provable = f"It has {refusal.provable}, with {confidence}. " if refusal.provable else ""
+def _advice(refusal: Refusal, rows: int) -> tuple[str, str]:
+    """Why `rows` held-out rows gave no promise, and what to do about it."""
     if refusal.rows_needed is None:
         return (
-            f"{provable}More rows may not help: no useful model was found "
-            "that clears the target on the rows that chose it."
+            "More rows may not help: no useful model clears the target even on the rows that it was chosen on.",
+            "Loosen the target, or try another kind of model.",
         )
     if refusal.rows_needed > 1.1 * rows:
         return (
-            f"{provable}The target would take about {refusal.rows_needed:,} held-out rows, "
-            f"{refusal.rows_needed / rows:.1f} times as many as there are."
+            f"The target would take about {refusal.rows_needed:,} held-out rows, "
+            f"{refusal.rows_needed / rows:.1f} times as many as there are.",
+            "Train on more rows, or loosen the target.",
         )
-    return f"{provable}Its gap is wider there than on the rows that chose it. Try {2 * rows:,} held-out rows or more."
+    return (
+        "The model's gap is wider on the held-out rows than on the rows that it was chosen on.",
+        f"Try {2 * rows:,} held-out rows or more.",
+    )
 
 
-def _nothing_useful(problem: Problem, constraint: Constraint) -> Answer:
+def _nothing_useful(problem: Problem) -> Answer:
     baseline = problem.baseline
     negative, positive = baseline.counts.decisions
-    fault = baseline.status if baseline.status != OK else "all but constant"
-    message = (
-        f"The search found no useful model with {constraint}: even the unconstrained model is {fault}, with "
-        f"{positive:,.0f} positive and {negative:,.0f} negative decisions. "
-        "For a rare label, decide with select or threshold."
+    fault = baseline.status if baseline.status != OK else "almost constant"
+    return Answer(
+        baseline,
+        Verdict.NOT_MET,
+        [
+            "The search found no useful model that meets the target.",
+            f"The unconstrained model makes {positive:,.0f} positive and {negative:,.0f} negative decisions.",
+        ],
+        next_step=f"For a rare label, decide with {setting('select')} or {setting('threshold')}.",
+        reason=f"even the unconstrained model is {fault}",
     )
-    return Answer(baseline, Verdict.NOT_MET, message)

@@ -12,7 +12,7 @@ from fairexp.learners.base import Layered, Learner, Part
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.sample import Sample
-from fairexp.search.answers import Answer, best_meeting, checked, promised
+from fairexp.search.answers import Answer, best_meeting, checked, promised, with_headline
 from fairexp.search.curve import GRID_POINTS, at_lams, in_waves, to_parity
 from fairexp.search.floor import rule_for_floor
 from fairexp.search.problem import Candidate, Problem
@@ -76,7 +76,10 @@ def search(
     with learner.threads():
         found = _search(learner, request, certification, validation)
     if found.answer and request.constraint:
-        found = replace(found, answer=checked(found.answer, found.problem, request.constraint, test))
+        answer = checked(found.answer, found.problem, request.constraint, test)
+        with learner.threads():
+            answer = with_headline(answer, found.problem, request.constraint, certification, test)
+        found = replace(found, answer=answer)
     else:
         found.problem.comparison.warn_of_hidden_groups(found.models[0].counts)
     return found

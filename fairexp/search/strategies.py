@@ -40,7 +40,10 @@ class Strategy:
         """Every model that was made on the way, the unconstrained one included."""
         problem = self.problem
         if undefined := problem.comparison.why_undefined(problem.baseline.counts):
-            raise FairexpError(f"The rows that are to judge the tolerance cannot, as {undefined}.")
+            raise FairexpError(
+                f"The target cannot be judged on the {problem.selection.name}, as {undefined}. "
+                "Add rows of that kind, or merge small groups."
+            )
         found = [problem.baseline] if meets(problem, constraint, problem.baseline) else self._seek(constraint)
         if not problem.has_free_cutoff:
             return found

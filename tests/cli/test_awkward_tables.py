@@ -1,6 +1,7 @@
 """Tables and events that once gave a wrong number with no warning."""
 
 import gzip
+import re
 import zipfile
 from pathlib import Path
 
@@ -86,7 +87,7 @@ def test_five_groups_reach_a_small_gap_and_meet_a_tolerance(train, clean, random
 
 def test_a_search_that_fails_says_that_it_found_none(train, clean):
     train(clean.assign(debt=0.0), "ratio=0.999", "select=0.5", status=1)
-    assert "The search found no useful model" in train.output
+    assert train.folder.info.verdict == "not_met" and "no useful model" in train.output
 
 
 def test_a_small_group_that_is_never_selected_is_not_hidden_in_training(train, clean):
@@ -98,13 +99,14 @@ def test_a_small_group_that_is_never_selected_is_not_hidden_in_training(train, c
 def test_a_ratio_is_of_the_wanted_decision_in_training_and_in_the_audit(train, clean, fairexp, tmp_path):
     harm = clean.assign(y=1 - clean["y"])
     record = train(harm, "ratio=0.85", "favourable=negative")
-    assert "of the decision '0', which people want" in train.output and record.rows()["ratio"][0] >= 0.85
+    assert re.search(r"'0'.*favourable", train.output) and "assumed" not in train.output
+    assert record.info.favourable == "negative" and record.rows()["ratio"][0] >= 0.85
     fairexp("audit", f"run={train.folder.path}", "remedies=false")
     assert pd.read_csv(only(tmp_path, "impact.csv"))["ratio"].min() == pytest.approx(
         record.rows("test")["ratio"][0]
     )
     train(harm, "ratio=0.85")
-    assert "of the decision '1', which is assumed" in train.output
+    assert re.search(r"'1'.*assumed.*favourable=negative", train.output)
 
 
 def test_codes_are_pointed_out_and_honoured(train, clean, random):

@@ -108,7 +108,10 @@ def test_figure_3_gains_a_new_surrogate_and_says_while_it_lacks_a_seed(lab, fair
 
 
 def test_a_key_that_nothing_reads_and_a_name_that_is_taken_are_errors(lab, fairexp):
-    assert "Nothing reads" in fairexp("+experiment=toy", "-m", "+surrogate.temperature=1,5", status=1).output
+    assert (
+        "surrogate.temperature"
+        in fairexp("+experiment=toy", "-m", "+surrogate.temperature=1,5", status=1).output
+    )
     assert (
         "surrogate.temperature"
         in fairexp("+experiment=toy", "surrogate=tempered", "+surrogate.temp=1", status=1).output

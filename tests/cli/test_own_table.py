@@ -1,3 +1,4 @@
+import re
 import shutil
 from pathlib import Path
 
@@ -63,8 +64,10 @@ def test_flipping_every_test_label_changes_no_choice(search, fairexp, table):
 
 
 def test_test_rows_that_surely_break_the_target_withdraw_the_verdict(fairexp, table):
-    assert "the test rows break it" in fairexp(*LOANS, "tolerance=0.02", status=1).output
+    output = fairexp(*LOANS, "tolerance=0.02", status=1).output
     rows = results().set_index("split")
+    assert only_run().info.verdict == "not_met"
+    assert re.search(rf"Target not met: .*test {rows['gap']['test']:.3f}.*because the test rows", output)
     assert rows["gap"]["train"] <= 0.02 < rows["gap_low"]["test"]
 
 
@@ -72,8 +75,9 @@ def test_a_promise_that_the_rows_cannot_back_fails_and_is_not_used_unasked(faire
     for _ in range(2):
         assert "held-out rows" in fairexp(*LOANS, "tolerance=0.01", "confidence=0.95", status=1).output
     assert set(results()["note"]) == {"the target is not met"}
-    assert "all the same" in fairexp("predict", "run=outputs", "input=loans.csv", status=1).output
-    fairexp("predict", "run=outputs", "input=loans.csv", f"lam={only_run().info.choice.lam:g}")
+    lam = f"lam={only_run().info.choice.lam:g}"
+    assert f"give {lam}" in fairexp("predict", "run=outputs", "input=loans.csv", status=1).output
+    fairexp("predict", "run=outputs", "input=loans.csv", lam)
     assert len(pd.read_csv("outputs/predictions/loans.csv")) == 4000
 
 
@@ -92,8 +96,10 @@ def test_a_path_needs_its_lam_picked_and_never_overwrites_its_input(fairexp, tab
     assert len(lams) >= 15
     predict = ["predict", "run=outputs", "input=loans.csv"]
     assert f"{lams[3]:g}" in fairexp(*predict, status=1).output
-    assert "no model at lam=77" in fairexp(*predict, "lam=77", status=1).output
-    assert "replace the input" in fairexp(*predict, "lam=0", "output=./loans.csv", status=1).output
+    assert "lam=77" in fairexp(*predict, "lam=77", status=1).output
+    before = Path("loans.csv").read_bytes()
+    refused = fairexp(*predict, "lam=0", "output=./loans.csv", status=1).output
+    assert "output=loans.csv" in refused and "input" in refused and Path("loans.csv").read_bytes() == before
     table.drop(columns="income").to_csv("loans.csv", index=False)
     assert "no column 'income'" in fairexp(*predict, "lam=0", status=1).output
 

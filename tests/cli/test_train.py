@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +20,7 @@ def test_with_no_overrides_it_traces_adult_and_writes_only_under_outputs(fairexp
     assert set(rows["experiment"]) == {"adult_dp"} and rows["lam"].nunique() >= 15
     assert rows.groupby("split")["n"].first().to_dict() == {"test": 9953, "train": 20209}
     assert rows.query("split == 'train'")["gap"].min() <= 0
-    assert "selection rate of Male, less that of Female" in output
+    assert folder.info.favoured == "Male" and re.search(r"selection rate of Male\b.* of Female", output)
     assert OmegaConf.load(folder.path / "config.yaml").l2 == 5e-6
     assert folder.info.format_version == 4 and "torch" in folder.info.versions
 
@@ -66,7 +67,7 @@ def test_hydras_own_sweeps_of_lam_become_one_rounded_path(fairexp):
 def test_a_degenerate_point_is_explained_and_the_path_goes_on(fairexp):
     output = fairexp("+experiment=adult_degeneracy", "lam=[0.065,0.068,0.07]", QUIET).output
     assert results()["status"].tolist() == ["ok", "degenerate", "degenerate"]
-    assert "lam is past 0.066, where occupation_Handlers-cleaners makes the objective unbounded" in output
+    assert re.search(r"0\.066\b.*occupation_Handlers-cleaners.*unbounded", output)
     assert only_run().info.critical_lam.lam == pytest.approx(0.06642, abs=5e-6)
 
 

@@ -76,8 +76,9 @@ def test_several_groups_end_in_one_band():
 
 def test_pulling_the_better_group_down_is_said_and_a_floor_does_not():
     pulled = searched([3000, 3000], [0.6, 0.4], lambda pushes: [0.6 - pushes[0], 0.4], tolerance=0.05)
-    assert "pulling '0' down" in pulled.answer.message and "floor" in pulled.answer.message
-    assert "pulling" not in searched([3000, 3000], [0.6, 0.4], tolerance=0.05).answer.message
+    assert "'0'" in pulled.answer.message.partition("levelling down")[0] and "floor" in pulled.answer.message
+    assert "levelling down" in pulled.answer.message
+    assert "levelling down" not in searched([3000, 3000], [0.6, 0.4], tolerance=0.05).answer.message
     lifted = searched([3000, 3000], [0.6, 0.4], floor=0.48)
     assert rates_of(lifted) == pytest.approx([0.6, 0.48], abs=0.01) and rates_of(lifted)[1] >= 0.48
 
