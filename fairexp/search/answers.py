@@ -11,9 +11,9 @@ from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import MISTAKES
 from fairexp.metrics.probable import CONDITIONS, ProbableCounts
 from fairexp.metrics.status import OK, Verdict
-from fairexp.search.chance import Room, could_be_equal, room_for_chance
+from fairexp.search.chance import SafetyMargin, could_be_equal, safety_margin
 from fairexp.search.headline import explain_shortfall, headline, measure
-from fairexp.search.optimism import past_optimism
+from fairexp.search.optimism import corrected_for_optimism
 from fairexp.search.problem import Candidate, Problem
 from fairexp.search.promise import Refusal, promise
 from fairexp.search.ranking import best, front
@@ -57,26 +57,28 @@ def best_meeting(strategy: Strategy, constraint: Constraint, names: Names) -> An
     """The least costly useful model that was found to meet the constraint, with a safety margin if one is asked."""
     problem = strategy.problem
     comparison = problem.comparison
-    room = room_for_chance(constraint, comparison, problem.baseline.counts, problem.learner.task.rule)
-    candidates = strategy.towards(room.aim)
-    model = best(problem, room.aim, candidates)
+    margin = safety_margin(constraint, comparison, problem.baseline.counts, problem.learner.task.rule)
+    candidates = strategy.towards(margin.tightened)
+    model = best(problem, margin.tightened, candidates)
     if model is not None:
-        if room.spares and constraint.floor and constraint.is_surely_broken(comparison, model.counts):
+        if margin.within_noise and constraint.floor and constraint.is_surely_broken(comparison, model.counts):
             return _not_met(problem, constraint, model, names)
-        if room.spares or room.times_the_rows > 1:
-            return _cannot_tell(problem, constraint, model, room, names)
-        corrected = past_optimism(problem, constraint, room.aim, model)
+        if margin.within_noise or margin.sample_size_factor > 1:
+            return _cannot_tell(problem, constraint, model, margin, names)
+        corrected = corrected_for_optimism(problem, constraint, margin.tightened, model)
         if corrected is None:
-            return _cannot_tell(problem, constraint, model, room, names)
+            return _cannot_tell(problem, constraint, model, margin, names)
         return _met(problem, constraint, corrected, names)
-    if room.aim is not constraint:
+    if margin.tightened is not constraint:
         # No model clears the safety margin. One that meets the bare target may or may not hold on new rows.
-        if best(problem, constraint, candidates) is None and (room.times_the_rows == 1 or constraint.floor):
+        if best(problem, constraint, candidates) is None and (
+            margin.sample_size_factor == 1 or constraint.floor
+        ):
             candidates += strategy.towards(constraint)
         model = best(problem, constraint, candidates)
         gap_may_be_noise = constraint.floor is None and could_be_equal(comparison, problem.baseline.counts)
         if model or (gap_may_be_noise and problem.is_useful(problem.baseline)):
-            return _cannot_tell(problem, constraint, model or problem.baseline, room, names)
+            return _cannot_tell(problem, constraint, model or problem.baseline, margin, names)
     safest_first = front(problem, constraint, candidates)
     if not safest_first:
         return _nothing_useful(problem)
@@ -233,10 +235,10 @@ def _not_met(problem: Problem, constraint: Constraint, model: Candidate, names: 
 
 
 def _cannot_tell(
-    problem: Problem, constraint: Constraint, model: Candidate, room: Room, names: Names
+    problem: Problem, constraint: Constraint, model: Candidate, margin: SafetyMargin, names: Names
 ) -> Answer:
     # Where the margin was out of reach, or the gap may be noise, halving the standard errors should settle it.
-    factor = room.times_the_rows if room.times_the_rows > 1 else 4
+    factor = margin.sample_size_factor if margin.sample_size_factor > 1 else 4
     if factor > LARGEST_FACTOR_TO_STATE:
         needed = f"over {LARGEST_FACTOR_TO_STATE:,} times as many rows, if any number would do"
     else:

@@ -1,12 +1,30 @@
-"""Room for chance: how far inside a target to aim, so that it holds on new rows, and when the rows cannot tell.
+"""The safety margin: how far inside a target the search aims, so that the target also holds on new rows.
 
-Every inequality is held back by the same number of its own standard errors. That number is the smallest at which
-all of them hold together as often as the margin asks.
+A rate that is measured on a sample is noisy. A model that only just meets a target on the selection rows (the
+training or validation rows on which models are compared) would miss it on new rows about half the time. So the
+search aims at a tighter target:
+
+1. The target is a set of linear inequalities on the groups' rates (`fairexp.metrics.inequalities`).
+2. Each inequality has a standard error, from the binomial variances of the rates in it.
+3. Each inequality is tightened by z of its standard errors. All share one z: the smallest at which they all hold
+   together on new rows with probability Phi(`constraint.margin`). That is 90% for the default margin of 1.3.
+
+For example, take two groups of 5,000 rows, selection rates near 0.5, and a tolerance of 0.05. The gap's standard
+error is sqrt(2 * 0.25 / 5000) = 0.01, and z is 1.3. So the search aims at a gap of 0.05 - 0.013 = 0.037.
+With more groups, more inequalities can fail, and z is larger.
+
+Two cases get no full margin, and their verdict is "cannot tell":
+
+- The rows are too few: the margin would use up nearly all that the target allows. The search aims at the bare
+  target, and `sample_size_factor` says how many times as many rows would be enough.
+- The groups' rates differ by no more than noise, by Pearson's chi-squared test. Closing that gap would only fit
+  the noise, so the search leaves it as it is. `within_noise` records this.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import chdtrc, ndtr
 
 from fairexp.arrays import Floats
@@ -17,134 +35,196 @@ from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.inequalities import KNOWN_RATES, Inequalities
 from fairexp.metrics.ratios import wanted_evidence
 
-NARROWEST_AIM = 0.25  # of the limit. A search cannot be relied on to land in less
-ALL_BUT_ALONE = 0.01  # a move of the rates so small that it does no harm, even if it only chases noise
-RISK_OF_CHASING_NOISE = 0.05  # twice this where the move would earn a verdict
-SURE_ERRORS = 2.0
-DRAWS, MOST_DRAWN = 20_000, 20_000_000
-_ERRORS = np.linspace(0, 6, 301)
-_GROWTH = np.geomspace(1, 1e6, 600)
+# The margin must leave this share of what the target allows. A search cannot be relied on to land in less.
+NARROWEST_AIM = 0.25
+# A move of the rates that is so small that it does no harm, even if it only fits noise.
+HARMLESS_MOVE = 0.01
+# The significance level of the test that the groups' rates differ.
+SIGNIFICANCE_LEVEL = 0.05
+# A floor is within reach of equal rates if those fall short of it by at most this many standard errors.
+STD_ERRORS_WITHIN_REACH = 2.0
+# The Monte Carlo simulation's draws, and its cap on draws times inequalities.
+DRAWS = 20_000
+MOST_SIMULATED_VALUES = 20_000_000
+# The grids on which z and the sample size factor are sought.
+_Z_GRID = np.linspace(0, 6, 301)
+_SAMPLE_SIZE_FACTORS = np.geomspace(1, 1e6, 600)
 
 
 @dataclass(frozen=True)
-class Room:
-    """What to `aim` at. With `times_the_rows` above 1, meeting that is no evidence, and so many would make it some.
+class SafetyMargin:
+    """What the search should aim at, and whether reaching that says anything about new rows.
 
-    It `spares` a gap that chance alone would explain, by aiming no further in than the unconstrained model.
+    Attributes:
+        tightened: The target with the margin taken off. Its `reserves` hold the margin of each inequality.
+        sample_size_factor: 1 if the rows are enough for a margin. Otherwise, how many times as many would be.
+        within_noise: Whether the margin was cut, to leave alone a gap that noise alone could explain.
     """
 
-    aim: Constraint
-    times_the_rows: float
-    spares: bool
+    tightened: Constraint
+    sample_size_factor: float
+    within_noise: bool
 
 
-def room_for_chance(
+def safety_margin(
     constraint: Constraint, comparison: Comparison, counts: GroupCounts, rule: DecisionRule
-) -> Room:
-    """`counts` are the unconstrained model's, on the rows that choose. `rule` is the one that the user gave."""
-    if not constraint.margin or comparison.why_undefined(counts):
-        return Room(constraint, 1.0, spares=False)
-    limits = constraint.on(comparison)
-    chance = _Chance.of(constraint, limits, counts, rule)
-    errors, times = chance.to_hold_back(float(ndtr(-constraint.margin)))
-    reserves = errors * chance.errors * (times == 1)
+) -> SafetyMargin:
+    """Tighten the constraint by its safety margin.
 
-    slack = limits.slack(limits.cells(comparison.wanted_rates(counts)))
-    level = RISK_OF_CHASING_NOISE * (2 if times == 1 else 1) / len(comparison.conditions)
-    # At a fixed share, a floor can only even the groups out. At a fixed cut-off it may have to lift them all.
-    is_within_reach = chance.slack_at_parity >= -SURE_ERRORS * chance.errors.min()
-    only_evens_out = rule.select is not None or (rule.threshold is not None and is_within_reach)
-    is_between_groups = ~limits.is_floor | only_evens_out
-    spares = False
-    for place in range(len(comparison.conditions)):
-        own = (limits.conditions == place) & is_between_groups
-        if (reserves - slack > ALL_BUT_ALONE)[own].any() and _could_be_equal(
-            comparison, counts, place, level
-        ):
-            reserves[own], spares = np.minimum(reserves, slack)[own], True
-    return Room(replace(constraint, reserves=reserves), times, spares)
+    `counts` are the unconstrained model's, on the selection rows. `rule` is the one that the user gave.
+    """
+    if not constraint.margin or comparison.why_undefined(counts):
+        return SafetyMargin(constraint, 1.0, within_noise=False)
+    inequalities = constraint.on(comparison)
+    noise = _SamplingNoise.of(constraint, inequalities, counts, rule)
+    risk = float(ndtr(-constraint.margin))
+    z, sample_size_factor = noise.z_and_sample_size_factor(risk)
+    has_enough_rows = sample_size_factor == 1
+    margins = z * noise.std_errors if has_enough_rows else np.zeros(len(inequalities))
+
+    # At a fixed selection rate, a floor can only even the groups out. At a fixed threshold it may have to lift
+    # them all. Only an inequality that evens the groups out can be fitting the noise between them.
+    is_within_reach = noise.slack_at_parity >= -STD_ERRORS_WITHIN_REACH * noise.std_errors.min()
+    floor_only_evens_out = rule.select is not None or (rule.threshold is not None and is_within_reach)
+    evens_groups_out = ~inequalities.is_floor | floor_only_evens_out
+
+    # With enough rows, closing the gap would earn a verdict, so weaker evidence of a real gap is accepted.
+    # The conditions share the level (Bonferroni).
+    level = SIGNIFICANCE_LEVEL * (2 if has_enough_rows else 1) / len(comparison.conditions)
+    unconstrained_slack = inequalities.slack(inequalities.cells(comparison.wanted_rates(counts)))
+    within_noise = False
+    for condition_index in range(len(comparison.conditions)):
+        in_condition = (inequalities.conditions == condition_index) & evens_groups_out
+        must_move = (margins - unconstrained_slack > HARMLESS_MOVE)[in_condition].any()
+        if must_move and _is_homogeneous(comparison, counts, condition_index, level):
+            # Ask no more than the unconstrained model already gives. This can make a margin negative.
+            margins[in_condition] = np.minimum(margins, unconstrained_slack)[in_condition]
+            within_noise = True
+    return SafetyMargin(replace(constraint, reserves=margins), sample_size_factor, within_noise)
 
 
 def could_be_equal(comparison: Comparison, counts: GroupCounts) -> bool:
-    """Whether chance alone would explain every difference between the groups."""
-    places = range(len(comparison.conditions))
-    return all(
-        _could_be_equal(comparison, counts, each, RISK_OF_CHASING_NOISE / len(places)) for each in places
-    )
+    """Whether sampling noise alone could explain every difference between the groups' rates."""
+    conditions = len(comparison.conditions)
+    level = SIGNIFICANCE_LEVEL / conditions
+    return all(_is_homogeneous(comparison, counts, index, level) for index in range(conditions))
 
 
-def _could_be_equal(comparison: Comparison, counts: GroupCounts, place: int, risk: float) -> bool:
-    """Pearson's test of homogeneity, in one condition."""
-    condition, judged = comparison.conditions[place], comparison.judged[place]
+def _is_homogeneous(comparison: Comparison, counts: GroupCounts, condition_index: int, level: float) -> bool:
+    """Whether Pearson's chi-squared test finds no difference between the groups' rates in one condition."""
+    condition = comparison.conditions[condition_index]
+    judged = comparison.judged[condition_index]
     hits, rows = wanted_evidence(counts.under(condition), comparison.wanted, condition.rate)
-    hits, rows = hits[judged], np.maximum(rows[judged], 1e-9)
-    pooled = np.clip(hits.sum() / rows.sum(), 1e-9, 1 - 1e-9)
-    statistic = np.sum((hits - rows * pooled) ** 2 / rows) / (pooled * (1 - pooled))
-    return bool(chdtrc(len(rows) - 1, statistic) >= risk)
+    hits = hits[judged]
+    rows = np.maximum(rows[judged], 1e-9)
+    pooled_rate = np.clip(hits.sum() / rows.sum(), 1e-9, 1 - 1e-9)
+    statistic = np.sum((hits - rows * pooled_rate) ** 2 / rows) / (pooled_rate * (1 - pooled_rate))
+    p_value = chdtrc(len(rows) - 1, statistic)
+    return bool(p_value >= level)
 
 
 @dataclass(frozen=True)
-class _Chance:
-    """By inequality: its standard error, and the `room` that it can give up before the rates would have to be equal.
+class _SamplingNoise:
+    """How noisy each inequality of a target is, in the normal approximation.
 
-    A model ends at the aim of each row that `may_bind`. A row that only guards against overshooting then has all the
-    rest of its own room and its opposite's. `variances` are by cell.
+    A cell is one group in one condition. An inequality's slack is how far inside its limit the rates are.
+
+    Attributes:
+        inequalities: The target, before any margin.
+        variances: Shape (cells + 2,). The variance of each cell's rate, then zeros for the two KNOWN_RATES.
+        std_errors: Shape (inequalities,). The standard error of each slack.
+        headroom: Shape (inequalities,). The most that each inequality could be tightened by.
+        slack_at_parity: Shape (inequalities,). Each slack if all the groups had the pooled rate.
+        may_bind: Shape (inequalities,). Whether the search may stop right at this inequality's tightened limit.
+            If A is ahead of B, then "A - B <= tolerance" may bind, and "B - A <= tolerance" only guards against
+            overshooting. Any floor may bind.
     """
 
-    limits: Inequalities
+    inequalities: Inequalities
     variances: Floats
-    errors: Floats
-    room: Floats
+    std_errors: Floats
+    headroom: Floats
     slack_at_parity: Floats
-    may_bind: np.ndarray
+    may_bind: NDArray[np.bool_]
 
     @classmethod
     def of(
-        cls, constraint: Constraint, limits: Inequalities, counts: GroupCounts, rule: DecisionRule
-    ) -> "_Chance":
-        hits, rows = (each[: -len(KNOWN_RATES)] for each in limits.evidence(counts))
-        rows, conditions = np.maximum(rows, 1e-9), np.nonzero(limits.comparison.judged)[0]
-        # A model within a target has like rates in all its groups.
-        pooled = ((np.bincount(conditions, hits) + 1) / (np.bincount(conditions, rows) + 2))[conditions]
-        usual = pooled if constraint.floor is None else constraint.floor
-        variances = np.append(usual * (1 - usual) / rows, 0 * KNOWN_RATES)
-        at_parity = limits.slack(np.append(pooled, KNOWN_RATES))
-        # Unless the share that is selected is fixed, a floor can be cleared by as much as its rate can rise.
-        room = at_parity if rule.select else np.where(limits.is_floor, limits.allowance, at_parity)
+        cls, constraint: Constraint, inequalities: Inequalities, counts: GroupCounts, rule: DecisionRule
+    ) -> "_SamplingNoise":
+        hits, rows = inequalities.evidence(counts)
+        hits = hits[: -len(KNOWN_RATES)]
+        rows = np.maximum(rows[: -len(KNOWN_RATES)], 1e-9)
+
+        # The variances are those of the model that is sought, whose rates will be near the floor, or else near
+        # the pooled rate. Laplace smoothing keeps the pooled rate away from 0 and 1.
+        condition_of_cell = np.nonzero(inequalities.comparison.judged)[0]
+        smoothed = (np.bincount(condition_of_cell, hits) + 1) / (np.bincount(condition_of_cell, rows) + 2)
+        pooled_rates = smoothed[condition_of_cell]
+        expected_rates = pooled_rates if constraint.floor is None else constraint.floor
+        variances = np.append(expected_rates * (1 - expected_rates) / rows, 0 * KNOWN_RATES)
+
+        slack_at_parity = inequalities.slack(np.append(pooled_rates, KNOWN_RATES))
+        if rule.select:
+            headroom = slack_at_parity
+        else:  # with the selection rate free, a floor can be cleared by as much as a rate can rise
+            headroom = np.where(inequalities.is_floor, inequalities.allowance, slack_at_parity)
+
         rates = np.append(hits / rows, KNOWN_RATES)
-        is_ahead = (rates[limits.high] > rates[limits.low]) | (
-            (rates[limits.high] == rates[limits.low]) & (limits.high > limits.low)
-        )
+        high, low = inequalities.high, inequalities.low
+        wins_a_tie = (rates[high] == rates[low]) & (high > low)  # so that one of each opposite pair binds
+        is_ahead = (rates[high] > rates[low]) | wins_a_tie
         return cls(
-            limits,
-            variances,
-            limits.errors(variances),
-            np.maximum(room, 1e-3),
-            at_parity,
-            is_ahead | limits.is_floor,
+            inequalities=inequalities,
+            variances=variances,
+            std_errors=inequalities.errors(variances),
+            headroom=np.maximum(headroom, 1e-3),
+            slack_at_parity=slack_at_parity,
+            may_bind=is_ahead | inequalities.is_floor,
         )
 
-    def to_hold_back(self, risk: float) -> tuple[float, float]:
-        """How many standard errors, and how many times the rows would leave enough room for those."""
-        reach = self.room / self.errors
-        most = (1 - NARROWEST_AIM) * reach.min()
-        allowed = risk / self._overlap(risk)
-        is_enough = self._misses(np.sqrt(_GROWTH) * most, np.sqrt(_GROWTH)) <= allowed
-        times = float(_GROWTH[is_enough.argmax() if is_enough.any() else -1])
-        tried = np.append(_ERRORS[most > _ERRORS], most)
-        return float(tried[(self._misses(tried, 1.0) <= allowed).argmax()]), times
+    def z_and_sample_size_factor(self, risk: float) -> tuple[float, float]:
+        """The smallest z at which the chance that any inequality fails is at most `risk`, and the rows it needs.
 
-    def _misses(self, errors: Floats, precision: Floats | float) -> Floats:
-        """How many rows are expected to fail, if so many errors are held back and each is this many times smaller."""
-        reach = np.multiply.outer(precision, (self.room / self.errors)[~self.may_bind])
-        return self.may_bind.sum() * ndtr(-errors) + ndtr(errors[:, None] - 2 * reach).sum(axis=1)
+        The second value is 1 if that z fits within the headroom. Otherwise it is how many times as many rows
+        would make it fit, and z is of no use.
+        """
+        largest_z = (1 - NARROWEST_AIM) * (self.headroom / self.std_errors).min()
+        allowed_failures = risk / self._bonferroni_tightness(risk)
 
-    def _overlap(self, risk: float) -> float:
-        """The chance that any row fails over the expected number that do. It is under 1 where rows share a group."""
-        binding = self.limits.only(self.may_bind)
+        # With k times the rows, standard errors are sqrt(k) times smaller, so a z that much larger fits.
+        precisions = np.sqrt(_SAMPLE_SIZE_FACTORS)
+        is_enough = self._expected_failures(precisions * largest_z, precisions) <= allowed_failures
+        sample_size_factor = _SAMPLE_SIZE_FACTORS[is_enough.argmax() if is_enough.any() else -1]
+
+        z_values = np.append(_Z_GRID[largest_z > _Z_GRID], largest_z)
+        is_safe = self._expected_failures(z_values, 1.0) <= allowed_failures
+        return float(z_values[is_safe.argmax()]), float(sample_size_factor)
+
+    def _expected_failures(self, z_values: Floats, precision: Floats | float) -> Floats:
+        """How many inequalities are expected to fail on new rows, for each of `z_values`, of shape (values,).
+
+        The standard errors are taken to be `precision` times smaller. That is one number, or one for each z.
+        """
+        # A binding inequality is z standard errors inside its limit. Its opposite then has the rest of the
+        # allowed band, which is twice the headroom wide: that leaves 2 * headroom - z standard errors.
+        headroom_in_errors = np.multiply.outer(precision, (self.headroom / self.std_errors)[~self.may_bind])
+        binding_failures = self.may_bind.sum() * ndtr(-z_values)
+        overshoots = ndtr(z_values[:, None] - 2 * headroom_in_errors).sum(axis=1)
+        return binding_failures + overshoots
+
+    def _bonferroni_tightness(self, risk: float) -> float:
+        """The chance that any binding inequality fails, over the expected number that fail. It is at most 1.
+
+        The Bonferroni bound takes the two to be equal. But inequalities that share a group tend to fail together,
+        so that bound would ask for too wide a margin. A Monte Carlo simulation with a fixed seed measures by how much.
+        """
+        binding = self.inequalities.only(self.may_bind)
         if len(binding) == 1:
             return 1.0
-        draws = int(np.clip(MOST_DRAWN // len(binding), 1000, DRAWS))
-        noise = np.random.default_rng(0).normal(size=(draws, len(self.variances))) * np.sqrt(self.variances)
-        worst = ((binding.allowance - binding.slack(noise)) / self.errors[self.may_bind]).max(axis=1)
-        return min(1.0, risk / (len(binding) * float(ndtr(-np.quantile(worst, 1 - risk)))))
+        draws = int(np.clip(MOST_SIMULATED_VALUES // len(binding), 1000, DRAWS))
+        standard_normal = np.random.default_rng(0).normal(size=(draws, len(self.variances)))
+        rate_errors = standard_normal * np.sqrt(self.variances)
+        z_scores = (binding.allowance - binding.slack(rate_errors)) / self.std_errors[self.may_bind]
+        critical_z = np.quantile(z_scores.max(axis=1), 1 - risk)
+        expected_failures = len(binding) * float(ndtr(-critical_z))
+        return min(1.0, risk / expected_failures)

@@ -1,4 +1,8 @@
-"""Which rows a search holds out, and what for. It is all settled before any model is trained."""
+"""Which rows a search holds out of training, and what for. This is settled before any model is trained.
+
+Models are compared on the *selection rows*: the validation rows, or the training rows for a learner that does not
+memorise. A promise is tested on the *certification rows*, which take no part in training or selection.
+"""
 
 import numpy as np
 
@@ -12,9 +16,9 @@ from fairexp.metrics.sample import Sample, over_conditions
 SHARE_TO_SELECT = 0.25
 LEAST_TO_CERTIFY, MOST_TO_CERTIFY = 0.25, 0.5
 MOST_HELD_OUT = 0.6
-MOST_ROOM_FOR_CHANCE = 1 / 3
+LARGEST_MARGIN_SHARE = 1 / 3  # of the allowed gap. A wider safety margin calls for cross-fitting
 SELECTING_PART = 0.25  # of the validation rows, when the others certify
-# Standard errors of a gap that the constraint's room should hold, for one pair of groups and for more.
+# How many standard errors of the gap should fit within the allowed gap, for one pair of groups and for more.
 ERRORS_FOR_A_PAIR, ERRORS_FOR_MANY = 3.5, 5.0
 
 
@@ -23,23 +27,25 @@ def share_to_certify(
 ) -> float:
     """The share of `rows` that a promise needs, going by the groups and labels of `pilot`, which will train."""
     conditions = conditions_of(criterion)
-    wanted = rule.select or pilot.mean(pilot.labels == rule.wanted)
-    needed = 0.0
+    favourable_rate = rule.select or pilot.mean(pilot.labels == rule.wanted)
+    share_needed = 0.0
     for condition, present in zip(conditions, over_conditions(pilot.rows_by_cell, conditions), strict=True):
         # With no model yet, the label stands in for the decision: a person's rows tend to agree on both.
         sizes = pilot.counts(pilot.labels).evidence("selection_rate")[1]
         sizes = sizes * present / np.maximum(pilot.rows_by_cell[:-1].sum(axis=1), 1e-9) * rows / len(pilot)
         is_judged = (present * rows / len(pilot) >= min_group_rows) | (len(sizes) == 2)
-        smallest = np.sort(sizes[is_judged & (sizes > 0)])[:2]
-        rate = wanted if len(condition.labels) == 2 else 0.5
-        errors = ERRORS_FOR_A_PAIR if len(conditions) * is_judged.sum() == 2 else ERRORS_FOR_MANY
-        room = max(constraint.room(rate), 1e-9)
-        needed = max(needed, (errors / room) ** 2 * rate * (1 - rate) * np.sum(1 / smallest))
-    return float(np.clip(np.ceil(20 * needed) / 20, LEAST_TO_CERTIFY, MOST_TO_CERTIFY))
+        two_smallest = np.sort(sizes[is_judged & (sizes > 0)])[:2]
+        rate = favourable_rate if len(condition.labels) == 2 else 0.5
+        std_errors = ERRORS_FOR_A_PAIR if len(conditions) * is_judged.sum() == 2 else ERRORS_FOR_MANY
+        allowed_gap = max(constraint.room(rate), 1e-9)
+        share_needed = max(
+            share_needed, (std_errors / allowed_gap) ** 2 * rate * (1 - rate) * np.sum(1 / two_smallest)
+        )
+    return float(np.clip(np.ceil(20 * share_needed) / 20, LEAST_TO_CERTIFY, MOST_TO_CERTIFY))
 
 
 def are_too_few(task: Task, constraint: Constraint) -> bool:
-    """Whether chance would take so much of the room on the selection rows alone that cross-fitting pays."""
+    """Whether the selection rows are so few, and so the safety margin so wide, that cross-fitting pays."""
     comparison, sample = task.comparison, task.selection.sample
     if not constraint.margin or not constraint.rules:
         return False
@@ -47,14 +53,15 @@ def are_too_few(task: Task, constraint: Constraint) -> bool:
     counts = sample.counts(sample.labels)
     rate = 0.5 if comparison.by_label else task.rule.select or sample.mean(sample.labels == task.rule.wanted)
     for condition, judged in zip(comparison.conditions, comparison.judged, strict=True):
-        smallest = np.sort(counts.under(condition).evidence(condition)[1][judged])[:2]
-        error = np.sqrt(rate * (1 - rate) * np.sum(1 / np.maximum(smallest, 1e-9)))
-        if constraint.margin * error > MOST_ROOM_FOR_CHANCE * constraint.room(rate):
+        two_smallest = np.sort(counts.under(condition).evidence(condition)[1][judged])[:2]
+        std_error = np.sqrt(rate * (1 - rate) * np.sum(1 / np.maximum(two_smallest, 1e-9)))
+        if constraint.margin * std_error > LARGEST_MARGIN_SHARE * constraint.room(rate):
             return True
     return False
 
 
 def share_held_out(to_certify: float, memorises: bool) -> float:
+    """The share of the rows to hold out for selection and certification together."""
     if not to_certify:
         return SHARE_TO_SELECT
     return min(to_certify / (1 - SELECTING_PART), MOST_HELD_OUT) if memorises else to_certify

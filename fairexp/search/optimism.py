@@ -1,4 +1,8 @@
-"""With many columns and few rows in a group, even a linear model closes part of a gap on its own rows alone."""
+"""Correct a gap that was measured on the training rows for optimism (overfitting), by approximate leave-one-out.
+
+With many columns and few rows in a group, even a linear model closes part of a gap only on its training rows.
+The safety margin covers sampling noise, and does not cover this bias.
+"""
 
 from dataclasses import replace
 
@@ -10,28 +14,31 @@ from fairexp.search.problem import Candidate, Problem
 from fairexp.search.ranking import best, meets
 from fairexp.search.strategies import strategy_for
 
-NEGLIGIBLE = 0.1  # of the room that is held back for chance
+NEGLIGIBLE = 0.1  # as a share of the safety margin
 SEARCHES = 3  # a stronger penalty is more optimistic, so the first correction can fall short
 
 
-def past_optimism(problem: Problem, limit: Constraint, aim: Constraint, model: Candidate) -> Candidate | None:
-    """A model that meets `aim` with each row scored as if left out of training; `model` itself if that does."""
+def corrected_for_optimism(
+    problem: Problem, target: Constraint, tightened: Constraint, model: Candidate
+) -> Candidate | None:
+    """A model that meets `tightened` when each row is scored as if it had been left out of training.
+
+    That is `model` itself if it needs no correction, and None if no such model also meets `target`.
+    """
     learner = problem.learner
-    chose_on_own_rows = isinstance(learner, Differentiable) and problem.selection is learner.task.train
-    if not (chose_on_own_rows and aim.reserves is not None and model.multipliers.any()):
+    if not isinstance(learner, Differentiable) or problem.selection is not learner.task.train:
         return model
-    assert isinstance(learner, Differentiable)
-    held_back = np.max(aim.reserves)
+    if tightened.reserves is None or not model.multipliers.any():
+        return model
+    widest_margin = np.max(tightened.reserves)
     for _ in range(SEARCHES):
-        unseen = problem.shifted(
-            learner.left_out_logits(model.fit) - problem.logits(model, problem.selection)
-        )
-        if (
-            aim.excess(problem.comparison, unseen.judged(model.fit, model.cutoff).counts)
-            <= NEGLIGIBLE * held_back
-        ):
+        shifts = learner.left_out_logits(model.fit) - problem.logits(model, problem.selection)
+        leave_one_out = problem.shifted(shifts)
+        counts = leave_one_out.judged(model.fit, model.cutoff).counts
+        if tightened.excess(problem.comparison, counts) <= NEGLIGIBLE * widest_margin:
             break
-        if (safer := best(unseen, aim, strategy_for(unseen).towards(aim))) is None:
+        safer = best(leave_one_out, tightened, strategy_for(leave_one_out).towards(tightened))
+        if safer is None:
             return None
         model = replace(safer, counts=problem.judged(safer.fit, safer.cutoff).counts)
-    return model if meets(problem, limit, model) else None
+    return model if meets(problem, target, model) else None

@@ -6,7 +6,7 @@ from scipy.stats import binom, chi2_contingency, norm
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.gaps import Comparison
-from fairexp.search.chance import could_be_equal, room_for_chance
+from fairexp.search.chance import could_be_equal, safety_margin
 from fairexp.search.pushes import pushes
 from tests.search.rigged import rates_of, rows_of, searched
 
@@ -128,7 +128,7 @@ def test_all_the_inequalities_together_hold_nine_times_in_ten(sizes, target):
     """The worst case: each group in turn is behind all before it, and every such pair ends at its aim."""
     sample = rows_of(sizes, np.linspace(0.6, 0.35, len(sizes))).sample
     comparison, constraint = Comparison.of("dp", sample), Constraint(**target, margin=1.3)
-    aim = room_for_chance(constraint, comparison, sample.counts(sample.labels), DecisionRule()).aim
+    aim = safety_margin(constraint, comparison, sample.counts(sample.labels), DecisionRule()).tightened
     rate = target.get("floor", sample.labels.mean())
     noise = np.random.default_rng(1).binomial(sizes, rate, (40_000, len(sizes))) / sizes - rate
     limits = constraint.on(comparison)
