@@ -9,13 +9,17 @@ from fairexp.search.path import LambdaPath
 from fairexp.search.problem import Candidate
 from fairexp.search.ranking import meets
 
-HALVINGS, MAX_HALVINGS = 6, 14
+HALVINGS = 6
+MAX_HALVINGS = 14
 
 
 def bracket_and_bisect(
     path: LambdaPath, steps: Iterator[Candidate], constraint: Constraint
 ) -> list[Candidate]:
-    """The gap need not be monotone in lam, so the whole path is walked, and halved only within one step."""
+    """Walk `steps` until one meets the constraint or overshoots, and bisect that step. Return every model made.
+
+    The gap need not be monotone in lam, so the walk goes on if the bisection finds nothing.
+    """
     previous = path.problem.baseline
 
     def is_met(candidate: Candidate) -> bool:
@@ -30,7 +34,7 @@ def bracket_and_bisect(
         if is_past(candidate) and _bisect(path, previous.lam, candidate.lam, is_past, is_met):
             break
         previous = candidate
-    return list(path.found.values())
+    return list(path.models.values())
 
 
 def _bisect(
@@ -41,11 +45,11 @@ def _bisect(
     is_met: Callable[[Candidate], bool],
 ) -> bool:
     """Close in on the first lam that `is_past`. Returns whether a model met the constraint."""
-    found = is_met(path.at(high))
+    has_met = is_met(path.at(high))
     for halving in range(MAX_HALVINGS):
-        if found and halving >= HALVINGS:
+        if has_met and halving >= HALVINGS:
             break
         candidate = path.at(float(f"{(low + high) / 2:.6g}"))
         low, high = (low, candidate.lam) if is_past(candidate) else (candidate.lam, high)
-        found = found or is_met(candidate)
-    return found
+        has_met = has_met or is_met(candidate)
+    return has_met

@@ -170,7 +170,8 @@ class _SamplingNoise:
             headroom = np.where(inequalities.is_floor, inequalities.allowance, slack_at_parity)
 
         rates = np.append(hits / rows, KNOWN_RATES)
-        high, low = inequalities.high, inequalities.low
+        high = inequalities.high
+        low = inequalities.low
         wins_a_tie = (rates[high] == rates[low]) & (high > low)  # so that one of each opposite pair binds
         is_ahead = (rates[high] > rates[low]) | wins_a_tie
         return cls(

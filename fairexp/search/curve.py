@@ -21,14 +21,17 @@ MOST_TRAININGS = 6  # for a list of lams, where the learner can blend the others
 
 
 def at_lams(strategy: Strategy, lams: Sequence[float], title: str = "") -> list[Candidate]:
-    learner, rising = strategy.problem.learner, sorted(set(lams))
+    learner = strategy.problem.learner
+    sorted_lams = sorted(set(lams))
     if not any(lams):
         return [strategy.problem.baseline] * len(lams)
     path = strategy.path_for_lams()
-    trained = rising
+    trained = sorted_lams
     # The paper trains each of a network's lams, and so do we.
-    if isinstance(learner, Blending) and not learner.is_costly and len(rising) > MOST_TRAININGS:
-        trained = [rising[round(place)] for place in np.linspace(0, len(rising) - 1, MOST_TRAININGS)]
+    if isinstance(learner, Blending) and not learner.is_costly and len(sorted_lams) > MOST_TRAININGS:
+        trained = [
+            sorted_lams[round(index)] for index in np.linspace(0, len(sorted_lams) - 1, MOST_TRAININGS)
+        ]
     with progress(title, len(trained), shown=bool(title)) as advance:
         for lam in trained:
             path.train(lam)
@@ -65,14 +68,17 @@ def in_waves(problem: Problem, points: int, validation: Part | None) -> list[Can
     path = LambdaPath(problem, problem.direction)
     estimate = estimate_parity(problem)
     finished: list[Point] = []
-    while wave := next_wave(finished, points, estimate):
+    wave = next_wave(finished, points, estimate)
+    while wave:
         finished += [_point(problem, path.train(lam), validation) for lam in wave]
+        wave = next_wave(finished, points, estimate)
     return [path.at(lam) for lam in sorted(point.lam for point in finished)]
 
 
 def _point(problem: Problem, model: Candidate, validation: Part | None) -> Point:
     """The model as its run's results will show it."""
-    train, comparison = problem.learner.task.train, problem.comparison
+    train = problem.learner.task.train
+    comparison = problem.comparison
     evaluate = Evaluator(train.sample, comparison, problem.surrogate)
     on_train = evaluate(problem.logits(model, train), problem.direction, model.cutoff)
     status, _ = status_of(
@@ -87,16 +93,17 @@ def _point(problem: Problem, model: Candidate, validation: Part | None) -> Point
 
 
 def _by_tightening(strategy: Strategy, points: int) -> list[Candidate]:
-    """No one direction closes several gaps. So each point is the best model found within a tolerance."""
+    """A curve for several gaps, which no one direction closes: the best model within each of a grid of tolerances."""
     problem = strategy.problem
     safest_first = front(problem, NEAR_PARITY, strategy.down_to_parity(points))
     curve = [problem.baseline]
     if not safest_first:
         return curve
-    gaps = np.array([problem.widest_gap(each) for each in safest_first])
+    gaps = np.array([problem.widest_gap(model) for model in safest_first])
     tolerances = np.linspace(max(problem.widest_gap(problem.baseline), gaps[0]), gaps[0], points)[1:]
-    for place in dict.fromkeys(np.searchsorted(gaps, tolerances + 1e-12) - 1):
-        if (best := safest_first[place]) is not problem.baseline:
+    for index in dict.fromkeys(np.searchsorted(gaps, tolerances + 1e-12) - 1):
+        best = safest_first[index]
+        if best is not problem.baseline:
             # lam names a model, so it must rise along the curve even where the total push does not.
             curve.append(replace(best, lam=float(f"{max(best.lam, 1.01 * curve[-1].lam, 1e-6):.4g}")))
     return curve

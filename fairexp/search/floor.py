@@ -19,8 +19,10 @@ from fairexp.search.problem import Candidate, Problem
 
 def rule_for_floor(constraint: Constraint, task: Task, logits: Floats) -> DecisionRule:
     """The threshold at which the groups reach the floor on average. The search then lifts those below it."""
-    comparison, sample = task.comparison, task.selection.sample
-    shares, floors = sample.shares(comparison.conditions) * comparison.judged, _floors(constraint, comparison)
+    comparison = task.comparison
+    sample = task.selection.sample
+    shares = sample.shares(comparison.conditions) * comparison.judged
+    floors = _floors(constraint, comparison)
 
     def is_reached(counts: GroupCounts) -> bool:
         averages = np.nansum(shares * comparison.wanted_rates(counts), axis=1) / shares.sum(axis=1)
@@ -31,7 +33,8 @@ def rule_for_floor(constraint: Constraint, task: Task, logits: Floats) -> Decisi
 
 def at_floor(problem: Problem, constraint: Constraint, candidate: Candidate) -> Candidate:
     """The same model, at the cut-off where its worst group just reaches the floor."""
-    floors, logits = _floors(constraint, problem.comparison), problem.logits(candidate, problem.selection)
+    floors = _floors(constraint, problem.comparison)
+    logits = problem.logits(candidate, problem.selection)
     if not np.isfinite(logits).all():
         return candidate
     cutoff = _nearest_cutoff(problem.learner.task, floors, logits, lambda counts: floors.excess(counts) <= 0)
@@ -48,11 +51,13 @@ def _nearest_cutoff(
 ) -> float:
     """Bisect the cut-offs between neighbouring logits, from even odds outwards."""
     side = -1 if (floors.high[0] == ALWAYS) == bool(task.rule.wanted) else 1
-    beyond = np.unique(np.append(side * logits[side * logits > 0], 0.0))
-    cutoffs = side * np.concatenate(
-        [[0.0], (beyond[1:] + np.append(beyond[2:], beyond[-1:] + 1)[: len(beyond) - 1]) / 2]
-    )
-    place = bisect_left(
-        cutoffs, True, key=lambda each: is_reached(task.selection.sample.counts(decide(logits, each)))
-    )
-    return float(cutoffs[min(place, len(cutoffs) - 1)]) + 0.0
+    distances = np.unique(np.append(side * logits[side * logits > 0], 0.0))
+    next_distances = np.append(distances[2:], distances[-1:] + 1)[: len(distances) - 1]
+    midpoints = (distances[1:] + next_distances) / 2
+    cutoffs = side * np.concatenate([[0.0], midpoints])
+
+    def is_reached_at(cutoff: float) -> bool:
+        return is_reached(task.selection.sample.counts(decide(logits, cutoff)))
+
+    index = bisect_left(cutoffs, True, key=is_reached_at)
+    return float(cutoffs[min(index, len(cutoffs) - 1)]) + 0.0  # adding 0.0 turns -0.0 into 0.0

@@ -14,12 +14,14 @@ from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.sample import Sample, over_conditions
 
 SHARE_TO_SELECT = 0.25
-LEAST_TO_CERTIFY, MOST_TO_CERTIFY = 0.25, 0.5
+LEAST_TO_CERTIFY = 0.25
+MOST_TO_CERTIFY = 0.5
 MOST_HELD_OUT = 0.6
 LARGEST_MARGIN_SHARE = 1 / 3  # of the allowed gap. A wider safety margin calls for cross-fitting
 SELECTING_PART = 0.25  # of the validation rows, when the others certify
 # How many standard errors of the gap should fit within the allowed gap, for one pair of groups and for more.
-ERRORS_FOR_A_PAIR, ERRORS_FOR_MANY = 3.5, 5.0
+ERRORS_FOR_A_PAIR = 3.5
+ERRORS_FOR_MANY = 5.0
 
 
 def share_to_certify(
@@ -46,7 +48,8 @@ def share_to_certify(
 
 def are_too_few(task: Task, constraint: Constraint) -> bool:
     """Whether the selection rows are so few, and so the safety margin so wide, that cross-fitting pays."""
-    comparison, sample = task.comparison, task.selection.sample
+    comparison = task.comparison
+    sample = task.selection.sample
     if not constraint.margin or not constraint.rules:
         return False
     # With no model yet, the label stands in for the decision, and a rate among one label is taken to be a half.

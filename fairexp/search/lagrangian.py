@@ -25,15 +25,20 @@ STEPS_AFTER_SUCCESS = 2
 DESCENT_STEPS = 30
 STIFFNESS = 40.0
 MAX_DOUBLINGS = 6
-NEAR, JUMP = 0.01, 0.002
+NEAR = 0.01  # an excess at which an approach has come near enough
+JUMP = 0.002  # an excess that a few rows' decisions could account for, and so no sign of a stall
 STALLED = 0.75  # a step that leaves this share of the excess
 
 
 class Lagrangian:
-    """It keeps its model and multipliers, so a tighter constraint carries on from a looser one."""
+    """The state of an augmented Lagrangian method. A tighter constraint carries on from a looser one.
+
+    `pushes` are the Lagrange multipliers, and `gains` the penalty parameters. Both have shape (conditions, groups).
+    """
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.latest = problem, problem.baseline
+        self.problem = problem
+        self.latest = problem.baseline
         self.pushes = np.zeros(problem.shares.shape)
         self.gains = STIFFNESS * np.sqrt(
             np.maximum(problem.shares, 1e-9) * problem.shares.sum(axis=1, keepdims=True)
@@ -43,33 +48,45 @@ class Lagrangian:
         self, constraint: Constraint, temperatures: tuple[float, ...] = TEMPERATURES
     ) -> Iterator[Candidate]:
         """A model for each step, until a few have met the constraint."""
-        share, successes, before = 0.98, 0, np.inf
+        share = 0.98
+        successes = 0
+        previous_excess = np.inf
         yield from self.approach(constraint, temperatures[0])
         for step, temperature in enumerate([*temperatures[1:], *temperatures[-1:] * MAX_STEPS_AT_THE_LAST]):
             if self.latest.has_failed or successes >= STEPS_AFTER_SUCCESS:
                 return
             yield self.step(constraint.tightened(share), temperature)
-            if (excess := self._excess(constraint)) > max(STALLED * before, JUMP):
+            excess = self._excess(constraint)
+            if excess > max(STALLED * previous_excess, JUMP):
                 self.gains = 2 * self.gains
-            before = max(excess, 0)
+            previous_excess = max(excess, 0)
             if step + 2 >= len(temperatures):
                 # True rates move in jumps, so the aim edges inwards until they land inside, and then out again.
-                share, successes = (1.0 if excess <= 0 else share * 0.97), successes + (excess <= 0)
+                if excess <= 0:
+                    share = 1.0
+                    successes += 1
+                else:
+                    share *= 0.97
 
     def approach(self, aim: Constraint, temperature: float) -> Iterator[Candidate]:
-        """Where accuracy falls steeply before the gap gives way, only a stiffer penalty gets across."""
-        usual, first = self.gains, self._excess(aim)
+        """Step until the model nears the aim, doubling the gains: a steep fall in accuracy takes a stiffer penalty."""
+        initial_gains = self.gains
+        initial_excess = self._excess(aim)
         for _ in range(MAX_DOUBLINGS):
             yield self.step(aim, temperature)
-            if self.latest.has_failed or self._excess(aim) < max(NEAR, 0.6 * first):
+            if self.latest.has_failed or self._excess(aim) < max(NEAR, 0.6 * initial_excess):
                 return
             self.gains = 2 * self.gains
-        self.gains = usual
+        self.gains = initial_gains
 
     def step(self, aim: Constraint, temperature: float) -> Candidate:
-        problem, learner, conditions = self.problem, self.problem.learner, self.problem.comparison.conditions
+        """Minimise the augmented Lagrangian once, and update the multipliers."""
+        problem = self.problem
+        learner = self.problem.learner
+        conditions = self.problem.comparison.conditions
         assert isinstance(learner, Differentiable)
-        train, sample = learner.task.train, learner.task.train.sample
+        train = learner.task.train
+        sample = learner.task.train.sample
         soft = SoftDecisions(
             sample, problem.rule, problem.logits(problem.baseline, train), problem.centre, temperature
         )
@@ -82,16 +99,17 @@ class Lagrangian:
             soft.follow(logits)
             return pushes(self.pushes, sample.rates(soft.chances, conditions) + offset, self.gains, limits)
 
-        def term(logits: Floats) -> tuple[float, Floats]:
-            now = pushes_at(logits)
-            return float((now**2 / self.gains).sum() / 2), soft.gradient(
-                sample.row_multipliers(now, conditions)
-            )
+        def augmented_term(logits: Floats) -> tuple[float, Floats]:
+            multipliers = pushes_at(logits)
+            value = float((multipliers**2 / self.gains).sum() / 2)
+            return value, soft.gradient(sample.row_multipliers(multipliers, conditions))
 
-        found = problem.judged(learner.minimise(term, self.latest.fit, DESCENT_STEPS))
-        self.pushes = pushes_at(problem.logits(found, train))
+        minimiser = problem.judged(learner.minimise(augmented_term, self.latest.fit, DESCENT_STEPS))
+        self.pushes = pushes_at(problem.logits(minimiser, train))
         penalty = Penalty(soft.sign * self.pushes, problem.surrogate, problem.centre)
-        self.latest = replace(found, fit=replace(found.fit, penalty=penalty), lam=float(f"{penalty.lam:.6g}"))
+        self.latest = replace(
+            minimiser, fit=replace(minimiser.fit, penalty=penalty), lam=float(f"{penalty.lam:.6g}")
+        )
         return self.latest
 
     def _excess(self, constraint: Constraint) -> float:

@@ -42,9 +42,11 @@ class Candidate:
 
 
 class Problem:
-    """Fits the unconstrained model at once: it shows which way to push, and starts every search.
+    """A learner with a surrogate. Making one fits the unconstrained model, `baseline`, which starts every search.
 
-    `place_cutoff` gives the rule from that model's logits, where the cut-off is free.
+    `direction` holds the multipliers that narrow that model's gap, and `shares` each group's share of the training
+    rows. Both have shape (conditions, groups). `centre` is the logit at which the unconstrained model decides.
+    Where the cut-off is free, `place_cutoff` gives the decision rule from that model's logits.
     """
 
     def __init__(
@@ -55,12 +57,10 @@ class Problem:
     ) -> None:
         task = learner.task
         self._shifts: Floats | float = 0.0
-        self.learner, self.surrogate, self.rule, self.selection = (
-            learner,
-            surrogate,
-            task.rule,
-            task.selection,
-        )
+        self.learner = learner
+        self.surrogate = surrogate
+        self.rule = task.rule
+        self.selection = task.selection
         fit = learner.fit(Penalty(np.zeros(task.comparison.judged.shape), surrogate))
         logits = learner.logits(fit, self.selection)
         if not np.isfinite(logits).all():
@@ -70,7 +70,7 @@ class Problem:
         self.has_free_cutoff = place_cutoff is not None
         self.rule = place_cutoff(task, logits) if place_cutoff else self.rule
         self.centre = self.rule.cutoff(logits, self.selection.sample.weights)
-        self._usual = self.selection.sample.counts(decide(logits, self.centre))
+        self._unconstrained_counts = self.selection.sample.counts(decide(logits, self.centre))
         self.direction = fit.penalty.multipliers
         if task.comparison.has_groups:
             on_training_rows = learner.logits(fit, task.train), task.train.sample
@@ -92,7 +92,7 @@ class Problem:
         return Penalty(multipliers, self.surrogate, self.centre)
 
     def solve(self, multipliers: Multipliers, near: Sequence[Candidate] = ()) -> Candidate:
-        return self.judged(self.learner.fit(self.penalty(multipliers), [each.fit for each in near]))
+        return self.judged(self.learner.fit(self.penalty(multipliers), [model.fit for model in near]))
 
     def blend(self, first: Candidate, second: Candidate, share: float) -> Candidate:
         assert isinstance(self.learner, Blending)
@@ -100,7 +100,9 @@ class Problem:
         return self.judged(Fit(self.learner.blend(first.fit, second.fit, share), penalty))
 
     def judged(self, fit: Fit, cutoff: float | None = None) -> Candidate:
-        logits, sample = self.learner.logits(fit, self.selection), self.selection.sample
+        """The fit as a Candidate, with its counts and status on the selection rows."""
+        logits = self.learner.logits(fit, self.selection)
+        sample = self.selection.sample
         is_finite = np.isfinite(logits).all()
         if cutoff is None:
             cutoff = self.rule.cutoff(logits, sample.weights) if is_finite else self.centre
@@ -108,7 +110,7 @@ class Problem:
         status, _ = status_of(
             self._nll(fit),
             counts if is_finite else None,
-            self._usual,
+            self._unconstrained_counts,
             fit.converged,
             is_at_even_odds=self.rule.is_at_even_odds,
         )
@@ -126,17 +128,18 @@ class Problem:
         return Constraint(1.0).excess(self.comparison, candidate.counts) + 1
 
     def is_useful(self, candidate: Candidate) -> bool:
-        """Sound, far from constant, and better than guessing wherever the unconstrained model is."""
+        """Whether the model is ok, far from constant, and better than guessing if the unconstrained model is."""
         counts = candidate.counts
         # A status is relative to the unconstrained model, which may itself be all but constant.
         hardly_decides = (
             self.rule.is_at_even_odds and (counts.decisions < MIN_SHARE_OF_DECISIONS * counts.labels).any()
         )
-        is_better = self.rule.beats_guessing(counts) or not self.rule.beats_guessing(self._usual)
+        unconstrained_beats_guessing = self.rule.beats_guessing(self._unconstrained_counts)
+        is_better = self.rule.beats_guessing(counts) or not unconstrained_beats_guessing
         return candidate.status == OK and not hardly_decides and is_better
 
     def _nll(self, fit: Fit) -> float:
-        """On the training rows, where they can be had for little. A run's own status always looks at them."""
+        """The negative log-likelihood on the training rows, or 0 if it is costly. A run's status always has it."""
         if not np.isnan(fit.nll):
             return fit.nll
         if not self.learner.can_diverge or self.learner.is_costly:

@@ -1,4 +1,7 @@
-"""A promise for new rows: the best model that the certification rows prove to meet the constraint."""
+"""A promise for new rows: the best model that the certification rows prove to meet the constraint.
+
+The method is Learn then Test (Angelopoulos et al. 2021), with the fixed-sequence tests of `fairexp.search.sequences`.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -14,9 +17,10 @@ from fairexp.search.ranking import front
 from fairexp.search.sequences import Forecast, proved
 from fairexp.search.strategies import Strategy
 
-MODELS_ON_A_PATH, MODELS_OF_A_NETWORK = 20, 8
-LIKELY = 0.8
-MOST_TIMES_THE_ROWS = 1e5
+MODELS_ON_A_PATH = 20
+MODELS_OF_A_NETWORK = 8
+POWER = 0.8  # the chance of a promise at which a number of rows counts as enough
+LARGEST_SAMPLE_SIZE_FACTOR = 1e5
 
 
 @dataclass(frozen=True)
@@ -36,22 +40,25 @@ def promise(
     candidates = list(dict.fromkeys(filter(problem.is_useful, _candidates(strategy, constraint))))
     if not candidates:
         return None
-    inequalities, risk = constraint.on(problem.comparison), 1 - constraint.confidence
-    costs = np.array([problem.rule.cost(each.counts) for each in candidates])
-    forecast = Forecast(inequalities, [each.counts for each in candidates], costs, risk)
-    times = len(certification.ids) / len(problem.selection.ids)
-    plan, _ = forecast.best_plan(times)
-    if passed := proved(plan, inequalities, lambda place: problem.counts(candidates[place], certification)):
+    inequalities = constraint.on(problem.comparison)
+    risk = 1 - constraint.confidence
+    costs = np.array([problem.rule.cost(model.counts) for model in candidates])
+    forecast = Forecast(inequalities, [model.counts for model in candidates], costs, risk)
+    size_ratio = len(certification.ids) / len(problem.selection.ids)
+    plan, _ = forecast.best_plan(size_ratio)
+    passed = proved(plan, inequalities, lambda index: problem.counts(candidates[index], certification))
+    if passed:
         return candidates[min(passed, key=costs.__getitem__)], None
     safest = candidates[forecast.safest]
     provable = _tightest(problem.comparison, constraint, problem.counts(safest, certification), risk)
-    return safest, Refusal(provable, _rows_needed(forecast, times, len(certification.ids)))
+    return safest, Refusal(provable, _rows_needed(forecast, size_ratio, len(certification.ids)))
 
 
 def _candidates(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
-    """From the unconstrained model to parity and, for two groups, on to the far edge of the constraint."""
+    """The models to test: from the unconstrained one to parity and, for two groups, on to the opposite limit."""
     problem = strategy.problem
-    comparison, baseline = problem.comparison, problem.baseline
+    comparison = problem.comparison
+    baseline = problem.baseline
     points = MODELS_OF_A_NETWORK if problem.learner.is_costly else MODELS_ON_A_PATH
     if comparison.why_undefined(baseline.counts):
         return strategy.towards(constraint)  # which says why
@@ -59,11 +66,15 @@ def _candidates(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
         return _past_the_floor(strategy, constraint)
     if not comparison.is_one_pair:
         return strategy.down_to_parity(points)
-    room = min(constraint.room(np.nanmax(comparison.wanted_rates(baseline.counts))), 0.05)
-    path, end = strategy.path_past_parity(constraint, room)
+    allowed_gap = min(constraint.room(np.nanmax(comparison.wanted_rates(baseline.counts))), 0.05)
+    path, end = strategy.path_past_parity(constraint, allowed_gap)
     coarse = [path.at(float(f"{lam:.6g}")) for lam in np.linspace(0, end, points)]
     # The promised model is one that nearly fails its test, so the steps are finer where that can be.
-    near = [place for place, each in enumerate(coarse) if constraint.excess(comparison, each.counts) <= room]
+    near = [
+        index
+        for index, model in enumerate(coarse)
+        if constraint.excess(comparison, model.counts) <= allowed_gap
+    ]
     if not near:
         return [*coarse, *front(problem, constraint, strategy.towards(constraint.tightened(0.3)))]
     span = coarse[max(near[0] - 1, 0)].lam, coarse[min(near[-1] + 1, points - 1)].lam
@@ -72,20 +83,24 @@ def _candidates(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
 
 
 def _past_the_floor(strategy: Strategy, constraint: Constraint) -> list[Candidate]:
-    """Models that clear it by more and more, and the rest of the constraint with them."""
-    problem, found = strategy.problem, []
+    """Models that clear the floor, and the rest of the constraint, by wider and wider margins."""
+    problem = strategy.problem
+    candidates = []
     for share in (0.9, 0.5, 0.1):
-        found += front(problem, aim := constraint.tightened(share), strategy.towards(aim))
+        aim = constraint.tightened(share)
+        candidates += front(problem, aim, strategy.towards(aim))
     if problem.has_free_cutoff:
         lifts = [replace(constraint, lift=lift) for lift in np.linspace(0, 0.2, MODELS_ON_A_PATH)]
-        found += [at_floor(problem, aim, each) for each in (problem.baseline, *found[-1:]) for aim in lifts]
-    return found
+        candidates += [
+            at_floor(problem, aim, model) for model in (problem.baseline, *candidates[-1:]) for aim in lifts
+        ]
+    return candidates
 
 
 def _tightest(
     comparison: Comparison, constraint: Constraint, counts: GroupCounts, risk: float
 ) -> Constraint | None:
-    """Confidence limits for one model, which was picked without these counts."""
+    """The tightest tolerance or ratio that `counts` prove, for one model that was picked without seeing them."""
 
     def limit(key: str, passing: float, failing: float) -> float | None:
         def is_proved(thousandths: float) -> bool:
@@ -103,17 +118,19 @@ def _tightest(
     if constraint.floor is not None:
         return None
     if constraint.tolerance is not None:
-        return Constraint(tolerance=found) if (found := limit("tolerance", 999, 0)) else None
-    return Constraint(ratio=found) if (found := limit("ratio", 1, 1000)) else None
+        tolerance = limit("tolerance", 999, 0)
+        return Constraint(tolerance=tolerance) if tolerance else None
+    ratio = limit("ratio", 1, 1000)
+    return Constraint(ratio=ratio) if ratio else None
 
 
-def _rows_needed(forecast: Forecast, times: float, rows: int) -> int | None:
-    """As the table grows, and its selection rows with it."""
+def _rows_needed(forecast: Forecast, size_ratio: float, rows: int) -> int | None:
+    """A power analysis: how many certification rows a promise needs, if the selection rows grow in step."""
 
     def is_likely(growth: float) -> bool:
-        return forecast.best_plan(times * growth, growth)[1] >= LIKELY
+        return forecast.best_plan(size_ratio * growth, growth)[1] >= POWER
 
-    low, high = 1.0, MOST_TIMES_THE_ROWS
+    low, high = 1.0, LARGEST_SAMPLE_SIZE_FACTOR
     if not is_likely(high):
         return None
     while high > 1.05 * low:

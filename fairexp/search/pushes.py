@@ -5,25 +5,31 @@ import numpy as np
 from fairexp.arrays import Floats
 from fairexp.metrics.inequalities import Inequalities
 
-# All the rows may give way together, at this price. So there is an answer even if they contradict each other.
+# The price of an elastic variable that relaxes all the inequalities, so that contradictory ones have an answer.
 PRICE_OF_GIVING_WAY = 1e9
 CLOSE_ENOUGH = 1e-6
 
 
 def pushes(before: Floats, rates: Floats, gains: Floats, aim: Inequalities) -> Floats:
-    """By condition and group, on rates of the wanted decision; a NaN rate takes no part.
+    """The next multipliers on the rates of the favourable outcome. All the arrays have shape (conditions, groups).
 
-    The rates, with the earlier pushes added, are projected onto the inequalities in the metric of the gains.
-    Each push is its gain times how far that moves its rate.
+    The rates, with the earlier multipliers (`before`) added, are projected onto the inequalities in the metric of
+    the gains. Each multiplier is its gain times how far that moves its rate. A NaN rate takes no part.
     """
     judged = aim.comparison.judged
-    roots, slack = np.sqrt(gains[judged]), aim.slack(aim.cells(rates + before / np.where(judged, gains, 1)))
-    moves, is_held, left = np.zeros(len(roots)), np.zeros(len(aim), dtype=bool), slack
-    # Of the many pairs of groups, only a few end at their limit. So the rows join as they are found to be broken.
-    while len(broken := np.flatnonzero((left < -CLOSE_ENOUGH) & ~is_held)):
-        is_held[broken[np.argsort(left[broken])[: 4 * len(roots)]]] = True
-        moves = _shortest(aim.only(is_held).matrix() / roots, slack[is_held]) / roots
-        left = slack + aim.slack(np.append(moves, [0.0, 0.0])) - aim.allowance
+    root_gains = np.sqrt(gains[judged])
+    slack = aim.slack(aim.cells(rates + before / np.where(judged, gains, 1)))
+    moves = np.zeros(len(root_gains))
+    is_active = np.zeros(len(aim), dtype=bool)
+    remaining_slack = slack
+    # An active-set method: few pairs of groups end at their limit, so an inequality joins only once it is broken.
+    while True:
+        broken = np.flatnonzero((remaining_slack < -CLOSE_ENOUGH) & ~is_active)
+        if not len(broken):
+            break
+        is_active[broken[np.argsort(remaining_slack[broken])[: 4 * len(root_gains)]]] = True
+        moves = _shortest(aim.only(is_active).matrix() / root_gains, slack[is_active]) / root_gains
+        remaining_slack = slack + aim.slack(np.append(moves, [0.0, 0.0])) - aim.allowance
     after = np.zeros(rates.shape)
     after[judged] = -gains[judged] * moves
     return after
@@ -33,7 +39,8 @@ def _shortest(matrix: Floats, limits: Floats) -> Floats:
     """The shortest x with matrix @ x <= limits, by Lawson and Hanson's least-distance programming."""
     from scipy.optimize import nnls  # a tenth of a second, which most jobs can spare
 
-    size, width = np.abs(matrix).max(), np.abs(limits).max()
+    size = np.abs(matrix).max()
+    width = np.abs(limits).max()
     giving_way = np.full(len(limits), PRICE_OF_GIVING_WAY**-0.5)
     system = np.vstack([-matrix.T / size, giving_way, -limits / width])
     aim = np.append(np.zeros(len(system) - 1), 1.0)

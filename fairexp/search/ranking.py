@@ -13,7 +13,10 @@ def front(problem: Problem, constraint: Constraint, candidates: list[Candidate])
     """The Pareto front: the useful models, safest first, each less costly than all before it."""
     ranked = sorted(
         filter(problem.is_useful, candidates),
-        key=lambda each: (constraint.excess(problem.comparison, each.counts), problem.rule.cost(each.counts)),
+        key=lambda model: (
+            constraint.excess(problem.comparison, model.counts),
+            problem.rule.cost(model.counts),
+        ),
     )
     kept: list[Candidate] = []
     for candidate in ranked:
@@ -22,7 +25,7 @@ def front(problem: Problem, constraint: Constraint, candidates: list[Candidate])
     return kept
 
 
-def best(problem: Problem, constraint: Constraint, found: list[Candidate]) -> Candidate | None:
+def best(problem: Problem, constraint: Constraint, candidates: list[Candidate]) -> Candidate | None:
     """The least costly useful model that meets the constraint."""
-    meeting = [each for each in front(problem, constraint, found) if meets(problem, constraint, each)]
+    meeting = [model for model in front(problem, constraint, candidates) if meets(problem, constraint, model)]
     return meeting[-1] if meeting else None

@@ -38,19 +38,21 @@ class Request:
 
 @dataclass(frozen=True)
 class Found:
+    """The result of a search: its models, and the `answer` if a target was given. `strategy` names the method."""
+
     problem: Problem
     models: list[Candidate]
     answer: Answer | None = None
     strategy: str = "baseline"
 
     def direction_of(self, model: Candidate) -> Multipliers:
-        """Its multipliers for a lam of 1."""
-        push = model.fit.penalty.lam
-        return (model.multipliers / push).round(12) if push else self.direction
+        """The model's multipliers, scaled to a lam of 1. Shape (conditions, groups)."""
+        lam = model.fit.penalty.lam
+        return (model.multipliers / lam).round(12) if lam else self.direction
 
     @property
     def direction(self) -> Multipliers:
-        last = max(self.models, key=lambda each: each.fit.penalty.lam)
+        last = max(self.models, key=lambda model: model.fit.penalty.lam)
         return self.direction_of(last) if last.fit.penalty.lam else self.problem.direction
 
 
@@ -72,7 +74,10 @@ def search(
     test: Part | None = None,
     validation: Part | None = None,
 ) -> Found:
-    """The `test` rows choose nothing: they can only withdraw a verdict. `validation` places a network's lams."""
+    """Find the models that the request asks for.
+
+    The `test` rows choose nothing: they can only withdraw a verdict. The `validation` rows place a network's lams.
+    """
     with learner.threads():
         found = _search(learner, request, certification, validation)
     if found.answer and request.constraint:
@@ -86,7 +91,10 @@ def search(
 
 
 def is_away_from_even_odds(rule: DecisionRule, has_offset: bool, constraint: Constraint | None) -> bool:
-    """A floor moves a cut-off that is not given. A correction has no labels of its own for logsig_diff to weight."""
+    """Whether decisions may be made at a threshold other than 0.5, where logsig_diff is unsuitable.
+
+    A floor moves a threshold that was not given. A correction to an old model has no labels for logsig_diff to weight.
+    """
     has_floor = constraint is not None and constraint.floor is not None
     return not rule.is_at_even_odds or has_offset or (has_floor and rule.threshold is None)
 
@@ -94,15 +102,20 @@ def is_away_from_even_odds(rule: DecisionRule, has_offset: bool, constraint: Con
 def surrogate_for(
     asked: SurrogateChoice, is_off_centre: bool, takes_any: bool, has_target: bool
 ) -> SurrogateChoice:
-    """Away from even odds, logsig_diff has no lower bound long before the gap closes. Only a given lam keeps it."""
+    """The surrogate to use in place of the one that was `asked` for.
+
+    Away from even odds, logsig_diff has no lower bound long before the gap closes. Only a given lam keeps it there.
+    """
     if asked == AUTO or (has_target and asked == "logsig_diff"):
         return "sigmoid" if takes_any and is_off_centre else "logsig_diff"
     return asked
 
 
 def _search(learner: Learner, request: Request, certification: Part | None, validation: Part | None) -> Found:
-    constraint, names = request.constraint, request.label_names
-    rule, place_cutoff = learner.task.rule, None
+    constraint = request.constraint
+    names = request.label_names
+    rule = learner.task.rule
+    place_cutoff = None
     is_off_centre = is_away_from_even_odds(rule, learner.task.train.sample.offsets is not None, constraint)
     if constraint and constraint.floor is not None and (rule.threshold, rule.select) == (None, None):
         place_cutoff = partial(rule_for_floor, constraint)

@@ -9,9 +9,10 @@ BANDWIDTH = 0.1
 
 
 def density_at_threshold(margins: Floats, bandwidth: float = BANDWIDTH) -> Floats:
-    """Each row's part in the density of logits at the cutoff, from which `margins` are measured.
+    """Each row's term in a kernel density estimate of the logits at the cutoff. Shape (rows,).
 
-    A rate is a step function of the logits, so its slope is taken from the rows near the step, by a logistic kernel.
+    `margins` are the logits minus the cutoff. A rate is a step function of the logits, so its slope is taken from
+    the rows near the step, by a logistic kernel.
     """
     width = bandwidth * max(float(np.median(np.abs(margins))), 1e-9)
     side = expit(margins / width)

@@ -15,42 +15,54 @@ CLOSE_ENOUGH = 1e-4
 
 
 class SoftDecisions:
-    """`chances` are those of the wanted decision, at the logits that were last followed."""
+    """`chances`, of shape (rows,), holds each row's chance of the favourable outcome at the latest logits."""
 
     def __init__(
         self, sample: Sample, rule: DecisionRule, logits: Floats, cutoff: float, temperature: float
     ) -> None:
-        self.sample, self.sign, self.held = sample, 2 * rule.wanted - 1, 1 + (rule.select is not None)
-        self.cutoff, self.temperature = cutoff, temperature
-        self.aims = self._soften(logits)
+        self.sample = sample
+        self.sign = 2 * rule.wanted - 1
+        self.invariant_count = 1 + (rule.select is not None)
+        self.cutoff = cutoff
+        self.temperature = temperature
+        self.invariants = self._soften(logits)
 
     def follow(self, logits: Floats, cutoff: float | None = None) -> None:
+        """Move T and the cutoff by Newton's method, until the invariants have their first values at these logits."""
         self.cutoff = self.cutoff if cutoff is None else cutoff
         for step in range(MAX_NEWTON_STEPS + 1):
-            miss = self._soften(logits) - self.aims
+            miss = self._soften(logits) - self.invariants
             move = np.linalg.lstsq(self._jacobian, miss)[0].clip(-1, 1)
             if step == MAX_NEWTON_STEPS or np.abs(move).max() < CLOSE_ENOUGH:
                 return
             self.cutoff += self.temperature * move[1:].sum()
             self.temperature *= np.exp(move[0])
 
-    def gradient(self, c: Floats) -> Floats:
-        """Of mean(weight * c * chances) by the logits, as T and the cutoff follow them: implicit differentiation."""
-        own = self.sample.weighted(c) * self._chance_slopes
-        taken_back = np.linalg.lstsq(self._jacobian.T, [own @ each for each in self._moves])[0]
-        for share, slopes in zip(taken_back, self._held_slopes, strict=True):
-            own -= share * slopes
-        return own / (len(c) * self.temperature)
+    def gradient(self, coefficients: Floats) -> Floats:
+        """The gradient of mean(weight * coefficients * chances) by the logits. Both arrays have shape (rows,).
+
+        T and the cutoff follow the logits, which implicit differentiation allows for.
+        """
+        gradient = self.sample.weighted(coefficients) * self._chance_slopes
+        adjoint = np.linalg.lstsq(self._jacobian.T, [gradient @ move for move in self._moves])[0]
+        for share, slopes in zip(adjoint, self._invariant_slopes, strict=True):
+            gradient -= share * slopes
+        return gradient / (len(coefficients) * self.temperature)
 
     def _soften(self, logits: Floats) -> Floats:
-        """Returns what is held fixed: the doubt and, with a share to select, the mean chance."""
+        """Update the chances. Return the invariants: the mean doubt and, with a share to select, the mean chance."""
         margins = (logits - self.cutoff) / self.temperature
         centred = np.tanh(margins / 2)
         doubt = 1 - centred * centred
-        self.chances, self._chance_slopes = 0.5 + self.sign / 2 * centred, self.sign / 4 * doubt
-        # The Jacobian of what is held by log T and the cutoff, by the chain rule through the margins.
-        self._moves = [margins, np.ones(len(margins))][: self.held]
-        slopes = [-doubt * centred, self._chance_slopes][: self.held]
-        self._held_slopes = [self.sample.weighted(each) / len(each) for each in slopes]
-        self._jacobian = np.array([[each @ move for move in self._moves] for each in self._held_slopes])
-        return np.array([self.sample.mean(each) for each in (doubt, self.chances)[: self.held]])
+        self.chances = 0.5 + self.sign / 2 * centred
+        self._chance_slopes = self.sign / 4 * doubt
+        # The Jacobian of the invariants by log T and the cutoff, by the chain rule through the margins.
+        self._moves = [margins, np.ones(len(margins))][: self.invariant_count]
+        slopes = [-doubt * centred, self._chance_slopes][: self.invariant_count]
+        self._invariant_slopes = [self.sample.weighted(slope) / len(slope) for slope in slopes]
+        self._jacobian = np.array(
+            [[slope @ move for move in self._moves] for slope in self._invariant_slopes]
+        )
+        return np.array(
+            [self.sample.mean(values) for values in (doubt, self.chances)[: self.invariant_count]]
+        )

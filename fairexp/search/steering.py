@@ -16,7 +16,8 @@ from fairexp.search.pushes import pushes
 from fairexp.search.sensitivity import density_at_threshold
 
 # As shares of the push that would close the gap at once, if the features gave each row's group away.
-INTEGRAL_GAIN, PROPORTIONAL_GAIN_BY_LAG = 0.4, 0.3
+INTEGRAL_GAIN = 0.4
+PROPORTIONAL_GAIN_BY_LAG = 0.3
 MAX_SHIFT = 12.0  # in logits. A small group that no feature tells apart would be pushed without end
 MAX_REFITS = 12
 
@@ -29,31 +30,36 @@ class Steering:
     """
 
     def __init__(self, problem: Problem, aim: Constraint, beyond: float = 0.0) -> None:
-        self.sample, self.comparison, self.rule = problem.selection.sample, problem.comparison, problem.rule
-        self.surrogate, self.aim, self.sign = (
-            problem.surrogate,
-            aim.on(problem.comparison),
-            2 * problem.rule.wanted - 1,
-        )
+        self.sample = problem.selection.sample
+        self.comparison = problem.comparison
+        self.rule = problem.rule
+        self.surrogate = problem.surrogate
+        self.aim = aim.on(problem.comparison)
+        self.sign = 2 * problem.rule.wanted - 1
         rates = self.comparison.wanted_rates(problem.baseline.counts)
         self.offset = beyond / 2 * np.sign(rates - np.nanmean(rates, axis=1, keepdims=True))
         per_logit = _push_per_logit(problem)
-        self.gains, self.most = per_logit / _densities(problem), MAX_SHIFT * per_logit
-        self.integral, self.total, self.calls, self.centre = 0 * per_logit, 0 * per_logit, 0, problem.centre
+        self.gains = per_logit / _densities(problem)
+        self.largest_multipliers = MAX_SHIFT * per_logit
+        self.integral = 0 * per_logit
+        self.total = 0 * per_logit
+        self.calls = 0
+        self.centre = problem.centre
 
     def __call__(self, logits: Floats, lag: float) -> Penalty:
-        now = self.integral
+        multipliers = self.integral
         if np.isfinite(logits).all():
             self.centre = self.rule.cutoff(logits, self.sample.weights)
             rates = self.comparison.wanted_rates(self.sample.counts(decide(logits, self.centre)))
             self.integral = self.moved(rates, INTEGRAL_GAIN)
-            now = self.moved(rates, PROPORTIONAL_GAIN_BY_LAG * lag)
-        self.total, self.calls = self.total + now, self.calls + 1
-        return Penalty(self.sign * now, self.surrogate, self.centre)
+            multipliers = self.moved(rates, PROPORTIONAL_GAIN_BY_LAG * lag)
+        self.total = self.total + multipliers
+        self.calls = self.calls + 1
+        return Penalty(self.sign * multipliers, self.surrogate, self.centre)
 
     def moved(self, rates: Floats, gain: float) -> Floats:
         return pushes(self.integral, rates + self.offset, gain * self.gains, self.aim).clip(
-            -self.most, self.most
+            -self.largest_multipliers, self.largest_multipliers
         )
 
     @property
@@ -65,21 +71,26 @@ class Steering:
         return tables | {"calls": self.calls, "centre": self.centre}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.integral, self.total = np.array(state["integral"]), np.array(state["total"])
-        self.calls, self.centre = state["calls"], state["centre"]
+        self.integral = np.array(state["integral"])
+        self.total = np.array(state["total"])
+        self.calls = state["calls"]
+        self.centre = state["centre"]
 
 
 def refits(problem: Problem, aim: Constraint) -> Iterator[Candidate]:
     """For a learner that can only be trained whole: each training is one step, sized by what the last one did."""
-    steering, latest, gain = Steering(problem, aim), problem.baseline, 1.0
+    steering = Steering(problem, aim)
+    latest = problem.baseline
+    gain = 1.0
     for _ in range(MAX_REFITS):
-        rates, before = problem.comparison.wanted_rates(latest.counts), steering.integral
+        rates = problem.comparison.wanted_rates(latest.counts)
+        before = steering.integral
         steering.integral = steering.moved(rates, gain)
-        if not (step := steering.integral - before).any():
+        step = steering.integral - before
+        if not step.any():
             return
-        yield (
-            latest := problem.solve(steering.sign * steering.integral, [] if latest.has_failed else [latest])
-        )
+        latest = problem.solve(steering.sign * steering.integral, [] if latest.has_failed else [latest])
+        yield latest
         fall = np.nansum(step * (rates - problem.comparison.wanted_rates(latest.counts)))
         gain = float(np.clip(np.sum(step**2 / steering.gains) / max(fall, 1e-12), gain / 2, 2 * gain))
 
@@ -92,8 +103,8 @@ def _push_per_logit(problem: Problem) -> Floats:
     slope = max(float(problem.surrogate.derivatives(at_cutoff)[1][0]), 0.1)
     # Of the rows at the cutoff, the share that a condition looks at.
     looked_at = [
-        sum((1 - threshold, threshold)[label] for label in each.labels)
-        for each in problem.comparison.conditions
+        sum((1 - threshold, threshold)[label] for label in condition.labels)
+        for condition in problem.comparison.conditions
     ]
     return (
         np.maximum(problem.shares, 1e-9) * threshold * (1 - threshold) / slope / np.array(looked_at)[:, None]
@@ -101,9 +112,10 @@ def _push_per_logit(problem: Problem) -> Floats:
 
 
 def _densities(problem: Problem) -> Floats:
-    """How fast each rate moves with its logits. A group's own estimate is rough, so it leans on that of all."""
-    sample, conditions = problem.selection.sample, problem.comparison.conditions
+    """How fast each rate moves with its logits, by condition and group. Each is shrunk towards the pooled estimate."""
+    sample = problem.selection.sample
+    conditions = problem.comparison.conditions
     margins = problem.logits(problem.baseline, problem.selection) - problem.centre
-    own = sample.rates(density_at_threshold(margins, bandwidth=0.2), conditions).clip(min=0)
-    common = np.average(own, axis=1, weights=problem.shares)
-    return np.maximum((own + common[:, None]) / 2, 1e-3)
+    group_densities = sample.rates(density_at_threshold(margins, bandwidth=0.2), conditions).clip(min=0)
+    pooled_densities = np.average(group_densities, axis=1, weights=problem.shares)
+    return np.maximum((group_densities + pooled_densities[:, None]) / 2, 1e-3)

@@ -19,17 +19,18 @@ from fairexp.search.ranking import front, meets
 from fairexp.search.steering import Steering, refits
 
 NEAR_PARITY = Constraint(tolerance=0.01)
-NEAR_MISSES, STEPS_TO_A_MISS = 4, 12
-# A steered training aims inside the constraint, by these shares of its room in turn, and is then blended back.
+NEAR_MISSES = 4
+STEPS_TO_A_MISS = 12
+# A steered training aims inside the constraint, at these shares of the allowed gap in turn, and is then blended back.
 AIMS = (0.6, 0.3, 0.05)
-# Dual ascent comes at its aim from outside and may stop just short, so it aims at this share of the room.
+# Dual ascent comes at its aim from outside and may stop just short, so it aims at this share of the allowed gap.
 AIM_OF_DUAL_ASCENT = 0.85
 MIXING_SHARES = ((0.25, 0.5, 0.75), (0.15, 0.35), (0.1, 0.25), (0.05, 0.15))
 STEERED_SHARES = (0.7, 0.35)  # of the unconstrained model's gap, on the way to parity
 
 
 class Strategy:
-    """For any learner: each step is a whole training. The others do the same jobs with fewer."""
+    """The search for any learner: each step is a whole training. The subclasses need fewer trainings."""
 
     name = "refits"
 
@@ -37,33 +38,36 @@ class Strategy:
         self.problem = problem
 
     def towards(self, constraint: Constraint) -> list[Candidate]:
-        """Every model that was made on the way, the unconstrained one included."""
+        """Search for a model that meets the constraint. Return every model made, with the unconstrained one."""
         problem = self.problem
-        if undefined := problem.comparison.why_undefined(problem.baseline.counts):
+        undefined = problem.comparison.why_undefined(problem.baseline.counts)
+        if undefined:
             raise FairexpError(
                 f"The target cannot be judged on the {problem.selection.name}, as {undefined}. "
                 "Add rows of that kind, or merge small groups."
             )
-        found = [problem.baseline] if meets(problem, constraint, problem.baseline) else self._seek(constraint)
+        candidates = (
+            [problem.baseline] if meets(problem, constraint, problem.baseline) else self._seek(constraint)
+        )
         if not problem.has_free_cutoff:
-            return found
+            return candidates
         if problem.centre and not meets(problem, NEAR_PARITY, problem.baseline):
             # A cut-off that moves for the worst group takes the others needlessly far, unless their rates are alike.
-            found += self._seek(NEAR_PARITY)
-        return found + [at_floor(problem, constraint, each) for each in dict.fromkeys(found)]
+            candidates += self._seek(NEAR_PARITY)
+        return candidates + [at_floor(problem, constraint, model) for model in dict.fromkeys(candidates)]
 
     def down_to_parity(self, points: int) -> list[Candidate]:
         """For several constraints: many models, from the unconstrained gap down to the smallest that is found."""
         widest = self.problem.widest_gap(self.problem.baseline)
-        if not NEAR_PARITY.excess(self.problem.comparison, self.problem.baseline.counts) > 0 or np.isinf(
-            widest
-        ):
+        has_a_gap = NEAR_PARITY.excess(self.problem.comparison, self.problem.baseline.counts) > 0
+        if not has_a_gap or np.isinf(widest):
             return [self.problem.baseline]
         return self._descend(widest, points)
 
     def path_past_parity(self, constraint: Constraint, beyond: float) -> tuple[LambdaPath, float]:
         """For one pair of rates: a path, and the lam at which the other group leads by `beyond`."""
-        return (path := self._closing_path()), path.parity(beyond)
+        path = self._closing_path()
+        return path, path.parity(beyond)
 
     def path_for_lams(self) -> LambdaPath:
         """With several constraints, a given lam scales one direction of multipliers."""
@@ -71,7 +75,8 @@ class Strategy:
 
     def _seek(self, constraint: Constraint) -> list[Candidate]:
         if self._is_on_a_line(constraint):
-            return bracket_and_bisect(path := self._closing_path(), path.scan(), constraint)
+            path = self._closing_path()
+            return bracket_and_bisect(path, path.scan(), constraint)
         return self._blended_back(constraint, refits(self.problem, constraint.tightened(AIMS[0])))
 
     def _is_on_a_line(self, constraint: Constraint) -> bool:
@@ -80,48 +85,58 @@ class Strategy:
 
     def _descend(self, widest: float, points: int) -> list[Candidate]:
         problem = self.problem
-        found = [problem.baseline, *self._trainings_to_parity(widest)]
+        candidates = [problem.baseline, *self._trainings_to_parity(widest)]
         if isinstance(problem.learner, Blending):
-            anchors = front(problem, NEAR_PARITY, found)
-            shares = np.linspace(0, 1, 2 + ceil(2 * points / len(found)))[1:-1]
-            found += [problem.blend(*pair, share) for pair in pairwise(anchors) for share in shares]
-        return found
+            anchors = front(problem, NEAR_PARITY, candidates)
+            shares = np.linspace(0, 1, 2 + ceil(2 * points / len(candidates)))[1:-1]
+            candidates += [problem.blend(*pair, share) for pair in pairwise(anchors) for share in shares]
+        return candidates
 
     def _trainings_to_parity(self, widest: float) -> Iterator[Candidate]:
         return refits(self.problem, NEAR_PARITY)
 
     def _closing_path(self) -> LambdaPath:
-        """Selection rows may give the higher rate to the other group than the training rows do."""
+        """The path that narrows the gap on the selection rows, where the other group may lead than in training."""
         path = LambdaPath(self.problem, self.problem.direction)
         return path if path.lead(self.problem.baseline) >= 0 else LambdaPath(self.problem, -path.direction)
 
     def _blended_back(self, constraint: Constraint, trainings: Iterator[Candidate]) -> list[Candidate]:
         """Train until a model, or a blend on the way to it, meets the constraint."""
-        problem, found, trainings_so_far = self.problem, [self.problem.baseline], []
+        problem = self.problem
+        candidates = [self.problem.baseline]
+        trainings_so_far = []
         for trained in trainings:
-            found.append(trained)
+            candidates.append(trained)
             if trained.lam and (isinstance(problem.learner, Blending) or meets(problem, constraint, trained)):
-                found += bracket_and_bisect(LambdaPath.through(problem, trained), iter([trained]), constraint)
-            if self._has_met(constraint, found):
-                return found
+                candidates += bracket_and_bisect(
+                    LambdaPath.through(problem, trained), iter([trained]), constraint
+                )
+            if self._has_met(constraint, candidates):
+                return candidates
             trainings_so_far.append(trained)
-        return found + self._mixed(constraint, found, [problem.baseline, *trainings_so_far])
+        return candidates + self._mixed(constraint, candidates, [problem.baseline, *trainings_so_far])
 
     def _mixed(
-        self, constraint: Constraint, found: list[Candidate], trained: list[Candidate]
+        self, constraint: Constraint, candidates: list[Candidate], trained: list[Candidate]
     ) -> list[Candidate]:
-        """Each training misses in its own way, so a mixture of them may not. This is Frank-Wolfe on the excess."""
-        problem, mixed = self.problem, list[Candidate]()
+        """Mixtures of the trained models, by Frank-Wolfe on the excess. Misses in different directions can cancel."""
+        problem = self.problem
+        mixed = list[Candidate]()
         if not isinstance(problem.learner, Blending) or problem.learner.is_costly:
             return mixed
         for shares in MIXING_SHARES:
-            if self._has_met(constraint, mixed) or not (ranked := front(problem, constraint, found + mixed)):
+            if self._has_met(constraint, mixed):
                 break
-            mixed += [problem.blend(ranked[0], each, share) for each, share in product(trained, shares)]
+            ranked = front(problem, constraint, candidates + mixed)
+            if not ranked:
+                break
+            mixed += [problem.blend(ranked[0], model, share) for model, share in product(trained, shares)]
         return mixed
 
-    def _has_met(self, constraint: Constraint, found: list[Candidate]) -> bool:
-        return any(meets(self.problem, constraint, each) and self.problem.is_useful(each) for each in found)
+    def _has_met(self, constraint: Constraint, candidates: list[Candidate]) -> bool:
+        return any(
+            meets(self.problem, constraint, model) and self.problem.is_useful(model) for model in candidates
+        )
 
 
 class Steered(Strategy):
@@ -131,15 +146,18 @@ class Steered(Strategy):
 
     def path_past_parity(self, constraint: Constraint, beyond: float) -> tuple[LambdaPath, float]:
         for trained in self._steered(constraint.tightened(0.01), beyond):
-            if (path := LambdaPath.through(self.problem, trained)).lead(trained) <= 0:
+            path = LambdaPath.through(self.problem, trained)
+            if path.lead(trained) <= 0:
                 break
         return path, trained.lam
 
     def _seek(self, constraint: Constraint) -> list[Candidate]:
-        found = self._blended_back(constraint, self._steered(constraint))
-        if not self._has_met(constraint, found):  # steering is a noisy walk, and fixed multipliers are not
-            found += super()._seek(constraint)
-        return found
+        candidates = self._blended_back(constraint, self._steered(constraint))
+        if not self._has_met(
+            constraint, candidates
+        ):  # steering is a noisy walk, and fixed multipliers are not
+            candidates += super()._seek(constraint)
+        return candidates
 
     def _trainings_to_parity(self, widest: float) -> Iterator[Candidate]:
         for share in STEERED_SHARES:
@@ -148,12 +166,14 @@ class Steered(Strategy):
 
     def _steered(self, constraint: Constraint, beyond: float = 0.0) -> Iterator[Candidate]:
         """Trainings, each aimed further in than the last and starting from its multipliers."""
-        problem, integral = self.problem, 0 * self.problem.shares
+        problem = self.problem
+        integral = 0 * self.problem.shares
         assert isinstance(problem.learner, Steerable)
         for aim in AIMS:
             steering = Steering(problem, constraint.tightened(aim), beyond)
             steering.integral = integral
-            yield (latest := problem.judged(problem.learner.steer(steering)))
+            latest = problem.judged(problem.learner.steer(steering))
+            yield latest
             integral = 0 * integral if latest.has_failed else steering.integral
 
 
@@ -165,57 +185,67 @@ class Exact(Strategy):
     def path_for_lams(self) -> LambdaPath:
         problem = self.problem
         tried = [] if problem.comparison.is_one_pair else list(refits(problem, NEAR_PARITY))
-        if sound := [each for each in tried if each.status == OK and each.lam > 0]:
-            nearest = min(sound, key=lambda each: NEAR_PARITY.excess(problem.comparison, each.counts))
+        sound = [model for model in tried if model.status == OK and model.lam > 0]
+        if sound:
+            nearest = min(sound, key=lambda model: NEAR_PARITY.excess(problem.comparison, model.counts))
             return LambdaPath(problem, nearest.multipliers / nearest.fit.penalty.lam)
         return super().path_for_lams()
 
     def _seek(self, constraint: Constraint) -> list[Candidate]:
         problem = self.problem
         if self._is_on_a_line(constraint):
-            found = super()._seek(constraint)
-            if any(meets(problem, constraint, each) and self._keeps_half_its_lead(each) for each in found):
-                return found
+            candidates = super()._seek(constraint)
+            if any(
+                meets(problem, constraint, model) and self._keeps_half_its_lead(model) for model in candidates
+            ):
+                return candidates
         else:
-            found = [problem.baseline, *self._sound_optima(constraint.tightened(AIM_OF_DUAL_ASCENT))]
-        # Nearly hard decisions fit the noise of these rows, and new rows would use up the room for chance.
+            candidates = [problem.baseline, *self._sound_optima(constraint.tightened(AIM_OF_DUAL_ASCENT))]
+        # Nearly hard decisions fit the noise of these rows, and new rows would use up the safety margin.
         if constraint.margin:
-            found += Lagrangian(problem).towards(constraint, SOFT_TEMPERATURES)
-        if not (constraint.margin and self._has_met(constraint, found)):
-            found += Lagrangian(problem).towards(constraint)
-        return [*found, *self._interpolated_to_near_misses(constraint, found)]
+            candidates += Lagrangian(problem).towards(constraint, SOFT_TEMPERATURES)
+        if not (constraint.margin and self._has_met(constraint, candidates)):
+            candidates += Lagrangian(problem).towards(constraint)
+        return [*candidates, *self._interpolated_to_near_misses(constraint, candidates)]
 
     def _sound_optima(self, constraint: Constraint) -> Iterator[Candidate]:
         """Dual ascent on the surrogate's own multipliers, until a small group's make the model fail."""
-        return takewhile(lambda each: not each.has_failed, refits(self.problem, constraint))
+        return takewhile(lambda model: not model.has_failed, refits(self.problem, constraint))
 
     def _descend(self, widest: float, points: int) -> list[Candidate]:
-        found = [self.problem.baseline, *self._sound_optima(NEAR_PARITY)]
+        candidates = [self.problem.baseline, *self._sound_optima(NEAR_PARITY)]
         lagrangian = Lagrangian(self.problem)
         for gap in np.linspace(widest, 0.005, points)[1:]:
-            found += lagrangian.approach(Constraint(gap), TEMPERATURES[2])
-            found.append(lagrangian.step(Constraint(gap), TEMPERATURES[5]))
+            candidates += lagrangian.approach(Constraint(gap), TEMPERATURES[2])
+            candidates.append(lagrangian.step(Constraint(gap), TEMPERATURES[5]))
             if lagrangian.latest.has_failed:
-                return found
-        return [*found, *lagrangian.towards(NEAR_PARITY, TEMPERATURES[-2:])]
+                return candidates
+        return [*candidates, *lagrangian.towards(NEAR_PARITY, TEMPERATURES[-2:])]
 
     def _interpolated_to_near_misses(
-        self, constraint: Constraint, found: list[Candidate]
+        self, constraint: Constraint, candidates: list[Candidate]
     ) -> Iterator[Candidate]:
         """True rates move in jumps, so the best model stops short. Try those between it and the near misses."""
-        problem, ranked = self.problem, front(self.problem, constraint, found)
+        problem = self.problem
+        ranked = front(self.problem, constraint, candidates)
         assert isinstance(problem.learner, Differentiable)
-        if inside := sum(meets(problem, constraint, each) for each in ranked):
+        inside = sum(meets(problem, constraint, model) for model in ranked)
+        if inside:
             shares = np.arange(1, STEPS_TO_A_MISS) / STEPS_TO_A_MISS
             for miss, share in product(ranked[inside : inside + NEAR_MISSES], shares):
                 yield problem.judged(problem.learner.between(ranked[inside - 1].fit, miss.fit, share))
 
     def _keeps_half_its_lead(self, candidate: Candidate) -> bool:
-        """A surrogate may close a gap only as its model collapses, and gives up most of its lead on guessing."""
-        rule, plain = self.problem.rule, self.problem.baseline.counts
-        blind = (plain.labels @ np.array(rule.costs)).min() / plain.table.sum()
+        """Whether the model keeps half of the unconstrained model's advantage over guessing.
+
+        A surrogate may close a gap only as its model collapses.
+        """
+        rule = self.problem.rule
+        unconstrained = self.problem.baseline.counts
+        cost_of_guessing = (unconstrained.labels @ np.array(rule.costs)).min() / unconstrained.table.sum()
         return (
-            self.problem.is_useful(candidate) and 2 * rule.cost(candidate.counts) <= rule.cost(plain) + blind
+            self.problem.is_useful(candidate)
+            and 2 * rule.cost(candidate.counts) <= rule.cost(unconstrained) + cost_of_guessing
         )
 
 

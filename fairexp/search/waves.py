@@ -18,9 +18,8 @@ SMALLEST_SPAN = 0.02  # of the gap, so that an almost fair model still gets a cu
 NEAR_PARITY = 0.1  # as a share of the span
 MOST_GROWTH = 2.0  # of the largest lam, from one wave to the next
 EXPONENT_RANGE = (0.7, 5.0)  # of the power law that extrapolates
-NARROWEST_BRACKET = (
-    1.06  # a failed lam over a sound one, below which there is nothing left to find between them
-)
+# A failed lam over a sound one. Below this ratio, there is nothing left to find between them.
+NARROWEST_BRACKET = 1.06
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,8 @@ class _Curve:
         gaps = [point.train_gap if np.isnan(start.gap) else point.gap for point in points]
         # A few validation rows can miss a gap by chance, and the curve would then end where it starts.
         span = max(gaps[0], start.train_gap / 2, SMALLEST_SPAN)
-        lams, progress = [start.lam], [0.0]
+        lams = [start.lam]
+        progress = [0.0]
         for point, gap in zip(points[1:], gaps[1:], strict=True):
             closed = (gaps[0] - gap) / span
             # A gap with no sign cannot pass 0. Past its lowest point it opens again.
@@ -140,13 +140,13 @@ class _Curve:
         misses = np.abs(PchipInterpolator(self.lams, self.progress)(lams) - progress)
         return float(np.median(lams[misses <= misses.min() + 1e-9]))
 
-    def _extrapolated(self, most: float) -> tuple[float, float]:
-        """Parity by a power law through the last two models, or the lam `most` if that comes first."""
+    def _extrapolated(self, largest_lam: float) -> tuple[float, float]:
+        """Parity by a power law through the last two models, or `largest_lam` if that comes first."""
         lam_before, lam = self.lams[-2:]
         progress_before, progress = np.maximum(self.progress[-2:], 0.01)
         exponent = np.log(progress / progress_before) / np.log(lam / lam_before) if lam_before else 1.0
         exponent = np.clip(exponent, *EXPONENT_RANGE)
-        further = min(lam / progress ** (1 / exponent), most)
+        further = min(lam / progress ** (1 / exponent), largest_lam)
         return float(further), float(progress * (further / lam) ** exponent)
 
 
