@@ -65,14 +65,14 @@ def assign(key: str, value: str) -> str:
 def spelt(key: str, value: Any) -> str:
     """The override that gives `key` this value: text, a number, None, a list, or a mapping by column."""
 
-    def inner(each: Any) -> str:
-        if isinstance(each, dict):
-            return f"{{{','.join(f'{inner(name)}:{inner(own)}' for name, own in each.items())}}}"
-        if isinstance(each, list):
-            return f"[{','.join(map(inner, each))}]"
-        if isinstance(each, str):
-            return each if re.fullmatch(r"[A-Za-z][\w-]*", each) and each != "null" else quote(each)
-        return json.dumps(each)
+    def inner(item: Any) -> str:
+        if isinstance(item, dict):
+            return f"{{{','.join(f'{inner(name)}:{inner(nested)}' for name, nested in item.items())}}}"
+        if isinstance(item, list):
+            return f"[{','.join(map(inner, item))}]"
+        if isinstance(item, str):
+            return item if re.fullmatch(r"[A-Za-z][\w-]*", item) and item != "null" else quote(item)
+        return json.dumps(item)
 
     return assign(key, value) if isinstance(value, str) else f"{key}={inner(value)}"
 
@@ -97,7 +97,7 @@ def _quoted(override: str, is_sweep: bool) -> str:
         return override
     if value.startswith("[") and value.endswith("]"):
         lists = re.split(r"\]\s*,\s*\[", value[1:-1])
-        return f"{key}=" + ",".join(f"[{','.join(map(quote, _items(each)))}]" for each in lists)
+        return f"{key}=" + ",".join(f"[{','.join(map(quote, _items(items)))}]" for items in lists)
     return f"{key}={','.join(map(quote, _items(value) if is_sweep and value != ',' else [_unquoted(value)]))}"
 
 

@@ -44,7 +44,8 @@ def run(arguments: list[str]) -> None:
     config = compose_config("compare", overrides)
     lists = {key: config[key] if isinstance(config[key], list) else [config[key]] for key in ("gaps", "tune")}
     request = validated(CompareOptions, config | lists)
-    if (measure := MEASURES.get(request.metric)) is None:
+    measure = MEASURES.get(request.metric)
+    if measure is None:
         raise unknown_choice("metric", request.metric, MEASURES)
     if request.tune and not (measure.better and (measure.by_row or measure.of_rows)):
         raise FairexpError(f"tune cannot choose by {measure.name} on validation rows. Use another metric.")
@@ -120,9 +121,9 @@ def _comparable(places: list[Path], code: str) -> list[StoredRun]:
     for reason, paths in left_out.items():
         if paths:
             warn(f"Runs that {reason} are left out: {listing((path.name for path in paths), 2)}.")
-    for said, stale in grouped(runs, lambda run: notice(run.record.info)).items():
-        if said:
-            warn(f"{listing((run.folder.path.name for run in stale), 2)}: {said}")
+    for message, stale in grouped(runs, lambda run: notice(run.record.info)).items():
+        if message:
+            warn(f"{listing((run.folder.path.name for run in stale), 2)}: {message}")
     if not runs:
         raise FairexpError(
             f"There are no finished runs with test rows in {', '.join(map(str, places))}. "

@@ -62,14 +62,19 @@ def checked_composition(name: str, overrides: list[str]) -> DictConfig:
             failed = re.search(r"Could not override '([^']+)'", str(error))
             if not failed or failed[1] not in map(key_of, overrides):
                 raise FairexpError(str(error).strip().splitlines()[0]) from error
-            groups = [each for each in overrides if key_of(each) != failed[1] and _options_of(key_of(each))]
+            groups = [
+                argument
+                for argument in overrides
+                if key_of(argument) != failed[1] and _options_of(key_of(argument))
+            ]
             raise _unknown_key(failed[1], compose(name, groups)) from error
 
 
 def check_choices(overrides: list[str]) -> None:
     for override in parse(overrides):
         group = override.key_or_group
-        if (options := _options_of(group)) and not override.is_delete():
+        options = _options_of(group)
+        if options and not override.is_delete():
             for value in (
                 override.sweep_string_iterator() if override.is_sweep_override() else [override.value()]
             ):
@@ -79,24 +84,25 @@ def check_choices(overrides: list[str]) -> None:
 
 def resolved(config: DictConfig) -> dict[str, Any]:
     try:
-        own = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-        content: Any = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+        without_hydra = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
+        content: Any = OmegaConf.to_container(without_hydra, resolve=True, throw_on_missing=True)
     except OmegaConfBaseException as error:
         raise FairexpError(f"{error.full_key}: {str(error).splitlines()[0]}") from error
     return content
 
 
 def validated(model: type[Model], values: Mapping[str, Any], names: Mapping[str, str] | None = None) -> Model:
-    """`names` gives the config's key for a field that is called otherwise."""
+    """The values as a `model`, or a short error. `names` gives the config's key for a field with another name."""
     try:
         return model.model_validate(values)
     except ValidationError as error:
         fault = error.errors()[0]
-        if isinstance(cause := fault.get("ctx", {}).get("error"), FairexpError):
+        cause = fault.get("ctx", {}).get("error")
+        if isinstance(cause, FairexpError):
             raise cause from None
         key = ".".join(part for part in fault["loc"] if isinstance(part, str))
         if fault["type"] == "extra_forbidden":
-            raise unknown_choice("key", key, (each for each in _keys(values) if each != key)) from None
+            raise unknown_choice("key", key, (known for known in _keys(values) if known != key)) from None
         rule = fault["msg"].removeprefix("Input ").removeprefix("String ")
         raise FairexpError(f"{(names or {}).get(key, key)} {rule}, but it is {fault['input']!r}.") from None
 
@@ -108,7 +114,7 @@ def _options_of(group: str) -> list[str]:
 def _unknown_key(key: str, config: DictConfig) -> FairexpError:
     content: Any = OmegaConf.to_container(config)
     section = key.rpartition(".")[0]
-    siblings = [each for each in _keys(content) if each.rpartition(".")[0] == section]
+    siblings = [known for known in _keys(content) if known.rpartition(".")[0] == section]
     return unknown_choice("key", key, siblings or list(content))
 
 

@@ -31,7 +31,8 @@ def run(arguments: list[str]) -> None:
 
     name = options.name or f"fairexp {options.group or ''}".strip()
     workspace = build_workspace(options.entity or "", options.project, name, options.split, options.group)
-    write_json(file := output_dir / "dashboard.json", specification(workspace))
+    file = output_dir / "dashboard.json"
+    write_json(file, specification(workspace))
     if not options.save:
         console.print(f"Wrote {file} and sent nothing. To add it to W&B, give save=true entity=YOUR_TEAM.")
         return

@@ -73,12 +73,12 @@ class Study:
             for config, surrogate, seed in product(configs, self.surrogates, self.seeds)
         ]
 
-    def found_in(self, records: list[RunRecord]) -> list[RunRecord]:
-        found = []
+    def runs_in(self, records: list[RunRecord]) -> list[RunRecord]:
+        runs = []
         for job in self.jobs:
-            same = having(records, name=job.name, surrogate=job.surrogate, seed=job.seed, lams=job.lams)
-            found += [record for record in same if record.info.recipe == job.recipe][:1]
-        return found
+            matching = having(records, name=job.name, surrogate=job.surrogate, seed=job.seed, lams=job.lams)
+            runs += [record for record in matching if record.info.recipe == job.recipe][:1]
+        return runs
 
     def others_in(self, records: list[RunRecord]) -> list[RunRecord]:
         """Other surrogates' runs with the same settings. One that lacks a seed is named, and left out."""
@@ -90,11 +90,12 @@ class Study:
         ]
         alike.sort(key=lambda record: len(record.info.lams))
         others = []
-        for (experiment, name), own in grouped(
-            alike, lambda each: (each.info.experiment, curve_name(each))
+        for (experiment, name), runs in grouped(
+            alike, lambda run: (run.info.experiment, curve_name(run))
         ).items():
-            longest = {record.info.config["seed"]: record for record in own}
-            if missing := [seed for seed in self.seeds if seed not in longest]:
+            longest = {record.info.config["seed"]: record for record in runs}
+            missing = [seed for seed in self.seeds if seed not in longest]
+            if missing:
                 console.print(
                     f"Figure 3 leaves out {name} on {experiment}, which lacks seed={','.join(map(str, missing))}."
                 )
@@ -104,8 +105,8 @@ class Study:
 
 
 TOY = [
-    Study(("toy",), ("linear", "logsig_sum"), seeds=tuple(range(10)), overrides=(f"data.outlier={each}",))
-    for each in ("false", "true")
+    Study(("toy",), ("linear", "logsig_sum"), seeds=tuple(range(10)), overrides=(f"data.outlier={outlier}",))
+    for outlier in ("false", "true")
 ]
 DEGENERACY = [
     Study(("adult_degeneracy",), ("linear", "logsig_sum")),
@@ -139,7 +140,13 @@ def run(arguments: list[str]) -> None:
     drawings = {
         "figure1": (draw_boundaries, toy and having(toy[0], seed=0)),
         "figure2": (draw_degeneracy, degeneracy),
-        "figure3": (draw_tradeoff, [[*own, *having(others, name=own[0].info.experiment)] for own in tables]),
+        "figure3": (
+            draw_tradeoff,
+            [
+                [*experiment_runs, *having(others, name=experiment_runs[0].info.experiment)]
+                for experiment_runs in tables
+            ],
+        ),
     }
     drawn = []
     for name, (draw, runs) in drawings.items():
@@ -194,7 +201,7 @@ def _run_missing(records: list[RunRecord], output_dir: Path, traces_file: Path) 
     from fairexp.cli import train
 
     missing = [
-        study for study in (*TABLES, *DEGENERACY, *TOY) if len(study.found_in(records)) < len(study.jobs)
+        study for study in (*TABLES, *DEGENERACY, *TOY) if len(study.runs_in(records)) < len(study.jobs)
     ]
     tracing = None
     if not traces_file.is_file():
@@ -216,12 +223,14 @@ def _by_experiment(
     studies: list[Study], records: list[RunRecord], is_quiet: bool = False
 ) -> list[list[RunRecord]]:
     """A figure's runs. If some are missing there are none, as a mean over fewer splits would mislead."""
-    found = [study.found_in(records) for study in studies]
-    incomplete = [study for study, runs in zip(studies, found, strict=True) if len(runs) < len(study.jobs)]
+    runs_by_study = [study.runs_in(records) for study in studies]
+    incomplete = [
+        study for study, runs in zip(studies, runs_by_study, strict=True) if len(runs) < len(study.jobs)
+    ]
     for study in [] if is_quiet else incomplete:
         console.print(f"Runs are missing: fairexp {' '.join(study.arguments)}")
     names = [] if incomplete else dict.fromkeys(name for study in studies for name in study.experiments)
-    return [having([run for runs in found for run in runs], name=name) for name in names]
+    return [having([run for runs in runs_by_study for run in runs], name=name) for name in names]
 
 
 def _show_claims(claims: pd.DataFrame) -> None:

@@ -23,9 +23,13 @@ def forecasting(jobs: Sequence[tuple[Settings, Path]]) -> Iterator[None]:
 
     def watch() -> None:
         while not stopped.wait(0.2):
-            if timed := next((file for _, folder in jobs if (file := folder / PACE_FILE).is_file()), None):
+            pace_files = (folder / PACE_FILE for _, folder in jobs)
+            timed = next((file for file in pace_files if file.is_file()), None)
+            if timed:
                 pace = read_json(timed)
-                seconds = sum(_seconds(each, pace, each.train.epochs) for each in untrained.values())
+                seconds = sum(
+                    _seconds(baseline, pace, baseline.train.epochs) for baseline in untrained.values()
+                )
                 seconds += sum(_after_the_baseline(settings, pace) for settings, _ in jobs)
                 if seconds >= WORTH_SAYING:
                     error_console.print(
@@ -43,7 +47,7 @@ def forecasting(jobs: Sequence[tuple[Settings, Path]]) -> Iterator[None]:
 
 
 def in_words(seconds: float) -> str:
-    unit, size = next((each for each in _UNITS if seconds >= 2 * each[1]), ("seconds", 1))
+    unit, size = next(((unit, size) for unit, size in _UNITS if seconds >= 2 * size), ("seconds", 1))
     return f"{seconds / size:,.0f} {unit}"
 
 

@@ -51,10 +51,8 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
     values = {key: value for key, value in config.items() if key not in ("lam", "grid", "launcher", "stage")}
     method = config["surrogate"]
     if batch_target(method["name"], method.get("_target_")) and config["solver"]["name"] == "newton":
-        config = {
-            **config,
-            "solver": {**config["solver"], "name": "sgd"},
-        }  # so that one sweep can hold all methods
+        # A batch method needs SGD. Switching here lets one sweep hold all methods.
+        config = {**config, "solver": {**config["solver"], "name": "sgd"}}
     if _needs_no_sgd(config):
         config = {
             **config,
@@ -69,9 +67,10 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
     has_target = _has_target(config)
     if solver["name"] == "searchfair":
         values["backbone"] = {"name": "kernel", "_target_": KERNEL, "side": solver["side"]}
+    label = values.pop("label")
     values |= {
         "name": str(config["name"]),
-        "display_name": None if (label := values.pop("label")) is None else str(label),
+        "display_name": None if label is None else str(label),
         **surrogate_settings(config["surrogate"]),
         "code": {
             target: code_digest(target)
@@ -93,7 +92,7 @@ def job_settings(config: Mapping[str, Any]) -> Settings:
 
 
 def _needs_no_sgd(config: Mapping[str, Any]) -> bool:
-    """A frozen backbone leaves a linear model, whose whole curve is solved exactly. Some methods need the steps."""
+    """Whether the backbone is frozen, which leaves a linear model to solve exactly, and no method needs SGD."""
     method = config["surrogate"]
     needs_steps = (
         batch_target(method["name"], method.get("_target_"))
@@ -123,7 +122,7 @@ def _settled_surrogate(config: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _check_unread_keys(config: Mapping[str, Any]) -> None:
-    """Those that no later check would meet."""
+    """Refuse keys that nothing would read, and that no later check would catch."""
     if not isinstance(config["force"], bool):
         raise FairexpError(f"force should be true or false, but it is {config['force']!r}.")
     unread = [key for key in config if key in _DERIVED_KEYS]
@@ -140,7 +139,9 @@ def _check_unread_keys(config: Mapping[str, Any]) -> None:
 
 def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
     """The lams to solve, in order, or None where the job finds them from the data."""
-    lam, surrogate, solver = config["lam"], config["surrogate"], config["solver"]["name"]
+    lam = config["lam"]
+    surrogate = config["surrogate"]
+    solver = config["solver"]["name"]
     given = None if lam == "range" else sorted(set(map(_checked, lam if isinstance(lam, list) else [lam])))
     if _has_target(config) or solver == "searchfair":
         if given is not None:
@@ -154,14 +155,13 @@ def _lams(config: Mapping[str, Any], grid: Grid) -> list[float] | None:
         return given
     if "range" in surrogate:
         return sorted(set(map(_checked, surrogate["range"])))
-    stop = (
-        grid.stop.get(surrogate["name"])
-        if grid.criterion in (None, config["criterion"])
+    grid_applies = (
+        grid.criterion in (None, config["criterion"])
         and solver not in ("head", "native")
         and config["select"] is None
         and config["threshold"] is None
-        else None
     )
+    stop = grid.stop.get(surrogate["name"]) if grid_applies else None
     if isinstance(stop, dict):
         stop = stop.get(config["scale"]["name"])
     if stop is None and solver == "sgd":
@@ -184,4 +184,7 @@ def _checked(lam: Any) -> float:
 
 def _located(path: Any) -> Any:
     """A path that exists is made absolute, so that the run can find it from anywhere. A Hub name is kept."""
-    return str(found.absolute()) if path and (found := Path(str(path)).expanduser()).exists() else path
+    if not path:
+        return path
+    on_disk = Path(str(path)).expanduser()
+    return str(on_disk.absolute()) if on_disk.exists() else path

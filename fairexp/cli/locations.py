@@ -14,5 +14,10 @@ def options_in(folder: Path) -> list[str]:
 
 def folders_and_overrides(arguments: list[str]) -> tuple[list[Path], list[str]]:
     """Folders are named bare, so that the shell can complete them and expand a pattern."""
-    folders = [each for each in arguments if Path(each).is_dir() or not ("=" in each or each.startswith("-"))]
-    return [Path(each).expanduser() for each in folders], [each for each in arguments if each not in folders]
+    folders = [
+        argument
+        for argument in arguments
+        if Path(argument).is_dir() or not ("=" in argument or argument.startswith("-"))
+    ]
+    overrides = [argument for argument in arguments if argument not in folders]
+    return [Path(folder).expanduser() for folder in folders], overrides

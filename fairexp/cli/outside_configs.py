@@ -15,7 +15,7 @@ OPEN_GROUPS = ("experiment", "surrogate", "backbone", "data", "recipe", "scaled"
 
 def choices(group: str) -> list[str]:
     """What `group=` may name: ours, and then other packages'."""
-    return [*_own(group), *(name for home, name in outside_configs() if home == group)]
+    return [*_built_in(group), *(name for home, name in outside_configs() if home == group)]
 
 
 def outside_configs() -> dict[tuple[str, str], Path]:
@@ -29,24 +29,25 @@ def package_of(file: Path) -> str | None:
     return "_global_" if file.parent.name == "experiment" else header[1] if header else None
 
 
-def _own(group: str) -> list[str]:
+def _built_in(group: str) -> list[str]:
     return options_in(EXPERIMENTS if group == "experiment" else CONF / group)
 
 
 @cache
 def _installed(_search_path: tuple[str, ...]) -> dict[tuple[str, str], Path]:
-    found: dict[tuple[str, str], Path] = {}
+    files: dict[tuple[str, str], Path] = {}
     for package in plug_ins():
         conf = _conf_of(package)
         for file in sorted(conf.glob("*/**/*.yaml")):
-            group, name = file.parent.relative_to(conf).as_posix(), file.stem
+            group = file.parent.relative_to(conf).as_posix()
+            name = file.stem
             if group.partition("/")[0] not in OPEN_GROUPS:
                 raise unknown_choice(f"config group, as {file} would have it, named", group, OPEN_GROUPS)
-            if name in _own(group) or (group, name) in found:
-                owner = found.get((group, name), "fairexp")
+            if name in _built_in(group) or (group, name) in files:
+                owner = files.get((group, name), "fairexp")
                 raise FairexpError(f"{group}={name} is taken by {owner}. Rename {file}.")
-            found[group, name] = file
-    return found
+            files[group, name] = file
+    return files
 
 
 def _conf_of(package: str) -> Path:

@@ -58,7 +58,7 @@ class PredictOptions(Section):
 
 def run(arguments: list[str]) -> None:
     request = validated(PredictOptions, compose_config("predict", arguments))
-    scorers = sum(each is not None for each in (request.run, request.score))
+    scorers = sum(scorer is not None for scorer in (request.run, request.score))
     if request.input is None or scorers > 1 or not (scorers or request.thresholds):
         raise FairexpError(
             "Give input=FILE, and run=FOLDER for its model or thresholds=FILE for a choice saved from an audit."
@@ -74,8 +74,8 @@ def run(arguments: list[str]) -> None:
             kept = as_names(request.keep)
             # A folder has no order that its owner knows, so its rows keep all their columns.
             names = list(types or cells) if source.is_dir() and not kept else find_columns(cells, kept)
-            own_types = types if output.suffix.lower() in PARQUET_SUFFIXES else {}
-            copied = {name_in_output(name, decided): _copy_of(cells, name, own_types) for name in names}
+            kept_types = types if output.suffix.lower() in PARQUET_SUFFIXES else {}
+            copied = {name_in_output(name, decided): _copy_of(cells, name, kept_types) for name in names}
             write(pa.table(copied | decisions_in_arrow(decided)))
             totals.update(scored=int(decided["decision"].count()), positive=int(decided["decision"].sum()))
 
@@ -103,7 +103,7 @@ def _next_steps(request: PredictOptions, source: Path) -> list[str]:
 
 
 def _copy_of(cells: pd.DataFrame, name: str, types: dict[str, pa.DataType]) -> pa.Array:
-    """In its own type if that is given, and else as text."""
+    """An input column for the output: in its type from `types` if it has one, and else as text."""
     if name not in cells:  # it is empty and has no name
         return pa.nulls(len(cells), types.get(name, pa.string()))
     if name in types and not pa.types.is_dictionary(types[name]):
@@ -114,7 +114,7 @@ def _copy_of(cells: pd.DataFrame, name: str, types: dict[str, pa.DataType]) -> p
 
 
 def _check_output(output: Path, source: Path) -> None:
-    """Only an earlier prediction is ever replaced."""
+    """Refuse an output that would replace anything but an earlier prediction."""
     if output.resolve() == source.resolve():
         raise FairexpError(f"output={output} would replace the input. Choose another file.")
     if output.is_dir():

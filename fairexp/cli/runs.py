@@ -67,15 +67,16 @@ def _next_steps(inventory: Inventory) -> list[str]:
     return steps
 
 
-def _show(models: pd.DataFrame, each: str) -> None:
+def _show(models: pd.DataFrame, line_for: str) -> None:
     """One table for each experiment and data set. Runs repeat their warnings, so these are numbered."""
-    numbers: dict[str, int] = defaultdict(lambda: len(numbers) + 1)
+    warning_numbers: dict[str, int] = defaultdict(lambda: len(warning_numbers) + 1)
     models = models.assign(
         models=models.groupby("run")["run"].transform("size"),
         home=[str(Path(run).parent) for run in models["run"]],
     )
-    same = ["home", "data", "data_path", "fingerprint", "label", "sensitive", "criterion", "split"]
-    for _, rows in models[models["shown"] | (each == "model")].groupby(same, dropna=False, sort=False):
+    table_keys = ["home", "data", "data_path", "fingerprint", "label", "sensitive", "criterion", "split"]
+    shown = models[models["shown"] | (line_for == "model")]
+    for _, rows in shown.groupby(table_keys, dropna=False, sort=False):
         first = rows.iloc[0]
         source = first["data"] if pd.isna(first["data_path"]) else first["data_path"]
         console.print(
@@ -86,17 +87,17 @@ def _show(models: pd.DataFrame, each: str) -> None:
             Column("run", overflow="fold"), *headings, "warnings", box=box.SIMPLE_HEAD, pad_edge=False
         )
         for row in rows.to_dict("records"):
-            warnings = ", ".join(str(numbers[text]) for text in row["warnings"].splitlines())
-            table.add_row(Path(row["run"]).name, *_cells(row, each), warnings)
+            warnings = ", ".join(str(warning_numbers[text]) for text in row["warnings"].splitlines())
+            table.add_row(Path(row["run"]).name, *_cells(row, line_for), warnings)
         print_table(table)
-    for text, number in numbers.items():
+    for text, number in warning_numbers.items():
         console.print(f"Warning {number}: {text}")
 
 
-def _cells(row: dict[Any, Any], each: str) -> list[str]:
+def _cells(row: dict[Any, Any], line_for: str) -> list[str]:
     target = row["target"] + (f": {row['verdict'].replace('_', ' ')}" if row["met"] is False else "")
     lam = "" if pd.isna(row["lam"]) else f"{row['lam']:g}"
-    among = f" (1 of {row['models']})" if each == "run" and row["models"] > 1 else ""
+    among = f" (1 of {row['models']})" if line_for == "run" and row["models"] > 1 else ""
     accuracy = "undefined" if pd.isna(row["accuracy"]) else f"{row['accuracy']:.3f}"
     gap = (
         "undefined" if pd.isna(row["gap"]) else "{gap:.3f} ({gap_low:.3f} to {gap_high:.3f})".format_map(row)

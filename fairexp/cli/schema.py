@@ -53,7 +53,7 @@ def run(arguments: list[str]) -> None:
 
 
 def _inferred(data: dict[str, Any]) -> Schema:
-    """A role stays open where training would ask about it, or where it takes the label and the groups to tell."""
+    """The table's schema. A role stays open if training would ask, or if it takes the label and groups to tell."""
     columns, schema = read_own_table(data, max_rows=1)  # a large table's schema comes from a sample
     if not (data["sensitive"] or data["membership"]):
         names = [name for name in columns if schema.entry(name).role is None]
@@ -84,7 +84,7 @@ def _show(schema: Schema) -> None:
 
 
 def _parsing(entry: Entry) -> str:
-    """What the column's cells make use of. The file also lists the codes that it might come to hold."""
+    """The parsing rules that the column's cells use. The schema file also lists codes that no cell holds yet."""
     shown = {key: getattr(entry, key) for key in ("unit", "format", "total_labels", "no_answer", "may_move")}
-    _, _, held = entry.reasons.get("codes", "").partition("; it holds ")
-    return "; ".join(f"{key}: {value}" for key, value in (shown | {"codes": held}).items() if value)
+    _, _, codes_in_use = entry.reasons.get("codes", "").partition("; it holds ")
+    return "; ".join(f"{key}: {value}" for key, value in (shown | {"codes": codes_in_use}).items() if value)

@@ -22,10 +22,10 @@ _OF_AN_OWN_TABLE = {"data.target", "data.schema", "score", "amount"}
 @contextmanager
 def with_settings_file(command: str, arguments: list[str]) -> Iterator[list[str]]:
     """The arguments, after the file's keys that they do not set themselves. An error in a key names the file."""
-    named = [each.partition("=")[2] for each in arguments if each.startswith("config=")]
+    named = [argument.partition("=")[2] for argument in arguments if argument.startswith("config=")]
     if len(named) > 1:
         raise FairexpError("Give config= once.")
-    typed = [each for each in arguments if not each.startswith("config=")]
+    typed = [argument for argument in arguments if not argument.startswith("config=")]
     path = Path(named[0]).expanduser() if named else None
     from_file = {} if path is None else _for_command(_read(path), command, typed, path)
     try:
@@ -38,28 +38,34 @@ def with_settings_file(command: str, arguments: list[str]) -> Iterator[list[str]
 
 def _with_own_table(command: str, overrides: list[str]) -> list[str]:
     keys = set(map(key_of, overrides))
-    is_own = "data.path" in keys and keys & _OF_AN_OWN_TABLE and not keys & {"data", "experiment"}
-    return ["data=table", *overrides] if is_own and command in ("train", "splits", "audit") else overrides
+    is_users_table = "data.path" in keys and keys & _OF_AN_OWN_TABLE and not keys & {"data", "experiment"}
+    return (
+        ["data=table", *overrides]
+        if is_users_table and command in ("train", "splits", "audit")
+        else overrides
+    )
 
 
 def _for_command(values: dict[str, str], command: str, typed: list[str], path: Path) -> dict[str, str]:
-    """One file serves every command, so a key that only other commands have is passed over, and named."""
-    own = _keys_of(_TRAINING if command == "train" else command) | (
-        _keys_of(_TRAINING) if command == "splits" else set()
-    )
+    """The file's keys that this command reads. One file serves every command, so the rest are named and skipped."""
+    command_keys = _keys_of(_TRAINING if command == "train" else command)
+    if command == "splits":
+        command_keys |= _keys_of(_TRAINING)
     known = {key for file in CONF.glob("*.yaml") for key in _keys_of(file.stem)}
     given = set(map(key_of, typed))
-    if "run" in own and "run" in given | set(values):  # a run brings its own data and scores
-        own -= {"data", "score", "amount"}
+    if "run" in command_keys and "run" in given | set(values):  # a run brings its own data and scores
+        command_keys -= {"data", "score", "amount"}
     elif command == "audit":  # lam picks one of a run's models
-        own -= {"lam"}
+        command_keys -= {"lam"}
     kept = {}
     for key, value in values.items():
-        if (top := key.partition(".")[0]) not in known:
-            raise FairexpError(f"In {path}: {unknown_choice('key', top, sorted(own))}")
-        if top in own and key not in given:
+        top = key.partition(".")[0]
+        if top not in known:
+            raise FairexpError(f"In {path}: {unknown_choice('key', top, sorted(command_keys))}")
+        if top in command_keys and key not in given:
             kept[key] = value
-    if unused := sorted({key.partition(".")[0] for key in values} - own):
+    unused = sorted({key.partition(".")[0] for key in values} - command_keys)
+    if unused:
         print(f"This command does not use {listing(unused)} in {path}.", file=sys.stderr)
     return kept
 
@@ -67,7 +73,9 @@ def _for_command(values: dict[str, str], command: str, typed: list[str], path: P
 def _keys_of(name: str) -> set[str]:
     """The top-level keys and config groups of conf/<name>.yaml."""
     content = yaml.safe_load((CONF / f"{name}.yaml").read_bytes())
-    groups = [group for each in content.pop("defaults", []) if isinstance(each, dict) for group in each]
+    groups = [
+        group for default in content.pop("defaults", []) if isinstance(default, dict) for group in default
+    ]
     keys = {
         *content,
         *(group.split()[-1] for group in groups),
@@ -115,7 +123,7 @@ def _from_folder(key: str, node: Any, folder: Path) -> Any:
     if not PATH_KEY.fullmatch(key) or _is_null(node):
         return node
     if isinstance(node, yaml.SequenceNode):
-        return yaml.SequenceNode(node.tag, [_from_folder(key, each, folder) for each in node.value])
+        return yaml.SequenceNode(node.tag, [_from_folder(key, item, folder) for item in node.value])
     located = folder / Path(str(node.value)).expanduser()
     is_hub_name = key == "data.path" and not (located.suffix or located.exists())
     return node if is_hub_name else yaml.ScalarNode(node.tag, str(located), style="'")
@@ -123,7 +131,7 @@ def _from_folder(key: str, node: Any, folder: Path) -> Any:
 
 def _spelt(node: Any) -> str:
     if isinstance(node, yaml.MappingNode):
-        return f"{{{','.join(f'{_spelt(name)}:{_spelt(own)}' for name, own in node.value)}}}"
+        return f"{{{','.join(f'{_spelt(name)}:{_spelt(value)}' for name, value in node.value)}}}"
     if isinstance(node, yaml.SequenceNode):
         return f"[{','.join(map(_spelt, node.value))}]"
     if _is_null(node):

@@ -25,9 +25,11 @@ class SplitsOptions(Section):
 
 
 def run(arguments: list[str]) -> None:
-    own = [each for each in arguments if key_of(each) in SplitsOptions.model_fields]
-    options = validated(SplitsOptions, compose_config("splits", own))
-    settings = job_settings(compose_config("config", [each for each in arguments if each not in own]))
+    splits_arguments = [argument for argument in arguments if key_of(argument) in SplitsOptions.model_fields]
+    options = validated(SplitsOptions, compose_config("splits", splits_arguments))
+    settings = job_settings(
+        compose_config("config", [argument for argument in arguments if argument not in splits_arguments])
+    )
     output = options.output.expanduser()
     if output.resolve() == Path(settings.data.get("path") or "").resolve():
         raise FairexpError(f"output={output} would replace the data. Choose another file.")

@@ -249,7 +249,8 @@ def _show_decision(record: RunRecord, position: int) -> None:
 
 def _show_cost(record: RunRecord, position: int) -> None:
     """Print the AUC and the bad rate. Accuracy hides the cost where a label is rare, or the selection rate fixed."""
-    split, data = shown_split(record), record.info.data
+    split = shown_split(record)
+    data = record.info.data
     row = record.rows(split).iloc[position]
     if np.isnan(row["bad_in_lottery"]):
         return

@@ -19,16 +19,19 @@ def print_sweep(records: list[RunRecord]) -> None:
     names = run_names(records)
     if any(len(record.info.lams) > 1 for record in records):
         console.print("From each curve, the usable model that is nearest to parity on the training rows:")
-    lines = defaultdict(list)
+    runs_by_line = defaultdict(list)
     for name, record in zip(run_names(records, but="seed"), records, strict=True):
         is_one_lam = len(record.info.lams) == 1 and not record.info.choice
-        lines[name, record.info.lams[0] if is_one_lam else None].append(record)
-    has_seeds, split = max(map(len, lines.values())) > 1, shown_split(records[0])
+        runs_by_line[name, record.info.lams[0] if is_one_lam else None].append(record)
+    has_seeds = max(map(len, runs_by_line.values())) > 1
+    split = shown_split(records[0])
     if has_seeds:
         console.print("Mean ± standard deviation over seeds. Gaps are absolute values:")
         headings = ["seeds", "lam", "train gap", f"{split} accuracy", "AUC", "NLL", f"{split} gap", "status"]
         table = Table("run", *headings, box=box.SIMPLE_HEAD, pad_edge=False)
-        rows = [[name, *_mean_cells(own, split)] for (name, _), own in lines.items()]
+        rows = [
+            [name, *_mean_cells(same_settings, split)] for (name, _), same_settings in runs_by_line.items()
+        ]
     else:
         table = model_table(records[0], "run", "higher rate")
         rows = [
@@ -43,22 +46,22 @@ def print_sweep(records: list[RunRecord]) -> None:
 
 
 def run_names(records: list[RunRecord], but: str = "") -> list[str]:
-    """Each run by its label or surrogate, and the settings that it has in which the runs differ."""
+    """A name for each run: its label or surrogate, then the settings in which the runs differ, except `but`."""
     configs = [_flat(record.info.config) for record in records]
     names = [str(config.get("label") or config["surrogate"]) for config in configs]
-    # What follows from the method, the experiment or the solver need not be spelt out beside it.
-    told: list[tuple[str, ...]] = [(name,) for name in names]
-    for key in dict.fromkeys(
-        ("name", "solver.name", "criterion", "seed", *(k for own in configs for k in own))
-    ):
+    # A setting is named only if it tells apart runs that the settings before it do not.
+    signatures: list[tuple[str, ...]] = [(name,) for name in names]
+    all_keys = [key for config in configs for key in config]
+    for key in dict.fromkeys(["name", "solver.name", "criterion", "seed", *all_keys]):
         values = [str(config.get(key)) for config in configs]
-        with_it = [(*before, value) for before, value in zip(told, values, strict=True)]
-        if key in ("lams", "grid_points", but) or len(set(with_it)) == len(set(told)):
+        extended = [(*signature, value) for signature, value in zip(signatures, values, strict=True)]
+        if key in ("lams", "grid_points", but) or len(set(extended)) == len(set(signatures)):
             continue
-        told, shown = with_it, key.replace("_options.", ".")
+        signatures = extended
+        shown_key = key.replace("_options.", ".")
         names = [
-            f"{name} {shown}={own[key]}" if key in own else name
-            for name, own in zip(names, configs, strict=True)
+            f"{name} {shown_key}={config[key]}" if key in config else name
+            for name, config in zip(names, configs, strict=True)
         ]
     return names
 
@@ -66,15 +69,19 @@ def run_names(records: list[RunRecord], but: str = "") -> list[str]:
 def _flat(config: dict[str, Any]) -> dict[str, Any]:
     sections = {key: value if isinstance(value, dict) else {"": value} for key, value in config.items()}
     return {
-        f"{key}.{name}".rstrip("."): value for key, own in sections.items() for name, value in own.items()
+        f"{key}.{name}".rstrip("."): value
+        for key, section in sections.items()
+        for name, value in section.items()
     }
 
 
 def shown_split(record: RunRecord) -> str:
+    """The split whose figures are shown: the test rows if the run has any."""
     return list(record.info.data.rows)[-1]
 
 
 def nearest_parity(record: RunRecord) -> int:
+    """The position of the model with the smallest training gap, among those whose status is ok."""
     train = record.rows()
     return int(train["gap"].abs().where(train["status"] == OK).fillna(np.inf).argmin())
 
@@ -110,7 +117,7 @@ def _mean_cells(records: list[RunRecord], split: str) -> list[str]:
         is_spread = spread and len(values) > 1 and values.notna().all()
         return number(values.mean(skipna=False)) + (f" ± {values.std():.3f}" if is_spread else "")
 
-    statuses = Counter(_status(train.iloc[place], shown.iloc[place]) for place in range(len(records)))
+    statuses = Counter(_status(train.iloc[index], shown.iloc[index]) for index in range(len(records)))
     return [
         str(len(records)),
         "" if train["lam"].isna().all() else f"{train['lam'].mean():.3g}",

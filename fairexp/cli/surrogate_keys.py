@@ -51,17 +51,20 @@ SECTIONS: dict[str, type[Section]] = {
 
 def surrogate_settings(section: Mapping[str, Any]) -> dict[str, Any]:
     """The keys of a method from outside are checked by its job, against its signature."""
-    name, target = str(section["name"]), section.get("_target_")
+    name = str(section["name"])
+    target = section.get("_target_")
     options = {key: value for key, value in section.items() if key not in RESERVED}
     if target and name in BUILT_IN:
         raise taken(name)
-    if own := SECTIONS.get(name):
-        checked = validated(own, options, {key: f"surrogate.{key}" for key in options})
+    section_type = SECTIONS.get(name)
+    if section_type:
+        checked = validated(section_type, options, {key: f"surrogate.{key}" for key in options})
         options = checked.model_dump(exclude_none=True)  # a key that is unset does not name a run
     elif options and name in BUILT_IN:
         raise FairexpError(f"Nothing reads surrogate.{next(iter(options))}: {name} has no hyperparameters.")
     if name == PREDICTIONS:
-        if not (file := Path(options.get("path", "")).expanduser().absolute()).is_file():
+        file = Path(options.get("path", "")).expanduser().absolute()
+        if not file.is_file():
             raise FairexpError(
                 f"surrogate.path must name a CSV file of predictions, and is {options.get('path')}."
             )

@@ -84,7 +84,9 @@ class Sweep:
     launcher: Launcher
 
     def __init__(self, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig) -> None:
-        self.hydra_context, self.task_function, self.config = hydra_context, task_function, config
+        self.hydra_context = hydra_context
+        self.task_function = task_function
+        self.config = config
         self.outcomes: list[Outcome] = []
         self._relayed: set[str] = set()
         self._composed: dict[tuple[str, ...], DictConfig] = {}
@@ -107,7 +109,12 @@ class Sweep:
         gpus = self.config.launcher.get("gpus")
         if isinstance(gpus, int) and gpus > 1 and "compute.devices" not in map(key_of, arguments):
             arguments = [*arguments, f"compute.devices={gpus}"]  # or all but one would stand idle
-        if swept := [each for each in parse(arguments) if each.is_sweep_override() and _places_jobs(each)]:
+        swept = [
+            override
+            for override in parse(arguments)
+            if override.is_sweep_override() and _places_jobs(override)
+        ]
+        if swept:
             raise FairexpError(f"{swept[0].input_line} gives several values, but a sweep has one launcher.")
         crossed = list(islice(combinations(parse(arguments)), MAX_JOBS + 1))
         if len(crossed) > MAX_JOBS:
@@ -123,9 +130,9 @@ class Sweep:
         return list(jobs.values())
 
     def _compose(self, overrides: list[str]) -> DictConfig:
-        """Composing takes longer than a Newton job, so jobs that differ only in seed share the work."""
-        seeds = [each for each in overrides if re.fullmatch(r"seed=\d+", each)]
-        shared = tuple(each for each in overrides if len(seeds) != 1 or each not in seeds)
+        """A job's config. Composing takes longer than a Newton job, so jobs that differ only in seed share one."""
+        seeds = [override for override in overrides if re.fullmatch(r"seed=\d+", override)]
+        shared = tuple(override for override in overrides if len(seeds) != 1 or override not in seeds)
         if shared not in self._composed:
             self._composed[shared] = self.hydra_context.config_loader.load_sweep_config(
                 self.config, overrides
@@ -160,7 +167,7 @@ class Sweep:
                 wave = self._unfinished(waves.next_jobs())
 
     def _unfinished(self, jobs: list[Planned]) -> list[Planned]:
-        left = []
+        unfinished = []
         for job in jobs:
             folder = RunFolder(job.settings.run_path(job.fingerprint))
             if (
@@ -171,8 +178,8 @@ class Sweep:
                 relabel(folder, job.settings.display_name)
                 self.outcomes.append(Outcome("skipped", job.label, folder.path))
             else:
-                left.append(job)
-        return left
+                unfinished.append(job)
+        return unfinished
 
     def _with_baselines(self, jobs: list[Planned]) -> list[Planned]:
         def needs_one(job: Planned) -> bool:
@@ -199,18 +206,18 @@ class Sweep:
         return [(job, outcome) for job, outcome in paired if outcome.state != "failed"]
 
     def _launch(self, jobs: list[Planned], stage: Stage) -> list[Outcome]:
-        """A job that finds another sweep at its work ends at once. The waiting is done here, off the GPUs."""
+        """Run the jobs. One that finds another sweep at its work ends at once, and is waited for here, off the GPUs."""
         outcomes: dict[int, Outcome] = {}
-        left = list(range(len(jobs)))
+        pending = list(range(len(jobs)))
         with progress(STAGE_TITLES[stage], len(jobs)) as advance:
-            while left:
-                with closing(self.launcher.launch([jobs[each] for each in left], stage)) as endings:
+            while pending:
+                with closing(self.launcher.launch([jobs[index] for index in pending], stage)) as endings:
                     for position, outcome in endings:
-                        outcomes[left[position]] = outcome
+                        outcomes[pending[position]] = outcome
                         self._relay(outcome, among_others=len(jobs) > 1)
                         advance(int(outcome.state != "busy"))
-                left = [each for each in left if outcomes[each].state == "busy"]
-                for busy in (outcomes[each] for each in left):
+                pending = [index for index in pending if outcomes[index].state == "busy"]
+                for busy in (outcomes[index] for index in pending):
                     error_console.print(f"Waiting for another sweep, which is working on {busy.label}.")
                     assert busy.lock is not None
                     wait_for(busy.lock)

@@ -33,7 +33,8 @@ def run(arguments: list[str]) -> None:
     command_mark.cache_clear()
     if not {"-cd", "--config-dir"} & {flag.partition("=")[0] for flag in flags}:
         _check(overrides, is_sweep=bool({"-m", "--multirun"} & set(flags)))
-    arguments_before, sys.argv = sys.argv, ["fairexp", *overrides, *flags]
+    arguments_before = sys.argv
+    sys.argv = ["fairexp", *overrides, *flags]
     try:
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
     finally:

@@ -37,9 +37,10 @@ def trace_convergence() -> pd.DataFrame:
                 problem = Problem(learner, surrogate_named(surrogate))
                 path = LambdaPath(problem, problem.direction)
                 halved = next(
-                    each for each in path.scan() if path.lead(each) <= path.lead(problem.baseline) / 2
+                    model for model in path.scan() if path.lead(model) <= path.lead(problem.baseline) / 2
                 )
-                fit, start = halved.fit, problem.baseline.fit.model.theta
+                fit = halved.fit
+                start = problem.baseline.fit.model.theta
                 values = lbfgs_trace(
                     learner.objective(fit.penalty), start, MAX_EVALUATIONS, fit.objective + 1e-8
                 )

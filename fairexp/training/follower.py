@@ -33,8 +33,8 @@ def _die_with_leader() -> None:
 if __name__ == "__main__":
     compute, rank, folder = sys.argv[1:]
     Thread(target=_die_with_leader, daemon=True).start()
-    own = ProcessGroup(Compute.model_validate_json(compute), int(rank))
+    group = ProcessGroup(Compute.model_validate_json(compute), int(rank))
     Path(folder, f"ready-{rank}").touch()
-    own.join(f"file://{folder}/team")
+    group.join(f"file://{folder}/team")
     # A tidy exit could wait for the leader, who may be waiting for this process.
-    os._exit(0 if follow(own) else 1)
+    os._exit(0 if follow(group) else 1)

@@ -34,7 +34,7 @@ _described: set[str] = set()
 
 
 def run_job(settings: Settings, stage: Stage = "run", waits: bool = True) -> Outcome:
-    """Whatever goes wrong is returned, not raised, so that the rest of a sweep goes on.
+    """Run one stage of a job. An error is returned in the Outcome, so that the rest of a sweep goes on.
 
     If another process is at the same work, the job waits for it or, unless it `waits`, reports `busy`.
     """
@@ -90,9 +90,8 @@ def _lead(
     data = build_data(settings)
     data.check()
     # Before any picture is read. A cluster's job that only prepares data may have been given no GPU.
-    is_on_a_cpu = not (processes and processes.uses_gpus) and not (
-        stage == "data" and "SLURM_JOB_ID" in os.environ
-    )
+    only_prepares_on_slurm = stage == "data" and "SLURM_JOB_ID" in os.environ
+    is_on_a_cpu = not (processes and processes.uses_gpus) and not only_prepares_on_slurm
     if settings.scale == "paper" and data.kind != "table" and settings.trains_a_network and is_on_a_cpu:
         warn(
             "This is the paper's full recipe on a CPU, where it can take weeks. scale=laptop fits two cores."
@@ -129,8 +128,10 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
     settings = job.settings
     folder = RunFolder(settings.run_path(job.fingerprint))
     relabel(folder, settings.display_name)
-    if folder.is_finished and not is_due(folder.path) and (said := reading_notice(folder, job.data)):
-        warn(said)
+    if folder.is_finished and not is_due(folder.path):
+        notice = reading_notice(folder, job.data)
+        if notice:
+            warn(notice)
     if is_settled(folder, settings.logger):
         return Outcome("skipped", label, folder.path)
     started = perf_counter()
@@ -141,13 +142,16 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
             aside = folder.set_aside(settings.output_dir / "replaced")
             error_console.print(f"The earlier run is kept in {aside}.")
         renew(folder.path)
-        if damage := folder.damage:
+        damage = folder.damage
+        if damage:
             aside = folder.set_aside(settings.output_dir / "damaged")
             error_console.print(f"{damage} The run is computed again, and what was there is kept in {aside}.")
-        if was_finished := folder.is_finished:
+        was_finished = folder.is_finished
+        if was_finished:
             shutil.rmtree(folder.checkpoints, ignore_errors=True)  # left by a kill at the last moment
         if not (was_finished and is_mirrored(folder, settings.logger)):
-            run_id, config = settings.run_id(job.fingerprint), settings.as_config()
+            run_id = settings.run_id(job.fingerprint)
+            config = settings.as_config()
             curves = settings.cache_dir / "curves" / f"{run_id}.json"
             with Tracker(settings.logger, folder, run_id, config) as tracker:
                 if not was_finished:
@@ -157,7 +161,8 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
                     if tracker.steps:
                         write_json(curves, tracker.steps)
                     info = report.record.info
-                    info.warnings, info.seconds = warnings, round(perf_counter() - started, 2)
+                    info.warnings = warnings
+                    info.seconds = round(perf_counter() - started, 2)
                     folder.save_config(info.config)
                     write_run(folder, deciders, report, job.data.save_reader)
                     shutil.rmtree(folder.checkpoints, ignore_errors=True)
@@ -169,7 +174,9 @@ def _run(job: Job, label: str, warnings: list[str]) -> Outcome:
 
 
 def _fit(job: Job) -> tuple[list[Decider], Report]:
-    settings, make_network, attack = job.settings, None, None
+    settings = job.settings
+    make_network = None
+    attack = None
     if settings.needs_torch:
         from fairexp.training.networks import (  # Lightning is slow to import
             logits_under_attack,

@@ -41,10 +41,12 @@ def network_learner(job: Job, task: Task) -> Learner:
         checkpoints = RunFolder(settings.run_path(job.fingerprint)).checkpoints
         logs_baseline = settings.surrogate != "reweigh" and 0 in (settings.lams or [0])
         return NetworkLearner(task, trainer_of(job), checkpoints, logs_baseline)
-    make = (
-        _pretrained if settings.only_embeds else _trained_once if settings.solver.name == "head" else _kernel
-    )
-    module, features = make(job)
+    if settings.only_embeds:
+        module, features = _pretrained(job)
+    elif settings.solver.name == "head":
+        module, features = _trained_once(job)
+    else:
+        module, features = _kernel(job)
     features = _embed(job, module) if features is None else features
     if not np.isfinite(features).all():
         raise FairexpError("Even the unconstrained model diverged. Lower train.lr, or set train.clip=1.")
@@ -53,21 +55,24 @@ def network_learner(job: Job, task: Task) -> Learner:
 
 def logits_under_attack(job: Job, model: NetworkModel, part: Part) -> Floats:
     assert job.settings.attack is not None
-    attack, module, found = Attack.on(job.data, job.settings.attack), model.module(), []
+    attack = Attack.on(job.data, job.settings.attack)
+    module = model.module()
+    logits = []
     labels = torch.from_numpy(part.sample.labels).to(module.device)
     with progress(f"Attacking the {part.name}", len(part.ids)) as advance, full_precision():
         done = 0
         for inputs in counted(batches_of(job.data, part.ids), advance):
-            own, done = labels[done : done + len(inputs)], done + len(inputs)
-            found.append(attack.worst_logits(module, inputs.to(module.device), own).cpu())
-    return torch.cat(found).double().numpy()
+            batch_labels = labels[done : done + len(inputs)]
+            done = done + len(inputs)
+            logits.append(attack.worst_logits(module, inputs.to(module.device), batch_labels).cpu())
+    return torch.cat(logits).double().numpy()
 
 
 def _pretrained(job: Job) -> tuple[FairModule, Any]:
-    """Its features are cached by its weights and the rows' content, for every surrogate, criterion and seed."""
+    """A frozen backbone and its features. The features are cached for every surrogate, criterion and seed."""
     settings = job.settings
     module = FairModule(fresh_backbone(settings.network, job.data), keeps_features=True)
-    body = (each.tobytes() for name, each in module.weights().items() if not name.startswith("head."))
+    body = (weights.tobytes() for name, weights in module.weights().items() if not name.startswith("head."))
     rows = np.sort(np.concatenate(list(job.data.rows.splits.values())))
     key = [
         job.fingerprint,
@@ -96,12 +101,12 @@ def _trained_once(job: Job) -> tuple[FairModule, Any]:
 
 
 def _kernel(job: Job) -> tuple[FairModule, None]:
-    settings, ids = job.settings, job.data.rows.splits["train"]
+    settings = job.settings
+    ids = job.data.rows.splits["train"]
     kernel = fresh_backbone(settings.network, job.data)
     assert isinstance(kernel, Kernel)
-    landmarks = np.random.default_rng(settings.seed).permutation(ids)[: len(ids) // 2][
-        : settings.solver.landmarks
-    ]
+    random_half = np.random.default_rng(settings.seed).permutation(ids)[: len(ids) // 2]
+    landmarks = random_half[: settings.solver.landmarks]
     kernel.place_landmarks(map(job.data.inputs, scoring_batches(landmarks, BatchPlan(256), None)))
     return FairModule(kernel, keeps_features=True), None
 

@@ -44,8 +44,9 @@ def build_spec(settings: Settings, data: Any, make_network: Callable[..., Learne
 
 
 def _spec(settings: Settings) -> Spec:
-    """As far as it can be known before there is data."""
-    solver, name = settings.solver.name, settings.backbone["name"]
+    """The job's Spec, as far as it can be known before the data is read."""
+    solver = settings.solver.name
+    name = settings.backbone["name"]
     learner = LearnerChoice.configured(settings.backbone) if solver == "native" else LearnerChoice.linear()
     if settings.needs_torch:
         learner = replace(
@@ -69,9 +70,11 @@ def _spec(settings: Settings) -> Spec:
 
 
 def build_surrogate(settings: Settings) -> SurrogateChoice:
-    """One of ours stays a name. Any other gets its hyperparameters, and is held to the contract."""
-    name, target = settings.surrogate, settings.surrogate_target
-    if method := settings.batch_method:
+    """A built-in surrogate's name, or an outside one with its hyperparameters, checked against the contract."""
+    name = settings.surrogate
+    target = settings.surrogate_target
+    method = settings.batch_method
+    if method:
         from fairexp.fairness.batch_contract import check_batch_method  # torch takes seconds to import
 
         check_batch_method(method, max(settings.lams or [0]) or 1.0)
@@ -96,7 +99,8 @@ def build_data(settings: Settings) -> Any:
         settings.max_rows,
     )
     context = _spec(settings).holding_out(context, settings.data.get("val"))
-    if not settings.needs_torch and (beneath := BENEATH.get(settings.data["_target_"])):
+    beneath = None if settings.needs_torch else BENEATH.get(settings.data["_target_"])
+    if beneath:
         options = settings.data | {"_target_": f"{beneath.__module__}.{beneath.__name__}"}
         return build(Dataset, "data", options, context)  # type: ignore[type-abstract]
     from fairexp.data.base import FairDataModule

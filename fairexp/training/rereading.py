@@ -13,7 +13,7 @@ _READING = ("levels", "median", "codes", "words")
 
 
 def needs_rereading(folder: RunFolder) -> bool:
-    """For a finished run. Format 3 read a table partly by its columns' names. Older runs all have a notice."""
+    """Whether a finished run read its table under format 3, which went partly by the columns' names."""
     return folder.info.format_version == 3 and folder.info.config["data"]["name"] == "table"
 
 
@@ -31,15 +31,16 @@ def reading_notice(folder: RunFolder, data: Any) -> str:
 
 
 def _difference(folder: RunFolder, data: Dataset) -> str:
-    rows, stored = data.rows, folder.info.data
+    rows = data.rows
+    stored = folder.info.data
     if list(rows.groups.names) != stored.groups:
         return "other groups"
     if {split: len(ids) for split, ids in rows.splits.items()} != stored.rows:
         return "other rows or people"
-    for split, held in folder.held_out().items():
+    for split, stored_rows in folder.held_out().items():
         if (
-            set(held.rows) != set(rows.splits[split])
-            or (rows.groups.codes[held.rows] != held.groups.codes).any()
+            set(stored_rows.rows) != set(rows.splits[split])
+            or (rows.groups.codes[stored_rows.rows] != stored_rows.groups.codes).any()
         ):
             return "other people or groups"
     return "other columns or codes" if _as_read(data.encoder) != _as_read(read_encoder(folder)) else ""

@@ -98,7 +98,10 @@ class Settings(Section):
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
-        solver, backbone, constraint, _ = self.solver.name, self.backbone["name"], self.constraint, self.rule
+        solver = self.solver.name
+        backbone = self.backbone["name"]
+        constraint = self.constraint
+        _ = self.rule  # building the decision rule checks its settings
         if self.backbone.get("_target_") in LEARNERS and solver != "native":
             raise FairexpError(f"backbone={backbone} trains in its own way, so leave solver={solver} out.")
         if solver == "newton" and backbone != "linear":
@@ -127,7 +130,8 @@ class Settings(Section):
         return self
 
     def _check_baseline(self) -> None:
-        name, solver = self.surrogate, self.solver.name
+        name = self.surrogate
+        solver = self.solver.name
         if self.constraint or solver == "searchfair":
             raise FairexpError(
                 f"{name} is a baseline, which runs at given lams. `fairexp compare` matches its gap."
@@ -209,7 +213,7 @@ class Settings(Section):
 
     @property
     def label(self) -> str:
-        """For people: enough to tell the jobs of a sweep apart."""
+        """A short name for people, which is enough to tell the jobs of a sweep apart."""
         return self._label(self._surrogate_in_use)
 
     @property
@@ -256,15 +260,15 @@ class Settings(Section):
 
     def run_id(self, fingerprint: str) -> str:
         options = {key: value for key, value in self.surrogate_options.items() if key != "path"}
-        own = [self.surrogate, options, self._code_of({"_target_": self.surrogate_target})]
-        surrogate = own if any(own[1:]) else self.surrogate
+        surrogate_parts = [self.surrogate, options, self._code_of({"_target_": self.surrogate_target})]
+        surrogate = surrogate_parts if any(surrogate_parts[1:]) else self.surrogate
         return digest([self.recipe, surrogate, self.lams, self.grid_points, self.seed, fingerprint])
 
     def run_path(self, fingerprint: str) -> Path:
-        home, run_id = self.output_dir / "runs" / self.name, self.run_id(fingerprint)
-        earlier = (
-            home / f"{self._label(self.surrogate)}-{run_id}"
-        )  # up to format 3, the default gave the name
+        home = self.output_dir / "runs" / self.name
+        run_id = self.run_id(fingerprint)
+        # Up to format 3, a run was named after the default surrogate, even where the search used another.
+        earlier = home / f"{self._label(self.surrogate)}-{run_id}"
         return earlier if earlier.exists() else home / f"{self.label}-{run_id}"
 
     def estimate_path(self, fingerprint: str) -> Path:
@@ -275,7 +279,7 @@ class Settings(Section):
         return self.output_dir / "estimates" / self.run_id(fingerprint)
 
     def baseline_path(self, fingerprint: str) -> Path:
-        """The unconstrained network knows nothing of criterion, surrogate or lam, so they all share it."""
+        """The folder of the unconstrained network, which every criterion, surrogate and lam shares."""
         train = self.train.model_dump(exclude={"finetune_epochs", "finetune_lr"})
         selects = self.constraint or self.select or self.surrogate == THRESHOLDS
         sets_rows_aside = self.data.get("val") == 0 and bool(selects or self.watches_a_plateau)

@@ -60,13 +60,16 @@ def shares(wanted: int | None, jobs: int, devices: int, cores: int, gpus: list[s
     if sys.platform == "win32":
         count = min(count, MOST_WORKERS_ON_WINDOWS)
     threads = max(1, cores // count)
-    if (limit := os.environ.get("OMP_NUM_THREADS", "")).isdigit():
+    limit = os.environ.get("OMP_NUM_THREADS", "")
+    if limit.isdigit():
         threads = min(threads, int(limit))
     environments = [dict.fromkeys(THREAD_VARIABLES, str(threads)) for _ in range(count)]
     if gpus:
         for worker, environment in enumerate(environments):
-            own = [gpus[(worker * devices + each) % len(gpus)] for each in range(min(devices, len(gpus)))]
-            environment["CUDA_VISIBLE_DEVICES"] = ",".join(own)
+            worker_gpus = [
+                gpus[(worker * devices + device) % len(gpus)] for device in range(min(devices, len(gpus)))
+            ]
+            environment["CUDA_VISIBLE_DEVICES"] = ",".join(worker_gpus)
     return environments
 
 
@@ -85,10 +88,13 @@ class Parallel(Launcher):
         _dismiss_spares()
 
     def launch(self, jobs: Sequence[Planned], stage: Stage) -> Endings:
-        waiting, idle, working = deque(enumerate(jobs)), deque(self._workers), self._working
+        waiting = deque(enumerate(jobs))
+        idle = deque(self._workers)
+        working = self._working
         while waiting or working:
             while waiting and idle:
-                (position, job), worker = waiting.popleft(), idle.popleft()
+                position, job = waiting.popleft()
+                worker = idle.popleft()
                 worker.give(job, stage, self.logs / f"worker{self._workers.index(worker)}.log")
                 working[worker.connection] = worker, position
             for connection in wait(list(working)):
@@ -106,7 +112,8 @@ class Parallel(Launcher):
 
 class _Worker:
     def __init__(self, environment: dict[str, str]) -> None:
-        self.environment, self.cwd = environment, Path.cwd()
+        self.environment = environment
+        self.cwd = Path.cwd()
         self._start()
 
     def _start(self) -> None:

@@ -69,15 +69,15 @@ def resources(
     """How one job differs from the `plugin`'s keys. Only a job that runs a network is given GPUs."""
     trains = settings.trains_a_network and stage != "data"
     compute = settings.compute if trains else settings.compute.alone()
-    own: dict[str, Any] = {"nodes": compute.nodes, "tasks_per_node": compute.devices}
+    requested: dict[str, Any] = {"nodes": compute.nodes, "tasks_per_node": compute.devices}
     runs_a_network = settings.runs_a_network and stage != "data"
     if not runs_a_network or compute.accelerator == "cpu" or (options and options.gpus == 0):
-        own |= dict.fromkeys(GPU_KEYS)
+        requested |= dict.fromkeys(GPU_KEYS)
         if options and options.cpu_partition:
-            own |= {"partition": options.cpu_partition, "constraint": None}
+            requested |= {"partition": options.cpu_partition, "constraint": None}
     elif options and not any(plugin[key] for key in ("gpus_per_node", "gpus_per_task", "gres")):
-        own["gpus_per_node"] = (options.gpus or compute.devices) if trains else 1
-    return own
+        requested["gpus_per_node"] = (options.gpus or compute.devices) if trains else 1
+    return requested
 
 
 class Slurm(Launcher):
@@ -86,35 +86,38 @@ class Slurm(Launcher):
     def __init__(self, plugin_for: Callable[[Stage], Any], options: SlurmOptions | None) -> None:
         if not (which("sbatch") and which("srun")):
             raise FairexpError("This machine has no SLURM. Use a login node, or launcher=parallel.")
-        self.plugin_for, self.options = plugin_for, options
+        self.plugin_for = plugin_for
+        self.options = options
         self.logs = JobPaths.get_first_id_independent_folder(plugin_for("run").params["submitit_folder"])
         self._launched = 0
 
     def launch(self, jobs: Sequence[Planned], stage: Stage) -> Endings:
         plugin = self.plugin_for(stage)
-        alike = defaultdict(list)
+        positions_by_resources = defaultdict(list)
         for position, job in enumerate(jobs):
-            alike[tuple(resources(plugin.params, self.options, job.settings, stage).items())].append(position)
+            needs = resources(plugin.params, self.options, job.settings, stage)
+            positions_by_resources[tuple(needs.items())].append(position)
         queued: dict[int, submitit.Job[Any]] = {}
         try:
-            for own, positions in alike.items():
+            for requested, positions in positions_by_resources.items():
                 for first in range(0, len(positions), LARGEST_ARRAY):
                     array = positions[first : first + LARGEST_ARRAY]
-                    submitted = self._submit(plugin, dict(own), [jobs[each] for each in array], stage)
+                    submitted = self._submit(plugin, dict(requested), [jobs[index] for index in array], stage)
                     queued.update(zip(array, submitted, strict=True))
                     error_console.print(
                         f"Submitted SLURM job {_array_of(submitted[0])} ({stage}: {len(array):,})."
                     )
             yield from _watch(jobs, queued)
         finally:
-            if arrays := sorted({_array_of(job) for job in queued.values()}):
+            arrays = sorted({_array_of(job) for job in queued.values()})
+            if arrays:
                 subprocess.run(["scancel", *arrays], check=False)
                 error_console.print(f"Cancelled SLURM job {', '.join(arrays)}.")
 
     def _submit(
-        self, plugin: Any, own: dict[str, Any], jobs: list[Planned], stage: Stage
+        self, plugin: Any, requested: dict[str, Any], jobs: list[Planned], stage: Stage
     ) -> list[submitit.Job[Any]]:
-        keys = plugin.params | own
+        keys = plugin.params | requested
         executor = submitit.AutoExecutor(
             keys.pop("submitit_folder"), "slurm", slurm_max_num_timeout=keys.pop("max_num_timeout")
         )
@@ -137,7 +140,8 @@ class Slurm(Launcher):
         executor.update_parameters(
             **{key if key in common else f"slurm_{key}": value for key, value in keys.items() if value}
         )
-        state, submitted = Singleton.get_state(), []
+        state = Singleton.get_state()
+        submitted = []
         try:
             with executor.batch():
                 for number, job in enumerate(jobs, self._launched):
@@ -156,11 +160,13 @@ class Slurm(Launcher):
 
 def _watch(jobs: Sequence[Planned], queued: dict[int, submitit.Job[Any]]) -> Endings:
     """Take each job out of `queued` as it ends."""
-    started, (shortest, longest) = monotonic(), SECONDS_BETWEEN_LOOKS
+    started = monotonic()
+    shortest, longest = SECONDS_BETWEEN_LOOKS
     looks_since_end: Counter[int] = Counter()
     while queued:
         sleep(min(max(shortest, (monotonic() - started) / 20), longest))
-        if (states := _states()) is None:
+        states = _states()
+        if states is None:
             continue
         for position, job in list(queued.items()):
             state = states.get(job.job_id, "FORGOTTEN")
@@ -184,7 +190,8 @@ def _states() -> dict[str, str] | None:
     if answer.returncode:
         warn(f"squeue failed ({answer.stderr.strip()}). Still waiting for the jobs.")
         return None
-    return {words[0]: words[-1] for line in answer.stdout.splitlines() if (words := line.split())}
+    lines = [line.split() for line in answer.stdout.splitlines()]
+    return {words[0]: words[-1] for words in lines if words}
 
 
 def _array_of(job: submitit.Job[Any]) -> str:

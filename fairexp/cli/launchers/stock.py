@@ -32,7 +32,8 @@ class PlannedTask:
 
 class Stock(Launcher):
     def __init__(self, plugin: Any, is_serial: bool) -> None:
-        self.plugin, self.is_serial = plugin, is_serial
+        self.plugin = plugin
+        self.is_serial = is_serial
         self._launched = 0
 
     def launch(self, jobs: Sequence[Planned], stage: Stage) -> Endings:
@@ -42,7 +43,8 @@ class Stock(Launcher):
             yield from enumerate(self._batch(jobs[first : first + size], stage), first)
 
     def _batch(self, jobs: Sequence[Planned], stage: Stage) -> list[Outcome]:
-        first, self._launched = self._launched, self._launched + len(jobs)
+        first = self._launched
+        self._launched = self._launched + len(jobs)
         self.plugin.task_function = PlannedTask(dict(enumerate(jobs, first)), stage)
         try:
             returns = self.plugin.launch([job.overrides_for(stage) for job in jobs], first)
