@@ -110,4 +110,4 @@ def test_an_ascii_terminal_gets_the_findings(tmp_path):
     locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     command = [sys.executable, "-m", "fairexp", "audit", "remedies=false", f"output_dir={tmp_path}"]
     said = subprocess.run(command, env=os.environ | locale, capture_output=True, check=True).stdout
-    assert b'"female"' in said
+    assert said.isascii() and b'"under 30"' in said  # the widest gap's group, in straight quotes
