@@ -1,6 +1,7 @@
 """`fairexp schema`: show what each column is taken to be and why, and write that as a file to edit."""
 
 import json
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ from rich import box
 from rich.table import Table
 
 from fairexp.cli.config import compose_config, validated
+from fairexp.cli.next_steps import counted, for_shell, print_next_steps
 from fairexp.configuration.sections import Section
 from fairexp.errors import FairexpError, warn
 from fairexp.fitting.stored import read_schema
@@ -39,17 +41,19 @@ def run(arguments: list[str]) -> None:
         raise FairexpError(f"The run in {options.run} was not read from a table, so it has no schema.")
     _show(schema)
     if options.output is None:
+        print_next_steps(["To write the schema as a file that you can edit, add output=schema.yaml."])
         return
     output = options.output.expanduser()
     if output.exists() and output.read_bytes() != str(schema).encode():
         raise FairexpError(
             f"{output} exists and differs, so it is kept. Name another file as output=, or delete it."
         )
-    console.print(f"Wrote {schema.save(output)}. Edit any line, and give it as data.schema={output}.")
+    console.print(f"Wrote {schema.save(output)}")
+    print_next_steps([f"Edit any line of the file, and train with data.schema={for_shell(output)}"])
 
 
 def _inferred(data: dict[str, Any]) -> Schema:
-    """A role stays open where training would ask about it, or where it takes the label and the groups to tell."""
+    """The table's schema. A role stays open if training would ask, or if it takes the label and groups to tell."""
     columns, schema = read_own_table(data, max_rows=1)  # a large table's schema comes from a sample
     if not (data["sensitive"] or data["membership"]):
         names = [name for name in columns if schema.entry(name).role is None]
@@ -67,6 +71,9 @@ def _inferred(data: dict[str, Any]) -> Schema:
 
 
 def _show(schema: Schema) -> None:
+    roles = Counter(entry.role or "open" for entry in schema.columns.values())
+    tally = ", ".join(f"{count:,} {role}" for role, count in roles.most_common())
+    console.print(f"Schema of {counted(len(schema.columns), 'column')}, by role: {tally}")
     table = Table("column", "role", "type", "parsing", "why", box=box.SIMPLE_HEAD)
     for name, entry in schema.columns.items():
         why = entry.reasons.get("type" if entry.role in (None, "feature") else "role", "")
@@ -77,7 +84,7 @@ def _show(schema: Schema) -> None:
 
 
 def _parsing(entry: Entry) -> str:
-    """What the column's cells make use of. The file also lists the codes that it might come to hold."""
+    """The parsing rules that the column's cells use. The schema file also lists codes that no cell holds yet."""
     shown = {key: getattr(entry, key) for key in ("unit", "format", "total_labels", "no_answer", "may_move")}
-    _, _, held = entry.reasons.get("codes", "").partition("; it holds ")
-    return "; ".join(f"{key}: {value}" for key, value in (shown | {"codes": held}).items() if value)
+    _, _, codes_in_use = entry.reasons.get("codes", "").partition("; it holds ")
+    return "; ".join(f"{key}: {value}" for key, value in (shown | {"codes": codes_in_use}).items() if value)

@@ -33,7 +33,8 @@ def run(arguments: list[str]) -> None:
     command_mark.cache_clear()
     if not {"-cd", "--config-dir"} & {flag.partition("=")[0] for flag in flags}:
         _check(overrides, is_sweep=bool({"-m", "--multirun"} & set(flags)))
-    arguments_before, sys.argv = sys.argv, ["fairexp", *overrides, *flags]
+    arguments_before = sys.argv
+    sys.argv = ["fairexp", *overrides, *flags]
     try:
         hydra.main(str(CONF), "config", version_base="1.3")(task)()
     finally:
@@ -48,7 +49,8 @@ def _check(overrides: list[str], is_sweep: bool) -> None:
     existing = next(path for path in (settings.output_dir, *settings.output_dir.parents) if path.exists())
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise FairexpError(
-            f"output_dir={settings.output_dir} cannot be written: {existing} is a file, or is read-only."
+            f"output_dir={settings.output_dir} cannot be written: {existing} is a file, or is read-only. "
+            "Give another output_dir."
         )
 
 

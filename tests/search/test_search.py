@@ -6,7 +6,7 @@ from scipy.stats import binom, chi2_contingency, norm
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.decisions import DecisionRule
 from fairexp.metrics.gaps import Comparison
-from fairexp.search.chance import could_be_equal, room_for_chance
+from fairexp.search.chance import could_be_equal, safety_margin
 from fairexp.search.pushes import pushes
 from tests.search.rigged import rates_of, rows_of, searched
 
@@ -76,8 +76,9 @@ def test_several_groups_end_in_one_band():
 
 def test_pulling_the_better_group_down_is_said_and_a_floor_does_not():
     pulled = searched([3000, 3000], [0.6, 0.4], lambda pushes: [0.6 - pushes[0], 0.4], tolerance=0.05)
-    assert "pulling '0' down" in pulled.answer.message and "floor" in pulled.answer.message
-    assert "pulling" not in searched([3000, 3000], [0.6, 0.4], tolerance=0.05).answer.message
+    assert "'0'" in pulled.answer.message.partition("levelling down")[0] and "floor" in pulled.answer.message
+    assert "levelling down" in pulled.answer.message
+    assert "levelling down" not in searched([3000, 3000], [0.6, 0.4], tolerance=0.05).answer.message
     lifted = searched([3000, 3000], [0.6, 0.4], floor=0.48)
     assert rates_of(lifted) == pytest.approx([0.6, 0.48], abs=0.01) and rates_of(lifted)[1] >= 0.48
 
@@ -127,7 +128,7 @@ def test_all_the_inequalities_together_hold_nine_times_in_ten(sizes, target):
     """The worst case: each group in turn is behind all before it, and every such pair ends at its aim."""
     sample = rows_of(sizes, np.linspace(0.6, 0.35, len(sizes))).sample
     comparison, constraint = Comparison.of("dp", sample), Constraint(**target, margin=1.3)
-    aim = room_for_chance(constraint, comparison, sample.counts(sample.labels), DecisionRule()).aim
+    aim = safety_margin(constraint, comparison, sample.counts(sample.labels), DecisionRule()).tightened
     rate = target.get("floor", sample.labels.mean())
     noise = np.random.default_rng(1).binomial(sizes, rate, (40_000, len(sizes))) / sizes - rate
     limits = constraint.on(comparison)
