@@ -109,7 +109,7 @@ def test_a_ratio_says_which_decision_it_assumed():
     assumed = FairClassifier(ratio=0.8).fit(*population(1000))
     stated = FairClassifier(ratio=0.8, favourable="positive").fit(*population(1000))
     assert assumed.gap_ == stated.gap_
-    assert "favourable" in assumed.message_ and assumed.message_ != stated.message_
+    assert "assumed" in assumed.message_ and "assumed" not in stated.message_
 
 
 @pytest.mark.parametrize("estimator", ["linear", ESTIMATORS["trees"]], ids=["linear", "trees"])
