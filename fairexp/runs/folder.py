@@ -146,7 +146,7 @@ class RunFolder:
         if lam is None and choice is not None:
             if self.info.verdict == Verdict.NOT_MET:
                 raise FairexpError(
-                    f"{choice.message} To use that model all the same, give lam={choice.lam:g}."
+                    f"{choice.message}\nTo use that model all the same, give lam={choice.lam:g}."
                 )
             lam = choice.lam
         if lam is None and len(lams) > 1:
