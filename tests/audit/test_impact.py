@@ -63,7 +63,8 @@ def test_p_is_adjusted_for_the_groups_beside_it():
 def test_the_sure_finding_leads_with_its_own_interval():
     report = report_of({"A": (1400, 2000), "B": (1000, 2000), "C": (15, 31)})
     assert report.findings["group"].startswith("People in “B”")
-    assert "0.71 (95% CI 0.68 to 0.75)" in report.findings["group"]
+    # C could have led instead, so Bonferroni's correction counts two: 0.714 * exp(±2.241 * 0.0267).
+    assert "0.71 (95% CI 0.67 to 0.76)" in report.findings["group"]
     assert "“C” against “A” (0.69" in report.findings["group"]
     small = report.impact.set_index("group").loc["C"]
     assert small["ratio_low"] == pytest.approx(0.48, abs=0.03) and 0.9 < small["ratio_high"] < 1
