@@ -17,7 +17,7 @@ class Finished:
 
 @pytest.fixture
 def fairexp(tmp_path, monkeypatch, capfd):
-    """Run the real command line in this process, from an empty folder. It must exit with `status`."""
+    """Run the real command line in this process, from an empty folder. It must exit with `status`, or one of them."""
     from fairexp.cli.main import main
 
     monkeypatch.chdir(tmp_path)
@@ -30,7 +30,7 @@ def fairexp(tmp_path, monkeypatch, capfd):
         except SystemExit as stop:
             code, message = (1, stop.code) if isinstance(stop.code, str) else (stop.code or 0, "")
         finished = Finished(code, "".join(capfd.readouterr()) + message)
-        assert finished.status == status, finished.output
+        assert finished.status in (status if isinstance(status, tuple) else (status,)), finished.output
         assert "Traceback" not in finished.output
         return finished
 

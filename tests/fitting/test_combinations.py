@@ -186,18 +186,23 @@ def test_every_face_agrees_with_plain_pandas(case, fairexp):
         library = by_library(case, table).predictor_
     except ToleranceNotMetError:
         library = None
-    run = by_command(fairexp, case, table, status=int(library is None))
+    # Only the command has test rows. If they miss the target by more than chance, they overrule the verdict.
+    test = table[table["part"] == "test"]
+    test_rows_miss = library is not None and not meets(case, test, library.decide(table)["decision"])
+    run = by_command(fairexp, case, table, status=(0, 1) if test_rows_miss else int(library is None))
+    overruled = test_rows_miss and "the test rows break it" in run.info.choice.message
     predictor = Predictor.load(run.path, lam=run.info.lams[0])
     decided = predictor.decide(table)
     decisions, wanted = decided["decision"], decided["decision"] == (case["favourable"] == "positive")
 
     choosing = table[table["part"] == ("train" if case["learner"] in ("linear", "scorecard") else "val")]
-    assert meets(case, choosing, decisions) == (library is not None) == (run.info.verdict == "met")
+    assert meets(case, choosing, decisions) == (library is not None)
+    assert (run.info.verdict == "met") == (library is not None and not overruled)
     if case["cut"] == "select":
         weights = choosing["weight"] if case["weight"] else None
         assert np.average(wanted[choosing.index], weights=weights) == pytest.approx(0.5, abs=0.01)
 
-    test, reported = table[table["part"] == "test"], run.record().rows("test").iloc[0]
+    reported = run.record().rows("test").iloc[0]
     rates = compared(case, test, wanted)
     assert abs(reported["gap"]) == pytest.approx(max(each.max() - each.min() for each in rates))
     assert reported["ratio"] == pytest.approx(min(each.min() / each.max() for each in rates))
