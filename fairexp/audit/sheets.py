@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairexp.audit.cells.estimates import Estimate
 from fairexp.audit.findings.calibration import calibration_of
 from fairexp.audit.findings.drift_over_time import Drift
 from fairexp.audit.remedies.alternatives import Alternatives, Candidate
@@ -25,6 +24,7 @@ from fairexp.audit.sheets_of_findings import (
 )
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
+from fairexp.metrics.estimate import Estimate
 from fairexp.metrics.groups import EVERYONE
 
 _PROXIES_FIRST = ["attribute", "column", "mi", "nmi", "g", "dof", "p"]

@@ -6,6 +6,7 @@ import numpy as np
 
 from fairexp.metrics.constraint import Constraint
 from fairexp.metrics.counts import GroupCounts
+from fairexp.metrics.estimate import Estimate
 from fairexp.metrics.gaps import Comparison
 from fairexp.metrics.intervals import wilson
 from fairexp.metrics.ratios import ratio_limits, wanted_evidence
@@ -18,15 +19,6 @@ VERDICT_TITLES = {
     Verdict.NOT_MET: "Target not met",
 }
 RISK = 0.05  # of a 95% confidence interval
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A figure with its 95% confidence interval. All three are NaN if the rows do not define the figure."""
-
-    value: float = np.nan
-    low: float = np.nan
-    high: float = np.nan
 
 
 @dataclass(frozen=True)

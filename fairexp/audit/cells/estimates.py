@@ -17,15 +17,6 @@ FAR_TAIL = RISK / 7
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A value with its 95% confidence interval. NaN means that it is undefined."""
-
-    value: float = np.nan
-    low: float = np.nan
-    high: float = np.nan
-
-
-@dataclass(frozen=True)
 class Estimates:
     """Estimated rates or means, in arrays of one shape.
 

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from fairexp.audit.cells.estimates import Estimate
 from fairexp.audit.options import MAX_COST
 from fairexp.audit.page import changes
 from fairexp.audit.page.commands import Commands
@@ -30,6 +29,7 @@ from fairexp.audit.remedies.losers import moves_of
 from fairexp.audit.remedies.picture import Outline
 from fairexp.audit.study import AttributeStudy, Audit
 from fairexp.metrics.counts import UNKNOWN_NAME
+from fairexp.metrics.estimate import Estimate
 
 Setting = dict[str, Any]
 

@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from fairexp.audit.cells.estimates import RISK, Estimate
+from fairexp.audit.cells.estimates import RISK
 from fairexp.audit.findings.gaming import NUDGES, reach_of, turned_round
 from fairexp.audit.options import AuditOptions
 from fairexp.audit.remedies.conventions import shareable
@@ -29,6 +29,7 @@ from fairexp.fitting.decider import Decider
 from fairexp.learners.linear.model import LinearModel
 from fairexp.metrics.counts import share
 from fairexp.metrics.decisions import decide
+from fairexp.metrics.estimate import Estimate
 
 AIMS = (0.8, 0.9, 0.95)
 MOST_AIMS = 2

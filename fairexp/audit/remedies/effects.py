@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from fairexp.arrays import Floats
-from fairexp.audit.cells.estimates import CONFIDENCE, RISK, Estimate
+from fairexp.audit.cells.estimates import CONFIDENCE, RISK
 from fairexp.audit.findings.sharing import Disclosure
 from fairexp.audit.sources.attributes import Attribute, answered
 from fairexp.audit.sources.audited import AuditedDecisions
 from fairexp.metrics.counts import UNKNOWN_NAME, GroupCounts, share
+from fairexp.metrics.estimate import Estimate
 from fairexp.metrics.gaps import Comparison, Gap
 from fairexp.metrics.groups import conditions_of
 from fairexp.metrics.intervals import wilson

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from fairexp.audit.cells.estimates import RISK, Estimate
+from fairexp.audit.cells.estimates import RISK
+from fairexp.metrics.estimate import Estimate
 from fairexp.metrics.groups import SELECTION
 from fairexp.metrics.ratios import ratio_limits, ratio_of
 from fairexp.metrics.sample import Sample

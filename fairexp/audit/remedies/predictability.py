@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from fairexp.audit.cells.estimates import Estimate
+from fairexp.metrics.estimate import Estimate
 from fairexp.metrics.groups import UNKNOWN, Groups
 from fairexp.metrics.sample import Sample
 from fairexp.tables.encoding import Matrix

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairexp.audit.cells.estimates import RISK, Estimate
+from fairexp.audit.cells.estimates import RISK
 from fairexp.audit.remedies.effects import Effect, GroupedRows
 from fairexp.audit.remedies.picture import MIN_ROWS_TO_DRAW, Picture, draw_picture
 from fairexp.audit.remedies.predictability import balanced_error, fit_guesses
@@ -19,6 +19,7 @@ from fairexp.audit.sources.folds import Fold, Rows
 from fairexp.audit.sources.models import MAX_TRAINING_ROWS, at_most, training_table
 from fairexp.errors import recorded_warnings
 from fairexp.metrics.decisions import cutoff_for_share, decide
+from fairexp.metrics.estimate import Estimate
 from fairexp.metrics.groups import UNKNOWN, Groups
 from fairexp.tables.encoding import TableEncoder
 
